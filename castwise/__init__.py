@@ -1,0 +1,1 @@
+"""Compile NumPy functions into fused OpenCL kernels."""

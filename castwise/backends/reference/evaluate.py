@@ -1,0 +1,54 @@
+"""Calls a function of any level above `ocl` on NumPy arrays, as the host would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from castwise.backends.reference.tensors import TensorEvaluator
+from castwise.backends.storage import Storage, convert_scalar
+from castwise.dialects import function, text
+from castwise.dialects.sizes import bind_sizes
+from castwise.dialects.verify import level_of
+from castwise.errors import IRError
+from castwise.passes.promote_types import PromoteTypes
+
+
+def evaluate(module: ModuleOp, arguments: Sequence[Any]) -> list[NDArray[Any]]:
+    """Every result of the module's first function, in the host's dtypes."""
+    func = next(function.functions(module))
+    if not function.options_of(func).explicit:
+        _, module = PromoteTypes().apply_to_clone(text.context(), module)
+        func = next(function.functions(module))
+    level = level_of(func)
+    if level == "ocl":
+        raise IRError("the reference backend evaluates array and kernel IR; ocl IR needs a device")
+    ports, types = function.argument_ports(func), function.argument_types(func)
+    given = [arguments[k if port.source is None else port.source] for k, port in enumerate(ports)]
+    hosts = [port.host or tensor for port, tensor in zip(ports, types)]
+    bound = bind_sizes([host.shape for host in hosts], [np.shape(value) for value in given])
+    evaluator = TensorEvaluator(function.sizes_of(func).values | bound)
+
+    stored = []
+    for k, (value, port, host, tensor) in enumerate(zip(given, ports, hosts, types)):
+        if port.scalar and not host.weak:
+            value = convert_scalar(value, host.dtype)
+        if level == "kernel" and port.order:
+            value = np.transpose(value, port.order)
+        data = Storage.between(host, tensor).encode(value, port.name or f"argument {k}")
+        stored.append(data.reshape(-1).view(tensor.dtype).reshape(evaluator.shape(tensor.shape)))
+
+    results = []
+    for value, port, tensor in zip(
+        evaluator.block(func.body.block, stored),
+        function.result_ports(func),
+        function.result_types(func),
+    ):
+        host = port.host or tensor
+        data = np.array(value, order="C")
+        results.append(Storage.between(host, tensor).decode(data, evaluator.shape(host.shape)))
+    return results

@@ -1,0 +1,69 @@
+"""Between the host's values and the form that legalization gave them on the device."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects import dtypes
+from castwise.dialects.dtypes import F32, F64, DType
+from castwise.dialects.promotion import check_fits
+from castwise.dialects.types import Tensor
+from castwise.errors import RangeError
+
+
+class Storage(NamedTuple):
+    dtype: DType
+    """The dtype that the user sees."""
+    floats: int = 0
+    """How many float32 stand for each float64: 1 if demoted, 2 if emulated, 0 if it is kept."""
+
+    @staticmethod
+    def between(host: Tensor, stored: Tensor) -> Storage:
+        if not dtypes.is_double(host.dtype) or dtypes.is_double(stored.dtype):
+            return Storage(host.dtype)
+        split = dtypes.is_complex(host.dtype) and not dtypes.is_complex(stored.dtype)
+        return Storage(host.dtype, 1 + len(stored.shape) - len(host.shape) - split)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize // (2 if self.floats == 1 else 1)
+
+    def encode(self, values: NDArray[Any], name: str) -> NDArray[Any]:
+        """A contiguous array with the bytes that the device holds."""
+        values = np.asarray(values, self.dtype, order="C")
+        if not values.flags.aligned:
+            values = values.copy()
+        if not self.floats:
+            return values
+        exact = values.reshape(-1).view(F64)
+        with np.errstate(all="ignore"):
+            high = exact.astype(F32)
+            infinite = np.isinf(high)
+            if (lost := exact[infinite & np.isfinite(exact)]).size:
+                raise RangeError(
+                    f"{name} holds {lost[0]:g}, but float64 has only float32's range here; "
+                    "scale it, or use a device that has double"
+                )
+            if self.floats == 1:
+                return high
+            low = np.where(np.isfinite(high), exact - high, 0).astype(F32)
+        return np.stack([high, low], axis=-1)
+
+    def decode(self, data: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+        """The values in the contiguous `data`, without a copy if they are stored as they are."""
+        flat = data.reshape(-1)
+        if self.floats:
+            parts = flat.view(F32).reshape(-1, self.floats)
+            flat = parts[:, 0].astype(F64)
+            if self.floats == 2:  # adding a zero would lose the sign of -0.0
+                np.add(flat, parts[:, 1], out=flat, where=np.isfinite(flat) & (flat != 0))
+        return flat.view(self.dtype).reshape(shape)
+
+
+def convert_scalar(value: Any, dtype: DType) -> NDArray[Any]:
+    """A Python or NumPy number as `dtype`, refusing an int that does not fit, as NumPy does."""
+    check_fits(value, dtype)
+    return dtypes.cast(dtypes.as_number(value, dtype), dtype)

@@ -1,0 +1,199 @@
+"""The elementwise ops: one row each, with its type rule and its reference function.
+
+A row's derivative is in `passes/derivatives.py`. Its spelling is in `passes/spelling.py`, or it has
+a formula in `passes/formulas.py`. The same ops work on tensors, and on a kernel's scalars and vectors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy._core import umath
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import dtypes, promotion
+from castwise.dialects.dtypes import C32, C64, C128, F16, F32, F64, NAMES, U16
+from castwise.dialects.function import argument_types, enclosing_function, options_of
+from castwise.dialects.promotion import Loop, Mode, TypeRule, exact_rule
+from castwise.dialects.syntax import PURE, Op
+from castwise.dialects.types import Tensor
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    name: str
+    arity: int
+    rule: TypeRule
+    reference: Callable[..., Any]
+    """The op on NumPy arrays that already have the dtypes of its loop."""
+    summary: str = ""
+    internal: bool = False
+    """Made only by passes that run after `differentiate`."""
+
+    def resolve(self, operands: list[Tensor], mode: Mode) -> Loop:
+        return promotion.resolve(self.name, self.rule, operands, mode)
+
+    def evaluate(self, operands: list[Any], dtype: dtypes.DType) -> Any:
+        with np.errstate(all="ignore"):
+            return dtypes.cast(self.reference(*operands), dtype)
+
+
+_UFUNCS = """
+    absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
+    bitwise_or bitwise_xor cbrt ceil conjugate copysign cos cosh deg2rad divide equal exp exp2 expm1
+    fabs float_power floor floor_divide fmax fmin fmod gcd greater greater_equal heaviside hypot
+    invert isfinite isinf isnan lcm ldexp left_shift less less_equal log log10 log1p log2 logaddexp
+    logaddexp2 logical_and logical_not logical_or logical_xor maximum minimum multiply negative
+    nextafter not_equal positive rad2deg reciprocal remainder right_shift rint sign signbit sin sinh
+    spacing sqrt square subtract tan tanh trunc
+"""
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+
+def _ufunc(
+    name: str, ufunc: np.ufunc, output: int = 0, reference: Callable[..., Any] | None = None
+) -> Elementwise:
+    summary = f"`np.{ufunc.__name__}`"
+    if ufunc.nout > 1:
+        summary = f"Result {output} of {summary}"
+        reference = lambda *operands: ufunc(*operands)[output]  # noqa: E731
+    rule = promotion.ufunc_rule(ufunc, output)
+    return Elementwise(name, ufunc.nin, rule, reference or ufunc, summary)
+
+
+def _special(name: str, arity: int, function: Callable[..., Any]) -> Elementwise:
+    def reference(*operands: Any) -> Any:
+        return function(*(np.asarray(operand, F64) for operand in operands))
+
+    return Elementwise(name, arity, promotion.special_rule, reference, f"`scipy.special.{name}`")
+
+
+def _internal(
+    name: str, reference: Callable[..., Any], summary: str, *loops: tuple[dtypes.DType, ...]
+) -> Elementwise:
+    return Elementwise(name, len(loops[0]) - 1, exact_rule(*loops), reference, summary, True)
+
+
+def _each(function: Callable[[float], float]) -> Callable[..., Any]:
+    return np.vectorize(function, otypes=[F64])
+
+
+def _gammaln(x: float) -> float:
+    try:
+        return x if x == -math.inf else math.lgamma(x)
+    except (ValueError, OverflowError):
+        return math.inf
+
+
+def _logit(p: Any) -> Any:
+    return np.where(abs(p - 0.5) < 0.25, 2 * np.arctanh(2 * p - 1), np.log(p / (1 - p)))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    # The frontend raises for a negative integer exponent, so the value there is never seen.
+    return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
+
+
+def _part(name: str) -> Callable[..., Any]:
+    return lambda z: getattr(z.astype(dtypes.wide(z.dtype)), name)
+
+
+def _complex(real: Any, imaginary: Any) -> Any:
+    parts = np.stack(np.broadcast_arrays(real, imaginary), axis=-1)
+    return parts.view(dtypes.complex_of(parts.dtype))[..., 0]
+
+
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    extended = F64 if a.dtype == F32 else np.longdouble
+    return a.astype(extended) * b + c
+
+
+def _truncated_quotient(a: Any, b: Any) -> Any:
+    return (a - np.fmod(a, b)) // b
+
+
+_PAIRS = ((C32, F16), (C64, F32), (C128, F64))
+_INTEGERS = [(dtype,) * 3 for dtype in NAMES if dtypes.is_integer(dtype)]
+_FLOATS = (F32, F64)
+
+OPS: dict[str, Elementwise] = {
+    row.name: row
+    for row in (
+        *(_ufunc(name, getattr(np, name)) for name in _UFUNCS.split()),
+        _ufunc("power", np.power, reference=_power),
+        _ufunc("clip", umath.clip),  # type: ignore[attr-defined,unused-ignore]
+        _ufunc("modf_fraction", np.modf, 0),
+        _ufunc("modf_whole", np.modf, 1),
+        _ufunc("frexp_mantissa", np.frexp, 0),
+        _ufunc("frexp_exponent", np.frexp, 1),
+        Elementwise("where", 3, promotion.where_rule, np.where, "`np.where`"),
+        Elementwise("real", 1, exact_rule(*_PAIRS), _part("real"), "The real part"),
+        Elementwise("imag", 1, exact_rule(*_PAIRS), _part("imag"), "The imaginary part"),
+        Elementwise(
+            "complex",
+            2,
+            exact_rule(*((part, part, whole) for whole, part in _PAIRS)),
+            _complex,
+            "A complex number from its parts",
+        ),
+        _special("erf", 1, _each(math.erf)),
+        _special("erfc", 1, _each(math.erfc)),
+        _special("gammaln", 1, _each(_gammaln)),
+        _special("expit", 1, lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))),
+        _special("logit", 1, _logit),
+        _special("xlogy", 2, lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))),
+        _internal("fma", _fma, "`a * b + c`, rounded once", *((t,) * 4 for t in _FLOATS)),
+        _internal("c_divide", _truncated_quotient, "C's `/`, where it is defined", *_INTEGERS),
+        _internal("c_remainder", np.fmod, "C's `%`, where it is defined", *_INTEGERS),
+        _internal("c_shift_left", np.left_shift, "`<<` by less than the width", *_INTEGERS),
+        _internal("c_shift_right", np.right_shift, "`>>` by less than the width", *_INTEGERS),
+        _internal("encode_f16", lambda x: x.astype(F16).view(U16), "float16 bits", (F32, U16)),
+        _internal("decode_f16", lambda x: x.view(F16), "The value of float16 bits", (U16, F32)),
+    )
+}
+
+
+def mode_of(function: FuncOp) -> Mode:
+    options = options_of(function)
+    if options.explicit:
+        return Mode()
+    if options.working_float:
+        return Mode(options.promotion, dtypes.BY_NAME[options.working_float])
+    arrays = (tensor.dtype for tensor in argument_types(function) if not tensor.weak)
+    return Mode(options.promotion, promotion.working_float(arrays))
+
+
+class ElementwiseOp(Op):
+    """Operands are converted and broadcast as in NumPy, until `promote-types` makes it explicit."""
+
+    traits = PURE
+    row: ClassVar[Elementwise]
+
+    def check(self) -> None:
+        function, inputs = enclosing_function(self), self.inputs
+        loop = self.row.resolve(inputs, mode_of(function))
+        result = Tensor(loop.output, promotion.broadcast_shapes([i.shape for i in inputs]))
+        if options_of(function).explicit:
+            for given, dtype in zip(inputs, loop.inputs):
+                wanted = Tensor(dtype, result.shape)
+                same = given == wanted and len(set(loop.inputs[-2:])) == 1
+                self.expect(
+                    same or (given == wanted and self.row.name == "ldexp"),
+                    f"converts {given} implicitly; after promote-types that takes "
+                    "an array.cast or an array.broadcast",
+                )
+        self.expect(self.type == result, f"gives {result} here, not {self.type}")
+
+
+OP_CLASSES: dict[str, type[ElementwiseOp]] = {
+    name: type(
+        f"{name.title().replace('_', '')}Op",
+        (ElementwiseOp,),
+        {"name": f"array.{name}", "row": row, "operand_count": row.arity, "__doc__": row.summary},
+    )
+    for name, row in OPS.items()
+}

@@ -1,0 +1,313 @@
+"""Integer expressions over named sizes and loop indices.
+
+An `Index` is an int or an `Expr`: a polynomial in canonical form, so that equal expressions compare
+equal. A remainder is written out as `a - b * (a floordiv b)`. That one choice makes a flattened
+index that was split by a reshape fold back together, and makes alignment visible in coefficients.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+
+class Call(NamedTuple):
+    """A `floordiv`, `min` or `max` that could not be simplified."""
+
+    text: str
+    function: str
+    left: Index
+    right: Index
+
+
+Atom: TypeAlias = "str | Call"
+Monomial: TypeAlias = "tuple[Atom, ...]"
+
+
+def _atom_text(atom: Atom) -> str:
+    return atom if isinstance(atom, str) else atom.text
+
+
+class Expr:
+    """A polynomial that is not a constant. Make one with `symbol` and arithmetic."""
+
+    __slots__ = ("names", "terms", "text")
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        def order(term: tuple[Monomial, int]) -> tuple[bool, bool, list[str]]:
+            return term[1] < 0, not term[0], [_atom_text(atom) for atom in term[0]]
+
+        self.terms = dict(sorted(terms.items(), key=order))
+        self.text = spell(self, _atom_text)
+        self.names: frozenset[str] = frozenset().union(*map(_monomial_names, terms))
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.text == other.text
+
+    def __add__(self, other: Index) -> Index:
+        if other == 0:
+            return self
+        return _collect([*self.terms.items(), *terms(other).items()])
+
+    def __mul__(self, other: Index) -> Index:
+        if other == 1:
+            return self
+        return _collect(
+            (tuple(sorted(left + right, key=_atom_text)), a * b)
+            for left, a in self.terms.items()
+            for right, b in terms(other).items()
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index) -> Index:
+        return self + -other
+
+    def __rsub__(self, other: Index) -> Index:
+        return -self + other
+
+    def __floordiv__(self, other: Index) -> Index:
+        return _floordiv(self, other)
+
+    def __rfloordiv__(self, other: Index) -> Index:
+        return _floordiv(other, self)
+
+    def __mod__(self, other: Index) -> Index:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Index) -> Index:
+        return other - self * (other // self)
+
+
+Index: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Index, ...]
+
+
+def symbol(name: str) -> Expr:
+    return Expr({(name,): 1})
+
+
+def axis_symbols(rank: int) -> Shape:
+    """`d0, d1, ...`: the position in a result, as index maps name it."""
+    return tuple(symbol(f"d{axis}") for axis in range(rank))
+
+
+def at_position(index: Index, position: Sequence[Index]) -> Index:
+    """`index` with `d0, d1, ...` replaced by `position`."""
+    return substitute(index, {f"d{axis}": value for axis, value in enumerate(position)})
+
+
+def terms(index: Index) -> Mapping[Monomial, int]:
+    return index.terms if isinstance(index, Expr) else {(): index}
+
+
+def names(*indices: Index) -> frozenset[str]:
+    return frozenset().union(*(index.names for index in indices if isinstance(index, Expr)))
+
+
+def _monomial_names(monomial: Monomial) -> frozenset[str]:
+    return frozenset().union(
+        *({atom} if isinstance(atom, str) else names(atom.left, atom.right) for atom in monomial)
+    )
+
+
+def _collect(pairs: Iterable[tuple[Monomial, int]]) -> Index:
+    total: dict[Monomial, int] = {}
+    for monomial, factor in pairs:
+        total[monomial] = total.get(monomial, 0) + factor
+    total = {monomial: factor for monomial, factor in total.items() if factor}
+    return Expr(total) if any(total) else total.get((), 0)
+
+
+def spell(index: Index, atom_text: Callable[[Atom], str]) -> str:
+    """The polynomial as infix text, with the caller's spelling of its atoms."""
+    text = ""
+    for monomial, factor in terms(index).items():
+        factors = [atom_text(atom) for atom in monomial]
+        if abs(factor) != 1 or not factors:
+            factors.insert(0, str(abs(factor)))
+        sign = (" - " if factor < 0 else " + ") if text else "-" * (factor < 0)
+        text += sign + " * ".join(factors)
+    return text
+
+
+def is_atomic(index: Index) -> bool:
+    """Whether the text of `index` needs no parentheses as an operand."""
+    if isinstance(index, int):
+        return index >= 0
+    return [(len(monomial), factor) for monomial, factor in index.terms.items()] == [(1, 1)]
+
+
+def _call(function: str, left: Index, right: Index) -> Expr:
+    if function == "floordiv":
+        a, b = (str(side) if is_atomic(side) else f"({side})" for side in (left, right))
+        text = f"({a} floordiv {b})"
+    else:
+        text = f"{function}({left}, {right})"
+    return Expr({(Call(text, function, left, right),): 1})
+
+
+def _floordiv(dividend: Index, divisor: Index) -> Index:
+    if divisor == 1 or dividend == 0:
+        return dividend
+    if divisor == 0:
+        raise ZeroDivisionError("an index is divided by zero")
+    if dividend == divisor:
+        return 1
+    if len(terms(divisor)) > 1:
+        return _call("floordiv", dividend, divisor)
+    ((unit, scale),) = terms(divisor).items()
+    whole = []
+    for monomial, factor in terms(dividend).items():
+        if factor % scale == 0 and all(monomial.count(atom) >= unit.count(atom) for atom in unit):
+            rest = list(monomial)
+            for atom in unit:
+                rest.remove(atom)
+            whole.append((tuple(rest), factor // scale))
+    quotient = _collect(whole)
+    remainder = dividend - quotient * divisor
+    if isinstance(remainder, int) and (remainder == 0 or isinstance(divisor, int)):
+        return quotient + remainder // scale
+    # C's division truncates, so a dividend must not be made negative by taking terms out of it.
+    if is_nonnegative(remainder):
+        return quotient + _call("floordiv", remainder, divisor)
+    return _call("floordiv", dividend, divisor)
+
+
+def ceil_div(dividend: Index, divisor: Index) -> Index:
+    whole = dividend // divisor
+    return whole if whole * divisor == dividend else (dividend + divisor - 1) // divisor
+
+
+def minimum(left: Index, right: Index) -> Index:
+    gap = left - right
+    return (right if gap > 0 else left) if isinstance(gap, int) else _call("min", left, right)
+
+
+def maximum(left: Index, right: Index) -> Index:
+    gap = left - right
+    return (left if gap > 0 else right) if isinstance(gap, int) else _call("max", left, right)
+
+
+def is_nonnegative(index: Index) -> bool:
+    """Whether `index` is provably at least 0, given that every name is."""
+
+    def holds(atom: Atom) -> bool:
+        if isinstance(atom, str):
+            return True
+        return (any if atom.function == "max" else all)(map(is_nonnegative, atom[2:]))
+
+    return all(
+        factor >= 0 and all(map(holds, monomial)) for monomial, factor in terms(index).items()
+    )
+
+
+def _fold(index: Index, leaf: Callable[[str], Any], calls: Mapping[str, Callable[..., Any]]) -> Any:
+    if isinstance(index, int):
+        return index
+    total: Any = 0
+    for monomial, factor in index.terms.items():
+        term: Any = factor
+        for atom in monomial:
+            if isinstance(atom, str):
+                term = term * leaf(atom)
+            else:
+                sides = _fold(atom.left, leaf, calls), _fold(atom.right, leaf, calls)
+                term = term * calls[atom.function](*sides)
+        total = total + term
+    return total
+
+
+_ON_INDICES = {"floordiv": operator.floordiv, "min": minimum, "max": maximum}
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {**_ON_INDICES, "min": np.minimum, "max": np.maximum}
+
+
+def substitute(index: Index, values: Mapping[str, Index]) -> Index:
+    if isinstance(index, int) or not any(name in values for name in index.names):
+        return index
+    result: Index = _fold(
+        index, lambda name: values[name] if name in values else symbol(name), _ON_INDICES
+    )
+    return result
+
+
+def evaluate(index: Index, values: Mapping[str, int]) -> int:
+    result: int = _fold(index, values.__getitem__, _ON_INDICES)
+    return result
+
+
+def evaluate_on_arrays(index: Index, values: Mapping[str, Any]) -> Any:
+    return _fold(index, values.__getitem__, _ON_ARRAYS)
+
+
+def coefficient(index: Index, name: str) -> Index | None:
+    """How far `index` moves for each step of `name`, or None if that is not steady."""
+    linear = []
+    for monomial, factor in terms(index).items():
+        rest = tuple(atom for atom in monomial if atom != name)
+        if name in _monomial_names(rest) or len(rest) < len(monomial) - 1:
+            return None
+        if len(rest) < len(monomial):
+            linear.append((rest, factor))
+    return _collect(linear)
+
+
+def strides_over(index: Index, variables: frozenset[str]) -> list[Index]:
+    """The amounts, free of `variables`, that `index` is a sum of whole multiples of."""
+    groups: dict[Monomial, list[tuple[Monomial, int]]] = {}
+    for monomial, factor in terms(index).items():
+        moving = tuple(atom for atom in monomial if _monomial_names((atom,)) & variables)
+        fixed = tuple(atom for atom in monomial if atom not in moving)
+        groups.setdefault(moving, []).append((fixed, factor))
+    return [_collect(group) for group in groups.values()]
+
+
+def span(index: Index, extents: Mapping[str, Index]) -> tuple[Index, Index] | None:
+    """The least and greatest `index` as each variable runs from 0 up to its extent, if known."""
+    low = high = substitute(index, dict.fromkeys(extents, 0))
+    for name in sorted(names(index) & extents.keys()):
+        step = coefficient(index, name)
+        if step is None or names(step) & extents.keys():
+            return None
+        if is_nonnegative(step):
+            high += step * (extents[name] - 1)
+        elif is_nonnegative(-step):
+            low += step * (extents[name] - 1)
+        else:
+            return None
+    return low, high
+
+
+def product(shape: Iterable[Index]) -> Index:
+    result: Index = math.prod(shape)  # type: ignore[type-var,assignment]
+    return result
+
+
+def flatten(position: Sequence[Index], shape: Sequence[Index]) -> Index:
+    """The offset of `position` in a C-ordered array."""
+    offset: Index = 0
+    for index, extent in zip(position, shape, strict=True):
+        offset = offset * extent + index
+    return offset
+
+
+def unflatten(offset: Index, shape: Sequence[Index]) -> Shape:
+    position: list[Index] = []
+    for extent in shape[:0:-1]:
+        position.append(offset % extent)
+        offset //= extent
+    return (offset, *reversed(position)) if shape else ()

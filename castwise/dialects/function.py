@@ -1,0 +1,224 @@
+"""What a `func.func` says beyond its body: options, target, sizes, and how the host calls it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from castwise.dialects import attributes
+from castwise.dialects.attributes import BindingsAttr, ConditionsAttr, Readable
+from castwise.dialects.sizes import Sizes
+from castwise.dialects.syntax import yielded
+from castwise.dialects.target import Target
+from castwise.dialects.types import Tensor, type_of
+from castwise.errors import ArgumentError
+
+R = TypeVar("R")
+PROMOTIONS = ("stable", "numpy", "strict")
+FP64_MODES = ("auto", "demote", "emulate", "require")
+
+
+@dataclass(frozen=True)
+class Options:
+    promotion: str = "stable"
+    fp64: str = "auto"
+    fast_math: bool = False
+    working_float: str = ""
+    """`f32` or `f64`. When empty, it follows from the function's arguments."""
+    explicit: bool = False
+    """Set by `promote-types`: the verifier now refuses an implicit cast or broadcast."""
+    demoted_at: str = ""
+    """Set by `legalize-f64` under `auto`: the first line whose float64 became float32."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (
+            ("promotion", PROMOTIONS),
+            ("fp64", FP64_MODES),
+            ("working_float", ("", "f32", "f64")),
+        ):
+            if getattr(self, name) not in choices:
+                raise ArgumentError(
+                    f"{name} must be one of {', '.join(map(repr, choices))}, "
+                    f"not {getattr(self, name)!r}"
+                )
+
+
+@dataclass(frozen=True)
+class Port:
+    """How one argument or result of the function meets the host."""
+
+    name: str = ""
+    host: Tensor | None = None
+    """Its type on the host, once legalization has given it another on the device."""
+    source: int | None = None
+    """The caller's argument that this one is made from, when that is not its own position."""
+    scalar: bool = False
+    """Passed to kernels by value."""
+    order: tuple[int, ...] = ()
+    """The axes from slowest to fastest in memory, when that is not C order."""
+    data: str = ""
+    """In hexadecimal, the bytes of a captured value that the caller need not pass."""
+    writes: int | None = None
+    """The result is the new content of this argument."""
+    raises: str = ""
+    """`IndexError: text` or `ValueError: text`, raised if this bool result is true."""
+
+
+_CODECS: dict[str, type[Readable[Any]]] = {
+    "str": attributes.TextAttr,
+    "bool": attributes.FlagAttr,
+    "int": attributes.IntegerAttr,
+    "int | None": attributes.IntegerAttr,
+    "tuple[int, ...]": attributes.IntegersAttr,
+    "Tensor | None": attributes.TensorType,
+}
+
+
+class Record(Readable[R], Generic[R]):
+    """A dataclass, written as the `name = value` pairs that differ from its defaults."""
+
+    holds: ClassVar[Any]
+
+    @classmethod
+    def codecs(cls) -> dict[str, type[Readable[Any]]]:
+        return {
+            field.name: _CODECS[getattr(field.type, "__name__", str(field.type))]
+            for field in dataclasses.fields(cls.holds)
+        }
+
+    @classmethod
+    def read(cls, parser: AttrParser) -> R:
+        codecs, values = cls.codecs(), {}
+        while name := parser.parse_optional_identifier():
+            if name not in codecs:
+                parser.raise_error(f"unknown field '{name}'; {cls.name} has {', '.join(codecs)}")
+            parser.parse_punctuation("=")
+            values[name] = codecs[name].read(parser)
+            parser.parse_optional_punctuation(",")
+        try:
+            return cls.holds(**values)  # type: ignore[no-any-return]
+        except ArgumentError as error:
+            parser.raise_error(error.message)
+
+    def write(self, printer: Printer) -> None:
+        separator = ""
+        for name, codec in self.codecs().items():
+            if (value := getattr(self.data, name)) != getattr(self.holds, name):
+                printer.print_string(f"{separator}{name} = ")
+                codec.of(value).write(printer)
+                separator = ", "
+
+
+class OptionsAttr(Record[Options]):
+    name = "array.options"
+    holds = Options
+
+
+class TargetAttr(Record[Target]):
+    name = "array.target"
+    holds = Target
+
+
+class PortAttr(Record[Port]):
+    name = "array.port"
+    holds = Port
+
+
+FUNCTION_ATTRIBUTES: dict[str, type[Readable[Any]]] = {
+    "array.options": OptionsAttr,
+    "array.target": TargetAttr,
+    "array.sizes": BindingsAttr,
+    "array.assumes": ConditionsAttr,
+}
+
+
+def functions(module: ModuleOp) -> Iterator[FuncOp]:
+    return (op for op in list(module.ops) if isinstance(op, FuncOp))
+
+
+def enclosing_function(op: Operation) -> FuncOp:
+    parent = op.parent_op()
+    while parent is not None and not isinstance(parent, FuncOp):
+        parent = parent.parent_op()
+    assert parent is not None
+    return parent
+
+
+def _get(function: FuncOp, name: str, default: R) -> R:
+    return getattr(function.attributes.get(name), "data", default)
+
+
+def _set(function: FuncOp, name: str, value: object) -> None:
+    if value == ():
+        function.attributes.pop(name, None)
+    else:
+        function.attributes[name] = FUNCTION_ATTRIBUTES[name].new(value)
+
+
+def options_of(function: FuncOp) -> Options:
+    return _get(function, "array.options", Options())
+
+
+def set_options(function: FuncOp, **changes: Any) -> None:
+    _set(function, "array.options", dataclasses.replace(options_of(function), **changes))
+
+
+def target_of(function: FuncOp) -> Target:
+    return _get(function, "array.target", Target())
+
+
+def set_target(function: FuncOp, target: Target) -> None:
+    _set(function, "array.target", target)
+
+
+def sizes_of(function: FuncOp) -> Sizes:
+    """A copy. After asking it anything, store it again with `set_sizes`."""
+    return Sizes(dict(_get(function, "array.sizes", ())), _get(function, "array.assumes", ()))
+
+
+def set_sizes(function: FuncOp, sizes: Sizes) -> None:
+    _set(function, "array.sizes", tuple(sizes.values.items()))
+    _set(function, "array.assumes", tuple(sizes.assumed))
+
+
+def argument_types(function: FuncOp) -> list[Tensor]:
+    return [type_of(argument) for argument in function.body.block.args]
+
+
+def result_types(function: FuncOp) -> list[Tensor]:
+    return [type_of(value) for value in yielded(function.body.block)]
+
+
+def _ports(stored: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Port]:
+    if stored is None:
+        return [Port()] * count
+    return [getattr(entry.data.get("array.port"), "data", Port()) for entry in stored]
+
+
+def _stored(ports: Sequence[Port]) -> ArrayAttr[DictionaryAttr] | None:
+    def entry(port: Port) -> dict[str, Attribute]:
+        return {} if port == Port() else {"array.port": PortAttr.new(port)}
+
+    entries = [entry(port) for port in ports]
+    return ArrayAttr(map(DictionaryAttr, entries)) if any(entries) else None
+
+
+def argument_ports(function: FuncOp) -> list[Port]:
+    return _ports(function.arg_attrs, len(function.function_type.inputs))
+
+
+def result_ports(function: FuncOp) -> list[Port]:
+    return _ports(function.res_attrs, len(function.function_type.outputs))
+
+
+def set_ports(function: FuncOp, arguments: Sequence[Port], results: Sequence[Port]) -> None:
+    function.arg_attrs = _stored(arguments)
+    function.res_attrs = _stored(results)

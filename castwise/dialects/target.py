@@ -1,0 +1,55 @@
+"""What the compiler needs to know of a device."""
+
+from dataclasses import dataclass
+
+from castwise.errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Target:
+    """The defaults are what OpenCL 1.2 guarantees. Stored IR omits them, so they never change."""
+
+    name: str = "minimal"
+    cpu: bool = False
+    """A work-item is a thread that should loop over long vectors, and not one lane of many."""
+    double: bool = False
+    half: bool = False
+    vector_bytes: int = 16
+    max_group: int = 1
+    max_argument_bytes: int = 1024
+    subnormals: bool = False
+    """float32 arithmetic keeps subnormal numbers."""
+    exact_division: bool = False
+    """float32 division and square root can be correctly rounded."""
+    fma: bool = False
+    """`fma` rounds once, and costs no more than a multiplication."""
+    ptx: bool = False
+    """NVIDIA: warp shuffles through inline PTX, and `native_` functions of known accuracy."""
+    max_iterations: int = 0
+    """How many loop iterations a work-item may run in all, or 0 for any number."""
+    faults: str = ""
+    """Built-in functions that the driver gets wrong, separated by spaces."""
+
+
+def _modern(name: str, max_group: int, **features: bool | int) -> Target:
+    return Target(name, max_group=max_group, subnormals=True, fma=True, **features)  # type: ignore[arg-type]
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        _modern("nvidia", 1024, double=True, exact_division=True, ptx=True),
+        _modern("amd", 256, double=True, half=True, exact_division=True),
+        _modern("intel-xe", 256, half=True, exact_division=True),
+        Target("apple-m", max_group=256, fma=True),
+        _modern("mali", 64, half=True),
+        Target("cpu", cpu=True, double=True, vector_bytes=64, subnormals=True),
+        Target("minimal"),
+    )
+}
+
+
+def named_target(name: str) -> Target:
+    if name not in TARGETS:
+        raise ArgumentError(f"unknown target {name!r}; choose from {', '.join(TARGETS)}")
+    return TARGETS[name]

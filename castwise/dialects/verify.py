@@ -1,0 +1,212 @@
+"""Checks a module: each op's own rules, and that values, names and ops are where they may be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from castwise.dialects import array, extents, function, kernel, ocl
+from castwise.dialects.attributes import (
+    BoundsAttr,
+    ConditionsAttr,
+    IndexAttr,
+    IndicesAttr,
+    TensorType,
+)
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.extents import Expr, Index
+from castwise.dialects.syntax import Op, YieldOp, place_of
+from castwise.dialects.types import type_of
+from castwise.errors import Error, IRError
+
+_SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
+_IN_KERNEL = (
+    *_SCALAR,
+    *(array.IndexOp, array.BroadcastOp),
+    *(op for op in kernel.Kernel.operations if op not in (kernel.AllocOp, kernel.LaunchOp)),
+)
+_HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
+    "array": (array.ArrayOp, ElementwiseOp),
+    "kernel": (kernel.AllocOp, kernel.LaunchOp),
+    "ocl": (ocl.BufferOp, ocl.LaunchOp),
+}
+
+
+def level_of(func: FuncOp) -> str:
+    """`array`, `kernel` or `ocl`."""
+    first = func.body.block.first_op
+    return next((name for name, ops in _HOST_OPS.items() if isinstance(first, ops)), "array")
+
+
+def _expect(condition: object, message: str, op: Operation) -> None:
+    if not condition:
+        raise IRError(message, place_of(op))
+
+
+def verify(module: ModuleOp) -> None:
+    _expect(len(module.body.blocks) == 1, "a module has one block", module)
+    symbols: set[str] = set()
+    for op in module.ops:
+        _expect(isinstance(op, FuncOp | ocl.KernelOp), f"'{op.name}' must be in a function", op)
+        if isinstance(op, FuncOp):
+            _verify_function(op)
+            name = op.sym_name.data
+        else:
+            assert isinstance(op, ocl.KernelOp)
+            _verify_op(op)
+            sizes = frozenset(f"n{k}" for k in range(op.sizes))
+            _verify_block(op.body(), (ocl.DeviceOp, YieldOp), set(), sizes)
+            name = op.symbol
+        _expect(name not in symbols, f"{name!r} is defined twice", op)
+        symbols.add(name)
+
+
+def _verify_function(func: FuncOp) -> None:
+    try:
+        func.get_irdl_definition().verify(func)
+    except Exception as error:  # xDSL's constraints raise several unrelated classes
+        raise IRError(f"malformed function: {error}".splitlines()[0], place_of(func)) from None
+    _expect(len(func.body.blocks) == 1, "a function needs a body of one block", func)
+    block, signature = func.body.block, func.function_type
+    end = block.last_op
+    _expect(isinstance(end, ReturnOp), "a function must end in func.return", func)
+    assert end is not None
+    for given in (*signature.inputs, *signature.outputs):
+        _expect(isinstance(given, TensorType), f"expected a type !array.nd, not {given}", func)
+    _expect(block.arg_types == signature.inputs.data, "arguments differ from the signature", func)
+    returned = tuple(end.operand_types) == signature.outputs.data
+    _expect(returned, "the returned types differ from the function's signature", end)
+    _expect(not any(t.weak for t in function.result_types(func)), "a result cannot be weak", end)
+    for name, value in func.attributes.items():
+        known = type(value) is function.FUNCTION_ATTRIBUTES.get(name)
+        _expect(known, f"unknown function attribute {name} = {value}", func)
+    _verify_ports(func)
+
+    values = function.sizes_of(func).values
+    _expect(all(isinstance(v, int) and v >= 0 for v in values.values()), "a size is a count", func)
+    shapes = [
+        (port.host or tensor).shape
+        for port, tensor in zip(function.argument_ports(func), function.argument_types(func))
+    ]
+    bare = [e.text for shape in shapes for e in shape if isinstance(e, Expr) and e.text in e.names]
+    sizes = frozenset(bare) | values.keys()
+    for name in sorted(sizes):
+        _expect(not (name[0] == "d" and name[1:].isdigit()), f"'{name}' names an axis", func)
+    assumed = [side for c in function.sizes_of(func).assumed for side in (c.left, c.right)]
+    _expect_bound(func, [extent for shape in shapes for extent in shape] + assumed, sizes)
+    _verify_block(block, (*_HOST_OPS[level_of(func)], ReturnOp), set(), sizes)
+
+
+def _verify_ports(func: FuncOp) -> None:
+    arguments, results = function.argument_types(func), function.result_types(func)
+    takes, gives = function.argument_ports(func), function.result_ports(func)
+    _expect((len(takes), len(gives)) == (len(arguments), len(results)), "ports are missing", func)
+    for port, tensor in zip(takes + gives, arguments + results):
+        host = port.host or tensor
+        extra = tensor.shape[len(host.shape) :]
+        stored = tensor.shape[: len(host.shape)] == host.shape and set(extra) <= {2}
+        _expect(stored, f"{host} cannot be stored as {tensor}", func)
+        ordered = not port.order or sorted(port.order) == list(range(len(host.shape)))
+        _expect(ordered, f"order {list(port.order)} is no permutation of the axes", func)
+        _expect(not (port.scalar and host.shape), "only a scalar can be passed by value", func)
+        _expect(port.writes is None or port.writes < len(arguments), "no such argument", func)
+        hexadecimal = len(port.data) % 2 == 0 and not port.data.strip("0123456789abcdef")
+        _expect(hexadecimal, "`data` must be hexadecimal bytes", func)
+
+
+def _verify_op(op: Op) -> None:
+    try:
+        op.verify_()
+    except Error as error:
+        error.place = error.place or place_of(op)
+        raise
+
+
+def _indices(op: Op) -> Iterator[Index]:
+    for value in op.properties.values():
+        if isinstance(value, IndexAttr):
+            yield value.data
+        elif isinstance(value, IndicesAttr):
+            yield from value.data
+        elif isinstance(value, BoundsAttr) and not isinstance(op, ocl.LetOp):
+            yield from (extent for _, extent in value.data)
+        elif isinstance(value, ConditionsAttr):
+            yield from (side for c in value.data for side in (c.left, c.right))
+
+
+def _expect_bound(op: Operation, indices: list[Index], names: frozenset[str]) -> None:
+    for name in sorted(extents.names(*indices) - names):
+        raise IRError(f"'{name}' is neither an argument's extent nor a loop variable", place_of(op))
+
+
+def _define(op: Op, name: str, names: frozenset[str]) -> frozenset[str]:
+    op.expect(name not in names, f"defines '{name}' again")
+    reserved = ocl.VARIABLE.fullmatch(name) or not isinstance(op, ocl.DeviceOp)
+    op.expect(reserved, f"cannot define '{name}': variables are named like i0 or j1")
+    return names | {name}
+
+
+def _verify_block(
+    block: Block,
+    allowed: tuple[type[Operation], ...],
+    visible: set[SSAValue],
+    names: frozenset[str],
+) -> None:
+    on_host = ReturnOp in allowed
+    defined = list(block.args)
+    visible.update(defined)
+    for op in block.ops:
+        parent = block.parent_op()
+        assert parent is not None
+        _expect(isinstance(op, allowed), f"'{op.name}' is not allowed here, in '{parent.name}'", op)
+        for operand in op.operands:
+            _expect(operand in visible, f"'{op.name}' uses a value that is not in scope", op)
+        if not isinstance(op, Op):
+            _expect(op is block.last_op and not op.results, "func.return must come last", op)
+            continue
+        if on_host:
+            _expect_bound(op, [extent for tensor in op.types for extent in tensor.shape], names)
+        elif ocl.DeviceOp not in allowed:
+            _expect_registers(op)
+        _verify_op(op)
+        rank = 0
+        if on_host and isinstance(op, array.IndexOp | array.ViewOp | array.UpdateOp):
+            rank = len((op.inputs[1] if isinstance(op, array.UpdateOp) else op.type).shape)
+        _expect_bound(op, list(_indices(op)), names | {f"d{axis}" for axis in range(rank)})
+        if isinstance(op, ocl.IdOp):
+            names = _define(op, op.variable, names)
+        for name, index in op.bindings if isinstance(op, ocl.LetOp) else ():
+            _expect_bound(op, [index], names)
+            names = _define(op, name, names)
+        _verify_regions(op, visible, names)
+        defined += op.results  # type: ignore[arg-type]
+        visible.update(op.results)
+    visible.difference_update(defined)
+
+
+def _expect_registers(op: Op) -> None:
+    position = 0 if isinstance(op, kernel.LoadOp) else 1 if isinstance(op, kernel.StoreOp) else -1
+    values = [operand for k, operand in enumerate(op.operands) if k != position]
+    arguments = [a for region in op.regions for block in region.blocks for a in block.args]
+    for value in (*values, *op.results, *arguments):
+        fits = kernel.is_register(type_of(value)) and not kernel.is_buffer(value)
+        op.expect(fits, f"works on scalars and vectors here, not on {type_of(value)}")
+    scalar = not isinstance(op, array.IndexOp) or not op.type.shape
+    splat = not isinstance(op, array.BroadcastOp) or not op.inputs or not op.inputs[0].shape
+    op.expect(scalar and splat, "works on scalars here")
+
+
+def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> None:
+    inner = names
+    for name, _ in getattr(op, "over", ()):
+        inner = _define(op, name, inner)
+    for number, region in enumerate(op.regions):
+        if isinstance(op, ocl.DeviceOp):
+            _verify_block(region.block, (ocl.DeviceOp, YieldOp), visible, inner)
+        elif op.is_closed(number):
+            _verify_block(region.block, (*_SCALAR, array.RepeatOp), set(), names)
+        else:
+            _verify_block(region.block, _IN_KERNEL, visible, inner)

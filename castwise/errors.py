@@ -1,0 +1,70 @@
+"""Everything that castwise raises or warns about."""
+
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """A position in the user's Python or IR file."""
+
+    file: str
+    line: int
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+class Error(Exception):
+    """Base of every error. `place` is the user's line, where one is to blame."""
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        Exception.__init__(self, message)
+        self.message = message
+        self.place = place
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class DTypeError(Error, TypeError):
+    """A dtype, or a combination of dtypes, is not allowed here."""
+
+
+class TraceError(Error, TypeError):
+    """The Python code does something that cannot be compiled."""
+
+
+class AttributeMissingError(TraceError, AttributeError):
+    """An array attribute or method that castwise does not have."""
+
+
+class ArgumentError(Error, ValueError):
+    """A shape, an option or a value is wrong."""
+
+
+class IndexingError(Error, IndexError):
+    """An index is out of range or malformed."""
+
+
+class AxisError(Error, ValueError, IndexError):
+    """An axis that the array does not have."""
+
+
+class RangeError(Error, OverflowError):
+    """A number does not fit the type that it must take."""
+
+
+class IRError(Error, ValueError):
+    """The IR is malformed, or is not in the form that a pass needs."""
+
+
+class DeviceError(Error, RuntimeError):
+    """No device works, or the device cannot do what was asked."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The device cannot hold the data."""
+
+
+class PrecisionWarning(UserWarning):
+    """float64 is being computed as float32, because the device has no double."""

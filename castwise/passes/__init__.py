@@ -1,0 +1,1 @@
+"""The passes, one a file, with the builder and the rule tables that they share."""

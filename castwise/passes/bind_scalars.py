@@ -1,0 +1,66 @@
+"""`bind-scalars`: the host converts Python numbers, so that no kernel sees their double."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+
+from castwise.dialects import array, function
+from castwise.dialects.dtypes import BOOL, DType
+from castwise.dialects.function import Port
+from castwise.dialects.syntax import Op
+from castwise.dialects.types import Tensor, type_of
+from castwise.passes.builder import Value
+from castwise.passes.rewrite import FunctionPass, Rewriter
+
+
+class _Binder(Rewriter):
+    def __init__(self, func: FuncOp) -> None:
+        super().__init__(func)
+        self.ports: list[Port] = []
+        self.converted: dict[tuple[SSAValue, DType], Value] = {}
+
+    def arguments(self, old: Block) -> list[Value]:
+        first: list[Value] = []
+        for position, (argument, port) in enumerate(
+            zip(old.args, function.argument_ports(self.function))
+        ):
+            types = [tensor := type_of(argument)]
+            if tensor.weak:
+                casts = (use.operation for use in argument.uses)
+                wanted = {op.type.dtype for op in casts if isinstance(op, array.CastOp)}
+                # An unused number stays, as the one type that every value converts to.
+                types = [Tensor(dtype) for dtype in sorted(wanted or {BOOL}, key=str)]
+                port = dataclasses.replace(port, scalar=True)
+            for tensor in types:
+                moved = len(self.ports) != position
+                self.ports.append(dataclasses.replace(port, source=position) if moved else port)
+                made = self.converted[argument, tensor.dtype] = self.argument(tensor)
+                made.ssa.name_hint = argument.name_hint
+            first.append(made)
+        return first
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(op, array.CastOp) and (op.operands[0], op.type.dtype) in self.converted:
+            return [self.converted[op.operands[0], op.type.dtype]]
+        return super().rewrite(op, operands)
+
+
+@dataclasses.dataclass(frozen=True)
+class BindScalars(FunctionPass):
+    """Replaces each weak argument by one by-value argument for each dtype that it is cast to.
+
+    Before: `%rate: weak f64`, and `array.cast %rate : f32`
+    After:  `%rate: f32`, with the port `scalar = true`
+    """
+
+    name = "bind-scalars"
+
+    def run(self, func: FuncOp) -> None:
+        if any(tensor.weak for tensor in function.argument_types(func)):
+            binder = _Binder(func)
+            binder.run()
+            function.set_ports(func, binder.ports, function.result_ports(func))

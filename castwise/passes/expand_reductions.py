@@ -1,0 +1,166 @@
+"""`expand-reductions`: states each reduction and scan as a fold, whose region is ordinary code.
+
+The legalization passes then treat a complex product or an emulated sum like any other arithmetic.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import array, dtypes, extents
+from castwise.dialects.dtypes import BOOL, I32, I64, DType, Number
+from castwise.dialects.function import set_sizes, sizes_of
+from castwise.dialects.syntax import Op
+from castwise.dialects.types import Tensor
+from castwise.passes.builder import Value, fn
+from castwise.passes.rewrite import FunctionPass, Rewriter, all_ops
+
+Join: TypeAlias = Callable[..., Sequence[Value]]
+
+_SCAN_RUN = 32
+"""A scan is computed in order for this many elements, and in parallel across such runs."""
+
+
+def _extreme(dtype: DType, *, highest: bool) -> Number:
+    if dtype == BOOL:
+        return highest
+    if dtypes.is_integer(dtype):
+        return int(np.iinfo(dtype).max if highest else np.iinfo(dtype).min)
+    infinity = math.inf if highest else -math.inf
+    return complex(infinity, infinity) if dtypes.is_complex(dtype) else infinity
+
+
+def identity_of(kind: str, dtype: DType) -> Number:
+    if kind in ("fmax", "fmin") and dtypes.is_inexact(dtype):
+        return math.nan
+    if kind in ("maximum", "fmax", "logaddexp", "logaddexp2", "minimum", "fmin"):
+        return _extreme(dtype, highest=kind in ("minimum", "fmin"))
+    return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(kind, 0)
+
+
+def _join_positions(largest: bool) -> Join:
+    def join(a: Value, at_a: Value, b: Value, at_b: Value) -> list[Value]:
+        take = ((b > a) if largest else (b < a)) | ((a == b) & (at_b < at_a))
+        if dtypes.is_inexact(a.dtype):  # the first NaN wins, as in NumPy
+            take = fn.where(fn.isnan(b), ~fn.isnan(a) | (at_b < at_a), take & ~fn.isnan(a))
+        return [fn.where(take, b, a), fn.where(take, at_b, at_a)]
+
+    return join
+
+
+def _join_moments(
+    count_a: Value, mean_a: Value, sum_a: Value, count_b: Value, mean_b: Value, sum_b: Value
+) -> list[Value]:
+    """The pairwise update of Chan, Golub and LeVeque."""
+    count = count_a + count_b
+    share = count_b / fn.where(count == 0, 1, count)
+    gap = mean_b - mean_a
+    step = gap * share
+    return [count, mean_a + step, sum_a + sum_b + step * count_a * gap]
+
+
+class _Expander(Rewriter):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.sizes = sizes_of(function)
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if not isinstance(op, array.ReduceOp | array.ScanOp):
+            return super().rewrite(op, operands)
+        value = operands[0].astype(dtypes.wide(operands[0].dtype))
+        if isinstance(op, array.ScanOp):
+            result = self._scan(op.kind, value, op.axis)
+        elif op.kind == "deviation":
+            result = self._deviation(value, op.axes)
+        elif op.kind in ("argmax", "argmin"):
+            result = self._position(op.kind == "argmax", value, op.axes[0])
+        else:
+            result = self._combine(op.kind, value, op.axes, identity_of(op.kind, value.dtype))
+        return [result.astype(op.type.dtype)]
+
+    def _fold(
+        self,
+        values: Sequence[Value],
+        identities: Sequence[Number],
+        join: Join,
+        axes: tuple[int, ...],
+        running: bool = False,
+    ) -> list[Value]:
+        starts = [self.constant(number, v.dtype) for number, v in zip(identities, values)]
+        shape = tuple(e for axis, e in enumerate(values[0].shape) if running or axis not in axes)
+        body = self.region([start.type for start in starts] * 2, join, closed=True)
+        types = [Tensor(value.dtype, shape) for value in values]
+        operands = [*values, *starts]
+        return self.emit(array.FoldOp, operands, types, (body,), axes=axes, running=running)
+
+    def _combine(
+        self, kind: str, value: Value, axes: tuple[int, ...], start: Number, running: bool = False
+    ) -> Value:
+        return self._fold([value], [start], lambda a, b: [self.apply(kind, a, b)], axes, running)[0]
+
+    def _position(self, largest: bool, value: Value, axis: int) -> Value:
+        dtype = I32 if self.sizes.fits_int32(value.shape[axis]) else I64
+        positions = self.index(extents.symbol(f"d{axis}"), dtype, value.shape)
+        starts = [_extreme(value.dtype, highest=not largest), _extreme(dtype, highest=True)]
+        return self._fold([value, positions], starts, _join_positions(largest), (axis,))[1]
+
+    def _deviation(self, value: Value, axes: tuple[int, ...]) -> Value:
+        if not self.sizes.is_empty(value.shape):
+            # Measured from the first element, a running mean keeps its digits however large it is.
+            position = extents.axis_symbols(len(value.shape))
+            first = [0 if axis in axes else index for axis, index in enumerate(position)]
+            value = value - self.view(value, first, value.shape)
+        return self._fold([value.like(1), value, value.like(0)], [0] * 3, _join_moments, axes)[2]
+
+    def _scan(self, kind: str, value: Value, axis: int) -> Value:
+        """Scans short runs, after a scan of their totals has given each run its start."""
+        start = identity_of(kind, value.dtype)
+        if kind == "add" and dtypes.is_inexact(value.dtype):  # 0.0 would turn -0.0 into 0.0
+            start = complex(-0.0, -0.0) if dtypes.is_complex(value.dtype) else -0.0
+        shape, length = value.shape, value.shape[axis]
+        if self.sizes.is_empty(shape) or not self.sizes.exceeds(length, 4 * _SCAN_RUN):
+            return self._combine(kind, value, (axis,), start, running=True)
+
+        def resized(*middle: extents.Index) -> extents.Shape:
+            return (*shape[:axis], *middle, *shape[axis + 1 :])
+
+        runs, position = extents.ceil_div(length, _SCAN_RUN), extents.axis_symbols(len(shape))
+        padded = self.constant(start, value.dtype, resized(runs * _SCAN_RUN))
+        rows = self.reshape(self.update(padded, value, position), resized(runs, _SCAN_RUN))
+        totals = self._scan(kind, self._combine(kind, rows, (axis + 1,), start), axis)
+        shifted = [index + (k == axis) for k, index in enumerate(position)]
+        before = self.update(
+            totals.like(start), self.view(totals, position, resized(runs - 1)), shifted
+        )
+        offsets = self.broadcast(self.reshape(before, resized(runs, 1)), rows.shape)
+        within = self._combine(kind, rows, (axis + 1,), start, running=True)
+        return self.view(
+            self.reshape(self.apply(kind, offsets, within), padded.shape), position, shape
+        )
+
+
+@dataclass(frozen=True)
+class ExpandReductions(FunctionPass):
+    """Turns `array.reduce` and `array.scan` into `array.fold`, widening narrow floats.
+
+    Before: `array.reduce add %x axes [0] : f16`
+    After:  a cast to f32, an `array.fold` whose region adds, and one cast back
+    """
+
+    name = "expand-reductions"
+
+    def run(self, function: FuncOp) -> None:
+        expand_reductions(function)
+
+
+def expand_reductions(function: FuncOp) -> None:
+    if any(isinstance(op, array.ReduceOp | array.ScanOp) for op in all_ops(function)):
+        expander = _Expander(function)
+        expander.run()
+        set_sizes(function, expander.sizes)
