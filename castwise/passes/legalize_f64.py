@@ -1,0 +1,103 @@
+"""`legalize-f64`: keeps float64, demotes it to float32, or emulates it with pairs of float32."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from castwise.dialects import array, dtypes
+from castwise.dialects.dtypes import C128, F32, F64, DType, Number
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.function import options_of, set_options, target_of
+from castwise.dialects.syntax import place_of
+from castwise.errors import DTypeError, IRError, RangeError
+from castwise.passes.conversion import Conversion, Parts, uses_dtype
+from castwise.passes.expand_reductions import expand_reductions
+from castwise.passes.rewrite import TargetedPass, all_ops
+
+
+def float64_form(function: FuncOp) -> str:
+    """What float64 becomes in this function: `native`, `demote` or `emulate`."""
+    mode = options_of(function).fp64
+    if mode in ("demote", "emulate"):
+        return mode
+    return "native" if mode == "require" or target_of(function).double else "demote"
+
+
+def _narrow(number: Number) -> Number:
+    narrow = dtypes.as_number(number, F32)
+    if abs(narrow) == math.inf and narrow != number:
+        raise RangeError(
+            f"the constant {number:g} is too large: float64 has only float32's range here; "
+            "scale it, write np.inf, or use a device that has double"
+        )
+    return narrow
+
+
+class _Demotion(Conversion):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function, {F64: (F32, 1)})
+
+    def split(self, number: Number, dtype: DType) -> Sequence[Number]:
+        return [_narrow(number)]
+
+    def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
+        return [self.apply(op.row.name, *(parts[0] for parts in operands))]
+
+    def convert(self, value: Parts, source: DType, result: DType) -> Parts:
+        return [value[0].astype(F32 if result == F64 else result)]
+
+    def reinterpret(self, value: Parts, source: DType, result: DType) -> Parts:
+        raise DTypeError("the bits of a float64 need a device that has double")
+
+
+def _first_use(function: FuncOp) -> Operation | None:
+    """The op to blame for float64: one that computes with it, rather than one that moves it."""
+    for op in all_ops(function):
+        computes = isinstance(op, ElementwiseOp | array.CastOp | array.FoldOp)
+        if computes and any(tensor.dtype == F64 for tensor in op.types + op.inputs):
+            return op
+    return uses_dtype(function, [F64])
+
+
+@dataclass(frozen=True)
+class LegalizeF64(TargetedPass):
+    """Removes float64 where the target has no double, or where the `fp64` option asks for it.
+
+    Before:   `array.add %a, %b : f64`
+    Demoted:  `array.add %a, %b : f32`, and ports that tell the host to convert
+    """
+
+    name = "legalize-f64"
+
+    fp64: str | None = None
+    """`auto`, `demote`, `emulate` or `require`. Without one: the function's own."""
+
+    def prepare(self, function: FuncOp) -> None:
+        super().prepare(function)
+        if self.fp64 is not None:
+            set_options(function, fp64=self.fp64)
+
+    def run(self, function: FuncOp) -> None:
+        mode, target = options_of(function).fp64, target_of(function)
+        if target.double and float64_form(function) == "native":
+            return
+        if (left := uses_dtype(function, [C128])) is not None:
+            raise IRError(f"run legalize-complex before {self.name}", place_of(left))
+        if uses_dtype(function, [F64]) is None:
+            return
+        expand_reductions(function)
+        place = place_of(_first_use(function) or function)
+        if mode == "require":
+            raise DTypeError(
+                f"this needs float64, but {target.name!r} has no double and fp64 is 'require'; "
+                "use float32 here, or pass fp64='emulate' or fp64='demote'",
+                place,
+            )
+        if mode == "auto":
+            set_options(function, demoted_at=str(place or function.sym_name.data))
+        _Demotion(function).run()
