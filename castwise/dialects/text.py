@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import dataclasses
 import functools
 import io
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import Builtin, LocationAttr, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.ir import Operation
 from xdsl.parser import Parser
@@ -49,29 +50,49 @@ class _Cursor:
 
 
 class _LocatingParser(Parser):
-    """Gives an op that has no `loc(...)` its own place in the text."""
+    """Gives each op its own place in the text, and sets aside the `loc(...)` written after it."""
 
-    cursor: _Cursor
+    def __init__(self, cursor: _Cursor) -> None:
+        super().__init__(context(), cursor.text, cursor.file)
+        self.cursor = cursor
+        self.written: list[tuple[Operation, LocationAttr]] = []
+        self._last_location: LocationAttr | None = None
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        self._last_location = super().parse_optional_location()
+        return self._last_location
 
     def parse_operation(self) -> Operation:
         place = self.cursor.place(self.pos)
         op = super().parse_operation()
-        if not isinstance(op.location, FileLineColLoc):
-            op.location = location_of(place)
+        if self._last_location is not None:
+            self.written.append((op, self._last_location))
+        op.location = location_of(place)
         return op
 
 
+def decode(data: bytes, file: str) -> str:
+    """The text of a file in UTF-8, or in UTF-16 with a byte-order mark."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8")
+    except UnicodeDecodeError as error:
+        start = error.start
+        place = Place(file, data.count(b"\n", 0, start) + 1, start - data.rfind(b"\n", 0, start))
+        raise IRError(f"this is not text in {error.encoding.upper()}", place) from None
+
+
 def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
-    """A verified module."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    """A verified module. An op without a `loc(...)` is located where it stands in the text."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     cursor = _Cursor(text, file, first_line)
     try:
-        parser = _LocatingParser(context(), text, file)
-        parser.cursor = cursor
+        parser = _LocatingParser(cursor)
         module = parser.parse_module()
         verify(module)
     except ParseError as error:
-        raise IRError(error.msg.splitlines()[0], cursor.place(error.span.start)) from None
+        at = min(error.span.start, len(text))
+        raise IRError(error.msg.splitlines()[0], cursor.place(at)) from None
     except RecursionError:
         raise IRError("this is nested too deeply", cursor.place(cursor.offset)) from None
     except Error as error:
@@ -80,6 +101,9 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
     except Exception as error:  # xDSL's builtin attributes reject bad text with assorted classes
         cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
         raise IRError(f"malformed IR: {cause[0]}", cursor.place(cursor.offset)) from error
+    # Only now, because a mistake in the text is no fault of the Python line that it came from.
+    for op, location in parser.written:
+        op.location = location
     return module
 
 

@@ -1,0 +1,53 @@
+import os
+import re
+import tempfile
+
+import pytest
+from run_lines import MlirFile
+
+_ABSENT = re.compile("missing|not installed|not found|could not import", re.IGNORECASE)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked `long`")
+
+
+def pytest_configure(config):
+    cache = tempfile.TemporaryDirectory(prefix="castwise-cache-", ignore_cleanup_errors=True)
+    config.add_cleanup(cache.cleanup)
+    os.environ["CASTWISE_CACHE_DIR"] = cache.name
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path.suffix == ".mlir" and "filecheck" in file_path.parts:
+        return MlirFile.from_parent(parent, path=file_path)
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "device" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.device)
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every driver and tool, so there a skip for want of one is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if _ABSENT.search(reason):
+            report.outcome, report.longrepr = "failed", f"must not be skipped in CI: {reason}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def device():
+    """The default device, or the one that CASTWISE_DEVICE names."""
+    from castwise.backends.opencl import select_device
+
+    return select_device(None)
