@@ -1,7 +1,7 @@
 """The elementwise ops: one row each, with its type rule and its reference function.
 
 A row's derivative is in `passes/derivatives.py`. Its spelling is in `passes/spelling.py`, or it has
-a formula in `passes/formulas.py`. The same ops work on tensors, and on a kernel's scalars and vectors.
+a formula in `passes/formulas`. The same ops work on tensors, and on a kernel's scalars and vectors.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from numpy._core import umath
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import dtypes, promotion
-from castwise.dialects.dtypes import C32, C64, C128, F16, F32, F64, NAMES, U16
+from castwise.dialects.dtypes import BOOL, C32, C64, C128, F16, F32, F64, NAMES, U16
 from castwise.dialects.function import argument_types, enclosing_function, options_of
 from castwise.dialects.promotion import Loop, Mode, TypeRule, exact_rule
 from castwise.dialects.syntax import PURE, Op
@@ -48,7 +48,7 @@ _UFUNCS = """
     fabs float_power floor floor_divide fmax fmin fmod gcd greater greater_equal heaviside hypot
     invert isfinite isinf isnan lcm ldexp left_shift less less_equal log log10 log1p log2 logaddexp
     logaddexp2 logical_and logical_not logical_or logical_xor maximum minimum multiply negative
-    nextafter not_equal positive rad2deg reciprocal remainder right_shift rint sign signbit sin sinh
+    nextafter not_equal positive rad2deg remainder right_shift rint sign signbit sin sinh
     spacing sqrt square subtract tan tanh trunc
 """
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -98,6 +98,11 @@ def _power(base: Any, exponent: Any) -> Any:
     return np.power(base, np.maximum(exponent, 0) if exponent.dtype.kind == "i" else exponent)
 
 
+def _reciprocal(x: Any) -> Any:
+    # NumPy casts 1.0 / x, so for an integer 0 it leaves the answer to the processor.
+    return 1 / x if x.dtype.kind in "iu" else np.reciprocal(x)
+
+
 def _part(name: str) -> Callable[..., Any]:
     return lambda z: getattr(z.astype(dtypes.wide(z.dtype)), name)
 
@@ -125,6 +130,7 @@ OPS: dict[str, Elementwise] = {
     for row in (
         *(_ufunc(name, getattr(np, name)) for name in _UFUNCS.split()),
         _ufunc("power", np.power, reference=_power),
+        _ufunc("reciprocal", np.reciprocal, reference=_reciprocal),
         _ufunc("clip", umath.clip),  # type: ignore[attr-defined,unused-ignore]
         _ufunc("modf_fraction", np.modf, 0),
         _ufunc("modf_whole", np.modf, 1),
@@ -151,6 +157,9 @@ OPS: dict[str, Elementwise] = {
         _internal("c_remainder", np.fmod, "C's `%`, where it is defined", *_INTEGERS),
         _internal("c_shift_left", np.left_shift, "`<<` by less than the width", *_INTEGERS),
         _internal("c_shift_right", np.right_shift, "`>>` by less than the width", *_INTEGERS),
+        _internal(
+            "unlikely", np.copy, "Its operand, with a hint that it is seldom true", (BOOL,) * 2
+        ),
         _internal("encode_f16", lambda x: x.astype(F16).view(U16), "float16 bits", (F32, U16)),
         _internal("decode_f16", lambda x: x.view(F16), "The value of float16 bits", (U16, F32)),
     )

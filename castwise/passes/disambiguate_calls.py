@@ -1,0 +1,82 @@
+"""`disambiguate-calls`: leaves only ops that match exactly one overload of the target."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import array, dtypes
+from castwise.dialects.dtypes import BF16, F16, F64, DType
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.function import argument_types, target_of
+from castwise.dialects.syntax import place_of
+from castwise.dialects.target import Target
+from castwise.errors import IRError
+from castwise.passes.builder import Operand, Value
+from castwise.passes.formulas import formula_of
+from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
+from castwise.passes.spelling import spelling_of
+
+
+class _Expander(Rewriter):
+    def apply(self, name: str, *operands: Operand) -> Value:
+        values = self.coerce(name, operands)
+        if any(value.constant is None for value in values):
+            spelled = spelling_of(name, values[-1].dtype) is not None
+            if (
+                not spelled
+                and values[0].dtype != F16
+                and (formula := formula_of(name, values[0].dtype))
+            ):
+                return formula(*values)
+        return super().apply(name, *values)
+
+
+def _pass_that_removes(dtype: DType, target: Target) -> str | None:
+    if dtypes.is_complex(dtype):
+        return "legalize-complex"
+    if dtype == F64 and not target.double:
+        return "legalize-f64"
+    return "legalize-half" if dtype == BF16 or (dtype == F16 and not target.half) else None
+
+
+def _check_types(function: FuncOp) -> None:
+    target = target_of(function)
+    typed = [(op, op.types) for op in all_ops(function)]
+    for op, tensors in (*typed, (function, argument_types(function))):
+        for tensor in tensors:
+            if (
+                needed := "bind-scalars"
+                if tensor.weak
+                else _pass_that_removes(tensor.dtype, target)
+            ):
+                raise IRError(
+                    f"target {target.name} has no {tensor}; run {needed} before disambiguate-calls",
+                    place_of(op),
+                )
+
+
+def _check_spellings(function: FuncOp) -> None:
+    for op in all_ops(function):
+        if isinstance(op, array.ReduceOp | array.ScanOp):
+            raise op.error("hides its arithmetic; run expand-reductions before disambiguate-calls")
+        if isinstance(op, ElementwiseOp) and not spelling_of(op.row.name, op.inputs[-1].dtype):
+            hint = "; run legalize-half first" if op.inputs[0].dtype == F16 else ""
+            raise op.error(f"has no overload for {op.inputs[0].dtype.name}{hint}")
+
+
+@dataclass(frozen=True)
+class DisambiguateCalls(TargetedPass):
+    """Expands each op that OpenCL C lacks, or defines otherwise than NumPy, into ops that it has.
+
+    Before: `array.maximum %a, %b : f32`
+    After:  `array.where` of `%a > %b` or `%a != %a`, because `fmax` would drop a NaN
+    """
+
+    name = "disambiguate-calls"
+
+    def run(self, function: FuncOp) -> None:
+        _check_types(function)
+        _Expander(function).run()
+        _check_spellings(function)
