@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from castwise.dialects import array, dtypes
+from castwise.dialects import array
 from castwise.dialects.dtypes import C128, F32, F64, DType, Number
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.function import options_of, set_options, target_of
 from castwise.dialects.syntax import place_of
-from castwise.errors import DTypeError, IRError, RangeError
+from castwise.errors import DTypeError, IRError
 from castwise.passes.conversion import Conversion, Parts, uses_dtype
+from castwise.passes.emulation.convert import emulate
+from castwise.passes.emulation.narrowing import check_range, expand_bitcasts
 from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.rewrite import TargetedPass, all_ops
 
@@ -28,31 +29,18 @@ def float64_form(function: FuncOp) -> str:
     return "native" if mode == "require" or target_of(function).double else "demote"
 
 
-def _narrow(number: Number) -> Number:
-    narrow = dtypes.as_number(number, F32)
-    if abs(narrow) == math.inf and narrow != number:
-        raise RangeError(
-            f"the constant {number:g} is too large: float64 has only float32's range here; "
-            "scale it, write np.inf, or use a device that has double"
-        )
-    return narrow
-
-
 class _Demotion(Conversion):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function, {F64: (F32, 1)})
 
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
-        return [_narrow(number)]
+        return [check_range(number)]
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
         return [self.apply(op.row.name, *(parts[0] for parts in operands))]
 
     def convert(self, value: Parts, source: DType, result: DType) -> Parts:
         return [value[0].astype(F32 if result == F64 else result)]
-
-    def reinterpret(self, value: Parts, source: DType, result: DType) -> Parts:
-        raise DTypeError("the bits of a float64 need a device that has double")
 
 
 def _first_use(function: FuncOp) -> Operation | None:
@@ -70,6 +58,7 @@ class LegalizeF64(TargetedPass):
 
     Before:   `array.add %a, %b : f64`
     Demoted:  `array.add %a, %b : f32`, and ports that tell the host to convert
+    Emulated: some twenty f32 ops, on the high and the low words of `%a` and `%b`
     """
 
     name = "legalize-f64"
@@ -100,4 +89,8 @@ class LegalizeF64(TargetedPass):
             )
         if mode == "auto":
             set_options(function, demoted_at=str(place or function.sym_name.data))
-        _Demotion(function).run()
+        expand_bitcasts(function)
+        if mode == "emulate":
+            emulate(function)
+        else:
+            _Demotion(function).run()
