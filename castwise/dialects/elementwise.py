@@ -113,8 +113,18 @@ def _complex(real: Any, imaginary: Any) -> Any:
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
-    extended = F64 if a.dtype == F32 else np.longdouble
-    return a.astype(extended) * b + c
+    if a.dtype == F32:
+        return a.astype(F64) * b + c
+
+    def halves(x: Any) -> tuple[Any, Any]:
+        mantissa, exponent = np.frexp(x.astype(np.longdouble))
+        high = np.ldexp(np.rint(mantissa * 2**26), exponent - 26)
+        return high, x - high
+
+    # Products of halves are exact, so the digits that survive a cancellation are all there.
+    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
+    exact = a_high * b_high + c + (a_high * b_low + a_low * b_high) + a_low * b_low
+    return np.where(np.isfinite(exact) & (exact != 0), exact, a.astype(np.longdouble) * b + c)
 
 
 def _truncated_quotient(a: Any, b: Any) -> Any:

@@ -6,8 +6,8 @@ from castwise.dialects import dtypes
 from castwise.dialects.dtypes import BF16, F16, DType
 
 _SAME_NAME = """
-    cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma fmax fmin fmod hypot isfinite isinf
-    isnan log log10 log1p log2 nextafter rint signbit sin sinh sqrt tan tanh trunc
+    cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma fmax fmin fmod hypot isfinite
+    isinf isnan log log10 log1p log2 nextafter rint signbit sin sinh sqrt tan tanh trunc
 """
 
 SPELLINGS: dict[str, dict[str, str]] = {
@@ -41,6 +41,7 @@ SPELLINGS: dict[str, dict[str, str]] = {
     "power": {"f": "pow"},
     "gammaln": {"f": "lgamma"},
     "ldexp": {"i": "ldexp"},
+    "unlikely": {"b": "unlikely"},
     "encode_f16": {"f": "vstore_half"},
     "decode_f16": {"u": "vload_half"},
 }

@@ -48,7 +48,7 @@ def remainder(a: Value, b: Value) -> Value:
 
 
 def floor_divide(a: Value, b: Value) -> Value:
-    """The quotient that goes with `remainder`. `floor(a / b)` is one more where `a / b` rounds up."""
+    """The quotient that goes with `remainder`. `floor(a / b)` can be one too many."""
     rest = fn.fmod(a, b)
     near = (a - rest) / b
     near = fn.where(_has_other_sign(rest, b), near - 1, near)
