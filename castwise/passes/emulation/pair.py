@@ -184,7 +184,7 @@ def refined(estimate: Value, correction: Callable[[Value], Value]) -> Pair:
 
 
 def polynomial(x: Pair, wide: Sequence[Pair], narrow: Sequence[Value]) -> Pair:
-    """Horner's rule, lowest power first. The terms of `narrow` are so small that float32 will do."""
+    """Horner's rule, lowest power first. The `narrow` terms are so small that float32 will do."""
     tail = narrow[-1]
     for coefficient in reversed(narrow[:-1]):
         tail = _multiply_add(tail, x.high, coefficient)
