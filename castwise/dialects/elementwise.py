@@ -38,6 +38,8 @@ class Elementwise:
         return promotion.resolve(self.name, self.rule, operands, mode)
 
     def evaluate(self, operands: list[Any], dtype: dtypes.DType) -> Any:
+        # complex32 is complex64 rounded. ml_dtypes' own loops have C++'s special values.
+        operands = [x.astype(C64) if x.dtype == C32 else x for x in operands]
         with np.errstate(all="ignore"):
             return dtypes.cast(self.reference(*operands), dtype)
 
@@ -103,10 +105,6 @@ def _reciprocal(x: Any) -> Any:
     return 1 / x if x.dtype.kind in "iu" else np.reciprocal(x)
 
 
-def _part(name: str) -> Callable[..., Any]:
-    return lambda z: getattr(z.astype(dtypes.wide(z.dtype)), name)
-
-
 def _complex(real: Any, imaginary: Any) -> Any:
     parts = np.stack(np.broadcast_arrays(real, imaginary), axis=-1)
     return parts.view(dtypes.complex_of(parts.dtype))[..., 0]
@@ -147,8 +145,8 @@ OPS: dict[str, Elementwise] = {
         _ufunc("frexp_mantissa", np.frexp, 0),
         _ufunc("frexp_exponent", np.frexp, 1),
         Elementwise("where", 3, promotion.where_rule, np.where, "`np.where`"),
-        Elementwise("real", 1, exact_rule(*_PAIRS), _part("real"), "The real part"),
-        Elementwise("imag", 1, exact_rule(*_PAIRS), _part("imag"), "The imaginary part"),
+        Elementwise("real", 1, exact_rule(*_PAIRS), np.real, "The real part"),
+        Elementwise("imag", 1, exact_rule(*_PAIRS), np.imag, "The imaginary part"),
         Elementwise(
             "complex",
             2,

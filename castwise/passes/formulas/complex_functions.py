@@ -18,6 +18,7 @@ from castwise.passes.formulas.complex_arithmetic import (
     is_finite,
     is_infinite,
     is_large,
+    is_nan,
     is_true,
     moderated,
     reciprocal,
@@ -102,7 +103,7 @@ def log1p(z: Complex) -> Complex:
 def _hyperbolic(z: Complex, odd: bool) -> Complex:
     """`sinh` if `odd`, else `cosh`."""
     x, y, unit = z.re, z.im, _cis(z.im)
-    sign, root = fn.copysign(1, x), fn.exp(abs(x) * 0.5)
+    sign, root = fn.copysign(1, fn.where(fn.isnan(x), 0, x)), fn.exp(abs(x) * 0.5)
     factors = Complex(fn.sinh(x), fn.cosh(x))
     signs = Complex(sign, x.like(1))
     if not odd:
@@ -130,7 +131,8 @@ def tanh(z: Complex) -> Complex:
     s, cross, decay = fn.sinh(x), unit.re * unit.im, fn.exp(-abs(x))
     size = s * s + unit.re * unit.re
     flat = Complex(fn.copysign(1, x), 4 * cross * decay * decay)
-    result = where(abs(x) > 20, flat, Complex(s * fn.cosh(x) / size, cross / size))
+    is_flat = fn.isinf(x) | ((abs(x) > 20) & fn.isfinite(y))
+    result = where(is_flat, flat, Complex(s * fn.cosh(x) / size, cross / size))
     vanishes = (y == 0) | (fn.isinf(x) & ~fn.isfinite(y))
     return Complex(fn.where(x == 0, x, result.re), fn.where(vanishes, fn.copysign(0, y), result.im))
 
@@ -183,7 +185,7 @@ def arctanh(z: Complex) -> Complex:
     edge = fn.where(at_pole, (_LN2 - fn.log(abs(y))) * 0.5, edge)
     re = fn.where(x == 0, x, fn.where(fn.unlikely(large | at_pole), edge, re))
     im = fn.arctan2(y + y, (1 - x) * (1 + x) - y * y) * 0.5
-    im = fn.where(large & ~fn.isnan(y), fn.copysign(math.pi / 2, y), im)
+    im = fn.where(fn.isinf(y) | (large & ~is_nan(z)), fn.copysign(math.pi / 2, y), im)
     return Complex(fn.copysign(re, z.re), im)
 
 
