@@ -168,6 +168,7 @@ OPS: dict[str, Elementwise] = {
         _internal(
             "unlikely", np.copy, "Its operand, with a hint that it is seldom true", (BOOL,) * 2
         ),
+        _internal("native_log2", np.log2, "`log2`, to the device's own accuracy", (F32, F32)),
         _internal("encode_f16", lambda x: x.astype(F16).view(U16), "float16 bits", (F32, U16)),
         _internal("decode_f16", lambda x: x.view(F16), "The value of float16 bits", (U16, F32)),
     )

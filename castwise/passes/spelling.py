@@ -7,7 +7,7 @@ from castwise.dialects.dtypes import BF16, F16, DType
 
 _SAME_NAME = """
     cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma fmax fmin fmod hypot isfinite
-    isinf isnan log log10 log1p log2 nextafter rint signbit sin sinh sqrt tan tanh trunc
+    isinf isnan log log10 log1p log2 native_log2 nextafter rint signbit sin sinh sqrt tan tanh trunc
 """
 
 SPELLINGS: dict[str, dict[str, str]] = {
