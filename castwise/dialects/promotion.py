@@ -18,7 +18,7 @@ from castwise.dialects.extents import Index, Shape
 from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.errors import ArgumentError, DTypeError, RangeError
 
-_PYTHON_TYPES = {dtype: python for python, dtype in WEAK_DTYPES.items()}
+PYTHON_TYPES = {dtype: python for python, dtype in WEAK_DTYPES.items()}
 
 
 class Loop(NamedTuple):
@@ -47,7 +47,7 @@ def working_float(arrays: Iterable[DType]) -> DType:
 
 def ufunc_rule(ufunc: np.ufunc, output: int = 0) -> TypeRule:
     def rule(operands: Sequence[Tensor]) -> Loop:
-        given = [_PYTHON_TYPES[o.dtype] if o.weak else o.dtype for o in operands]
+        given = [PYTHON_TYPES[o.dtype] if o.weak else o.dtype for o in operands]
         if all(operand.weak for operand in operands):
             given = [operand.dtype for operand in operands]
         found = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))  # type: ignore[attr-defined,unused-ignore]
@@ -59,7 +59,7 @@ def ufunc_rule(ufunc: np.ufunc, output: int = 0) -> TypeRule:
 
 def common_rule(operands: Sequence[Tensor]) -> Loop:
     """Every operand becomes their common dtype, as in `np.concatenate`."""
-    given: list[Any] = [_PYTHON_TYPES[o.dtype]() if o.weak else o.dtype for o in operands]
+    given: list[Any] = [PYTHON_TYPES[o.dtype]() if o.weak else o.dtype for o in operands]
     common = dtypes.supported(np.result_type(*given))
     return Loop((common,) * len(operands), common)
 
@@ -105,7 +105,7 @@ def stabilize(dtype: DType, operands: Sequence[Tensor], mode: Mode) -> DType:
 
 
 def describe(operand: Tensor) -> str:
-    return f"Python {_PYTHON_TYPES[operand.dtype].__name__}" if operand.weak else operand.dtype.name
+    return f"Python {PYTHON_TYPES[operand.dtype].__name__}" if operand.weak else operand.dtype.name
 
 
 def resolve(name: str, rule: TypeRule, operands: Sequence[Tensor], mode: Mode) -> Loop:

@@ -1,0 +1,154 @@
+"""Sorts a call's arguments into arrays, numbers, and what the trace is specialised on."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects import dtypes
+from castwise.dialects.dtypes import DType
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend import context, trees
+from castwise.frontend.operands import host_array
+from castwise.frontend.trees import Structure
+
+
+class ArrayKind(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+    order: tuple[int, ...] = ()
+    """The axes from slowest to fastest in memory, when that is not C order."""
+    repeated: tuple[int, ...] = ()
+    """The axes whose stride is zero. Only one element along them is sent to the device."""
+    listed: bool = False
+    """It is a Python list of numbers."""
+
+
+class Static:
+    """An argument that the trace is specialised on: by value if it is plain, else by identity."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value  # kept alive, so that its id is not reused
+        plain = value is None or isinstance(value, _BY_VALUE)
+        self.key = (type(value), value if plain else id(value))
+        if isinstance(value, slice):
+            self.key = (slice, repr(value))
+        elif inspect.ismethod(value):
+            self.key = (id(value.__self__), value.__func__)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Static and self.key == other.key
+
+
+_BY_VALUE = (bool, np.bool_, str, bytes, range, frozenset, np.dtype)
+
+Kind = ArrayKind | Static | type
+"""What a trace depends on, of one leaf. For a number that is its type."""
+
+
+def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
+    dtype = values.dtype if values.dtype in dtypes.NAMES else dtypes.supported(values.dtype)
+    if values.flags.c_contiguous:
+        return ArrayKind(dtype, values.shape)
+    axes, shape, strides = range(values.ndim), values.shape, values.strides
+    repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
+    order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
+    permuted = not repeated and values.transpose(order).flags.c_contiguous
+    return ArrayKind(dtype, shape, order if permuted else (), repeated)
+
+
+KINDS: dict[type, Callable[[Any], Hashable]] = {
+    np.ndarray: _ndarray_kind,
+    **dict.fromkeys((int, float, complex), type),
+    **{dtype.type: type for dtype in dtypes.NAMES if dtype != dtypes.BOOL},
+    **dict.fromkeys((bool, np.bool_, str, type(None)), Static),
+}
+"""How to describe a leaf of each type that needs no conversion. The API adds its device array."""
+
+
+def _is_number_list(item: Any) -> bool:
+    first = item
+    while type(first) in (list, tuple) and first:
+        first = first[0]
+    if type(item) is not list or not isinstance(first, int | float | complex | np.number | np.bool_):
+        return False
+    if not all(isinstance(n, int | float | complex | np.generic) for n in trees.flatten(item)[0]):
+        return False
+    try:
+        return np.asarray(item).dtype in dtypes.NAMES
+    except ValueError:  # ragged
+        return False
+
+
+def _convert(leaf: Any) -> tuple[Any, Hashable]:
+    if hasattr(type(leaf), "forced"):
+        raise context.escaped()
+    if type(leaf) is list:
+        values = host_array(leaf)
+        return leaf, ArrayKind(values.dtype, values.shape, listed=True)
+    if isinstance(leaf, np.generic) and not isinstance(leaf, str):
+        leaf = dtypes.supported(leaf.dtype).type(leaf)
+    elif not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
+        leaf = host_array(leaf)
+    return leaf, KINDS.get(type(leaf), Static)(leaf)
+
+
+_ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
+
+
+class Call(NamedTuple):
+    leaves: Sequence[Any]
+    structure: Structure
+    """Of `(args, kwargs)`."""
+    kinds: tuple[Any, ...]
+
+
+@functools.cache
+def positional(count: int) -> Structure:
+    return trees.flatten(((None,) * count, {}))[1]
+
+
+def describe(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+    leaves, structure = trees.flatten((tuple(args), dict(kwargs)), _is_number_list)
+    kinds = []
+    for k, leaf in enumerate(leaves):
+        try:
+            if type(leaf) in KINDS:
+                kinds.append(KINDS[type(leaf)](leaf))
+            else:
+                leaves[k], kind = _convert(leaf)
+                kinds.append(kind)
+        except (DTypeError, ArgumentError) as error:
+            error.message = f"argument {_label(structure, k)}: {error.message}"
+            raise
+    return Call(leaves, structure, tuple(kinds))
+
+
+def _label(structure: Structure, position: int) -> str:
+    return leaf_names(lambda *_, **__: None, structure)[position].removeprefix("__")
+
+
+def leaf_names(function: Callable[..., Any], structure: Structure) -> list[str]:
+    """A name for each leaf, from the parameter that it is passed for."""
+    assert structure is not None
+    args, kwargs = structure[2]
+    assert args is not None and kwargs is not None
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), "arg")
+    names += [f"{rest}_{k}" for k in range(len(args[2]))]
+    named = [*zip(names, args[2]), *zip(kwargs[1], kwargs[2])]
+    return [each for name, child in named for each in trees.leaf_names(child, name)]

@@ -1,0 +1,166 @@
+"""`x[key]` and `x[key] = value`. Basic indices make views; arrays of indices are handed on."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import dtypes, extents
+from castwise.dialects.extents import Expr, Index
+from castwise.errors import ArgumentError, IndexingError, TraceError
+from castwise.frontend import masks, primitives
+from castwise.frontend.operands import is_number
+from castwise.frontend.registry import IMPLEMENTATIONS, implements
+from castwise.frontend.tracer import Tracer
+
+
+def _normalized(item: Any) -> Any:
+    """None, Ellipsis, a slice, an `Index`, or a tracer of integers or bools."""
+    if item is None or item is Ellipsis or isinstance(item, slice | Expr):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return primitives.as_index(item)
+    if isinstance(item, list | tuple) and not item:
+        return primitives.full((0,), 0, dtypes.I64)
+    if not isinstance(item, str) and (not is_number(item) or isinstance(item, bool | np.bool_)):
+        indices = primitives.asarray(item)
+        if dtypes.is_integer(indices.dtype) and not indices.ndim and indices.known:
+            return primitives.as_index(indices)
+        if dtypes.kind(indices.dtype) in "biu":
+            return indices
+    raise IndexingError(
+        "only integers, slices, ..., None and arrays of integers or bools are valid indices"
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Tracer) and item.dtype == dtypes.BOOL
+
+
+def _axes_taken(item: Any) -> int:
+    return item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis)
+
+
+def _expanded(source: Tracer, items: list[Any]) -> list[Any]:
+    """`items` with no Ellipsis, and something for every axis."""
+    missing = source.ndim - sum(map(_axes_taken, items))
+    if missing < 0:
+        raise IndexingError(
+            f"too many indices: the array has {source.ndim} axes, "
+            f"but {source.ndim - missing} were indexed"
+        )
+    dots = [k for k, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    if len(dots) > 1:
+        raise IndexingError("an index can only have a single ellipsis (...)")
+    return [*items[: dots[0]], *[slice(None)] * missing, *items[dots[0] + 1 :]]
+
+
+def _position(index: Index, extent: Index, axis: int) -> Index:
+    sizes = primitives.sizes()
+    position = index + extent if sizes.holds(index, "<", 0) else index
+    if sizes.holds(position, "<", 0) or sizes.holds(position, ">=", extent):
+        raise IndexingError(
+            f"index {sizes.value(index)} is out of bounds for axis {axis} "
+            f"with size {sizes.value(extent)}"
+        )
+    return position
+
+
+def _run(item: slice, extent: Index) -> tuple[Index, int, Index]:
+    """The first position, the step, and the number of elements."""
+    sizes = primitives.sizes()
+    step = 1 if item.step is None else sizes.pin(primitives.as_index(item.step))
+    if step == 0:
+        raise ArgumentError("slice step cannot be zero")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def bound(given: Any, default: Index) -> Index:
+        if given is None:
+            return default
+        index = primitives.as_index(given)
+        if sizes.holds(index, "<", 0):
+            return low if sizes.holds(index + extent, "<", 0) else index + extent
+        return high if sizes.holds(high, "<", index) else index
+
+    first, last = (low, high) if step > 0 else (high, low)
+    start, stop = bound(item.start, first), bound(item.stop, last)
+    distance = stop - start if step > 0 else start - stop
+    if sizes.holds(distance, "<", 0):
+        return 0, step, 0
+    return start, step, extents.ceil_div(distance, abs(step))
+
+
+def _view(source: Tracer, items: list[Any]) -> Tracer:
+    at: list[Index] = []
+    shape: list[Index] = []
+    dims = source.dims
+    for item in items:
+        if item is None:
+            shape.append(1)
+        elif isinstance(item, slice):
+            start, step, count = _run(item, dims[len(at)])
+            at.append(start + step * extents.symbol(f"d{len(shape)}"))
+            shape.append(count)
+        else:
+            at.append(_position(item, dims[len(at)], len(at)))
+    return primitives.view(source, at, shape)
+
+
+def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
+    """For one mask among basic indices: the view that those make, and the selection from it."""
+    items = _expanded(source, items)
+    (place,) = (k for k, item in enumerate(items) if _is_mask(item))
+    mask, before = items[place], items[:place]
+    whole = _view(source, [*before, *[slice(None)] * mask.ndim, *items[place + 1 :]])
+    axis = sum(item is None or isinstance(item, slice) for item in before)
+    return whole, masks.select(whole, mask, axis)
+
+
+def _with_positions(source: Tracer, items: list[Any]) -> tuple[Any, ...]:
+    """Each mask, which must be a constant, as the positions that it selects."""
+    key: list[Any] = []
+    for k, item in enumerate(items):
+        if not _is_mask(item):
+            key.append(item)
+            continue
+        if not (item.known and item.ndim):
+            raise TraceError(
+                "a mask can be combined only with integers and slices; "
+                "join the conditions into one mask, or write np.where"
+            )
+        alone = [i if j == k or not isinstance(i, Tracer) else ... for j, i in enumerate(items)]
+        if sum(each is ... for each in alone) == sum(each is ... for each in items):
+            _masked(source, items)  # checks its shape
+        key += map(primitives.asarray, np.nonzero(item.forced()))
+    return tuple(key)
+
+
+def _parse(key: Any) -> tuple[list[Any], list[Tracer]]:
+    items = [_normalized(item) for item in (key if isinstance(key, tuple) else (key,))]
+    return items, [item for item in items if isinstance(item, Tracer)]
+
+
+@implements(np.ndarray.__getitem__)
+def _get(source: Tracer, key: Any) -> Any:
+    items, arrays = _parse(key)
+    if not arrays:
+        view = _view(source, _expanded(source, items))
+        is_element = not view.ndim and not any(item is Ellipsis for item in items)
+        return Tracer(view.node) if is_element else view
+    if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
+        return _masked(source, items)[1]
+    return IMPLEMENTATIONS[operator.getitem](source, _with_positions(source, items))
+
+
+@implements(np.ndarray.__setitem__)
+def _set(target: Tracer, key: Any, value: Any) -> None:
+    items, arrays = _parse(key)
+    if not arrays:
+        return primitives.assign(_view(target, _expanded(target, items)), value)
+    if len(arrays) == 1 and _is_mask(arrays[0]):
+        spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
+        if spreads or not arrays[0].known:
+            return masks.store(*_masked(target, items), value)
+    IMPLEMENTATIONS[operator.setitem](target, _with_positions(target, items), value)

@@ -1,0 +1,103 @@
+"""`x[mask]`. Its shape depends on the data, so it can only be on its way into `y[mask] = ...`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from castwise.errors import IndexingError, TraceError
+from castwise.frontend import primitives
+from castwise.frontend.context import current
+from castwise.frontend.dispatch import call_ufunc
+from castwise.frontend.tracer import Tracer
+
+
+class Selection(NDArrayOperatorsMixin):
+    """Elementwise work is done on all of `whole`, and `mask` is applied when it is stored."""
+
+    known = False
+
+    def __init__(self, whole: Tracer, mask: Tracer, trailing: int) -> None:
+        self.whole = whole
+        self.mask = mask
+        """It has the rank of `whole`."""
+        self.trailing = trailing
+        """How many axes follow those that the mask selects along."""
+        self.place = current().here()
+
+    def forced(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TraceError(
+            "x[mask] has a shape that depends on the data, so it cannot be used as a value; "
+            "write np.where(mask, x, 0), or a reduction with where=mask",
+            self.place,
+        )
+
+    __array__ = __array_function__ = __bool__ = __len__ = __iter__ = forced
+    __getitem__ = __setitem__ = __float__ = __int__ = forced
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.whole.dtype if name == "dtype" else self.forced()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or ufunc.signature is not None:
+            self.forced()
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def astype(self, dtype: Any) -> Selection:
+        return Selection(self.whole.astype(dtype), self.mask, self.trailing)
+
+    def spread(self, value: Any) -> Any:
+        """What stands for `value` beside `whole`."""
+        if isinstance(value, Selection):
+            if value.mask.node is not self.mask.node or value.trailing != self.trailing:
+                value.forced()
+            return value.whole
+        shape = primitives.type_of(value).shape
+        if any(extent != 1 for extent in shape[: max(len(shape) - self.trailing, 0)]):
+            raise TraceError(
+                "the number of elements that a mask selects depends on the data, so only a scalar "
+                "can go with them; write np.where(mask, values, x) with values of x's shape"
+            )
+        return value
+
+
+def select(source: Tracer, mask: Tracer, axis: int) -> Selection:
+    """`source[:, ..., mask]`, with the mask at `axis`."""
+    covered = source.dims[axis : axis + mask.ndim]
+    if not all(primitives.sizes().unify(a, b) for a, b in zip(covered, mask.dims)):
+        given, wanted = map(primitives.sizes().concrete, (mask.dims, covered))
+        raise IndexingError(f"a boolean index of shape {given} does not match axes of {wanted}")
+    trailing = source.ndim - axis - mask.ndim
+    aligned = primitives.reshape(mask.copy(), (*[1] * axis, *mask.dims, *[1] * trailing))
+    return Selection(source.copy(), aligned, trailing)
+
+
+def store(target: Tracer, selection: Selection, value: Any) -> None:
+    new = primitives.cast(selection.spread(value), target.dtype, "assignment")
+    primitives.assign(target, primitives.elementwise("where", selection.mask, new, target))
+
+
+def on_selections(
+    function: Callable[..., Any], operands: Sequence[Any], out: Sequence[Any] | None
+) -> Selection:
+    first = next(operand for operand in operands if isinstance(operand, Selection))
+    trace = current()
+    earlier = set(trace.checks)
+    whole = function(*map(first.spread, operands))
+    # A run-time check would look at the elements that are not selected, too.
+    if not isinstance(whole, Tracer) or trace.checks.keys() - earlier:
+        first.forced()
+    if out is None:
+        result = Selection(whole, first.mask, first.trailing)
+        result.place = first.place
+        return result
+    (target,) = out
+    if not isinstance(target, Selection):
+        first.forced()
+    primitives.deliver(whole, first.spread(target))
+    return target

@@ -1,0 +1,157 @@
+"""Makes nodes of whatever the traced code uses as an operand: numbers, lists, captured arrays."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects import array, dtypes
+from castwise.dialects.attributes import Literal
+from castwise.dialects.dtypes import I64, DType, Number
+from castwise.dialects.extents import Expr
+from castwise.dialects.function import Port
+from castwise.dialects.promotion import Mode, check_fits, stabilize
+from castwise.dialects.types import WEAK_DTYPES, Tensor
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend import context, frames, trees
+from castwise.frontend.context import Trace
+from castwise.frontend.graph import Node
+from castwise.frontend.scalars import HostScalar
+from castwise.frontend.tracer import Tracer
+
+_MAX_LOOSE_NUMBERS = 32
+
+
+def scalar_type(value: Any, mode: Mode) -> Tensor:
+    if isinstance(value, np.generic):
+        dtype = dtypes.supported(value.dtype)
+        return Tensor(dtype, weak=dtypes.is_double(dtype) and mode.name != "numpy")
+    if isinstance(value, bool):
+        return Tensor(dtypes.BOOL)
+    return Tensor(next(t for kind, t in WEAK_DTYPES.items() if isinstance(value, kind)), weak=True)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | complex | np.generic)
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, Tracer | HostScalar | Expr) for leaf in trees.flatten(tree)[0])
+
+
+def host_array(value: Any) -> NDArray[Any]:
+    """An array of another library's, or a list of numbers, as a NumPy array of a supported dtype."""
+    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
+        raise DTypeError(
+            "a masked array (np.ma.MaskedArray) cannot be compiled; "
+            "pass its .filled(value) and its .mask as two arrays"
+        )
+    if isinstance(value, np.matrix):
+        raise DTypeError("an np.matrix cannot be compiled, since its * differs; use np.asarray")
+    try:
+        by_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        result = np.from_dlpack(value) if by_dlpack else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise ArgumentError(f"this {type(value).__name__} is no array: {error}") from error
+    return result.astype(dtypes.supported(result.dtype), copy=False)
+
+
+def node_of(value: Any) -> Node:
+    """The node is weak if `value` counts as a Python number."""
+    if isinstance(value, Tracer):
+        return value.node
+    trace = context.current()
+    if type(value) is HostScalar:
+        tensor = scalar_type(value.sample, trace.mode)
+        port = Port(f"number{len(trace.inputs)}", scalar=not tensor.weak)
+        return trace.input(value.slot, tensor, port, value.slot)
+    if is_number(value):
+        return _number(trace, value)
+    if isinstance(value, Expr):
+        return trace.add(array.IndexOp, (), Tensor(I64), value=value)
+    if isinstance(value, list | tuple) and is_traced(value):
+        return _stacked(trace, value)
+    if hasattr(type(value), "forced"):
+        value.forced()  # a masked selection, which says why it is no value
+    return _captured(trace, host_array(value))
+
+
+def literal(trace: Trace, value: Any) -> Node:
+    """A number that is compiled in."""
+    tensor = scalar_type(value, trace.mode)
+    number: Number = dtypes.as_number(value, tensor.dtype) if isinstance(value, np.generic) else value
+    if not isinstance(number, bool):
+        number = next(kind(number) for kind in WEAK_DTYPES if isinstance(number, kind))
+    if isinstance(number, int) and abs(number) >= 2**1023:
+        check_fits(number, I64)
+    return trace.add(array.ConstantOp, (), tensor, value=Literal(number))
+
+
+def _number(trace: Trace, value: Any) -> Node:
+    """A number that may follow from a size is passed at run time, so a new size builds nothing."""
+    plain = not trace.loose or value in (0, 1, -1) or not abs(value) < 2**63
+    if plain or frames.is_written_out(value):
+        return literal(trace, value)
+    key = (type(value), repr(value))
+    if key not in trace.inputs:
+        if trace.loose_numbers == _MAX_LOOSE_NUMBERS:
+            return literal(trace, value)
+        trace.loose_numbers += 1
+    tensor = scalar_type(value, trace.mode)
+    return trace.input(key, tensor, Port(f"number{len(trace.inputs)}", scalar=not tensor.weak), value)
+
+
+def _captured(trace: Trace, values: NDArray[Any]) -> Node:
+    if not values.ndim:
+        number = Literal(dtypes.as_number(values, values.dtype))
+        if not trace.loose:
+            return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
+    values = np.array(values, order="C")
+    key = (values.dtype, values.shape, hashlib.sha1(values.reshape(-1).view(np.uint8)).digest())
+    if key in trace.inputs:
+        return trace.inputs[key].node
+    shape = tuple(map(trace.symbols.fresh, values.shape)) if trace.symbols.read else values.shape
+    node = trace.input(key, Tensor(values.dtype, shape), Port(f"captured{len(trace.inputs)}"), values)
+    values.flags.writeable = False
+    trace.evaluated[node] = values
+    return node
+
+
+def _stacked(trace: Trace, items: Any) -> Node:
+    """`np.array([a, b])`. Its Python numbers take the precision of its arrays, unless as in NumPy."""
+    leaves, structure = trees.flatten(items)
+    nodes = [node_of(leaf) for leaf in leaves]
+    types = [node.type for node in nodes]
+    dtype = stabilize(dtypes.supported(np.result_type(*(t.dtype for t in types))), types, trace.mode)
+
+    def stack(item: Any) -> Any:
+        return item if isinstance(item, Tracer) else np.stack([stack(each) for each in item])
+
+    parts = [Tracer(convert(node, dtype)) for node in nodes]
+    stacked: Tracer = stack(trees.unflatten(structure, parts))
+    return stacked.node
+
+
+def default_dtype(tensor: Tensor) -> DType:
+    """The dtype of an array made of a value of this type."""
+    return stabilize(tensor.dtype, [tensor], context.current().mode) if tensor.weak else tensor.dtype
+
+
+def constant_in(node: Node) -> Number | None:
+    number: Number | None = node.fields[0][1].number if node.op is array.ConstantOp else None
+    return number
+
+
+def convert(node: Node, dtype: DType, why: str = "") -> Node:
+    if node.type.dtype == dtype and not node.type.weak:
+        return node
+    trace, tensor = context.current(), Tensor(dtype, node.type.shape)
+    if (number := constant_in(node)) is not None:
+        if node.type.weak:
+            check_fits(number, dtype)
+        exact = number if node.type.weak else np.array(number, node.type.dtype)
+        return trace.add(array.ConstantOp, (), tensor, value=array.literal(exact, dtype))  # type: ignore[arg-type]
+    return trace.add(array.CastOp, [node], tensor, **({"why": why} if why else {}))

@@ -1,0 +1,157 @@
+"""The named sizes of one trace, and what the traced code has required of them.
+
+Every shape is traced afresh, so a choice made here is always right for the call at hand. The names
+exist so that the graphs of different shapes come out equal, and share their kernels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from castwise.dialects import extents
+from castwise.dialects.extents import Expr, Index, Shape
+from castwise.dialects.sizes import Condition
+from castwise.errors import ArgumentError
+from castwise.frontend import frames
+
+_MAX_EXTRAS = 8
+"""More unexplained ints than this come from a loop over a size, whose graph no other size shares."""
+_NEAR = 4
+
+
+class Symbols:
+    """An extent is named only if it is at least 2, so broadcasting never depends on a name."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, int] = {}
+        self.assumed: dict[Condition, None] = {}
+        self.read: dict[Index, int] = {}
+        """The extents that the traced code has seen as ints."""
+        self._extras: dict[int, Expr] = {}
+        self._looping = False
+        self._solved: list[tuple[str, Index]] = []
+        self._resolved: dict[Expr, tuple[int, Index]] = {}
+
+    def fresh(self, value: int, prefix: str = "s") -> Index:
+        if value < 2:
+            return value
+        name = f"{prefix}{len(self.values)}"
+        self.values[name] = value
+        return extents.symbol(name)
+
+    def value(self, index: Index) -> int:
+        return extents.evaluate(index, self.values)
+
+    def concrete(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(map(self.value, shape))
+
+    def reveal(self, shape: Shape) -> tuple[int, ...]:
+        """The ints for the traced code, which may now depend on them in ways that nobody sees."""
+        values = self.concrete(shape)
+        self.read.update((e, value) for e, value in zip(shape, values) if isinstance(e, Expr))
+        return values
+
+    def resolve(self, index: Index) -> Index:
+        """`index` without the names that were found to equal something else."""
+        if isinstance(index, int):
+            return index
+        done, result = self._resolved.get(index, (0, index))
+        if done < len(self._solved):
+            # One at a time, so that it makes no difference when an expression is resolved.
+            for name, solution in self._solved[done:]:
+                if isinstance(result, Expr) and name in result.names:
+                    result = extents.substitute(result, {name: solution})
+            self._resolved[index] = len(self._solved), result
+        return result
+
+    def resolve_all(self, shape: Sequence[Index]) -> Shape:
+        return tuple(map(self.resolve, shape) if self._solved else shape)
+
+    def holds(self, left: Index, relation: str, right: Index) -> bool:
+        """Answers from the sizes at hand, and records that the program depends on the answer."""
+        condition = Condition(self.resolve(left), relation, self.resolve(right))
+        answer = condition.holds(self.values)
+        if isinstance(condition.left, Expr) or isinstance(condition.right, Expr):
+            self.assumed[condition if answer else condition.negated()] = None
+        return answer
+
+    def settle(self, shape: Sequence[Index]) -> Shape:
+        """`shape`, with each extent that is 0 or 1 here made that constant."""
+        settled = []
+        for extent in self.resolve_all(shape):
+            if isinstance(extent, Expr) and (value := self.value(extent)) < 2:
+                self.holds(extent, "==", value)
+                extent = value
+            settled.append(extent)
+        return tuple(settled)
+
+    def unify(self, left: Index, right: Index) -> bool:
+        """Whether two extents are equal. If so, the program requires it from now on."""
+        left, right = self.resolve(left), self.resolve(right)
+        if left == right:
+            return True
+        if self.value(left) != self.value(right):
+            return False
+        gap = left - right
+        extras = extents.names(gap) & extents.names(*self._extras.values())
+        # A caller's extent must stay free of extra names, which no argument's shape would give.
+        for name in sorted(extras or extents.names(gap), key=lambda n: -int(n[1:])):
+            if (step := extents.coefficient(gap, name)) in (1, -1):
+                self._solved.append((name, extents.substitute(gap, {name: 0}) * -step))
+                break
+        return self.holds(left, "==", right)
+
+    def pin(self, extent: Index) -> int:
+        value = self.value(extent)
+        self.unify(extent, value)
+        return value
+
+    def broadcast(self, shapes: Sequence[Shape]) -> Shape:
+        result: list[Index] = []
+        for axis in range(-max(map(len, shapes), default=0), 0):
+            found = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1] or [1]
+            if not all(self.unify(found[0], other) for other in found[1:]):
+                listed = " and ".join(str(self.concrete(shape)) for shape in shapes)
+                raise ArgumentError(f"shapes {listed} cannot be broadcast together")
+            result.append(found[0])
+        return self.resolve_all(result)
+
+    def lift(self, number: int) -> Index:
+        """The expression that an int in a shape or an index most likely came from."""
+        if not self.read or self._looping or abs(number) < 2 or frames.is_written_out(number):
+            return number
+        sign, number = (1, number) if number > 0 else (-1, -number)
+        for extent in self._explanations(number):
+            return self.resolve(extent) * sign
+        if number <= _NEAR:
+            return number * sign
+        if number not in self._extras:
+            if len(self._extras) == _MAX_EXTRAS:
+                self._looping = True
+                return number * sign
+            extra = self.fresh(number, "k")
+            assert isinstance(extra, Expr)
+            self._extras[number] = extra
+        return self.resolve(self._extras[number]) * sign
+
+    def _explanations(self, number: int) -> Iterator[Index]:
+        yield from (extent for extent, value in self.read.items() if value == number)
+        if number > _NEAR:
+            for extent, value in self.read.items():
+                if abs(number - value) <= _NEAR:
+                    yield extent + (number - value)
+
+    def finish(self) -> None:
+        if self._looping:
+            for extent in (*self._extras.values(), *self.read):
+                for name in sorted(extents.names(self.resolve(extent))):
+                    self._solved.append((name, self.values[name]))
+
+    def sizes(self) -> dict[str, int]:
+        """The values of the names that remain."""
+        solved = dict(self._solved)
+        return {name: value for name, value in self.values.items() if name not in solved}
+
+    def conditions(self) -> list[Condition]:
+        resolved = (Condition(self.resolve(a), op, self.resolve(b)) for a, op, b in self.assumed)
+        return [condition for condition in dict.fromkeys(resolved) if condition.decide() is None]

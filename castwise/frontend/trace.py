@@ -1,0 +1,195 @@
+"""Runs a Python function on tracers, and gives the program that it stands for."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import extents
+from castwise.dialects.dtypes import NAMES
+from castwise.dialects.function import Options, Port
+from castwise.dialects.promotion import Mode, working_float
+from castwise.dialects.types import Tensor
+from castwise.errors import Error, Place, TraceError
+from castwise.frontend import (  # noqa: F401 (they register what they implement)
+    context,
+    frames,
+    functions,
+    indexing,
+    primitives,
+    trees,
+    ufuncs,
+)
+from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
+from castwise.frontend.context import Trace
+from castwise.frontend.emit import Listing
+from castwise.frontend.graph import Node
+from castwise.frontend.operands import is_number, scalar_type
+from castwise.frontend.program import Program, Result, Write
+from castwise.frontend.scalars import HostScalar, from_slot
+from castwise.frontend.tape import Slot
+from castwise.frontend.tracer import Tracer
+
+
+class _ListTracer(Tracer):
+    """A list of numbers is an array, but its items are Python numbers, as they are in NumPy."""
+
+    __slots__ = ("slot",)
+    slot: Slot
+
+    def __getitem__(self, key: Any) -> Any:
+        trace = self.cell.trace
+        if not isinstance(key, int) or self.cell.first_write is not None:
+            return super().__getitem__(key)
+        super().__getitem__(key)  # checks the bounds
+        item = trace.tape.record(trace.values, operator.getitem, self.slot, operator.index(key))
+        return from_slot(trace, item)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(self.cell.trace.symbols.pin(self.dims[0])))
+
+
+def unwrapped(function: Callable[..., Any]) -> Any:
+    """The Python function that does the work, or else `function` itself."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return unwrapped(function.func)
+    method = type(function).__call__
+    return method if inspect.isfunction(method) else function
+
+
+def mode_for(promotion: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> Mode:
+    """From the dtypes of a call's arrays, and its numbers."""
+    scalars = [scalar_type(number, Mode(promotion)) for number in numbers]
+    return Mode(promotion, working_float([*arrays, *(t.dtype for t in scalars if not t.weak)]))
+
+
+def _compacted(values: Any, axes: tuple[int, ...]) -> Any:
+    return values[tuple(slice(1 if axis in axes else None) for axis in range(values.ndim))]
+
+
+def _array_argument(trace: Trace, slot: Slot, kind: ArrayKind, name: str) -> Tracer:
+    dims = tuple(map(trace.symbols.fresh, kind.shape))
+    stored = tuple(1 if axis in kind.repeated else extent for axis, extent in enumerate(dims))
+    source = slot
+    if kind.repeated:
+        source = trace.tape.record(trace.values, _compacted, slot, kind.repeated)
+    elif kind.listed:
+        source = trace.tape.record(trace.values, np.asarray, slot)
+    port = Port(name, order=kind.order)
+    node = trace.input(slot, Tensor(kind.dtype, stored), port, source, known=False)
+    tracer = _ListTracer(node) if kind.listed else Tracer(node)
+    tracer.cell.order, tracer.scalar = kind.order, False
+    if isinstance(tracer, _ListTracer):
+        tracer.slot = slot
+    return primitives.broadcast(tracer, dims) if kind.repeated else tracer
+
+
+def _stand_ins(trace: Trace, call: Call, names: list[str], same: Mapping[int, int]) -> list[Any]:
+    given: list[Any] = []
+    for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
+        if k in same:
+            given.append(given[same[k]])
+        elif isinstance(kind, Static):
+            given.append(leaf)
+        elif isinstance(kind, type):
+            tensor = scalar_type(leaf, trace.mode)
+            trace.input(Slot(k), tensor, Port(name, scalar=not tensor.weak), Slot(k))
+            given.append(HostScalar(trace, Slot(k)))
+        else:
+            given.append(_array_argument(trace, Slot(k), ArrayKind(*kind), name))
+    return given
+
+
+def trace_call(
+    function: Callable[..., Any],
+    call: Call,
+    options: Options,
+    *,
+    same: Mapping[int, int] | None = None,
+    loose: bool = False,
+) -> Program:
+    """`same` maps a leaf to an earlier one that is the same array.
+
+    With `loose`, numbers from outside the function are passed at run time, since they change.
+    """
+    target = unwrapped(function)
+    code = getattr(target, "__code__", None)
+    place = Place(code.co_filename, code.co_firstlineno) if code else Place("<function>", 1)
+    kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
+    numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
+    mode = mode_for(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
+    trace = Trace(mode, call.leaves, place)
+    trace.forced, trace.root = loose, sys._getframe()
+    try:
+        with context.recording(trace):
+            given = _stand_ins(trace, call, leaf_names(function, call.structure), same or {})
+            args, kwargs = trees.unflatten(call.structure, given)
+            returned = function(*args, **kwargs)
+            options = dataclasses.replace(options, working_float=NAMES[mode.working])
+            return _finish(trace, getattr(target, "__name__", "function"), options, given, returned)
+    except Error as error:
+        error.place = error.place or frames.blamed_place(error.__traceback__) or place
+        raise
+    except ValueError as error:
+        # NumPy hides the refusal behind its own error when one element of an array is assigned.
+        if not isinstance(cause := error.__cause__, Error):
+            raise
+        cause.place = frames.blamed_place(error.__traceback__)
+        raise cause from None
+    finally:
+        trace.root = None
+
+
+def _finish(trace: Trace, name: str, options: Options, given: list[Any], returned: Any) -> Program:
+    arrays = {k: g for k, g in enumerate(given) if isinstance(g, Tracer) and k in trace.inputs}
+    written = {k: array for k, array in arrays.items() if array.cell.first_write is not None}
+    results: list[tuple[Node, Port]] = []
+    seen: dict[int, Any] = {id(array): Slot(k) for k, array in written.items()}
+
+    def output(leaf: Any) -> Any:
+        if type(leaf) is HostScalar:
+            leaf.sample  # noqa: B018 (refuses one of another trace)
+            return leaf.slot
+        if leaf is None or is_number(leaf) or isinstance(leaf, str | bytes | type | np.dtype):
+            return leaf
+        if id(leaf) not in seen:
+            if not (hasattr(leaf, "__array__") or isinstance(leaf, extents.Expr)):
+                raise TraceError(
+                    f"cannot return a {type(leaf).__name__}; return arrays and numbers, "
+                    "in tuples, lists and dicts"
+                )
+            value = primitives.asarray(leaf)
+            seen[id(leaf)] = Result(len(results), value.scalar)
+            results.append((value.node, Port()))
+        return seen[id(leaf)]
+
+    leaves, structure = trees.flatten(returned)
+    outputs = [output(leaf) for leaf in leaves]
+    writes, positions = [], {key: position for position, key in enumerate(trace.inputs)}
+    for k, array in written.items():
+        since = array.cell.first_write or 0
+        used = (j for j, other in arrays.items() if j in written or other.cell.last_read >= since)
+        writes.append(Write(k, len(results), tuple(j for j in used if j != k)))
+        results.append((array.cell.node, Port(writes=positions[k])))
+    results += [(node, Port(raises=message)) for node, message in trace.checks.items()]
+
+    trace.symbols.finish()
+    nodes = trace.graph.needed_for(node for node, _ in results)
+    needed = set(nodes)
+    inputs = [
+        each
+        for key, each in trace.inputs.items()
+        if each.node in needed or (type(key) is Slot and key < len(given))
+    ]
+    arguments = [(node, port) for node, port, _ in inputs]
+    listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
+    sources = [source for _, _, source in inputs]
+    return Program(listing, trace.tape, sources, outputs, structure, writes, trace.volatile)

@@ -1,0 +1,248 @@
+"""What the traced function gets in place of an array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+from castwise.dialects import dtypes
+from castwise.dialects.dtypes import DType
+from castwise.dialects.extents import Shape
+from castwise.dialects.types import Tensor
+from castwise.errors import AttributeMissingError, DTypeError, TraceError
+from castwise.frontend import context, memory
+from castwise.frontend.dispatch import call_function, call_ufunc
+from castwise.frontend.folding import fold
+from castwise.frontend.graph import Node
+from castwise.frontend.memory import Cell, Path, Step
+from castwise.frontend.registry import IMPLEMENTATIONS
+
+_LIKE_FUNCTIONS = frozenset(
+    """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
+    ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+)
+"""Methods that take the arguments of the function of their name."""
+
+_AS_NUMBER = (
+    "a traced array has no value yet, so it cannot become a Python number; keep it an array: "
+    "write np.exp for math.exp and .astype(np.float32) for float() or np.float32(), "
+    "and pass a size or a loop count as a Python int"
+)
+_AS_TRUTH = (
+    "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
+    "it; write np.where(condition, a, b), & and |, or np.minimum and np.maximum"
+)
+_AS_ARRAY = (
+    "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
+    "pass the other array as an argument, or wrap it in np.asarray() inside the function"
+)
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
+    # A NumPy scalar is immutable, so `total += x` makes a new one.
+    return lambda self, other: ufunc(self, other, **({} if self.scalar else {"out": (self,)}))
+
+
+def _conversion(convert: Callable[[Any], Any], message: str) -> Callable[[Tracer], Any]:
+    return lambda self: convert(self.forced(message))
+
+
+class Tracer(NDArrayOperatorsMixin):
+    """`Tracer(node)` is a new array. `through` makes a view, which shares its memory."""
+
+    __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
+
+    def __init__(self, node: Node) -> None:
+        self.cell = Cell(context.current(), node)
+        self.path: Path = ()
+        self.writable = True
+        self.scalar = not node.type.shape
+        """NumPy would give a scalar here, and not an array without axes."""
+        self._tensor = node.type
+        self._seen: tuple[Node, Node] | None = None
+
+    def through(self, step: Step, tensor: Tensor, *, writable: bool = True) -> Tracer:
+        view = Tracer(self.cell.node)
+        view.cell, view.path, view._tensor = self.cell, memory.extend(self.path, step), tensor
+        view.writable, view.scalar = self.writable and writable, False
+        return view
+
+    @property
+    def node(self) -> Node:
+        """The present content."""
+        cell = self.cell
+        if cell.trace is not context.THREAD.trace:
+            raise context.escaped()
+        cell.last_read = cell.trace.ops
+        if not self.path:
+            return cell.node
+        if self._seen is None or self._seen[0] is not cell.node:
+            self._seen = cell.node, memory.read(cell, self.path)
+        return self._seen[1]
+
+    @property
+    def known(self) -> bool:
+        """Whether it depends on no array argument, so that `forced` can give its elements."""
+        return self.cell.node.known
+
+    def forced(self, message: str = _AS_ARRAY) -> NDArray[Any]:
+        if not self.node.known:
+            raise TraceError(message)
+        return fold(self.cell.trace, self.node)
+
+    @property
+    def dims(self) -> Shape:
+        """The shape in named sizes. Unlike `shape`, reading it ties the trace to no size."""
+        return self.cell.trace.symbols.resolve_all(self._tensor.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._tensor.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._tensor.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cell.trace.symbols.reveal(self.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("an array without axes has no len(), and cannot be iterated over")
+        return self.cell.trace.symbols.reveal(self.dims[:1])[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim == 1 and self.known and dtypes.is_integer(self.dtype):
+            return iter(self.forced())  # `for i in np.arange(n)` counts
+        count = self.cell.trace.symbols.pin(self.dims[0]) if self.ndim else len(self)
+        return (self[k] for k in range(count))
+
+    def __repr__(self) -> str:
+        shape = self.cell.trace.symbols.concrete(self.dims)
+        return f"<traced {self.dtype.name} array of shape {shape}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return call_function(function, arguments, options)
+
+    def __getitem__(self, key: Any) -> Any:
+        return IMPLEMENTATIONS[np.ndarray.__getitem__](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        IMPLEMENTATIONS[np.ndarray.__setitem__](self, key, value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.forced(), dtype, copy=copy)
+
+    __bool__ = _conversion(bool, _AS_TRUTH)
+    __int__, __float__ = _conversion(int, _AS_NUMBER), _conversion(float, _AS_NUMBER)
+    __complex__ = _conversion(complex, _AS_NUMBER)
+    __index__ = _conversion(operator.index, _AS_NUMBER)
+    item = _conversion(np.ndarray.item, _AS_NUMBER)
+    tolist = _conversion(np.ndarray.tolist, _AS_NUMBER)
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ixor__ = _in_place(np.bitwise_xor)
+
+    def _power(self, exponent: Any, **out: Any) -> Any:
+        # NumPy's operator takes these short cuts, which differ from np.power in dtype and at -inf.
+        if type(exponent) is int and exponent == 2:
+            return np.square(self, **out)
+        if dtypes.is_inexact(self.dtype) and type(exponent) is float and exponent == 0.5:
+            return np.sqrt(self, **out)
+        if dtypes.is_inexact(self.dtype) and type(exponent) is int and exponent == -1:
+            return np.reciprocal(self, **out)
+        return np.power(self, exponent, **out)
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self._power(exponent)
+
+    def __ipow__(self, exponent: Any) -> Any:
+        return self._power(exponent, **({} if self.scalar else {"out": (self,)}))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return np.round(self, digits) if digits is not None else np.rint(self).astype(np.int64)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def copy(self, order: Any = "C") -> Tracer:
+        copy = Tracer(self.node)
+        copy.scalar = self.scalar
+        return copy
+
+    def __deepcopy__(self, memo: object = None) -> Tracer:
+        return self.copy()
+
+    __copy__ = __deepcopy__
+
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Tracer:
+        result: Tracer = IMPLEMENTATIONS[np.ndarray.astype](self, dtype, *arguments, **options)
+        return result
+
+    def view(self, dtype: Any = None) -> Tracer:
+        result: Tracer = IMPLEMENTATIONS[np.ndarray.view](self, dtype)
+        return result
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call_function(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return call_function(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def flatten(self, order: Any = "C") -> Any:
+        return call_function(np.ravel, (self, order), {}).copy()
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        return call_function(np.clip, (self, min, max, out), options)
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if dtypes.is_complex(self.dtype) else self
+
+    conjugate = conj
+
+    T = property(transpose)
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
+    real = property(np.real, lambda self, value: np.real(self).fill(value))
+    imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _LIKE_FUNCTIONS:
+            return lambda *given, **options: call_function(getattr(np, name), (self, *given), options)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        remedy = {"flat": "; write .ravel()"}.get(name, "; use it outside the compiled function")
+        raise AttributeMissingError(
+            f"a traced array has no attribute {name!r}{remedy * hasattr(np.ndarray, name)}"
+        )

@@ -1,0 +1,41 @@
+"""Runs a function through the frontend and the reference evaluator, with no device."""
+
+import builtins
+
+from castwise.backends.reference import evaluate
+from castwise.dialects import function, text
+from castwise.dialects.function import Options
+from castwise.dialects.verify import verify
+from castwise.frontend.arguments import describe
+from castwise.frontend.trace import trace_call
+from castwise.passes.differentiate import Differentiate
+from castwise.passes.promote_types import PromoteTypes
+
+
+def traced(fn, *args, **options):
+    return trace_call(fn, describe(args, {}), Options(**options))
+
+
+def digest(fn, *args, **options):
+    """Equal for two calls that share their kernels."""
+    return traced(fn, *args, **options).listing.digest()
+
+
+def run(fn, *args, **options):
+    """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
+    call = describe(args, {})
+    program = trace_call(fn, call, Options(**options))
+    module = program.module()
+    verify(module)
+    PromoteTypes().apply(text.context(), module)
+    Differentiate().apply(text.context(), module)
+    verify(module)
+    values = program.tape.replay(call.leaves)
+    results = evaluate(module, program.arguments(values))
+    for port, result in zip(function.result_ports(next(function.functions(module))), results):
+        if port.raises and result:
+            name, message = port.raises.split(": ", 1)
+            raise getattr(builtins, name)(message)
+    for write in program.writes:
+        call.leaves[write.leaf][...] = results[write.position]
+    return program.nest(results, values)
