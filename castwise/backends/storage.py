@@ -50,6 +50,11 @@ class Storage(NamedTuple):
             if self.floats == 1:
                 return high
             low = np.where(np.isfinite(high), exact - high, 0).astype(F32)
+            # Where `low` rounds to half an ulp, arithmetic would choose the other `high`.
+            total = high + low
+            moved = np.isfinite(total) & (total != high)
+            low[moved] -= total[moved] - high[moved]
+            high[moved] = total[moved]
         return np.stack([high, low], axis=-1)
 
     def decode(self, data: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:

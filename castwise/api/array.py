@@ -1,0 +1,258 @@
+"""`cw.Array` and `cw.asarray`: data that stays on a device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
+
+from castwise.api import eager
+from castwise.api.interchange import from_pyopencl, host_array, is_pyopencl, to_pyopencl
+from castwise.backends.opencl import Device, DeviceData, select_device
+from castwise.backends.storage import Storage
+from castwise.dialects.dtypes import DType
+from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
+
+_NUMBERS = (int, float, complex)
+_PROPERTIES = ("T", "mT", "real", "imag")
+_METHODS = frozenset(
+    """
+    all any argmax argmin astype clip conj conjugate cumprod cumsum diagonal dot flatten max mean
+    min prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var view
+    """.split()  # noqa: SIM905
+)
+_NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
+
+
+class Array(NDArrayOperatorsMixin):
+    """An array on a device, made by `cw.asarray` or a compiled function.
+
+    Operators, indexing and NumPy's functions run on the device. `np.asarray(a)` copies to the host.
+    """
+
+    __slots__ = ("__weakref__", "_data")
+
+    def __init__(self, data: DeviceData) -> None:
+        self._data = data
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._data.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that it takes on the device."""
+        return self._data.nbytes
+
+    @property
+    def device(self) -> Device:
+        return self._data.device
+
+    def block_until_ready(self) -> Self:
+        """Waits until the device has computed this array."""
+        self._data.device.finish()
+        return self
+
+    def copy(self) -> Array:
+        return Array(self._data.part(0, self.shape))
+
+    def to_pyopencl(self) -> Any:
+        """A `pyopencl.array.Array` on the same buffer. Each sees what is written to the other."""
+        self._data = self._data.stored_as(Storage(self.dtype), "the array")
+        return to_pyopencl(self._data)
+
+    def _assign(self, values: DeviceData | NDArray[Any]) -> None:
+        """Gives the whole array new content."""
+        if not isinstance(values, DeviceData):
+            values = DeviceData.upload(self.device, values)
+        self._write(values)
+
+    def _write(self, values: DeviceData) -> None:
+        self._data = self._data.with_part(0, values) if self._data.shared else values
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("a cw.Array cannot come to the host without a copy")
+        return np.asarray(self._data.download(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        for value in (*inputs, *kwargs.get("out", ())):
+            if hasattr(value, "__array_ufunc__") and not isinstance(value, Array | np.ndarray):
+                return NotImplemented
+        if method != "__call__":
+            return eager.call(getattr(ufunc, method), inputs, kwargs)
+        inputs = tuple([host_array(x) if isinstance(x, list | tuple) else x for x in inputs])
+        return eager.call(ufunc, inputs, kwargs, _NUMBERS)
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
+        if not all(issubclass(kind, Array | np.ndarray) for kind in types):
+            return NotImplemented
+        if function in _NEED_NO_DATA:
+            outlines = [eager.outline(x) if isinstance(x, Array) else x for x in args]
+            return function(*outlines, **kwargs)
+        return eager.call(function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _PROPERTIES:
+            return eager.call(getattr, (self, name), {})
+        if name in _METHODS:
+            return lambda *args, **kwargs: eager.call(_call_method, (self, name, *args), kwargs)
+        raise AttributeMissingError(
+            f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
+        )
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_PROPERTIES, *_METHODS]
+
+    def __getitem__(self, key: Any) -> Array:
+        selected = Array(self._select(key))
+        parts = key if isinstance(key, tuple) else (key,)
+        is_basic = all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in parts)
+        return _View(self, key, selected._data) if is_basic and selected.ndim else selected
+
+    def _select(self, key: Any) -> DeviceData:
+        if run := _run_of(self, key):
+            return self._data.part(*run)
+        selected: Array = eager.call(operator.getitem, (self, key), {})
+        return selected._data
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, list | tuple):
+            value = host_array(value)
+        if run := _run_of(self, key):  # so that a loop over positions builds one kernel
+            part = Array(self._data.part(*run))
+            eager.call(operator.setitem, (part, ..., value), {}, _NUMBERS)
+            self._write(self._data.with_part(run[0], part._data))
+        else:
+            key = key if isinstance(key, tuple) else (key,)
+            eager.call(operator.setitem, (self, key, value), {}, _NUMBERS)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise DTypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ArgumentError(
+                f"an array of {self.size} elements is not one number; reduce it, as with a.all()"
+            )
+        return self._data.download().item()
+
+    def tolist(self) -> Any:
+        return self._data.download().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self._data.download() if not self.shape else eager.outline(self))
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self._data.download(),)
+
+    def __repr__(self) -> str:
+        form = ("", ", float64 as float32", ", float64 as pairs of float32")
+        text = np.array2string(self._data.download(), separator=", ", prefix="cw.Array(")
+        return (
+            f"cw.Array({text}, shape={self.shape}, dtype={self.dtype.name}, "
+            f"device={self.device.name!r}{form[self._data.storage.floats]})"
+        )
+
+
+class _View(Array):
+    """`base[key]`. It holds a contiguous copy, and keeps that in step with its base."""
+
+    __slots__ = ("_base", "_copy", "_key", "_seen")
+
+    def __init__(self, base: Array, key: Any, copy: DeviceData) -> None:
+        self._base, self._key, self._copy, self._seen = base, key, copy, base._data
+
+    @property
+    def _data(self) -> DeviceData:  # type: ignore[override]
+        current = self._base._data
+        if current is not self._seen or current.shared:
+            self._copy, self._seen = self._base._select(self._key), current
+        return self._copy
+
+    def _write(self, values: DeviceData) -> None:
+        self._base[self._key] = Array(values)
+
+    def to_pyopencl(self) -> Any:
+        return self.copy().to_pyopencl()
+
+
+def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(array, name)(*args, **kwargs)
+
+
+def _is_integer(index: object) -> bool:
+    return isinstance(index, int | np.integer) and not isinstance(index, bool)
+
+
+def _run_of(array: Array, key: Any) -> tuple[int, tuple[int, ...]] | None:
+    """The flat start and the shape of `array[key]`, for integers followed by one plain slice."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    last = parts.pop() if parts and type(parts[-1]) is slice else None
+    if not all(map(_is_integer, parts)) or (last and last.step not in (None, 1)):
+        return None
+    try:
+        shape = eager.outline(array)[key].shape
+    except (IndexError, TypeError) as error:
+        raise IndexingError(str(error)) from None
+    position = [int(index) % extent for index, extent in zip(parts, array.shape)]
+    if last:
+        position.append(last.indices(array.shape[len(parts)])[0])
+    return sum(at * math.prod(array.shape[k + 1 :]) for k, at in enumerate(position)), shape
+
+
+def asarray(x: Any, device: Any = None) -> Array:
+    """`x` on a device. A host array is copied, and a pyopencl array shares its buffer."""
+    if is_pyopencl(x):
+        return Array(from_pyopencl(x, device))
+    if isinstance(x, Array) and device is None:
+        return x
+    chosen = select_device(device)
+    if isinstance(x, Array) and x.device is chosen:
+        return x
+    return Array(DeviceData.upload(chosen, host_array(x)))

@@ -1,0 +1,134 @@
+"""`cw.compile`: IR of any level, as a function that can be called."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from castwise.api.array import Array, asarray
+from castwise.api.interchange import host_array, is_pyopencl
+from castwise.backends.opencl import Counters, Device, Executable, select_device
+from castwise.dialects import dtypes, function, text
+from castwise.dialects.function import Options, Port
+from castwise.dialects.sizes import bind_sizes
+from castwise.dialects.types import Tensor
+from castwise.dialects.verify import level_of, verify
+from castwise.errors import ArgumentError, DTypeError, IRError
+
+_KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
+"""The kinds of dtype that each Python number can stand for."""
+
+
+class Compiled:
+    """Takes the function's arguments by position. Gives its one result, or a tuple, or None."""
+
+    def __init__(self, module: ModuleOp, device: Any, options: dict[str, Any]) -> None:
+        functions = list(function.functions(module))
+        if len(functions) != 1:
+            raise IRError(f"a module must hold one function to be called, not {len(functions)}")
+        (func,) = functions
+        own = function.options_of(func)
+        changed = [name for name, value in options.items() if value != getattr(own, name)]
+        if changed and level_of(func) != "array":
+            raise ArgumentError(f"{changed[0]} cannot be changed in {level_of(func)} IR")
+        if changed:
+            function.set_options(func, **options)
+        self._module, self._device = module, device
+        self._text = text.render(module, locations=True)
+        self._counters = Counters()
+        self._executables: dict[Device, Executable] = {}
+        self._results = function.result_ports(func)
+        ports = function.argument_ports(func)
+        self._parameters: dict[int, tuple[Port, Tensor]] = {}
+        for position, (port, tensor) in enumerate(zip(ports, function.argument_types(func))):
+            if not port.data:
+                source = position if port.source is None else port.source
+                self._parameters.setdefault(source, (port, port.host or tensor))
+
+    def cache_info(self) -> Counters:
+        return Counters(**vars(self._counters))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        device = self._device if isinstance(self._device, str | Device) else None
+        return functools.partial(compile, device=device), (self._text,)
+
+    def __call__(self, *args: Any) -> Any:
+        if len(args) != len(self._parameters):
+            raise DTypeError(
+                f"the function takes {len(self._parameters)} arguments, not {len(args)}"
+            )
+        given = {
+            source: _checked(position, value, *self._parameters[source])
+            for position, (source, value) in enumerate(zip(sorted(self._parameters), args))
+        }
+        shapes = [self._parameters[source][1].shape for source in given]
+        sizes = bind_sizes(shapes, [np.shape(value) for value in given.values()])
+        resident = [value for value in given.values() if isinstance(value, Array)]
+        chosen = resident[0].device if resident and self._device is None else self._device
+        values: list[Any] = [None] * (max(given, default=0) + 1)
+        for source, value in given.items():
+            values[source] = value._data if isinstance(value, Array) else value
+        plan = self._executable(select_device(chosen)).plan(sizes)
+        results = []
+        for port, result in zip(self._results, plan(values, bool(resident))):
+            if port.writes is not None:
+                _write(given.get(port.writes), result)
+            elif not port.raises:
+                results.append(Array(result) if resident else result[()])
+        return tuple(results) if len(results) > 1 else next(iter(results), None)
+
+    def _executable(self, device: Device) -> Executable:
+        if device not in self._executables:
+            made = Executable(device, self._text, self._module.clone, self._counters)
+            self._executables[device] = made
+        return self._executables[device]
+
+
+def _checked(position: int, value: Any, port: Port, tensor: Tensor) -> Any:
+    if type(value) in _KINDS and not tensor.shape:
+        if port.scalar or dtypes.kind(tensor.dtype) in _KINDS[type(value)]:
+            return value
+    elif is_pyopencl(value) or isinstance(value, Array):
+        value = asarray(value)
+    else:
+        value = host_array(value)
+    found = np.result_type(value)
+    convertible = (port.scalar or tensor.weak) and np.can_cast(found, tensor.dtype, "same_kind")
+    if dtypes.supported(found) != tensor.dtype and not convertible:
+        raise DTypeError(
+            f"argument {position} is {found.name}, but the function takes {tensor.dtype.name}; "
+            "convert it with astype"
+        )
+    return value
+
+
+def _write(argument: Any, result: Any) -> None:
+    if isinstance(argument, Array):
+        argument._assign(result)
+    elif isinstance(argument, np.ndarray) and argument.flags.writeable:
+        argument[...] = result if isinstance(result, np.ndarray) else result.download()
+    else:
+        raise ArgumentError("the function writes to an argument that is not a writeable array")
+
+
+def compile(
+    module: str | ModuleOp,
+    *,
+    device: Any = None,
+    promotion: str | None = None,
+    fp64: str | None = None,
+    fast_math: bool | None = None,
+) -> Compiled:
+    """IR text or an xDSL module, as a function. An option that is left out is the IR's own."""
+    chosen: dict[str, Any] = {"promotion": promotion, "fp64": fp64, "fast_math": fast_math}
+    options = {name: value for name, value in chosen.items() if value is not None}
+    Options(**options)
+    if isinstance(module, str):
+        return Compiled(text.parse(module), device, options)
+    if not isinstance(module, ModuleOp):
+        raise DTypeError(f"expected IR text or an xDSL ModuleOp, not {type(module).__name__}")
+    verify(module)
+    return Compiled(module.clone(), device, options)

@@ -1,0 +1,65 @@
+"""pyopencl and the drivers behind it, loaded on first use: compiling alone needs neither."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import site
+import sys
+from pathlib import Path
+from typing import Any
+
+from castwise.errors import DeviceError
+
+
+class _Binding:
+    loaded = False
+    """The drivers have started their threads, which a forked child does not inherit."""
+    forked = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        value = getattr(_import_pyopencl(), name)
+        setattr(self, name, value)
+        return value
+
+
+cl: Any = _Binding()
+
+
+def _import_pyopencl() -> Any:
+    if "pyopencl" in sys.modules or "PYOPENCL_NO_CACHE" in os.environ:
+        return importlib.import_module("pyopencl")
+    # pyopencl's own cache unpickles files, and fails on a read-only home. It reads this once.
+    os.environ["PYOPENCL_NO_CACHE"] = "1"
+    try:
+        return importlib.import_module("pyopencl")
+    finally:
+        os.environ.pop("PYOPENCL_NO_CACHE", None)
+
+
+def refuse_after_fork() -> None:
+    if cl.forked:
+        raise DeviceError(
+            "OpenCL cannot be used after fork: the driver's threads stayed in the parent. "
+            "Start workers with multiprocessing.get_context('spawn') or 'forkserver'"
+        )
+
+
+def _note_fork() -> None:
+    cl.forked = cl.loaded
+
+
+def _register_intel_runtime() -> None:
+    """Intel's wheel ships an .icd file with a wrong path, so the loader is told the library."""
+    for prefix in (sys.prefix, site.getuserbase()):
+        for relative in ("lib/libintelocl.so", "Library/bin/intelocl64.dll"):
+            if os.path.exists(library := Path(prefix, relative)):
+                os.environ.setdefault("OCL_ICD_FILENAMES", str(library))
+
+
+# The loader reads its variables once, at the first query, which may be the user's own.
+_register_intel_runtime()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

@@ -1,0 +1,125 @@
+"""One program on one device, for any sizes: compiled once for each size class that is met."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from castwise.backends.opencl import cache
+from castwise.backends.opencl.binding import refuse_after_fork
+from castwise.backends.opencl.device import Device
+from castwise.backends.opencl.manifest import Manifest, compute
+from castwise.backends.opencl.plan import Plan, Run
+from castwise.backends.opencl.programs import Counters, Program
+from castwise.backends.opencl.streaming import Planner, Streamed
+from castwise.dialects import function, text
+from castwise.dialects.sizes import describe
+from castwise.dialects.syntax import place_of
+from castwise.dialects.verify import level_of
+from castwise.errors import ArgumentError, PrecisionWarning
+from castwise.passes import pipeline
+
+_PLANS = 64
+
+
+class Executable:
+    """`key` stands for the module that `build` makes afresh, which happens only on a cache miss."""
+
+    def __init__(
+        self, device: Device, key: str, build: Callable[[], ModuleOp], counters: Counters
+    ) -> None:
+        self.device = device
+        self._build, self._counters = build, counters
+        self._key = cache.digest(
+            cache.COMPILER, np.__version__, device.programs.driver, device.target, key
+        )
+        self._variants: list[Manifest] = []
+        self._programs: dict[str, Program] = {}
+        self._plans: dict[tuple[tuple[str, int], ...], Run] = {}
+        self._lock = threading.RLock()
+        self._pieces: dict[str, Executable] = {}
+        self._warned = self._is_piece = False
+
+    def plan(self, sizes: Mapping[str, int]) -> Run:
+        refuse_after_fork()
+        key = tuple(sizes.items())
+        with self._lock:
+            plan = self._plans.pop(key) if key in self._plans else self._new_plan(sizes)
+            self._plans[key] = plan
+            if len(self._plans) > _PLANS:
+                del self._plans[next(iter(self._plans))]
+            return plan
+
+    def _new_plan(self, sizes: Mapping[str, int]) -> Run:
+        manifest = next((known for known in self._variants if known.serves(sizes)), None)
+        if manifest is None:
+            manifest = self._stored(sizes) or self._lowered(sizes)
+            self._variants.append(manifest)
+        if manifest.demoted_at and not (self._warned or self._is_piece):
+            self._warn(manifest.demoted_at)
+        known = {**manifest.sizes, **sizes}
+        if not self._is_piece and not self._fits(manifest, known):
+            module = self._module(sizes)
+            if level_of(next(function.functions(module))) == "array":
+                return Streamed(self.device, module, self._piece)
+        if manifest.source not in self._programs:
+            self._programs[manifest.source] = self.device.programs.get(
+                manifest.source, manifest.build_options, self._counters
+            )
+        return Plan(self.device, manifest, self._programs[manifest.source], known)
+
+    def _fits(self, manifest: Manifest, sizes: Mapping[str, int]) -> bool:
+        pool, needs = self.device.pool, [compute(b.bytes, sizes) for b in manifest.buffers]
+        ports = sum(needs[port.buffer] for port in manifest.arguments + manifest.results)
+        return max(needs, default=0) <= pool.largest and (
+            self.device.in_place or ports <= pool.capacity
+        )
+
+    def _piece(self, module: ModuleOp) -> Planner:
+        key = text.render(module, locations=True)
+        with self._lock:
+            if key not in self._pieces:
+                if len(self._pieces) == _PLANS:
+                    self._pieces.clear()
+                self._pieces[key] = Executable(self.device, key, module.clone, self._counters)
+                self._pieces[key]._is_piece = True
+            return self._pieces[key].plan
+
+    def _stored(self, sizes: Mapping[str, int]) -> Manifest | None:
+        manifests = map(Manifest.from_json, cache.read_all(self._key))
+        return next((manifest for manifest in manifests if manifest.serves(sizes)), None)
+
+    def _module(self, sizes: Mapping[str, int]) -> ModuleOp:
+        module = self._build()
+        func = next(function.functions(module))
+        known = function.sizes_of(func)
+        known.values.update(sizes)
+        for condition in known.assumed:
+            if not condition.holds(known.values):
+                raise ArgumentError(
+                    f"this IR assumes {condition}, but it is called{describe(known.values)[1:]}",
+                    place_of(func),
+                )
+        function.set_sizes(func, known)
+        if level_of(func) == "array":
+            function.set_target(func, self.device.target)
+        return module
+
+    def _lowered(self, sizes: Mapping[str, int]) -> Manifest:
+        pipeline.lower(module := self._module(sizes))
+        manifest = Manifest.of(module)
+        cache.write(f"{self._key}-{cache.digest(manifest.assumes)}", manifest.to_json().encode())
+        return manifest
+
+    def _warn(self, place: str) -> None:
+        message = (
+            f"{place}: float64 is computed as float32, because {self.device.name} has no double; "
+            'pass fp64="demote" to accept that, or fp64="emulate" for about 48 bits'
+        )
+        file, _, line = place.rpartition(":")
+        warnings.warn_explicit(message, PrecisionWarning, file, int(line) if line.isdigit() else 0)
+        self._warned = True

@@ -1,0 +1,213 @@
+"""All that a host needs to run a lowered program, as plain data. docs/devices.md has the format."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from castwise.backends.opencl.printer import print_source
+from castwise.backends.storage import Storage
+from castwise.dialects import dtypes, extents, function, ocl
+from castwise.dialects.extents import Atom, Index
+from castwise.dialects.sizes import RELATIONS
+from castwise.dialects.syntax import place_of, yielded
+from castwise.dialects.types import Tensor, type_of
+from castwise.errors import IRError
+
+FORMAT = 1
+
+Formula: TypeAlias = "int | str | list[Any]"
+"""A number, the name of a size, or a list of an operator and its operands."""
+
+_OPERATORS: dict[str, Callable[..., int]] = {
+    "+": lambda *terms: sum(terms),
+    "*": lambda *factors: math.prod(factors),
+    "floordiv": lambda dividend, divisor: dividend // divisor if divisor else 0,
+    "min": min,
+    "max": max,
+    **RELATIONS,
+}
+
+
+def formula(index: Index) -> Formula:
+    def joined(operator: str, parts: list[Formula]) -> Formula:
+        return parts[0] if len(parts) == 1 else [operator, *parts]
+
+    def atom(part: Atom) -> Formula:
+        if isinstance(part, str):
+            return part
+        return [part.function, formula(part.left), formula(part.right)]
+
+    terms = []
+    for monomial, factor in extents.terms(index).items():
+        scale: list[Formula] = [] if factor == 1 and monomial else [factor]
+        terms.append(joined("*", scale + [atom(part) for part in monomial]))
+    return joined("+", terms)
+
+
+def compute(expression: Formula, sizes: Mapping[str, int]) -> int:
+    if isinstance(expression, int):
+        return expression
+    if isinstance(expression, str):
+        return sizes[expression]
+    return _OPERATORS[expression[0]](*[compute(part, sizes) for part in expression[1:]])
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument or a result, as the host sees it. See `dialects.function.Port`."""
+
+    name: str
+    buffer: int
+    dtype: str
+    shape: list[Formula]
+    floats: int
+    """How many float32 stand for each float64, or 0 if it is stored as it is."""
+    source: int | None
+    scalar: bool
+    order: list[int]
+    data: str
+    writes: int | None
+    raises: str
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(dtypes.BY_NAME[self.dtype], self.floats)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    dtype: str
+    bytes: Formula
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    items: Formula
+    group: int
+    parameters: list[dict[str, Any]]
+    """Each is {buffer}, or by value {scalar, offset, bytes} or {size, bytes}."""
+    strategy: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    source: str
+    build_options: str
+    target: dict[str, Any]
+    sizes: dict[str, int]
+    assumes: list[Formula]
+    demoted_at: str
+    arguments: list[Port]
+    results: list[Port]
+    buffers: list[Buffer]
+    launches: list[Launch]
+
+    @staticmethod
+    def of(module: ModuleOp) -> Manifest:
+        source, func = print_source(module), next(function.functions(module), None)
+        if func is None:
+            raise IRError("the module has no function to run", place_of(module))
+        block, target, sizes = func.body.block, function.target_of(func), function.sizes_of(func)
+        made = [op.results[0] for op in block.ops if isinstance(op, ocl.BufferOp)]
+        slots: dict[SSAValue, int] = {v: slot for slot, v in enumerate([*block.args, *made])}
+        returned = yielded(block)
+        if len(set(returned).intersection(made)) != len(returned):
+            raise IRError("each result must be an ocl.buffer of its own", place_of(func))
+        arguments = [
+            _port(port, value, slot, slot if port.source is None else port.source)
+            for slot, (port, value) in enumerate(zip(function.argument_ports(func), block.args))
+        ]
+        scalars = {port.buffer for port in arguments if port.scalar}
+        kernels = {op.symbol: op for op in module.ops if isinstance(op, ocl.KernelOp)}
+        exact = target.exact_division and not function.options_of(func).fast_math
+        return Manifest(
+            source=source,
+            build_options="-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact,
+            target=dataclasses.asdict(target),
+            sizes=sizes.values,
+            assumes=[[c.relation, formula(c.left), formula(c.right)] for c in sizes.assumed],
+            demoted_at=function.options_of(func).demoted_at,
+            arguments=arguments,
+            results=[
+                _port(port, value, slots[value], None)
+                for port, value in zip(function.result_ports(func), returned)
+            ],
+            buffers=[_buffer(type_of(value)) for value in slots],
+            launches=[
+                _launch(op, kernels[op.kernel], slots, scalars, len(arguments))
+                for op in block.ops
+                if isinstance(op, ocl.LaunchOp)
+            ],
+        )
+
+    def serves(self, sizes: Mapping[str, int]) -> bool:
+        """Whether `sizes` are in the size class that the program was compiled for."""
+        known = {**self.sizes, **sizes}
+        return all(compute(condition, known) for condition in self.assumes)
+
+    def to_json(self, indent: int | None = None) -> str:
+        return json.dumps({"format": FORMAT, **vars(self)}, default=vars, indent=indent)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Manifest:
+        fields = json.loads(text)
+        del fields["format"]
+        kinds = {"arguments": Port, "results": Port, "buffers": Buffer, "launches": Launch}
+        for name, kind in kinds.items():
+            fields[name] = [kind(**entry) for entry in fields[name]]
+        return Manifest(**fields)
+
+
+def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -> Port:
+    host = port.host or type_of(value)
+    return Port(
+        name=port.name,
+        buffer=slot,
+        dtype=dtypes.NAMES[host.dtype],
+        shape=[formula(extent) for extent in host.shape],
+        floats=Storage.between(host, type_of(value)).floats,
+        source=source,
+        scalar=port.scalar,
+        order=list(port.order),
+        data=port.data,
+        writes=port.writes,
+        raises=port.raises,
+    )
+
+
+def _buffer(tensor: Tensor) -> Buffer:
+    size = extents.product(tensor.shape) * tensor.dtype.itemsize
+    return Buffer(dtypes.NAMES[tensor.dtype], formula(size))
+
+
+def _launch(
+    op: ocl.LaunchOp,
+    kernel: ocl.KernelOp,
+    slots: Mapping[SSAValue, int],
+    scalars: set[int],
+    argument_count: int,
+) -> Launch:
+    parameters: list[dict[str, Any]] = []
+    picks: Sequence[int] = op.picks or [0] * len(op.operands)
+    for position, (operand, tensor) in enumerate(zip(op.operands, kernel.parameters)):
+        slot, size = slots[operand], tensor.dtype.itemsize
+        by_value = not ocl.is_pointer(tensor)
+        op.expect(by_value == (slot in scalars), "passes scalar ports by value, and nothing else")
+        if by_value:
+            count = extents.product(type_of(operand).shape)
+            op.expect(isinstance(count, int) and picks[position] < count, "picks a missing element")
+            parameters.append({"scalar": slot, "offset": picks[position] * size, "bytes": size})
+        else:
+            op.expect(slot >= argument_count or position not in kernel.writes, "writes an argument")
+            parameters.append({"buffer": slot})
+    parameters += [{"size": formula(size), "bytes": 8 if kernel.wide else 4} for size in op.sizes]
+    return Launch(op.kernel, formula(op.items), kernel.group, parameters, op.strategy)

@@ -1,0 +1,251 @@
+"""Spells `ocl` IR as OpenCL C 1.2. It decides nothing: each op has one row, and one spelling."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+
+from castwise.backends.opencl.syntax import IndexSpelling, comment, literal, type_name
+from castwise.dialects import ocl
+from castwise.dialects.dtypes import F16, F64, I32, I64
+from castwise.dialects.kernel import lanes_of
+from castwise.dialects.syntax import Op, ops_of, place_of, yielded
+from castwise.dialects.types import Tensor, type_of
+
+_EXTENSIONS = {F64: "cl_khr_fp64", F16: "cl_khr_fp16"}
+_INDENT = "    "
+
+
+def print_source(module: ModuleOp) -> str:
+    kernels = [_KernelPrinter(op) for op in module.ops if isinstance(op, ocl.KernelOp)]
+    used = set().union(*(kernel.dtypes for kernel in kernels))
+    lines = [f"#pragma OPENCL EXTENSION {e} : enable" for d, e in _EXTENSIONS.items() if d in used]
+    contract = None
+    for kernel in kernels:
+        if kernel.op.contract != contract:
+            contract = kernel.op.contract
+            lines.append(f"#pragma OPENCL FP_CONTRACT {'ON' if contract else 'OFF'}")
+        lines += ["", *kernel.lines]
+    return "".join(line + "\n" for line in lines)
+
+
+class _KernelPrinter:
+    def __init__(self, op: ocl.KernelOp) -> None:
+        self.op = op
+        self.lines: list[str] = []
+        self.dtypes: set[object] = set()
+        self.indices = IndexSpelling(I64 if op.wide else I32)
+        self._names: dict[SSAValue, str] = {}
+        self._numbers = itertools.count()
+        self._depth = 0
+        self._comment = ""
+
+        parameters = [self._parameter(k, value) for k, value in enumerate(op.body().args)]
+        parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes)]
+        self.line(f"__kernel __attribute__((reqd_work_group_size({op.group}, 1, 1)))")
+        listed = ",".join(f"\n{_INDENT}{parameter}" for parameter in parameters)
+        self.line(f"void {op.symbol}({listed or 'void'})")
+        with self.braces(""):
+            self.block(op.body())
+
+    def _parameter(self, position: int, value: SSAValue) -> str:
+        tensor, written = type_of(value), position in self.op.writes
+        element = self.type(Tensor(tensor.dtype))
+        if not ocl.is_pointer(tensor):
+            self._names[value] = f"arg{position}"
+            return f"const {element} arg{position}"
+        name = self._names[value] = f"{'out' if written else 'in'}{position}"
+        return f"__global {'' if written else 'const '}{element} *restrict {name}"
+
+    def type(self, tensor: Tensor) -> str:
+        self.dtypes.add(tensor.dtype)
+        return type_name(tensor)
+
+    def line(self, text: str) -> None:
+        self.lines.append(_INDENT * self._depth + text)
+
+    @contextlib.contextmanager
+    def braces(self, head: str) -> Iterator[None]:
+        if head == "else":
+            self.lines[-1] += " else {"
+        else:
+            self.line(f"{head} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    def fresh(self, *values: SSAValue, prefix: str = "v") -> str:
+        name = f"{prefix}{next(self._numbers)}"
+        self._names.update(dict.fromkeys(values, name))
+        return name
+
+    def operands(self, op: Op) -> list[str]:
+        return [self._names[operand] for operand in op.operands]
+
+    def block(self, block: Block, carried: Sequence[str] = ()) -> None:
+        for op in ops_of(block):
+            place = place_of(op)
+            if place and (text := comment(place)) != self._comment:
+                self._comment = text
+                self.line(text)
+            if type(op) not in _ROWS:
+                raise op.error("has no spelling in OpenCL C")
+            if (expression := _ROWS[type(op)](self, op)) is not None:
+                self.line(f"const {self.type(op.type)} {self.fresh(*op.results)} = {expression};")
+        self._assign(carried, yielded(block))
+
+    def _assign(self, variables: Sequence[str], values: Sequence[SSAValue]) -> None:
+        """All at once: one of the values may be an earlier variable, as in a swap."""
+        sources = [self._names[value] for value in values]
+        for position, (source, value) in enumerate(zip(sources, values)):
+            if source in variables[:position]:
+                sources[position] = self.fresh()
+                self.line(f"const {self.type(type_of(value))} {sources[position]} = {source};")
+        for variable, source in zip(variables, sources):
+            if variable != source:
+                self.line(f"{variable} = {source};")
+
+    def vector_pointer(self, pointer: SSAValue, tensor: Tensor, at: str, const: str) -> str:
+        space = "__local" if isinstance(pointer.owner, ocl.LocalOp) else "__global"
+        return f"*({space} {const}{self.type(tensor)} *)({_offset(self._names[pointer], at)})"
+
+
+def _offset(pointer: str, at: str) -> str:
+    if at == "0":
+        return pointer
+    return f"{pointer} + {at}" if re.fullmatch(r"\w+", at) else f"{pointer} + ({at})"
+
+
+def _lanes(tensor: Tensor) -> str:
+    return str(lanes_of(tensor)) if tensor.shape else ""
+
+
+def _id(out: _KernelPrinter, op: ocl.IdOp) -> None:
+    function = {"gid": "get_global_id", "lid": "get_local_id"}[op.variable]
+    out.line(f"const {out.indices.type} {op.variable} = {function}(0);")
+
+
+def _let(out: _KernelPrinter, op: ocl.LetOp) -> None:
+    for name, index in op.bindings:
+        out.line(f"const {out.indices.type} {name} = {out.indices.index(index)};")
+
+
+def _constant(out: _KernelPrinter, op: ocl.ConstantOp) -> str:
+    text = literal(op.value.number, op.type.dtype)
+    return f"({out.type(op.type)})({text})" if op.type.shape else text
+
+
+def _operator(out: _KernelPrinter, op: ocl.OperatorOp) -> str:
+    form = {1: "{symbol}{0}", 2: "{0} {symbol} {1}", 3: "{0} ? {1} : {2}"}[len(op.operands)]
+    return form.format(*out.operands(op), symbol=op.symbol)
+
+
+def _call(out: _KernelPrinter, op: Op, function: str) -> str:
+    return f"{function}({', '.join(out.operands(op))})"
+
+
+def _half(out: _KernelPrinter, op: ocl.HalfOp) -> str | None:
+    (source,), lanes = out.operands(op), _lanes(op.type)
+    if op.type.dtype.kind == "f":
+        return f"vload_half{lanes}(0, (const __private half *)&{source})"
+    name = out.fresh(*op.results)
+    out.line(f"{out.type(op.type)} {name};")
+    out.line(f"vstore_half{lanes}_rte({source}, 0, (__private half *)&{name});")
+    return None
+
+
+def _swizzle(out: _KernelPrinter, op: ocl.SwizzleOp) -> str:
+    return f"{out.operands(op)[0]}.s{''.join(f'{lane:x}' for lane in op.pick)}"
+
+
+def _load(out: _KernelPrinter, op: ocl.LoadOp) -> str:
+    pointer, *offsets = out.operands(op)
+    at = " + ".join([out.indices.index(op.at)] * (op.at != 0 or not offsets) + offsets)
+    if op.aligned:
+        value = out.vector_pointer(op.operands[0], op.type, at, "const ")
+    elif op.type.shape:
+        value = f"vload{_lanes(op.type)}(0, {_offset(pointer, at)})"
+    else:
+        value = f"{pointer}[{at}]"
+    if not op.when:
+        return value
+    return f"({out.indices.conditions(op.when)}) ? {value} : ({out.type(op.type)})(0)"
+
+
+def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
+    (value, pointer), tensor, at = out.operands(op), op.inputs[0], out.indices.index(op.at)
+    if op.aligned:
+        out.line(f"{out.vector_pointer(op.operands[1], tensor, at, '')} = {value};")
+    elif tensor.shape:
+        out.line(f"vstore{_lanes(tensor)}({value}, 0, {_offset(pointer, at)});")
+    else:
+        out.line(f"{pointer}[{at}] = {value};")
+
+
+def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
+    name = out.fresh(*op.results, prefix="shared")
+    element = out.type(Tensor(op.type.dtype))
+    out.line(f"__local {element} {name}[{op.count}] __attribute__((aligned(16)));")
+
+
+def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> None:
+    (source,), name = out.operands(op), out.fresh(*op.results)
+    out.line(f"uint {name};")
+    out.line(
+        f'asm volatile("shfl.sync.bfly.b32 %0, %1, {op.mask}, 31, 0xffffffff;"'
+        f' : "=r"({name}) : "r"({source}));'
+    )
+
+
+def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
+    carried = [out.fresh(*pair) for pair in zip(op.results, op.body().args)]
+    for name, tensor, start in zip(carried, op.types, out.operands(op)):
+        out.line(f"{out.type(tensor)} {name} = {start};")
+    ((name, extent),) = op.over
+    bound = out.indices.index(extent)
+    with out.braces(f"for ({out.indices.type} {name} = 0; {name} < {bound}; ++{name})"):
+        out.block(op.body(), carried)
+
+
+def _if(out: _KernelPrinter, op: ocl.IfOp) -> None:
+    carried = [out.fresh(result) for result in op.results]
+    for name, tensor in zip(carried, op.types):
+        out.line(f"{out.type(tensor)} {name};")
+    tests = [out.indices.conditions(op.conditions)] if op.conditions or not op.operands else []
+    tests += [f"any({m})" if t.shape else m for m, t in zip(out.operands(op), op.inputs)]
+    for head, region in zip((f"if ({' && '.join(tests)})", "else"), op.regions):
+        with out.braces(head):
+            out.block(region.block, carried)
+
+
+_ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
+    ocl.IdOp: _id,
+    ocl.LetOp: _let,
+    ocl.IndexOp: lambda out, op: out.indices.index(op.value),
+    ocl.TestOp: lambda out, op: out.indices.conditions(op.conditions),
+    ocl.ConstantOp: _constant,
+    ocl.OperatorOp: _operator,
+    ocl.CallOp: lambda out, op: _call(out, op, op.callee),
+    ocl.ConvertOp: lambda out, op: _call(
+        out, op, f"convert_{out.type(op.type)}{'_sat' if op.saturate else ''}"
+    ),
+    ocl.ReinterpretOp: lambda out, op: _call(out, op, f"as_{out.type(op.type)}"),
+    ocl.HalfOp: _half,
+    ocl.SwizzleOp: _swizzle,
+    ocl.VectorOp: lambda out, op: _call(out, op, f"({out.type(op.type)})"),
+    ocl.LoadOp: _load,
+    ocl.StoreOp: _store,
+    ocl.LocalOp: _local,
+    ocl.BarrierOp: lambda out, op: out.line("barrier(CLK_LOCAL_MEM_FENCE);"),
+    ocl.ExchangeOp: _exchange,
+    ocl.ForOp: _for,
+    ocl.IfOp: _if,
+}
+"""A row gives the expression for its op's one result, or writes statements and gives None."""
