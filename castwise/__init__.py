@@ -1,1 +1,53 @@
-"""Compile NumPy functions into fused OpenCL kernels."""
+"""Compile NumPy functions into fused OpenCL kernels, with the same types on every device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from castwise.errors import Error, PrecisionWarning
+from castwise.version import __version__
+
+if TYPE_CHECKING:
+    from castwise import testing
+    from castwise.api.array import Array, asarray
+    from castwise.api.compile import compile
+    from castwise.api.explain import explain
+    from castwise.api.grad import grad, value_and_grad, vjp
+    from castwise.api.jit import jit
+    from castwise.backends.opencl import devices
+
+__all__ = [
+    "Array",
+    "Error",
+    "PrecisionWarning",
+    "__version__",
+    "asarray",
+    "compile",
+    "devices",
+    "explain",
+    "grad",
+    "jit",
+    "testing",
+    "value_and_grad",
+    "vjp",
+]
+
+_HOMES = {
+    **dict.fromkeys(("Array", "asarray"), "api.array"),
+    **dict.fromkeys(("grad", "value_and_grad", "vjp"), "api.grad"),
+    **{name: f"api.{name}" for name in ("compile", "explain", "jit")},
+    "devices": "backends.opencl",
+}
+
+if not TYPE_CHECKING:  # a type checker would let any misspelt name pass
+
+    def __getattr__(name: str) -> Any:
+        """Imports each part when it is first used, so that `import castwise` is quick."""
+        if name == "testing":
+            return importlib.import_module("castwise.testing")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'castwise' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"castwise.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,15 @@ class ArrayKind(NamedTuple):
     """The axes whose stride is zero. Only one element along them is sent to the device."""
     listed: bool = False
     """It is a Python list of numbers."""
+    device: Any = None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Stands for an array in a call that is only traced."""
+
+    dtype: DType
+    shape: tuple[int, ...]
 
 
 class Static:
@@ -52,9 +62,6 @@ class Static:
 
 _BY_VALUE = (bool, np.bool_, str, bytes, range, frozenset, np.dtype)
 
-Kind = ArrayKind | Static | type
-"""What a trace depends on, of one leaf. For a number that is its type."""
-
 
 def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
     dtype = values.dtype if values.dtype in dtypes.NAMES else dtypes.supported(values.dtype)
@@ -69,18 +76,23 @@ def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
 
 KINDS: dict[type, Callable[[Any], Hashable]] = {
     np.ndarray: _ndarray_kind,
+    Outline: lambda outline: ArrayKind(dtypes.supported(outline.dtype), outline.shape),
     **dict.fromkeys((int, float, complex), type),
     **{dtype.type: type for dtype in dtypes.NAMES if dtype != dtypes.BOOL},
     **dict.fromkeys((bool, np.bool_, str, type(None)), Static),
 }
 """How to describe a leaf of each type that needs no conversion. The API adds its device array."""
+CONVERSIONS: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = []
+"""Tests for other leaves that should not come to the host, each with its conversion."""
 
 
 def _is_number_list(item: Any) -> bool:
     first = item
     while type(first) in (list, tuple) and first:
         first = first[0]
-    if type(item) is not list or not isinstance(first, int | float | complex | np.number | np.bool_):
+    if type(item) is not list or not isinstance(
+        first, int | float | complex | np.number | np.bool_
+    ):
         return False
     if not all(isinstance(n, int | float | complex | np.generic) for n in trees.flatten(item)[0]):
         return False
@@ -96,7 +108,9 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
     if type(leaf) is list:
         values = host_array(leaf)
         return leaf, ArrayKind(values.dtype, values.shape, listed=True)
-    if isinstance(leaf, np.generic) and not isinstance(leaf, str):
+    if convert := next((convert for test, convert in CONVERSIONS if test(leaf)), None):
+        leaf = convert(leaf)
+    elif isinstance(leaf, np.generic) and not isinstance(leaf, str):
         leaf = dtypes.supported(leaf.dtype).type(leaf)
     elif not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)

@@ -48,8 +48,6 @@ class Trace:
         self.checks: dict[Node, str] = {}
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""
-        self.volatile = False
-        """The traced code draws random numbers, so the trace serves one call only."""
         self.loose_numbers = 0
         self.evaluated: dict[Node, Any] = {}
         self.ops = 0
@@ -77,7 +75,9 @@ class Trace:
         self, key: Hashable, tensor: Tensor, port: Port, source: Any, *, known: bool = True
     ) -> Node:
         if key not in self.inputs:
-            self.inputs[key] = Input(self.graph.input(tensor, self.place, known=known), port, source)
+            self.inputs[key] = Input(
+                self.graph.input(tensor, self.place, known=known), port, source
+            )
         return self.inputs[key].node
 
     def dims(self, node: Node) -> Shape:

@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
+import sysconfig
 from collections.abc import Iterator
-from types import CodeType, FrameType, TracebackType
-
-import numpy as np
+from types import CodeType, FrameType, ModuleType, TracebackType
 
 from castwise import errors
 from castwise.errors import Place
 
-_PACKAGE = os.path.dirname(errors.__file__)
-_MACHINERY = (
-    *(os.path.join(_PACKAGE, part, "") for part in ("frontend", "api", "testing")),
-    os.path.join(os.path.dirname(np.__file__), ""),
-    "<frozen ",
+_OWN = os.path.join(os.path.dirname(errors.__file__), "")
+_WORKLOADS = os.path.join(_OWN, "tools", "")
+_STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
+_INSTALLED = ("site-packages", "dist-packages")
+_LIBRARIES = frozenset(
+    """numpy scipy ml_dtypes xdsl pyopencl pandas xarray dask distributed matplotlib torch jax
+    _pytest pytest hypothesis IPython""".split()  # noqa: SIM905
 )
-_COMPILER = tuple(os.path.join(_PACKAGE, part, "") for part in ("dialects", "passes", "backends"))
-_NOT_USERS = _MACHINERY + _COMPILER
+"""Other installed packages count as the user's: the compiled function may well be in one."""
+
+
+@functools.lru_cache(maxsize=4096)
+def is_users_file(file: str) -> bool:
+    if file.startswith(_OWN):
+        return file.startswith(_WORKLOADS)
+    parts = file.split(os.sep)
+    for folder, package in zip(parts, parts[1:]):  # noqa: RUF007
+        if folder in _INSTALLED:
+            return package not in _LIBRARIES
+    return not file.startswith((_STANDARD, "<frozen "))
 
 
 def is_users(frame: FrameType) -> bool:
-    return not frame.f_code.co_filename.startswith(_NOT_USERS)
+    return is_users_file(frame.f_code.co_filename)
+
+
+def is_library(thing: type | ModuleType) -> bool:
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    if file is None:
+        return str(name).partition(".")[0] in _LIBRARIES | sys.stdlib_module_names
+    return not is_users_file(file)
 
 
 def user_place(fallback: Place, root: FrameType | None) -> Place:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from castwise.dialects import dtypes, extents
 from castwise.dialects.extents import Expr, Index
 from castwise.errors import ArgumentError, IndexingError, TraceError
-from castwise.frontend import masks, primitives
+from castwise.frontend import functions, masks, primitives
 from castwise.frontend.operands import is_number
-from castwise.frontend.registry import IMPLEMENTATIONS, implements
+from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 
 
@@ -108,33 +107,41 @@ def _view(source: Tracer, items: list[Any]) -> Tracer:
     return primitives.view(source, at, shape)
 
 
+def _rank(basic: list[Any]) -> int:
+    return sum(item is None or isinstance(item, slice) for item in basic)
+
+
 def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
     """For one mask among basic indices: the view that those make, and the selection from it."""
     items = _expanded(source, items)
     (place,) = (k for k, item in enumerate(items) if _is_mask(item))
     mask, before = items[place], items[:place]
     whole = _view(source, [*before, *[slice(None)] * mask.ndim, *items[place + 1 :]])
-    axis = sum(item is None or isinstance(item, slice) for item in before)
-    return whole, masks.select(whole, mask, axis)
+    return whole, masks.select(whole, mask, _rank(before))
 
 
-def _with_positions(source: Tracer, items: list[Any]) -> tuple[Any, ...]:
-    """Each mask, which must be a constant, as the positions that it selects."""
-    key: list[Any] = []
-    for k, item in enumerate(items):
-        if not _is_mask(item):
-            key.append(item)
+def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Tracer], bool]:
+    """The view that the basic indices make, the positions along some of its axes, and whether
+    their axes go first. They do unless all that are not slices stand together."""
+    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | int | Expr)]
+    leading = together[-1] - together[0] >= len(together)
+    basic: list[Any] = []
+    positions: dict[int, Tracer] = {}
+    for item in _expanded(source, items):
+        if not isinstance(item, Tracer):
+            basic.append(item)
             continue
-        if not (item.known and item.ndim):
-            raise TraceError(
-                "a mask can be combined only with integers and slices; "
-                "join the conditions into one mask, or write np.where"
-            )
-        alone = [i if j == k or not isinstance(i, Tracer) else ... for j, i in enumerate(items)]
-        if sum(each is ... for each in alone) == sum(each is ... for each in items):
-            _masked(source, items)  # checks its shape
-        key += map(primitives.asarray, np.nonzero(item.forced()))
-    return tuple(key)
+        if _is_mask(item):
+            if not (item.known and item.ndim):
+                raise TraceError(
+                    "a mask can be combined only with integers and slices; "
+                    "join the conditions into one mask, or write np.where"
+                )
+            masks.select(source, item, sum(each is not None for each in basic))  # checks its shape
+        for each in np.nonzero(item.forced()) if _is_mask(item) else [item]:
+            positions[_rank(basic)] = primitives.asarray(each)
+            basic.append(slice(None))
+    return _view(source, basic), positions, leading
 
 
 def _parse(key: Any) -> tuple[list[Any], list[Tracer]]:
@@ -151,7 +158,7 @@ def _get(source: Tracer, key: Any) -> Any:
         return Tracer(view.node) if is_element else view
     if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
         return _masked(source, items)[1]
-    return IMPLEMENTATIONS[operator.getitem](source, _with_positions(source, items))
+    return functions.gathers.select(*_advanced(source, items))
 
 
 @implements(np.ndarray.__setitem__)
@@ -163,4 +170,4 @@ def _set(target: Tracer, key: Any, value: Any) -> None:
         spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
         if spreads or not arrays[0].known:
             return masks.store(*_masked(target, items), value)
-    IMPLEMENTATIONS[operator.setitem](target, _with_positions(target, items), value)
+    functions.gathers.store(*_advanced(target, items), value)

@@ -18,7 +18,7 @@ from castwise.dialects.elementwise import OP_CLASSES
 from castwise.dialects.extents import Shape
 from castwise.dialects.index_maps import invert
 from castwise.dialects.types import Tensor
-from castwise.errors import ArgumentError
+from castwise.errors import ArgumentError, Place
 from castwise.frontend.context import Trace
 from castwise.frontend.graph import Node
 
@@ -32,6 +32,7 @@ class Cell:
     first_write: int | None = None
     last_read: int = -1
     """Both count the trace's ops. They decide whether two arguments may overlap."""
+    written_at: Place | None = None
 
 
 class Affine(NamedTuple):
@@ -45,7 +46,17 @@ class Affine(NamedTuple):
     def read(self, trace: Trace, whole: Node) -> Node:
         if self._is_whole(trace, whole):
             return whole
-        return trace.add(array.ViewOp, [whole], Tensor(whole.type.dtype, self.shape), at=self.at)
+        tensor = Tensor(whole.type.dtype, self.shape)
+        if whole.op is array.ConstantOp:
+            return trace.add(array.ConstantOp, (), tensor, **dict(whole.fields))
+        return self._written(trace, whole) or trace.add(array.ViewOp, [whole], tensor, at=self.at)
+
+    def _written(self, trace: Trace, whole: Node) -> Node | None:
+        """The value of the last write to `whole`, if that was to exactly these elements."""
+        if whole.op is not array.UpdateOp or whole.fields != (("at", self.at),):
+            return None
+        part = trace.graph.nodes[whole.operands[1]]
+        return part if trace.dims(part) == trace.symbols.resolve_all(self.shape) else None
 
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
         if self._is_whole(trace, whole):
@@ -55,6 +66,8 @@ class Affine(NamedTuple):
         position = tuple(extents.symbol(f"p{axis}") for axis in range(len(self.at)))
         if invert(self.at, self.shape, position) is None:
             raise ArgumentError("this view repeats elements, so it is read-only; copy it first")
+        if self._written(trace, whole):  # as in `a[1:] += b`, which writes twice
+            whole = trace.graph.nodes[whole.operands[0]]
         return trace.add(array.UpdateOp, [whole, part], whole.type, at=self.at)
 
 
@@ -123,7 +136,7 @@ def write(cell: Cell, path: Path, value: Node) -> None:
     cell.node = value
     trace.ops += 1
     if cell.first_write is None:
-        cell.first_write = trace.ops
+        cell.first_write, cell.written_at = trace.ops, trace.here()
 
 
 def layout(cell: Cell, path: Path) -> Any:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import sys
+import weakref
 from typing import Any
 
 import numpy as np
@@ -15,7 +18,7 @@ from castwise.dialects.extents import Expr
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode, check_fits, stabilize
 from castwise.dialects.types import WEAK_DTYPES, Tensor
-from castwise.errors import ArgumentError, DTypeError
+from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend import context, frames, trees
 from castwise.frontend.context import Trace
 from castwise.frontend.graph import Node
@@ -23,6 +26,8 @@ from castwise.frontend.scalars import HostScalar
 from castwise.frontend.tracer import Tracer
 
 _MAX_LOOSE_NUMBERS = 32
+_COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
+"""Captured arrays by content, so that the traces for many shapes share one copy."""
 
 
 def scalar_type(value: Any, mode: Mode) -> Tensor:
@@ -43,20 +48,29 @@ def is_traced(tree: Any) -> bool:
 
 
 def host_array(value: Any) -> NDArray[Any]:
-    """An array of another library's, or a list of numbers, as a NumPy array of a supported dtype."""
-    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
+    """`value` as a NumPy array of a supported dtype, without a copy where it allows that."""
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(value, masked.MaskedArray):
         raise DTypeError(
-            "a masked array (np.ma.MaskedArray) cannot be compiled; "
-            "pass its .filled(value) and its .mask as two arrays"
+            "a masked array (numpy.ma.MaskedArray) cannot be compiled; "
+            "pass x.filled(value), and x.mask if it is needed"
         )
     if isinstance(value, np.matrix):
         raise DTypeError("an np.matrix cannot be compiled, since its * differs; use np.asarray")
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        # NumPy's DLPack lacks bfloat16 and other devices, which `__array__` may still offer.
+        with contextlib.suppress(BufferError, RuntimeError, TypeError):
+            value = np.from_dlpack(value)
     try:
-        by_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        result = np.from_dlpack(value) if by_dlpack else np.asarray(value)
-    except (ValueError, TypeError, RuntimeError, BufferError) as error:
-        raise ArgumentError(f"this {type(value).__name__} is no array: {error}") from error
-    return result.astype(dtypes.supported(result.dtype), copy=False)
+        values = np.asarray(value)
+    except Error:
+        raise
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(f"this {type(value).__name__} is not an array: {error}") from error
+    if values.dtype == object and values.ndim == 0:
+        raise DTypeError(f"a {type(value).__name__} is not an array of numbers on the host")
+    dtypes.supported(values.dtype)
+    return values
 
 
 def node_of(value: Any) -> Node:
@@ -82,7 +96,9 @@ def node_of(value: Any) -> Node:
 def literal(trace: Trace, value: Any) -> Node:
     """A number that is compiled in."""
     tensor = scalar_type(value, trace.mode)
-    number: Number = dtypes.as_number(value, tensor.dtype) if isinstance(value, np.generic) else value
+    number: Number = (
+        dtypes.as_number(value, tensor.dtype) if isinstance(value, np.generic) else value
+    )
     if not isinstance(number, bool):
         number = next(kind(number) for kind in WEAK_DTYPES if isinstance(number, kind))
     if isinstance(number, int) and abs(number) >= 2**1023:
@@ -101,22 +117,25 @@ def _number(trace: Trace, value: Any) -> Node:
             return literal(trace, value)
         trace.loose_numbers += 1
     tensor = scalar_type(value, trace.mode)
-    return trace.input(key, tensor, Port(f"number{len(trace.inputs)}", scalar=not tensor.weak), value)
+    return trace.input(
+        key, tensor, Port(f"number{len(trace.inputs)}", scalar=not tensor.weak), value
+    )
 
 
 def _captured(trace: Trace, values: NDArray[Any]) -> Node:
-    if not values.ndim:
+    values = np.asarray(values, dtypes.supported(values.dtype), order="C")
+    if not values.ndim and not trace.loose:
         number = Literal(dtypes.as_number(values, values.dtype))
-        if not trace.loose:
-            return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
-    values = np.array(values, order="C")
-    key = (values.dtype, values.shape, hashlib.sha1(values.reshape(-1).view(np.uint8)).digest())
+        return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
+    key = (values.dtype, values.shape, hashlib.sha256(values.reshape(-1).view(np.uint8)).digest())
     if key in trace.inputs:
         return trace.inputs[key].node
-    shape = tuple(map(trace.symbols.fresh, values.shape)) if trace.symbols.read else values.shape
-    node = trace.input(key, Tensor(values.dtype, shape), Port(f"captured{len(trace.inputs)}"), values)
-    values.flags.writeable = False
-    trace.evaluated[node] = values
+    if (copy := _COPIES.get(key)) is None:
+        copy = _COPIES[key] = values.copy()
+        copy.flags.writeable = False
+    shape = tuple(map(trace.symbols.fresh, copy.shape)) if trace.symbols.read else copy.shape
+    node = trace.input(key, Tensor(copy.dtype, shape), Port(f"captured{len(trace.inputs)}"), copy)
+    trace.evaluated[node] = copy
     return node
 
 
@@ -125,7 +144,9 @@ def _stacked(trace: Trace, items: Any) -> Node:
     leaves, structure = trees.flatten(items)
     nodes = [node_of(leaf) for leaf in leaves]
     types = [node.type for node in nodes]
-    dtype = stabilize(dtypes.supported(np.result_type(*(t.dtype for t in types))), types, trace.mode)
+    dtype = stabilize(
+        dtypes.supported(np.result_type(*(t.dtype for t in types))), types, trace.mode
+    )
 
     def stack(item: Any) -> Any:
         return item if isinstance(item, Tracer) else np.stack([stack(each) for each in item])
@@ -137,7 +158,9 @@ def _stacked(trace: Trace, items: Any) -> Node:
 
 def default_dtype(tensor: Tensor) -> DType:
     """The dtype of an array made of a value of this type."""
-    return stabilize(tensor.dtype, [tensor], context.current().mode) if tensor.weak else tensor.dtype
+    return (
+        stabilize(tensor.dtype, [tensor], context.current().mode) if tensor.weak else tensor.dtype
+    )
 
 
 def constant_in(node: Node) -> Number | None:

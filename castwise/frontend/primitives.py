@@ -104,7 +104,9 @@ def _stretched(node: Node, shape: Shape) -> Node:
     if constant_in(node) is not None:
         return trace.add(array.ConstantOp, (), tensor, **dict(node.fields))
     node = _renamed(node, shape)
-    return node if trace.dims(node) == tensor.shape else trace.add(array.BroadcastOp, [node], tensor)
+    return (
+        node if trace.dims(node) == tensor.shape else trace.add(array.BroadcastOp, [node], tensor)
+    )
 
 
 def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
@@ -112,7 +114,9 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     trace, row = current(), OPS[name]
     loop = row.resolve(types, trace.mode)
     # The IR is read in the declared mode, by the nodes' own types: anything else is spelt out.
-    if trace.mode != trace.declared_mode or any(n.type.weak != t.weak for n, t in zip(nodes, types)):
+    if trace.mode != trace.declared_mode or any(
+        n.type.weak != t.weak for n, t in zip(nodes, types)
+    ):
         nodes = [convert(node, dtype) for node, dtype in zip(nodes, loop.inputs)]
     for node, dtype in zip(nodes, loop.inputs):
         if node.type.weak and dtypes.is_integer(dtype) and constant_in(node) is not None:
@@ -279,7 +283,9 @@ def watch(value: Any) -> Tracer:
     return variable
 
 
-def vjp(outputs: Sequence[Any], cotangents: Sequence[Any], variables: Sequence[Any]) -> list[Tracer]:
+def vjp(
+    outputs: Sequence[Any], cotangents: Sequence[Any], variables: Sequence[Any]
+) -> list[Tracer]:
     """Each variable's gradient. A cotangent is cast and broadcast to the type of its output."""
     trace = current()
     results, watched = ([asarray(each).node for each in group] for group in (outputs, variables))

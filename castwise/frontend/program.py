@@ -11,7 +11,9 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from castwise.dialects.sizes import Condition
+from castwise.errors import Place
 from castwise.frontend import trees
+from castwise.frontend.captures import Captures
 from castwise.frontend.emit import Listing
 from castwise.frontend.tape import Slot, Tape
 from castwise.frontend.trees import Structure
@@ -33,6 +35,7 @@ class Write(NamedTuple):
     """The result that holds the leaf's new content."""
     conflicts: tuple[int, ...]
     """The leaves that were used after the write, and so must not share its memory."""
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Program:
     """For each leaf of what the Python function returns: a `Result`, a `Slot`, or itself."""
     structure: Structure
     writes: Sequence[Write]
-    volatile: bool
+    names: Sequence[str]
+    """Of the call's leaves."""
+    captures: Captures
 
     def module(self) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size

@@ -134,6 +134,8 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
 def from_slot(trace: Trace, slot: Slot) -> Any:
     value = trace.values[slot]
     if isinstance(value, tuple | list):
-        items = (trace.tape.record(trace.values, operator.getitem, slot, k) for k in range(len(value)))
+        items = (
+            trace.tape.record(trace.values, operator.getitem, slot, k) for k in range(len(value))
+        )
         return type(value)(from_slot(trace, item) for item in items)
     return trace.guard(slot) if isinstance(value, bool | np.bool_) else HostScalar(trace, slot)

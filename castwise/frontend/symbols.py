@@ -153,5 +153,18 @@ class Symbols:
         return {name: value for name, value in self.values.items() if name not in solved}
 
     def conditions(self) -> list[Condition]:
-        resolved = (Condition(self.resolve(a), op, self.resolve(b)) for a, op, b in self.assumed)
-        return [condition for condition in dict.fromkeys(resolved) if condition.decide() is None]
+        """What was assumed, with only the strongest lower bound of each expression."""
+        others: dict[Condition, None] = {}
+        bounds: dict[Index, int] = {}
+        for left, relation, right in self.assumed:
+            condition = Condition(self.resolve(left), relation, self.resolve(right))
+            if condition.decide() is not None:
+                continue
+            if relation in ("==", "!="):
+                others[condition] = None
+                continue
+            gap = condition.left - condition.right
+            gap = gap if relation == ">=" else -gap - 1
+            least = -extents.terms(gap).get((), 0)
+            bounds[gap + least] = max(least, bounds.get(gap + least, least))
+        return [*others, *(Condition(index, ">=", least) for index, least in bounds.items())]

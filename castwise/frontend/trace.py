@@ -23,19 +23,23 @@ from castwise.frontend import (  # noqa: F401 (they register what they implement
     frames,
     functions,
     indexing,
+    interception,
+    makers,
     primitives,
     trees,
     ufuncs,
 )
 from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
+from castwise.frontend.captures import Captures
 from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
+from castwise.frontend.interception import Table
 from castwise.frontend.operands import is_number, scalar_type
 from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.scalars import HostScalar, from_slot
 from castwise.frontend.tape import Slot
-from castwise.frontend.tracer import Tracer
+from castwise.frontend.tracer import AS_ARRAY, Tracer
 
 
 class _ListTracer(Tracer):
@@ -65,7 +69,7 @@ def unwrapped(function: Callable[..., Any]) -> Any:
     return method if inspect.isfunction(method) else function
 
 
-def mode_for(promotion: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> Mode:
+def _mode(promotion: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> Mode:
     """From the dtypes of a call's arrays, and its numbers."""
     scalars = [scalar_type(number, Mode(promotion)) for number in numbers]
     return Mode(promotion, working_float([*arrays, *(t.dtype for t in scalars if not t.weak)]))
@@ -112,6 +116,7 @@ def trace_call(
     function: Callable[..., Any],
     call: Call,
     options: Options,
+    captures: Captures,
     *,
     same: Mapping[int, int] | None = None,
     loose: bool = False,
@@ -120,21 +125,47 @@ def trace_call(
 
     With `loose`, numbers from outside the function are passed at run time, since they change.
     """
+
+    def attempt(*, tables: bool) -> Program:
+        with interception.intercepting(captures.swaps(tables=tables)):
+            program = _record(function, call, options, captures, same or {}, loose)
+        captures.accept_growth()
+        return program
+
+    try:
+        return attempt(tables=False)
+    except TraceError as error:
+        # `TABLE[codes]` asks for the elements of `codes`, unless `TABLE` is made to dispatch.
+        if error.message != AS_ARRAY or all(
+            not isinstance(s, Table) for *_, s in captures.swaps(tables=True)
+        ):
+            raise
+    return attempt(tables=True)
+
+
+def _record(
+    function: Callable[..., Any],
+    call: Call,
+    options: Options,
+    captures: Captures,
+    same: Mapping[int, int],
+    loose: bool,
+) -> Program:
     target = unwrapped(function)
     code = getattr(target, "__code__", None)
     place = Place(code.co_filename, code.co_firstlineno) if code else Place("<function>", 1)
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
-    mode = mode_for(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
-    trace = Trace(mode, call.leaves, place)
+    mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
+    options = dataclasses.replace(options, working_float=NAMES[mode.working])
+    trace, names = Trace(mode, call.leaves, place), leaf_names(function, call.structure)
     trace.forced, trace.root = loose, sys._getframe()
     try:
         with context.recording(trace):
-            given = _stand_ins(trace, call, leaf_names(function, call.structure), same or {})
+            given = _stand_ins(trace, call, names, same)
             args, kwargs = trees.unflatten(call.structure, given)
-            returned = function(*args, **kwargs)
-            options = dataclasses.replace(options, working_float=NAMES[mode.working])
-            return _finish(trace, getattr(target, "__name__", "function"), options, given, returned)
+            leaves, structure = trees.flatten(function(*args, **kwargs))
+            results, outputs, writes = _results(trace, given, leaves)
     except Error as error:
         error.place = error.place or frames.blamed_place(error.__traceback__) or place
         raise
@@ -147,8 +178,49 @@ def trace_call(
     finally:
         trace.root = None
 
+    trace.symbols.finish()
+    nodes = trace.graph.needed_for(node for node, _ in results)
+    needed = set(nodes)
+    inputs = [
+        each
+        for key, each in trace.inputs.items()
+        if each.node in needed or (type(key) is Slot and key < len(given))
+    ]
+    name = getattr(target, "__name__", "function")
+    arguments = [(node, port) for node, port, _ in inputs]
+    listing = Listing(name, place, options, trace.symbols, nodes, arguments, results)
+    sources = [source for _, _, source in inputs]
+    return Program(listing, trace.tape, sources, outputs, structure, writes, names, captures)
 
-def _finish(trace: Trace, name: str, options: Options, given: list[Any], returned: Any) -> Program:
+
+def inline(function: Callable[..., Any], promotion: str, args: Any, kwargs: Any) -> Any:
+    """Calls a jitted function from within a trace. It keeps its own promotion rules."""
+    trace = context.current()
+    leaves, structure = trees.flatten((args, kwargs))
+    leaves = [_as_argument(leaf) for leaf in leaves]
+    arrays = [leaf.dtype for leaf in leaves if isinstance(leaf, Tracer)]
+    numbers = [getattr(leaf, "sample", leaf) for leaf in leaves if is_number(leaf)]
+    args, kwargs = trees.unflatten(structure, leaves)
+    outer = trace.mode
+    own = _mode(promotion, arrays, [number for number in numbers if not isinstance(number, bool)])
+    trace.mode = own if arrays else Mode(promotion, outer.working)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        trace.mode = outer
+
+
+def _as_argument(leaf: Any) -> Any:
+    """A captured array becomes a tracer, so that the nested function can treat it as its own."""
+    if isinstance(leaf, Tracer) or is_number(leaf) or not hasattr(type(leaf), "__array__"):
+        return leaf
+    return makers.asarray(leaf)
+
+
+def _results(
+    trace: Trace, given: list[Any], leaves: list[Any]
+) -> tuple[list[tuple[Node, Port]], list[Any], list[Write]]:
+    """The IR function's results, and how the returned leaves and the writes map to them."""
     arrays = {k: g for k, g in enumerate(given) if isinstance(g, Tracer) and k in trace.inputs}
     written = {k: array for k, array in arrays.items() if array.cell.first_write is not None}
     results: list[tuple[Node, Port]] = []
@@ -171,25 +243,12 @@ def _finish(trace: Trace, name: str, options: Options, given: list[Any], returne
             results.append((value.node, Port()))
         return seen[id(leaf)]
 
-    leaves, structure = trees.flatten(returned)
     outputs = [output(leaf) for leaf in leaves]
     writes, positions = [], {key: position for position, key in enumerate(trace.inputs)}
     for k, array in written.items():
-        since = array.cell.first_write or 0
+        since, place = array.cell.first_write or 0, array.cell.written_at or trace.place
         used = (j for j, other in arrays.items() if j in written or other.cell.last_read >= since)
-        writes.append(Write(k, len(results), tuple(j for j in used if j != k)))
+        writes.append(Write(k, len(results), tuple(j for j in used if j != k), place))
         results.append((array.cell.node, Port(writes=positions[k])))
     results += [(node, Port(raises=message)) for node, message in trace.checks.items()]
-
-    trace.symbols.finish()
-    nodes = trace.graph.needed_for(node for node, _ in results)
-    needed = set(nodes)
-    inputs = [
-        each
-        for key, each in trace.inputs.items()
-        if each.node in needed or (type(key) is Slot and key < len(given))
-    ]
-    arguments = [(node, port) for node, port, _ in inputs]
-    listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
-    sources = [source for _, _, source in inputs]
-    return Program(listing, trace.tape, sources, outputs, structure, writes, trace.volatile)
+    return results, outputs, writes

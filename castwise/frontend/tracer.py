@@ -38,7 +38,7 @@ _AS_TRUTH = (
     "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
     "it; write np.where(condition, a, b), & and |, or np.minimum and np.maximum"
 )
-_AS_ARRAY = (
+AS_ARRAY = (
     "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
     "pass the other array as an argument, or wrap it in np.asarray() inside the function"
 )
@@ -91,7 +91,7 @@ class Tracer(NDArrayOperatorsMixin):
         """Whether it depends on no array argument, so that `forced` can give its elements."""
         return self.cell.node.known
 
-    def forced(self, message: str = _AS_ARRAY) -> NDArray[Any]:
+    def forced(self, message: str = AS_ARRAY) -> NDArray[Any]:
         if not self.node.known:
             raise TraceError(message)
         return fold(self.cell.trace, self.node)
@@ -124,6 +124,12 @@ class Tracer(NDArrayOperatorsMixin):
     @property
     def nbytes(self) -> int:
         return self.size * self.itemsize
+
+    @property
+    def flags(self) -> Any:
+        model = memory.layout(self.cell, self.path)
+        model.flags.writeable = self.writable
+        return model.flags
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -239,7 +245,9 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         if name in _LIKE_FUNCTIONS:
-            return lambda *given, **options: call_function(getattr(np, name), (self, *given), options)
+            return lambda *given, **options: call_function(
+                getattr(np, name), (self, *given), options
+            )
         if name.startswith("_"):
             raise AttributeError(name)
         remedy = {"flat": "; write .ravel()"}.get(name, "; use it outside the compiled function")

@@ -7,13 +7,14 @@ from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
 from castwise.frontend.arguments import describe
+from castwise.frontend.captures import Captures
 from castwise.frontend.trace import trace_call
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.promote_types import PromoteTypes
 
 
 def traced(fn, *args, **options):
-    return trace_call(fn, describe(args, {}), Options(**options))
+    return trace_call(fn, describe(args, {}), Options(**options), Captures([fn]))
 
 
 def digest(fn, *args, **options):
@@ -24,7 +25,7 @@ def digest(fn, *args, **options):
 def run(fn, *args, **options):
     """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
     call = describe(args, {})
-    program = trace_call(fn, call, Options(**options))
+    program = trace_call(fn, call, Options(**options), Captures([fn]))
     module = program.module()
     verify(module)
     PromoteTypes().apply(text.context(), module)

@@ -1,0 +1,154 @@
+"""The calls that a jitted function has seen, each ready to run again."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from castwise.api import writes
+from castwise.api.array import Array, asarray
+from castwise.api.interchange import is_pyopencl
+from castwise.backends.opencl import Counters, Device, Executable, select_device
+from castwise.dialects.function import Options
+from castwise.frontend import arguments, captures
+from castwise.frontend.arguments import Call, Static
+from castwise.frontend.captures import Captures
+from castwise.frontend.program import Program, Result
+from castwise.frontend.tape import Slot
+from castwise.frontend.trace import trace_call
+
+T = TypeVar("T")
+MISS: Any = object()
+
+_SIGNATURES = 256
+_TRACES_FOR_SIGNATURE = 16
+_EXECUTABLES = 64
+
+
+def _array_kind(array: Array) -> Hashable:
+    data = array._data
+    return data.dtype, data.shape, (), (), False, data.device
+
+
+for _kind in (Array, *Array.__subclasses__()):
+    arguments.KINDS[_kind] = _array_kind
+    captures.VERSIONS[_kind] = lambda array: array.copy() if array._data.shared else array._data
+arguments.CONVERSIONS.append((is_pyopencl, asarray))
+
+
+def device_for(call: Call, choice: Any) -> Device:
+    """The one that was asked for, or else the one that holds the first device array."""
+    resident = (leaf.device for leaf in call.leaves if isinstance(leaf, Array))
+    return select_device(next(resident, None) if choice is None else choice)
+
+
+class Prepared:
+    """One trace, with its kernels for one set of sizes."""
+
+    def __init__(self, program: Program, call: Call, same: dict[int, int], run: Any) -> None:
+        self.program, self.captures, self._run, self._same = program, program.captures, run, same
+        self._on_device = any(isinstance(leaf, Array) for leaf in call.leaves)
+        tape, sources = program.tape, program.sources
+        self._replay = tape.replay if tape.steps or tape.guards else None
+        self._in_order = all(type(s) is Slot and s == k for k, s in enumerate(sources))
+        self._single = program.structure is None and type(program.outputs[0]) is Result
+
+    def __call__(self, leaves: Sequence[Any]) -> Any:
+        """The function's result, or `MISS` if these leaves need another trace."""
+        values = leaves if self._replay is None else self._replay(leaves)
+        if values is None:
+            return MISS
+        program = self.program
+        if program.writes and not (
+            all(writes.identical(leaves[a], leaves[b]) for a, b in self._same.items())
+            and not writes.aliases(program, leaves)
+        ):
+            return MISS
+        given = values if self._in_order else program.arguments(values)
+        if self._on_device:
+            given = [value._data if isinstance(value, Array) else value for value in given]
+        results = self._run(given, self._on_device)
+        if program.writes:
+            writes.write_back(program, leaves, results)
+        if self._on_device:
+            if self._single:
+                return Array(results[0])
+            results = list(map(Array, results))
+        return program.nest(results, values)
+
+
+def _remember(cache: dict[Any, T], key: Hashable, value: T, limit: int) -> T:
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > limit:
+        del cache[next(iter(cache))]
+    return value
+
+
+class CallCache:
+    def __init__(self, function: Callable[..., Any], options: Options, device: Any) -> None:
+        self._function, self._options, self._device = function, options, device
+        self.counters = Counters()
+        self.prepared: dict[Hashable, tuple[Prepared, ...]] = {}
+        """By the call's signature, newest first. It is read without the lock."""
+        self._executables: dict[Hashable, Executable] = {}
+        self._captures: Captures | None = None
+        self._loose = False
+        self._lock = threading.RLock()
+
+    def trace(self, call: Call, same: dict[int, int] | None = None) -> Program:
+        statics = [kind.value for kind in call.kinds if type(kind) is Static]
+        shared = self._captures
+        if shared is not None and not shared.unchanged():
+            shared, self._loose = None, True
+        if shared is None:
+            shared = self._captures = Captures([self._function])
+        reachable = Captures([self._function, *statics]) if _lead_on(statics) else shared
+        self.counters.traces += 1
+        loose = self._loose or reachable.random
+        return trace_call(self._function, call, self._options, reachable, same=same, loose=loose)
+
+    def run(self, key: Hashable, call: Call) -> Any:
+        """For a call that nothing in `prepared` serves."""
+        tried = self.prepared.get(key, ())
+        with self._lock:
+            # Another thread may have traced it while this one waited.
+            others = [p for p in self.prepared.get(key, ()) if p not in tried]
+            others = [p for p in others if p.captures.unchanged()]
+            own = None if others else self._prepare(key, call)
+        for prepared in others:
+            if (result := prepared(call.leaves)) is not MISS:
+                return result
+        return self.run(key, call) if own is None else own(call.leaves)
+
+    def _prepare(self, key: Hashable, call: Call) -> Prepared:
+        known = self.prepared.get(key, ())
+        kept = [prepared for prepared in known if prepared.captures.unchanged()]
+        self._loose |= len(kept) < len(known)
+        program = self.trace(call)
+        same: dict[int, int] = {}
+        while found := writes.aliases(program, call.leaves):
+            same |= found
+            program = self.trace(call, same)
+        prepared = Prepared(program, call, same, self._plan(program, call))
+        _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
+        return prepared
+
+    def _plan(self, program: Program, call: Call) -> Any:
+        listing = program.listing
+        if not listing.results:
+            return lambda arguments, on_device: []
+        device = device_for(call, self._device)
+        key = (device, listing.digest())
+        executable = self._executables.get(key)
+        if executable is None:
+            executable = Executable(device, key[1], listing.module, self.counters)
+        _remember(self._executables, key, executable, _EXECUTABLES)
+        return executable.plan(listing.symbols.sizes())
+
+
+def _lead_on(statics: Sequence[Any]) -> bool:
+    return any(not (value is None or isinstance(value, bool | np.bool_)) for value in statics)

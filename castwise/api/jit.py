@@ -1,0 +1,194 @@
+"""`cw.jit`."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+
+from castwise.api.calls import MISS, CallCache, device_for
+from castwise.api.lowered import Lowered
+from castwise.backends.opencl import Counters
+from castwise.dialects.function import Options
+from castwise.dialects.target import Target, named_target
+from castwise.errors import DTypeError
+from castwise.frontend import trees
+from castwise.frontend.arguments import KINDS, describe, positional
+from castwise.frontend.context import THREAD
+from castwise.frontend.trace import inline
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+
+class CacheInfo(NamedTuple):
+    traces: int
+    """How often the Python function was run."""
+    builds: int
+    """How often a driver compiled source for it."""
+
+
+class Jitted(Generic[P, R]):
+    """A function that is traced and compiled for each kind of call, when that is first made."""
+
+    def __init__(self, function: Callable[P, R], device: Any, options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.device, self.options = function, device, options
+        self._cache = CallCache(function, options, device)
+
+    @property
+    def counters(self) -> Counters:
+        return self._cache.counters
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R
+        if THREAD.trace is not None:
+            result = inline(self.function, self.options.promotion, args, kwargs)
+            return result
+        if not kwargs:  # the usual call, whose key needs no walk through containers
+            try:
+                kinds = tuple([KINDS[type(arg)](arg) for arg in args])
+            except (KeyError, DTypeError):
+                pass
+            else:
+                for prepared in self._cache.prepared.get(kinds, ()):
+                    if prepared.captures.unchanged() and (result := prepared(args)) is not MISS:
+                        return result
+                result = self._cache.run(kinds, describe(args, kwargs))
+                return result
+        result = self._call_nested(args, kwargs)
+        return result
+
+    def _call_nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if "dask" in sys.modules and any(
+            hasattr(type(leaf), "__dask_graph__") and leaf.__dask_graph__() is not None
+            for leaf in trees.flatten((args, kwargs))[0]
+        ):
+            from castwise.api.dask import call_lazily  # an optional dependency
+
+            return call_lazily(self, args, kwargs)
+        call = describe(args, kwargs)
+        flat = call.structure == positional(len(args))
+        key = call.kinds if flat else (call.structure, call.kinds, None)
+        for prepared in self._cache.prepared.get(key, ()):
+            if prepared.captures.unchanged() and (result := prepared(call.leaves)) is not MISS:
+                return result
+        return self._cache.run(key, call)
+
+    def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
+        """The program for these arguments, for a named target or else for the function's device."""
+        named = target if target is None or isinstance(target, Target) else named_target(target)
+        call = describe(args, kwargs)
+        program = self._cache.trace(call)
+        values = program.tape.replay(call.leaves)
+        assert values is not None
+        return Lowered(program, values, lambda: named or device_for(call, self.device).target)
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self.counters.traces, self.counters.builds)
+
+    def with_options(self, **changes: Any) -> Jitted[P, R]:
+        """The same function, with other values for some of `jit`'s options."""
+        return jit(self.function, **{"device": self.device, **self._keywords(), **changes})  # type: ignore[no-any-return,unused-ignore]
+
+    def _keywords(self) -> dict[str, Any]:
+        given = dataclasses.asdict(self.options)
+        return {name: given[name] for name in ("promotion", "fp64", "fast_math")}
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, Q], R], instance: object, owner: type | None = None
+    ) -> Jitted[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None or not isinstance(self.function, FunctionType):
+            return self
+        return _Method(self, instance)
+
+    @functools.cached_property
+    def _plain(self) -> FunctionType:
+        """The function under a name that leads to it. Its own leads to this wrapper."""
+        own: Any = self.function
+        plain = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
+        plain.__kwdefaults__, plain.__qualname__ = own.__kwdefaults__, f"{own.__qualname__}._plain"
+        return plain
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        function: Any = self.function
+        name, module = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+        if found is self:
+            if self.__module__ != "__main__" or not isinstance(function, FunctionType):
+                return name
+            function = self._plain  # a worker has no such script, so cloudpickle must send the code
+        # A device of this process means nothing to another, which picks its own.
+        device = self.device if isinstance(self.device, str) else None
+        return functools.partial(jit, device=device, **self._keywords()), (function,)
+
+    def __repr__(self) -> str:
+        return f"<compiled function {getattr(self, '__qualname__', self.function)}>"
+
+
+class _Method(Jitted[..., Any]):
+    """A jitted method of one instance. All instances share the class's cache."""
+
+    def __init__(self, unbound: Jitted[..., Any], instance: object) -> None:
+        self._unbound, self._instance, self._cache = unbound, instance, unbound._cache
+        self.function = unbound.function.__get__(instance)
+        self.device, self.options = unbound.device, unbound.options
+        functools.update_wrapper(self, self.function, updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._unbound(self._instance, *args, **kwargs)
+
+    def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
+        return self._unbound.lower(self._instance, *args, target=target, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.methodcaller("__get__", self._instance), (self._unbound,)
+
+
+@overload
+def jit(
+    fn: Callable[P, R],
+    *,
+    device: Any = None,
+    promotion: str = "stable",
+    fp64: str = "auto",
+    fast_math: bool = False,
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    *, device: Any = None, promotion: str = "stable", fp64: str = "auto", fast_math: bool = False
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+def jit(
+    fn: Any = None,
+    *,
+    device: Any = None,
+    promotion: str = "stable",
+    fp64: str = "auto",
+    fast_math: bool = False,
+) -> Any:
+    """Compiles a NumPy function into fused OpenCL kernels. Use it as a decorator or a call.
+
+    NumPy arrays in give NumPy arrays out. With a `cw.Array` in, the results stay on the device.
+
+    device: part of a platform's or a device's name, one of `cw.devices()`, or a pyopencl queue.
+    promotion: "stable" never invents a precision, "numpy" is NumPy's, "strict" converts nothing.
+    fp64: what float64 becomes: "auto", "demote", "emulate" or "require".
+    fast_math: permits contraction, wider intermediates and faster functions.
+    """
+    options = Options(promotion, fp64, bool(fast_math))
+    if fn is None:
+        return lambda function: jit(
+            function, device=device, promotion=promotion, fp64=fp64, fast_math=fast_math
+        )
+    if not callable(fn):
+        raise DTypeError(f"jit takes a function, not {type(fn).__name__}")
+    return Jitted(fn.function if isinstance(fn, Jitted) else fn, device, options)

@@ -1,0 +1,67 @@
+"""`f.lower(...)`: a traced call, at every level of the compiler, without running it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from castwise.backends.opencl import Manifest
+from castwise.backends.opencl.manifest import Launch
+from castwise.dialects import function, text
+from castwise.dialects.target import Target
+from castwise.frontend.program import Program
+from castwise.passes import pipeline
+
+
+class Lowered:
+    """Each level is computed when it is asked for. A device is needed only if no target is named."""
+
+    def __init__(self, program: Program, values: list[Any], target: Callable[[], Target]) -> None:
+        self.program = program
+        self._values, self._target = values, target
+
+    @property
+    def arguments(self) -> list[Any]:
+        """This call's value for each argument of the IR function."""
+        return self.program.arguments(self._values)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.program.listing.symbols.sizes()
+
+    def nest(self, results: Sequence[Any]) -> Any:
+        """What the Python function returns, from the results of the IR function."""
+        return self.program.nest(results, self._values)
+
+    def module(self, level: str | None = None) -> ModuleOp:
+        """A fresh module. Without a level it is as traced: casts are implicit, and it has no target."""
+        module = self.program.module()
+        if level is not None:
+            function.set_target(next(function.functions(module)), self._target())
+            pipeline.lower(module, level)
+        return module
+
+    def ir(self, level: str = "array") -> str:
+        """The text of the IR at the level `"array"`, `"kernel"` or `"ocl"`."""
+        return text.render(self.module(level), locations=True)
+
+    @functools.cached_property
+    def manifest(self) -> Manifest:
+        """The buffers and launches, for a host that runs `source` itself."""
+        return Manifest.of(self.module("ocl"))
+
+    @property
+    def source(self) -> str:
+        """The OpenCL C."""
+        return self.manifest.source
+
+    @property
+    def kernels(self) -> list[Launch]:
+        """One entry for each launch."""
+        return self.manifest.launches
+
+    def __repr__(self) -> str:
+        return f"<lowered {self.program.listing.name}: see .ir(level), .source and .kernels>"

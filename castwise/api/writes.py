@@ -1,0 +1,90 @@
+"""Gives the caller what a compiled function wrote to its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.api.array import Array
+from castwise.errors import ArgumentError
+from castwise.frontend.program import Program
+
+_OVERLAP_WORK = 100_000
+"""Deciding overlap exactly can take exponential time. Past this effort it is assumed."""
+
+
+def _overlap(left: Any, right: Any) -> bool:
+    if isinstance(left, Array) and isinstance(right, Array):
+        return _base(left) is _base(right) and (left is right or not _are_disjoint(left, right))
+    if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)):
+        return left is right
+    try:
+        return np.shares_memory(left, right, _OVERLAP_WORK)  # type: ignore[arg-type,unused-ignore]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _base(array: Any) -> Any:
+    return array if type(array) is Array else _base(array._base)
+
+
+def _are_disjoint(left: Array, right: Array) -> bool:
+    """For two views of one device array, by the same views of a host array that is never read."""
+    shape = _base(left).shape
+    strides = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+    model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)
+
+    def viewed(array: Any) -> Any:
+        return model if type(array) is Array else viewed(array._base)[array._key]
+
+    return not _overlap(viewed(left), viewed(right))
+
+
+def identical(left: Any, right: Any) -> bool:
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left.__array_interface__ == right.__array_interface__
+    return left is right
+
+
+def aliases(program: Program, leaves: Sequence[Any]) -> dict[int, int]:
+    """The leaves that the program takes for separate arrays, although they are one.
+
+    It refuses a call whose writes could not be made.
+    """
+    same: dict[int, int] = {}
+    for write in program.writes:
+        target = leaves[write.leaf]
+        if isinstance(target, np.ndarray) and not target.flags.writeable:
+            raise ArgumentError(
+                f"the function writes to {program.names[write.leaf]}, which is read-only; "
+                "pass a copy",
+                write.place,
+            )
+        for other in write.conflicts:
+            if identical(target, leaves[other]):
+                first, second = sorted((write.leaf, other))
+                same[second] = min(first, same.get(second, first))
+            elif _overlap(target, leaves[other]):
+                raise ArgumentError(
+                    f"{program.names[other]} overlaps {program.names[write.leaf]} in memory, and is "
+                    "used after that is written to; pass a copy, or pass the whole array and take "
+                    "the views inside the function",
+                    write.place,
+                )
+    return same
+
+
+def write_back(program: Program, leaves: Sequence[Any], results: Sequence[Any]) -> None:
+    for write in program.writes:
+        target, content = leaves[write.leaf], results[write.position]
+        if isinstance(target, Array):
+            target._assign(content)
+            continue
+        if not isinstance(content, np.ndarray):
+            content = content.download()
+        if isinstance(target, list):
+            target[:] = content.tolist()
+        else:
+            target[...] = content

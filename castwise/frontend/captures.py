@@ -1,0 +1,251 @@
+"""What a function can reach besides its arguments, so that a change there is never missed.
+
+The search starts at the function, and follows globals, closures, containers, and the attributes
+whose names its code mentions. It does not enter NumPy or the standard library.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import inspect
+import operator
+import random
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from castwise.frontend import frames, interception
+from castwise.frontend.tape import same_value
+
+_MISSING: Any = object()
+_NUMBERS = (int, float, complex, np.generic)
+_PLAIN = (*_NUMBERS, str, bytes, type(None), range, np.dtype, np.ufunc, enum.Enum)
+_RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
+_REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
+
+VERSIONS: dict[type, Callable[[Any], Any]] = {}
+"""For a type of array that is costly to read: an object that is another after each change."""
+
+
+class _Attributes:
+    """An object's attributes as a mapping, for those that are not kept in a dict."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self.owner, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self.owner, name, value)
+
+    def get(self, name: str, default: Any) -> Any:
+        try:
+            return self[name]
+        except (AttributeError, ValueError):  # the second for an empty cell
+            return default
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The names that the code uses, and its strings, which `getattr` may use."""
+    names, strings = set(code.co_names), set()
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= _names_in(constant)[0]
+            strings |= _names_in(constant)[1]
+        for item in constant if isinstance(constant, tuple) else (constant,):
+            strings |= {item} if isinstance(item, str) else set()
+    return frozenset(names), frozenset(strings)
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _same(old: Any, new: Any) -> bool:
+    new = interception.original_of(new)
+    return old is new or (isinstance(old, (*_NUMBERS, str)) and same_value(old, new))
+
+
+class _Content:
+    """A copy of an array's bytes."""
+
+    def __init__(self, holder: Any) -> None:
+        values = np.asarray(holder)
+        self.holder, self.form = holder, (values.shape, values.dtype)
+        self.data = bytearray(values.tobytes())
+
+    def unchanged(self) -> bool:
+        values = np.asarray(self.holder, order="C")
+        if (values.shape, values.dtype) != self.form:
+            return False
+        return self.data.__eq__(values if values.ndim else values.tobytes()) is True
+
+
+class Captures:
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.random = False
+        """It can reach a source of random numbers, so no trace serves a second call."""
+        self._variables: list[tuple[Any, Hashable, Any]] = []
+        self._containers: list[tuple[Any, list[Any]]] = []
+        self._contents: list[_Content] = []
+        self._versions: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self._names: set[str] = {"__call__", "__getitem__", "__wrapped__"}
+        self._owners: list[tuple[Any, set[str]]] = []
+        self._search(list(roots))
+
+    def unchanged(self) -> bool:
+        for variables, name, value in self._variables:
+            now = variables.get(name, _MISSING)
+            if now is not value and not _same(value, now):
+                return False
+        for container, items in self._containers:
+            now = _items(container)
+            if len(now) != len(items) or not (
+                all(map(operator.is_, items, now)) or all(map(_same, items, now))
+            ):
+                return False
+        for version, holder, value in self._versions:
+            if version(holder) is not value:
+                return False
+        for content in self._contents:
+            if not content.unchanged():
+                return False
+        return not self.random
+
+    def accept_growth(self) -> None:
+        """A log or a memo that the function filled while it was traced is no reason to retrace."""
+        for container, items in self._containers:
+            if len(now := _items(container)) > len(items):
+                items[:] = now
+
+    def swaps(self, *, tables: bool) -> Iterator[tuple[Any, Hashable, Any]]:
+        for variables, name, value in self._variables:
+            stand_in = interception.stand_in_for(value, tables=tables)
+            if stand_in is not None and hasattr(variables, "__setitem__"):
+                yield variables, name, stand_in
+
+    def _search(self, pending: list[Any]) -> None:
+        seen: dict[int, Any] = {}
+        while pending:
+            while pending:
+                value = pending.pop()
+                if isinstance(value, str):
+                    self._names.add(value)
+                elif not issubclass(type(value), _PLAIN) and id(value) not in seen:
+                    seen[id(value)] = value
+                    pending += self._visit(value)
+            # Code that was found late may name attributes of an object that was found early.
+            for owner, done in self._owners:
+                pending += self._attributes(owner, done)
+        self.random |= id(np) in seen and "random" in self._names
+        self._owners.clear()
+
+    def _watch(self, variables: Any, name: Hashable) -> Any:
+        value = interception.original_of(variables.get(name, _MISSING))
+        # These are never rebound in practice, and most functions reach nothing else.
+        if not (isinstance(value, ModuleType) and frames.is_library(value)):
+            self._variables.append((variables, name, value))
+        return value
+
+    def _visit(self, value: Any) -> list[Any]:
+        """Records what can change in `value`, and gives what it leads to."""
+        kind = type(value)
+        if hasattr(kind, "forced"):
+            return []
+        if isinstance(value, _RANDOM) or value is random or value is np.random:
+            self.random = True
+            return []
+        if version := VERSIONS.get(kind):
+            self._versions.append((version, value, version(value)))
+            return []
+        if isinstance(value, tuple | frozenset | list | set | dict | collections.deque):
+            items = _items(value)
+            if not isinstance(value, tuple | frozenset):
+                self._containers.append((value, items))
+            self._owners.append((value, set()))
+            return [*items, kind]
+        if hasattr(kind, "__array__") and not hasattr(kind, "__dask_graph__"):
+            return self._visit_array(value)
+        if isinstance(value, FunctionType):
+            return self._visit_function(value)
+        for wrapper, parts in _WRAPPERS:
+            if isinstance(value, wrapper):
+                return [getattr(value, part) for part in parts]
+        if inspect.isbuiltin(value):
+            return [value.__self__]
+        if isinstance(value, type | ModuleType) and frames.is_library(value):
+            return []
+        if isinstance(value, type | ModuleType | SimpleNamespace) or not frames.is_library(kind):
+            self._owners.append((value, set()))
+            return [kind, *(value.__mro__ if isinstance(value, type) else ())]
+        if kind.__name__ == "Namespace":  # argparse's
+            self._owners.append((value, set()))
+        return [getattr(value, "__dict__", {}).get("__wrapped__")]
+
+    def _visit_array(self, value: Any) -> list[Any]:
+        try:
+            if np.asarray(value).dtype.hasobject:
+                return list(np.asarray(value).flat)
+            self._contents.append(_Content(value))
+        except (TypeError, ValueError, RuntimeError):
+            pass  # the host cannot read it, so neither can the trace
+        return []
+
+    def _visit_function(self, function: FunctionType) -> list[Any]:
+        code = function.__code__
+        found = [function.__defaults__, function.__kwdefaults__]
+        cells = [_Attributes(cell) for cell in function.__closure__ or ()]
+        if not frames.is_users_file(code.co_filename):
+            return [cell.get("cell_contents", None) for cell in cells]  # a decorator, as cw.grad is
+        names, strings = _names_in(code)
+        self._names |= names | strings
+        self._owners.append((function, set()))
+        found += [self._watch(cell, "cell_contents") for cell in cells]
+        found += [self._watch(function.__globals__, n) for n in names & function.__globals__.keys()]
+        imported = (sys.modules.get(name) for name in names if name not in function.__globals__)
+        return found + [m for m in imported if m is not None and not frames.is_library(m)]
+
+    def _attributes(self, owner: Any, done: set[str]) -> list[Any]:
+        variables, found = getattr(owner, "__dict__", {}), []
+        slots = [] if isinstance(owner, type) else _slots(type(owner))
+        names = {*variables, *slots}
+        if isinstance(owner, type):
+            names = {n for n in names if n in self._names or _is_operator(variables[n], n)}
+        elif isinstance(owner, ModuleType) or not self._names & _REFLECTION:
+            names &= self._names
+        if not isinstance(owner, type) and isinstance(variables, dict):
+            # An attribute of the class can come to be hidden by one of the instance.
+            inherited = self._names.intersection(dir(type(owner))) - done
+            users = not frames.is_library(type(owner))
+            names |= {name for name in inherited if users and not name.startswith("__")}
+        for name in names - done:
+            done.add(name)
+            found.append(self._watch(_Attributes(owner) if name in slots else variables, name))
+        return found
+
+
+_WRAPPERS: tuple[tuple[Any, tuple[str, ...]], ...] = (
+    (MethodType, ("__func__", "__self__")),
+    (functools.partial, ("func", "args", "keywords")),
+    (property, ("fget",)),
+    (functools.cached_property, ("func",)),
+    (staticmethod | classmethod, ("__func__",)),
+)
+
+
+def _is_operator(value: Any, name: str) -> bool:
+    """Python calls such a method without its name being in the code."""
+    return name.startswith("__") and isinstance(value, FunctionType) and name != "__repr__"
+
+
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    users = not frames.is_library(kind)
+    return [name for name, value in members if users and inspect.ismemberdescriptor(value)]

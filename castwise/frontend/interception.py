@@ -1,0 +1,177 @@
+"""Brings `np.zeros` and its kin to the tracer, although NumPy dispatches none of them.
+
+While any thread traces, the `numpy` module has another class, whose attribute look-up gives the
+traced form to the user's code on a tracing thread, and the real one to all other code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import dtypes
+from castwise.errors import DTypeError
+from castwise.frontend import context, frames, primitives
+from castwise.frontend.dispatch import call_function
+from castwise.frontend.operands import is_traced
+from castwise.frontend.scalars import HostScalar, compute
+from castwise.frontend.tracer import Tracer
+
+_MAKERS = """
+    arange array asanyarray asarray ascontiguousarray asfortranarray copy empty empty_like eye full
+    full_like identity linspace ndarray ones ones_like zeros zeros_like
+"""
+
+
+def _traced_form(maker: Callable[..., Any]) -> Any:
+    @functools.wraps(maker, updated=())
+    def make(*args: Any, **kwargs: Any) -> Any:
+        if context.THREAD.trace is not None:
+            for ignored in ("like", "device"):
+                kwargs.pop(ignored, None)
+            try:
+                return call_function(maker, args, kwargs)
+            except DTypeError:  # strings, say, which are the host's business
+                if is_traced((args, kwargs)):
+                    raise
+        return maker(*args, **kwargs)
+
+    return make
+
+
+def _conversion(scalar_type: type) -> Callable[..., Any]:
+    def convert(*args: Any) -> Any:
+        if len(args) == 1 and type(args[0]) is HostScalar:
+            return compute(scalar_type, args[0])
+        if len(args) == 1 and is_traced(args):
+            return primitives.cast(args[0], dtypes.supported(scalar_type))
+        return scalar_type(*args)
+
+    return convert
+
+
+class _ArrayClass(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return (
+            not instance.scalar if isinstance(instance, Tracer) else isinstance(instance, _NDARRAY)
+        )
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, _NDARRAY | Tracer)
+
+
+_NDARRAY = np.ndarray
+_TRACED = {name: _traced_form(getattr(np, name)) for name in _MAKERS.split()}
+_BY_IDENTITY = {id(getattr(np, name)): form for name, form in _TRACED.items() if name != "ndarray"}
+_WHEN_CALLED = {
+    "ndarray": _TRACED.pop("ndarray"),
+    **{
+        name: _conversion(value)
+        for name, value in vars(np).items()
+        if any(value is dtype.type for dtype in dtypes.NAMES)
+    },
+}
+"""Classes. Any other use, as in `dtype=np.float32`, needs the real one."""
+_ANY_ARRAY = _ArrayClass("ndarray", (), {})
+
+
+@functools.lru_cache(maxsize=256)
+def _uses(code: CodeType) -> tuple[frozenset[int], bool]:
+    """The offsets of the attributes that are called at once, and whether `isinstance` is used."""
+    steps = list(dis.get_instructions(code))
+    start = {s.offset: s.positions and (s.positions.lineno, s.positions.col_offset) for s in steps}
+    calls = {start[step.offset] for step in steps if step.opname.startswith("CALL")}
+    called = [
+        step.offset
+        for step, following in zip(steps, steps[1:])  # noqa: RUF007
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and start[step.offset] in calls
+        and (start[following.offset] != start[step.offset] or "CALL" in following.opname)
+    ]
+    return frozenset(called), "isinstance" in code.co_names
+
+
+class _TracingModule(ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        if (name in _TRACED or name in _WHEN_CALLED) and context.THREAD.trace is not None:
+            frame = sys._getframe(1)
+            if frames.is_users(frame) and frame.f_code.co_name != "<module>":
+                if name in _TRACED:
+                    return _TRACED[name]
+                called, tests_types = _uses(frame.f_code)
+                if frame.f_lasti in called:
+                    return _WHEN_CALLED[name]
+                if name == "ndarray" and tests_types:
+                    return _ANY_ARRAY
+        return ModuleType.__getattribute__(self, name)
+
+
+class Table(np.ndarray[Any, Any]):
+    """Stands in for a captured array that is indexed with a traced one, as in `TABLE[codes]`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_traced(key):
+            return primitives.asarray(np.asarray(self))[key]
+        return super().__getitem__(key)
+
+
+def stand_in_for(value: Any, *, tables: bool) -> Any:
+    """What the traced code should find in a variable that holds `value`, if that is another thing."""
+    if tables and type(value) is np.ndarray:
+        return value.view(Table)
+    return _BY_IDENTITY.get(id(value))  # from numpy import zeros
+
+
+class Swap:
+    """Puts a stand-in into a variable for as long as any trace needs it there."""
+
+    def __init__(self, variables: Any, name: Hashable, stand_in: Any) -> None:
+        self.variables, self.name, self.stand_in = variables, name, stand_in
+        self.original = variables[name]
+
+
+_lock = threading.Lock()
+_tracing = 0
+_swaps: dict[int, Swap] = {}
+_module_class: type = ModuleType
+
+
+def original_of(value: Any) -> Any:
+    swap = _swaps.get(id(value))
+    return value if swap is None else swap.original
+
+
+@contextlib.contextmanager
+def intercepting(swaps: Iterable[tuple[Any, Hashable, Any]]) -> Iterator[None]:
+    """Each swap is a mapping, a key, and a stand-in. All stay until the last trace has ended."""
+    global _tracing, _module_class
+    try:
+        with _lock:
+            _tracing += 1
+            if _tracing == 1:
+                _module_class, np.__class__ = type(np), _TracingModule
+            for variables, name, stand_in in swaps:
+                if id(variables[name]) not in _swaps:
+                    # One object for each variable, so that it leads back to its own original.
+                    own = functools.partial(stand_in) if callable(stand_in) else stand_in
+                    _swaps[id(own)] = Swap(variables, name, own)
+                    variables[name] = own
+        yield
+    finally:
+        with _lock:
+            _tracing -= 1
+            if not _tracing:
+                np.__class__ = _module_class
+                while _swaps:
+                    swap = _swaps.popitem()[1]
+                    with contextlib.suppress(LookupError, ValueError):
+                        if swap.variables[swap.name] is swap.stand_in:
+                            swap.variables[swap.name] = swap.original
