@@ -6,6 +6,7 @@ import pytest
 from run_lines import MlirFile
 
 _ABSENT = re.compile("missing|not installed|not found|could not import", re.IGNORECASE)
+_OCLGRIND_REPORT = re.compile(r"^\tKernel: |^Oclgrind - |^OCLGRIND FATAL", re.MULTILINE)
 
 
 def pytest_addoption(parser):
@@ -36,8 +37,11 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs every driver and tool, so there a skip for want of one is a failure."""
     report = yield
+    # Oclgrind only prints what it finds, and lets the program go on.
+    if report.when == "call" and report.passed and _OCLGRIND_REPORT.search(report.capstderr):
+        report.outcome, report.longrepr = "failed", "Oclgrind reported an error; see stderr"
+    # CI installs every driver and tool, so there a skip for want of one is a failure.
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         reason = report.longrepr[2]
         if _ABSENT.search(reason):

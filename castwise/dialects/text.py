@@ -6,14 +6,17 @@ import codecs
 import dataclasses
 import functools
 import io
+import re
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, LocationAttr, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.ir import Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from castwise.dialects.array import Array
 from castwise.dialects.kernel import Kernel
@@ -23,6 +26,8 @@ from castwise.dialects.verify import verify
 from castwise.errors import Error, IRError, Place
 
 DIALECTS = (Array, Kernel, Ocl)
+_ANY_NAME = "surrogateescape"
+"""A file's name need not be UTF-8."""
 
 
 @functools.cache
@@ -49,14 +54,31 @@ class _Cursor:
         return Place(self.file, self.line, offset - self.text.rfind("\n", 0, offset))
 
 
+class _Lexer(MLIRLexer):
+    # Possessive: xDSL's own pattern takes exponential time on a string that is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
+
+
+class _Printer(Printer):
+    def print_string_literal(self, string: str) -> None:
+        self.print_bytes_literal(string.encode(errors=_ANY_NAME))
+
+
 class _LocatingParser(Parser):
     """Gives each op its own place in the text, and sets aside the `loc(...)` written after it."""
 
     def __init__(self, cursor: _Cursor) -> None:
-        super().__init__(context(), cursor.text, cursor.file)
+        super().__init__(context(), "")
+        self._parser_state = ParserState(_Lexer(Input(cursor.text, cursor.file)))
         self.cursor = cursor
         self.written: list[tuple[Operation, LocationAttr]] = []
         self._last_location: LocationAttr | None = None
+
+    def parse_optional_str_literal(self) -> str | None:
+        # xDSL prints text that is not ASCII with escapes, which it then reads only as bytes.
+        if (data := self.parse_optional_bytes_literal()) is not None:
+            return data.decode(errors=_ANY_NAME)
+        return super().parse_optional_str_literal()
 
     def parse_optional_location(self) -> LocationAttr | None:
         self._last_location = super().parse_optional_location()
@@ -109,5 +131,5 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
 
 def render(module: ModuleOp, *, locations: bool = False, generic: bool = False) -> str:
     stream = io.StringIO()
-    Printer(stream, print_debuginfo=locations, print_generic_format=generic).print_op(module)
+    _Printer(stream, print_debuginfo=locations, print_generic_format=generic).print_op(module)
     return stream.getvalue() + "\n"

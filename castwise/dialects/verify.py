@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from castwise.dialects import array, extents, function, kernel, ocl
-from castwise.dialects.attributes import (
-    BoundsAttr,
-    ConditionsAttr,
-    IndexAttr,
-    IndicesAttr,
-    TensorType,
-)
+from castwise.dialects.attributes import TensorType
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Expr, Index
-from castwise.dialects.syntax import Op, YieldOp, place_of
+from castwise.dialects.syntax import Op, YieldOp, indices_of, place_of
 from castwise.dialects.types import type_of
 from castwise.errors import Error, IRError
 
@@ -125,18 +117,6 @@ def _verify_op(op: Op) -> None:
         raise
 
 
-def _indices(op: Op) -> Iterator[Index]:
-    for value in op.properties.values():
-        if isinstance(value, IndexAttr):
-            yield value.data
-        elif isinstance(value, IndicesAttr):
-            yield from value.data
-        elif isinstance(value, BoundsAttr) and not isinstance(op, ocl.LetOp):
-            yield from (extent for _, extent in value.data)
-        elif isinstance(value, ConditionsAttr):
-            yield from (side for c in value.data for side in (c.left, c.right))
-
-
 def _expect_bound(op: Operation, indices: list[Index], names: frozenset[str]) -> None:
     for name in sorted(extents.names(*indices) - names):
         raise IRError(f"'{name}' is neither an argument's extent nor a loop variable", place_of(op))
@@ -175,7 +155,7 @@ def _verify_block(
         rank = 0
         if on_host and isinstance(op, array.IndexOp | array.ViewOp | array.UpdateOp):
             rank = len((op.inputs[1] if isinstance(op, array.UpdateOp) else op.type).shape)
-        _expect_bound(op, list(_indices(op)), names | {f"d{axis}" for axis in range(rank)})
+        _expect_bound(op, list(indices_of(op)), names | {f"d{axis}" for axis in range(rank)})
         if isinstance(op, ocl.IdOp):
             names = _define(op, op.variable, names)
         for name, index in op.bindings if isinstance(op, ocl.LetOp) else ():

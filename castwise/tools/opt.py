@@ -16,11 +16,13 @@ from typing import IO
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
+from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.target import Target
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from castwise.backends.opencl import print_source
 from castwise.dialects import text
 from castwise.dialects.function import functions
 from castwise.dialects.syntax import place_of
@@ -37,12 +39,17 @@ _SEPARATOR = "// -----"
 
 
 @dataclass(frozen=True)
+class IrTarget(MLIRTarget):
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        ir = text.render(module, locations=self.print_debuginfo, generic=self.print_generic_format)
+        output.write(ir)
+
+
+@dataclass(frozen=True)
 class OpenclTarget(Target):
     name = "opencl"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        from castwise.backends.opencl import print_source
-
         for function in functions(module):
             if (level := level_of(function)) != "ocl" and function.function_type.outputs:
                 message = f"-t opencl prints ocl IR, not {level} IR; add -p {OpenclPipeline.name}"
@@ -78,9 +85,7 @@ class OptMain(xDSLOptMain):
             self.register_pass(each.name, lambda each=each: each)  # type: ignore[misc]
 
     def register_all_targets(self) -> None:
-        from xdsl.targets.mlir import MLIRTarget
-
-        self.available_targets = {"mlir": lambda: MLIRTarget, "opencl": lambda: OpenclTarget}
+        self.available_targets = {"mlir": lambda: IrTarget, "opencl": lambda: OpenclTarget}
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.prog = PROGRAM
@@ -136,8 +141,17 @@ class OptMain(xDSLOptMain):
                 named_target(target)
         self.pipeline = PassPipeline(tuple(passes))
 
-    def apply_passes(self, prog: ModuleOp) -> None:
+    def _steps(self, module: ModuleOp) -> Iterator[ModulePass]:
+        """The named pipeline is taken apart, so that each of its passes is verified and shown."""
         for each in self.pipeline.passes:
+            if isinstance(each, OpenclPipeline):
+                each.prepare(module)
+                yield from (step() for step in PASSES)
+            else:
+                yield each
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        for each in self._steps(prog):
             start = time.perf_counter()
             each.apply(self.ctx, prog)
             if self.args.time_passes:

@@ -1,0 +1,125 @@
+"""The values that a command line names, and the files that results are saved in."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects import dtypes
+from castwise.errors import ArgumentError
+from castwise.tools import diagnostics, files
+
+_DTYPES = dtypes.BY_NAME | {dtype.name: dtype for dtype in dtypes.NAMES}
+_TYPE = re.compile(r"(\w+)\[((?:\s*\d+\s*,?)*+)\]")
+_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
+
+
+class Arguments(NamedTuple):
+    positional: list[Any]
+    named: dict[str, Any]
+
+
+def read_arguments(words: Sequence[str], names: Sequence[str], *, types: bool) -> Arguments:
+    """Each word is a value or `name=value`. With `types`, `f32[8,3]` stands for such an array.
+
+    The arrays of an .npz file go by name if all their names are in `names`, and otherwise in order.
+    """
+    found = Arguments([], {})
+    for word in words:
+        name, equals, rest = word.partition("=")
+        if equals and name.isidentifier() and not os.path.exists(word):
+            found.named[name] = _read_value(rest, types)
+        elif isinstance(value := _read_value(word, types), _Archive):
+            if value.keys() <= set(names):
+                found.named.update(value)
+            else:
+                found.positional.extend(value.values())
+        else:
+            found.positional.append(value)
+    for name, value in found.named.items():
+        if isinstance(value, _Archive):
+            found.named[name] = dict(value)
+    return found
+
+
+class _Archive(dict[str, NDArray[Any]]):
+    """The arrays of an .npz file."""
+
+
+def _read_value(word: str, types: bool) -> Any:
+    if word.lower().endswith((".npy", ".npz")) or os.path.exists(word):
+        return _load(word)
+    if (written := _TYPE.fullmatch(word)) and written[1] in _DTYPES:
+        if not types:
+            raise ArgumentError(f"{word} is only a type; to run, give an .npy file")
+        # The pages of np.zeros take no memory until they are read, and tracing reads none.
+        return np.zeros([int(n) for n in re.findall(r"\d+", written[2])], _DTYPES[written[1]])
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(word)
+    with contextlib.suppress(ValueError):
+        return float(word)  # inf and nan
+    also = ", a type such as f32[8,3]" * types
+    raise ArgumentError(f"{word!r} is not an .npy or .npz file{also} or a Python literal")
+
+
+def _load(path: str) -> NDArray[Any] | _Archive:
+    with open(path, "rb") as stream:
+        if not stream.read(8).startswith(_MAGICS):
+            raise ArgumentError(f"{path} is not an .npy or .npz file")
+    try:
+        # Mapped, so that a header that promises too much fails before anything is allocated.
+        loaded = np.load(path, mmap_mode="c", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return _typed(loaded)
+        with loaded:
+            return _Archive({name: _typed(loaded[name]) for name in loaded})
+    except Exception as error:  # NumPy, zipfile and zlib each have their own
+        cause = diagnostics.cause(error)
+        cause = "it is shorter than its header says" if "mmap length" in cause else cause
+        raise ArgumentError(f"cannot read {path}: {cause}") from None
+
+
+def _typed(stored: Any) -> NDArray[Any]:
+    array = np.asarray(stored)
+    if array.dtype == np.dtype("V2"):  # how NumPy saves bfloat16
+        return array.view(dtypes.BF16)
+    dtypes.supported(array.dtype)
+    return array
+
+
+def _leaves(result: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, NDArray[Any]]]:
+    if isinstance(result, Mapping | tuple | list):
+        keys = getattr(result, "_fields", range(len(result)))
+        for key, value in result.items() if isinstance(result, Mapping) else zip(keys, result):
+            yield from _leaves(value, (*path, key))
+    elif result is not None:
+        array, name = np.asarray(result), ".".join(map(str, path or (0,)))
+        if array.dtype == dtypes.C32:  # NumPy would save it, but could not load it
+            array = array.astype(dtypes.C64)
+        yield f"arr_{name}" if name[:1].isdigit() else name, array
+
+
+def save_result(result: Any, path: str | None) -> None:
+    """One array as .npy, or any number as .npz. Without a path they are printed."""
+    arrays: dict[str, Any] = dict(_leaves(result))
+    if not arrays:
+        raise ArgumentError("the function returns no array; return the ones to be saved")
+    if path is None:
+        for name, array in arrays.items():
+            print(f"{name}: {array.dtype.name}{list(array.shape)}\n{array}")
+        return
+    archive = path.lower().endswith(".npz")
+    if len(arrays) > 1 and not archive:
+        raise ArgumentError(f"the function returns {len(arrays)} arrays; name an .npz file with -o")
+    with files.replacing(path) as stream:
+        if archive:
+            np.savez(stream, allow_pickle=False, **arrays)
+        else:
+            np.save(stream, next(iter(arrays.values())), allow_pickle=False)

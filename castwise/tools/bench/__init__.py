@@ -1,0 +1,1 @@
+"""`castwise bench`: checks and times the workloads, beside NumPy and the installed peers."""

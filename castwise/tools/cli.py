@@ -1,0 +1,132 @@
+"""`castwise`: lists devices, and runs, compiles, explains and times programs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from castwise.backends.opencl import devices, select_device
+from castwise.backends.opencl.pool import amount
+from castwise.dialects.function import FP64_MODES, PROMOTIONS
+from castwise.dialects.target import TARGETS
+from castwise.errors import ArgumentError
+from castwise.tools import arrays, diagnostics, files, programs
+from castwise.tools.bench import command as bench
+from castwise.tools.tables import aligned
+from castwise.version import __version__
+
+PROGRAM = "castwise"
+_JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
+
+
+def _devices(options: argparse.Namespace) -> int:
+    """List the working OpenCL devices, best first; * marks the one that is used."""
+    found, chosen = devices(), None
+    try:
+        chosen = select_device()
+    finally:  # the list is also the answer to a CASTWISE_DEVICE that matches nothing
+        rows = [["", "platform", "device", "kind", "float64", "float16", "memory"]]
+        for device in found:
+            double = "native" if device.target.double else "demoted"
+            half = "native" if device.target.half else "stored"
+            names = device.platform, device.name, device.kind
+            rows.append(
+                ["*" * (device is chosen), *names, double, half, amount(device.memory_bytes)]
+            )
+        if found:
+            print("\n".join(aligned(rows, text_columns=6)))
+    return 0
+
+
+def _load(
+    options: argparse.Namespace, *, types: bool
+) -> tuple[programs.Script | programs.IrFile, arrays.Arguments]:
+    given = {name: value for name in _JIT_OPTIONS if (value := getattr(options, name, None))}
+    program = programs.load(options.file, given)
+    return program, arrays.read_arguments(options.arguments, program.names, types=types)
+
+
+def _run(options: argparse.Namespace) -> int:
+    """Run a function or an IR file on .npy and .npz files."""
+    program, arguments = _load(options, types=False)
+    arrays.save_result(program.run(arguments), options.output)
+    return 0
+
+
+def _compile(options: argparse.Namespace) -> int:
+    """Write OpenCL C and a JSON manifest for a named target; needs no driver."""
+    beside = options.output != files.STANDARD_STREAM and Path(options.output).with_suffix(".json")
+    manifest_path = options.manifest or beside
+    if manifest_path and Path(manifest_path) == Path(options.output):
+        raise ArgumentError("the source and the manifest need two files; try -o kernels.cl")
+    program, arguments = _load(options, types=True)
+    manifest = program.manifest(arguments, options.target)
+    if manifest.demoted_at:
+        demotion = f"{manifest.demoted_at}: float64 is computed as float32 on this target"
+        print(f"{PROGRAM}: warning: {demotion}; see --fp64", file=sys.stderr)
+    files.write_text(options.output, manifest.source)
+    if manifest_path:
+        files.write_text(manifest_path, manifest.to_json(indent=1) + "\n")
+    return 0
+
+
+def _explain(options: argparse.Namespace) -> int:
+    """Report a function's dtypes, casts and kernels, line by line."""
+    program, arguments = _load(options, types=True)
+    print(program.explain(arguments, options.target))
+    return 0
+
+
+_COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
+    "devices": _devices,
+    "run": _run,
+    "compile": _compile,
+    "explain": _explain,
+    "bench": bench.run,
+}
+
+
+def _add_program_arguments(name: str, parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="script.py:function" + ", or IR" * (name != "explain"))
+    kinds = "an .npy or .npz file" + ", a type such as 'f32[1024,3]'" * (name != "run")
+    add("arguments", nargs="*", metavar="ARG", help=f"{kinds} or a Python literal; or NAME=ARG")
+    if name == "run":
+        add("-o", "--output", metavar="OUT", help=".npy, or .npz for several; default: print")
+    else:
+        add("-t", "--target", choices=TARGETS, help="a kind of device, which need not be here")
+    if name == "compile":
+        add("-o", "--output", default="-", metavar="OUT.cl", help="default: standard output")
+        add("--manifest", metavar="OUT.json", help="default: beside the source file")
+    else:
+        add("--device", help="part of a platform's or a device's name")
+    add("--promotion", choices=PROMOTIONS, help="how dtypes combine")
+    add("--fp64", choices=FP64_MODES, help="how float64 is computed")
+    add("--fast-math", action="store_true", help="permit contraction and faster functions")
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(PROGRAM, description="Compiles NumPy into OpenCL kernels.")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, action in _COMMANDS.items():
+        command = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
+        if name == "bench":
+            bench.add_arguments(command)
+        elif name != "devices":
+            _add_program_arguments(name, command)
+    if not words or words[0] not in _COMMANDS:
+        parser.parse_args(words)  # prints the help, the version or an error, and exits
+    # Only a parser without subcommands lets options stand between FILE and its ARGs.
+    return _COMMANDS[words[0]](commands.choices[words[0]].parse_intermixed_args(words[1:]))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    return diagnostics.exit_status(PROGRAM, lambda: _dispatch(words))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,140 @@
+"""The program that a command line names: `script.py:function`, or a file of IR."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import castwise as cw
+from castwise.api.jit import Jitted
+from castwise.backends.opencl import Manifest
+from castwise.dialects import function, text
+from castwise.dialects.sizes import bind_sizes
+from castwise.dialects.verify import level_of
+from castwise.errors import ArgumentError, Error, Place
+from castwise.passes.pipeline import OpenclPipeline
+from castwise.tools import diagnostics, files
+from castwise.tools.arrays import Arguments
+
+
+class Script:
+    """A function in a Python file. `options` override those of its own `@cw.jit`."""
+
+    def __init__(self, path: str, name: str, options: dict[str, Any]) -> None:
+        self.path, self.options = Path(path).resolve(), options
+        Path(path).stat()
+        spec = importlib.util.spec_from_file_location("__castwise_script__", self.path)
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        sys.path.insert(0, str(self.path.parent))  # as `python script.py` does
+        with self._blaming():
+            spec.loader.exec_module(module)
+        self.function: Any = getattr(module, name, None)
+        if not callable(self.function):
+            own = (k for k, v in vars(module).items() if getattr(v, "__module__", "") == spec.name)
+            raise ArgumentError(f"{path} has no function {name!r}; it has {list(own)}")
+        self.names = list(inspect.signature(self.function).parameters)
+
+    @contextlib.contextmanager
+    def _blaming(self) -> Iterator[None]:
+        """Gives an exception from the user's own code its line."""
+        try:
+            yield
+        except SyntaxError as error:
+            place = Place(error.filename or str(self.path), error.lineno or 1, error.offset or 1)
+            raise Error(f"SyntaxError: {error.msg}", place) from error
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno or 1 for frame in frames if frame.filename == str(self.path)]
+            if not lines or (isinstance(error, Error) and error.place):
+                raise
+            raise Error(diagnostics.cause(error), Place(str(self.path), lines[-1])) from error
+
+    def _compiled(self) -> Jitted[..., Any]:
+        jitted = self.function if isinstance(self.function, Jitted) else cw.jit(self.function)
+        return jitted.with_options(**self.options)
+
+    def run(self, arguments: Arguments) -> Any:
+        with self._blaming():
+            return self._compiled()(*arguments.positional, **arguments.named)
+
+    def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
+        with self._blaming():
+            lower = self._compiled().lower
+            return lower(
+                *arguments.positional, **arguments.named, target=target or "minimal"
+            ).manifest
+
+    def explain(self, arguments: Arguments, target: str | None) -> str:
+        bound = inspect.signature(self.function).bind(*arguments.positional, **arguments.named)
+        with self._blaming():
+            options = {**bound.kwargs, **self.options, "target": target}
+            return str(cw.explain(self.function, *bound.args, **options))
+
+
+class IrFile:
+    def __init__(self, path: str, options: dict[str, Any]) -> None:
+        self.options = options
+        self.module = text.parse(files.read_text(path), files.display_name(path))
+        functions = list(function.functions(self.module))
+        if len(functions) != 1:
+            raise ArgumentError(f"{path} must hold one function, not {len(functions)}")
+        (self.func,) = functions
+        self.shapes: dict[str, Any] = {}
+        """The declared shape of each argument that the caller passes, by its name."""
+        seen = set()
+        ports, types = function.argument_ports(self.func), function.argument_types(self.func)
+        for k, (value, port, tensor) in enumerate(zip(self.func.args, ports, types)):
+            source = k if port.source is None else port.source
+            if not port.data and source not in seen:
+                seen.add(source)
+                name = port.name or value.name_hint or f"arr_{source}"
+                self.shapes[name if name not in self.shapes else str(k)] = (
+                    port.host or tensor
+                ).shape
+        self.names = list(self.shapes)
+
+    def _in_order(self, arguments: Arguments) -> list[Any]:
+        rest = self.names[len(arguments.positional) :]
+        if len(arguments.positional) > len(self.names) or set(rest) != arguments.named.keys():
+            raise ArgumentError(f"the function takes the arguments ({', '.join(self.names)})")
+        return arguments.positional + [arguments.named[name] for name in rest]
+
+    def run(self, arguments: Arguments) -> Any:
+        return cw.compile(self.module, **self.options)(*self._in_order(arguments))
+
+    def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
+        if self.options and level_of(self.func) != "array":
+            raise ArgumentError(f"{next(iter(self.options))} can be changed only in array IR")
+        function.set_options(self.func, **self.options)
+        if any(arguments):
+            sizes = function.sizes_of(self.func)
+            given = [np.shape(value) for value in self._in_order(arguments)]
+            sizes.values.update(bind_sizes(list(self.shapes.values()), given))
+            for condition in list(sizes.assumed):
+                sizes.require(condition, "this IR is for other sizes", None)
+            function.set_sizes(self.func, sizes)
+        OpenclPipeline(target).apply(text.context(), self.module)
+        return Manifest.of(self.module)
+
+    def explain(self, arguments: Arguments, target: str | None) -> str:
+        raise ArgumentError(
+            "explain takes script.py:function; to follow IR, use castwise-opt --print-ir-after-all"
+        )
+
+
+def load(spec: str, options: dict[str, Any]) -> Script | IrFile:
+    path, _, name = spec.rpartition(":")
+    if path.endswith(".py"):
+        return Script(path, name, options)
+    if spec.endswith(".py"):
+        raise ArgumentError(f"name the function too, as {spec}:function")
+    return IrFile(spec, options)

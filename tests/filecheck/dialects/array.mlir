@@ -1,0 +1,110 @@
+// RUN: castwise-opt %s | filecheck %s
+// RUN: castwise-opt %s | castwise-opt | filecheck %s
+// RUN: castwise-opt %s --print-op-generic --print-debuginfo | castwise-opt | filecheck %s
+
+func.func @constants() -> !array.nd<bool> {
+  %0 = array.constant true : bool
+  %1 = array.constant -128 : i8[4]
+  %2 = array.constant 18446744073709551615 : u64
+  %3 = array.constant -0.0 : f16
+  %4 = array.constant -inf : bf16
+  %5 = array.constant nan : f32
+  %6 = array.constant 1.0e-320 : f64
+  %7 = array.constant (0.0, -0.0) : c64
+  %8 = array.constant 0.1 : weak f64
+  func.return %0 : !array.nd<bool>
+}
+// CHECK-LABEL: func.func @constants() -> !array.nd<bool> {
+// CHECK-NEXT: array.constant true : bool
+// CHECK-NEXT: array.constant -128 : i8[4]
+// CHECK-NEXT: array.constant 18446744073709551615 : u64
+// CHECK-NEXT: array.constant -0.0 : f16
+// CHECK-NEXT: array.constant -inf : bf16
+// CHECK-NEXT: array.constant nan : f32
+// CHECK-NEXT: array.constant 1.0e-320 : f64
+// CHECK-NEXT: array.constant (0.0, -0.0) : c64
+// CHECK-NEXT: array.constant 0.1 : weak f64
+
+func.func @elementwise(%x: !array.nd<f32[n, m]>, %row: !array.nd<i8[m]>, %rate: !array.nd<weak f64>)
+    -> !array.nd<u32[n, m]> {
+  %sum = array.add %x, %row : f32[n, m]
+  %above = array.greater %sum, %rate : bool[n, m]
+  %picked = array.where %above, %sum, %x : f32[n, m]
+  %half = array.cast %picked why wide : f16[n, m]
+  %bits = array.bitcast %picked : u32[n, m]
+  func.return %bits : !array.nd<u32[n, m]>
+}
+// CHECK-LABEL: @elementwise(%x: !array.nd<f32[n, m]>, %row: !array.nd<i8[m]>, %rate: !array.nd<weak f64>)
+// CHECK-NEXT: %sum = array.add %x, %row : f32[n, m]
+// CHECK-NEXT: %above = array.greater %sum, %rate : bool[n, m]
+// CHECK-NEXT: %picked = array.where %above, %sum, %x : f32[n, m]
+// CHECK-NEXT: %half = array.cast %picked why wide : f16[n, m]
+// CHECK-NEXT: %bits = array.bitcast %picked : u32[n, m]
+
+// Extents and index maps are printed in one canonical form.
+func.func @views(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[n * m]> {
+  %flipped = array.view %x at [-1 - d1 + n, d0] : f32[m, n]
+  %even = array.view %x at [d0 + d0, d1] : f32[(1 + n) floordiv 2, m]
+  %updated = array.update %x, %even at [2 * d0, d1] : f32[n, m]
+  %many = array.broadcast %x : f32[3, n, m]
+  %pairs = array.interleave %x, %updated : f32[n, m, 2]
+  %at = array.index m - 1 - d1 : i64[n, m]
+  %taken = array.gather %x, %at axis 1 : f32[n, m]
+  %flat = array.reshape %taken : f32[m * n]
+  func.return %flat : !array.nd<f32[m * n]>
+}
+// CHECK-LABEL: @views(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[m * n]>
+// CHECK-NEXT: %flipped = array.view %x at [n - d1 - 1, d0] : f32[m, n]
+// CHECK-NEXT: %even = array.view %x at [2 * d0, d1] : f32[((n + 1) floordiv 2), m]
+// CHECK-NEXT: %updated = array.update %x, %even at [2 * d0, d1] : f32[n, m]
+// CHECK-NEXT: %many = array.broadcast %x : f32[3, n, m]
+// CHECK-NEXT: %pairs = array.interleave %x, %updated : f32[n, m, 2]
+// CHECK-NEXT: %at = array.index m - d1 - 1 : i64[n, m]
+// CHECK-NEXT: %taken = array.gather %x, %at axis 1 : f32[n, m]
+// CHECK-NEXT: %flat = array.reshape %taken : f32[m * n]
+
+func.func @reductions(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[n]> {
+  %total = array.reduce add %x axes [0, 1] : f32
+  %best = array.reduce argmax %x axes [1] : i64[n]
+  %prefix = array.scan multiply %x axis 0 : f32[n, m]
+  %zero = array.constant 0.0 : f32
+  %length = array.fold %x, %zero axes [1] : f32[n] (%a: f32, %b: f32) {
+    %joined = array.hypot %a, %b : f32
+    array.yield %joined
+  }
+  %eighth = array.repeat %length times 3 : f32[n] (%count: i32, %value: f32) {
+    %next = array.square %value : f32
+    array.yield %next
+  }
+  func.return %eighth : !array.nd<f32[n]>
+}
+// CHECK-LABEL: @reductions
+// CHECK-NEXT: %total = array.reduce add %x axes [0, 1] : f32
+// CHECK-NEXT: %best = array.reduce argmax %x axes [1] : i64[n]
+// CHECK-NEXT: %prefix = array.scan multiply %x axis 0 : f32[n, m]
+// CHECK: %length = array.fold %x, %zero axes [1] : f32[n] (%a: f32, %b: f32) {
+// CHECK-NEXT: %joined = array.hypot %a, %b : f32
+// CHECK-NEXT: array.yield %joined
+// CHECK: %eighth = array.repeat %length times 3 : f32[n] (%count: i32, %value: f32) {
+
+func.func @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "größe */">})
+    -> (!array.nd<f32[n]> {array.port = #array.port<writes = 0>})
+    attributes {
+      array.options = #array.options<fp64 = emulate, promotion = strict, fast_math = false>,
+      array.target = #array.target<name = custom, double = true>,
+      array.sizes = #array.bindings<[n = 1000]>,
+      array.assumes = #array.conditions<[n ne 0, n < 1024]>
+    } {
+  %variable = array.watch %x tag 0 : f32[n]
+  %y = array.sin %variable : f32[n]
+  %slope = array.vjp %y, %x, %variable : f32[n]
+  func.return %slope : !array.nd<f32[n]>
+}
+// CHECK-LABEL: @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "gr{{.*}}e */">})
+// CHECK-SAME: #array.port<writes = 0>
+// CHECK-SAME: array.options = #array.options<promotion = strict, fp64 = emulate>
+// CHECK-SAME: array.target = #array.target<name = custom, double = true>
+// CHECK-SAME: array.sizes = #array.bindings<[n = 1000]>
+// CHECK-SAME: array.assumes = #array.conditions<[n ne 0, n < 1024]>
+// CHECK-NEXT: %variable = array.watch %x tag 0 : f32[n]
+// CHECK: %slope = array.vjp %y, %x, %variable : f32[n]

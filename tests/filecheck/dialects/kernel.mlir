@@ -1,0 +1,83 @@
+// RUN: castwise-opt %s | filecheck %s
+// RUN: castwise-opt %s | castwise-opt | filecheck %s
+// RUN: castwise-opt %s --print-op-generic --print-debuginfo | castwise-opt | filecheck %s
+
+func.func @row_sums(%x: !array.nd<f32[n, 256]>) -> !array.nd<f32[n]> {
+  %out = kernel.alloc : f32[n]
+  kernel.launch [row < n, lane < 32] group 64 strategy rows wide {
+    %zero = array.constant 0.0 : f32
+    %part = kernel.loop [step < 2] %zero : f32 {
+      %four = kernel.load %x at 4 * lane + 256 * row + 128 * step aligned : f32[4]
+      %low = kernel.shuffle %four pick [0, 1] : f32[2]
+      %first = kernel.shuffle %low pick [0] : f32
+      array.yield %first
+    } (%a: f32, %b: f32) {
+      %sum = array.add %a, %b : f32
+      array.yield %sum
+    }
+    %total = kernel.combine %part across 32 : f32 (%c: f32, %d: f32) {
+      %joined = array.add %c, %d : f32
+      array.yield %joined
+    }
+    kernel.store %total, %out at row when [lane == 0]
+  }
+  func.return %out : !array.nd<f32[n]>
+}
+// CHECK-LABEL: func.func @row_sums(%x: !array.nd<f32[n, 256]>) -> !array.nd<f32[n]> {
+// CHECK-NEXT: %out = kernel.alloc : f32[n]
+// CHECK-NEXT: kernel.launch [row < n, lane < 32] group 64 strategy rows wide {
+// CHECK-NEXT: %zero = array.constant 0.0 : f32
+// CHECK-NEXT: %part = kernel.loop [step < 2] %zero : f32 {
+// CHECK-NEXT: %four = kernel.load %x at 4 * lane + 256 * row + 128 * step aligned : f32[4]
+// CHECK-NEXT: %low = kernel.shuffle %four pick [0, 1] : f32[2]
+// CHECK-NEXT: %first = kernel.shuffle %low pick [0] : f32
+// CHECK-NEXT: array.yield %first
+// CHECK-NEXT: } (%a: f32, %b: f32) {
+// CHECK-NEXT: %sum = array.add %a, %b : f32
+// CHECK-NEXT: array.yield %sum
+// CHECK-NEXT: }
+// CHECK-NEXT: %total = kernel.combine %part across 32 : f32 (%c: f32, %d: f32) {
+// CHECK-NEXT: %joined = array.add %c, %d : f32
+// CHECK-NEXT: array.yield %joined
+// CHECK-NEXT: }
+// CHECK-NEXT: kernel.store %total, %out at row when [lane == 0]
+// CHECK-NEXT: }
+// CHECK-NEXT: func.return %out : !array.nd<f32[n]>
+
+func.func @running(%x: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
+  %out = kernel.alloc : f32[n]
+  kernel.launch [] why "it is a scan" {
+    %zero = array.constant 0.0 : f32
+    %last = kernel.for [i < n] %zero : f32 (%before: f32) {
+      %inside = kernel.test [i >= 1, i < n] : bool
+      %offset = array.index i : i32
+      %value = kernel.load %x, %offset at -1 guarded : f32
+      %after = array.where %inside, %value, %before : f32
+      kernel.if [i ne 0] {
+        kernel.store %after, %out at i
+      } {
+        kernel.store %zero, %out at 0
+      }
+      array.yield %after
+    }
+  }
+  func.return %out : !array.nd<f32[n]>
+}
+// CHECK-LABEL: func.func @running(%x: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
+// CHECK-NEXT: %out = kernel.alloc : f32[n]
+// CHECK-NEXT: kernel.launch [] why "it is a scan" {
+// CHECK-NEXT: %zero = array.constant 0.0 : f32
+// CHECK-NEXT: %last = kernel.for [i < n] %zero : f32 (%before: f32) {
+// CHECK-NEXT: %inside = kernel.test [i >= 1, i < n] : bool
+// CHECK-NEXT: %offset = array.index i : i32
+// CHECK-NEXT: %value = kernel.load %x, %offset at -1 guarded : f32
+// CHECK-NEXT: %after = array.where %inside, %value, %before : f32
+// CHECK-NEXT: kernel.if [i ne 0] {
+// CHECK-NEXT: kernel.store %after, %out at i
+// CHECK-NEXT: } {
+// CHECK-NEXT: kernel.store %zero, %out at 0
+// CHECK-NEXT: }
+// CHECK-NEXT: array.yield %after
+// CHECK-NEXT: }
+// CHECK-NEXT: }
+// CHECK-NEXT: func.return %out : !array.nd<f32[n]>
