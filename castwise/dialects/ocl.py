@@ -50,9 +50,10 @@ BUILTINS = frozenset(
     expm1 fabs floor fma fmax fmin fmod hypot ilogb isfinite isinf isnan ldexp lgamma log log10 log1p
     log2 mad max min native_cos native_divide native_exp native_exp2 native_log native_log2
     native_recip native_rsqrt native_sin native_sqrt nextafter popcount pow rint rsqrt select signbit
-    sin sinh sqrt tan tanh trunc
+    sin sinh sqrt tan tanh trunc unlikely
     """.split()  # noqa: SIM905
 )
+"""`unlikely` is no built-in but a hint on a mask, which `branch-unlikely` removes."""
 
 
 def pointer_to(dtype: DType) -> Tensor:
@@ -371,15 +372,19 @@ class ForOp(DeviceOp):
 
 
 class IfOp(DeviceOp):
-    """`if`, with an optional `else`. With results, both regions yield them."""
+    """`if`, with an optional `else`. With results, both regions yield them.
+
+    Given a mask, it also needs some lane of that to be set.
+    """
 
     name = "ocl.if"
-    operand_count = 0
     result_count = None
     region_counts = (1, 2)
     conditions = Field(ConditionsAttr, lead=True)
 
     def check(self) -> None:
+        masks = [dtypes.kind(tensor.dtype) for tensor in self.inputs]
+        self.expect(masks in ([], ["i"]), "takes at most one operand, a signed mask")
         self.expect(len(self.regions) == 2 or not self.results, "needs two regions to give values")
         for region in range(len(self.regions)):
             self.expect_region(region, [], self.types)
