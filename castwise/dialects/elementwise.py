@@ -47,7 +47,7 @@ class Elementwise:
 _UFUNCS = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
     bitwise_or bitwise_xor cbrt ceil conjugate copysign cos cosh deg2rad divide equal exp exp2 expm1
-    fabs float_power floor floor_divide fmax fmin fmod gcd greater greater_equal heaviside hypot
+    fabs floor floor_divide fmax fmin fmod gcd greater greater_equal heaviside hypot
     invert isfinite isinf isnan lcm ldexp left_shift less less_equal log log10 log1p log2 logaddexp
     logaddexp2 logical_and logical_not logical_or logical_xor maximum minimum multiply negative
     nextafter not_equal positive rad2deg remainder right_shift rint sign signbit sin sinh
@@ -112,7 +112,13 @@ def _complex(real: Any, imaginary: Any) -> Any:
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
     if a.dtype == F32:
-        return a.astype(F64) * b + c
+        product = a.astype(F64) * b
+        total = product + c
+        kept = total - product
+        lost = (product - (total - kept)) + (c - kept)
+        # Rounded to odd, so that rounding again to float32 is the only rounding that counts.
+        nudge = (abs(lost) > 0) & (np.asarray(total).view(np.int64) % 2 == 0)
+        return np.where(nudge, np.nextafter(total, np.copysign(np.inf, lost)), total)
 
     def halves(x: Any) -> tuple[Any, Any]:
         mantissa, exponent = np.frexp(x.astype(np.longdouble))
@@ -138,6 +144,7 @@ OPS: dict[str, Elementwise] = {
     for row in (
         *(_ufunc(name, getattr(np, name)) for name in _UFUNCS.split()),
         _ufunc("power", np.power, reference=_power),
+        _ufunc("float_power", np.float_power, reference=np.power),
         _ufunc("reciprocal", np.reciprocal, reference=_reciprocal),
         _ufunc("clip", umath.clip),  # type: ignore[attr-defined,unused-ignore]
         _ufunc("modf_fraction", np.modf, 0),

@@ -14,10 +14,13 @@ from xdsl.ir import SSAValue
 
 from castwise.dialects import dtypes
 from castwise.dialects.array import CastOp
-from castwise.dialects.dtypes import BF16, F16, F32, F64, U16, U32, DType, Number
+from castwise.dialects.dtypes import BF16, C32, C64, C128, F16, F32, F64, U16, U32, DType, Number
 from castwise.dialects.function import options_of, target_of
+from castwise.dialects.syntax import place_of
+from castwise.errors import IRError
 from castwise.passes.builder import Operand, Value, fn
 from castwise.passes.conversion import Conversion, Parts, uses_dtype
+from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.formulas import Formula, floats, integers
 from castwise.passes.rewrite import Rewriter, TargetedPass
 from castwise.passes.spelling import spelling_of
@@ -140,7 +143,11 @@ class LegalizeHalf(TargetedPass):
     name = "legalize-half"
 
     def run(self, function: FuncOp) -> None:
-        if uses_dtype(function, _NARROW) is not None:
-            _Widener(function).run()
-            stored = [BF16] if target_of(function).half else _NARROW
-            _Storer(function, dict.fromkeys(stored, (U16, 1))).run()
+        if uses_dtype(function, [*_NARROW, C32]) is None:
+            return
+        if (left := uses_dtype(function, [C32, C64, C128])) is not None:
+            raise IRError(f"run legalize-complex before {self.name}", place_of(left))
+        expand_reductions(function)
+        _Widener(function).run()
+        stored = [BF16] if target_of(function).half else _NARROW
+        _Storer(function, dict.fromkeys(stored, (U16, 1))).run()

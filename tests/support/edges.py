@@ -69,4 +69,7 @@ def program(body, arguments, target=None, **options):
 
 
 def applying(names):
-    return lambda *values: [values[0].builder.apply(name, *values) for name in names]
+    """Each op takes as many of the values as it needs."""
+    return lambda *values: [
+        values[0].builder.apply(name, *values[: OPS[name].arity]) for name in names
+    ]

@@ -84,7 +84,7 @@ def _norm_less_one(z: Complex) -> Value:
     a, b = fn.fmax(abs(z.re), abs(z.im)), fn.fmin(abs(z.re), abs(z.im))
     p, q = a * a, b * b
     rounded = fn.where(p < 0.5, (p - 0.5) + (q - 0.5), (p - 1) + q)
-    return rounded + (fn.fma(a, a, -p) + fn.fma(b, b, -q))
+    return rounded + fn.fma(a, a, -p) + fn.fma(b, b, -q)
 
 
 def log(z: Complex) -> Complex:
@@ -204,8 +204,23 @@ def _whole_power(z: Complex, n: Value) -> Complex:
     return where(n == 1, z, where(n == 2, z * z, where(n == 3, z * (z * z), product)))
 
 
+def _c99_product(a: Complex, b: Complex) -> Complex:
+    """Infinite, and not NaN in both parts, if a factor is infinite. NumPy's own product is not."""
+
+    def direction(z: Complex) -> Complex:
+        def part(x: Value) -> Value:
+            size = fn.where(is_infinite(z), fn.isinf(x).astype(x.dtype), fn.fmax(abs(x), 0))
+            return fn.copysign(size, x)
+
+        return Complex(part(z.re), part(z.im))
+
+    plain = a * b
+    lost = fn.isnan(plain.re) & fn.isnan(plain.im) & (is_infinite(a) | is_infinite(b))
+    return where(fn.unlikely(lost), (direction(a) * direction(b)).scaled(math.inf), plain)
+
+
 def power(z: Complex, w: Complex) -> Complex:
     whole = (w.im == 0) & (abs(w.re) < _WHOLE_POWERS) & (fn.floor(w.re) == w.re)
-    result = where(whole, _whole_power(z, w.re), exp(w * log(z)))
+    result = where(whole, _whole_power(z, w.re), exp(_c99_product(w, log(z))))
     of_zero = where(w.re > 0, z.like(0), z.like(math.nan, math.nan))
     return where(is_true(w), where(is_true(z), result, of_zero), z.like(1))
