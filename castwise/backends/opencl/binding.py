@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import importlib
 import os
-import site
 import sys
-from pathlib import Path
 from typing import Any
 
+from castwise.backends.loader import register_intel_runtime
 from castwise.errors import DeviceError
 
 
@@ -51,15 +50,6 @@ def _note_fork() -> None:
     cl.forked = cl.loaded
 
 
-def _register_intel_runtime() -> None:
-    """Intel's wheel ships an .icd file with a wrong path, so the loader is told the library."""
-    for prefix in (sys.prefix, site.getuserbase()):
-        for relative in ("lib/libintelocl.so", "Library/bin/intelocl64.dll"):
-            if os.path.exists(library := Path(prefix, relative)):
-                os.environ.setdefault("OCL_ICD_FILENAMES", str(library))
-
-
-# The loader reads its variables once, at the first query, which may be the user's own.
-_register_intel_runtime()
+register_intel_runtime()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
