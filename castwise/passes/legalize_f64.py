@@ -16,7 +16,7 @@ from castwise.dialects.syntax import place_of
 from castwise.errors import DTypeError, IRError
 from castwise.passes.conversion import Conversion, Parts, uses_dtype
 from castwise.passes.emulation.convert import emulate
-from castwise.passes.emulation.narrowing import check_range, expand_bitcasts
+from castwise.passes.emulation.narrowing import expand_bitcasts, within_range
 from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.rewrite import TargetedPass, all_ops
 
@@ -34,7 +34,7 @@ class _Demotion(Conversion):
         super().__init__(function, {F64: (F32, 1)})
 
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
-        return [check_range(number)]
+        return [within_range(number)]
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
         return [self.apply(op.row.name, *(parts[0] for parts in operands))]

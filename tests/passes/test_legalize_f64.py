@@ -165,3 +165,9 @@ def test_a_function_without_an_emulation_is_an_error(name):
 def test_emulation_turns_contraction_off():
     module = legalized(lambda x: [x * x + x], [EDGES], fast_math=True)
     assert not function.options_of(next(function.functions(module))).fast_math
+
+
+@pytest.mark.parametrize("fp64", ["demote", "emulate"])
+def test_the_largest_double_stands_for_the_largest_float(fp64):
+    (result,) = run(lambda x: [fn.fmax(x, np.finfo(F64).min)], np.array([-np.inf]), fp64=fp64)
+    assert result == np.finfo(F32).min

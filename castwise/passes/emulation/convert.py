@@ -16,7 +16,7 @@ from castwise.passes.emulation.arithmetic import ARITHMETIC
 from castwise.passes.emulation.casts import from_pair, to_pair
 from castwise.passes.emulation.composites import COMPOSITES
 from castwise.passes.emulation.functions import FUNCTIONS
-from castwise.passes.emulation.narrowing import check_range
+from castwise.passes.emulation.narrowing import within_range
 from castwise.passes.emulation.pair import Pair, PairBuilder, split_number
 from castwise.passes.formulas import formula_of
 from castwise.passes.rewrite import Rewriter
@@ -46,7 +46,7 @@ class _Emulation(Conversion, PairBuilder):
         self.target = target_of(function)
 
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
-        return split_number(check_range(number))
+        return split_number(within_range(number))
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
         result = _ON_PAIRS[op.row.name](*(Pair(*p) if len(p) == 2 else p[0] for p in operands))

@@ -16,8 +16,11 @@ _HIDDEN_BIT = 1 << 52
 _INFINITY = 0x7FF << 52
 
 
-def check_range(number: Number) -> float:
+def within_range(number: Number) -> float:
+    """The constant itself, except that "the largest finite number" becomes float32's."""
     assert isinstance(number, float)
+    if abs(number) == dtypes.finfo(F64).max:
+        return math.copysign(dtypes.finfo(F32).max, number)
     if math.isfinite(number) and abs(dtypes.as_number(number, F32)) == math.inf:
         raise RangeError(
             f"the constant {number:g} is too large: float64 has only float32's range here; "

@@ -1,0 +1,66 @@
+"""A call with Dask arrays: traced once for the whole arrays, and run lazily, block by block."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import dask.array as da
+from dask.base import is_dask_collection
+
+from castwise.api.dask.partition import Partition
+from castwise.backends.opencl import select_device
+from castwise.dialects.function import functions
+from castwise.dialects.syntax import place_of
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend import trees
+from castwise.frontend.arguments import Outline
+from castwise.passes import pipeline
+from castwise.passes.expand_reductions import expand_reductions
+
+if TYPE_CHECKING:
+    from castwise.api.jit import Jitted
+
+
+def _outline(lazy: Any) -> Outline:
+    if not isinstance(lazy, da.Array):
+        raise DTypeError(
+            f"a lazy {type(lazy).__name__} is no Dask array; pass its .data or its .to_dask_array()"
+        )
+    if any(map(math.isnan, lazy.shape)):
+        raise ArgumentError(
+            "a Dask array has chunks of unknown size; call its compute_chunk_sizes() first"
+        )
+    if hasattr(lazy._meta, "mask"):
+        raise DTypeError("a masked Dask array cannot be compiled; pass da.ma.filled(x) instead")
+    return Outline(lazy.dtype, tuple(map(int, lazy.shape)))
+
+
+def call_lazily(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Needs no device: each worker picks its own."""
+    lazy: dict[int, da.Array] = {}
+
+    def stand_in(leaf: Any) -> Any:
+        if not is_dask_collection(leaf):
+            return leaf
+        outline = _outline(leaf)
+        lazy[id(outline)] = leaf
+        return outline
+
+    args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
+    lowered = jitted.lower(*args, **kwargs)
+    module = lowered.module()
+    func = next(functions(module))
+    if lowered.program.writes:
+        raise ArgumentError(
+            "with Dask arrays a call is lazy, so it cannot write to an argument; "
+            "write to x.copy() and return that",
+            place_of(func),
+        )
+    pipeline.lower(module, "array")
+    expand_reductions(func)
+    arguments = [lazy.get(id(value), value) for value in lowered.arguments]
+    device = jitted.device
+    if not (device is None or isinstance(device, str)):
+        device = select_device(device)  # a command queue does not pickle
+    return lowered.nest(Partition(func, arguments, device).results())

@@ -1,0 +1,87 @@
+"""`cw.explain`: the types and the kernels of a call, by source line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from castwise.api.explain.kernels import kernel_entries
+from castwise.api.explain.lines import line_entries
+from castwise.api.explain.origins import float64_origins
+from castwise.api.explain.report import Report
+from castwise.api.jit import Jitted, jit
+from castwise.dialects import function
+from castwise.dialects.elementwise import mode_of
+from castwise.dialects.promotion import describe
+from castwise.dialects.target import Target
+from castwise.dialects.verify import level_of
+from castwise.errors import Error
+from castwise.passes import pipeline
+
+_OPTIONS = ("device", "promotion", "fp64", "fast_math")
+
+
+def _only_function(module: ModuleOp) -> FuncOp:
+    return next(function.functions(module))
+
+
+def _interface(func: FuncOp) -> str:
+    takes = zip(function.argument_ports(func), function.argument_types(func))
+    gives = zip(function.result_ports(func), function.result_types(func))
+    arguments = (f"{port.name}: " * bool(port.name) + describe(port.host or t) for port, t in takes)
+    results = (describe(port.host or tensor) for port, tensor in gives if not port.raises)
+    return f"{func.sym_name.data}({', '.join(arguments)}) -> {', '.join(results) or 'None'}"
+
+
+def _settings(func: FuncOp) -> str:
+    target, options, mode = function.target_of(func), function.options_of(func), mode_of(func)
+    has = {"double": target.double, "half": target.half, "float32 subnormals": target.subnormals}
+    features = ", ".join("no " * (not present) + name for name, present in has.items())
+    working = f" (working float {mode.working.name})" * (mode.name != "numpy")
+    return (
+        f'For {target.name} ({features}), with promotion="{options.promotion}"{working}, '
+        f'fp64="{options.fp64}"' + ", fast_math=True" * options.fast_math
+    )
+
+
+def explain_module(module: ModuleOp, as_numpy: FuncOp | None = None) -> Report:
+    """The report for IR of any level, with the target and the sizes that its function holds."""
+    func = _only_function(module)
+    summary, sections = [_interface(func), _settings(func)], {}
+    if level_of(func) == "array":
+        summary += float64_origins(func)
+        sections["Types"] = line_entries(func, as_numpy)
+    lowered = module.clone()
+    try:
+        pipeline.lower(lowered)
+    except Error as error:  # the types are of most use just when they are refused
+        summary.append(f"It does not compile: {error}")
+    else:
+        kernels = kernel_entries(_only_function(lowered))
+        sections[f"{len(kernels)} kernel{'s' * (len(kernels) != 1)}"] = kernels
+    return Report(summary, sections)
+
+
+def explain(
+    fn: Callable[..., Any], /, *args: Any, target: str | Target | None = None, **options: Any
+) -> Report:
+    """Says what `jit` makes of this call, without running it. Print the report, or display it.
+
+    `options` are `jit`'s; any other keyword goes to `fn`. A named `target` needs no device.
+    """
+    chosen = {name: options.pop(name) for name in _OPTIONS if name in options}
+    jitted = (fn if isinstance(fn, Jitted) else jit(fn)).with_options(**chosen)
+    lowered = jitted.lower(*args, target=target, **options)
+    module, as_numpy = lowered.module(), None
+    function.set_target(_only_function(module), lowered.target)
+    if jitted.options.promotion != "numpy":
+        try:
+            plain = jitted.with_options(promotion="numpy").lower(*args, **options)
+        except Error:  # NumPy's wider types may not fit an `out=`; each op still has its own note
+            pass
+        else:
+            as_numpy = _only_function(plain.module())
+    return explain_module(module, as_numpy)

@@ -1,0 +1,61 @@
+"""The kernels of a lowered function: what they cover, the bytes they move, why they are apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from castwise.api.explain.report import Entry, Note, label_of
+from castwise.backends.opencl.pool import amount
+from castwise.dialects import extents, function, ocl
+from castwise.dialects.syntax import place_of
+from castwise.dialects.types import type_of
+
+
+def _buffers(launch: ocl.LaunchOp, *, written: bool) -> list[SSAValue]:
+    kernel = launch.callee()
+    return [
+        operand
+        for k, (operand, tensor) in enumerate(zip(launch.operands, kernel.parameters))
+        if ocl.is_pointer(tensor) and (k in kernel.writes) == written
+    ]
+
+
+def _bytes(buffers: Sequence[SSAValue], sizes: Mapping[str, int]) -> str:
+    """As a formula where the sizes are unknown, as in IR that was written by hand."""
+    tensors = map(type_of, dict.fromkeys(buffers))
+    total = sum(extents.product(tensor.shape) * tensor.dtype.itemsize for tensor in tensors)
+    known = extents.substitute(total, sizes)
+    return amount(known) if isinstance(known, int) else f"{known} bytes"
+
+
+def _apart(launch: ocl.LaunchOp, later: Sequence[ocl.LaunchOp]) -> Iterator[Note]:
+    written = set(_buffers(launch, written=True))
+    if readers := [other.kernel for other in later if written.intersection(other.operands)]:
+        why = launch.why or "work-groups cannot wait for each other's results within a kernel"
+        yield Note("apart", f"not fused with {', '.join(readers)}: {why}")
+    if later and later[0].kernel not in readers:
+        why = "they share no loop over the same shape, or one kernel would take too many arguments"
+        yield Note("apart", f"not fused with {later[0].kernel}: {why}")
+
+
+def kernel_entries(func: FuncOp) -> list[Entry]:
+    sizes = function.sizes_of(func).values
+    launches = [op for op in func.body.block.ops if isinstance(op, ocl.LaunchOp)]
+    entries = []
+    for number, launch in enumerate(launches):
+        kernel = launch.callee()
+        places = {place_of(op) for op in kernel.body().walk()} - {None, place_of(func)}
+        lines = dict.fromkeys(label_of(place) for place in sorted(filter(None, places)))
+        reads, writes = (_bytes(_buffers(launch, written=w), sizes) for w in (False, True))
+        items = extents.substitute(launch.items, sizes)
+        notes = [
+            Note("lines", ", ".join(lines) or label_of(place_of(func))),
+            Note("launch", f"{items} work-items in groups of {kernel.group}"),
+            Note("memory", f"reads {reads}, writes {writes}"),
+            *_apart(launch, launches[number + 1 :]),
+        ]
+        entries.append(Entry(launch.kernel, launch.strategy, notes))
+    return entries

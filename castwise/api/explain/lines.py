@@ -1,0 +1,80 @@
+"""What each line of the user's code computes, in which dtypes, before any pass has run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.api.explain.report import Entry, Note, label_of, source_at
+from castwise.api.explain.rules import conversions
+from castwise.dialects import array, dtypes
+from castwise.dialects.dtypes import BF16, F16, F64, DType
+from castwise.dialects.elementwise import ElementwiseOp, mode_of
+from castwise.dialects.function import options_of, target_of
+from castwise.dialects.promotion import Mode, describe
+from castwise.dialects.syntax import Op, ops_of, place_of
+from castwise.errors import Place
+from castwise.passes.legalize_f64 import float64_form
+
+_ARITHMETIC = (ElementwiseOp, array.CastOp, array.ReduceOp, array.ScanOp, array.VjpOp)
+
+
+def signature(op: Op) -> str:
+    """Such as `multiply(float32, int64) -> float32`."""
+    results = ", ".join(map(describe, op.types))
+    if isinstance(op, array.VjpOp):
+        return f"gradient -> {results}"
+    name = op.name.removeprefix("array.")
+    if isinstance(op, array.ReduceOp | array.ScanOp):
+        name = f"{op.kind}.{'reduce' if isinstance(op, array.ReduceOp) else 'accumulate'}"
+    return f"{name}({', '.join(map(describe, op.inputs))}) -> {results}"
+
+
+def _by_line(func: FuncOp) -> dict[Place | None, list[Op]]:
+    lines: dict[Place | None, list[Op]] = {}
+    for op in ops_of(func.body.block):
+        if not op.type.weak:
+            place = place_of(op)
+            lines.setdefault(place and place._replace(column=0), []).append(op)
+    return lines
+
+
+def _target_note(func: FuncOp, dtype: DType) -> str | None:
+    target, real = target_of(func), dtypes.real_of(dtype)
+    if real == F64 and float64_form(func) != "native":
+        mode = options_of(func).fp64
+        held = "pairs of float32, about 48 bits" if mode == "emulate" else "float32"
+        cause = f"{target.name} has no double" if mode == "auto" else f'fp64="{mode}"'
+        return f"{dtype.name} is computed and stored in {held}, because {cause}"
+    if real == F16 and target.half:
+        return f"{dtype.name} uses native half arithmetic, and float32 for division and functions"
+    if real in (F16, BF16):
+        return f"{dtype.name} is only stored: each op computes in float32 and rounds back"
+    return None
+
+
+def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note]:
+    mode, differs = mode_of(func), False
+    for op in [op for op in ops if isinstance(op, _ARITHMETIC)] or ops[-1:]:
+        yield Note("dtypes", signature(op))
+        yield from (Note("cast", str(each)) for each in conversions(op, mode))
+        if isinstance(op, ElementwiseOp):
+            numpy = op.row.resolve(op.inputs, Mode()).output
+            if numpy != op.type.dtype:
+                differs = True
+                yield Note("NumPy", f"gives {numpy.name} for this {op.row.name}")
+    if not differs and in_numpy is not None and in_numpy != ops[-1].type.dtype:
+        yield Note("NumPy", f"gives {in_numpy.name} on this line, not {ops[-1].type.dtype.name}")
+    for dtype in dict.fromkeys(t.dtype for op in ops for t in op.inputs + op.types if not t.weak):
+        if text := _target_note(func, dtype):
+            yield Note("target", text)
+
+
+def line_entries(func: FuncOp, as_numpy: FuncOp | None) -> list[Entry]:
+    """`as_numpy` is the same Python function, traced with NumPy's own promotion."""
+    last = {at: ops[-1].type.dtype for at, ops in (_by_line(as_numpy) if as_numpy else {}).items()}
+    return [
+        Entry(label_of(at), source_at(at), list(dict.fromkeys(_notes(func, ops, last.get(at)))))
+        for at, ops in _by_line(func).items()
+    ]

@@ -1,0 +1,63 @@
+"""Says in words which rule is behind a conversion that the user did not write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from castwise.dialects import array, dtypes
+from castwise.dialects.dtypes import BOOL, F16, DType
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.promotion import Mode, common_rule, describe
+from castwise.dialects.syntax import Op
+from castwise.dialects.types import Tensor
+
+_TAGGED = {
+    "wide": "the steps of a reduction stay wide, and its result is rounded once",
+    "assignment": "a value takes the dtype of the array that it is stored in",
+}
+
+
+class Conversion(NamedTuple):
+    source: Tensor
+    result: DType
+    rule: str
+
+    def __str__(self) -> str:
+        return f"{describe(self.source)} -> {self.result.name}: {self.rule}"
+
+
+def conversions(op: Op, mode: Mode) -> Iterator[Conversion]:
+    if isinstance(op, array.CastOp) and op.why:
+        yield Conversion(op.inputs[0], op.type.dtype, _TAGGED.get(op.why, op.why))
+    elif isinstance(op, ElementwiseOp):
+        wanted, by_numpy = (op.row.resolve(op.inputs, each).inputs for each in (mode, Mode()))
+        for operand, dtype, numpy in zip(op.inputs, wanted, by_numpy):
+            if operand.weak or operand.dtype != dtype:
+                yield Conversion(operand, dtype, _promotion_rule(op, operand, dtype, numpy))
+    elif isinstance(op, array.ReduceOp | array.ScanOp) and op.kind in array.REORDERABLE:
+        source, result = op.inputs[0], op.type.dtype
+        if source.dtype != result:
+            yield Conversion(source, result, "elements are converted to the reduction's dtype")
+        if dtypes.wide(result) != result:
+            yield Conversion(Tensor(result), dtypes.wide(result), _TAGGED["wide"])
+
+
+def _promotion_rule(op: ElementwiseOp, operand: Tensor, dtype: DType, numpy: DType) -> str:
+    name = op.row.name
+    if dtype == BOOL:
+        return f"{name} takes any number but zero as true"
+    if dtype != numpy:
+        kept = "float32 for 8-bit operands" if numpy == F16 else "the working float"
+        return f'promotion="stable" uses {kept}, and does not invent {numpy.name}'
+    peers = op.inputs[1:] if name == "where" else op.inputs
+    given = " and ".join(dict.fromkeys(map(describe, peers)))
+    try:
+        common = common_rule(peers).output
+    except TypeError:  # float16 with bfloat16 has a loop, but no common type
+        common = dtype
+    if common != dtype:
+        return f"{name} does not compute in {common.name}, so NumPy's rule widens it"
+    if operand.weak and any(peer.dtype == dtype and not peer.weak for peer in peers):
+        return "a Python number takes the dtype of the array that it meets"
+    return f"NumPy's common dtype of {given}"
