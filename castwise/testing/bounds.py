@@ -1,0 +1,163 @@
+"""`error_bound` and `assert_close`: from a Python function and its arguments to the evaluated IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+
+from castwise.api.jit import Jitted, jit
+from castwise.backends.opencl import select_device
+from castwise.dialects import dtypes, function
+from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, IndexingError
+from castwise.frontend import trees
+from castwise.frontend.operands import host_array
+from castwise.frontend.program import Result
+from castwise.frontend.tape import Slot
+from castwise.passes import pipeline
+from castwise.passes.legalize_f64 import float64_form
+from castwise.testing.compare import exact_and_bound, problem_with
+from castwise.testing.evaluate import Outcome, Program, has_double
+
+_JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
+
+
+class MismatchError(Error, AssertionError):
+    """A result is not one that its program can give."""
+
+
+class ErrorBound(NamedTuple):
+    """Both are nested as the function's result is."""
+
+    exact: Any
+    """The value without rounding errors. A cast that the function asks for does round."""
+    bound: Any
+    """The largest `abs(result - exact)` of a correct result, for each element."""
+
+
+class _Evaluation(NamedTuple):
+    program: Program
+    outcomes: list[Outcome]
+    structure: trees.Structure
+    leaves: list[Any]
+    """For each leaf of the function's result: a `Result`, or a value that Python computed."""
+
+
+def _evaluate(
+    fn: Any, args: tuple[Any, ...], accumulate: str, given: dict[str, Any]
+) -> _Evaluation:
+    if accumulate not in ("wide", "narrow"):
+        raise ArgumentError(f"accumulate must be 'wide' or 'narrow', not {accumulate!r}")
+    options = {name: given.pop(name) for name in _JIT_OPTIONS if name in given}
+    # A copy, so that the trace made here is not counted as one of the caller's.
+    jitted = fn.with_options(**options) if isinstance(fn, Jitted) else jit(fn, **options)
+    lowered = jitted.lower(*args, **given)
+    module = lowered.module()
+    pipeline.lower(module, "array")
+    func = next(function.functions(module))
+    arguments = [
+        x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
+    ]
+    program = Program(func, arguments, accumulate == "narrow", _float64(func, fn, jitted.device))
+    outcomes = program.evaluate()
+    for port, outcome in zip(function.result_ports(func), outcomes):
+        if port.raises and outcome.values.exact:
+            name, message = port.raises.split(": ", 1)
+            raise (IndexingError if name == "IndexError" else ArgumentError)(message)
+
+    traced = lowered.program
+    written = {write.leaf: Result(write.position, False) for write in traced.writes}
+    leaves = [value for _, value in _leaves(lowered.nest(outcomes), traced.structure, "")]
+    for k, output in enumerate(traced.outputs):
+        if type(output) is Result:
+            leaves[k] = output
+        elif type(output) is Slot and output in written:  # an argument that was written to
+            leaves[k] = written[output]
+    return _Evaluation(program, outcomes, traced.structure, leaves)
+
+
+def _float64(func: FuncOp, fn: Any, device: Any) -> str:
+    """Under `auto` it is the device that decides. Without one, float64 is taken to be native."""
+    if function.options_of(func).fp64 != "auto":
+        return float64_form(func)
+    if has_double(func) and (isinstance(fn, Jitted) or device is not None):
+        try:
+            function.set_target(func, select_device(device).target)
+        except DeviceError:
+            if device is not None:
+                raise
+        else:
+            return float64_form(func)
+    return "native"
+
+
+def error_bound(
+    fn: Callable[..., Any], /, *args: Any, accumulate: str = "wide", **options: Any
+) -> ErrorBound:
+    """The exact value of `fn(*args)`, and for each element how far a correct result can be from it.
+
+    The bound holds for any order of summation, and needs no device. It is infinite where a result
+    may overflow, or may or may not be NaN.
+
+    accumulate: "wide" if sums of float16, bfloat16 and complex32 are kept in float32 until their
+        last rounding, as castwise keeps them; "narrow" if every step may round to the narrow type.
+    options: `jit`'s, by default those of `fn` if it is jitted. Other keywords are passed to `fn`.
+    """
+    found = _evaluate(fn, args, accumulate, options)
+
+    def pair(leaf: Any) -> tuple[Any, Any]:
+        if type(leaf) is not Result:
+            return leaf, 0.0
+        exact, bound = exact_and_bound(found.outcomes[leaf.position])
+        return (exact[()], bound[()]) if leaf.scalar else (exact, bound)
+
+    pairs = [pair(leaf) for leaf in found.leaves]
+    return ErrorBound(*(trees.unflatten(found.structure, (p[k] for p in pairs)) for k in (0, 1)))
+
+
+def assert_close(
+    result: Any, fn: Callable[..., Any], /, *args: Any, accumulate: str = "wide", **options: Any
+) -> None:
+    """Raises an `AssertionError` unless `result` is within `error_bound(fn, *args, ...)`.
+
+    `result` may come from anywhere, in any numeric dtype. The error shows the worst element, its
+    bound, and the line of `fn` that adds most to that bound.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    found = _evaluate(fn, args, accumulate, options)
+    for (name, given), leaf in zip(_leaves(result, found.structure, "result"), found.leaves):
+        if type(leaf) is Result:
+            values, outcome = _as_numbers(given, name), found.outcomes[leaf.position]
+            if problem := problem_with(values, name, outcome, found.program, leaf.position):
+                raise MismatchError(problem)
+        elif not (np.array_equal(given, leaf) or (given != given and leaf != leaf)):
+            raise MismatchError(f"{name} is {given!r}, but the function gives {leaf!r}")
+
+
+def _as_numbers(given: Any, name: str) -> Any:
+    """Long double is allowed, since an exact value may be one."""
+    if getattr(given, "dtype", None) in (np.longdouble, np.clongdouble):
+        return np.asarray(given)
+    try:
+        values = np.asarray(host_array(given))
+        return values.astype(dtypes.wide(dtypes.supported(values.dtype)), copy=False)
+    except DTypeError as error:
+        error.message = f"{name}: {error.message}"
+        raise
+
+
+def _leaves(given: Any, structure: trees.Structure, name: str) -> Iterator[tuple[str, Any]]:
+    """The parts of `given` in the order of the function's own. A list may stand for a tuple."""
+    if structure is None:
+        yield name, given
+        return
+    kind, keys, children = structure
+    if issubclass(kind, dict):
+        if not isinstance(given, Mapping) or set(given) != set(keys):
+            raise MismatchError(f"{name} should be a dict with the keys {list(keys)}")
+    elif not isinstance(given, tuple | list) or len(given) != len(children):
+        raise MismatchError(f"{name} should be a {kind.__name__} of {len(children)} items")
+    for key, child in zip(keys or range(len(children)), children):
+        yield from _leaves(given[key], child, f"{name}[{key!r}]")

@@ -1,0 +1,249 @@
+"""Evaluates array-level IR on intervals: the exact results, and all that rounding may make of them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from castwise.backends.reference.tensors import TensorEvaluator
+from castwise.backends.storage import convert_scalar
+from castwise.dialects import array, dtypes, function
+from castwise.dialects.dtypes import BOOL, F32, F64, I64, DType
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.sizes import bind_sizes
+from castwise.dialects.syntax import Op, ops_of, place_of, yielded
+from castwise.dialects.types import type_of
+from castwise.errors import Place
+from castwise.testing import complexes, real
+from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
+from castwise.testing.reductions import Reduction, contenders
+from castwise.testing.rounding import Rounding
+
+_CHEAPENED = 2.0**-16
+"""The relative error allowed to a float32 function whose result is only cast to a narrower float."""
+
+
+class Outcome(NamedTuple):
+    """One result of the program."""
+
+    values: Enclosure
+    dtype: DType
+    place: Place | None
+    choices: Any = None
+    """For the position of an extreme: along one more axis, which positions may be given."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function after `promote-types` and `differentiate`, with what is known of its evaluator."""
+
+    func: FuncOp
+    arguments: Sequence[Any]
+    narrow: bool = False
+    """Reductions over float16, bfloat16 and complex32 accumulate in that type."""
+    float64: str = "native"
+
+    def places(self) -> list[Place | None]:
+        return list(dict.fromkeys(map(place_of, ops_of(self.func.body.block))))
+
+    def evaluate(self, rounding_at: Sequence[Place | None] | None = None) -> list[Outcome]:
+        """Every result. With `rounding_at`, the ops of all other lines have no error."""
+        with np.errstate(all="ignore"):
+            return _Evaluator(self, rounding_at).run()
+
+
+def has_double(func: FuncOp) -> bool:
+    types = [
+        *function.argument_types(func),
+        *(t for op in ops_of(func.body.block) for t in op.types),
+    ]
+    return any(dtypes.is_double(tensor.dtype) and not tensor.weak for tensor in types)
+
+
+class _Evaluator:
+    def __init__(self, program: Program, rounding_at: Sequence[Place | None] | None) -> None:
+        self.program, self.rounding_at = program, rounding_at
+        func = program.func
+        self.block = func.body.block
+        self.fast = function.options_of(func).fast_math
+        self.working: DType = np.dtype(np.longdouble) if has_double(func) else F64
+
+        self.values: dict[SSAValue, Any] = {}
+        self.choices: dict[SSAValue, Any] = {}
+        self.unwidened: dict[SSAValue, DType] = {}
+        """Values that castwise holds wide, and the type in which a narrow evaluator holds them."""
+        self.cheapened: set[SSAValue] = set()
+
+        declared = function.argument_types(func)
+        shapes = [np.shape(value) for value in program.arguments]
+        sizes = bind_sizes([tensor.shape for tensor in declared], shapes)
+        self.plain = TensorEvaluator(function.sizes_of(func).values | sizes)
+
+    def run(self) -> list[Outcome]:
+        block, values = self.block, self.values
+        for argument, given in zip(block.args, self.program.arguments, strict=True):
+            tensor = type_of(argument)
+            if tensor.weak:  # converted by its casts, as the host does
+                values[argument] = given
+            else:
+                user = next((use.operation for use in argument.uses), self.program.func)
+                rounding = self._rounding(tensor.dtype, place_of(user))
+                values[argument] = self._enclose(np.asarray(given, tensor.dtype), rounding)
+        uses = Counter(operand for op in block.ops for operand in op.operands)
+        for op in ops_of(block):
+            values[op.results[0]] = self._op(op, [values[operand] for operand in op.operands])
+            for operand in op.operands:
+                uses[operand] -= 1
+                if not uses[operand]:
+                    del values[operand]
+        return [self._outcome(value) for value in yielded(block)]
+
+    def _outcome(self, value: SSAValue) -> Outcome:
+        tensor, found = type_of(value), self.values[value]
+        if tensor.weak:
+            found = self._enclose(convert_scalar(found, tensor.dtype), Rounding())
+        place = place_of(value.owner if isinstance(value.owner, Op) else self.program.func)
+        return Outcome(found, tensor.dtype, place, self.choices.get(value))
+
+    def _rounding(self, dtype: DType, place: Place | None) -> Rounding:
+        if self.rounding_at is not None and place not in self.rounding_at:
+            return Rounding()
+        return Rounding.of(dtype, self.program.float64, self.fast)
+
+    def _enclose(self, values: Any, rounding: Rounding) -> Enclosure:
+        """Given numbers, which a device without double holds only roughly."""
+        dtype = values.dtype
+        if not dtypes.is_inexact(dtype):
+            return Interval.of(values)
+        wide = dtypes.cast(values, dtypes.wide(dtype))
+        parts = Box(*(Interval.of(part.astype(self.working)) for part in (wide.real, wide.imag)))
+        return self._stored(parts if dtypes.is_complex(dtype) else parts.real, dtype, rounding)
+
+    def _stored(self, x: Enclosure, dtype: DType, rounding: Rounding) -> Enclosure:
+        approximate = dtypes.is_double(dtype) and self.program.float64 != "native"
+        return by_parts(rounding.store, x) if approximate else x
+
+    def _op(self, op: Op, operands: list[Any]) -> Any:
+        if not isinstance(op, array.ArrayOp | ElementwiseOp) or op.regions:
+            raise op.error("has no error bound; write it with array.reduce or array.scan")
+        dtype, result = op.type.dtype, op.results[0]
+        if op.type.weak:
+            return array.constant_of(result)
+        if not operands:
+            return self._constant(op)
+        if isinstance(op, array.CastOp):
+            return self._cast(op, operands[0])
+        held = next((self.unwidened[v] for v in op.operands if v in self.unwidened), None)
+        if held and dtypes.real_of(dtype) == F32:
+            self.unwidened[result] = held
+        if isinstance(op, ElementwiseOp):
+            return self._elementwise(op, operands, held)
+        if isinstance(op, array.ReduceOp | array.ScanOp):
+            return self._reduction(op, operands[0], held)
+        if isinstance(op, array.GatherOp):
+            return self._gather(op, *operands)
+        if isinstance(op, array.BitcastOp):
+            source = op.inputs[0].dtype
+            bits = real.reinterpret(operands[0], source, dtype, self.working)
+            return self._stored(bits, dtype, self._rounding(dtype, place_of(op)))
+        if isinstance(op, array.ReshapeOp | array.ViewOp) and op.operands[0] in self.choices:
+            choices, before = self.choices[op.operands[0]], operands[0].exact
+            moved = self.plain.op(op, [np.arange(before.size).reshape(before.shape)])[0]
+            self.choices[result] = choices.reshape(-1, choices.shape[-1])[moved]
+        return rearrange(lambda *fields: self.plain.op(op, list(fields))[0], *operands)
+
+    def _constant(self, op: Op) -> Enclosure:
+        values = self.plain.op(op, [])[0]
+        if values.dtype == F64 and self.program.float64 != "native":
+            # Without double, `finfo(float64).max` stands for the largest number that there is.
+            limit = np.copysign(np.finfo(F32).max, values)
+            values = np.where(abs(values) == np.finfo(F64).max, limit, values)
+        return self._enclose(values, self._rounding(op.type.dtype, place_of(op)))
+
+    def _elementwise(self, op: ElementwiseOp, operands: list[Any], held: DType | None) -> Any:
+        name, computed = op.row.name, op.inputs[op.row.name == "where"].dtype
+        passed_on = name in ("where", "absolute", "negative") and self.cheapened & set(op.operands)
+        if computed == F32 and (passed_on or name in ("power", "sin", "cos")):
+            self.cheapened.add(op.results[0])
+        rounding = self._rounding(held or computed, place_of(op))
+        if name == "complex" or dtypes.is_complex(computed):
+            return complexes.apply(name, operands, rounding)
+        return real.apply(name, operands, op.type.dtype, rounding)
+
+    def _cast(self, op: array.CastOp, x: Any) -> Enclosure:
+        source, dtype, place = op.inputs[0], op.type.dtype, place_of(op)
+        rounding = self._rounding(dtype, place)
+        if source.weak:
+            return self._enclose(convert_scalar(x, dtype), rounding)
+        if op.why == "wide" and dtypes.is_inexact(source.dtype) and dtypes.is_inexact(dtype):
+            # Not the user's cast: it is one more rounding, and the exact value does not see it.
+            if self.program.narrow and dtypes.wide(source.dtype) == dtype != source.dtype:
+                self.unwidened[op.results[0]] = source.dtype
+            return self._as_kind(by_parts(rounding.store, x), dtype)
+        x = by_parts(self._rounding(source.dtype, place).flush, x)
+        if op.operands[0] in self.cheapened and dtypes.wide(dtype) != dtype:
+            x = rounding.off_by(x, np.where(np.isinf(x.largest), 0, _CHEAPENED * x.largest))
+        if isinstance(x, Box) and dtype == BOOL:
+            return image(np.logical_or, *(real.convert(part, BOOL, self.working) for part in x))
+        part = dtypes.real_of(dtype)
+        converted = by_parts(lambda x: rounding.flush(real.convert(x, part, self.working)), x)
+        return self._stored(self._as_kind(converted, dtype), dtype, rounding)
+
+    def _as_kind(self, x: Enclosure, dtype: DType) -> Enclosure:
+        if isinstance(x, Box):
+            return x if dtypes.is_complex(dtype) else x.real
+        return Box(x, Interval.of(np.zeros_like(x.exact))) if dtypes.is_complex(dtype) else x
+
+    def _reduction(
+        self, op: array.ReduceOp | array.ScanOp, x: Enclosure, held: DType | None
+    ) -> Any:
+        running = isinstance(op, array.ScanOp)
+        axes = (op.axis,) if isinstance(op, array.ScanOp) else op.axes
+        dtype, place, shape = op.inputs[0].dtype, place_of(op), x.exact.shape
+        kept = [extent for axis, extent in enumerate(shape) if axis not in axes]
+        length, last = math.prod(shape[axis] for axis in axes), range(-len(axes), 0)
+        x = rearrange(lambda v: np.moveaxis(v, axes, last).reshape(*kept, length), x)
+        accumulator = (held or dtype) if self.program.narrow else dtypes.wide(dtype)
+        reduction = Reduction(dtype, self._rounding(accumulator, place), running)
+        if op.kind in ("argmax", "argmin"):
+            return self._position(op, x, reduction.rounding)
+        if op.kind == "deviation":
+            assert isinstance(x, Interval)
+            total = reduction.deviation(x)
+        else:
+            total = reduction.combine(op.kind, x)
+        if accumulator != dtype:
+            total = by_parts(self._rounding(dtype, place).store, total)
+        return rearrange(lambda v: np.moveaxis(v, -1, axes[0]) if running else v[..., 0], total)
+
+    def _position(self, op: array.ReduceOp | array.ScanOp, x: Enclosure, rounding: Rounding) -> Any:
+        largest = op.kind == "argmax"
+        exact = np.asarray((np.argmax if largest else np.argmin)(x.exact, -1), I64)
+        choices = self.choices[op.results[0]] = contenders(x, largest, rounding)
+        last = choices.shape[-1] - 1 - np.argmax(choices[..., ::-1], -1)
+        return Interval.of(exact).including(np.argmax(choices, -1), last)
+
+    def _gather(self, op: array.GatherOp, source: Enclosure, index: Interval) -> Any:
+        def take(positions: Any, x: Interval) -> Any:
+            return rearrange(lambda v: self.plain.op(op, [v, positions])[0].astype(v.dtype), x)
+
+        def reachable(x: Interval) -> Interval:
+            found: Interval = take(index.exact, x)
+            if not np.any(index.varies) or not x.exact.size:
+                return found
+            # Between its two ends, an uncertain index may pick any element along the axis.
+            over = functools.partial(np.ufunc.reduce, axis=op.axis, keepdims=True)
+            low, high = over(np.fmin, x.low), over(np.fmax, x.high)
+            inside = real.has_inside(index)
+            found = found.including(low, high, inside, over(np.logical_or, x.nan))
+            return found.union(take(index.low, x)).union(take(index.high, x))
+
+        return by_parts(reachable, source)
