@@ -152,7 +152,7 @@ def is_atomic(index: Index) -> bool:
     return [(len(monomial), factor) for monomial, factor in index.terms.items()] == [(1, 1)]
 
 
-def _call(function: str, left: Index, right: Index) -> Expr:
+def call(function: str, left: Index, right: Index) -> Expr:
     if function == "floordiv":
         a, b = (str(side) if is_atomic(side) else f"({side})" for side in (left, right))
         text = f"({a} floordiv {b})"
@@ -169,7 +169,7 @@ def _floordiv(dividend: Index, divisor: Index) -> Index:
     if dividend == divisor:
         return 1
     if len(terms(divisor)) > 1:
-        return _call("floordiv", dividend, divisor)
+        return call("floordiv", dividend, divisor)
     ((unit, scale),) = terms(divisor).items()
     whole = []
     for monomial, factor in terms(dividend).items():
@@ -184,8 +184,8 @@ def _floordiv(dividend: Index, divisor: Index) -> Index:
         return quotient + remainder // scale
     # C's division truncates, so a dividend must not be made negative by taking terms out of it.
     if is_nonnegative(remainder):
-        return quotient + _call("floordiv", remainder, divisor)
-    return _call("floordiv", dividend, divisor)
+        return quotient + call("floordiv", remainder, divisor)
+    return call("floordiv", dividend, divisor)
 
 
 def ceil_div(dividend: Index, divisor: Index) -> Index:
@@ -195,12 +195,12 @@ def ceil_div(dividend: Index, divisor: Index) -> Index:
 
 def minimum(left: Index, right: Index) -> Index:
     gap = left - right
-    return (right if gap > 0 else left) if isinstance(gap, int) else _call("min", left, right)
+    return (right if gap > 0 else left) if isinstance(gap, int) else call("min", left, right)
 
 
 def maximum(left: Index, right: Index) -> Index:
     gap = left - right
-    return (left if gap > 0 else right) if isinstance(gap, int) else _call("max", left, right)
+    return (left if gap > 0 else right) if isinstance(gap, int) else call("max", left, right)
 
 
 def is_nonnegative(index: Index) -> bool:
@@ -214,6 +214,35 @@ def is_nonnegative(index: Index) -> bool:
     return all(
         factor >= 0 and all(map(holds, monomial)) for monomial, factor in terms(index).items()
     )
+
+
+def upper_bound(index: Index) -> int | None:
+    """A constant that `index` never exceeds, if its form shows one."""
+
+    def of_atom(atom: Atom) -> int | None:
+        if isinstance(atom, str):
+            return None
+        left, right = upper_bound(atom.left), upper_bound(atom.right)
+        if atom.function == "floordiv":
+            return left and left // (atom.right if isinstance(atom.right, int) else 1)
+        known = [bound for bound in (left, right) if bound is not None]
+        if atom.function == "min":
+            return min(known, default=None)
+        return max(known) if len(known) == 2 else None
+
+    total = 0
+    for monomial, factor in terms(index).items():
+        if monomial and factor < 0 and is_nonnegative(Expr({monomial: 1})):
+            continue
+        bounds = [of_atom(atom) for atom in monomial]
+        if None in bounds or len(monomial) > (factor > 0):
+            return None
+        total += factor * math.prod(bound or 0 for bound in bounds)
+    return total
+
+
+def constant_term(index: Index) -> int:
+    return terms(index).get((), 0)
 
 
 def _fold(index: Index, leaf: Callable[[str], Any], calls: Mapping[str, Callable[..., Any]]) -> Any:

@@ -42,16 +42,27 @@ class Condition(NamedTuple):
         left, right = (extents.evaluate(side, values) for side in (self.left, self.right))
         return bool(RELATIONS[self.relation](left, right))
 
-    def decide(self) -> bool | None:
-        """The answer, if it is the same for all values of the names."""
+    def decide(self, ranges: Mapping[str, Index] | None = None) -> bool | None:
+        """The answer, if it is the same for all sizes and for each variable below its extent."""
         gap = self.left - self.right
         if isinstance(gap, int):
             return bool(RELATIONS[self.relation](gap, 0))
-        if extents.is_nonnegative(-gap - 1):
+        low, high = (ranges and extents.span(gap, ranges)) or (gap, gap)
+        if extents.is_nonnegative(-high - 1):
             return self.relation in ("<", "!=")
-        if self.relation in ("<", ">=") and extents.is_nonnegative(gap):
-            return self.relation == ">="
+        if extents.is_nonnegative(low - (self.relation in ("==", "!="))):
+            return self.relation in (">=", "!=")
         return None
+
+
+def undecided(
+    conditions: Iterable[Condition], ranges: Mapping[str, Index] | None = None
+) -> tuple[Condition, ...] | None:
+    """The conditions that must be tested at run time, or None if one of them never holds."""
+    answers = {condition: condition.decide(ranges) for condition in conditions}
+    if False in answers.values():
+        return None
+    return tuple(condition for condition, answer in answers.items() if answer is None)
 
 
 class Sizes:
@@ -90,7 +101,7 @@ class Sizes:
         return self._hint(Condition(extent % factor, "==", 0))
 
     def is_empty(self, shape: Shape) -> bool:
-        return self.ask(Condition(extents.product(shape), "==", 0), unknown=False)
+        return any(self.ask(Condition(extent, "<", 1), unknown=False) for extent in shape)
 
     def fits_int32(self, extent: Index) -> bool:
         """With room to spare: a launch is rounded up, and an address is a sum of such terms."""

@@ -16,7 +16,16 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from castwise.dialects.attributes import FlagAttr, Readable, TensorType
+from castwise.dialects.attributes import (
+    BoundsAttr,
+    ConditionsAttr,
+    FlagAttr,
+    IndexAttr,
+    IndicesAttr,
+    Readable,
+    TensorType,
+)
+from castwise.dialects.extents import Index
 from castwise.dialects.types import Tensor, type_of
 from castwise.errors import IRError, Place
 
@@ -220,6 +229,19 @@ def ops_of(block: Block) -> Iterator[Op]:
         if op.next_op is not None:
             assert isinstance(op, Op)
             yield op
+
+
+def indices_of(op: Op) -> Iterator[Index]:
+    """The index expressions in the fields of `op`, but for those that it binds to names."""
+    for value in op.properties.values():
+        if isinstance(value, IndexAttr):
+            yield value.data
+        elif isinstance(value, IndicesAttr):
+            yield from value.data
+        elif type(value) is BoundsAttr:
+            yield from (extent for _, extent in value.data)
+        elif isinstance(value, ConditionsAttr):
+            yield from (side for c in value.data for side in (c.left, c.right))
 
 
 def _parse_operands(parser: Parser) -> Iterator[SSAValue]:

@@ -104,6 +104,8 @@ class Scope:
 
     block: Block
     parent: Scope | None = None
+    closed: bool = False
+    """It is in a region that may hold only elementwise ops."""
     known: dict[Hashable, list[Value]] = field(default_factory=dict)
 
     def find(self, key: Hashable) -> list[Value] | None:
@@ -139,7 +141,7 @@ class Builder:
         closed: bool = False,
     ) -> Block:
         """A block that yields `body(*arguments)`. A `closed` one uses no value from outside."""
-        scope, location = Scope(Block(), None if closed else self.scope), self.location
+        scope, location = Scope(Block(), None if closed else self.scope, closed), self.location
         with self.inside(scope):
             self.emit(YieldOp, body(*map(self.argument, takes)) or (), ())
         self.location = location

@@ -40,7 +40,7 @@ STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
         "schedule",
         "vectorize",
     ),
-    "ocl": _landed("lower_to_opencl"),
+    "ocl": _landed("lower_to_opencl", "branch_unlikely"),
 }
 """The passes that lead to each level from the one before it."""
 
@@ -64,8 +64,11 @@ class OpenclPipeline(ModulePass):
     target: str | None = None
     """A named target. Without one: the function's own, and otherwise `minimal`."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
+    def prepare(self, module: ModuleOp) -> None:
+        for function in functions(module):
             if self.target is not None and level_of(function) != "ocl":
                 set_target(function, named_target(self.target))
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self.prepare(op)
         lower(op)

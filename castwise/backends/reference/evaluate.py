@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
+from castwise.backends.reference.kernels import KernelEvaluator
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.backends.storage import Storage, convert_scalar
 from castwise.dialects import function, text
@@ -31,7 +32,8 @@ def evaluate(module: ModuleOp, arguments: Sequence[Any]) -> list[NDArray[Any]]:
     given = [arguments[k if port.source is None else port.source] for k, port in enumerate(ports)]
     hosts = [port.host or tensor for port, tensor in zip(ports, types)]
     bound = bind_sizes([host.shape for host in hosts], [np.shape(value) for value in given])
-    evaluator = TensorEvaluator(function.sizes_of(func).values | bound)
+    kind = TensorEvaluator if level == "array" else KernelEvaluator
+    evaluator = kind(function.sizes_of(func).values | bound)
 
     stored = []
     for k, (value, port, host, tensor) in enumerate(zip(given, ports, hosts, types)):

@@ -1,0 +1,123 @@
+"""The meaning of each `kernel` op. All the points of a launch run at once, as rows of an array.
+
+A value has one row for each point, or one row for all, and one column for each lane.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.backends.reference.tensors import TensorEvaluator
+from castwise.dialects import array, extents, kernel
+from castwise.dialects.extents import Index
+from castwise.dialects.sizes import RELATIONS, Condition
+from castwise.dialects.syntax import Op
+
+
+class KernelEvaluator(TensorEvaluator):
+    """It refuses an access that is out of bounds, or that is not aligned as it claims."""
+
+    active: Any = True
+    """The points that run the current op."""
+    points = 1
+
+    def _at(self, index: Index) -> Any:
+        return np.reshape(extents.evaluate_on_arrays(index, self.names), (-1, 1))
+
+    def _holds(self, conditions: Sequence[Condition]) -> Any:
+        result = np.ones((1, 1), bool)
+        for left, relation, right in conditions:
+            result = result & RELATIONS[relation](self._at(left), self._at(right))
+        return result
+
+    def _where(self, mask: Any, op: Op, region: int, arguments: Sequence[Any]) -> list[Any]:
+        outer, self.active = self.active, self.active & mask
+        results = self.block(op.body(region), arguments)
+        self.active = outer
+        return results
+
+    def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        match op:
+            case kernel.AllocOp():
+                # Not zeros, so that an element which no kernel writes is noticed.
+                count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
+                return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
+            case kernel.LaunchOp():
+                shape = self.shape(tuple(extent for _, extent in op.over))
+                self.points = int(np.prod(shape))
+                grid = np.indices(shape).reshape(len(shape), self.points)
+                self.names.update(zip((name for name, _ in op.over), grid))
+                return self.block(op.body(), ()) if self.points else ()
+            case kernel.LoopOp() | kernel.ForOp():
+                return self._loop(op, operands)
+            case kernel.IfOp():
+                taken = self._holds(op.conditions)
+                for region, mask in zip(range(len(op.regions)), (taken, ~taken)):
+                    self._where(mask, op, region, ())
+                return ()
+            case kernel.TestOp():
+                return [self._holds(op.conditions)]
+            case kernel.LoadOp():
+                return [self._load(op, operands[0].reshape(-1), *operands[1:])]
+            case kernel.StoreOp():
+                self._store(op, *operands)
+                return ()
+            case kernel.ShuffleOp():
+                rows = max(len(value) for value in operands)
+                parts = [np.broadcast_to(value, (rows, value.shape[1])) for value in operands]
+                return [np.concatenate(parts, axis=1)[:, op.pick]]
+            case kernel.CombineOp():
+                return self._combine(op, operands)
+            case array.IndexOp():
+                return [self._at(op.value).astype(op.type.dtype)]
+            case array.ConstantOp():
+                number = np.array(array.constant_of(op.results[0]), op.type.dtype)
+                return [np.full((1, kernel.lanes_of(op.type)), number)]
+            case array.BroadcastOp():
+                return [np.repeat(operands[0], kernel.lanes_of(op.type), axis=1)]
+            case array.RepeatOp():
+                return super().op(op, list(np.broadcast_arrays(*operands)))
+        return super().op(op, operands)
+
+    def _loop(self, op: kernel.LoopOp | kernel.ForOp, state: list[Any]) -> list[Any]:
+        limits = [self._at(extent) for _, extent in op.over]
+        for position in itertools.product(*(range(int(limit.max())) for limit in limits)):
+            self.names.update(zip((name for name, _ in op.over), position))
+            running = np.ones((1, 1), bool)
+            for index, limit in zip(position, limits):
+                running = running & (index < limit)
+            after = self._where(running, op, 0, state if isinstance(op, kernel.ForOp) else ())
+            if isinstance(op, kernel.LoopOp) and state:
+                after = self.block(op.body(1), state + after)
+            state = [np.where(running, new, old) for new, old in zip(after, state)]
+        return state
+
+    def _addresses(self, op: kernel.LoadOp | kernel.StoreOp, first: Any, lanes: int) -> Any:
+        op.expect(
+            not op.aligned or not np.any(self.active & (first % lanes != 0)), "is not aligned"
+        )
+        return first + np.arange(lanes)
+
+    def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> Any:
+        at = self._addresses(op, self._at(op.at) + offset, kernel.lanes_of(op.type))
+        inside = (at >= 0) & (at < buffer.size)
+        op.expect(op.guarded or not np.any(self.active & ~inside), "reads outside its buffer")
+        padded = np.append(buffer, np.zeros(1, buffer.dtype))
+        return padded[np.where(inside, at, buffer.size)]
+
+    def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> None:
+        at = self._addresses(op, self._at(op.at), value.shape[1])
+        at, value, taken = np.broadcast_arrays(at, value, self.active & self._holds(op.when))
+        op.expect(np.all((at[taken] >= 0) & (at[taken] < buffer.size)), "writes outside its buffer")
+        buffer[at[taken]] = value[taken]
+
+    def _combine(self, op: kernel.CombineOp, state: list[Any]) -> list[Any]:
+        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across) for v in state]
+        while half := state[0].shape[1] // 2:
+            halves = [v[:, :half] for v in state] + [v[:, half:] for v in state]
+            state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.body(), halves)]
+        return [np.repeat(value, op.across, axis=0) for value in state]

@@ -1,0 +1,1 @@
+"""What `fuse` decides: the cost of each value, and the kernels that compute it."""

@@ -1,0 +1,60 @@
+"""Loops, branches and index values as `ocl` ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from castwise.dialects import extents, ocl
+from castwise.dialects.dtypes import BOOL, I32, I64, DType
+from castwise.dialects.extents import Index, Shape
+from castwise.dialects.sizes import Condition, undecided
+from castwise.dialects.types import Tensor
+from castwise.passes.builder import Value
+from castwise.passes.loops import Advance, State
+from castwise.passes.lowering.indices import Variables
+from castwise.passes.lowering.values import Arithmetic
+from castwise.passes.scheduling.sweeps import Sweeper
+
+
+class Control(Arithmetic, Sweeper):
+    variables: Variables
+    wide: bool
+
+    def index(self, value: Index, dtype: DType, shape: Shape = ()) -> Value:
+        if isinstance(value, int):
+            return self.literal(value, dtype)
+        spelled = self.variables.spell(value)
+        small = all(abs(factor) < 2**31 for factor in extents.terms(spelled).values())
+        if self.wide or (dtype == I32 and small) or extents.is_atomic(spelled):
+            return self.one(ocl.IndexOp, (), Tensor(dtype), value=spelled)
+        # Each name fits in 32 bits, but their products need not.
+        total = self.literal(0, I64)
+        for monomial, factor in extents.terms(spelled).items():
+            term = self.literal(factor, I64)
+            for name in monomial:
+                part = self.one(ocl.IndexOp, (), Tensor(I64), value=extents.symbol(str(name)))
+                term = self.wrapping("*", term, part)
+            total = self.wrapping("+", total, term)
+        return self.convert(total, dtype)
+
+    def test(self, conditions: Sequence[Condition]) -> Value:
+        if not (left := undecided(conditions, self.ranges)):
+            return self.literal(left is not None, BOOL)
+        return self.one(ocl.TestOp, (), Tensor(I32), conditions=self.variables.spell_all(left))
+
+    def emit_branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
+        spelled = self.variables.spell_all(conditions)
+        self.emit(ocl.IfOp, (), (), [self.statements(arm) for arm in arms], conditions=spelled)
+
+    def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
+        name, bound = self.variables.fresh(), self.variables.spell(extent)
+
+        def body(*carried: Value) -> State:
+            self.variables.enter(name)
+            after = advance(extents.symbol(name), list(carried))
+            return [self.convert(new, old.dtype) for new, old in zip(after, carried, strict=True)]
+
+        types = [value.type for value in state]
+        with self.assuming(ranges=((name, extent),)):
+            block = self.region(types, body)
+        return self.emit(ocl.ForOp, state, types, (block,), over=((name, bound),))

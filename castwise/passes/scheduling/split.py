@@ -1,0 +1,121 @@
+"""Splits a long reduction into a kernel that reduces its parts and one that joins them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import extents, kernel
+from castwise.dialects.extents import Index
+from castwise.dialects.syntax import Op, ops_of
+from castwise.dialects.types import Tensor
+from castwise.passes.builder import Value
+from castwise.passes.loops import LoopBuilder, State, traits
+from castwise.passes.scheduling import analysis
+from castwise.passes.scheduling.tiles import Tiling
+
+ROW_PART = 2**14
+"""The elements in one part of a contiguous reduction: a work-group's share, or a CPU thread's."""
+COLUMN_PART = 128
+LONGEST_COLUMN = 4096
+"""Three levels of blocks keep a sum of this length as accurate as a pairwise one."""
+BUSY_POINTS = 2**20
+"""About how many columns fill a large GPU."""
+_WHY = "a long reduction runs in parts, which the next kernel joins"
+
+
+class Splitter(LoopBuilder):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.plans = {
+            op: plan
+            for op in ops_of(function.body.block)
+            if isinstance(op, kernel.LaunchOp) and not op.group and (plan := self._plan(op))
+        }
+
+    def _plan(self, launch: kernel.LaunchOp) -> tuple[kernel.LoopOp, Index] | None:
+        """The loop to split, and the number of points in a part."""
+        loops, sizes = analysis.loops_of(launch), self.sizes
+        if not loops or not all(loop.results for loop in loops):
+            return None
+        points = analysis.length(launch.over)
+        for loop in loops:
+            length = extents.product(extent for _, extent in loop.over)
+            if not extents.names(length) <= self.size_names:
+                continue
+            if analysis.runs_along_rows(launch, loop) or self._joins_parts(launch):
+                whole = not launch.over and not launch.strategy and not sizes.values
+                if whole or sizes.exceeds(length, 4 * ROW_PART):
+                    return loop, ROW_PART
+            elif len(loops) == 1 and sizes.exceeds(length, 2 * COLUMN_PART):
+                # Rusticl ends a work-item after some iterations, those of nested loops included.
+                nested = self.target.max_iterations and len(list(analysis.bounds_in(loop))) > 1
+                if nested or self.target.cpu:
+                    fits = self.target.cpu and sizes.exceeds(points, 2**14)
+                    if fits and not sizes.exceeds(length, LONGEST_COLUMN):
+                        return None
+                if not analysis.is_large(launch, sizes):
+                    return None
+                if sizes.exceeds(length, LONGEST_COLUMN) or sizes.at_most(points, BUSY_POINTS // 4):
+                    share = extents.maximum(COLUMN_PART, length * points // BUSY_POINTS)
+                    return loop, COLUMN_PART if nested else extents.minimum(LONGEST_COLUMN, share)
+        return None
+
+    def _joins_parts(self, launch: kernel.LaunchOp) -> bool:
+        return launch.strategy == "join" and not self.target.cpu
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        if op not in self.plans:
+            return super().rewrite_launch(op)
+        loop, points = self.plans[op]
+        tiling = Tiling.of([extent for _, extent in loop.over], points)
+        outer, counts = self.extents_of(op.over), tiling.counts
+        names = [name for name, _ in op.over]
+        shape = (extents.product(counts), *outer)
+        self.location = loop.location
+        parts = [self.one(kernel.AllocOp, (), Tensor(t.dtype, shape)) for t in loop.types]
+
+        def reduce_part(*position: Index) -> None:
+            which, row = position[: len(counts)], position[len(counts) :]
+
+            def item(*at: Index) -> State:
+                return self.body_at(loop, [a + b for a, b in zip(tiling.origin(which), at)])
+
+            with self.assuming(dict(zip(names, row))):
+                for each in ops_of(op.body()):
+                    if each is loop:
+                        break
+                    if not isinstance(each, kernel.StoreOp):
+                        self._copy(each)
+                self.location = loop.location
+                totals = self.loop(loop, self._operands(loop), tiling.extents(which), item)
+            for total, buffer in zip(totals, parts):
+                self.store(total, buffer, extents.flatten(position, [*counts, *outer]))
+
+        def join_parts(*row: Index) -> None:
+            def item(part: Index) -> State:
+                at = extents.flatten((part, *row), shape)
+                return [self.one(kernel.LoadOp, (p,), Tensor(p.dtype), at=at) for p in parts]
+
+            with self.assuming(dict(zip(names, row))):
+                for each in ops_of(op.body()):
+                    self.location = each.location
+                    if each is loop:
+                        totals = self.loop(loop, self._operands(loop), shape[:1], item)
+                        self.values.update(zip(loop.results, totals))
+                    else:
+                        self._copy(each)
+
+        self.launch([*counts, *outer], reduce_part, wide=op.wide, why=_WHY, strategy="parts")
+        self.location = op.location
+        self.launch(outer, join_parts, **traits(op) | {"strategy": "join"})
+        return None
+
+    def _operands(self, op: Op) -> State:
+        return [self.values[operand] for operand in op.operands]
+
+    def _copy(self, op: Op) -> None:
+        self.location = op.location
+        results: Sequence[Value] = self.rewrite(op, self._operands(op))
+        self.values.update(zip(op.results, results))
