@@ -1,8 +1,11 @@
 """Judges one elementwise op's results against NumPy: exactly, or within the op's ulp limit."""
 
+import warnings
+
 import numpy as np
 from edges import applying, edge_values, grid, ops_on, program
 
+import castwise as cw
 from castwise.backends.reference import evaluate
 from castwise.dialects import dtypes, text
 from castwise.dialects.elementwise import OPS
@@ -22,6 +25,17 @@ def after(passes, module, arguments):
         each().apply(text.context(), module)
         verify(module)
     return evaluate(module, arguments)
+
+
+def on(device):
+    """Runs a module on the device, in the form that `check_ops` takes."""
+
+    def run(module, arguments):
+        with warnings.catch_warnings(action="ignore", category=cw.PrecisionWarning):
+            results = cw.compile(module, device=device)(*arguments)
+        return results if isinstance(results, tuple) else (results,)
+
+    return run
 
 
 def every_op(dtype, *, subnormals=True):
@@ -78,7 +92,7 @@ def _same(got, want, signs=True):
 
 def ulp_of(size, dtype):
     info = dtypes.finfo(dtype)
-    exponent = np.frexp(np.clip(abs(size), float(info.smallest_normal), float(info.max)))[1]
+    exponent = np.frexp(np.maximum(abs(size), float(info.smallest_normal)))[1]
     return np.ldexp(np.longdouble(1), exponent - 1 - info.nmant)
 
 

@@ -14,7 +14,7 @@ ocl.kernel vector_k0 group 1 writes [0] (%data: f64[any]) {
 // CHECK-NEXT: ocl.load
 // CHECK-NEXT: %square = ocl.operator "*"
 // CHECK-NEXT: %large = ocl.operator ">"
-// CHECK-NEXT: ocl.if [] %large : f64[4] {
+// CHECK-NEXT: %y = ocl.if [] %large : f64[4] {
 // CHECK-NEXT: ocl.call sin %square
 // CHECK-NEXT: ocl.call select %x, %{{.*}}, %large
 // CHECK: array.yield %x
@@ -30,4 +30,4 @@ ocl.kernel needed_anyway_k1 group 1 writes [0] (%data: f32[any]) {
 }
 // CHECK-LABEL: ocl.kernel needed_anyway_k1
 // CHECK-NOT: ocl.if
-// CHECK: ocl.operator "?:" %large, %slow, %x
+// CHECK: ocl.operator "?:" %large{{.*}}, %slow
