@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from castwise.backends.loader import register_intel_runtime
 from castwise.errors import Error, PrecisionWarning
 from castwise.version import __version__
 
@@ -30,6 +31,8 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+register_intel_runtime()  # drivers are listed once, perhaps by the user's own pyopencl code
 
 _HOMES = {
     **dict.fromkeys(("Array", "asarray"), "api.array"),

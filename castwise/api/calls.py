@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from castwise.api import writes
 from castwise.api.array import Array, asarray
 from castwise.api.interchange import is_pyopencl
 from castwise.backends.opencl import Counters, Device, Executable, select_device
+from castwise.dialects import dtypes
 from castwise.dialects.function import Options
 from castwise.frontend import arguments, captures
 from castwise.frontend.arguments import Call, Static
@@ -26,6 +28,9 @@ MISS: Any = object()
 _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
+_MAX_RESIDENT_BYTES = 1 << 27
+_RESIDENT: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+"""Captured arrays, which are sent to a device once and not for each call."""
 
 
 def _array_kind(array: Array) -> Hashable:
@@ -45,13 +50,33 @@ def device_for(call: Call, choice: Any) -> Device:
     return select_device(next(resident, None) if choice is None else choice)
 
 
+def _is_worth_keeping(source: Any) -> bool:
+    """Doubles are left out: their form on the device depends on the function's options."""
+    is_array = type(source) is np.ndarray and source.ndim > 0
+    return is_array and source.nbytes <= _MAX_RESIDENT_BYTES and not dtypes.is_double(source.dtype)
+
+
+def _on_device(captured: Any, device: Device) -> Array:
+    """Whoever holds the result holds `captured` too, so its id stays its own."""
+    if (array := _RESIDENT.get((id(captured), device))) is None:
+        array = _RESIDENT[id(captured), device] = asarray(captured, device)
+    return array
+
+
 class Prepared:
     """One trace, with its kernels for one set of sizes."""
 
-    def __init__(self, program: Program, call: Call, same: dict[int, int], run: Any) -> None:
+    def __init__(
+        self, program: Program, call: Call, same: dict[int, int], device: Device, run: Any
+    ) -> None:
         self.program, self.captures, self._run, self._same = program, program.captures, run, same
         self._on_device = any(isinstance(leaf, Array) for leaf in call.leaves)
         tape, sources = program.tape, program.sources
+        self._resident = {
+            position: _on_device(source, device)
+            for position, source in enumerate(sources)
+            if _is_worth_keeping(source)
+        }
         self._replay = tape.replay if tape.steps or tape.guards else None
         self._in_order = all(type(s) is Slot and s == k for k, s in enumerate(sources))
         self._single = program.structure is None and type(program.outputs[0]) is Result
@@ -68,6 +93,8 @@ class Prepared:
         ):
             return MISS
         given = values if self._in_order else program.arguments(values)
+        for position, array in self._resident.items():
+            given[position] = array._data  # type: ignore[index]
         if self._on_device:
             given = [value._data if isinstance(value, Array) else value for value in given]
         results = self._run(given, self._on_device)
@@ -133,15 +160,15 @@ class CallCache:
         while found := writes.aliases(program, call.leaves):
             same |= found
             program = self.trace(call, same)
-        prepared = Prepared(program, call, same, self._plan(program, call))
+        device = device_for(call, self._device)
+        prepared = Prepared(program, call, same, device, self._plan(program, device))
         _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
         return prepared
 
-    def _plan(self, program: Program, call: Call) -> Any:
+    def _plan(self, program: Program, device: Device) -> Any:
         listing = program.listing
         if not listing.results:
             return lambda arguments, on_device: []
-        device = device_for(call, self._device)
         key = (device, listing.digest())
         executable = self._executables.get(key)
         if executable is None:

@@ -122,7 +122,9 @@ class Jitted(Generic[P, R]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         function: Any = self.function
         name, module = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
-        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+        found: Any = functools.reduce(
+            lambda at, part: getattr(at, part, None), name.split("."), module
+        )
         if found is self:
             if self.__module__ != "__main__" or not isinstance(function, FunctionType):
                 return name

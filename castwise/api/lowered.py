@@ -17,7 +17,7 @@ from castwise.passes import pipeline
 
 
 class Lowered:
-    """Each level is computed when it is asked for. A device is needed only if no target is named."""
+    """Each level is computed on demand. A device is needed only if no target is named."""
 
     def __init__(self, program: Program, values: list[Any], target: Callable[[], Target]) -> None:
         self.program = program
@@ -28,6 +28,10 @@ class Lowered:
         """This call's value for each argument of the IR function."""
         return self.program.arguments(self._values)
 
+    @functools.cached_property
+    def target(self) -> Target:
+        return self._target()
+
     @property
     def sizes(self) -> dict[str, int]:
         return self.program.listing.symbols.sizes()
@@ -37,10 +41,10 @@ class Lowered:
         return self.program.nest(results, self._values)
 
     def module(self, level: str | None = None) -> ModuleOp:
-        """A fresh module. Without a level it is as traced: casts are implicit, and it has no target."""
+        """A fresh module. Without a level it is as traced, with implicit casts and no target."""
         module = self.program.module()
         if level is not None:
-            function.set_target(next(function.functions(module)), self._target())
+            function.set_target(next(function.functions(module)), self.target)
             pipeline.lower(module, level)
         return module
 

@@ -68,9 +68,9 @@ def aliases(program: Program, leaves: Sequence[Any]) -> dict[int, int]:
                 same[second] = min(first, same.get(second, first))
             elif _overlap(target, leaves[other]):
                 raise ArgumentError(
-                    f"{program.names[other]} overlaps {program.names[write.leaf]} in memory, and is "
-                    "used after that is written to; pass a copy, or pass the whole array and take "
-                    "the views inside the function",
+                    f"{program.names[other]} overlaps {program.names[write.leaf]} in memory, and "
+                    "is used after that is written to; pass a copy, or pass the whole array and "
+                    "take the views inside the function",
                     write.place,
                 )
     return same

@@ -121,11 +121,11 @@ def _resolve(name: str, rule: TypeRule, operands: tuple[Tensor, ...], mode: Mode
         raise DTypeError(f"{name} is not defined for ({given}); convert with astype") from None
     inputs = tuple(stabilize(dtype, operands, mode) for dtype in loop.inputs)
     if mode.name == "strict":
-        _refuse_conversion(name, operands[1:] if rule is where_rule else operands, inputs[-1])
+        refuse_conversion(name, operands[1:] if rule is where_rule else operands, inputs[-1])
     return Loop(inputs, stabilize(loop.output, operands, mode))
 
 
-def _refuse_conversion(name: str, operands: Sequence[Tensor], wanted: DType) -> None:
+def refuse_conversion(name: str, operands: Sequence[Tensor], wanted: DType) -> None:
     arrays = list(dict.fromkeys(operand.dtype for operand in operands if not operand.weak))
     if len(arrays) > 1 and name != "ldexp":  # its exponent is not converted to its mantissa's type
         raise DTypeError(

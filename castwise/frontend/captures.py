@@ -13,13 +13,15 @@ import inspect
 import operator
 import random
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from castwise.frontend import frames, interception
+from castwise.frontend import bytecode, frames, interception
+from castwise.frontend.interception import Swap, Table
 from castwise.frontend.tape import same_value
 
 _MISSING: Any = object()
@@ -51,19 +53,6 @@ class _Attributes:
             return default
 
 
-@functools.lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The names that the code uses, and its strings, which `getattr` may use."""
-    names, strings = set(code.co_names), set()
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names |= _names_in(constant)[0]
-            strings |= _names_in(constant)[1]
-        for item in constant if isinstance(constant, tuple) else (constant,):
-            strings |= {item} if isinstance(item, str) else set()
-    return frozenset(names), frozenset(strings)
-
-
 def _items(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
@@ -88,10 +77,16 @@ class _Content:
         return self.data.__eq__(values if values.ndim else values.tobytes()) is True
 
 
+_CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDictionary()
+"""By the array's id, so that all the traces that can reach an array share one copy."""
+
+
 class Captures:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.random = False
         """It can reach a source of random numbers, so no trace serves a second call."""
+        self.makers: list[Swap] = []
+        """Stand-ins for names that were bound as by `from numpy import zeros`."""
         self._variables: list[tuple[Any, Hashable, Any]] = []
         self._containers: list[tuple[Any, list[Any]]] = []
         self._contents: list[_Content] = []
@@ -125,11 +120,13 @@ class Captures:
             if len(now := _items(container)) > len(items):
                 items[:] = now
 
-    def swaps(self, *, tables: bool) -> Iterator[tuple[Any, Hashable, Any]]:
-        for variables, name, value in self._variables:
-            stand_in = interception.stand_in_for(value, tables=tables)
-            if stand_in is not None and hasattr(variables, "__setitem__"):
-                yield variables, name, stand_in
+    def tables(self) -> list[Swap]:
+        """Stand-ins that let a traced array index the captured ones."""
+        return [
+            Swap(variables, name, value, value.view(Table))
+            for variables, name, value in self._variables
+            if type(value) is np.ndarray and hasattr(variables, "__setitem__")
+        ]
 
     def _search(self, pending: list[Any]) -> None:
         seen: dict[int, Any] = {}
@@ -193,7 +190,10 @@ class Captures:
         try:
             if np.asarray(value).dtype.hasobject:
                 return list(np.asarray(value).flat)
-            self._contents.append(_Content(value))
+            content = _CONTENTS.get(id(value))
+            if content is None or not content.unchanged():
+                content = _CONTENTS[id(value)] = _Content(value)
+            self._contents.append(content)
         except (TypeError, ValueError, RuntimeError):
             pass  # the host cannot read it, so neither can the trace
         return []
@@ -204,11 +204,16 @@ class Captures:
         cells = [_Attributes(cell) for cell in function.__closure__ or ()]
         if not frames.is_users_file(code.co_filename):
             return [cell.get("cell_contents", None) for cell in cells]  # a decorator, as cw.grad is
-        names, strings = _names_in(code)
+        names, strings = bytecode.mentions(code)
         self._names |= names | strings
         self._owners.append((function, set()))
-        found += [self._watch(cell, "cell_contents") for cell in cells]
-        found += [self._watch(function.__globals__, n) for n in names & function.__globals__.keys()]
+        places: list[tuple[str, Any, str]]
+        places = [(n, cell, "cell_contents") for n, cell in zip(code.co_freevars, cells)]
+        places += [(n, function.__globals__, n) for n in names & function.__globals__.keys()]
+        for name, variables, key in places:
+            found.append(value := self._watch(variables, key))
+            if (form := interception.traced_form(value)) and bytecode.is_called(code, name):
+                self.makers.append(Swap(variables, key, value, form))
         imported = (sys.modules.get(name) for name in names if name not in function.__globals__)
         return found + [m for m in imported if m is not None and not frames.is_library(m)]
 

@@ -27,12 +27,14 @@ def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str,
     implementation = IMPLEMENTATIONS.get(function)
     module = getattr(function, "__module__", None) or "numpy"
     name = f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
-    if implementation is None:
+    if implementation is None or context.THREAD.trace is None:
         return unsupported(name, function, arguments, options)
     return _call(name, implementation, arguments, options)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    if context.THREAD.trace is None:
+        return unsupported(ufunc.__name__, getattr(ufunc, method), inputs, options)
     if method == "__call__" and ufunc.signature is None:
         return IMPLEMENTATIONS[np.ufunc](ufunc, *inputs, **options)
     if len(options.get("out", ())) == 1:
@@ -62,10 +64,11 @@ def _call(
 def unsupported(
     name: str, function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
-    """NumPy computes it now if its operands are constants of the trace. Anything else is refused."""
+    """NumPy computes it now if its operands are constants. Anything else is refused."""
     leaves, structure = trees.flatten((tuple(arguments), dict(options)))
     traced = [hasattr(type(leaf), "forced") for leaf in leaves]
     if not all(getattr(leaf, "known", True) for leaf, is_ours in zip(leaves, traced) if is_ours):
+        context.current()  # outside any trace, the cause is another
         remedy = _REMEDIES.get(name.rpartition(".")[2], _OUTSIDE)
         raise TraceError(f"{name} cannot be compiled: {remedy}")
     values = [leaf.forced() if is_ours else leaf for leaf, is_ours in zip(leaves, traced)]

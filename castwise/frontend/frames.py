@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from types import CodeType, FrameType, ModuleType, TracebackType
 
 from castwise import errors
@@ -54,6 +54,14 @@ def user_place(fallback: Place, root: FrameType | None) -> Place:
             return Place(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return fallback
+
+
+def user_site() -> Hashable:
+    """The instruction of the user's that is running. A loop comes to the same one again."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_users(frame):
+        frame = frame.f_back
+    return frame and (id(frame.f_code), frame.f_lasti)
 
 
 def blamed_place(traceback: TracebackType | None) -> Place | None:

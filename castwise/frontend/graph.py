@@ -1,4 +1,4 @@
-"""The ops of one trace, as light nodes. xDSL's IR is built from them only when kernels are needed."""
+"""The ops of one trace, as light nodes. xDSL's IR is built only when kernels are needed."""
 
 from __future__ import annotations
 

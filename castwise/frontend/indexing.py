@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents
+from castwise.dialects import dtypes, extents, promotion
 from castwise.dialects.extents import Expr, Index
+from castwise.dialects.types import Tensor
 from castwise.errors import ArgumentError, IndexingError, TraceError
-from castwise.frontend import functions, masks, primitives
+from castwise.frontend import masks, primitives
+from castwise.frontend.functions import gathers
 from castwise.frontend.operands import is_number
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
@@ -20,13 +23,13 @@ def _normalized(item: Any) -> Any:
     if item is None or item is Ellipsis or isinstance(item, slice | Expr):
         return item
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return primitives.as_index(item)
+        return operator.index(item)
     if isinstance(item, list | tuple) and not item:
         return primitives.full((0,), 0, dtypes.I64)
     if not isinstance(item, str) and (not is_number(item) or isinstance(item, bool | np.bool_)):
         indices = primitives.asarray(item)
         if dtypes.is_integer(indices.dtype) and not indices.ndim and indices.known:
-            return primitives.as_index(indices)
+            return operator.index(indices)
         if dtypes.kind(indices.dtype) in "biu":
             return indices
     raise IndexingError(
@@ -57,7 +60,7 @@ def _expanded(source: Tracer, items: list[Any]) -> list[Any]:
 
 
 def _position(index: Index, extent: Index, axis: int) -> Index:
-    sizes = primitives.sizes()
+    sizes, index = primitives.sizes(), primitives.as_index(index, extent)
     position = index + extent if sizes.holds(index, "<", 0) else index
     if sizes.holds(position, "<", 0) or sizes.holds(position, ">=", extent):
         raise IndexingError(
@@ -78,7 +81,7 @@ def _run(item: slice, extent: Index) -> tuple[Index, int, Index]:
     def bound(given: Any, default: Index) -> Index:
         if given is None:
             return default
-        index = primitives.as_index(given)
+        index = primitives.as_index(given, extent)
         if sizes.holds(index, "<", 0):
             return low if sizes.holds(index + extent, "<", 0) else index + extent
         return high if sizes.holds(high, "<", index) else index
@@ -158,16 +161,23 @@ def _get(source: Tracer, key: Any) -> Any:
         return Tracer(view.node) if is_element else view
     if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
         return _masked(source, items)[1]
-    return functions.gathers.select(*_advanced(source, items))
+    return gathers.select(*_advanced(source, items))
+
+
+def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
+    if primitives.mode().name == "strict" and not is_number(value):
+        given = getattr(value, "dtype", dtype)
+        promotion.refuse_conversion("this assignment", [Tensor(given), Tensor(dtype)], dtype)
 
 
 @implements(np.ndarray.__setitem__)
 def _set(target: Tracer, key: Any, value: Any) -> None:
     items, arrays = _parse(key)
+    _refuse_conversion(value, target.dtype)
     if not arrays:
         return primitives.assign(_view(target, _expanded(target, items)), value)
     if len(arrays) == 1 and _is_mask(arrays[0]):
         spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
         if spreads or not arrays[0].known:
             return masks.store(*_masked(target, items), value)
-    functions.gathers.store(*_advanced(target, items), value)
+    gathers.store(*_advanced(target, items), value)

@@ -7,19 +7,19 @@ traced form to the user's code on a tracing thread, and the real one to all othe
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import CodeType, ModuleType
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
+import bytecode
 import numpy as np
 
 from castwise.dialects import dtypes
 from castwise.errors import DTypeError
-from castwise.frontend import context, frames, primitives
+from castwise.frontend import bytecode, context, frames, primitives
 from castwise.frontend.dispatch import call_function
 from castwise.frontend.operands import is_traced
 from castwise.frontend.scalars import HostScalar, compute
@@ -31,7 +31,7 @@ _MAKERS = """
 """
 
 
-def _traced_form(maker: Callable[..., Any]) -> Any:
+def _tracing_maker(maker: Callable[..., Any]) -> Any:
     @functools.wraps(maker, updated=())
     def make(*args: Any, **kwargs: Any) -> Any:
         if context.THREAD.trace is not None:
@@ -69,7 +69,7 @@ class _ArrayClass(type):
 
 
 _NDARRAY = np.ndarray
-_TRACED = {name: _traced_form(getattr(np, name)) for name in _MAKERS.split()}
+_TRACED = {name: _tracing_maker(getattr(np, name)) for name in _MAKERS.split()}
 _BY_IDENTITY = {id(getattr(np, name)): form for name, form in _TRACED.items() if name != "ndarray"}
 _WHEN_CALLED = {
     "ndarray": _TRACED.pop("ndarray"),
@@ -83,22 +83,6 @@ _WHEN_CALLED = {
 _ANY_ARRAY = _ArrayClass("ndarray", (), {})
 
 
-@functools.lru_cache(maxsize=256)
-def _uses(code: CodeType) -> tuple[frozenset[int], bool]:
-    """The offsets of the attributes that are called at once, and whether `isinstance` is used."""
-    steps = list(dis.get_instructions(code))
-    start = {s.offset: s.positions and (s.positions.lineno, s.positions.col_offset) for s in steps}
-    calls = {start[step.offset] for step in steps if step.opname.startswith("CALL")}
-    called = [
-        step.offset
-        for step, following in zip(steps, steps[1:])  # noqa: RUF007
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD")
-        and start[step.offset] in calls
-        and (start[following.offset] != start[step.offset] or "CALL" in following.opname)
-    ]
-    return frozenset(called), "isinstance" in code.co_names
-
-
 class _TracingModule(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         if (name in _TRACED or name in _WHEN_CALLED) and context.THREAD.trace is not None:
@@ -106,10 +90,9 @@ class _TracingModule(ModuleType):
             if frames.is_users(frame) and frame.f_code.co_name != "<module>":
                 if name in _TRACED:
                     return _TRACED[name]
-                called, tests_types = _uses(frame.f_code)
-                if frame.f_lasti in called:
+                if frame.f_lasti in bytecode.callees(frame.f_code):
                     return _WHEN_CALLED[name]
-                if name == "ndarray" and tests_types:
+                if name == "ndarray" and "isinstance" in frame.f_code.co_names:
                     return _ANY_ARRAY
         return ModuleType.__getattribute__(self, name)
 
@@ -123,19 +106,23 @@ class Table(np.ndarray[Any, Any]):
         return super().__getitem__(key)
 
 
-def stand_in_for(value: Any, *, tables: bool) -> Any:
-    """What the traced code should find in a variable that holds `value`, if that is another thing."""
-    if tables and type(value) is np.ndarray:
-        return value.view(Table)
-    return _BY_IDENTITY.get(id(value))  # from numpy import zeros
+def traced_form(value: Any) -> Any:
+    """If `value` is a maker: a new object, so that it leads back to one variable alone."""
+    form = _BY_IDENTITY.get(id(value))
+    return form and functools.partial(form)
 
 
-class Swap:
-    """Puts a stand-in into a variable for as long as any trace needs it there."""
+class Swap(NamedTuple):
+    """A variable of the user's, and what it holds while a trace is recorded."""
 
-    def __init__(self, variables: Any, name: Hashable, stand_in: Any) -> None:
-        self.variables, self.name, self.stand_in = variables, name, stand_in
-        self.original = variables[name]
+    variables: Any
+    name: Hashable
+    original: Any
+    stand_in: Any
+
+    def replace(self, old: Any, new: Any) -> None:
+        if self.variables.get(self.name, None) is old:
+            self.variables[self.name] = new
 
 
 _lock = threading.Lock()
@@ -150,28 +137,23 @@ def original_of(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def intercepting(swaps: Iterable[tuple[Any, Hashable, Any]]) -> Iterator[None]:
-    """Each swap is a mapping, a key, and a stand-in. All stay until the last trace has ended."""
+def intercepting(swaps: Iterable[Swap]) -> Iterator[None]:
+    """All stand-ins stay until the last thread's trace has ended."""
     global _tracing, _module_class
     try:
         with _lock:
             _tracing += 1
             if _tracing == 1:
                 _module_class, np.__class__ = type(np), _TracingModule
-            for variables, name, stand_in in swaps:
-                if id(variables[name]) not in _swaps:
-                    # One object for each variable, so that it leads back to its own original.
-                    own = functools.partial(stand_in) if callable(stand_in) else stand_in
-                    _swaps[id(own)] = Swap(variables, name, own)
-                    variables[name] = own
+            for swap in swaps:
+                _swaps[id(swap.stand_in)] = swap
+                swap.replace(swap.original, swap.stand_in)
         yield
     finally:
         with _lock:
             _tracing -= 1
             if not _tracing:
                 np.__class__ = _module_class
-                while _swaps:
-                    swap = _swaps.popitem()[1]
-                    with contextlib.suppress(LookupError, ValueError):
-                        if swap.variables[swap.name] is swap.stand_in:
-                            swap.variables[swap.name] = swap.original
+                for swap in _swaps.values():
+                    swap.replace(swap.stand_in, swap.original)
+                _swaps.clear()

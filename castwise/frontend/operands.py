@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import sys
 import weakref
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,11 @@ from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend import context, frames, trees
 from castwise.frontend.context import Trace
 from castwise.frontend.graph import Node
+from castwise.frontend.registry import implements
 from castwise.frontend.scalars import HostScalar
 from castwise.frontend.tracer import Tracer
 
-_MAX_LOOSE_NUMBERS = 32
+_MAX_LOOSE_NUMBERS = 48
 _COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
 """Captured arrays by content, so that the traces for many shapes share one copy."""
 
@@ -79,9 +81,7 @@ def node_of(value: Any) -> Node:
         return value.node
     trace = context.current()
     if type(value) is HostScalar:
-        tensor = scalar_type(value.sample, trace.mode)
-        port = Port(f"number{len(trace.inputs)}", scalar=not tensor.weak)
-        return trace.input(value.slot, tensor, port, value.slot)
+        return _scalar_input(trace, value.slot, value.sample, value.slot)
     if is_number(value):
         return _number(trace, value)
     if isinstance(value, Expr):
@@ -108,20 +108,28 @@ def literal(trace: Trace, value: Any) -> Node:
 
 def _number(trace: Trace, value: Any) -> Node:
     """A number that may follow from a size is passed at run time, so a new size builds nothing."""
-    plain = not trace.loose or value in (0, 1, -1) or not abs(value) < 2**63
-    if plain or frames.is_written_out(value):
+    if not trace.loose:
         return literal(trace, value)
-    key = (type(value), repr(value))
+    plain = dtypes.as_number(value, value.dtype) if isinstance(value, np.generic) else value
+    if plain in (0, 1, -1) or not abs(plain) < 2**63 or frames.is_written_out(value):
+        return literal(trace, value)
+    # Two extents may be equal by chance, so each use is kept apart while there is room.
+    roomy = trace.loose_numbers < _MAX_LOOSE_NUMBERS // 2
+    key = (type(value), repr(value), frames.user_site() if roomy else None)
     if key not in trace.inputs:
         if trace.loose_numbers == _MAX_LOOSE_NUMBERS:
             return literal(trace, value)
         trace.loose_numbers += 1
-    tensor = scalar_type(value, trace.mode)
-    return trace.input(
-        key, tensor, Port(f"number{len(trace.inputs)}", scalar=not tensor.weak), value
-    )
+    return _scalar_input(trace, key, value, value)
 
 
+def _scalar_input(trace: Trace, key: Hashable, sample: Any, source: Any) -> Node:
+    tensor = scalar_type(sample, trace.mode)
+    port = Port(f"number{len(trace.inputs)}", scalar=not tensor.weak)
+    return trace.input(key, tensor, port, source)
+
+
+@implements(np.ndarray.__array__)
 def _captured(trace: Trace, values: NDArray[Any]) -> Node:
     values = np.asarray(values, dtypes.supported(values.dtype), order="C")
     if not values.ndim and not trace.loose:
@@ -140,7 +148,7 @@ def _captured(trace: Trace, values: NDArray[Any]) -> Node:
 
 
 def _stacked(trace: Trace, items: Any) -> Node:
-    """`np.array([a, b])`. Its Python numbers take the precision of its arrays, unless as in NumPy."""
+    """`np.array([a, b])`. Its Python numbers count as NumPy's doubles, which `stable` narrows."""
     leaves, structure = trees.flatten(items)
     nodes = [node_of(leaf) for leaf in leaves]
     types = [node.type for node in nodes]

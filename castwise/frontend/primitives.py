@@ -38,23 +38,27 @@ def sizes() -> Symbols:
     return current().symbols
 
 
-def as_index(value: Any) -> Index:
-    """The user's int, for an extent or a position. One that came from a shape is named again."""
-    if isinstance(value, Expr):
-        return value
+def _as_int(value: Any) -> int:
     try:
-        number = operator.index(value)
+        return operator.index(value)
     except TraceError:
         raise
     except TypeError:
         raise DTypeError(f"expected an integer, not {value.__class__.__name__}") from None
-    return sizes().lift(number)
+
+
+def as_index(value: Any, likely: Index = 0) -> Index:
+    """The user's int, for an extent or a position. One that came from a shape is named again."""
+    return value if isinstance(value, Expr) else sizes().lift(_as_int(value), likely)
 
 
 def as_shape(shape: Any) -> Shape:
     """The user's int or sequence of ints. Negative ones are left to the caller."""
     single = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
-    return tuple(map(as_index, [shape] if single else shape))
+    given = [shape] if single else list(shape)
+    if any(isinstance(extent, Expr) for extent in given):
+        return tuple(map(as_index, given))
+    return sizes().lift_shape(tuple(map(_as_int, given)))
 
 
 def type_of(value: Any) -> Tensor:
@@ -81,7 +85,7 @@ def cast(value: Any, dtype: DType, why: str = "") -> Tracer:
 
 
 def _renamed(node: Node, shape: Shape) -> Node:
-    """`node`, with the names of `shape` for extents that are equal to them but written otherwise."""
+    """`node`, with `shape`'s names for extents that equal them but are written otherwise."""
     trace = current()
     dims = trace.dims(node)
     wanted = trace.symbols.resolve_all(shape[len(shape) - len(dims) :])
@@ -198,21 +202,20 @@ def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
 
 
 def assign(target: Any, value: Any) -> None:
-    """`target[...] = value`: every view of `target` sees it, and so does the caller of an argument."""
+    """`target[...] = value`: every view of `target` sees it, as does an argument's caller."""
     if not isinstance(target, Tracer):
         raise TraceError(
             "cannot write into an array from outside the compiled function; "
             "pass it as an argument, or write `a = a + b` for `a += b`"
         )
+    shape = target.dims
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")
     node = convert(node_of(value), target.dtype, "assignment")
     dims = current().dims(node)
     if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
         node = Reshaped(dims[extra:]).read(current(), node)
-    if target.cell.trace is not current():
-        node_of(target)  # says that it has escaped
-    memory.write(target.cell, target.path, _stretched(node, target.dims))
+    memory.write(target.cell, target.path, _stretched(node, shape))
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:

@@ -13,8 +13,8 @@ IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 def implements(*functions: Any) -> Callable[[F], F]:
     """Registers the traced form of NumPy functions. It gets the arguments as the user gave them.
 
-    A ufunc with core dimensions is registered as itself: `np.matmul`. A ufunc's method is registered
-    unbound, `np.ufunc.reduce`, and gets the ufunc first and a single `out`, not a tuple.
+    A ufunc with core dimensions is registered as itself: `np.matmul`. A ufunc's method is
+    registered unbound, `np.ufunc.reduce`, and gets the ufunc first and one `out`, not a tuple.
     """
 
     def register(implementation: F) -> F:

@@ -15,6 +15,7 @@ from castwise.frontend.dispatch import call_function, call_ufunc
 from castwise.frontend.tape import Slot
 
 _NUMBERS = (int, float, complex, np.generic)
+_POINTWISE = (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle)
 
 
 def _arithmetic(function: Callable[..., Any], *, swap: bool = False) -> Callable[..., Any]:
@@ -116,9 +117,12 @@ class HostScalar:
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if not options and all(isinstance(argument, _NUMBERS) for argument in arguments):
-            if function in (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle):
-                return compute(function, *arguments)
+        if (
+            function in _POINTWISE
+            and not options
+            and all(isinstance(a, _NUMBERS) for a in arguments)
+        ):
+            return compute(function, *arguments)
         return call_function(function, arguments, options)
 
 

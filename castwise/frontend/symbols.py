@@ -6,7 +6,8 @@ exist so that the graphs of different shapes come out equal, and share their ker
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Hashable, Sequence
 
 from castwise.dialects import extents
 from castwise.dialects.extents import Expr, Index, Shape
@@ -15,7 +16,8 @@ from castwise.errors import ArgumentError
 from castwise.frontend import frames
 
 _MAX_EXTRAS = 8
-"""More unexplained ints than this come from a loop over a size, whose graph no other size shares."""
+_MAX_AT_SITE = 3
+"""More unexplained ints than this at one instruction are a loop's counter, and stay constants."""
 _NEAR = 4
 
 
@@ -27,8 +29,10 @@ class Symbols:
         self.assumed: dict[Condition, None] = {}
         self.read: dict[Index, int] = {}
         """The extents that the traced code has seen as ints."""
-        self._extras: dict[int, Expr] = {}
-        self._looping = False
+        self._extras: dict[int, Index] = {}
+        self._sites: dict[Hashable, dict[int, tuple[Index, bool]]] = {}
+        """The ints met at each instruction: what each became, and whether an extent explains it."""
+        self._counted: list[Index] = []
         self._solved: list[tuple[str, Index]] = []
         self._resolved: dict[Expr, tuple[int, Index]] = {}
 
@@ -116,36 +120,54 @@ class Symbols:
             result.append(found[0])
         return self.resolve_all(result)
 
-    def lift(self, number: int) -> Index:
-        """The expression that an int in a shape or an index most likely came from."""
-        if not self.read or self._looping or abs(number) < 2 or frames.is_written_out(number):
+    def lift_shape(self, shape: tuple[int, ...]) -> Shape:
+        """Extents that are equal by chance are taken to come in the order they were read in."""
+        lifted: list[Index] = []
+        for number in shape:
+            same = (self.resolve(extent) for extent, value in self.read.items() if value == number)
+            lifted.append(self.lift(number, next((e for e in same if e not in lifted), 0)))
+        return tuple(lifted)
+
+    def lift(self, number: int, likely: Index = 0) -> Index:
+        """The expression that an int in a shape or an index most probably came from."""
+        if not self.read or abs(number) < 2 or frames.is_written_out(number):
             return number
         sign, number = (1, number) if number > 0 else (-1, -number)
-        for extent in self._explanations(number):
-            return self.resolve(extent) * sign
-        if number <= _NEAR:
-            return number * sign
-        if number not in self._extras:
-            if len(self._extras) == _MAX_EXTRAS:
-                self._looping = True
-                return number * sign
-            extra = self.fresh(number, "k")
-            assert isinstance(extra, Expr)
-            self._extras[number] = extra
-        return self.resolve(self._extras[number]) * sign
+        seen = self._sites.setdefault(frames.user_site(), {})
+        if number not in seen:
+            guesses = (None for _, explained in seen.values() if not explained)
+            in_loop = any(True for _ in itertools.islice(guesses, _MAX_AT_SITE, None))
+            source = self._explanation(number, likely)
+            if in_loop and source is not None:
+                self._counted.append(source)  # the loop runs to a size, so no other size shares it
+            if in_loop:
+                seen[number] = number, False
+            else:
+                seen[number] = source or self._extra(number), source is not None
+        # Of two equal extents, the one being indexed is the better guess at each use.
+        index, explained = seen[number]
+        return self.resolve((explained and self._explanation(number, likely)) or index) * sign
 
-    def _explanations(self, number: int) -> Iterator[Index]:
-        yield from (extent for extent, value in self.read.items() if value == number)
-        if number > _NEAR:
-            for extent, value in self.read.items():
-                if abs(number - value) <= _NEAR:
-                    yield extent + (number - value)
+    def _explanation(self, number: int, likely: Index) -> Index | None:
+        reach = _NEAR if number > _NEAR else 0
+        near = [(extent, number - value) for extent, value in self.read.items()]
+        near = [pair for pair in near if abs(pair[1]) <= reach]
+        near.sort(key=lambda pair: (self.resolve(pair[0]) != likely, abs(pair[1])))
+        return near[0][0] + near[0][1] if near else None
+
+    def _extra(self, number: int) -> Index:
+        if number > _NEAR and number not in self._extras and len(self._extras) < _MAX_EXTRAS:
+            self._extras[number] = self.fresh(number, "k")
+        return self._extras.get(number, number)
 
     def finish(self) -> None:
-        if self._looping:
-            for extent in (*self._extras.values(), *self.read):
-                for name in sorted(extents.names(self.resolve(extent))):
-                    self._solved.append((name, self.values[name]))
+        """Makes constants of the names that turned out to be a loop's counter, or its bound."""
+        for seen in self._sites.values():
+            guesses = [index for index, explained in seen.values() if not explained]
+            self._counted += guesses if len(guesses) > _MAX_AT_SITE else []
+        for index in self._counted:
+            for name in sorted(extents.names(self.resolve(index))):
+                self._solved.append((name, self.values[name]))
 
     def sizes(self) -> dict[str, int]:
         """The values of the names that remain."""

@@ -34,7 +34,7 @@ from castwise.frontend.captures import Captures
 from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
-from castwise.frontend.interception import Table
+from castwise.frontend.interception import Swap
 from castwise.frontend.operands import is_number, scalar_type
 from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.scalars import HostScalar, from_slot
@@ -126,21 +126,19 @@ def trace_call(
     With `loose`, numbers from outside the function are passed at run time, since they change.
     """
 
-    def attempt(*, tables: bool) -> Program:
-        with interception.intercepting(captures.swaps(tables=tables)):
+    def attempt(swaps: list[Swap]) -> Program:
+        with interception.intercepting(swaps):
             program = _record(function, call, options, captures, same or {}, loose)
         captures.accept_growth()
         return program
 
     try:
-        return attempt(tables=False)
+        return attempt(captures.makers)
     except TraceError as error:
         # `TABLE[codes]` asks for the elements of `codes`, unless `TABLE` is made to dispatch.
-        if error.message != AS_ARRAY or all(
-            not isinstance(s, Table) for *_, s in captures.swaps(tables=True)
-        ):
+        if error.message != AS_ARRAY or not (tables := captures.tables()):
             raise
-    return attempt(tables=True)
+    return attempt(captures.makers + tables)
 
 
 def _record(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from castwise.dialects import dtypes
@@ -76,9 +77,9 @@ class Tracer(NDArrayOperatorsMixin):
     @property
     def node(self) -> Node:
         """The present content."""
+        if self.cell.trace is not context.THREAD.trace:
+            self._adopt()
         cell = self.cell
-        if cell.trace is not context.THREAD.trace:
-            raise context.escaped()
         cell.last_read = cell.trace.ops
         if not self.path:
             return cell.node
@@ -86,19 +87,29 @@ class Tracer(NDArrayOperatorsMixin):
             self._seen = cell.node, memory.read(cell, self.path)
         return self._seen[1]
 
+    def _adopt(self) -> None:
+        """A constant that outlived its trace, as in a memo, is a captured array to the next."""
+        trace = context.current()
+        node = IMPLEMENTATIONS[np.ndarray.__array__](trace, self.forced())
+        self.cell, self.path, self._tensor, self.writable = Cell(trace, node), (), node.type, False
+
     @property
     def known(self) -> bool:
         """Whether it depends on no array argument, so that `forced` can give its elements."""
         return self.cell.node.known
 
     def forced(self, message: str = AS_ARRAY) -> NDArray[Any]:
-        if not self.node.known:
-            raise TraceError(message)
-        return fold(self.cell.trace, self.node)
+        trace = self.cell.trace
+        if not self.known:
+            raise TraceError(message) if trace is context.THREAD.trace else context.escaped()
+        with context.recording(trace):
+            return fold(trace, self.node)
 
     @property
     def dims(self) -> Shape:
         """The shape in named sizes. Unlike `shape`, reading it ties the trace to no size."""
+        if context.THREAD.trace not in (self.cell.trace, None):
+            self._adopt()
         return self.cell.trace.symbols.resolve_all(self._tensor.shape)
 
     @property
@@ -111,7 +122,12 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.cell.trace.symbols.reveal(self.dims)
+        dims = self.dims
+        return self.cell.trace.symbols.reveal(dims)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise TraceError("a shape cannot be assigned; write x = x.reshape(...)")
 
     @property
     def size(self) -> int:
@@ -128,22 +144,23 @@ class Tracer(NDArrayOperatorsMixin):
     @property
     def flags(self) -> Any:
         model = memory.layout(self.cell, self.path)
-        model.flags.writeable = self.writable
-        return model.flags
+        return as_strided(model, writeable=self.writable).flags
 
     def __len__(self) -> int:
         if not self.ndim:
             raise DTypeError("an array without axes has no len(), and cannot be iterated over")
-        return self.cell.trace.symbols.reveal(self.dims[:1])[0]
+        dims = self.dims
+        return self.cell.trace.symbols.reveal(dims[:1])[0]
 
     def __iter__(self) -> Iterator[Any]:
         if self.ndim == 1 and self.known and dtypes.is_integer(self.dtype):
             return iter(self.forced())  # `for i in np.arange(n)` counts
-        count = self.cell.trace.symbols.pin(self.dims[0]) if self.ndim else len(self)
+        dims = self.dims
+        count = self.cell.trace.symbols.pin(dims[0]) if dims else len(self)
         return (self[k] for k in range(count))
 
     def __repr__(self) -> str:
-        shape = self.cell.trace.symbols.concrete(self.dims)
+        shape = self.cell.trace.symbols.concrete(self._tensor.shape)
         return f"<traced {self.dtype.name} array of shape {shape}>"
 
     def __format__(self, specification: str) -> str:
@@ -156,6 +173,8 @@ class Tracer(NDArrayOperatorsMixin):
         return call_function(function, arguments, options)
 
     def __getitem__(self, key: Any) -> Any:
+        if context.THREAD.trace is None:
+            return self.forced()[key]
         return IMPLEMENTATIONS[np.ndarray.__getitem__](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:

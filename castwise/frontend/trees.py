@@ -16,18 +16,18 @@ def _never(tree: Any) -> bool:
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] = _never) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
+    return leaves, _visit(tree, is_leaf, leaves)
 
-    def visit(item: Any) -> Structure:
-        kind = type(item)
-        if kind is dict or kind is OrderedDict:
-            return kind, tuple(item), tuple(map(visit, item.values()))
-        named = issubclass(kind, tuple) and hasattr(kind, "_make")
-        if (kind is tuple or kind is list or named) and not is_leaf(item):
-            return kind, (), tuple(map(visit, item))
-        leaves.append(item)
-        return None
 
-    return leaves, visit(tree)
+def _visit(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
+    kind = type(item)
+    if kind is dict or kind is OrderedDict:
+        return kind, tuple(item), tuple([_visit(each, is_leaf, leaves) for each in item.values()])
+    named = issubclass(kind, tuple) and hasattr(kind, "_make")
+    if (kind is tuple or kind is list or named) and not is_leaf(item):
+        return kind, (), tuple([_visit(each, is_leaf, leaves) for each in item])
+    leaves.append(item)
+    return None
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

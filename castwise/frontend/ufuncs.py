@@ -51,6 +51,8 @@ def apply_ufunc(
     casting = options.get("casting", "same_kind")
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
+    if ufunc in (np.degrees, np.radians) and getattr(inputs[0], "dtype", None) == dtypes.BF16:
+        inputs = (primitives.cast(inputs[0], dtypes.F32),)  # only their twins have its loop
     results = [_apply(name, inputs, where) for name in names]
     if out is not None or where is not True:
         targets = out if isinstance(out, tuple) else (None,) * len(results)
@@ -92,7 +94,7 @@ def _converted(
             f"{ufunc.__name__} of ({operands}) is not allowed with casting rule {casting!r} "
             f"and these options ({error}); convert with astype"
         ) from None
-    if not wanted:
+    if not wanted or (name in COMPARISONS and dtype is not None and signature[-1] == BOOL):
         return tuple(inputs)
     return tuple(primitives.cast(o, dtypes.supported(d)) for o, d in zip(inputs, loop))
 

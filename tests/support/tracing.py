@@ -1,11 +1,16 @@
 """Runs a function through the frontend and the reference evaluator, with no device."""
 
 import builtins
+import copy
 
+import numpy as np
+
+import castwise as cw
 from castwise.backends.reference import evaluate
 from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
+from castwise.frontend import trees
 from castwise.frontend.arguments import describe
 from castwise.frontend.captures import Captures
 from castwise.frontend.trace import trace_call
@@ -40,3 +45,26 @@ def run(fn, *args, **options):
     for write in program.writes:
         call.leaves[write.leaf][...] = results[write.position]
     return program.nest(results, values)
+
+
+def assert_like_numpy(fn, *args, rtol=0.0, call=run, **options):
+    """The results, and what becomes of the arguments, are NumPy's own in dtype, shape and value."""
+    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    got, nesting = trees.flatten((call(fn, *ours, **{"promotion": "numpy", **options}), ours))
+    with np.errstate(all="ignore"):
+        wanted, wanted_nesting = trees.flatten((fn(*theirs), theirs))
+    assert nesting == wanted_nesting
+    for actual, expected in zip(got, wanted):
+        assert type(actual) is type(expected)
+        if not isinstance(expected, np.ndarray | np.generic):
+            assert actual == expected
+            continue
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            np.testing.assert_allclose(actual.astype(complex), expected.astype(complex), rtol)
+
+
+def run_on_device(fn, *args, **options):
+    return cw.jit(fn, **options)(*args)

@@ -1,0 +1,123 @@
+"""What a function reads from outside never gives a stale answer."""
+
+import dataclasses
+import functools
+import types
+
+import numpy as np
+import pytest
+
+import castwise as cw
+
+pytestmark = pytest.mark.usefixtures("device")
+
+X = np.arange(8, dtype=np.float32)
+GAIN = 2.0
+
+
+def amplified(x):
+    return x * GAIN
+
+
+def test_a_global_that_a_helper_reads(monkeypatch):
+    fn = cw.jit(lambda x: amplified(x))
+    assert fn(X)[1] == 2
+    monkeypatch.setitem(globals(), "GAIN", 3.5)
+    assert fn(X)[1] == 3.5
+    builds = fn.cache_info().builds
+    monkeypatch.setitem(globals(), "GAIN", 4.5)
+    assert fn(X)[1] == fn(X)[1] == 4.5
+    assert fn.cache_info() == (3, builds)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    weights: np.ndarray
+
+    @property
+    def doubled(self):
+        return self.weights * 2
+
+
+class Configured:
+    weights = None
+
+
+def holders(weights):
+    """Each is a function that reads `weights`, and one that puts another array in its place."""
+    table, row, slotted = {"w": [weights]}, [weights], Slotted(weights)
+    module, instance = types.ModuleType("settings"), Configured()
+    module.weights = Configured.weights = weights
+
+    def rebind(new):
+        nonlocal weights
+        weights = new
+
+    yield (lambda x: x * weights), rebind
+    yield (lambda x: x * table["w"][0]), functools.partial(table["w"].__setitem__, 0)
+    yield (lambda x, row=row: x * row[0][:].copy()), functools.partial(row.__setitem__, 0)
+    yield (lambda x: x * (slotted.doubled / 2)), functools.partial(setattr, slotted, "weights")
+    yield (lambda x: x * module.weights), functools.partial(setattr, module, "weights")
+    yield (lambda x: x * instance.weights), functools.partial(setattr, instance, "weights")
+
+
+@pytest.mark.parametrize("which", range(6))
+def test_an_array_that_is_changed_or_replaced(which):
+    weights = np.ones(8, np.float32)
+    read, replace = list(holders(weights))[which]
+    fn = cw.jit(read)
+    assert fn(X)[2] == fn(X)[2] == 2
+    builds = fn.cache_info().builds
+    weights[2] = 5
+    assert fn(X)[2] == 10
+    replace(weights * 3)
+    assert fn(X)[2] == 30
+    assert fn.cache_info() == (3, builds)
+
+
+def test_a_device_array_that_is_changed():
+    weights = cw.asarray(np.ones(8, np.float32))
+    fn = cw.jit(lambda x: x * weights)
+    assert fn(X)[2] == fn(X)[2] == 2
+    weights[2] = 5
+    assert fn(X)[2] == 10
+    assert fn.cache_info().traces == 2
+
+
+def test_a_function_that_is_passed_or_differentiated():
+    weights = np.ones(8, np.float32)
+
+    def weighted(x):
+        return (x * weights).sum()
+
+    apply, slope = cw.jit(lambda f, x: f(x)), cw.jit(cw.grad(weighted))
+    assert (apply(weighted, X), slope(X)[1]) == (28, 1)
+    weights[1] = 3
+    assert (apply(weighted, X), slope(X)[1]) == (30, 3)
+
+
+def test_random_numbers_are_drawn_in_each_call():
+    generator = np.random.default_rng(0)
+    for fn in (
+        cw.jit(lambda x: x * generator.random(8, np.float32)),
+        cw.jit(lambda x: x * np.random.rand(8).astype(np.float32)),
+    ):
+        assert fn(X)[1] != fn(X)[1]
+        assert fn.cache_info().builds <= 1
+
+
+def test_a_counter_that_it_reads_advances_but_a_log_is_written_once():
+    count, log = 1, []
+
+    def counted(x):
+        nonlocal count
+        count += 1
+        return x * count
+
+    def logged(x):
+        log.append("traced")
+        return x * 2
+
+    counted, logged = cw.jit(counted), cw.jit(logged)
+    assert [(counted(X)[1], logged(X)[1]) for _ in range(3)] == [(2, 2), (3, 2), (4, 2)]
+    assert log == ["traced"]

@@ -1,0 +1,168 @@
+import numpy as np
+import pytest
+from tracing import assert_like_numpy, run
+
+import castwise as cw
+
+GRID = np.arange(-6, 14, dtype=np.float32).reshape(4, 5)
+CASES = []
+case = CASES.append
+
+
+@case
+def views_see_later_writes(a, b):
+    row, copied, element = a[1], a[1].copy(), a[1, 1]
+    a += b
+    return row, copied, element
+
+
+@case
+def writes_through_views_of_views(a, b):
+    a.T[1:][::2, ::-1] = b[0, :4]
+    a.reshape(2, 10)[1, 3:6] *= 2
+    a.ravel()[::7] = 0
+
+
+@case
+def reshapes_that_copy_leave_the_source_alone(a, b):
+    a.T.reshape(-1)[:] = 0
+    a[:, 1:].reshape(-1)[:] = 0
+    a.flatten()[:] = 0
+    b[::2].reshape(2, 5, 1)[:] = 7
+
+
+@case
+def the_two_sides_overlap(a, b):
+    a[1:] = a[:-1]
+    b[:, ::-1] += b
+    a[:4, :4] -= a[:4, :4].T
+
+
+@case
+def rebinding_is_no_write(a, b):
+    a = a + 1
+    a *= 2
+    return a
+
+
+@case
+def a_scalar_is_immutable(a, b):
+    total = a[0, 0] + 1
+    kept = total
+    total += b
+    return kept, total
+
+
+@case
+def an_array_without_axes_is_mutable(a, b):
+    cell = a[0, 0, ...]
+    cell += 5
+    total = np.zeros((), np.float32)
+    alias = total
+    total += a[1, 1]
+    return alias
+
+
+@case
+def masks(a, b):
+    a[a < 0] = 0.5
+    a[b > 4] *= 3
+    b[(a > 1) & (b < 9)] -= a[0, 0]
+    b[a[:, 0] > 5] = b[0]
+    a[:, b[0] > 0] += 1
+    a[a[:, 1] > 3, 2] = -1
+
+
+@case
+def masks_on_both_sides(a, b):
+    positive = a > 0
+    b[positive] = np.sqrt(a[positive]) + 2 * b[positive]
+    a[~positive] = a[~positive] ** 2
+    a[a > 20] = b[a > 20].astype(np.int32)
+
+
+@case
+def a_mask_is_read_before_the_write(a, b):
+    mask = a > 0
+    mask[mask] = False
+    a[mask] = 1
+    return mask
+
+
+@case
+def assignment_converts_and_broadcasts(a, b):
+    whole = np.zeros(a.shape, np.int16)
+    whole[:] = a * 0.75
+    whole[0] = b[None, None, 1]
+    whole[1, :3] = [7, 8, 9]
+    whole[2, :2] = [a[0, 0], 2.5]
+    np.copyto(b, 3, where=a > 2)
+    a[3].fill(4)
+    return whole
+
+
+@case
+def parts_and_bits(a, b):
+    z = a + 1j * b
+    z.real *= 2
+    z.imag[1:] = 3
+    b.view(np.int32)[0] &= 0x7FFFFFFF
+    return z
+
+
+@case
+def swapping_buffers(a, b):
+    for _ in range(3):
+        b[1:-1, 1:-1] = 0.25 * (a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:] + a[1:-1, :-2])
+        a, b = b, a
+    return a
+
+
+@case
+def a_loop_over_a_size(a, b):
+    for i in range(1, a.shape[1]):
+        a[:, i] += a[:, i - 1]
+    for i in np.arange(len(b)):
+        b[i, :i] = i
+
+
+@case
+def asarray_shares_and_array_copies(a, b):
+    np.asarray(a)[0] = 1
+    np.array(a)[1] = 2
+    np.ascontiguousarray(b.T)[0] = 3
+    a.astype(a.dtype, copy=False)[2] = 4
+    a.astype(a.dtype)[3] = 5
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("fn", CASES, ids=lambda fn: fn.__name__)
+def test_mutation_has_numpys_meaning(fn, order):
+    assert_like_numpy(fn, GRID.copy(order), GRID[::-1].copy(order), rtol=1e-6)
+
+
+def test_an_argument_that_was_written_to_is_returned_itself():
+    a = GRID.copy()
+    assert run(lambda a: np.negative(a, out=a), a) is a
+
+
+OUTSIDE = np.zeros(5)
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"),
+    [
+        (lambda a: np.broadcast_to(a[0], (4, 5)).fill(0), "read-only"),
+        (lambda a: a.diagonal().fill(0), "read-only"),
+        (lambda a: a.__setitem__(0, a[:, 0]), r"shape \(4,\) cannot be broadcast to shape \(5,\)"),
+        (lambda a: np.add(a[0], 1, out=OUTSIDE), "pass it as an argument"),
+        (lambda a: OUTSIDE.__setitem__(slice(None), a[0]), "pass the other array as an argument"),
+        (lambda a: np.asarray(OUTSIDE).fill(1), "read-only"),
+        (lambda a: a.__setitem__(a > 0, a[0]), "np.where"),
+        (lambda a: a.__setitem__(a > 0, a[a > 1]), "np.where"),
+    ],
+)
+def test_a_write_that_cannot_be_made_is_refused(fn, message):
+    with pytest.raises(cw.Error, match=message):
+        run(fn, GRID.copy())
+    assert not OUTSIDE.any()

@@ -1,0 +1,95 @@
+import math
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.special
+from tracing import run, traced
+
+import castwise as cw
+from castwise.frontend.context import MAX_OPS
+
+X = np.arange(4, dtype=np.float32)
+
+
+@pytest.mark.parametrize(
+    ("fn", "remedy"),
+    [
+        (lambda x: x if x[0] > 0 else -x, "np.where"),
+        (lambda x: max(x[0], 1), "np.maximum"),
+        (lambda x: x[x > 0], "np.where"),
+        (lambda x: x[x > 0].sum(), "where=mask"),
+        (lambda x: np.mean(x[x > 0] * 2), "where=mask"),
+        (lambda x: np.nonzero(x), "np.where"),
+        (lambda x: math.exp(x[0]), "np.exp"),
+        (lambda x: float(x[0]), "astype"),
+        (lambda x: x.tolist(), "keep it an array"),
+        (lambda x: range(x.argmax()), "Python int"),
+        (lambda x: x[: x.argmax()], "Python int"),
+        (lambda x: np.zeros(3).tobytes(), "outside the compiled function"),
+        (lambda x: np.fft.fft(x), r"np\.fft\.fft cannot be compiled.*outside"),
+        (lambda x: scipy.special.j0(x), "j0 cannot be compiled.*outside"),
+        (lambda x: scipy.linalg.toeplitz(x), "cannot become a NumPy array"),
+        (lambda x: x.flat[0], r"\.ravel\(\)"),
+        (lambda x: x.view(np.uint8), "outside the function"),
+        (lambda x: x.astype(np.longdouble), "cannot be compiled; convert it"),
+        (lambda x: x + np.ma.masked_less(X, 1), "filled"),
+        (lambda x: setattr(x, "shape", (2, 2)), "reshape"),
+        (lambda x: object(), "return arrays and numbers"),
+    ],
+)
+def test_what_cannot_be_traced_names_the_line_and_a_remedy(fn, remedy):
+    with pytest.raises(cw.Error, match=remedy) as caught:
+        run(fn, X)
+    assert isinstance(caught.value, TypeError)
+    assert str(caught.value).startswith(f"{__file__}:{fn.__code__.co_firstlineno}: ")
+
+
+def test_the_line_is_the_innermost_of_the_users():
+    def helper(x):
+        selected = x[x > 0]
+        return selected.sum()
+
+    with pytest.raises(cw.Error) as caught:
+        run(lambda x: helper(x), X)
+    assert caught.value.place.line == helper.__code__.co_firstlineno + 1
+
+
+def test_a_traced_element_cannot_be_stored_in_an_array_outside():
+    def fn(x):
+        X[0] = x[1]
+
+    with pytest.raises(cw.Error, match="has no value") as caught:
+        run(fn, X)
+    assert caught.value.place.line == fn.__code__.co_firstlineno + 1
+
+
+def test_a_traced_value_cannot_be_used_after_its_call():
+    kept = []
+    run(lambda x, k: kept.extend([x, k]), X, 2.0)
+    for value in kept:
+        for use in (lambda v: v + 1, np.sum, float, lambda v: run(lambda x: x + v, X)):
+            with pytest.raises(cw.Error, match="outside the call that made it"):
+                use(value)
+        with pytest.raises(cw.Error, match="outside the call that made it"):
+            run(lambda x: x, value)
+
+
+def test_a_long_loop_needs_no_recursion():
+    def fn(x):
+        for _ in range(5_000):
+            x = x * 0.5 + 1
+        return x
+
+    program = traced(fn, X)
+    assert program.listing.digest()
+    assert sum(1 for _ in program.module().walk()) > 10_000
+
+
+def test_an_endless_loop_is_refused():
+    def fn(x):
+        while True:
+            x = -x
+
+    with pytest.raises(cw.Error, match=f"more than {MAX_OPS:,} ops.*loop's body"):
+        traced(fn, X)
