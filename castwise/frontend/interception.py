@@ -14,7 +14,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import bytecode
 import numpy as np
 
 from castwise.dialects import dtypes
