@@ -28,7 +28,7 @@ def _conjugated(value: Value) -> Value:
 
 
 class _Differentiator(Rewriter):
-    """Sweeps over the ops that it has already emitted, so an outer vjp sees an inner one expanded."""
+    """Sweeps over the ops that it has emitted, so an outer vjp sees an inner one expanded."""
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if not isinstance(op, array.VjpOp):

@@ -1,0 +1,29 @@
+"""NumPy's functions, written with the primitives. Importing this package registers them all."""
+
+from castwise.frontend.functions import (
+    gathers,
+    joining,
+    matrices,
+    padding,
+    pointwise,
+    products,
+    reductions,
+    searching,
+    statistics,
+    stencils,
+    views,
+)
+
+__all__ = [
+    "gathers",
+    "joining",
+    "matrices",
+    "padding",
+    "pointwise",
+    "products",
+    "reductions",
+    "searching",
+    "statistics",
+    "stencils",
+    "views",
+]

@@ -1,0 +1,90 @@
+"""Grids, triangles and diagonals."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import dtypes
+from castwise.dialects.dtypes import BOOL
+from castwise.dialects.extents import axis_symbols
+from castwise.errors import ArgumentError
+from castwise.frontend import primitives, trees
+from castwise.frontend.functions import joining, views
+from castwise.frontend.functions.arguments import (
+    choice,
+    constant,
+    converted,
+    integer,
+)
+from castwise.frontend.primitives import asarray, elementwise, sizes
+from castwise.frontend.registry import implements
+from castwise.frontend.tracer import Tracer
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+    axes = list(range(len(xi)))
+    if choice(indexing, "indexing", ("xy", "ij")) == "xy" and len(xi) > 1:
+        axes[:2] = 1, 0
+    lines = tuple(views.placed(views.ravel(x), [axis], len(xi)) for x, axis in zip(xi, axes))
+    grids = lines if sparse else views.broadcast_arrays(*lines)
+    return trees.map_leaves(Tracer.copy, grids) if copy else grids
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Tracer, ...]:
+    lines = [asarray(each) for each in args]
+    if any(line.ndim != 1 or line.dtype == BOOL for line in lines):
+        raise ArgumentError("np.ix_ is compiled for one-dimensional arrays of integers")
+    return tuple(views.placed(line, [axis], len(lines)) for axis, line in enumerate(lines))
+
+
+def _above(m: Any, k: Any) -> tuple[Tracer, Tracer]:
+    """The array, and how far each element lies above diagonal `k`. A vector stands for its rows."""
+    x = asarray(m)
+    if not x.ndim:
+        raise ArgumentError("a triangle needs an array with at least one axis")
+    row, column = axis_symbols(2)
+    return x, primitives.index(column - row, (x.dims * 2)[-2:]) - converted(k, dtypes.I64)
+
+
+@implements(np.triu)
+def triu(m: Any, k: Any = 0) -> Tracer:
+    x, height = _above(m, k)
+    return elementwise("where", height >= 0, x, constant(0, x.dtype))
+
+
+@implements(np.tril)
+def tril(m: Any, k: Any = 0) -> Tracer:
+    x, height = _above(m, k)
+    return elementwise("where", height <= 0, x, constant(0, x.dtype))
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Tracer:
+    x, offset = asarray(v), integer(k, "k")
+    if x.ndim == 2:
+        return views.diagonal(x, offset)
+    if x.ndim != 1:
+        raise ArgumentError("np.diag needs an array of one or two dimensions")
+    side, (step,) = x.dims[0] + abs(offset), axis_symbols(1)
+    at = (step + max(-offset, 0), step + max(offset, 0))
+    return primitives.update(primitives.full((side, side), 0, x.dtype), x, at)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> Tracer:
+    return diag(views.ravel(v), k)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    x = asarray(a)
+    if x.ndim < 2 or (x.ndim > 2 and len(set(sizes().concrete(x.dims))) > 1):
+        raise ArgumentError("np.fill_diagonal needs a matrix, or an array of equal extents")
+    length = x.dims[1] if sizes().holds(x.dims[0], ">=", x.dims[1]) else x.dims[0]
+    values = joining.resize(val, length) if primitives.type_of(val).shape else val
+    line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
+    primitives.assign(line if x is a else a, values)
