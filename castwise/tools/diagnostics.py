@@ -35,7 +35,7 @@ def exit_status(program: str, command: Callable[[], int]) -> int:
     """Runs a command. With CASTWISE_TRACEBACK set, a failure keeps its traceback."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: print(
                 f"{program}: warning: {message}", file=sys.stderr
             )
             return command()

@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 
 import castwise as cw
+from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
-from castwise.backends.opencl import Manifest
+from castwise.backends.opencl import Manifest, select_device
 from castwise.dialects import function, text
 from castwise.dialects.sizes import bind_sizes
+from castwise.dialects.target import Target, named_target
 from castwise.dialects.verify import level_of
 from castwise.errors import ArgumentError, Error, Place
-from castwise.passes.pipeline import OpenclPipeline
+from castwise.passes import pipeline
 from castwise.tools import diagnostics, files
 from castwise.tools.arrays import Arguments
 
@@ -74,10 +76,9 @@ class Script:
             ).manifest
 
     def explain(self, arguments: Arguments, target: str | None) -> str:
-        bound = inspect.signature(self.function).bind(*arguments.positional, **arguments.named)
+        positional, named = arguments
         with self._blaming():
-            options = {**bound.kwargs, **self.options, "target": target}
-            return str(cw.explain(self.function, *bound.args, **options))
+            return str(cw.explain(self._compiled(), *positional, **named, target=target))
 
 
 class IrFile:
@@ -111,10 +112,16 @@ class IrFile:
     def run(self, arguments: Arguments) -> Any:
         return cw.compile(self.module, **self.options)(*self._in_order(arguments))
 
-    def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
-        if self.options and level_of(self.func) != "array":
-            raise ArgumentError(f"{next(iter(self.options))} can be changed only in array IR")
-        function.set_options(self.func, **self.options)
+    def _prepare(self, arguments: Arguments, target: Target | None) -> None:
+        """Records the command line's options, sizes and target on the function."""
+        chosen = {name: value for name, value in self.options.items() if name != "device"}
+        if level_of(self.func) != "array":
+            own = function.target_of(self.func)
+            if chosen or target not in (None, own):
+                raise ArgumentError(f"this IR is already lowered for {own.name}; give array IR")
+        function.set_options(self.func, **chosen)
+        if target is not None:
+            function.set_target(self.func, target)
         if any(arguments):
             sizes = function.sizes_of(self.func)
             given = [np.shape(value) for value in self._in_order(arguments)]
@@ -122,13 +129,17 @@ class IrFile:
             for condition in list(sizes.assumed):
                 sizes.require(condition, "this IR is for other sizes", None)
             function.set_sizes(self.func, sizes)
-        OpenclPipeline(target).apply(text.context(), self.module)
+
+    def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
+        self._prepare(arguments, named_target(target) if target else None)
+        pipeline.lower(self.module)
         return Manifest.of(self.module)
 
     def explain(self, arguments: Arguments, target: str | None) -> str:
-        raise ArgumentError(
-            "explain takes script.py:function; to follow IR, use castwise-opt --print-ir-after-all"
-        )
+        device = self.options.get("device")
+        of_device = select_device(device).target if device else None
+        self._prepare(arguments, named_target(target) if target else of_device)
+        return str(explain_module(self.module))
 
 
 def load(spec: str, options: dict[str, Any]) -> Script | IrFile:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import functools
 import inspect
 import itertools
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -65,26 +67,32 @@ def _table(head: Iterable[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:
     yield ""
 
 
+@functools.cache
 def _field_docs(cls: type) -> dict[str, str]:
     """Python keeps no record of the strings that stand under a class's fields."""
-    found = {}
-    for base in reversed([each for each in cls.__mro__ if each.__module__.startswith("castwise")]):
-        (definition,) = ast.parse(inspect.getsource(base)).body
-        assert isinstance(definition, ast.ClassDef)
-        for pair in itertools.pairwise(definition.body):
-            match pair:
-                case (
-                    ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]),
-                    ast.Expr(ast.Constant(str(doc))),
-                ):
-                    found[name] = doc
+    if cls.__base__ is None or not cls.__module__.startswith("castwise"):
+        return {}
+    found = dict(_field_docs(cls.__base__))
+    (definition,) = ast.parse(inspect.getsource(cls)).body
+    assert isinstance(definition, ast.ClassDef)
+    for pair in itertools.pairwise(definition.body):
+        match pair:
+            case (
+                ast.AnnAssign(target=ast.Name(name)) | ast.Assign(targets=[ast.Name(name)]),
+                ast.Expr(ast.Constant(str(doc))),
+            ):
+                found[name] = doc
     return found
+
+
+def _default(value: object) -> str:
+    return "" if value in (None, "", ()) else f"`{str(value).lower()}`"
 
 
 def _fields(cls: Any, noun: str) -> Iterator[str]:
     docs = _field_docs(cls)
     rows = [
-        (f"`{f.name}`", f"`{f.default!r}`", docs.get(f.name, "")) for f in dataclasses.fields(cls)
+        (f"`{f.name}`", _default(f.default), docs.get(f.name, "")) for f in dataclasses.fields(cls)
     ]
     return _table((noun, "Default", "Meaning"), rows) if rows else iter(())
 
@@ -124,7 +132,8 @@ def _page() -> Iterator[str]:
     for dialect in text.DIALECTS:
         yield from _dialect(dialect)
     yield "## Elementwise ops\n"
-    yield "They work on tensors, and on a kernel's scalars and vectors. Only passes make an internal one.\n"
+    yield "They work on tensors, and on a kernel's scalars and vectors."
+    yield "Only passes make an internal one.\n"
     yield from _table(
         ("Op", "Operands", "Meaning"),
         (
@@ -134,7 +143,7 @@ def _page() -> Iterator[str]:
     )
     yield "## Function attributes\n"
     yield "`array.sizes = #array.bindings<BINDINGS>` gives the sizes at hand, and"
-    yield "`array.assumes = #array.conditions<CONDITIONS>` the size class that the passes relied on."
+    yield "`array.assumes = #array.conditions<CONDITIONS>` the size class that is relied on."
     yield "The others list the fields that differ from their defaults, as in"
     yield "`array.options = #array.options<promotion = numpy, fast_math = true>`.\n"
     for name, record in (("options", Options), ("port", Port), ("target", Target)):
@@ -149,8 +158,7 @@ def _page() -> Iterator[str]:
     yield "## Passes\n"
     for each in ALL_PASSES:
         yield f"### `{each.name}`\n"
-        doc = inspect.getdoc(each) or ""
-        yield doc.replace("\nBefore:", "\n- Before:").replace("\nAfter: ", "\n- After:") + "\n"
+        yield re.sub(r"(?m)^([A-Z]\w+:) +", r"- \1 ", inspect.getdoc(each) or "") + "\n"
         yield from _fields(each, "Option")
 
 

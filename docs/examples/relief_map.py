@@ -3,6 +3,7 @@
 Run it as `python relief_map.py OUT.png`, or with `make demo`.
 """
 
+import re
 import sys
 import timeit
 
@@ -39,16 +40,21 @@ def main(output):
         elevation = grid["elevation"]
     arguments = elevation, np.float32(np.radians(315)), np.float32(np.radians(45))
 
-    compiled = cw.jit(relief)
+    device = cw.asarray(elevation).device
+    compiled = cw.jit(relief, device=device)
     picture = compiled(*arguments)
     difference = np.abs(picture.astype(int) - relief(*arguments))
     if difference.max() > 1:  # a value near a half may round either way
         sys.exit(f"castwise and NumPy differ by up to {difference.max()} of 255 levels")
     image.imsave(output, picture)
 
-    print(cw.explain(relief, *arguments), end="\n\n")
+    lowered = compiled.lower(*arguments)
+    kernels = ", ".join(f"{launch.kernel} ({launch.strategy})" for launch in lowered.kernels)
+    vectors = sorted(set(re.findall(r"\b(?:float|u?char|short)\d+\b", lowered.source)))
+    print(f"device    {device.name} ({device.platform})")
     print(f"input     {elevation.dtype}{list(elevation.shape)}, the Jacksboro fault's elevations")
-    print(f"kernels   {len(compiled.lower(*arguments).kernels)}")
+    print(f"kernels   {kernels}")
+    print(f"vectors   {', '.join(vectors)}")
     print(f"check     matches NumPy: {np.mean(difference == 0):.3%} equal, the rest within 1 level")
     print(f"NumPy     {milliseconds(relief, arguments):.2f} ms")
     print(f"castwise  {milliseconds(compiled, arguments):.2f} ms, NumPy arrays in and out")

@@ -148,7 +148,7 @@ def test_a_bad_array_file_gets_one_line(damage, cause, folder):
         ("compile s.py:fussy x.npy y.npy", "s.py:12:"),
         ("compile s.py:centre f64[9] --fp64 require", "s.py:"),
         ("compile f.mlir -o k.json", "need two files"),
-        ("explain f.mlir", "script.py:function"),
+        ("explain f.mlir f32[2,3] i8[4]", "argument 1 has shape (4,)"),
     ],
 )
 def test_misuse_gets_one_line(line, cause):
@@ -177,6 +177,7 @@ def test_explain_reports_by_line():
     assert (status, err) == (0, "")
     for part in ('"sum": x + y', "int8", "float32", "kernel"):
         assert part in out
+    assert "int8" in castwise("explain f.mlir --target nvidia").out
 
 
 def test_compile_never_loads_a_driver(folder):
@@ -221,7 +222,7 @@ def run_pair(queue, source, manifest, values):
     for port in manifest["arguments"]:
         data[port["buffer"]] = np.asarray(values[port["source"]], dtypes[port["dtype"]]).tobytes()
         cl.enqueue_copy(queue, buffers[port["buffer"]], data[port["buffer"]])
-    program = cl.Program(queue.context, source).build(manifest["build_options"])
+    program = cl.Program(queue.context, source).build(manifest["build_options"] + " -w")
     for launch in manifest["launches"]:
         kernel, group = cl.Kernel(program, launch["kernel"]), launch["group"]
         for position, each in enumerate(launch["parameters"]):

@@ -24,7 +24,7 @@ def _count_wrong(found: NDArray[Any], wanted: NDArray[Any], tolerance: float) ->
         part = slice(start, start + _CHUNK)
         exact = wanted[part].astype(np.promote_types(wanted.dtype, np.float32), copy=False)
         near = np.abs(found[part] - exact) <= tolerance * (np.abs(exact) + typical)
-        return near.size - int(np.count_nonzero(near))
+        return int(near.size - np.count_nonzero(near))
 
     with ThreadPoolExecutor() as threads:
         return sum(threads.map(count, range(0, wanted.size, _CHUNK)))

@@ -49,7 +49,7 @@ def make_cases(wanted: Sequence[tuple[str, str]], elements: int) -> Iterator[Cas
     for start in range(0, len(wanted), count):
         group = wanted[start : start + count]
         with ThreadPoolExecutor(count) as threads:
-            cases = list(threads.map(lambda each: Case.make(*each, elements), group))
+            cases = list(threads.map(functools.partial(Case.make, n=elements), *zip(*group)))
         while cases:
             yield cases.pop(0)
 

@@ -50,7 +50,7 @@ def copy_bandwidth(device: Device, elements: int) -> float:
     cl.enqueue_copy(queue, source, np.ones(size, np.uint8))
 
     def with_kernel(lanes: int) -> Callable[[], Any]:
-        kernel = cl.Program(queue.context, _COPY).build([f"-DT=float{lanes}"]).copy
+        kernel = cl.Program(queue.context, _COPY).build(["-w", f"-DT=float{lanes}"]).copy
         kernel.set_args(source, target)
         return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)
 

@@ -1,4 +1,4 @@
-"""The programs that are timed. They use only the globals `np`, `f16` and `f32`, which peers rebind."""
+"""The programs that are timed. Their only globals are `np`, `f16` and `f32`, which peers rebind."""
 
 from typing import Any
 

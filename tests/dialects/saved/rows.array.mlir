@@ -1,0 +1,15 @@
+builtin.module {
+  func.func @rows(%x: !array.nd<f16[s0, s1]> {array.port = #array.port<name = x>} loc(unknown), %gain: !array.nd<weak f64> {array.port = #array.port<name = gain>} loc(unknown)) -> !array.nd<f16[s0, s1]> attributes {array.options = #array.options<working_float = f32, explicit = true>, array.sizes = #array.bindings<[s0 = 5, s1 = 256]>, array.target = #array.target<name = "apple-m", max_group = 256, fma = true>} {
+    %0 = array.cast %x : f32[s0, s1] loc("model.py":16:0)
+    %1 = array.cast %gain : f32 loc("model.py":16:0)
+    %2 = array.broadcast %1 : f32[s0, s1] loc("model.py":16:0)
+    %3 = array.multiply %0, %2 : f32[s0, s1] loc("model.py":16:0)
+    %4 = array.exp %3 : f32[s0, s1] loc("model.py":16:0)
+    %5 = array.reduce add %4 axes [1] : f32[s0] loc("model.py":17:0)
+    %6 = array.view %5 at [d0] : f32[s0, 1] loc("model.py":17:0)
+    %7 = array.broadcast %6 : f32[s0, s1] loc("model.py":17:0)
+    %8 = array.divide %4, %7 : f32[s0, s1] loc("model.py":17:0)
+    %9 = array.cast %8 : f16[s0, s1] loc("model.py":17:0)
+    func.return %9 : !array.nd<f16[s0, s1]> loc("model.py":15:0)
+  } loc("model.py":15:0)
+} loc(unknown)
