@@ -85,10 +85,13 @@ def apply(name: str, operands: list[Any], rounding: Rounding) -> Enclosure:
             return on_parts("hypot", *z)
         case "multiply" | "square":
             (a, b), (c, d), times = z, operands[-1], functools.partial(on_parts, "multiply")
-            return Box(
+            product = Box(
                 on_parts("subtract", times(a, c), times(b, d)),
                 on_parts("add", times(a, d), times(b, c)),
             )
+            # C turns two NaN parts back into an infinity if an operand has one; NumPy does not.
+            infinite = _may_be_infinite(z) | _may_be_infinite(operands[-1])
+            return unknown(product, product.real.nan & product.imag.nan & infinite)
         case "clip":  # NumPy's loop takes a NaN operand in an order of its own
             clipped = apply(
                 "minimum", [apply("maximum", operands[:2], rounding), operands[2]], rounding
@@ -129,6 +132,10 @@ def unknown(z: Any, where: Any) -> Box:
     return Box(z.real.unknown(where), z.imag.unknown(where))
 
 
+def _may_be_infinite(z: Box) -> Any:
+    return np.isinf(z.real.largest) | np.isinf(z.imag.largest)
+
+
 def _own_error(value: Any, ulps: float, rounding: Rounding) -> Any:
     return rounding.function_ulps(ulps) * (rounding.ulp(abs(value)) + rounding.underflow)
 
@@ -152,6 +159,8 @@ def _function(name: str, z: Box, rounding: Rounding) -> Box:
         sides.append([part._replace(exact=np.where(crosses, zero, part.exact)) for zero in zeros])
     for side in itertools.starmap(Box, itertools.product(*sides)):
         centre, radius = side.exact, side.radius
+        if name == "exp2":  # it is exp of a rounded product
+            radius = radius + 2 * rounding.unit * abs(centre)
         value = np.asarray(function(centre))
         moved = np.where(radius > 0, radius * _SLOPES[name](centre, radius), 0)
         error = moved + _own_error(abs(value) + moved, _FUNCTION_ULPS, rounding)
@@ -162,6 +171,8 @@ def _function(name: str, z: Box, rounding: Rounding) -> Box:
 def _keep_nan(result: Box, *operands: Box) -> Box:
     """A NaN operand that makes both parts NaN does so on every device."""
     given = functools.reduce(np.logical_or, (np.isnan(part.low) for z in operands for part in z))
+    for z in operands:  # to C, a number with one infinite part is infinite whatever the other is
+        given = given & ~_may_be_infinite(z)
     certain = Interval.of(given & np.isnan(result.real.exact) & np.isnan(result.imag.exact))
     nan = Interval.of(np.full_like(result.real.exact, np.nan))
     return select(certain, Box(nan, nan), result)  # type: ignore[no-any-return]
@@ -184,6 +195,8 @@ def _power(base: Box, exponent: Box, rounding: Rounding) -> Box:
     exact = np.asarray(base.exact**exponent.exact)
     found = _function("exp", product, rounding)
     value = Box(Interval.of(exact.real), Interval.of(exact.imag))
-    zero = (base.exact == 0) & (base.radius == 0) & (exponent.real.low > 0) & ~exponent.nan
-    known = (zero & ~base.nan) | ((exponent.exact == 0) & (exponent.radius == 0) & ~exponent.nan)
-    return by_parts(lambda v, f: v.union(f, ~known), value, found)  # type: ignore[no-any-return]
+    # Products that overflow meet as inf - inf.
+    found = unknown(found, _may_be_infinite(found))
+    zero = (base.exact == 0) & (base.radius == 0) & (exponent.real.low > 0)
+    zero = zero & ~base.nan & ~exponent.nan & np.isfinite(exponent.exact)
+    return by_parts(lambda v, f: v.union(f, ~zero), value, found)  # type: ignore[no-any-return]

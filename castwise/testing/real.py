@@ -81,7 +81,8 @@ def _with_error(name: str, result: Interval, operands: list[Interval], rounding:
         rough = rounding.within(result, 6)
         return result.including(rough.low - 1, rough.high + 1, large)
     if name in _DIVISIONS and rounding.digits != 24:
-        return rounding.round(result)
+        # Libraries divide by a count, as in a mean, by multiplying with its rounded reciprocal.
+        return rounding.within(result, 1.5) if name == "divide" else rounding.round(result)
     if name not in ULPS:
         return rounding.settle(result) if result.is_float else result
     ulps = rounding.function_ulps(ULPS[name])

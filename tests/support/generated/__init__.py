@@ -1,0 +1,1 @@
+"""Whole NumPy programs made at random, and the checks that they are compiled correctly."""

@@ -1,0 +1,115 @@
+"""A generated program as Python source, with the settings to compile it with."""
+
+import inspect
+import linecache
+import re
+import warnings
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import castwise as cw
+from generated import arguments
+
+
+@contextmanager
+def quietly():
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def names_in(text):
+    return re.findall(r"\b[xv]\d+\b", text)
+
+
+def defined_by(statement):
+    """The variable that `statement` makes, or None if it writes into one."""
+    match = re.match(r"(v\d+) = ", statement)
+    return match and match[1]
+
+
+def namespace():
+    return {**vars(arguments), "cw": cw}
+
+
+@dataclass(frozen=True)
+class Program:
+    flavour: str
+    arguments: dict[str, str]
+    """The expression that makes each argument."""
+    statements: list[str]
+    results: list[str]
+
+    @property
+    def mutates(self):
+        return not all(map(defined_by, self.statements))
+
+    def body(self):
+        """Lines of a function, and the expressions that it returns."""
+        if self.flavour != "gradient":
+            return self.statements, self.results
+        names = list(self.arguments)
+        loss = f"loss_{names[0]}"
+        lines = [*self.loss(loss), f"{loss}_gradient = cw.grad({loss})([{', '.join(names)}])"]
+        return lines, [f"{loss}_gradient[{k}]" for k in range(len(names))]
+
+    def loss(self, name):
+        total = " + ".join(f"np.sum(np.sin(np.real({result})))" for result in self.results)
+        copies = f"[{', '.join(self.arguments)}] = [each.copy() for each in given]"
+        lines = [copies, *self.statements, f"return {total}"]
+        return [f"def {name}(given):", *(f"    {line}" for line in lines)]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Several programs in one function, which saves driver builds and gives `fuse` choices."""
+
+    programs: list[Program]
+    options: dict = field(default_factory=dict)
+    features: dict = field(default_factory=dict)
+    """Changes to the device's target."""
+    on_device: bool = False
+
+    @property
+    def source(self):
+        given = {k: v for program in self.programs for k, v in program.arguments.items()}
+        bodies = [program.body() for program in self.programs]
+        results = ", ".join(f"[{', '.join(results)}]" for _, results in bodies)
+        return "\n".join(
+            [
+                f"def program({', '.join(given)}):",
+                *(f"    {line}" for lines, _ in bodies for line in lines),
+                f"    return [{results}]\n\n",
+                "def fresh_arguments():\n    return [",
+                *(f"        {maker}," for maker in given.values()),
+                "    ]\n",
+            ]
+        )
+
+    def load(self):
+        """The function, and one that makes its arguments afresh."""
+        scope = namespace()
+        linecache.cache["<generated>"] = (0, None, self.source.splitlines(True), "<generated>")
+        exec(compile(self.source, "<generated>", "exec"), scope)
+        return scope["program"], scope["fresh_arguments"]
+
+    def repro(self, device):
+        """A script that needs nothing but castwise."""
+        given = "fresh_arguments()"
+        if self.on_device:
+            given = f"(cw.asarray(x, device) if isinstance(x, np.ndarray) else x for x in {given})"
+        return (
+            f"{inspect.getsource(arguments)}\n\n"
+            "import castwise as cw\n"
+            "from castwise.backends.opencl import select_device\n\n\n"
+            f"{self.source}\n\n"
+            f"device = select_device({device.platform!r}).with_target(**{self.features!r})\n"
+            f"compiled = cw.jit(program, device=device, **{self.options!r})\n"
+            f"result = compiled(*{given})\n"
+            "print('castwise:', result)\n"
+            + "print('NumPy:', program(*fresh_arguments()))\n"
+            * all(program.flavour != "gradient" for program in self.programs)
+            + "cw.testing.assert_close(result, compiled, *fresh_arguments())\n"
+        )

@@ -1,0 +1,158 @@
+"""The statements that programs are made of. `writer.py` says what fills each `{hole}`.
+
+NumPy itself decides which fillings are valid: a statement that it refuses is drawn again.
+"""
+
+
+def calls(names, arguments):
+    return [f"np.{name}({arguments})" for name in names.split()]
+
+
+def operators(signs):
+    return [f"{{a}} {sign} {{x}}" for sign in signs.split()] + [
+        f"{{number}} {sign} {{a}}" for sign in signs.split()[:2]
+    ]
+
+
+EXACT_ARITHMETIC = [
+    *operators("- * + < <= > >= == !=") * 2,
+    *operators("& | ^ << >>"),
+    *calls("negative absolute sign floor ceil rint trunc square invert logical_not", "{a}"),
+    *calls("isnan isinf isfinite bitwise_count", "{a}"),
+    *calls("maximum minimum fmax fmin logical_and logical_or logical_xor gcd lcm", "{a}, {b}"),
+    *calls("fmod heaviside", "{a}, {b}"),
+    "{integer} // {x}",
+    "{a} % {x}",
+    "np.clip({a}, {number}, {x})",
+    "np.frexp({a})[{bit}]",
+    "np.modf({a})[{bit}]",
+    "np.ldexp({a}, {small})",
+    "np.multiply({a}, {b}, dtype={dtype})",
+    *["np.where({a} > {number}, {b}, {x})", "np.where({a}, {x}, {b})"] * 3,
+    *["{cast}"] * 12,
+    "{integer}.view({same_width})",
+]
+
+ROUNDED_ARITHMETIC = [
+    *operators("/ ** //") * 3,
+    *["{a} ** {power}"] * 3,
+    *calls("sqrt cbrt exp exp2 expm1 log log2 log10 log1p deg2rad rad2deg", "{a}"),
+    *calls("sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh", "{a}"),
+    *calls("exp sin tanh conj fabs", "{a}"),
+    *calls("real imag angle sinc", "{plain}"),
+    "np.reciprocal({a} + 0.5)",
+    *calls("copysign arctan2 hypot logaddexp logaddexp2 float_power", "{a}, {b}"),
+    "np.divmod({a}, {x})[{bit}]",
+    "np.round({a}, {small})",
+    "np.isclose({a}, {b})",
+    "np.nan_to_num({a}, posinf=9, neginf=-9)",
+    "np.select([{a} > 1, {b} < 0], [{a}, {b}], 3)",
+    "{a} * 1j + {b}",
+]
+
+EXACT_REDUCTIONS = [
+    *calls("min max any all count_nonzero", "{a}, axis={axes}, keepdims={flag}"),
+    *calls("argmin argmax", "{a}, axis={axis}, keepdims={flag}"),
+    *calls("argmax nanmax ptp", "{a}"),
+    *calls("sum prod", "{integer}, axis={axes}"),
+    *calls("cumsum cumprod", "{integer}, axis={axis}"),
+    *calls("maximum.accumulate minimum.accumulate bitwise_xor.accumulate", "{a}, axis={axis}"),
+    *calls("bitwise_or.reduce logical_xor.reduce fmin.reduce", "{a}, axis={axis}"),
+    "np.max({a}, axis={axes}, initial=1, where={a} != 1)",
+    "{a} - np.max({a}, axis={axes}, keepdims=True)",
+]
+
+ROUNDED_REDUCTIONS = [
+    *calls("sum sum sum prod nansum", "{a}, axis={axes}, keepdims={flag}"),
+    *calls("mean mean", "{tame}, axis={axes}, keepdims={flag}"),
+    *calls("var std nanmean nanvar", "{plain}, axis={axes}"),
+    *calls("cumsum cumsum cumprod", "{a}, axis={axis}"),
+    "np.sum({a})",
+    "np.sum({a} * {b}, axis=-1)",
+    "np.sum({a}, axis={axes}, where={a} > 0)",
+    "np.sum({integer}, axis={axes}, dtype={dtype})",
+    "np.var({plain}, axis={axis}, ddof=1, keepdims=True)",
+    "np.linalg.norm({plain}, axis={axis})",
+    "np.average({plain}, axis={axis})",
+    "np.logaddexp.reduce({a}, axis={axis})",
+    "{a} - np.mean({tame}, axis={axes}, keepdims=True)",
+    "{a} / np.sum(np.abs({a}), axis={axis}, keepdims=True)",
+    "{plain} @ {any}",
+    "{plain}.T @ {b}",
+    "np.vecdot({plain}, {b})",
+    "np.einsum('...i,...i->...', {plain}, {b})",
+    "np.trace({a})",
+]
+
+VIEWS = [
+    *["{a}[{index}]"] * 8,
+    *["{a}.T", "{a}.transpose({permutation})", "{a}.reshape({reshaped})"] * 2,
+    "{a}.ravel()",
+    "{a}.copy()",
+    "np.moveaxis({a}, {axis}, 0)",
+    "np.flip({a}, {axes})",
+    "np.squeeze({a})",
+    "np.diagonal({a}, {small})",
+    "np.broadcast_to({a}, (3, *{a}.shape))",
+    "np.lib.stride_tricks.sliding_window_view({a}, {count}, axis={axis})",
+    "np.concatenate([{a}, {b}], axis={axis})",
+    "np.stack([{a}, {b}], axis={axis})",
+    "np.array_split({a}, {count}, axis={axis})[-1]",
+    "np.roll({a}, {small}, axis={axis})",
+    "np.pad({a}, {count}, mode={padding})",
+    "np.tile({a}, {count})",
+    "np.repeat({a}, {count}, axis={axis})",
+    "np.diff({a}, axis={axis})",
+    "np.triu({a}, {small})",
+    "np.subtract.outer({a}, {any})",
+    "np.take({a}, {positions})",
+    "{a}[{positions}]",
+    "np.take_along_axis({a}, np.argmax({a}, axis=-1, keepdims=True), -1)",
+    "{a}[1:] - {a}[:-1]",
+    "{a}[..., 2:] + {a}[..., :-2]",
+    "np.zeros_like({a})",
+    "np.full({a}.shape, 2, {dtype})",
+]
+
+MUTATIONS = [
+    *(f"{{a}} {sign}= {{x}}" for sign in "+-*^"),
+    *["{a}[{index}] = {number}", "{a}[{index}] += {number}"] * 2,
+    "{a}[{index}] = {a}[{index}]",
+    "{a}[{index}] -= {b}[{index}]",
+    "{a}[1:] = {a}[:-1]",
+    "{a}[..., :-1] += {a}[..., 1:]",
+    "{a}[...] = {a}[::-1]",
+    "{a}[{a} > {number}] = {number}",
+    "{a}[{b} < {number}] *= {number}",
+    "np.add({a}, {b}, out={a})",
+    "np.subtract({a}, {b}, out={a}, where={b} > 0)",
+]
+
+DIFFERENTIABLE = [
+    *operators("- * +") * 4,
+    *calls("sin cos tanh arctan arcsinh square negative conj real", "{a}"),
+    *calls("sqrt log log2 cbrt reciprocal", "1 + np.abs({a}) ** 2"),
+    *calls("maximum minimum logaddexp", "{a}, {b}"),
+    *calls("sum mean max min", "{a}, axis={axes}, keepdims={flag}"),
+    *calls("var", "{plain}, axis={axes}"),
+    "np.exp({a} / (1 + np.abs({a}) ** 2))",
+    "{a} / (1 + np.abs({b}) ** 2)",
+    "(2 + np.tanh({a}.real)) ** np.sin({b}.real)",
+    "np.hypot({a}, 1)",
+    "np.clip({a}, -0.7, 1.3)",
+    "np.where({a} > 0.3, {b}, {x})",
+    "np.cumsum({a}, axis={axis})",
+    "np.prod(np.cos({a}.real), axis={axis})",
+    "{plain} @ {any}",
+    "{a} - np.mean({a}, axis={axes}, keepdims=True)",
+]
+
+FLAVOURS = {
+    "exact": {"arithmetic": EXACT_ARITHMETIC, "reduction": EXACT_REDUCTIONS},
+    "rounded": {
+        "arithmetic": EXACT_ARITHMETIC + ROUNDED_ARITHMETIC * 2,
+        "reduction": EXACT_REDUCTIONS + ROUNDED_REDUCTIONS * 2,
+    },
+    "gradient": {"arithmetic": DIFFERENTIABLE, "reduction": DIFFERENTIABLE},
+}
+"""An `exact` program has one right answer, to the bit. All kinds take views and mutate."""
