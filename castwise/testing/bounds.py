@@ -1,4 +1,4 @@
-"""`error_bound` and `assert_close`: from a Python function and its arguments to the evaluated IR."""
+"""`error_bound` and `assert_close`: from a Python function to its evaluated IR."""
 
 from __future__ import annotations
 

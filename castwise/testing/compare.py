@@ -96,12 +96,13 @@ def _allowed(outcome: Outcome, at: tuple[int, ...], bound: float) -> str:
         return f" (possible positions: {np.flatnonzero(outcome.choices[at]).tolist()[:10]})"
     values = outcome.values
     if isinstance(values, Interval) and np.isinf(bound):
-        return f" (from {values.low[at]:.6g} to {values.high[at]:.6g}{', or NaN' * int(values.nan[at])})"
+        nan = ", or NaN" if values.nan[at] else ""
+        return f" (from {values.low[at]!s} to {values.high[at]!s}{nan})"
     return ""
 
 
 def _source_of_bound(program: Program, number: int, outcome: Outcome, at: tuple[int, ...]) -> str:
-    """Finds the line whose rounding alone gives the largest bound, however much later ops grow it."""
+    """The line whose rounding alone, as later ops grow it, gives the largest bound."""
     shares: dict[Place | None, float] = {}
     if _radius(outcome.values)[at] > 0:
         for place in program.places():

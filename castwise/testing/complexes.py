@@ -101,7 +101,7 @@ def apply(name: str, operands: list[Any], rounding: Rounding) -> Enclosure:
     if name in _SLOPES:
         return _function(name, operands[0], rounding)
     if name in ("divide", "power"):
-        return (_divide if name == "divide" else _power)(*operands, rounding)
+        return (_divide if name == "divide" else _power)(operands[0], operands[1], rounding)
     if name in ("maximum", "minimum", "fmax", "fmin"):
         a, b = operands
         first = _test("greater_equal" if "max" in name else "less_equal", [a, b])

@@ -1,4 +1,4 @@
-"""Evaluates array-level IR on intervals: the exact results, and all that rounding may make of them."""
+"""Evaluates array-level IR on intervals: the exact results, and what rounding makes of them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from castwise.testing.reductions import Reduction, contenders
 from castwise.testing.rounding import Rounding
 
 _CHEAPENED = 2.0**-16
-"""The relative error allowed to a float32 function whose result is only cast to a narrower float."""
+"""The relative error of a float32 function whose result is only cast to a narrower float."""
 
 
 class Outcome(NamedTuple):

@@ -72,7 +72,9 @@ def apply(name: str, operands: list[Interval], dtype: DType, rounding: Rounding)
     return _with_error(name, result, operands, rounding)
 
 
-def _with_error(name: str, result: Interval, operands: list[Interval], rounding: Rounding) -> Any:
+def _with_error(
+    name: str, result: Interval, operands: list[Interval], rounding: Rounding
+) -> Interval:
     if name in _ROUNDED:
         return rounding.round(result)
     if name == "floor_divide":

@@ -45,7 +45,7 @@ class Reduction:
             finite = np.where(np.isfinite(x.largest), x.largest, 0)
             size = size + 1 + self._along(np.maximum, finite, 0)
         each = 2 * self.rounding.function_ulps(real.ULPS[kind]) * self.rounding.unit
-        steps = self._count(x.exact == x.exact) - 1
+        steps = self._count(~np.isnan(x.low)) - 1
         error = size * np.expm1(steps * np.log1p(each)) + steps * self.rounding.underflow
         return self.rounding.off_by(result, error)
 
@@ -89,49 +89,51 @@ class Reduction:
             x = glue(joined, cut(x, slice(even, None)))
         return x
 
+    def _any(self, where: Any) -> Any:
+        return self._along(np.logical_or, where)
+
     def _sum(self, x: Interval) -> Interval:
-        rounding = self.rounding
         exact, low, high = (self._along(np.add, values) for values in (x.exact, x.low, x.high))
         # An end that is NaN because infinities met there leaves the other end's infinity.
         low, high = np.where(np.isnan(low), high, low), np.where(np.isnan(high), low, high)
-        result = Interval(exact, low, high, self._along(np.logical_or, x.nan))
+        result = Interval(exact, low, high, self._any(x.nan) | np.isnan(exact))
 
-        def total(values: Any) -> Any:
-            return self._along(np.add, np.where(np.isfinite(values) & (values > 0), values, 0))
+        def total(far: Any, near: Any) -> Any:
+            terms = np.where(far == np.inf, near, far)
+            return self._along(np.add, np.where(np.isfinite(terms) & (terms > 0), terms, 0))
 
         # No partial sum, in any order, is beyond the sum of the terms of one sign.
-        up, down = (
-            total(np.where(x.high == np.inf, x.low, x.high)),
-            total(np.where(x.low == -np.inf, -x.high, -x.low)),
+        up, down = total(x.high, x.low), total(-x.low, -x.high)
+        error = self._sum_error(x, up, down)
+        result = self.rounding.off_by(result, error).including(*ZEROS, result.holds(0))
+        # Rounding at most doubles a term, since to ignore the term would be nearer.
+        rises = self._any(x.high == np.inf) | (up + np.minimum(error, up) > self.rounding.largest)
+        falls = self._any(x.low == -np.inf) | (
+            down + np.minimum(error, down) > self.rounding.largest
         )
-        reach, steps = np.maximum(up, down), self._count(x.largest != 0) - 1
+        result = result.including(np.inf, np.inf, rises & (result.high > -np.inf))
+        result = result.including(-np.inf, -np.inf, falls & (result.low < np.inf))
+        return result._replace(nan=result.nan | (rises & falls))
+
+    def _sum_error(self, x: Interval, up: Any, down: Any) -> Any:
+        rounding, nonzero = self.rounding, x.largest != 0
+        reach, steps = np.maximum(up, down), self._count(nonzero) - 1
         # Jeannerod and Rump's limit needs no higher-order term, however many steps there are.
         error = steps * rounding.unit * (up + down)
         if not rounding.emulated:
             error = np.minimum(error, steps * NEAREST * rounding.ulp(reach + error))
-        if rounding.flushed_below:
-            small = self._along(np.logical_or, _may_cancel_to_subnormal(x, rounding))
-            error = error + steps * small * 2 * rounding.underflow
-        if rounding.digits and not self.running:
-            # Multiples of the largest partial sum's ulp add up without any rounding.
-            step = np.maximum(rounding.ulp(reach), rounding.flushed_below)
-            whole = np.all(~x.varies & (np.rint(x.low / step) * step == x.low), -1, keepdims=True)
-            error = np.where(whole, 0, error)
-        result = rounding.off_by(result, error).including(*ZEROS, result.holds(0))
-        # Rounding at most doubles a step: leaving the sum as it was is never nearer.
-        rises = self._along(np.logical_or, x.high == np.inf) | (
-            up + np.minimum(error, up) > rounding.largest
-        )
-        falls = self._along(np.logical_or, x.low == -np.inf) | (
-            down + np.minimum(error, down) > rounding.largest
-        )
-        number = ~np.isnan(result.low)
-        result = result.including(np.inf, np.inf, rises & number & (result.high > -np.inf))
-        result = result.including(-np.inf, -np.inf, falls & number & (result.low < np.inf))
-        return result._replace(nan=result.nan | (rises & falls) | np.isnan(exact))
+        # A partial sum is a multiple of its smallest term's ulp, so only tiny terms underflow.
+        tiny = rounding.flushed_below * 2.0**rounding.digits
+        underflows = self._any((x.low < tiny) & (x.high > -tiny) & nonzero & bool(tiny))
+        error = error + steps * underflows * 2 * rounding.underflow
+        if not rounding.digits or self.running:
+            return error
+        # Multiples of the largest partial sum's ulp add up without any rounding.
+        step = np.maximum(rounding.ulp(reach), rounding.flushed_below)
+        return np.where(self._any(x.varies | (np.rint(x.low / step) * step != x.low)), error, 0)
 
     def _product_error(self, low: Any, high: Any, unit: float) -> tuple[Any, Any, Any]:
-        """For factors of these sizes: the relative error, the absolute one, and if it may overflow."""
+        """For factors of these sizes: relative error, absolute error, and if it may overflow."""
         rounding = self.rounding
         steps = self._count((low != 1) | (high != 1) | (unit > rounding.unit)) - 1
         relative = np.expm1(steps * np.log1p(unit)).astype(low.dtype)
@@ -151,8 +153,8 @@ class Reduction:
         error = np.where(np.isfinite(result.largest), result.largest * relative, np.inf) + lost
         result = self.rounding.off_by(result, np.where(zero | np.isnan(result.low), 0, error))
         # Once infinite it stays so, unless it meets a zero.
-        meets_zero = zero | (lost > 0) | self._along(np.logical_or, size.low == 0)
-        infinite = overflows | self._along(np.logical_or, size.high == np.inf)
+        meets_zero = zero | (lost > 0) | self._any(size.low == 0)
+        infinite = overflows | self._any(size.high == np.inf)
         result = result.including(np.inf, np.inf, overflows & (result.high > 0))
         result = result.including(-np.inf, -np.inf, overflows & (result.low < 0))
         return result._replace(nan=result.nan | (infinite & meets_zero))
@@ -164,13 +166,13 @@ class Reduction:
         relative, lost, overflows = self._product_error(size, size + radius, unit)
         exact, most = self._along(np.multiply, z.exact), self._along(np.multiply, size + radius)
         moved = most - self._along(np.multiply, size)
-        error = most * (relative + self.rounding.unit * self._along(np.logical_or, radius > 0) / 64)
+        error = most * (relative + self.rounding.unit * self._any(radius > 0) / 64)
         error = error + moved + lost
-        doubtful = overflows | self._along(np.logical_or, z.nan)
+        doubtful = overflows | self._any(z.nan)
         return complexes.disc(exact, np.where(doubtful, np.inf, error), self.rounding)
 
     def deviation(self, x: Interval) -> Interval:
-        """The sum of squared distances from the mean, in two passes or by merging shifted moments."""
+        """The sum of squared distances from the mean, in two passes or from shifted moments."""
         rounding, count = self.rounding, max(x.exact.shape[-1], 1)
         x = rounding.flush(x)
         total = self._sum(x)
@@ -189,17 +191,11 @@ class Reduction:
         error = error + relative * np.sqrt(high) * shifted
         result = rounding.off_by(result, error if count > 1 else 0 * error)
         result = result._replace(low=np.maximum(result.low, 0))
-        spoilt = self._along(np.logical_or, np.isnan(x.low) | (np.isinf(x.low) & ~x.varies))
+        spoilt = self._any(np.isnan(x.low) | (np.isinf(x.low) & ~x.varies))
         result = result.including(0, np.inf, total.nan | ~np.isfinite(result.high), nan=True)
         return result._replace(
             low=np.where(spoilt, np.nan, result.low), high=np.where(spoilt, np.nan, result.high)
         )
-
-
-def _may_cancel_to_subnormal(x: Interval, rounding: Rounding) -> Any:
-    """A partial sum is a multiple of its smallest term's ulp."""
-    limit = rounding.flushed_below * 2.0**rounding.digits
-    return (x.low < limit) & (x.high > -limit) & (x.largest != 0)
 
 
 def contenders(x: Enclosure, largest: bool, rounding: Rounding) -> Any:

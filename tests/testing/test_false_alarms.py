@@ -16,7 +16,7 @@ TRIALS = [200, pytest.param(10_000, marks=pytest.mark.long)]
 
 
 def shuffled(ufunc, terms, rng):
-    """Combines each row of `terms` in an order of its own, rounding to their dtype at every step."""
+    """Combines each row in an order of its own, rounding to the dtype at every step."""
     total, *rest = np.moveaxis(rng.permuted(terms, axis=-1), -1, 0)
     for term in rest:
         total = ufunc(total, term)
@@ -82,9 +82,7 @@ def check(name, maker, results, inputs, accumulate):
         np.count_nonzero(~np.isclose(results.astype(wide), expected, **tolerance))
         for tolerance in ({}, {"rtol": 1e-3, "atol": 1e-5})
     ]
-    print(
-        f"\n{name}, {maker}: np.allclose refuses {alarms[0]} of {len(inputs)}; loosened, {alarms[1]}"
-    )
+    print(f"\n{name}, {maker}: of {len(inputs)}, np.allclose refuses (default, loosened) {alarms}")
     return alarms[0]
 
 

@@ -1,4 +1,4 @@
-"""Makes a failing case small, in few tries: each costs driver builds, and Hypothesis takes hundreds."""
+"""Makes a failing case small, in fewer tries than Hypothesis takes: each costs driver builds."""
 
 from dataclasses import replace
 

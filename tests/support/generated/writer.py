@@ -200,7 +200,8 @@ class Writer:
             ]
             own = own if self.arrays and random.random() < 0.4 else shape
             layout = "c" if random.random() < 0.6 else random.choice(LAYOUTS)
-            maker = f"make({random.randrange(1000)}, {tuple(own)}, {DTYPES[dtype]}, {style!r}, {layout!r})"
+            seed, name = random.randrange(1000), DTYPES[dtype]
+            maker = f"make({seed}, {tuple(own)}, {name}, {style!r}, {layout!r})"
             self.arrays.append(self.add_argument(maker))
             if random.random() < 0.5 and not self.strict:
                 dtype = random.choice(self.dtypes)
