@@ -1,4 +1,4 @@
-"""Reverse mode within a trace: marks the variables, and leaves an `array.vjp` for `differentiate`."""
+"""Reverse mode within a trace: it leaves an `array.vjp` for the `differentiate` pass."""
 
 from __future__ import annotations
 

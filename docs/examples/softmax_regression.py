@@ -22,7 +22,7 @@ def gradient_by_hand(model, x, labels):
 
 
 def run(jit=cw.jit, gradient=None, count=600, steps=40):
-    """The loss before and after training, and the share of labels that the model then gets right."""
+    """The loss before and after training, and the share of labels that it then gets right."""
     gradient = gradient or cw.grad(loss)
 
     def step(model, x, labels, rate):

@@ -28,7 +28,7 @@ x.mean(0) * x.var(1)[:, None] + x.std(ddof=1) + np.nanvar(x) + np.average(x, 1, 
 np.linalg.norm(x, axis=1) * np.linalg.norm(x[0], 3) + np.ptp(x) + x.prod(1) + x.cumprod(1)[:, -2]
 np.cov(x) + np.corrcoef(x) + np.einsum("ij,kj,k->ik", x, x, x[:, 0]) + np.trace(x @ x.T)
 np.pad(x, 2, "reflect")[1:, ::2] ** 2
-np.concatenate([np.roll(x, 1), np.tile(x[0], (2, 1)), np.triu(x)]) * np.stack([x[0], x[1]], -1)[:, 0]
+np.concatenate([np.roll(x, 1), np.tile(x[0], (2, 1)), np.triu(x)]) * np.stack(x, -1)[:, 0]
 windows(x, (2, 2)).max((2, 3)) * np.gradient(x)[1][:2, :3] + np.convolve(x[0], x[1, :2])[:3]
 x[[0, 0, 2], [1, 1, 3]] * x[np.arange(3), [3, 0, 0]] + np.take(x, [5, 5, -1])
 y = x * 2; y[1:, ::2] += x[:-1, 1::2] ** 2; y[y > 2.5] = 1; y[[0, 2], 1] = x[0, :2]; y

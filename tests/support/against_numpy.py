@@ -1,4 +1,4 @@
-"""Compares a traced NumPy expression with NumPy itself, through the reference evaluator."""
+"""Compares a traced NumPy expression with NumPy itself."""
 
 import ast
 import copy
@@ -54,12 +54,17 @@ def assert_same(result, expected, steps=16):
     np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance * scale)
 
 
-def agrees(source, arrays):
+def agrees(source, arrays, device=None):
+    """Without a device, the reference evaluator computes it."""
     function, given = function_of(source, arrays)
     originals = copy.deepcopy(given)
     with warnings.catch_warnings(action="ignore"):
         expected = function(*originals)
-    assert_same(run(function, *given, promotion="numpy"), expected)
+    if device is None:
+        result = run(function, *given, promotion="numpy")
+    else:
+        result = cw.jit(function, device=device, promotion="numpy", fp64="require")(*given)
+    assert_same(result, expected)
     assert_same(given, originals)
 
 

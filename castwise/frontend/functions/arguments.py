@@ -84,7 +84,7 @@ def inexact_dtype(array: Tracer) -> DType:
 
 def converted(value: Any, dtype: DType) -> Tracer:
     """A conversion that NumPy's function makes by itself."""
-    return primitives.cast(value, dtype, "promotion")
+    return primitives.cast(value, dtype, "the function computes in this dtype")
 
 
 def widened(value: Any, dtype: DType) -> Tracer:

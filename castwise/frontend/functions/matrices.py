@@ -11,7 +11,7 @@ from castwise.dialects.dtypes import BOOL
 from castwise.dialects.extents import axis_symbols
 from castwise.errors import ArgumentError
 from castwise.frontend import primitives, trees
-from castwise.frontend.functions import joining, views
+from castwise.frontend.functions import repeating, views
 from castwise.frontend.functions.arguments import (
     choice,
     constant,
@@ -85,6 +85,6 @@ def fill_diagonal(a: Any, val: Any) -> None:
     if x.ndim < 2 or (x.ndim > 2 and len(set(sizes().concrete(x.dims))) > 1):
         raise ArgumentError("np.fill_diagonal needs a matrix, or an array of equal extents")
     length = x.dims[1] if sizes().holds(x.dims[0], ">=", x.dims[1]) else x.dims[0]
-    values = joining.resize(val, length) if primitives.type_of(val).shape else val
+    values = repeating.resize(val, length) if primitives.type_of(val).shape else val
     line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
     primitives.assign(line if x is a else a, values)

@@ -14,7 +14,7 @@ import numpy as np
 from castwise.dialects import dtypes, extents, promotion
 from castwise.dialects.dtypes import BOOL, DType
 from castwise.dialects.extents import Index, axis_symbols
-from castwise.errors import ArgumentError, DTypeError
+from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, reductions, views
 from castwise.frontend.functions.arguments import (
@@ -250,6 +250,23 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
     for factor in factors[1:]:
         result = dot(result, factor)
     return deliver(result, out)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Tracer:
+    x, exponent = asarray(a), integer(n, "the exponent")
+    if x.ndim < 2 or not sizes().unify(*x.dims[-2:]):
+        raise ArgumentError(f"matrix_power needs square matrices, not the shape {shape_text(x)}")
+    if exponent < 0:
+        raise TraceError("a negative matrix power cannot be compiled; pass the inverse in")
+    if not exponent:
+        row, column = axis_symbols(x.ndim)[-2:]
+        return converted(primitives.index(row - column, x.dims) == 0, x.dtype)
+    result = x.copy()
+    for bit in f"{exponent:b}"[1:]:
+        result = matmul(result, result)
+        result = matmul(result, x) if bit == "1" else result
+    return result
 
 
 @implements(np.trace)

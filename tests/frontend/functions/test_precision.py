@@ -43,7 +43,8 @@ np.cov(a), np.cov(i), np.corrcoef(a, n), np.cov(a, fweights=n[0]), np.linalg.nor
 np.concatenate([a, n]), np.append(a, 0.5), np.where(m, 1.0, 0), np.select([m], [n], 0.5)
 np.sinc(n), np.angle(n), np.gradient(n)[0], np.trapezoid(n), np.interp(a, rising, rising)
 np.histogram(a, density=True)[0], np.logaddexp.reduce(n), np.polyval([0.5, 1], a)
-np.convolve(v, [0.25, 0.5, 0.25]), np.hstack([v, [0.5]]), np.dot(a, 0.5), np.pad(a, 1, "linear_ramp")
+np.convolve(v, [0.25, 0.5, 0.25]), np.hstack([v, [0.5]])
+np.dot(a, 0.5), np.pad(a, 1, "linear_ramp")
 """
 
 
@@ -106,9 +107,11 @@ def test_variance_is_stable_under_a_large_mean():
 
 ANY_SIZE = """
 x.mean(0), x.var(ddof=1), x.argmax(), x.cumsum(), np.cov(x), np.linalg.norm(x, axis=1), x @ x.T
-x.reshape(-1, 2), x.T.ravel(), np.flip(x), x.diagonal(), windows(x, (2, 3)), np.triu(x), np.diag(x[0])
+x.reshape(-1, 2), x.T.ravel(), np.flip(x), x.diagonal()
+windows(x, (2, 3)), np.triu(x), np.diag(x[0])
 np.concatenate([x, x]), np.split(x, 2), np.roll(x, -3, 1), np.tile(x, 2), x.repeat(2, 0)
-np.pad(x, 2, "reflect"), np.pad(x, 1, "wrap"), np.diff(x), np.gradient(x), np.convolve(x[0], x[1, :3])
+np.pad(x, 2, "reflect"), np.pad(x, 1, "wrap")
+np.diff(x), np.gradient(x), np.convolve(x[0], x[1, :3])
 x[x.argmax(0)], x[np.arange(len(x)), x.argmax(1)], np.take_along_axis(x, x.argmax(1)[:, None], 1)
 """
 

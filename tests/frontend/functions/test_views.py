@@ -46,6 +46,12 @@ def test_agrees_with_numpy(source):
     agrees(source, ARRAYS)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("source", lines(AGREED))
+def test_agrees_with_numpy_on_a_device(source, device_with_double):
+    agrees(source, ARRAYS, device_with_double)
+
+
 @pytest.mark.parametrize("source", lines(REFUSED))
 def test_refuses_what_numpy_refuses(source):
     refuses(source, ARRAYS)
