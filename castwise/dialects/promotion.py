@@ -71,11 +71,9 @@ def where_rule(operands: Sequence[Tensor]) -> Loop:
 
 def special_rule(operands: Sequence[Tensor]) -> Loop:
     """`scipy.special`: float32 if that is all it is given, else float64."""
-    common = common_rule(operands).output
-    if dtypes.is_complex(common):
+    if dtypes.is_complex(common_rule(operands).output):
         raise TypeError
-    single = all(operand.dtype == F32 for operand in operands if not operand.weak)
-    dtype = F32 if single and common == F32 else F64
+    dtype = F32 if all(operand.dtype == F32 for operand in operands) else F64
     return Loop((dtype,) * len(operands), dtype)
 
 

@@ -29,6 +29,8 @@ class ArrayKind(NamedTuple):
     listed: bool = False
     """It is a Python list of numbers."""
     device: Any = None
+    strides: tuple[int, ...] = ()
+    """In elements, if it is contiguous in no order. They decide whether a reshape is a view."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
     permuted = not repeated and values.transpose(order).flags.c_contiguous
-    return ArrayKind(dtype, shape, order if permuted else (), repeated)
+    if permuted or repeated:
+        return ArrayKind(dtype, shape, order if permuted else (), repeated)
+    return ArrayKind(dtype, shape, strides=tuple(-(-step // dtype.itemsize) for step in strides))
 
 
 KINDS: dict[type, Callable[[Any], Hashable]] = {

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
-_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF")
+_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF", "IMPORT_FROM")
 _FILLERS = ("PUSH_NULL", "EXTENDED_ARG")
 
 
@@ -18,6 +18,11 @@ class Mentions(NamedTuple):
     """Of globals and attributes."""
     strings: frozenset[str]
     """`getattr` may use these as names."""
+
+
+class Load(NamedTuple):
+    name: str
+    called: bool
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -38,22 +43,20 @@ def mentions(code: CodeType) -> Mentions:
 
 
 @functools.lru_cache(maxsize=256)
-def callees(code: CodeType) -> dict[int, str]:
-    """The variables and attributes that are called at once, by the offset where they are loaded.
-
-    In `np.float32(x)` the attribute starts where the call does, and what follows it does not.
-    """
+def loads(code: CodeType) -> dict[int, Load]:
+    """The loads of variables and attributes, by every offset that a running frame may report."""
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
     start = {s.offset: s.positions and (s.positions.lineno, s.positions.col_offset) for s in steps}
     calls = {start[step.offset] for step in steps if step.opname.startswith("CALL")}
-    return {
-        step.offset: step.argval
-        for step, following in itertools.pairwise(steps)
-        if step.opname in _LOADS
-        and start[step.offset] in calls
-        and (start[following.offset] != start[step.offset] or following.opname not in _LOADS)
-    }
+    found: dict[int, Load] = {}
+    for step, following in itertools.pairwise(steps):
+        if step.opname in _LOADS:
+            # In `np.float32(x)` the attribute starts where the call does, and no other follows it.
+            chained = following.opname in _LOADS and start[following.offset] == start[step.offset]
+            load = Load(step.argval, start[step.offset] in calls and not chained)
+            found |= dict.fromkeys(range(step.offset, following.offset, 2), load)
+    return found
 
 
 def is_called(code: CodeType, name: str) -> bool:
-    return any(name in callees(each).values() for each in _nested(code))
+    return any(Load(name, True) in loads(each).values() for each in _nested(code))

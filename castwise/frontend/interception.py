@@ -86,13 +86,17 @@ class _TracingModule(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         if (name in _TRACED or name in _WHEN_CALLED) and context.THREAD.trace is not None:
             frame = sys._getframe(1)
-            if frames.is_users(frame) and frame.f_code.co_name != "<module>":
-                if name in _TRACED:
-                    return _TRACED[name]
-                if frame.f_lasti in bytecode.callees(frame.f_code):
-                    return _WHEN_CALLED[name]
-                if name == "ndarray" and "isinstance" in frame.f_code.co_names:
-                    return _ANY_ARRAY
+            code = frame.f_code
+            if frames.is_users(frame) and code.co_name != "<module>":
+                # C code has no frame of its own, and would crash on a tracer from `np.empty`.
+                load = bytecode.loads(code).get(frame.f_lasti)
+                if load and load.name == name:
+                    if name in _TRACED:
+                        return _TRACED[name]
+                    if load.called:
+                        return _WHEN_CALLED[name]
+                    if name == "ndarray" and "isinstance" in code.co_names:
+                        return _ANY_ARRAY
         return ModuleType.__getattribute__(self, name)
 
 

@@ -29,6 +29,8 @@ class Cell:
     node: Node
     order: tuple[int, ...] = ()
     """The axes from slowest to fastest, if NumPy would not hold them in C order."""
+    strides: tuple[int, ...] = ()
+    """In elements, of an argument that is contiguous in no order."""
     first_write: int | None = None
     last_read: int = -1
     """Both count the trace's ops. They decide whether two arguments may overlap."""
@@ -100,7 +102,8 @@ class Bits(NamedTuple):
     dtype: DType
 
     def read(self, trace: Trace, whole: Node) -> Node:
-        return trace.add(array.BitcastOp, [whole], Tensor(self.dtype, whole.type.shape))
+        op = array.CastOp if dtypes.BOOL in (self.dtype, whole.type.dtype) else array.BitcastOp
+        return trace.add(op, [whole], Tensor(self.dtype, whole.type.shape))
 
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
         return Bits(whole.type.dtype).read(trace, part)
@@ -146,7 +149,7 @@ def layout(cell: Cell, path: Path) -> Any:
     strides, step = [0] * len(shape), 1
     for axis in reversed(cell.order or range(len(shape))):
         strides[axis], step = step, step * shape[axis]
-    model = as_strided(np.empty(1, np.uint8), shape, strides)
+    model = as_strided(np.empty(1, np.uint8), shape, cell.strides or strides)
     for each in path:
         if isinstance(each, Reshaped):
             model = model.reshape(symbols.concrete(each.shape), copy=False)
@@ -159,7 +162,7 @@ def layout(cell: Cell, path: Path) -> Any:
 
 def reshapes_in_place(cell: Cell, path: Path, shape: Shape) -> bool:
     """Whether NumPy's reshape would give a view, and not a copy."""
-    if not path and not cell.order:
+    if not path and not cell.order and not cell.strides:
         return True
     try:
         layout(cell, path).reshape(cell.trace.symbols.concrete(shape), copy=False)

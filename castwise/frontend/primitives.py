@@ -133,8 +133,21 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     return trace.add(OP_CLASSES[name], nodes, Tensor(loop.output, shape))
 
 
+def _wrapped(choice: Any, other: Any) -> Any:
+    """Unlike a ufunc, `np.where` lets a Python int wrap around in the other choice's dtype."""
+    if not isinstance(choice, int) or isinstance(choice, bool):
+        return choice
+    dtype, _, weak = type_of(other)
+    if weak or not dtypes.is_integer(dtype):
+        return choice
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return choice if least <= choice <= most else (choice - least) % (most - least + 1) + least
+
+
 def elementwise(name: str, *operands: Any) -> Tracer:
     """The op of that name, with promotion and broadcasting. A named size counts as a Python int."""
+    if name == "where":
+        operands = (operands[0], _wrapped(*operands[1:]), _wrapped(*operands[:0:-1]))
     nodes = [node_of(operand) for operand in operands]
     types = [type_of(o) if isinstance(o, Expr) else node.type for o, node in zip(operands, nodes)]
     return Tracer(apply(name, nodes, types))
@@ -180,7 +193,7 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
 
 
 def bitcast(value: Any, dtype: DType) -> Tracer:
-    """A view of the bits of integers or real floats, as others of the same width."""
+    """A view of the bits of real numbers, as others of the same width."""
     source = asarray(value)
     return source.through(Bits(dtype), Tensor(dtype, source.dims))
 

@@ -90,7 +90,7 @@ def _array_argument(trace: Trace, slot: Slot, kind: ArrayKind, name: str) -> Tra
     port = Port(name, order=kind.order)
     node = trace.input(slot, Tensor(kind.dtype, stored), port, source, known=False)
     tracer = _ListTracer(node) if kind.listed else Tracer(node)
-    tracer.cell.order, tracer.scalar = kind.order, False
+    tracer.cell.order, tracer.cell.strides, tracer.scalar = kind.order, kind.strides, False
     if isinstance(tracer, _ListTracer):
         tracer.slot = slot
     return primitives.broadcast(tracer, dims) if kind.repeated else tracer

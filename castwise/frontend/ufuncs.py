@@ -203,7 +203,7 @@ def _view(source: Tracer, dtype: Any) -> Tracer:
             f"a view of {source.dtype.name} as {target.name} changes the width, which cannot be "
             "compiled; take the view outside the function, or use .real, .imag or shifts"
         )
-    if not any(dtype == BOOL or dtypes.is_complex(dtype) for dtype in (source.dtype, target)):
+    if not any(map(dtypes.is_complex, (source.dtype, target))):
         return primitives.bitcast(source, target)
     copy = _from_bits(_bits(source), target)
     copy.writable = False  # a write could not reach `source`
@@ -212,8 +212,6 @@ def _view(source: Tracer, dtype: Any) -> Tracer:
 
 def _bits(source: Tracer) -> Tracer:
     unsigned = dtypes.unsigned(source.dtype)
-    if source.dtype == BOOL:
-        return primitives.cast(source, unsigned)
     if not dtypes.is_complex(source.dtype):
         return primitives.bitcast(source, unsigned)
     low, high = (_bits(primitives.part(source, n)).astype(unsigned) for n in ("real", "imag"))
@@ -222,8 +220,6 @@ def _bits(source: Tracer) -> Tracer:
 
 
 def _from_bits(bits: Tracer, dtype: DType) -> Tracer:
-    if dtype == BOOL:
-        return primitives.cast(bits, BOOL)
     if not dtypes.is_complex(dtype):
         return primitives.bitcast(bits, dtype)
     real = dtypes.real_of(dtype)

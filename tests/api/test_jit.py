@@ -169,7 +169,7 @@ def test_methods_share_one_build_and_see_their_instance():
 
 def test_a_nested_jit_is_fused_and_keeps_its_promotion():
     as_numpy = cw.jit(np.sqrt, promotion="numpy")
-    outer = cw.jit(lambda x, codes: (scaled(x, 3.0) + scaled(X), as_numpy(codes)))
+    outer = cw.jit(lambda x, codes: (scaled(x, 3.0) + scaled(X), as_numpy(codes + (x < 0))))
     codes = np.arange(40, dtype=np.uint8)
     total, roots = outer(X, codes)
     np.testing.assert_array_equal(total, X * 5)

@@ -75,6 +75,10 @@ def test_constants_can_be_looked_at_while_tracing():
     assert_like_numpy(fn, X, rtol=1e-15)
 
 
+def test_compiled_code_that_calls_a_maker_gets_a_real_array():
+    assert_like_numpy(lambda x: x + np.random.default_rng(0).random(4, np.float32), X)
+
+
 def test_scalar_types_convert_and_remain_dtypes():
     def fn(x, k):
         assert isinstance(x, np.ndarray) and not isinstance(k, np.ndarray)

@@ -107,7 +107,9 @@ def parts_and_bits(a, b):
     z.real *= 2
     z.imag[1:] = 3
     b.view(np.int32)[0] &= 0x7FFFFFFF
-    return z
+    flags = a > 0
+    flags.view(np.int8)[0] = 1
+    return z, flags
 
 
 @case
@@ -139,6 +141,17 @@ def asarray_shares_and_array_copies(a, b):
 @pytest.mark.parametrize("fn", CASES, ids=lambda fn: fn.__name__)
 def test_mutation_has_numpys_meaning(fn, order):
     assert_like_numpy(fn, GRID.copy(order), GRID[::-1].copy(order), rtol=1e-6)
+
+
+def test_an_arguments_own_strides_decide_what_is_a_view():
+    def fn(x):
+        flat, turned = x.ravel(), x.reshape(-1)
+        x[0] = -1
+        return flat, turned
+
+    for key in (np.s_[:, ::2], np.s_[:, :3]):
+        got, wanted = run(fn, np.ones((3, 8))[key]), fn(np.ones((3, 8))[key])
+        np.testing.assert_array_equal(got, wanted)
 
 
 def test_an_argument_that_was_written_to_is_returned_itself():

@@ -158,6 +158,7 @@ def test_the_power_operator_takes_numpys_short_cuts():
         lambda a, x, out: np.power(a, -a // 100, out=out, where=a < 0),
         lambda a, x, out: np.subtract(x[1:], x[:-1], out=x[1:]),
         lambda a, x, out: np.add(1, 2, out=out),
+        lambda a, x, out: np.where(x > 2, a.view(u8), -1),
         lambda a, x, out: (a < 1000, a == -129, a > -(2**80), 200 != a, np.logical_and(a, 1000)),  # noqa: SIM300
         lambda a, x, out: (x.view(i32), out.view(f64).view("u8"), x.astype("c8").view(i64)),
         lambda a, x, out: ((a > 0).view(u8), out.view("c8").view(i64), x.view()),
