@@ -20,13 +20,16 @@ from castwise.dialects import dtypes
 from castwise.errors import DTypeError
 from castwise.frontend import bytecode, context, frames, primitives
 from castwise.frontend.dispatch import call_function
+from castwise.frontend.functions.joining import Joiner
+from castwise.frontend.makers import Grid
 from castwise.frontend.operands import is_traced
 from castwise.frontend.scalars import HostScalar, compute
 from castwise.frontend.tracer import Tracer
 
 _MAKERS = """
-    arange array asanyarray asarray ascontiguousarray asfortranarray copy empty empty_like eye full
-    full_like identity linspace ndarray ones ones_like zeros zeros_like
+    arange array asanyarray asarray ascontiguousarray asfortranarray bartlett blackman copy empty
+    empty_like eye full full_like geomspace hamming hanning identity indices kaiser linspace
+    logspace ndarray ones ones_like tri zeros zeros_like
 """
 
 
@@ -70,6 +73,8 @@ class _ArrayClass(type):
 _NDARRAY = np.ndarray
 _TRACED = {name: _tracing_maker(getattr(np, name)) for name in _MAKERS.split()}
 _BY_IDENTITY = {id(getattr(np, name)): form for name, form in _TRACED.items() if name != "ndarray"}
+_TRACED |= {name: Joiner(getattr(np, name)) for name in ("r_", "c_")}
+_TRACED |= {name: Grid(getattr(np, name)) for name in ("mgrid", "ogrid")}
 _WHEN_CALLED = {
     "ndarray": _TRACED.pop("ndarray"),
     **{

@@ -14,10 +14,11 @@ from castwise.dialects.dtypes import DType
 from castwise.dialects.extents import Expr, Shape
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError
-from castwise.frontend import primitives, trees
-from castwise.frontend.operands import is_number, is_traced, scalar_type
+from castwise.frontend import dispatch, primitives, trees
+from castwise.frontend.operands import is_number, is_traced
 from castwise.frontend.registry import implements
-from castwise.frontend.tracer import Tracer
+from castwise.frontend.scalars import HostScalar
+from castwise.frontend.tracer import AS_NUMBER, Tracer
 
 _ROW, _COLUMN = extents.axis_symbols(2)
 
@@ -92,15 +93,10 @@ def identity(n: Any, dtype: Any = None) -> Tracer:
     return eye(n, dtype=dtype)
 
 
-def _computed(maker: Callable[..., Any], bounds: tuple[Any, ...], **options: Any) -> Any:
-    """NumPy's own answer, whose roundings no formula on the device would repeat."""
-    return maker(
-        *(b.forced()[()] if isinstance(b, Tracer) else _plain(b) for b in bounds), **options
-    )
-
-
 def _plain(number: Any) -> Any:
-    return number.forced() if hasattr(type(number), "forced") else number
+    if isinstance(number, Tracer):
+        return number.forced(AS_NUMBER)[()]
+    return number.forced() if type(number) is HostScalar else number
 
 
 @implements(np.arange)
@@ -110,7 +106,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if bounds[2] == 0:
         raise ArgumentError("the step of np.arange cannot be zero")
     if not all(isinstance(bound, int | np.signedinteger | Expr) for bound in bounds):
-        values = _computed(np.arange, bounds, dtype=dtype)
+        # NumPy's own values, whose roundings no formula on the device would repeat.
+        values = np.arange(*map(_plain, bounds), dtype=dtype)
         return primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
     first, last, stride = *map(primitives.as_index, bounds[:2]), operator.index(bounds[2])
     distance = last - first if stride > 0 else first - last
@@ -119,6 +116,38 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     return primitives.cast(
         primitives.index(first + stride * _ROW, [count]), _chosen(dtype, dtypes.I64)
     )
+
+
+def _made_on_host(maker: Callable[..., Any]) -> Callable[..., Any]:
+    """For a maker whose arguments are all numbers. Its result is a constant of the trace."""
+
+    def make(*arguments: Any, **options: Any) -> Any:
+        def traced(values: Any) -> Tracer:
+            return primitives.asarray(values.astype(_chosen(options.get("dtype"), values.dtype)))
+
+        return trees.map_leaves(traced, dispatch.unsupported(name, maker, arguments, options))
+
+    name = f"np.{maker.__name__}"
+    return make
+
+
+for _maker in (np.logspace, np.geomspace, np.tri, np.indices):
+    implements(_maker)(_made_on_host(_maker))
+for _window in (np.bartlett, np.blackman, np.hamming, np.hanning, np.kaiser):
+    implements(_window)(_made_on_host(_window))
+
+
+class Grid:
+    """`np.mgrid` or `np.ogrid`."""
+
+    def __init__(self, original: Any) -> None:
+        self._make = _made_on_host(original.__getitem__)
+
+    def __getitem__(self, key: Any) -> Any:
+        def plain(run: slice) -> slice:
+            return slice(*map(_plain, (run.start, run.stop, run.step)))
+
+        return self._make(trees.map_leaves(plain, key))
 
 
 @implements(np.linspace)
@@ -133,8 +162,7 @@ def linspace(
 ) -> Any:
     (count,) = _shape((num,))
     if all(map(is_number, (start, stop))):
-        options = {"endpoint": endpoint, "retstep": True, "dtype": dtype}
-        values, step = _computed(np.linspace, (start, stop, num), **options)
+        values, step = np.linspace(_plain(start), _plain(stop), _plain(num), endpoint, True, dtype)
         result = primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
         return (result, step) if retstep else result
     span = primitives.elementwise("subtract", stop, start) * 1.0
@@ -161,13 +189,9 @@ def array(
     ndmin: int = 0,
 ) -> Tracer:
     wanted = None if dtype is None else dtypes.supported(dtype)
-    leaves = trees.flatten(object)[0]
-    if isinstance(object, range) or (not is_traced(object) and all(map(is_number, leaves))):
-        values = np.array(object, wanted)
-        types = [scalar_type(leaf, primitives.mode()) for leaf in leaves if is_number(leaf)]
-        if wanted is None:
-            wanted = stabilize(dtypes.supported(values.dtype), types, primitives.mode())
-        object = values.astype(wanted) if values.ndim else object
+    if wanted is not None and isinstance(object, list | tuple) and not is_traced(object):
+        object = np.array(object, wanted)  # at once, so that nothing is rounded twice
+        copy = True
     result = primitives.asarray(object, wanted)
     if result is not object or copy or result.scalar:
         result = _new(result.copy(), order)

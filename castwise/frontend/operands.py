@@ -90,7 +90,22 @@ def node_of(value: Any) -> Node:
         return _stacked(trace, value)
     if hasattr(type(value), "forced"):
         value.forced()  # a masked selection, which says why it is no value
-    return _captured(trace, host_array(value))
+    values = host_array(value)
+    if isinstance(value, list | tuple):
+        values = values.astype(listed_dtype(value, values.dtype, trace.mode))
+    return _captured(trace, values)
+
+
+def listed_dtype(items: Any, found: DType, mode: Mode) -> DType:
+    """For a list that NumPy makes an array of `found`. Its Python floats ask for no precision."""
+    if not dtypes.is_double(found):
+        return found
+    samples = {(type(leaf), getattr(leaf, "dtype", None)): leaf for leaf in trees.flatten(items)[0]}
+    types = [
+        scalar_type(leaf, mode) if is_number(leaf) else Tensor(host_array(leaf).dtype)
+        for leaf in samples.values()
+    ]
+    return stabilize(found, types, mode)
 
 
 def literal(trace: Trace, value: Any) -> Node:

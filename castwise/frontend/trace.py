@@ -35,7 +35,7 @@ from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
 from castwise.frontend.interception import Swap
-from castwise.frontend.operands import is_number, scalar_type
+from castwise.frontend.operands import is_number, listed_dtype, scalar_type
 from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.scalars import HostScalar, from_slot
 from castwise.frontend.tape import Slot
@@ -82,13 +82,14 @@ def _compacted(values: Any, axes: tuple[int, ...]) -> Any:
 def _array_argument(trace: Trace, slot: Slot, kind: ArrayKind, name: str) -> Tracer:
     dims = tuple(map(trace.symbols.fresh, kind.shape))
     stored = tuple(1 if axis in kind.repeated else extent for axis, extent in enumerate(dims))
-    source = slot
+    source, dtype = slot, kind.dtype
     if kind.repeated:
         source = trace.tape.record(trace.values, _compacted, slot, kind.repeated)
     elif kind.listed:
-        source = trace.tape.record(trace.values, np.asarray, slot)
+        dtype = listed_dtype(trace.values[slot], dtype, trace.mode)
+        source = trace.tape.record(trace.values, np.asarray, slot, dtype)
     port = Port(name, order=kind.order)
-    node = trace.input(slot, Tensor(kind.dtype, stored), port, source, known=False)
+    node = trace.input(slot, Tensor(dtype, stored), port, source, known=False)
     tracer = _ListTracer(node) if kind.listed else Tracer(node)
     tracer.cell.order, tracer.cell.strides, tracer.scalar = kind.order, kind.strides, False
     if isinstance(tracer, _ListTracer):

@@ -30,7 +30,7 @@ _LIKE_FUNCTIONS = frozenset(
 )
 """Methods that take the arguments of the function of their name."""
 
-_AS_NUMBER = (
+AS_NUMBER = (
     "a traced array has no value yet, so it cannot become a Python number; keep it an array: "
     "write np.exp for math.exp and .astype(np.float32) for float() or np.float32(), "
     "and pass a size or a loop count as a Python int"
@@ -184,11 +184,11 @@ class Tracer(NDArrayOperatorsMixin):
         return np.array(self.forced(), dtype, copy=copy)
 
     __bool__ = _conversion(bool, _AS_TRUTH)
-    __int__, __float__ = _conversion(int, _AS_NUMBER), _conversion(float, _AS_NUMBER)
-    __complex__ = _conversion(complex, _AS_NUMBER)
-    __index__ = _conversion(operator.index, _AS_NUMBER)
-    item = _conversion(np.ndarray.item, _AS_NUMBER)
-    tolist = _conversion(np.ndarray.tolist, _AS_NUMBER)
+    __int__, __float__ = _conversion(int, AS_NUMBER), _conversion(float, AS_NUMBER)
+    __complex__ = _conversion(complex, AS_NUMBER)
+    __index__ = _conversion(operator.index, AS_NUMBER)
+    item = _conversion(np.ndarray.item, AS_NUMBER)
+    tolist = _conversion(np.ndarray.tolist, AS_NUMBER)
 
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)

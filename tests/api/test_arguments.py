@@ -73,6 +73,7 @@ def test_read_only_memory_mapped_and_dlpack(tmp_path):
 
 def test_a_list_of_numbers_is_an_array_whose_items_are_python_numbers():
     assert affine([[1, 2], [3, 4]]).tolist() == [[3, 5], [7, 9]]
+    assert cw.jit(np.multiply)(CUBE, [0.5] * 7).dtype == np.float32
 
     @cw.jit
     def horner(x, coefficients, axes):

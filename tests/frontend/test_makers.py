@@ -41,6 +41,13 @@ MAKERS = [
     lambda x: np.array(range(3)),
     lambda x: np.asarray(WEIGHTS, np.int16) * 1,
     lambda x: np.copy(WEIGHTS),
+    lambda x: np.array([0.1, 2**40 + 1], np.float64),
+    lambda x: np.mgrid[0:1:3j, : len(x)],
+    lambda x: np.ogrid[:2, :3][1],
+    lambda x: np.indices(x.shape),
+    lambda x: np.logspace(0, 2, 3),
+    lambda x: np.hanning(x.size),
+    lambda x: np.tri(3, dtype=bool),
 ]
 
 
@@ -58,6 +65,7 @@ def test_a_maker_gives_an_array_that_can_be_written_to(maker):
 def test_a_maker_without_a_dtype_gives_the_working_float(given, working):
     def fn(x):
         made = np.zeros(2), np.empty(2), np.ones(2), np.full(2, 0.5), np.eye(2), np.ndarray(2)
+        made += np.hamming(3), np.mgrid[0:1:3j], x[0] * [0.5, 1, 2, 3]
         return *made, np.array([0.5, 1]), np.array(0.5), np.linspace(0, 1, 3), np.arange(2.0)
 
     assert {result.dtype for result in run(fn, X.astype(given))} == {np.dtype(working)}
