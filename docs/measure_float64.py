@@ -8,7 +8,6 @@ import scipy.special
 import castwise as cw
 
 SAMPLES = 50_000
-TIMED_ELEMENTS = {"cpu": 2**20, "gpu": 2**24}
 
 WIDE = (1e-10, 1e10)
 ARITHMETIC = {
@@ -83,12 +82,12 @@ def errors(cases, fp64):
     return list(map(worst_error, results, apply_all(arguments)))
 
 
-def cost(function, arguments, fp64):
+def cost(function, arguments, exact, fp64):
     """The worst relative error, and the best time of five calls with the data on the device."""
     compiled = cw.jit(function, fp64=fp64)
     # Results of a compiled function are stored in the form that its mode computes with.
     resident = cw.jit(lambda *xs: [x + 0 for x in xs], fp64=fp64)(*map(cw.asarray, arguments))
-    error = worst_error(np.asarray(compiled(*resident)), function(*arguments))
+    error = worst_error(np.asarray(compiled(*resident)), exact)
     times = []
     for _ in range(5):
         start = time.perf_counter()
@@ -116,14 +115,15 @@ def main():
             bits = (f"{np.log2(error):.1f}" if error else "exact" for error in worst)
             print_row(function.__name__, where, *bits)
 
-    count = TIMED_ELEMENTS["cpu" if device.target.cpu else "gpu"]
+    count = 2**24 if device.kind == "GPU" else 2**20
     print(f"\nMilliseconds a call on {count:,} elements, and the worst relative error:\n")
     print_row("Program", *modes)
     print_row(*["---"] * (1 + len(modes)))
     data = np.random.default_rng(0).uniform(0, 1, (4, count))
     for name, (function, arity) in PROGRAMS.items():
-        measured = (cost(function, data[:arity], fp64) for fp64 in modes.values())
-        print_row(name, *(f"{1e3 * seconds:.3g} ({error:.0e})" for error, seconds in measured))
+        exact = function(*data[:arity])
+        measured = (cost(function, data[:arity], exact, fp64) for fp64 in modes.values())
+        print_row(name, *(f"{1e3 * seconds:.2f} ({error:.0e})" for error, seconds in measured))
 
 
 if __name__ == "__main__":

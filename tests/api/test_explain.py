@@ -9,6 +9,7 @@ from castwise.api.explain import explain_module
 from castwise.dialects import text
 
 X = np.ones(2**20, np.float32)
+WEIGHTS = np.array([0.25, 0.75])
 
 
 def loss(gain, done):
@@ -58,7 +59,7 @@ def test_one_line_says_where_float64_came_from():
         (lambda x: (x.astype(np.float64) + 1).astype(np.float32), X, "asks for by dtype"),
         (lambda x: np.sqrt(x) + 1, X.astype(np.int32), "sqrt does not compute in int32"),
         (lambda x: x > 0.5, X.astype(np.int64), "greater(int64, Python float)"),
-        (lambda x: x[:2] * np.random.default_rng(0).random(2), X, "from outside the function"),
+        (lambda x: x[:2] * WEIGHTS, X, "from outside the function"),
     ],
 )
 def test_each_way_in_which_float64_enters(function, argument, cause):

@@ -12,6 +12,7 @@ from castwise.backends.opencl.pool import amount
 from castwise.dialects import extents, function, ocl
 from castwise.dialects.syntax import place_of
 from castwise.dialects.types import type_of
+from castwise.errors import Place
 
 
 def _buffers(launch: ocl.LaunchOp, *, written: bool) -> list[SSAValue]:
@@ -31,13 +32,17 @@ def _bytes(buffers: Sequence[SSAValue], sizes: Mapping[str, int]) -> str:
     return amount(known) if isinstance(known, int) else f"{known} bytes"
 
 
+def _lines(places: set[Place | None]) -> str:
+    return ", ".join(dict.fromkeys(map(label_of, sorted(filter(None, places)))))
+
+
 def _apart(launch: ocl.LaunchOp, later: Sequence[ocl.LaunchOp]) -> Iterator[Note]:
     written = set(_buffers(launch, written=True))
     if readers := [other.kernel for other in later if written.intersection(other.operands)]:
         why = launch.why or "work-groups cannot wait for each other's results within a kernel"
         yield Note("apart", f"not fused with {', '.join(readers)}: {why}")
     if later and later[0].kernel not in readers:
-        why = "they share no loop over the same shape, or one kernel would take too many arguments"
+        why = "neither needs the other; they loop differently, or would take too many arguments"
         yield Note("apart", f"not fused with {later[0].kernel}: {why}")
 
 
@@ -47,13 +52,13 @@ def kernel_entries(func: FuncOp) -> list[Entry]:
     entries = []
     for number, launch in enumerate(launches):
         kernel = launch.callee()
-        places = {place_of(op) for op in kernel.body().walk()} - {None, place_of(func)}
-        lines = dict.fromkeys(label_of(place) for place in sorted(filter(None, places)))
+        # One constant serves every line that uses it, and names only the first.
+        places = {place_of(op) for op in kernel.body().walk() if op.operands}
         reads, writes = (_bytes(_buffers(launch, written=w), sizes) for w in (False, True))
         items = extents.substitute(launch.items, sizes)
         notes = [
-            Note("lines", ", ".join(lines) or label_of(place_of(func))),
-            Note("launch", f"{items} work-items in groups of {kernel.group}"),
+            Note("lines", _lines(places - {place_of(func)} or places)),
+            Note("launch", f"{items} work-item{'s' * (items != 1)} in groups of {kernel.group}"),
             Note("memory", f"reads {reads}, writes {writes}"),
             *_apart(launch, launches[number + 1 :]),
         ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
 from castwise.api.explain.report import Entry, Note, label_of, source_at
 from castwise.api.explain.rules import conversions
@@ -32,9 +33,13 @@ def signature(op: Op) -> str:
 
 
 def _by_line(func: FuncOp) -> dict[Place | None, list[Op]]:
+    """Leaves out arithmetic on extents, such as the count by which a mean divides."""
     lines: dict[Place | None, list[Op]] = {}
+    counts: set[SSAValue] = set()
     for op in ops_of(func.body.block):
-        if not op.type.weak:
+        if not op.type.shape and counts.issuperset(op.operands):
+            counts.update(op.results)
+        else:
             place = place_of(op)
             lines.setdefault(place and place._replace(column=0), []).append(op)
     return lines
@@ -57,7 +62,8 @@ def _target_note(func: FuncOp, dtype: DType) -> str | None:
 def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note]:
     mode, differs = mode_of(func), False
     for op in [op for op in ops if isinstance(op, _ARITHMETIC)] or ops[-1:]:
-        yield Note("dtypes", signature(op))
+        if not (isinstance(op, array.CastOp) and op.why):
+            yield Note("dtypes", signature(op))
         yield from (Note("cast", str(each)) for each in conversions(op, mode))
         if isinstance(op, ElementwiseOp):
             numpy = op.row.resolve(op.inputs, Mode()).output

@@ -29,7 +29,7 @@ class Conversion(NamedTuple):
 
 def conversions(op: Op, mode: Mode) -> Iterator[Conversion]:
     if isinstance(op, array.CastOp) and op.why:
-        yield Conversion(op.inputs[0], op.type.dtype, _TAGGED.get(op.why, op.why))
+        yield Conversion(op.inputs[0], op.type.dtype, _tagged_rule(op, mode))
     elif isinstance(op, ElementwiseOp):
         wanted, by_numpy = (op.row.resolve(op.inputs, each).inputs for each in (mode, Mode()))
         for operand, dtype, numpy in zip(op.inputs, wanted, by_numpy):
@@ -41,6 +41,18 @@ def conversions(op: Op, mode: Mode) -> Iterator[Conversion]:
             yield Conversion(source, result, "elements are converted to the reduction's dtype")
         if dtypes.wide(result) != result:
             yield Conversion(Tensor(result), dtypes.wide(result), _TAGGED["wide"])
+
+
+def _tagged_rule(op: array.CastOp, mode: Mode) -> str:
+    if op.why != "promotion":
+        return _TAGGED.get(op.why, op.why)
+    source, result = op.inputs[0].dtype, op.type.dtype
+    if dtypes.is_integer(result) and result.itemsize == 8 and not dtypes.is_inexact(source):
+        return "NumPy widens small integers and bool here, as in a sum"
+    if result == mode.working and not dtypes.is_inexact(source):
+        name = "NumPy's default float" if mode.name == "numpy" else "the working float"
+        return f"the function computes with floats, and takes {name}"
+    return "the function converts its operands to the dtype of its result"
 
 
 def _promotion_rule(op: ElementwiseOp, operand: Tensor, dtype: DType, numpy: DType) -> str:

@@ -121,7 +121,9 @@ def _sine(x: Pair, quarter_turns: int) -> Pair:
     result = choose(~odd, rest, 1.0) * series
     result = choose((quadrant & 2) == 0, result, -result)
     plain = fn.cos(x.high) if quarter_turns else fn.sin(x.high)
-    return choose((abs(x.high) < _LARGEST_ANGLE) & (x.high != 0), result, plain)
+    ordinary = abs(x.high) < _LARGEST_ANGLE
+    special = fn.where(fn.unlikely(~ordinary), plain, 1 if quarter_turns else x.high)
+    return choose(ordinary & (x.high != 0), result, special)
 
 
 def arctan(x: Pair) -> Pair:
