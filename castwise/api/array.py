@@ -12,11 +12,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from castwise.api import eager
-from castwise.api.interchange import from_pyopencl, host_array, is_pyopencl, to_pyopencl
+from castwise.api.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.backends.opencl import Device, DeviceData, select_device
 from castwise.backends.storage import Storage
 from castwise.dialects.dtypes import DType
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
+from castwise.frontend.operands import host_array
 
 _NUMBERS = (int, float, complex)
 _PROPERTIES = ("T", "mT", "real", "imag")
@@ -55,6 +56,10 @@ class Array(NDArrayOperatorsMixin):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -153,6 +158,12 @@ class Array(NDArrayOperatorsMixin):
 
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
     def item(self) -> Any:
         if self.size != 1:

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from castwise.api.array import Array, asarray
-from castwise.api.interchange import host_array, is_pyopencl
+from castwise.api.interchange import is_pyopencl
 from castwise.backends.opencl import Counters, Device, Executable, select_device
 from castwise.dialects import dtypes, function, text
 from castwise.dialects.function import Options, Port
@@ -17,6 +17,7 @@ from castwise.dialects.sizes import bind_sizes
 from castwise.dialects.types import Tensor
 from castwise.dialects.verify import level_of, verify
 from castwise.errors import ArgumentError, DTypeError, IRError
+from castwise.frontend.operands import host_array
 
 _KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 """The kinds of dtype that each Python number can stand for."""

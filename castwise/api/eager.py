@@ -10,7 +10,8 @@ import numpy as np
 
 from castwise.backends.opencl import DeviceData
 from castwise.dialects import dtypes
-from castwise.errors import TraceError
+from castwise.errors import Error, TraceError
+from castwise.frontend.frames import user_place
 
 _OPERAND = object()
 
@@ -83,7 +84,11 @@ def call(
     operands: list[Any] = []
     positional = tuple([_form(value, numbers, operands) for value in args])
     named = tuple([(name, _form(value, (), operands)) for name, value in kwargs.items()])
-    result = _jitted(function, positional, named, _fp64_mode(operands))(*operands)
+    try:
+        result = _jitted(function, positional, named, _fp64_mode(operands))(*operands)
+    except Error as error:
+        error.place = error.place and user_place(error.place, None)
+        raise
     out = kwargs.get("out")
     if out is None:
         return result

@@ -1,43 +1,15 @@
-"""Other libraries' arrays: on the host through DLPack or `__array__`, and pyopencl's in place."""
+"""Shares buffers with `pyopencl.array`."""
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import sys
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from castwise.backends.opencl import Device, DeviceData, select_device
 from castwise.backends.storage import Storage
 from castwise.dialects import dtypes
-from castwise.errors import ArgumentError, DTypeError, Error
-
-
-def host_array(value: Any) -> NDArray[Any]:
-    """`value` as a NumPy array of a supported dtype, without a copy where it allows that."""
-    masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(value, masked.MaskedArray):
-        raise DTypeError(
-            "a masked array (numpy.ma.MaskedArray) cannot be compiled; "
-            "pass x.filled(value), and x.mask if it is needed"
-        )
-    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        # NumPy's DLPack lacks bfloat16 and other devices, which `__array__` may still offer.
-        with contextlib.suppress(BufferError, RuntimeError, TypeError):
-            value = np.from_dlpack(value)
-    try:
-        array = np.asarray(value)
-    except Error:
-        raise
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise ArgumentError(f"this {type(value).__name__} is not an array: {error}") from error
-    if array.dtype == object and array.ndim == 0:
-        raise DTypeError(f"a {type(value).__name__} is not an array of numbers on the host")
-    dtypes.supported(array.dtype)
-    return array
+from castwise.errors import ArgumentError
 
 
 def is_pyopencl(value: object) -> bool:

@@ -72,13 +72,24 @@ def _reach(op: array.ViewOp, box: Box) -> Box:
     )
 
 
-def _rows_under(box: Box, shape: Shape, source: Shape) -> Box:
-    """The rows of `source` that hold the rows `box[0]` of its reshaped form."""
+def _changed(op: array.ReshapeOp) -> tuple[Shape, Shape]:
+    """The source's and the result's shape, without the trailing axes that they share."""
+    source, shape = op.inputs[0].shape, op.type.shape
+    while source and shape and source[-1] == shape[-1]:
+        source, shape = source[:-1], shape[:-1]
+    return source, shape
+
+
+def _before_reshape(op: array.ReshapeOp, box: Box) -> tuple[Box, list[Box]]:
+    """Rows of the result come from the rows of the source that hold them."""
+    source, shape = _changed(op)
+    tail = box[len(shape) :]
     if not shape or not source or box[0] == (0, shape[0]):
-        return whole(source)
+        return whole(shape) + tail, [whole(source) + tail]
     (start, length), new, old = box[0], extents.product(shape[1:]), extents.product(source[1:])
     first = start * new // old
-    return ((first, extents.ceil_div((start + length) * new, old) - first), *whole(source[1:]))
+    rows = (first, extents.ceil_div((start + length) * new, old) - first)
+    return (box[0], *whole(shape[1:]), *tail), [(rows, *whole(source[1:]), *tail)]
 
 
 def _needs(op: Op, box: Box) -> tuple[Box, list[Box]]:
@@ -88,7 +99,7 @@ def _needs(op: Op, box: Box) -> tuple[Box, list[Box]]:
     if isinstance(op, array.ViewOp):
         return box, [_reach(op, box)]
     if isinstance(op, array.ReshapeOp):
-        return _only(box, shape, [0]), [_rows_under(box, shape, operands[0])]
+        return _before_reshape(op, box)
     if isinstance(op, array.InterleaveOp):
         return _only(box, shape, everything[:-1]), [box[:-1]] * len(operands)
     if isinstance(op, array.GatherOp):
@@ -144,14 +155,8 @@ class _Cutter(Rewriter):
 
     def _emit(self, op: Op, box: Box, needed: list[Box], operands: list[Value]) -> list[Value]:
         shape, settings = _shape(box), op.settings
-        if isinstance(op, array.ReshapeOp) and box != whole(op.type.shape):
-            flat, source = operands[0], op.inputs[0].shape
-            skipped = box[0][0] * extents.product(shape[1:])
-            skipped -= needed[0][0][0] * extents.product(source[1:]) if source else 0
-            if skipped != 0:
-                flat = self.reshape(flat, (extents.product(flat.shape),))
-                flat = self.view(flat, [skipped + extents.symbol("d0")], (extents.product(shape),))
-            return [self.reshape(flat, shape)]
+        if isinstance(op, array.ReshapeOp):
+            return [self.reshape(self._trimmed(op, box, needed[0], operands[0]), shape)]
         if isinstance(op, array.ViewOp):
             moved = (extents.at_position(at, _positions(box)) for at in op.at)
             settings["at"] = tuple(at - start for at, (start, _) in zip(moved, needed[0]))
@@ -159,6 +164,22 @@ class _Cutter(Rewriter):
             settings["value"] = extents.at_position(op.value, _positions(box))
         types = [tensor._replace(shape=shape) for tensor in op.types]
         return self.emit(type(op), operands, types, self.regions(op), **settings)
+
+    def _trimmed(self, op: array.ReshapeOp, box: Box, rows: Box, value: Value) -> Value:
+        """Of the source's `rows`, just the elements that the result's `box` has."""
+        source, shape = _changed(op)
+        have, want = (
+            extents.product(_shape(each[: len(head)]))
+            for each, head in ((rows, source), (box, shape))
+        )
+        if have == want:
+            return value
+        skipped = box[0][0] * extents.product(shape[1:]) - rows[0][0] * extents.product(source[1:])
+        tail = value.shape[len(source) :]
+        first, *rest = extents.axis_symbols(1 + len(tail))
+        return self.view(
+            self.reshape(value, (have, *tail)), [first + skipped, *rest], (want, *tail)
+        )
 
     def fold(self, op: array.FoldOp, operands: list[Value], axes: tuple[int, ...]) -> list[Value]:
         self.location = op.location

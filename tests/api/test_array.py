@@ -69,11 +69,12 @@ def test_operators_and_numpy_functions_run_on_the_device(device):
     same(X - a, X - X)
     same(a > [1, 5, 5, 5], X > [1, 5, 5, 5])
     same(a @ a.T, X @ X.T)
+    assert 3 in a and 0.5 not in a
     same(a.sum(axis=0), X.sum(axis=0))
     same(np.maximum.reduce(a, axis=1), X.max(axis=1))
     same(np.concatenate([a, X]), np.concatenate([X, X]))
     same(a.astype(ml_dtypes.bfloat16), X.astype(ml_dtypes.bfloat16))
-    with pytest.raises(cw.Error, match="sort"):
+    with pytest.raises(cw.Error, match=r"test_array.py:\d+: .*sort"):
         np.sort(a)
 
 

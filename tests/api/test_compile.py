@@ -23,7 +23,8 @@ ocl.kernel shift_k0 group 1 sizes 1 writes [2] (%x: i32[any], %by: i32, %y: i32[
     ocl.store %w, %y at gid
   }
 }
-func.func @shift(%x: !array.nd<i32[n]>, %by: !array.nd<i32> {array.port = #array.port<scalar = true>})
+func.func @shift(%x: !array.nd<i32[n]>,
+                 %by: !array.nd<i32> {array.port = #array.port<scalar = true>})
     -> !array.nd<i32[n]> attributes {array.assumes = #array.conditions<[n < 100]>} {
   %y = ocl.buffer : i32[n]
   ocl.launch shift_k0 %x, %by, %y items n sizes [n]

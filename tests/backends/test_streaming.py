@@ -44,6 +44,7 @@ PROGRAMS = {
     "flattened": lambda x: x.reshape(-1)[3:],
     "assignment": interior,
     "scan along rows": lambda x: np.cumsum(x, axis=1),
+    "scan along columns": lambda x: np.cumsum(x, axis=0),
     "larger result": lambda x: x[:, :1] * x[:40, 1],
     "short leading axis": lambda x: x - x.max(axis=1, keepdims=True),
 }

@@ -64,8 +64,8 @@ def scalar_encoder(port: Port) -> Callable[[Any], bytes]:
 class HostArguments:
     """Buffers for the arguments of one call that are not on the device in the right form."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, device: Device, in_place: bool) -> None:
+        self.device, self._in_place = device, in_place
         self.borrowed: list[tuple[int, int, Any]] = []
         """The address ranges that kernels will read in place, each with its buffer."""
 
@@ -85,7 +85,7 @@ class HostArguments:
         if port.order:
             value = value.transpose(port.order)
         memory = as_bytes(storage.encode(value, name))
-        in_place = self.device.in_place and 0 < memory.size <= self.device.pool.largest
+        in_place = self._in_place and 0 < memory.size <= self.device.pool.largest
         buffer = self._borrow(memory) if in_place else None
         if buffer is None:
             buffer = self.device.pool.buffer(memory.size)
@@ -93,10 +93,8 @@ class HostArguments:
         return buffer
 
     def _borrow(self, memory: Bytes) -> Any:
-        start, target = memory.ctypes.data, self.device.target
+        start = memory.ctypes.data
         end = start + memory.size
-        if not target.cpu and start % target.vector_bytes:
-            return None
         for other_start, other_end, buffer in self.borrowed:
             if start < other_end and other_start < end:  # overlapping buffers are undefined
                 return buffer if start == other_start and end <= other_end else None

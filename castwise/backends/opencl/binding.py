@@ -7,7 +7,6 @@ import os
 import sys
 from typing import Any
 
-from castwise.backends.loader import register_intel_runtime
 from castwise.errors import DeviceError
 
 
@@ -50,6 +49,5 @@ def _note_fork() -> None:
     cl.forked = cl.loaded
 
 
-register_intel_runtime()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)

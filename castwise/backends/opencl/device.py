@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from typing import Any
 
@@ -37,6 +36,7 @@ class Device:
         self.kind = drivers.kind_of(queue.device)
         self.memory_bytes: int = queue.device.global_mem_size
         self.target = drivers.target_of(queue.device)
+        self._finish = drivers.finisher(queue)
         self.programs = Programs(queue)
         self.transfers = Transfers(queue, staged=self.kind != "CPU")
         checked = self.target.name == "oclgrind"
@@ -54,7 +54,7 @@ class Device:
         buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | sharing, hostbuf=memory)
         kernel.set_arg(0, buffer)
         cl.enqueue_nd_range_kernel(self.queue, kernel, (1,), (1,))
-        self.queue.finish()
+        self._finish()
         in_place = bool(memory[0] == 7)
         self.transfers.read(buffer, as_bytes(result))
         if result[0] != 7:
@@ -64,17 +64,12 @@ class Device:
     def finish(self) -> None:
         """Waits for everything that has been enqueued."""
         refuse_after_fork()
-        self.queue.finish()
+        self._finish()
 
     def with_target(self, **changes: Any) -> Device:
         """For tests: the same queue and memory, compiled for as if the device were another."""
-        twin = copy.copy(self)
-        twin.target = dataclasses.replace(self.target, **changes)
-        return twin
-
-    def __copy__(self) -> Device:
         twin = object.__new__(Device)
-        vars(twin).update(vars(self))
+        vars(twin).update(vars(self), target=dataclasses.replace(self.target, **changes))
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from castwise.backends.opencl.binding import cl
@@ -67,6 +68,15 @@ def _has_fma(device: Any, driver: str) -> bool:
     if driver == "intel-cpu":  # it never sets the flag; processors with 256-bit integers have fma
         return bool(device.native_vector_width_int >= 8)
     return driver != "llvmpipe" and bool(device.single_fp_config & cl.device_fp_config.FMA)
+
+
+def finisher(queue: Any) -> Callable[[], object]:
+    """A function that waits for all that is in `queue`."""
+    if "rusticl" in queue.device.platform.name:
+        # Its clFinish overlooks the commands that another thread has already flushed.
+        return lambda: cl.enqueue_marker(queue).wait()
+    finish: Callable[[], object] = queue.finish
+    return finish
 
 
 _POCL_COMMANDS = {

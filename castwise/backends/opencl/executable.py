@@ -13,7 +13,7 @@ from castwise.backends.opencl import cache
 from castwise.backends.opencl.binding import refuse_after_fork
 from castwise.backends.opencl.device import Device
 from castwise.backends.opencl.manifest import Manifest, compute
-from castwise.backends.opencl.plan import Plan, Run
+from castwise.backends.opencl.plan import Plan, Run, works_in_place
 from castwise.backends.opencl.programs import Counters, Program
 from castwise.backends.opencl.streaming import Planner, Streamed
 from castwise.dialects import function, text
@@ -76,7 +76,7 @@ class Executable:
         pool, needs = self.device.pool, [compute(b.bytes, sizes) for b in manifest.buffers]
         ports = sum(needs[port.buffer] for port in manifest.arguments + manifest.results)
         return max(needs, default=0) <= pool.largest and (
-            self.device.in_place or ports <= pool.capacity
+            works_in_place(self.device, manifest) or ports <= pool.capacity
         )
 
     def _piece(self, module: ModuleOp) -> Planner:

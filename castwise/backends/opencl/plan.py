@@ -53,6 +53,11 @@ def _step(launch: Launch, kernel: Kernel, sizes: Mapping[str, int]) -> _Step:
     return step
 
 
+def works_in_place(device: Device, manifest: Manifest) -> bool:
+    """A GPU's schedule casts pointers to vector types, and so needs buffers that are aligned."""
+    return device.in_place and bool(manifest.target["cpu"])
+
+
 def check_result(port_raises: str, flag: Any) -> None:
     """Raises the error that a result stands for, if it is set."""
     if (flag.download() if isinstance(flag, DeviceData) else flag).any():
@@ -70,6 +75,7 @@ class Plan:
             return tuple([compute(extent, sizes) for extent in port.shape])
 
         self._device, self._program = device, program
+        self._in_place = works_in_place(device, manifest)
         self._bytes = [compute(buffer.bytes, sizes) for buffer in manifest.buffers]
         self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
         self._checks = [(k, port.raises) for k, port in enumerate(manifest.results) if port.raises]
@@ -144,12 +150,12 @@ class Plan:
             if type(value) is DeviceData and value.device is device and value.storage == storage:
                 slots[slot] = value.buffer
             else:
-                host = host or HostArguments(device)
+                host = host or HostArguments(device, self._in_place)
                 slots[slot] = host.buffer(port, value)
         for slot, source, encode in self._scalars:
             slots[slot] = encode(arguments[source])
 
-        if device.in_place and not on_device:
+        if self._in_place and not on_device:
             return self._run_in_place(slots)
         results = []
         for slot, shape, storage in self._results:
@@ -159,7 +165,7 @@ class Plan:
             self._launch(slots)
         finally:
             if host and host.borrowed:  # the caller may change or free that memory
-                device.queue.finish()
+                device.finish()
         return results if on_device else [result.download() for result in results]
 
     def _run_in_place(self, slots: list[Any]) -> list[Any]:
@@ -175,7 +181,7 @@ class Plan:
         try:
             self._launch(slots)
         finally:  # even after a Ctrl-C: kernels are using memory that is about to be freed
-            device.queue.finish()
+            device.finish()
         return [
             storage.decode(memory, shape)
             for memory, (_, shape, storage) in zip(memories, self._results)

@@ -20,7 +20,7 @@ _SMALLEST = 16
 """OpenCL has no empty buffer."""
 _POOLED_HOST_BYTES = 1 << 18
 """malloc itself reuses smaller blocks."""
-_IDLE_BYTES = 32 << 20
+_IDLE_BYTES = 16 << 20
 _TRACKED_HOST_BYTES = 2 << 30
 _TRACKED_HOST_BLOCKS = 64
 _PAGE = 4096
@@ -55,7 +55,9 @@ class Pool:
         self.capacity: int = queue.device.global_mem_size
         self.largest: int = queue.device.max_mem_alloc_size
         self._queue = queue
-        self._buffers = cl._cl.MemoryPool(cl._cl.ImmediateAllocator(queue), 24 if checked else 5)
+        # Sizes are rounded up to this many bits. On a CPU the excess is never touched, so is free.
+        self._bits = 24 if checked else 2 if shares_host else 5
+        self._buffers = cl._cl.MemoryPool(cl._cl.ImmediateAllocator(queue), self._bits)
         if checked:
             self._buffers.stop_holding()
         self._idle_floor = _IDLE_BYTES if shares_host else self.capacity // 16
@@ -87,7 +89,7 @@ class Pool:
     def buffer(self, size: int) -> Any:
         buffers = self._buffers
         managed = buffers.managed_bytes
-        if managed + size + size // 16 < self.largest:
+        if managed + 2 * size < self.largest:
             try:
                 buffer = buffers.allocate(size or _SMALLEST)
             except (MemoryError, cl.Error):
@@ -114,7 +116,7 @@ class Pool:
             if self._buffers.active_bytes + size > self.capacity:
                 continue
             try:
-                if size + size // 16 > self.largest:  # the pool would round it up too far
+                if size + (size >> self._bits) > self.largest:  # the pool would round it up too far
                     return cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
                 buffer = self._buffers.allocate(size or _SMALLEST)
             except (MemoryError, cl.Error) as error:
@@ -144,7 +146,7 @@ class Pool:
                     break
             else:
                 self._forget_loans(max(_IDLE_BYTES, 2 * size))
-                block = np.empty(size + size // 16 + _PAGE, np.uint8)
+                block = np.empty(size + size // 4 + _PAGE, np.uint8)
             # Through a memoryview, so that NumPy takes this array as the base of its views.
             memory = np.frombuffer(block.data, np.uint8, size, -block.ctypes.data % _PAGE)
             self._loans.append(_Loan(block, weakref.ref(memory)))

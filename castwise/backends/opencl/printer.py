@@ -192,14 +192,14 @@ def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
 def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     name = out.fresh(*op.results, prefix="shared")
     element = out.type(Tensor(op.type.dtype))
-    out.line(f"__local {element} {name}[{op.count}] __attribute__((aligned(16)));")
+    out.line(f"__local {element} {name}[{op.count}] __attribute__((aligned(64)));")
 
 
 def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> None:
     (source,), name = out.operands(op), out.fresh(*op.results)
     out.line(f"uint {name};")
     out.line(
-        f'asm volatile("shfl.sync.bfly.b32 %0, %1, {op.mask}, 31, 0xffffffff;"'
+        f'__asm__ volatile("shfl.sync.bfly.b32 %0, %1, {op.mask}, 31, 0xffffffff;"'
         f' : "=r"({name}) : "r"({source}));'
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from castwise.backends.opencl import cache
 from castwise.backends.opencl.binding import cl
+from castwise.backends.opencl.drivers import driver_of
 from castwise.errors import DeviceError
 
 
@@ -57,6 +58,10 @@ class Programs:
             if program is None:
                 program = self._compile(name, source, options)
                 counters.builds += 1
+                if driver_of(self._device) == "pocl":
+                    # It compiles once more at the first launch, and files that code apart for
+                    # source and for binaries. So run the binary, as the next process will.
+                    program = self._load(name, options) or program
             self._built[name] = program
             return program
 

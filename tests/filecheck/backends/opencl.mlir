@@ -87,7 +87,7 @@ ocl.kernel memory_k0 group 32 sizes 2 writes [1] wide (%x: u16[any], %y: u16[any
 }
 // CHECK-NOT: EXTENSION
 // CHECK:     const long n1)
-// CHECK:     __local float shared0[128] __attribute__((aligned(16)));
+// CHECK:     __local float shared0[128] __attribute__((aligned(64)));
 // CHECK:     const long lid = get_local_id(0);
 // CHECK:     const long i0 = (gid / (n0 + 1));
 // CHECK:     const long i1 = min(n1 - 1, 7L);
@@ -132,7 +132,7 @@ ocl.kernel control_k0 group 32 sizes 1 (%a: u32, %b: u32) {
 // CHECK-NEXT: }
 // CHECK:      uint v3;
 // CHECK-NEXT: if (n0 != 3) {
-// CHECK:          asm volatile("shfl.sync.bfly.b32 %0, %1, 16, 31, 0xffffffff;" : "=r"(v4) : "r"(v0));
+// CHECK:          __asm__ volatile("shfl.sync.bfly.b32 %0, %1, 16, 31, 0xffffffff;" : "=r"(v4) : "r"(v0));
 // CHECK-NEXT:     v3 = v4;
 // CHECK-NEXT: } else {
 // CHECK-NEXT:     v3 = v1;
