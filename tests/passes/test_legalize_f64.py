@@ -100,6 +100,13 @@ def test_whole_numbers_of_48_bits_are_exact():
         np.testing.assert_array_equal(result, reference(name, [-a, b]), name)
 
 
+def test_powers_of_ten_and_their_logarithms_are_exact():
+    k = np.arange(13.0)
+    power, logarithm = run(lambda k, x: [fn.power(10, k), fn.log10(x)], k, 10**k)
+    np.testing.assert_array_equal(power, 10**k)
+    np.testing.assert_array_equal(logarithm, k)
+
+
 def test_a_low_word_of_half_an_ulp_compares_equal_to_itself():
     tie = 1 + 3 * 2**-24 - 2**-52
     assert np.all(run(lambda x: [x + 0 == x, x + 0 == tie], np.array([tie])))
@@ -158,7 +165,7 @@ def test_what_would_overflow_is_named(fp64):
 
 @pytest.mark.parametrize("name", NOT_EMULATED)
 def test_a_function_without_an_emulation_is_an_error(name):
-    with pytest.raises(DTypeError, match=f"{name} has no float64 emulation"):
+    with pytest.raises(DTypeError, match=f"{name} has no emulation for float64"):
         run(applying([name]), *[EDGES] * OPS[name].arity)
 
 

@@ -44,9 +44,17 @@ def _arctan2(y: Value, x: Value) -> Value:
     return fn.copysign(fn.where(fn.signbit(x), math.pi - angle, angle), y)
 
 
+def _log10(x: Value) -> Value:
+    """Whole where it is so to within its error, since it is often floored to count digits."""
+    result = fn.log2(x) * math.log10(2)
+    return fn.where(abs(result - fn.rint(result)) < abs(result) * 2.0**-45, fn.rint(result), result)
+
+
 def _power(x: Value, y: Value) -> Value:
     size = fn.where((abs(x) == 1) | (y == 0), 1, fn.exp2(y * fn.log2(abs(x))))
     whole = fn.floor(y) == y
+    # So that 10.0 ** 3 is 1000 also after truncation.
+    size = fn.where(whole & (y > 0) & (fn.floor(x) == x), fn.rint(size), size)
     odd = whole & (fn.floor(y * 0.5) != y * 0.5)
     unreal = (x < 0) & fn.isfinite(x) & ~whole
     return fn.where(unreal, math.nan, fn.where(odd, fn.copysign(size, x), size))
@@ -56,7 +64,7 @@ COMPOSITES: dict[str, Callable[..., Value]] = {
     "fmax": lambda x, y: fn.where((x < y) | fn.isnan(x), y, x),
     "fmin": lambda x, y: fn.where((y < x) | fn.isnan(x), y, x),
     "fma": lambda x, y, z: x * y + z,
-    "log10": lambda x: fn.log2(x) * math.log10(2),
+    "log10": _log10,
     "power": _power,
     "tan": lambda x: fn.sin(x) / fn.cos(x),
     "arcsin": lambda x: fn.arctan(x / fn.sqrt((1 - x) * (1 + x))),

@@ -34,7 +34,7 @@ class _Simplifier(Rewriter):
         formula = None if name == "spacing" else COMPOSITES.get(name) or formula_of(name, F64)
         if formula is None:
             raise DTypeError(
-                f"{name} has no float64 emulation; apply it to x.astype(np.float32), "
+                f"{name} has no emulation for float64; apply it to x.astype(np.float32), "
                 "or use a device that has double"
             )
         return formula(*values)

@@ -17,7 +17,7 @@ func.func @huge() -> !array.nd<f64> {
 // -----
 
 func.func @not_emulated(%x: !array.nd<f64[n]>) -> !array.nd<f64[n]> attributes {array.options = #array.options<fp64 = "emulate">} {
-  // expected-error @below {{gammaln has no float64 emulation}}
+  // expected-error @below {{gammaln has no emulation for float64}}
   %y = array.gammaln %x : f64[n]
   func.return %y : !array.nd<f64[n]>
 }
