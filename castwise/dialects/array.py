@@ -1,4 +1,4 @@
-"""The `array` dialect: whole tensors with run-time extents. Index maps name a result's axes d0, d1..."""
+"""The `array` dialect: whole tensors with run-time extents. Index maps name axes d0, d1..."""
 
 from __future__ import annotations
 
@@ -238,8 +238,8 @@ def _check_combining(op: Op, kind: str) -> None:
 class ReduceOp(ArrayOp):
     """Combines elements along `axes`, in any order. Narrow floats accumulate wide.
 
-    `kind` is a commutative elementwise op; `argmax` or `argmin`, along one axis; or `deviation`, the
-    sum of squared distances from the mean.
+    `kind` is a commutative elementwise op; `argmax` or `argmin`, along one axis; or `deviation`,
+    the sum of squared distances from the mean.
     """
 
     name = "array.reduce"
@@ -300,7 +300,7 @@ class FoldOp(ArrayOp):
 
 
 class RepeatOp(ArrayOp):
-    """For each element alone, applies its region `times` times. The region takes the i32 count first."""
+    """For each element alone, applies its region `times` times, giving it the i32 count first."""
 
     name = "array.repeat"
     result_count = None
@@ -326,7 +326,7 @@ class WatchOp(ArrayOp):
 
 
 class VjpOp(ArrayOp):
-    """Takes some outputs, a cotangent for each, and some variables; gives each variable's gradient."""
+    """Takes outputs, a cotangent for each, and variables; gives the gradient of each variable."""
 
     name = "array.vjp"
     result_count = None

@@ -7,6 +7,7 @@ index that was split by a reshape fold back together, and makes alignment visibl
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -97,6 +98,7 @@ Index: TypeAlias = int | Expr
 Shape: TypeAlias = tuple[Index, ...]
 
 
+@functools.lru_cache(maxsize=1024)
 def symbol(name: str) -> Expr:
     return Expr({(name,): 1})
 
@@ -119,6 +121,7 @@ def names(*indices: Index) -> frozenset[str]:
     return frozenset().union(*(index.names for index in indices if isinstance(index, Expr)))
 
 
+@functools.lru_cache(maxsize=4096)
 def _monomial_names(monomial: Monomial) -> frozenset[str]:
     return frozenset().union(
         *({atom} if isinstance(atom, str) else names(atom.left, atom.right) for atom in monomial)
@@ -161,6 +164,21 @@ def call(function: str, left: Index, right: Index) -> Expr:
     return Expr({(Call(text, function, left, right),): 1})
 
 
+def _reduced_quotient(dividend: Expr, divisor: int) -> Index | None:
+    """One form for equal quotients, such as those of the lanes of a vector."""
+    offset = constant_term(dividend)
+    moving = {monomial: factor for monomial, factor in dividend.terms.items() if monomial}
+    if (common := math.gcd(divisor, *moving.values())) > 1:
+        reduced = Expr({monomial: factor // common for monomial, factor in moving.items()})
+        return (reduced + offset // common) // (divisor // common)
+    if offset >= divisor and is_nonnegative(dividend):
+        return (dividend - offset + offset % divisor) // divisor + offset // divisor
+    match list(dividend.terms.items()):
+        case [((Call(_, "floordiv", inner, int(first)),), 1)] if first > 0:
+            return inner // (first * divisor)
+    return None
+
+
 def _floordiv(dividend: Index, divisor: Index) -> Index:
     if divisor == 1 or dividend == 0:
         return dividend
@@ -171,6 +189,9 @@ def _floordiv(dividend: Index, divisor: Index) -> Index:
     if len(terms(divisor)) > 1:
         return call("floordiv", dividend, divisor)
     ((unit, scale),) = terms(divisor).items()
+    by_constant = not unit and scale > 0
+    if by_constant and isinstance(dividend, Expr) and (same := _reduced_quotient(dividend, scale)):
+        return same
     whole = []
     for monomial, factor in terms(dividend).items():
         if factor % scale == 0 and all(monomial.count(atom) >= unit.count(atom) for atom in unit):
@@ -261,17 +282,39 @@ def _fold(index: Index, leaf: Callable[[str], Any], calls: Mapping[str, Callable
     return total
 
 
-_ON_INDICES = {"floordiv": operator.floordiv, "min": minimum, "max": maximum}
+_ON_INDICES: dict[str, Callable[..., Any]] = {
+    "floordiv": operator.floordiv,
+    "min": minimum,
+    "max": maximum,
+}
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {**_ON_INDICES, "min": np.minimum, "max": np.maximum}
 
 
 def substitute(index: Index, values: Mapping[str, Index]) -> Index:
-    if isinstance(index, int) or not any(name in values for name in index.names):
+    if isinstance(index, int):
         return index
-    result: Index = _fold(
-        index, lambda name: values[name] if name in values else symbol(name), _ON_INDICES
-    )
-    return result
+    changed = frozenset((name, values[name]) for name in index.names if name in values)
+    return _substitute(index, changed) if changed else index
+
+
+@functools.lru_cache(maxsize=4096)
+def _substitute(index: Expr, changed: frozenset[tuple[str, Index]]) -> Index:
+    values = dict(changed)
+
+    def replaced(atom: Atom) -> Index:
+        if isinstance(atom, str):
+            return values[atom] if atom in values else symbol(atom)
+        left, right = substitute(atom.left, values), substitute(atom.right, values)
+        result: Index = _ON_INDICES[atom.function](left, right)
+        return result
+
+    pairs: list[tuple[Monomial, int]] = []
+    for monomial, factor in index.terms.items():
+        if values.keys().isdisjoint(_monomial_names(monomial)):
+            pairs.append((monomial, factor))
+        else:
+            pairs += terms(product([factor, *map(replaced, monomial)])).items()
+    return _collect(pairs)
 
 
 def evaluate(index: Index, values: Mapping[str, int]) -> int:

@@ -189,7 +189,7 @@ class ShuffleOp(Op):
 
 
 class CombineOp(Op):
-    """Joins the scalars of each `across` consecutive work-items, and gives all of them the result."""
+    """Joins the scalars of each `across` consecutive work-items, and gives each the result."""
 
     name = "kernel.combine"
     traits = PURE

@@ -29,6 +29,8 @@ class Target:
     """How many loop iterations a work-item may run in all, or 0 for any number."""
     faults: str = ""
     """Built-in functions that the driver gets wrong, separated by spaces."""
+    faulty_widening: bool = False
+    """An `int` that was converted to `long` compares wrongly with a constant."""
 
 
 def _modern(name: str, max_group: int, **features: bool | int) -> Target:

@@ -5,16 +5,29 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
-from castwise.dialects import array, function
+from castwise.dialects import array, dtypes, function
 from castwise.dialects.dtypes import BOOL, DType
 from castwise.dialects.function import Port
+from castwise.dialects.promotion import check_fits
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor, type_of
+from castwise.errors import IRError
 from castwise.passes.builder import Value
 from castwise.passes.rewrite import FunctionPass, Rewriter
+
+
+def _converted(data: str, before: Tensor, after: Tensor) -> str:
+    if not data or before == after:
+        return data
+    if len(data) != 2 * before.dtype.itemsize:
+        raise IRError(f"a port's data is not one {before}")
+    number = np.frombuffer(bytes.fromhex(data), before.dtype)
+    check_fits(number.item(), after.dtype)
+    return dtypes.cast(number, after.dtype).tobytes().hex()
 
 
 class _Binder(Rewriter):
@@ -37,7 +50,9 @@ class _Binder(Rewriter):
                 port = dataclasses.replace(port, scalar=True)
             for tensor in types:
                 moved = len(self.ports) != position
-                self.ports.append(dataclasses.replace(port, source=position) if moved else port)
+                data = _converted(port.data, type_of(argument), tensor)
+                source = position if moved and port.source is None else port.source
+                self.ports.append(dataclasses.replace(port, source=source, data=data))
                 made = self.converted[argument, tensor.dtype] = self.argument(tensor)
                 made.ssa.name_hint = argument.name_hint
             first.append(made)

@@ -1,6 +1,6 @@
 """Builds IR so that a formula reads like mathematics: `fn.exp(x) * fn.cos(y)`.
 
-The builder numbers values as it goes, so a repeated expression is emitted once, and folds constants.
+The builder numbers values, so a repeated expression is emitted once. It also folds constants.
 """
 
 from __future__ import annotations

@@ -16,14 +16,12 @@ from castwise.dialects.syntax import Op, YieldOp, ops_of, place_of
 from castwise.dialects.types import Tensor, type_of
 from castwise.passes.builder import Scope, Value, fn
 from castwise.passes.expand_reductions import expand_reductions
-from castwise.passes.fusion.plan import Buffer, Demand, Kernel, Level, Site, Step, Store
+from castwise.passes.fusion.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
 from castwise.passes.fusion.planner import Planner
 from castwise.passes.loops import LoopBuilder
 from castwise.passes.rewrite import TargetedPass, replace_body
 
 _MOVES = (array.BroadcastOp, array.ViewOp, array.ReshapeOp, array.UpdateOp, array.InterleaveOp)
-_PICKED = "picked'"
-"""Stands for a gather's run-time index while its address is worked out."""
 
 
 def _require_shapes(op: Op, sizes: Sizes) -> None:
@@ -163,18 +161,18 @@ class _Emitter(LoopBuilder):
         self._serve(step, results)
 
     def _gather(self, step: Step, op: array.GatherOp, index: Value) -> Value:
-        shape, buffer = op.inputs[0].shape, step.operands[0].buffer
+        source, length = step.operands[0], op.inputs[0].shape[op.axis]
+        shape, buffer = type_of(source.value).shape, source.buffer
         assert buffer is not None
-        position = [0 if extent == 1 else i for i, extent in zip(step.site.position, shape)]
-        position[op.axis] = extents.symbol(_PICKED)
-        at = buffer.address(tuple(position), shape)
-        stride = extents.coefficient(at, _PICKED)
+        at = buffer.address(source.site.position, shape)
+        stride = extents.coefficient(at, PICKED)
         assert stride is not None
-        if not self.sizes.fits_int32(extents.product(shape)):
+        if not all(map(self.sizes.fits_int32, (extents.product(shape), length))):
             index = index.astype(I64)
-        clamped = fn.minimum(fn.maximum(index, 0), self.index(shape[op.axis] - 1, index.dtype))
+        clamped = fn.minimum(fn.maximum(index, 0), self.index(length - 1, index.dtype))
+        self._enter_for(step.site, [clamped], stride)
         offset = clamped * self.index(stride, index.dtype)
-        return self._load(buffer, step.site, extents.substitute(at, {_PICKED: 0}), offset)
+        return self._load(buffer, step.site, extents.substitute(at, {PICKED: 0}), offset)
 
     def _loop(self, loop: Level) -> None:
         """Emits all the folds that share `loop`."""

@@ -86,8 +86,11 @@ class VectorMemory(LoopBuilder):
         if step == 0 and not any(value.shape for value in offset):
             return self._load(buffer, at, 1, *offset, guarded=guarded)
         if not offset and isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE:
-            if (whole := self._load_run(buffer, each[0], step, guarded)) is not None:
+            whole = self._load_run(buffer, each[0], step, guarded)
+            if whole is not None:
                 return whole
+        if step == 1 and not guarded and not offset[0].shape:  # a row picked by a gather
+            return self._load(buffer, each[0], self.width, *offset)
         offsets = [[self.pick(value, [lane]) for value in offset] for lane in range(self.width)]
         return self.assemble(
             [self._load(buffer, i, 1, *more, guarded=guarded) for i, more in zip(each, offsets)]
@@ -146,7 +149,7 @@ class VectorMemory(LoopBuilder):
 
     @contextlib.contextmanager
     def grouping_stores(self) -> Iterator[None]:
-        """Stores in one block that fill whole records are merged. The others are made at its end."""
+        """Stores in one block that fill whole records are merged. The rest come at its end."""
         outer, self._pending = self._pending, {}
         yield
         for records, fields in self._pending.items():

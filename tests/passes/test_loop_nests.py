@@ -9,11 +9,13 @@ from castwise.backends.reference import evaluate
 from castwise.dialects import text
 from castwise.dialects.verify import verify
 from castwise.passes import pipeline
+from castwise.passes.scheduling import cpu
 
 
 @pytest.mark.parametrize("target", ["nvidia", "cpu"])
 @pytest.mark.parametrize("name", NESTS)
-def test_each_pass_keeps_the_values(name, target):
+def test_each_pass_keeps_the_values(name, target, monkeypatch):
+    monkeypatch.setattr(cpu, "TILE", 64)  # the evaluator is slow in loops, and quick across tiles
     function, make = NESTS[name]
     arguments = make()
     lowered = cw.jit(function).lower(*arguments, target=target)

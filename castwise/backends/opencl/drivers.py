@@ -61,6 +61,7 @@ def target_of(device: Any) -> Target:
         ptx=driver == "nvidia",
         max_iterations=65535 if driver == "llvmpipe" else 0,
         faults=FAULTS.get(driver, ""),
+        faulty_widening=driver == "llvmpipe",
     )
 
 

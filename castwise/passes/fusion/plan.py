@@ -15,6 +15,9 @@ from castwise.dialects.sizes import Condition
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 
+PICKED = "picked'"
+"""Stands for a gather's run-time index in a position."""
+
 
 @dataclass(eq=False)
 class Buffer:

@@ -19,9 +19,10 @@ from castwise.dialects.sizes import Condition, Sizes, undecided
 from castwise.dialects.syntax import Op, ops_of, yielded
 from castwise.dialects.types import type_of
 from castwise.passes.fusion.costs import estimate
-from castwise.passes.fusion.plan import Buffer, Demand, Kernel, Level, Site, Step, Store
+from castwise.passes.fusion.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
 from castwise.passes.fusion.policy import Policy
 
+_VIEWS = (array.BroadcastOp, array.ViewOp, array.ReshapeOp)
 _NEARBY_KERNELS = 8
 """How many of the latest kernels a value may join. The limit keeps planning linear."""
 
@@ -214,14 +215,8 @@ class Planner:
         def want(value: SSAValue, at: Sequence[Index], guarded: bool = site.guarded) -> None:
             step.operands.append(self._want(value, Site(site.level, tuple(at), guarded)))
 
-        if isinstance(op, array.BroadcastOp):
-            want(op.operands[0], index_maps.through_broadcast(position, op.inputs[0].shape))
-        elif isinstance(op, array.ViewOp):
-            want(op.operands[0], [extents.at_position(index, position) for index in op.at])
-        elif isinstance(op, array.ReshapeOp):
-            source = op.inputs[0].shape
-            site.level.kernel.wide |= not self.sizes.fits_int32(extents.product(source))
-            want(op.operands[0], index_maps.through_reshape(position, op.type.shape, source))
+        if isinstance(op, _VIEWS):
+            want(op.operands[0], self._through(op, position, site.level.kernel))
         elif isinstance(op, array.UpdateOp):
             ranges, shape = site.level.ranges, op.inputs[1].shape
             found = (
@@ -241,13 +236,36 @@ class Planner:
             step.choices = [(Condition(last, "==", k),) for k in picks[:-1]]
         elif isinstance(op, array.GatherOp):
             if not self.sizes.is_empty(op.inputs[0].shape):
-                step.operands.append(self._want(self._unreshaped(op.operands[0]), site, True))
+                step.operands.append(self._want(*self._gathered(op, site), whole=True))
                 want(op.operands[1], position)
         elif isinstance(op, array.FoldOp):
             self._fold(step, op)
         else:
             for operand in op.operands:
                 want(operand, position)
+
+    def _through(self, op: Op, position: Shape, kernel: Kernel) -> Shape:
+        """The position in the operand of a view, a broadcast or a reshape."""
+        source = op.inputs[0].shape
+        if isinstance(op, array.ViewOp):
+            return tuple(extents.at_position(index, position) for index in op.at)
+        if isinstance(op, array.BroadcastOp):
+            return index_maps.through_broadcast(position, source)
+        kernel.wide |= not self.sizes.fits_int32(extents.product(source))
+        return index_maps.through_reshape(position, op.type.shape, source)
+
+    def _gathered(self, op: array.GatherOp, site: Site) -> tuple[SSAValue, Site]:
+        """The furthest value behind views whose address is still a steady function of the index."""
+        value, shape = op.operands[0], op.inputs[0].shape
+        position = index_maps.through_broadcast(site.position, shape)
+        position = (*position[: op.axis], extents.symbol(PICKED), *position[op.axis + 1 :])
+        found = value, site._replace(position=position)
+        while isinstance(view := value.owner, _VIEWS):
+            value, position = view.operands[0], self._through(view, position, site.level.kernel)
+            buffer = self.arguments.get(value) or Buffer(type_of(value))
+            if extents.coefficient(buffer.address(position, buffer.type.shape), PICKED) is not None:
+                found = value, site._replace(position=position)
+        return found
 
     def _fold(self, step: Step, op: array.FoldOp) -> None:
         level, position, guarded = step.site

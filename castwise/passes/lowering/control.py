@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from castwise.dialects import extents, ocl
 from castwise.dialects.dtypes import BOOL, I32, I64, DType
-from castwise.dialects.extents import Index, Shape
+from castwise.dialects.extents import Expr, Index, Shape
 from castwise.dialects.sizes import Condition, undecided
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value
@@ -26,16 +27,16 @@ class Control(Arithmetic, Sweeper):
         spelled = self.variables.spell(value)
         small = all(abs(factor) < 2**31 for factor in extents.terms(spelled).values())
         if self.wide or (dtype == I32 and small) or extents.is_atomic(spelled):
-            return self.one(ocl.IndexOp, (), Tensor(dtype), value=spelled)
+            own = Tensor(I64 if self.wide else I32)
+            return self.convert(self.one(ocl.IndexOp, (), own, value=spelled), dtype)
         # Each name fits in 32 bits, but their products need not.
-        total = self.literal(0, I64)
+        terms = []
         for monomial, factor in extents.terms(spelled).items():
-            term = self.literal(factor, I64)
+            factors = [self.literal(factor, I64)] if factor != 1 or not monomial else []
             for name in monomial:
-                part = self.one(ocl.IndexOp, (), Tensor(I64), value=extents.symbol(str(name)))
-                term = self.wrapping("*", term, part)
-            total = self.wrapping("+", total, term)
-        return self.convert(total, dtype)
+                factors.append(self.index(Expr({(name,): 1}), I64))
+            terms.append(functools.reduce(functools.partial(self.operator, "*"), factors))
+        return self.convert(functools.reduce(functools.partial(self.operator, "+"), terms), dtype)
 
     def test(self, conditions: Sequence[Condition]) -> Value:
         if not (left := undecided(conditions, self.ranges)):

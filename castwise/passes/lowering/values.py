@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from castwise.dialects import dtypes, kernel, ocl
 from castwise.dialects.attributes import Literal
-from castwise.dialects.dtypes import BOOL, I32, U32, DType, Number
+from castwise.dialects.dtypes import BOOL, I32, I64, U32, U64, DType, Number
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Shape
+from castwise.dialects.target import Target
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Builder, Value
 from castwise.passes.spelling import spelling_of
@@ -24,6 +25,8 @@ def _mask_for(value: Value) -> Tensor:
 
 class Arithmetic(Builder):
     """A scalar bool is an `i32` 0 or 1. A vector one is a mask, as wide as what it came from."""
+
+    target: Target
 
     def literal(self, number: Number, dtype: DType, shape: Shape = ()) -> Value:
         if dtype == BOOL:
@@ -40,6 +43,12 @@ class Arithmetic(Builder):
     def convert(self, value: Value, dtype: DType, saturate: bool = False) -> Value:
         if value.dtype == dtype:
             return value
+        if self.target.faulty_widening and value.dtype == I32 and dtype in (I64, U64):
+            # The sign is extended by arithmetic, which the driver does not see through.
+            bits = self.convert(self.reinterpret(value, Tensor(U32, value.shape)), U64)
+            sign = self.literal(2**31, U64, value.shape)
+            extended = self.operator("-", self.operator("^", bits, sign), sign)
+            return self.reinterpret(extended, Tensor(dtype, value.shape))
         return self.one(ocl.ConvertOp, (value,), Tensor(dtype, value.shape), saturate=saturate)
 
     def reinterpret(self, value: Value, tensor: Tensor) -> Value:

@@ -12,13 +12,15 @@ from castwise.dialects.extents import Index
 from castwise.dialects.sizes import Condition
 from castwise.dialects.syntax import Op
 from castwise.passes.builder import Value, fn
-from castwise.passes.loops import State, traits
+from castwise.passes.loops import Advance, State, traits
 from castwise.passes.scheduling import analysis
 from castwise.passes.scheduling.sweeps import Run, Sweeper
 
 GROUP = 256
 ROW_GROUP = 128
 """The smallest work-group for rows. Shorter rows share one."""
+UNROLL = 4
+MOST_UNROLLED_OPS = 400
 SLOTS = 4
 """Vectors of a row for each work-item, while the work-group can still grow."""
 MOST_SLOTS = 8
@@ -37,18 +39,23 @@ class _Team(NamedTuple):
     loops: Sequence[kernel.LoopOp] = ()
     size: int = 1
     member: Index = 0
-    large: bool = False
+
+
+def _most_slots(loops: Sequence[kernel.LoopOp]) -> int:
+    return min(MOST_SLOTS, MOST_HELD_OPS // sum(map(analysis.op_count, loops)))
 
 
 class GpuScheduler(Sweeper):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
         self.team = _Team()
+        self.large = False
         self.most_members = 1 << max(self.target.max_group, 1).bit_length() - 1
         self.group = min(GROUP, self.most_members)
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         loops = analysis.loops_of(op)
+        self.large = bool(loops or op.over[1:]) and analysis.is_large(op, self.sizes)
         if op.group:
             super().rewrite_launch(op)
         elif any(analysis.runs_along_rows(op, loop) for loop in loops) or self._starved(op, loops):
@@ -59,6 +66,32 @@ class GpuScheduler(Sweeper):
             self._strips(op, len(op.over) - 2, STENCIL_STRIP, "stencil")
         else:
             self._map(op, "columns" if loops else "map")
+
+    def innermost(
+        self, op: kernel.LoopOp | None, count: Index, state: State, advance: Advance
+    ) -> State:
+        """Makes the loads of several iterations first, so that their waits for memory overlap."""
+        if op is None or not self.large or len(list(analysis.bounds_in(op))) > 1:
+            return self.count(count, state, advance)
+        streams = any(len(extents.names(a.at) - self.size_names) > 1 for a in analysis.accesses(op))
+        times = min(UNROLL, MOST_UNROLLED_OPS // analysis.op_count(op)) if streams else 1
+        if times < 2:
+            return self.count(count, state, advance)
+
+        def several(which: Index, state: State) -> State:
+            block = self.scope.block
+            last = block.last_op
+            for k in range(times):
+                state = advance(which * times + k, state)
+            loads = [o for o in block.ops if isinstance(o, kernel.LoadOp) and not o.operands[1:]]
+            for load in reversed(loads if last is None else []):
+                if load is not block.first_op and block.first_op is not None:
+                    block.insert_op_before(block.detach_op(load), block.first_op)
+            return state
+
+        done = count // times * times
+        state = self.count(count // times, state, several)
+        return self.count(count - done, state, lambda k, state: advance(done + k, state))
 
     def _starved(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> bool:
         return any(self.sizes.exceeds(analysis.length(loop.over), 64) for loop in loops) and (
@@ -72,7 +105,7 @@ class GpuScheduler(Sweeper):
         """One work-item for each vector of the last variable, and one for each scalar left over."""
         fields, shape = self._fields(op, strategy, self.group), self.extents_of(op.over)
         width = self.width(op, op.over[-1][0]) if shape else 1
-        large = len(shape) > 1 and analysis.is_large(op, self.sizes)
+        large = len(shape) > 1 and self.large
         if large and not self.sizes.is_multiple(shape[-1], width):
             width = 1 if self.sizes.at_most(shape[-1], 16 * width) else width
         if width == 1:
@@ -136,8 +169,8 @@ class GpuScheduler(Sweeper):
 
     def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
         """A team of work-items for each point of the launch, which shares out its loops."""
-        large, shape = analysis.is_large(op, self.sizes), self.extents_of(op.over)
-        size = max(self._team_size(op, loop, large, len(loops) > 1) for loop in loops)
+        shape = self.extents_of(op.over)
+        size = max(self._team_size(op, loop, loops) for loop in loops)
         group = max(size, min(ROW_GROUP, self.most_members)) if shape else size
         rows, teams = extents.product(shape), group // size
 
@@ -146,7 +179,7 @@ class GpuScheduler(Sweeper):
             # A team past the last row must still reach the barriers, so it repeats that row.
             spare = [Condition(row, "<", rows)] if teams > 1 else []
             position = extents.unflatten(extents.minimum(row, rows - 1) if spare else row, shape)
-            self.team = _Team(loops, size, member, large)
+            self.team = _Team(loops, size, member)
             with self.assuming(when=spare):
                 self.body_at(op, position)
             self.team = _Team()
@@ -154,12 +187,17 @@ class GpuScheduler(Sweeper):
         fields = self._fields(op, "rows", group)
         self.launch([extents.ceil_div(rows, teams), teams, size], body, **fields)
 
-    def _team_size(self, op: kernel.LaunchOp, loop: kernel.LoopOp, large: bool, held: bool) -> int:
+    def _team_size(
+        self, op: kernel.LaunchOp, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]
+    ) -> int:
         length = analysis.length(loop.over)
-        if not large:
+        if not self.large:
             return min(self.group, 32 if op.over and self.sizes.at_most(length, 2048) else GROUP)
-        most = self.most_members if held or not op.over else self.group
-        size, share = 1, self.width(loop, loop.over[-1][0]) * SLOTS
+        most = self.most_members if loops[1:] or not op.over else self.group
+        width = self.width(loop, loop.over[-1][0])
+        # Narrow elements leave less time for each combine, so a member takes more of them.
+        slots = SLOTS * (2 if width > 4 else 1)
+        size, share = 1, width * (min(slots, _most_slots(loops)) or slots)
         while size < most and not self.sizes.at_most(length, size * share):
             size *= 2
         return size
@@ -174,7 +212,7 @@ class GpuScheduler(Sweeper):
         if op not in self.team.loops:
             return super().rewrite_loop(op, starts)
         *leading, extent = self.extents_of(op.over)
-        _, size, member, large = self.team
+        (_, size, member), large = self.team, self.large
         width = self.width(op, op.over[-1][0])
         along = size  # members along the last variable; the others take different rows
         while leading and large and along > 1 and self._fits(extent, along // 2 * width):
@@ -244,11 +282,11 @@ class GpuScheduler(Sweeper):
     def _slots(self, op: kernel.LoopOp, run: Run, size: int) -> int:
         """How many vectors each member holds in registers across the loops, or 0 to read again."""
         team, capacity = self.team, size * run.width
-        if len(team.loops) < 2 or not team.large or len(op.over) > 1:
+        if len(team.loops) < 2 or not self.large or len(op.over) > 1:
             return 0
         if not extents.names(run.extent) <= self.size_names:
             return 0
-        most = min(MOST_SLOTS, MOST_HELD_OPS // sum(map(analysis.op_count, team.loops)))
+        most = _most_slots(team.loops)
         if not self.sizes.exceeds(run.extent, 2 * run.width):
             return 0
         return next((k for k in range(1, most + 1) if self._fits(run.extent, k * capacity)), 0)

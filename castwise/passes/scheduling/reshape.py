@@ -25,9 +25,14 @@ class _Space(NamedTuple):
     merged: list[str]
     """Variables that become 0, because the next one now runs over both."""
     unrolled: dict[str, int]
+    cycle: tuple[str, int] | None = None
+    """A tiny variable that is the remainder of the last one kept, which now counts through it."""
 
     def points(self, position: Sequence[Index]) -> Iterator[dict[str, Index]]:
         names = dict(zip((name for name, _ in self.kept), position)) | dict.fromkeys(self.merged, 0)
+        if self.cycle:
+            (name, count), last = self.cycle, self.kept[-1][0]
+            names |= {name: names[last] % count, last: names[last] // count}
         for values in itertools.product(*map(range, self.unrolled.values())):
             yield names | dict(zip(self.unrolled, values))
 
@@ -93,9 +98,14 @@ class Reshaper(LoopBuilder):
         )
         while len(kept) > least and (count := self._tiny(kept[-1][1], room, launch)):
             name, extent = kept.pop()
-            unrolled = {name: count} | unrolled
             if isinstance(extent, Expr) and extent.text in extent.names:
                 pinned[extent.text] = count
+            if op is launch and not self.target.cpu and not analysis.loops_of(launch):
+                # Unrolled, each store of a GPU's work-items would fill part of a memory sector.
+                kept[-1] = (kept[-1][0], kept[-1][1] * count)
+                self.spaces[op] = _Space(tuple(kept), merged, {}, (name, count))
+                return size
+            unrolled = {name: count} | unrolled
             room, size = room // count, size * count
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size

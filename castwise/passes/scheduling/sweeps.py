@@ -104,9 +104,9 @@ class Sweeper(LoopBuilder):
     ) -> State:
         """A loop, in blocks if `op` is a long sum. `most` bounds `count`, where that is known."""
         most = most or extents.upper_bound(count)
-        if op is None or not _rounds(op) or (most is not None and most <= 2 * _BLOCK):
-            return self.count(count, state, advance)
-        size = _BLOCK if most is not None and most <= 4 * _BLOCK**2 else _BLOCK**2
+        if op is None or not _rounds(op) or (most is not None and most <= _BLOCK):
+            return self.innermost(op, count, state, advance)
+        size = _BLOCK if most is not None and most <= _BLOCK**2 else _BLOCK**2
 
         def block(which: Index, state: State) -> State:
             assert op is not None
@@ -116,6 +116,11 @@ class Sweeper(LoopBuilder):
             return self.join(op, state, total)
 
         return self.count(extents.ceil_div(count, size), state, block)
+
+    def innermost(
+        self, op: kernel.LoopOp | None, count: Index, state: State, advance: Advance
+    ) -> State:
+        return self.count(count, state, advance)
 
     def lanes(self, op: kernel.LoopOp | None, width: int, body: Callable[[Index], State]) -> State:
         """A loop for `vectorize`. It reduces the way `op` does."""
