@@ -69,7 +69,7 @@ class Prepared:
     def __init__(
         self, program: Program, call: Call, same: dict[int, int], device: Device, run: Any
     ) -> None:
-        self.program, self.captures, self._run, self._same = program, program.captures, run, same
+        self.program, self.captures, self._run, self.same = program, program.captures, run, same
         self._on_device = any(isinstance(leaf, Array) for leaf in call.leaves)
         tape, sources = program.tape, program.sources
         self._resident = {
@@ -88,7 +88,7 @@ class Prepared:
             return MISS
         program = self.program
         if program.writes and not (
-            all(writes.identical(leaves[a], leaves[b]) for a, b in self._same.items())
+            all(writes.identical(leaves[a], leaves[b]) for a, b in self.same.items())
             and not writes.aliases(program, leaves)
         ):
             return MISS
@@ -123,10 +123,27 @@ class CallCache:
         """By the call's signature, newest first. It is read without the lock."""
         self._executables: dict[Hashable, Executable] = {}
         self._captures: Captures | None = None
+        self._latest: list[tuple[Hashable, Program]] = []
+        """What `lower` traced last, since a call often follows it."""
         self._loose = False
         self._lock = threading.RLock()
 
-    def trace(self, call: Call, same: dict[int, int] | None = None) -> Program:
+    def traced(self, call: Call) -> tuple[Program, list[Any]]:
+        """A program for the call, with the values of its tape. It takes no leaves for one array."""
+        key = call.key
+        with self._lock:
+            known = [p.program for p in self.prepared.get(key, ()) if not p.same]
+            for program in known + [p for k, p in self._latest if k == key]:
+                values = program.tape.replay(call.leaves)
+                if values is not None and program.captures.unchanged():
+                    return program, values
+            program = self._trace(call, {})
+            self._latest = [(key, program)]
+        values = program.tape.replay(call.leaves)
+        assert values is not None
+        return program, values
+
+    def _trace(self, call: Call, same: dict[int, int]) -> Program:
         statics = [kind.value for kind in call.kinds if type(kind) is Static]
         shared = self._captures
         if shared is not None and not shared.unchanged():
@@ -138,8 +155,9 @@ class CallCache:
         loose = self._loose or reachable.random
         return trace_call(self._function, call, self._options, reachable, same=same, loose=loose)
 
-    def run(self, key: Hashable, call: Call) -> Any:
+    def run(self, call: Call) -> Any:
         """For a call that nothing in `prepared` serves."""
+        key = call.key
         tried = self.prepared.get(key, ())
         with self._lock:
             # Another thread may have traced it while this one waited.
@@ -149,17 +167,17 @@ class CallCache:
         for prepared in others:
             if (result := prepared(call.leaves)) is not MISS:
                 return result
-        return self.run(key, call) if own is None else own(call.leaves)
+        return self.run(call) if own is None else own(call.leaves)
 
     def _prepare(self, key: Hashable, call: Call) -> Prepared:
         known = self.prepared.get(key, ())
         kept = [prepared for prepared in known if prepared.captures.unchanged()]
         self._loose |= len(kept) < len(known)
-        program = self.trace(call)
+        program = self.traced(call)[0]
         same: dict[int, int] = {}
         while found := writes.aliases(program, call.leaves):
             same |= found
-            program = self.trace(call, same)
+            program = self._trace(call, same)
         device = device_for(call, self._device)
         prepared = Prepared(program, call, same, device, self._plan(program, device))
         _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)

@@ -17,7 +17,7 @@ from castwise.dialects.function import Options
 from castwise.dialects.target import Target, named_target
 from castwise.errors import DTypeError
 from castwise.frontend import trees
-from castwise.frontend.arguments import KINDS, describe, positional
+from castwise.frontend.arguments import KINDS, describe
 from castwise.frontend.context import THREAD
 from castwise.frontend.trace import inline
 
@@ -59,7 +59,7 @@ class Jitted(Generic[P, R]):
                 for prepared in self._cache.prepared.get(kinds, ()):
                     if prepared.captures.unchanged() and (result := prepared(args)) is not MISS:
                         return result
-                result = self._cache.run(kinds, describe(args, kwargs))
+                result = self._cache.run(describe(args, kwargs))
                 return result
         result = self._call_nested(args, kwargs)
         return result
@@ -73,20 +73,16 @@ class Jitted(Generic[P, R]):
 
             return call_lazily(self, args, kwargs)
         call = describe(args, kwargs)
-        flat = call.structure == positional(len(args))
-        key = call.kinds if flat else (call.structure, call.kinds, None)
-        for prepared in self._cache.prepared.get(key, ()):
+        for prepared in self._cache.prepared.get(call.key, ()):
             if prepared.captures.unchanged() and (result := prepared(call.leaves)) is not MISS:
                 return result
-        return self._cache.run(key, call)
+        return self._cache.run(call)
 
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         """The program for these arguments, for a named target or else for the function's device."""
         named = target if target is None or isinstance(target, Target) else named_target(target)
         call = describe(args, kwargs)
-        program = self._cache.trace(call)
-        values = program.tape.replay(call.leaves)
-        assert values is not None
+        program, values = self._cache.traced(call)
         return Lowered(program, values, lambda: named or device_for(call, self.device).target)
 
     def cache_info(self) -> CacheInfo:

@@ -130,9 +130,15 @@ class Call(NamedTuple):
     """Of `(args, kwargs)`."""
     kinds: tuple[Any, ...]
 
+    @property
+    def key(self) -> Hashable:
+        """For positional arguments that are all leaves, simply their kinds."""
+        flat = self.structure == _positional(len(self.leaves))
+        return self.kinds if flat else (self.structure, self.kinds, None)
+
 
 @functools.cache
-def positional(count: int) -> Structure:
+def _positional(count: int) -> Structure:
     return trees.flatten(((None,) * count, {}))[1]
 
 
@@ -147,13 +153,14 @@ def describe(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
                 leaves[k], kind = _convert(leaf)
                 kinds.append(kind)
         except (DTypeError, ArgumentError) as error:
-            error.message = f"argument {_label(structure, k)}: {error.message}"
+            name = leaf_names(_anonymous, structure)[k].removeprefix("__")
+            error.message = f"argument {name}: {error.message}"
             raise
     return Call(leaves, structure, tuple(kinds))
 
 
-def _label(structure: Structure, position: int) -> str:
-    return leaf_names(lambda *_, **__: None, structure)[position].removeprefix("__")
+def _anonymous(*_: Any, **__: Any) -> None:
+    """A signature that names positional arguments by their numbers."""
 
 
 def leaf_names(function: Callable[..., Any], structure: Structure) -> list[str]:

@@ -46,16 +46,23 @@ def mentions(code: CodeType) -> Mentions:
 def loads(code: CodeType) -> dict[int, Load]:
     """The loads of variables and attributes, by every offset that a running frame may report."""
     steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
-    start = {s.offset: s.positions and (s.positions.lineno, s.positions.col_offset) for s in steps}
-    calls = {start[step.offset] for step in steps if step.opname.startswith("CALL")}
+    call_ends = {_span(step)[0]: _span(step)[1] for step in steps if step.opname.startswith("CALL")}
     found: dict[int, Load] = {}
     for step, following in itertools.pairwise(steps):
         if step.opname in _LOADS:
             # In `np.float32(x)` the attribute starts where the call does, and no other follows it.
-            chained = following.opname in _LOADS and start[following.offset] == start[step.offset]
-            load = Load(step.argval, start[step.offset] in calls and not chained)
+            start, end = _span(step)
+            chained = following.opname in _LOADS and _span(following)[0] == start
+            load = Load(step.argval, call_ends.get(start, end) > end and not chained)
             found |= dict.fromkeys(range(step.offset, following.offset, 2), load)
     return found
+
+
+def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = step.positions or dis.Positions()
+    if line is None or end_line is None or column is None or end_column is None:
+        return (0, 0), (0, 0)
+    return (line, column), (end_line, end_column)
 
 
 def is_called(code: CodeType, name: str) -> bool:

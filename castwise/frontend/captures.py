@@ -6,16 +6,19 @@ whose names its code mentions. It does not enter NumPy or the standard library.
 
 from __future__ import annotations
 
+import argparse
+import array
 import collections
 import enum
 import functools
 import inspect
 import operator
+import os
 import random
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,7 +30,11 @@ from castwise.frontend.tape import same_value
 _MISSING: Any = object()
 _NUMBERS = (int, float, complex, np.generic)
 _PLAIN = (*_NUMBERS, str, bytes, type(None), range, np.dtype, np.ufunc, enum.Enum)
+_MAPPINGS = (dict, MappingProxyType, collections.ChainMap, collections.UserDict, type(os.environ))
+_CONTAINERS = (*_MAPPINGS, list, set, collections.deque, collections.UserList)
+_BUFFERS = (bytearray, memoryview, array.array)
 _RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
+_NAMESPACES = (SimpleNamespace, argparse.Namespace)
 _REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
 
 VERSIONS: dict[type, Callable[[Any], Any]] = {}
@@ -54,7 +61,9 @@ class _Attributes:
 
 
 def _items(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+    if isinstance(container, _MAPPINGS):
+        return [*container, *container.values()]
+    return list(np.asarray(container).flat if hasattr(container, "__array__") else container)
 
 
 def _same(old: Any, new: Any) -> bool:
@@ -162,13 +171,13 @@ class Captures:
         if version := VERSIONS.get(kind):
             self._versions.append((version, value, version(value)))
             return []
-        if isinstance(value, tuple | frozenset | list | set | dict | collections.deque):
-            items = _items(value)
-            if not isinstance(value, tuple | frozenset):
-                self._containers.append((value, items))
-            self._owners.append((value, set()))
+        if isinstance(value, (tuple, frozenset, *_CONTAINERS)):
+            if kind.__module__ != "builtins":
+                self._owners.append((value, set()))
+            items = list(value) if isinstance(value, tuple | frozenset) else self._contain(value)
             return [*items, kind]
-        if hasattr(kind, "__array__") and not hasattr(kind, "__dask_graph__"):
+        lazy = hasattr(kind, "__dask_graph__") and value.__dask_graph__() is not None
+        if isinstance(value, _BUFFERS) or (hasattr(kind, "__array__") and not lazy):
             return self._visit_array(value)
         if isinstance(value, FunctionType):
             return self._visit_function(value)
@@ -179,17 +188,17 @@ class Captures:
             return [value.__self__]
         if isinstance(value, type | ModuleType) and frames.is_library(value):
             return []
-        if isinstance(value, type | ModuleType | SimpleNamespace) or not frames.is_library(kind):
-            self._owners.append((value, set()))
-            return [kind, *(value.__mro__ if isinstance(value, type) else ())]
-        if kind.__name__ == "Namespace":  # argparse's
-            self._owners.append((value, set()))
-        return [getattr(value, "__dict__", {}).get("__wrapped__")]
+        self._owners.append((value, set()))
+        return [kind, *(value.__mro__ if isinstance(value, type) else ())]
+
+    def _contain(self, container: Any) -> list[Any]:
+        self._containers.append((container, _items(container)))
+        return self._containers[-1][1]
 
     def _visit_array(self, value: Any) -> list[Any]:
         try:
             if np.asarray(value).dtype.hasobject:
-                return list(np.asarray(value).flat)
+                return self._contain(value)
             content = _CONTENTS.get(id(value))
             if content is None or not content.unchanged():
                 content = _CONTENTS[id(value)] = _Content(value)
@@ -220,16 +229,15 @@ class Captures:
     def _attributes(self, owner: Any, done: set[str]) -> list[Any]:
         variables, found = getattr(owner, "__dict__", {}), []
         slots = [] if isinstance(owner, type) else _slots(type(owner))
-        names = {*variables, *slots}
+        names, users = {*variables, *slots}, not frames.is_library(type(owner))
         if isinstance(owner, type):
             names = {n for n in names if n in self._names or _is_operator(variables[n], n)}
-        elif isinstance(owner, ModuleType) or not self._names & _REFLECTION:
+        elif not (self._names & _REFLECTION and (users or type(owner) in _NAMESPACES)):
             names &= self._names
-        if not isinstance(owner, type) and isinstance(variables, dict):
+        if users and not isinstance(owner, type):
             # An attribute of the class can come to be hidden by one of the instance.
             inherited = self._names.intersection(dir(type(owner))) - done
-            users = not frames.is_library(type(owner))
-            names |= {name for name in inherited if users and not name.startswith("__")}
+            names |= {name for name in inherited if not name.startswith("__")}
         for name in names - done:
             done.add(name)
             found.append(self._watch(_Attributes(owner) if name in slots else variables, name))

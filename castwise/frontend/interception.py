@@ -18,7 +18,7 @@ import numpy as np
 
 from castwise.dialects import dtypes
 from castwise.errors import DTypeError
-from castwise.frontend import bytecode, context, frames, primitives
+from castwise.frontend import bytecode, context, frames, primitives, trees
 from castwise.frontend.dispatch import call_function
 from castwise.frontend.functions.joining import Joiner
 from castwise.frontend.makers import Grid
@@ -89,29 +89,50 @@ _ANY_ARRAY = _ArrayClass("ndarray", (), {})
 
 class _TracingModule(ModuleType):
     def __getattribute__(self, name: str) -> Any:
-        if (name in _TRACED or name in _WHEN_CALLED) and context.THREAD.trace is not None:
-            frame = sys._getframe(1)
-            code = frame.f_code
-            if frames.is_users(frame) and code.co_name != "<module>":
-                # C code has no frame of its own, and would crash on a tracer from `np.empty`.
-                load = bytecode.loads(code).get(frame.f_lasti)
-                if load and load.name == name:
-                    if name in _TRACED:
-                        return _TRACED[name]
-                    if load.called:
-                        return _WHEN_CALLED[name]
-                    if name == "ndarray" and "isinstance" in code.co_names:
-                        return _ANY_ARRAY
-        return ModuleType.__getattribute__(self, name)
+        value, trace = ModuleType.__getattribute__(self, name), context.THREAD.trace
+        if trace is None or not (name in _TRACED or name in _WHEN_CALLED or trace.thorough):
+            return value
+        frame = sys._getframe(1)
+        if not frames.is_users(frame) or frame.f_code.co_name == "<module>":
+            return value
+        # C code has no frame of its own, and would crash on a tracer from `np.empty`.
+        load = bytecode.loads(frame.f_code).get(frame.f_lasti)
+        if load is None or load.name != name:
+            return value
+        if name in _TRACED:
+            return _TRACED[name]
+        if load.called:
+            return _WHEN_CALLED.get(name) or functools.partial(_traced_result, value)
+        return _ANY_ARRAY if name == "ndarray" and "isinstance" in frame.f_code.co_names else value
+
+
+def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls NumPy. A new array comes back as a tracer, so that traced values can be stored in it."""
+    result = function(*args, **kwargs)
+    if context.THREAD.trace is None or not isinstance(result, np.ndarray):
+        return result
+    given = [leaf for leaf in trees.flatten((args, kwargs))[0] if isinstance(leaf, np.ndarray)]
+    if result.dtype not in dtypes.NAMES or any(np.may_share_memory(result, g) for g in given):
+        return result
+    return call_function(np.array, (result,), {})
 
 
 class Table(np.ndarray[Any, Any]):
-    """Stands in for a captured array that is indexed with a traced one, as in `TABLE[codes]`."""
+    """Stands in for a captured array, in `TABLE[codes]` or `total = START.copy(); total += x`."""
 
     def __getitem__(self, key: Any) -> Any:
         if is_traced(key):
             return primitives.asarray(np.asarray(self))[key]
         return super().__getitem__(key)
+
+    def copy(self, *args: Any, **kwargs: Any) -> Any:
+        return _traced_result(np.asarray(self).copy, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        inputs, options = trees.map_leaves(
+            lambda leaf: np.asarray(leaf) if type(leaf) is Table else leaf, (inputs, options)
+        )
+        return _traced_result(getattr(ufunc, method), *inputs, **options)
 
 
 def traced_form(value: Any) -> Any:

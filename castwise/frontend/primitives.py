@@ -27,6 +27,11 @@ from castwise.frontend.operands import constant_in, convert, default_dtype, node
 from castwise.frontend.symbols import Symbols
 from castwise.frontend.tracer import Tracer
 
+OUTSIDE = (
+    "cannot write into an array from outside the compiled function; "
+    "pass it as an argument, or write `a = a + b` for `a += b`"
+)
+
 
 def mode() -> Mode:
     """The promotion mode, with its working float."""
@@ -217,10 +222,7 @@ def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
 def assign(target: Any, value: Any) -> None:
     """`target[...] = value`: every view of `target` sees it, as does an argument's caller."""
     if not isinstance(target, Tracer):
-        raise TraceError(
-            "cannot write into an array from outside the compiled function; "
-            "pass it as an argument, or write `a = a + b` for `a += b`"
-        )
+        raise TraceError(OUTSIDE)
     shape = target.dims
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")

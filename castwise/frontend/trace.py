@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -34,7 +35,6 @@ from castwise.frontend.captures import Captures
 from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
-from castwise.frontend.interception import Swap
 from castwise.frontend.operands import is_number, listed_dtype, scalar_type
 from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.scalars import HostScalar, from_slot
@@ -56,15 +56,22 @@ class _ListTracer(Tracer):
         item = trace.tape.record(trace.values, operator.getitem, self.slot, operator.index(key))
         return from_slot(trace, item)
 
+    def forced(self, message: str = AS_ARRAY) -> Any:
+        trace = self.cell.trace
+        if self.cell.first_write is not None or trace is not context.THREAD.trace:
+            return super().forced(message)
+        trace.force(trace.tape.record(trace.values, copy.deepcopy, self.slot))
+        return np.array(trace.values[self.slot])
+
     def __iter__(self) -> Iterator[Any]:
         return (self[k] for k in range(self.cell.trace.symbols.pin(self.dims[0])))
 
 
-def unwrapped(function: Callable[..., Any]) -> Any:
+def _unwrapped(function: Callable[..., Any]) -> Any:
     """The Python function that does the work, or else `function` itself."""
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
-        return unwrapped(function.func)
+        return _unwrapped(function.func)
     method = type(function).__call__
     return method if inspect.isfunction(method) else function
 
@@ -127,38 +134,44 @@ def trace_call(
     With `loose`, numbers from outside the function are passed at run time, since they change.
     """
 
-    def attempt(swaps: list[Swap]) -> Program:
-        with interception.intercepting(swaps):
-            program = _record(function, call, options, captures, same or {}, loose)
+    def attempt(*, thorough: bool) -> Program:
+        trace = _start(function, call, options)
+        trace.forced, trace.thorough = loose, thorough
+        with interception.intercepting(captures.makers + (captures.tables() if thorough else [])):
+            program = _record(trace, function, call, options, captures, same or {})
         captures.accept_growth()
         return program
 
     try:
-        return attempt(captures.makers)
+        return attempt(thorough=False)
     except TraceError as error:
-        # `TABLE[codes]` asks for the elements of `codes`, unless `TABLE` is made to dispatch.
-        if error.message != AS_ARRAY or not (tables := captures.tables()):
+        # A tracer met a plain array where NumPy does not dispatch. Making tracers of all such
+        # arrays is slower, and more code can tell them from real ones, so it is the second try.
+        if error.message not in (AS_ARRAY, primitives.OUTSIDE):
             raise
-    return attempt(captures.makers + tables)
+    return attempt(thorough=True)
+
+
+def _start(function: Callable[..., Any], call: Call, options: Options) -> Trace:
+    code = getattr(_unwrapped(function), "__code__", None)
+    place = Place(code.co_filename, code.co_firstlineno) if code else Place("<function>", 1)
+    kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
+    numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
+    mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
+    return Trace(mode, call.leaves, place)
 
 
 def _record(
+    trace: Trace,
     function: Callable[..., Any],
     call: Call,
     options: Options,
     captures: Captures,
     same: Mapping[int, int],
-    loose: bool,
 ) -> Program:
-    target = unwrapped(function)
-    code = getattr(target, "__code__", None)
-    place = Place(code.co_filename, code.co_firstlineno) if code else Place("<function>", 1)
-    kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
-    numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
-    mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
-    options = dataclasses.replace(options, working_float=NAMES[mode.working])
-    trace, names = Trace(mode, call.leaves, place), leaf_names(function, call.structure)
-    trace.forced, trace.root = loose, sys._getframe()
+    options = dataclasses.replace(options, working_float=NAMES[trace.mode.working])
+    names, place = leaf_names(function, call.structure), trace.place
+    trace.root = sys._getframe()
     try:
         with context.recording(trace):
             given = _stand_ins(trace, call, names, same)
@@ -185,7 +198,7 @@ def _record(
         for key, each in trace.inputs.items()
         if each.node in needed or (type(key) is Slot and key < len(given))
     ]
-    name = getattr(target, "__name__", "function")
+    name = getattr(_unwrapped(function), "__name__", "function")
     arguments = [(node, port) for node, port, _ in inputs]
     listing = Listing(name, place, options, trace.symbols, nodes, arguments, results)
     sources = [source for _, _, source in inputs]

@@ -258,6 +258,7 @@ class Tracer(NDArrayOperatorsMixin):
     conjugate = conj
 
     T = property(transpose)
+    flat = property(lambda self: _Flat(self))
     mT = property(lambda self: np.swapaxes(self, -1, -2))
     real = property(np.real, lambda self, value: np.real(self).fill(value))
     imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
@@ -269,7 +270,23 @@ class Tracer(NDArrayOperatorsMixin):
             )
         if name.startswith("_"):
             raise AttributeError(name)
-        remedy = {"flat": "; write .ravel()"}.get(name, "; use it outside the compiled function")
-        raise AttributeMissingError(
-            f"a traced array has no attribute {name!r}{remedy * hasattr(np.ndarray, name)}"
-        )
+        remedy = "; use it outside the compiled function" * hasattr(np.ndarray, name)
+        raise AttributeMissingError(f"a traced array has no attribute {name!r}{remedy}")
+
+
+class _Flat:
+    """`x.flat`."""
+
+    def __init__(self, array: Tracer) -> None:
+        self._array = array
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._array.flatten())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array.flatten()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        flat = self._array.flatten()
+        flat[key] = value
+        self._array[...] = flat.reshape(self._array.dims)

@@ -87,6 +87,9 @@ def test_a_list_of_numbers_is_an_array_whose_items_are_python_numbers():
         assert result.dtype == np.float32
         np.testing.assert_array_equal(result, (CUBE * a + b).transpose(2, 0, 1))
     assert horner.cache_info().traces == 1
+    padded, widths = cw.jit(np.pad), [1, 0]
+    for widths[1] in (0, 2):
+        np.testing.assert_array_equal(padded(CUBE[0, 0], widths), np.pad(CUBE[0, 0], widths))
 
 
 @pytest.mark.parametrize("put", [np.array, cw.asarray])
@@ -103,7 +106,7 @@ def test_one_array_passed_twice_sees_its_own_writes(put):
         wanted = 4 * (CUBE + 1) if same else 3 * CUBE + 1
         np.testing.assert_array_equal(np.asarray(fn(a, b)), wanted)
         np.testing.assert_array_equal(np.asarray(a), 2 * (CUBE + 1) if same else CUBE + 1)
-    assert fn.cache_info().traces == 3
+    assert fn.cache_info().traces == 2
 
 
 @pytest.mark.parametrize("put", [np.array, cw.asarray])

@@ -47,6 +47,7 @@ def holders(weights):
     """Each is a function that reads `weights`, and one that puts another array in its place."""
     table, row, slotted = {"w": [weights]}, [weights], Slotted(weights)
     module, instance = types.ModuleType("settings"), Configured()
+    space, view = types.SimpleNamespace(weights=weights), types.MappingProxyType(table)
     module.weights = Configured.weights = weights
 
     def rebind(new):
@@ -59,9 +60,11 @@ def holders(weights):
     yield (lambda x: x * (slotted.doubled / 2)), functools.partial(setattr, slotted, "weights")
     yield (lambda x: x * module.weights), functools.partial(setattr, module, "weights")
     yield (lambda x: x * instance.weights), functools.partial(setattr, instance, "weights")
+    yield (lambda x: x * space.weights), functools.partial(setattr, space, "weights")
+    yield (lambda x: x * view["w"][0]), functools.partial(table["w"].__setitem__, 0)
 
 
-@pytest.mark.parametrize("which", range(6))
+@pytest.mark.parametrize("which", range(8))
 def test_an_array_that_is_changed_or_replaced(which):
     weights = np.ones(8, np.float32)
     read, replace = list(holders(weights))[which]

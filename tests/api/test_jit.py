@@ -147,8 +147,8 @@ def test_memory_is_flat_over_many_shapes():
     fn(data[:5001])
     tracemalloc.start()
     try:
-        early = used_after(range(5001, 5801, 2))
-        late = used_after(range(5801, 7001, 2))
+        early = used_after(range(5001, 5601, 2))
+        late = used_after(range(5601, 7001, 2))
     finally:
         tracemalloc.stop()
     assert late - early < 200_000
@@ -188,6 +188,14 @@ def test_the_array_ir_gives_the_source_through_castwise_opt():
     assert cw.compile(lowered.ir("array"))(X, 40.0) == 2 * X.sum()
     with pytest.raises(ValueError, match="unknown level"):
         lowered.ir("llvm")
+
+
+def test_lower_and_a_call_share_one_trace():
+    fn = cw.jit(lambda x: x * 2.0)
+    source = fn.lower(X).source
+    assert fn.cache_info() == (1, 0)
+    fn(X)
+    assert fn.lower(X).source == source and fn.cache_info().traces == 1
 
 
 def test_eight_threads_get_right_answers_from_one_build():

@@ -99,9 +99,9 @@ EXACT = {
     ),
     "a literal keeps its digits": (lambda x: x * (1 / 7), reals(257)),
     "a subnormal literal": (lambda x: np.where(x > 0, x, 3e-42), array([-1, 2], "f4")),
-    "six hundred arguments": (
+    "more arguments than a kernel takes": (
         lambda *terms: functools.reduce(operator.add, terms),
-        *whole((600, 6), "i4", -99, 99),
+        *whole((140, 6), "i4", -99, 99),
     ),
 }
 
@@ -155,6 +155,11 @@ def test_it_is_close_to_numpys(name):
 )
 def test_a_narrow_reduction_is_the_exact_answer_rounded(fn, x, rtol):
     check(fn, [x], rtol, fn(x.astype(float)).astype(x.dtype))
+
+
+@pytest.mark.long
+def test_six_hundred_arguments():
+    check(lambda *terms: sum(terms), whole((600, 6), "i4", -99, 99), 0)
 
 
 @pytest.mark.long

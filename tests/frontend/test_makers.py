@@ -104,6 +104,20 @@ def test_a_captured_table_can_be_indexed_by_a_traced_array():
     assert type(WEIGHTS) is np.ndarray
 
 
+@pytest.mark.parametrize(
+    "make", [lambda: WEIGHTS.copy(), lambda: WEIGHTS * 0, lambda: np.tile([1.0, 2.0], 2)]
+)
+def test_an_array_that_numpy_computed_can_be_written_to(make):
+    def fn(x):
+        total = alias = make()
+        total += x[0]
+        total[1:] = x[1, 1:]
+        return alias
+
+    assert_like_numpy(fn, X)
+    assert WEIGHTS.tolist() == [1, 2, 3, 4]
+
+
 def test_a_memo_of_constants_outlives_the_trace_that_filled_it():
     @functools.cache
     def ramp(size):

@@ -21,6 +21,7 @@ def writes_through_views_of_views(a, b):
     a.T[1:][::2, ::-1] = b[0, :4]
     a.reshape(2, 10)[1, 3:6] *= 2
     a.ravel()[::7] = 0
+    b.T.flat[::6] += b.flat[3]
 
 
 @case
