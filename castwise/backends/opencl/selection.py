@@ -23,9 +23,16 @@ def _label(handle: Any) -> str:
     return f"{handle.platform.name.strip()}: {handle.name.strip()}"
 
 
+def _reveal(name: str) -> None:
+    """Mesa hides its CPU device, unless it is told otherwise before the first query."""
+    if name.lower() in ("rusticl", "llvmpipe") and not cl.loaded:
+        os.environ.setdefault("RUSTICL_ENABLE", "llvmpipe")
+
+
 @functools.cache
 def _listed() -> list[Any]:
     """Every device that a driver lists, best first, whether or not it works."""
+    _reveal(os.environ.get("CASTWISE_DEVICE", ""))
     cl.loaded = True
     platforms: dict[tuple[str, str], list[Any]] = {}  # a platform can be listed twice
     with contextlib.suppress(cl.Error):  # having no platform, or no device, is an error in OpenCL
@@ -83,8 +90,7 @@ def select_device(choice: Any = None) -> Device:
 @functools.lru_cache(maxsize=64)
 def _named(text: str) -> Device:
     part = text.strip().lower()
-    if part in ("rusticl", "llvmpipe") and not cl.loaded:
-        os.environ.setdefault("RUSTICL_ENABLE", "llvmpipe")  # Mesa hides its CPU device otherwise
+    _reveal(part)
     listed = _listed()
     alias = "portable computing" if part == "pocl" else part
     matches = [handle for handle in listed if alias in handle.platform.name.lower()]
