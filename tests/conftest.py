@@ -6,7 +6,7 @@ import pytest
 from run_lines import MlirFile
 
 _ABSENT = re.compile("missing|not installed|not found|could not import", re.IGNORECASE)
-_OCLGRIND_REPORT = re.compile(r"^\tKernel: |^Oclgrind - |^OCLGRIND FATAL", re.MULTILINE)
+_OCLGRIND_REPORT = re.compile(r"^\tKernel: |^OCLGRIND FATAL", re.MULTILINE)
 
 
 def pytest_addoption(parser):

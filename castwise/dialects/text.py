@@ -80,6 +80,12 @@ class _LocatingParser(Parser):
             return data.decode(errors=_ANY_NAME)
         return super().parse_optional_str_literal()
 
+    def parse_number(self, allow_boolean: bool = False, context_msg: str = "") -> int | float:
+        # To MLIR `0x7F800000 : f32` is infinity's bits. xDSL would read it as two billion.
+        if self._current_token.text.startswith("0x"):
+            self.raise_error("write a constant in decimal, or as inf or nan")
+        return super().parse_number(allow_boolean, context_msg)
+
     def parse_optional_location(self) -> LocationAttr | None:
         self._last_location = super().parse_optional_location()
         return self._last_location
@@ -114,15 +120,18 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
         verify(module)
     except ParseError as error:
         at = min(error.span.start, len(text))
-        raise IRError(error.msg.splitlines()[0], cursor.place(at)) from None
+        cause = error.msg.splitlines()[0]
+        if at == len(text):
+            cause = f"the text ends too soon: {cause}"
+        raise IRError(cause, cursor.place(at)) from None
     except RecursionError:
         raise IRError("this is nested too deeply", cursor.place(cursor.offset)) from None
     except Error as error:
         error.place = error.place or cursor.place(cursor.offset)
         raise
     except Exception as error:  # xDSL's builtin attributes reject bad text with assorted classes
-        cause = str(error).strip().splitlines()[:1] or [type(error).__name__]
-        raise IRError(f"malformed IR: {cause[0]}", cursor.place(cursor.offset)) from error
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise IRError(f"malformed IR: {cause}", cursor.place(cursor.offset)) from error
     # Only now, because a mistake in the text is no fault of the Python line that it came from.
     for op, location in parser.written:
         op.location = location

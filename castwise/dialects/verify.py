@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from castwise.dialects import array, extents, function, kernel, ocl
+from castwise.dialects import array, dtypes, extents, function, kernel, ocl, overloads
 from castwise.dialects.attributes import TensorType
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Expr, Index
+from castwise.dialects.promotion import Mode
 from castwise.dialects.syntax import Op, YieldOp, indices_of, place_of
-from castwise.dialects.types import type_of
+from castwise.dialects.types import Tensor, type_of
 from castwise.errors import Error, IRError
 
 _SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
@@ -93,25 +96,43 @@ def _verify_function(func: FuncOp) -> None:
 
 
 def _verify_ports(func: FuncOp) -> None:
+    for entry in (*(func.arg_attrs or ()), *(func.res_attrs or ())):
+        for name, value in entry.data.items():
+            known = name == function.PortAttr.name and isinstance(value, function.PortAttr)
+            _expect(known, f"unknown argument or result attribute {name} = {value}", func)
     arguments, results = function.argument_types(func), function.result_types(func)
     takes, gives = function.argument_ports(func), function.result_ports(func)
     _expect((len(takes), len(gives)) == (len(arguments), len(results)), "ports are missing", func)
     for port, tensor in zip(takes + gives, arguments + results):
         host = port.host or tensor
-        extra = tensor.shape[len(host.shape) :]
-        stored = tensor.shape[: len(host.shape)] == host.shape and set(extra) <= {2}
-        _expect(stored, f"{host} cannot be stored as {tensor}", func)
+        _expect(_can_store(host, tensor), f"{host} cannot be stored as {tensor}", func)
         ordered = not port.order or sorted(port.order) == list(range(len(host.shape)))
         _expect(ordered, f"order {list(port.order)} is no permutation of the axes", func)
         _expect(not (port.scalar and host.shape), "only a scalar can be passed by value", func)
-        _expect(port.writes is None or port.writes < len(arguments), "no such argument", func)
+        for position in (port.source, port.writes):
+            _expect(position is None or position < len(arguments), f"no argument {position}", func)
+        check = re.match(r"\w+Error: ", port.raises) and host == Tensor(dtypes.BOOL)
+        _expect(check or not port.raises, '`raises` takes a bool and "SomeError: text"', func)
         hexadecimal = len(port.data) % 2 == 0 and not port.data.strip("0123456789abcdef")
         _expect(hexadecimal, "`data` must be hexadecimal bytes", func)
+
+
+def _can_store(host: Tensor, stored: Tensor) -> bool:
+    """Whether the host's conversion fills exactly the bytes that kernels will read."""
+    parts = stored.shape[len(host.shape) :]
+    if stored.shape[: len(host.shape)] != host.shape or set(parts) - {2}:
+        return False
+    size = stored.dtype.itemsize << len(parts)
+    if dtypes.is_double(host.dtype) and not dtypes.is_double(stored.dtype):
+        as_floats = dtypes.real_of(stored.dtype) == dtypes.F32
+        return as_floats and host.dtype.itemsize in (size, 2 * size)
+    return size == host.dtype.itemsize
 
 
 def _verify_op(op: Op) -> None:
     try:
         op.verify_()
+        overloads.check_types(op)
     except Error as error:
         error.place = error.place or place_of(op)
         raise
@@ -120,6 +141,9 @@ def _verify_op(op: Op) -> None:
 def _expect_bound(op: Operation, indices: list[Index], names: frozenset[str]) -> None:
     for name in sorted(extents.names(*indices) - names):
         raise IRError(f"'{name}' is neither an argument's extent nor a loop variable", place_of(op))
+    # Each number that was written fits, but multiplying out may have made larger ones.
+    for digits in re.findall(r"\d{19,}", str(indices)):
+        _expect(int(digits) < 2**63, f"{digits} does not fit in 64 bits", op)
 
 
 def _define(op: Op, name: str, names: frozenset[str]) -> frozenset[str]:
@@ -152,6 +176,8 @@ def _verify_block(
         elif ocl.DeviceOp not in allowed:
             _expect_registers(op)
         _verify_op(op)
+        if isinstance(op, ElementwiseOp) and level_of(function.enclosing_function(op)) != "array":
+            _expect_no_conversion(op)
         rank = 0
         if on_host and isinstance(op, array.IndexOp | array.ViewOp | array.UpdateOp):
             rank = len((op.inputs[1] if isinstance(op, array.UpdateOp) else op.type).shape)
@@ -165,6 +191,12 @@ def _verify_block(
         defined += op.results  # type: ignore[arg-type]
         visible.update(op.results)
     visible.difference_update(defined)
+
+
+def _expect_no_conversion(op: ElementwiseOp) -> None:
+    loop = op.row.resolve(op.inputs, Mode())
+    exact = [Tensor(dtype, op.type.shape) for dtype in (*loop.inputs, loop.output)]
+    op.expect(op.inputs + op.types == exact, "converts implicitly; in a kernel, use array.cast")
 
 
 def _expect_registers(op: Op) -> None:
@@ -181,8 +213,10 @@ def _expect_registers(op: Op) -> None:
 
 def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> None:
     inner = names
-    for name, _ in getattr(op, "over", ()):
+    for name, extent in getattr(op, "over", ()):
         inner = _define(op, name, inner)
+        if isinstance(op, kernel.LaunchOp) and isinstance(extent, int):
+            op.expect(extent > 0, f"has no work for '{name}'; leave the launch out")
     for number, region in enumerate(op.regions):
         if isinstance(op, ocl.DeviceOp):
             _verify_block(region.block, (ocl.DeviceOp, YieldOp), visible, inner)

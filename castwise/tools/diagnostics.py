@@ -20,15 +20,18 @@ def cause(error: BaseException) -> str:
         message = f"{error.filename}: {error.strerror}"
     else:
         message = f"{type(error).__name__}: {error}"
-    return " ".join(message.split())
+    return _printable(" ".join(message.split()))
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def diagnostic(error: BaseException, program: str) -> str:
     place = error.place if isinstance(error, Error) else None
     if place is None:
         return f"{program}: error: {cause(error)}"
-    file = " ".join(place.file.splitlines())
-    return f"{file}:{place.line}:{max(place.column, 1)}: error: {cause(error)}"
+    return f"{_printable(place.file)}:{place.line}:{max(place.column, 1)}: error: {cause(error)}"
 
 
 def exit_status(program: str, command: Callable[[], int]) -> int:

@@ -13,6 +13,8 @@ from castwise.dialects.verify import verify
 from castwise.errors import Error
 from castwise.passes.pipeline import OpenclPipeline
 
+CRASHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError)
+
 
 def originals(level):
     paths = sorted((ROOT / "tests/dialects/saved").glob(f"*.{level}.mlir"))
@@ -26,7 +28,7 @@ def compile_or_refuse(source, target):
     except Error as error:
         assert error.place and "\n" not in error.message
         # Python's own exceptions mean that a verifier crashed, and that its message is no help.
-        assert not isinstance(error.__cause__, LookupError | AttributeError | TypeError)
+        assert not isinstance(error.__cause__, CRASHES)
         return None
     printed = text.render(module)
     assert text.render(text.parse(printed)) == printed
@@ -50,7 +52,7 @@ def test_mutants_compile_or_get_a_diagnostic(level, count):
         source = rng.choice(sources)
         for _ in range(rng.choice([1, 1, 2])):
             source = mutate(source, rng)
-        target = rng.choice(list(TARGETS)) if level == "array" else None
+        target = rng.choice([*TARGETS, None, None, None]) if level == "array" else None
         try:
             compiled += compile_or_refuse(source, target) is not None
         except Exception as error:

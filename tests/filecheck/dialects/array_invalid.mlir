@@ -83,6 +83,22 @@ func.func @constant_too_large() {
 
 // -----
 
+func.func @bit_pattern() {
+  // expected-error @below {{write a constant in decimal, or as inf or nan}}
+  %0 = array.constant 0x7F800000 : f32
+  func.return
+}
+
+// -----
+
+func.func @extent_too_large(%x: !array.nd<f32[n]>) {
+  // expected-error @below {{does not fit in 64 bits}}
+  %0 = array.constant 1.0 : f32[4294967296 * 4294967296 * n]
+  func.return
+}
+
+// -----
+
 func.func @unbound_extent(%x: !array.nd<f32[n]>) {
   // expected-error @below {{'k' is neither an argument's extent nor a loop variable}}
   %0 = array.constant 1.0 : f32[k]
@@ -198,6 +214,27 @@ func.func @builtin_type(%x: tensor<4xf32>) {
 
 // expected-error @below {{fp64 must be one of}}
 func.func @bad_option() attributes {array.options = #array.options<fp64 = maybe>} {
+  func.return
+}
+
+// -----
+
+// expected-error @below {{f16[n] cannot be stored as f32[n]}}
+func.func @host_is_smaller(%x: !array.nd<f32[n]> {array.port = #array.port<host = f16[n]>}) {
+  func.return
+}
+
+// -----
+
+// expected-error @below {{no argument 9}}
+func.func @no_source(%x: !array.nd<f32> {array.port = #array.port<source = 9>}) {
+  func.return
+}
+
+// -----
+
+// expected-error @below {{unknown argument or result attribute}}
+func.func @no_port(%x: !array.nd<f32> {array.port = #array.int<1>}) {
   func.return
 }
 

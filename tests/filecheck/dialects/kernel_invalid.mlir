@@ -11,6 +11,15 @@ func.func @unbound_variable(%x: !array.nd<f32[n]>) {
 
 // -----
 
+func.func @no_work(%x: !array.nd<f32[n]>) {
+  // expected-error @below {{has no work for 'j'}}
+  kernel.launch [i < n, j < 0] {
+  }
+  func.return
+}
+
+// -----
+
 func.func @variable_defined_twice(%x: !array.nd<f32[n]>) {
   %out = kernel.alloc : f32[n]
   kernel.launch [i < n] {
@@ -62,6 +71,18 @@ func.func @buffer_as_value(%x: !array.nd<f32[n]>) {
   kernel.launch [i < n] {
     // expected-error @below {{works on scalars and vectors here, not on f32[n]}}
     %0 = array.sin %x : f32[n]
+  }
+  func.return
+}
+
+// -----
+
+func.func @implicit_cast(%x: !array.nd<f32[n]>) {
+  %out = kernel.alloc : f32[n]
+  kernel.launch [i < n] {
+    %0 = array.index i : i32
+    // expected-error @below {{converts implicitly; in a kernel, use array.cast}}
+    %1 = array.sin %0 : f32
   }
   func.return
 }

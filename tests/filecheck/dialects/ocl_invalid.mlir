@@ -7,6 +7,42 @@ ocl.kernel ambiguous_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
 
 // -----
 
+ocl.kernel too_few_arguments_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
+  // expected-error @below {{passes pow 1 argument(s), not 2}}
+  %0 = ocl.call pow %x : f32
+}
+
+// -----
+
+ocl.kernel float_mask_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
+  // expected-error @below {{needs an integer mask as wide as f32}}
+  %0 = ocl.call select %x, %x, %x : f32
+}
+
+// -----
+
+ocl.kernel float_bits_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
+  // expected-error @below {{has no & of f32}}
+  %0 = ocl.operator "&" %x, %x : f32
+}
+
+// -----
+
+ocl.kernel vector_truth_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
+  %0 = ocl.vector %h : f16[4]
+  // expected-error @below {{gives i16[4] here}}
+  %1 = ocl.operator "<" %0, %0 : i32[4]
+}
+
+// -----
+
+ocl.kernel store_to_const_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
+  // expected-error @below {{not in its kernel's `writes`}}
+  ocl.store %x, %p at 0
+}
+
+// -----
+
 ocl.kernel unknown_builtin_k0 group 1 sizes 1 (%p: f32[any], %x: f32, %h: f16) {
   // expected-error @below {{knows no built-in 'printf'}}
   %0 = ocl.call printf %x : f32
