@@ -20,7 +20,7 @@ from castwise.frontend.arguments import Call, Static
 from castwise.frontend.captures import Captures
 from castwise.frontend.program import Program, Result
 from castwise.frontend.tape import Slot
-from castwise.frontend.trace import trace_call
+from castwise.frontend.trace import place_of, trace_call
 
 T = TypeVar("T")
 MISS: Any = object()
@@ -118,6 +118,7 @@ def _remember(cache: dict[Any, T], key: Hashable, value: T, limit: int) -> T:
 class CallCache:
     def __init__(self, function: Callable[..., Any], options: Options, device: Any) -> None:
         self._function, self._options, self._device = function, options, device
+        self._place = place_of(function)
         self.counters = Counters()
         self.prepared: dict[Hashable, tuple[Prepared, ...]] = {}
         """By the call's signature, newest first. It is read without the lock."""
@@ -153,7 +154,15 @@ class CallCache:
         reachable = Captures([self._function, *statics]) if _lead_on(statics) else shared
         self.counters.traces += 1
         loose = self._loose or reachable.random
-        return trace_call(self._function, call, self._options, reachable, same=same, loose=loose)
+        return trace_call(
+            self._function,
+            call,
+            self._options,
+            reachable,
+            same=same,
+            loose=loose,
+            place=self._place,
+        )
 
     def run(self, call: Call) -> Any:
         """For a call that nothing in `prepared` serves."""

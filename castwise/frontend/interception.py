@@ -23,6 +23,7 @@ from castwise.frontend.dispatch import call_function
 from castwise.frontend.functions.joining import Joiner
 from castwise.frontend.makers import Grid
 from castwise.frontend.operands import is_traced
+from castwise.frontend.registry import IMPLEMENTATIONS
 from castwise.frontend.scalars import HostScalar, compute
 from castwise.frontend.tracer import Tracer
 
@@ -101,13 +102,26 @@ class _TracingModule(ModuleType):
             return value
         if name in _TRACED:
             return _TRACED[name]
+        if name == "linalg":
+            return _TracingLinalg()
         if load.called:
             return _WHEN_CALLED.get(name) or functools.partial(_traced_result, value)
         return _ANY_ARRAY if name == "ndarray" and "isinstance" in frame.f_code.co_names else value
 
 
+class _TracingLinalg:
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(np.linalg, name)
+        return value if isinstance(value, type) else functools.partial(_traced_result, value)
+
+
 def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls NumPy. A new array comes back as a tracer, so that traced values can be stored in it."""
+    """Calls NumPy, finding tracers even in a list. A new array comes back as a tracer."""
+    if is_traced(args):
+        if isinstance(function, np.ufunc):
+            args = tuple(primitives.asarray(a) if isinstance(a, list | tuple) else a for a in args)
+        elif function in IMPLEMENTATIONS:
+            return call_function(function, args, kwargs)
     result = function(*args, **kwargs)
     if context.THREAD.trace is None or not isinstance(result, np.ndarray):
         return result

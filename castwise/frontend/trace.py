@@ -128,6 +128,7 @@ def trace_call(
     *,
     same: Mapping[int, int] | None = None,
     loose: bool = False,
+    place: Place | None = None,
 ) -> Program:
     """`same` maps a leaf to an earlier one that is the same array.
 
@@ -135,7 +136,7 @@ def trace_call(
     """
 
     def attempt(*, thorough: bool) -> Program:
-        trace = _start(function, call, options)
+        trace = _start(call, options, place or place_of(function))
         trace.forced, trace.thorough = loose, thorough
         with interception.intercepting(captures.makers + (captures.tables() if thorough else [])):
             program = _record(trace, function, call, options, captures, same or {})
@@ -152,9 +153,15 @@ def trace_call(
     return attempt(thorough=True)
 
 
-def _start(function: Callable[..., Any], call: Call, options: Options) -> Trace:
+def place_of(function: Callable[..., Any]) -> Place:
+    """Where the user defined the function, or else the user's line that is running."""
     code = getattr(_unwrapped(function), "__code__", None)
-    place = Place(code.co_filename, code.co_firstlineno) if code else Place("<function>", 1)
+    if code and frames.is_users_file(code.co_filename):
+        return Place(code.co_filename, code.co_firstlineno)
+    return frames.user_place(Place("<function>", 1), None)
+
+
+def _start(call: Call, options: Options, place: Place) -> Trace:
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
@@ -170,7 +177,7 @@ def _record(
     same: Mapping[int, int],
 ) -> Program:
     options = dataclasses.replace(options, working_float=NAMES[trace.mode.working])
-    names, place = leaf_names(function, call.structure), trace.place
+    names = leaf_names(function, call.structure)
     trace.root = sys._getframe()
     try:
         with context.recording(trace):
@@ -179,7 +186,7 @@ def _record(
             leaves, structure = trees.flatten(function(*args, **kwargs))
             results, outputs, writes = _results(trace, given, leaves)
     except Error as error:
-        error.place = error.place or frames.blamed_place(error.__traceback__) or place
+        error.place = error.place or frames.blamed_place(error.__traceback__) or place_of(function)
         raise
     except ValueError as error:
         # NumPy hides the refusal behind its own error when one element of an array is assigned.
@@ -200,7 +207,7 @@ def _record(
     ]
     name = getattr(_unwrapped(function), "__name__", "function")
     arguments = [(node, port) for node, port, _ in inputs]
-    listing = Listing(name, place, options, trace.symbols, nodes, arguments, results)
+    listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
     sources = [source for _, _, source in inputs]
     return Program(listing, trace.tape, sources, outputs, structure, writes, names, captures)
 

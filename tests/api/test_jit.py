@@ -58,6 +58,13 @@ def test_options_can_be_given_to_the_decorator_and_are_checked():
         cw.jit(3)
 
 
+def test_a_function_of_numpys_own_blames_the_callers_line():
+    fn = cw.jit(np.sum)
+    with pytest.raises(cw.Error) as caught:
+        fn(X, 3)
+    assert caught.value.place[:2] == (__file__, caught.tb.tb_lineno)
+
+
 def test_nested_arguments_and_results():
     @cw.jit
     def fn(params, bounds, label):

@@ -118,6 +118,14 @@ def test_an_array_that_numpy_computed_can_be_written_to(make):
     assert WEIGHTS.tolist() == [1, 2, 3, 4]
 
 
+def test_a_list_of_traced_arrays_is_an_operand():
+    def fn(x):
+        a, b = x[0], x[1, 1]
+        return np.max([a, -a], axis=0), np.linalg.norm([b, b]), np.sqrt([b, b]), np.sum((b, b))
+
+    assert_like_numpy(fn, X, rtol=1e-6)
+
+
 def test_a_memo_of_constants_outlives_the_trace_that_filled_it():
     @functools.cache
     def ramp(size):
