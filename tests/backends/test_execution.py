@@ -103,6 +103,15 @@ def test_a_gpu_schedule_gets_aligned_memory(device):
     np.testing.assert_array_equal(cw.jit(lambda x: x + 1, device=lanes)(x), x + 1)
 
 
+def test_scalar_code_does_not_crash_intels_vectorizer(device):
+    def padded(x):
+        return np.pad(x[0], 1, "mean")
+
+    x = np.arange(20, dtype=np.int32).reshape(4, 5)
+    fp64 = "auto" if device.target.double else "demote"
+    np.testing.assert_array_equal(cw.jit(padded, promotion="numpy", fp64=fp64)(x), padded(x))
+
+
 def test_results_in_pooled_memory_stay_apart(device):
     x = ramp(300_000)
     kept = [axpy(float(k), x, x)[5:] for k in range(4)]

@@ -49,6 +49,9 @@ class _KernelPrinter:
         parameters = [self._parameter(k, value) for k, value in enumerate(op.body().args)]
         parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes)]
         self.line(f"__kernel __attribute__((reqd_work_group_size({op.group}, 1, 1)))")
+        if op.group == 1:
+            # There is nothing to vectorize across. Intel's compiler tries anyway, and can crash.
+            self.line("__attribute__((vec_type_hint(int4)))")
         listed = ",".join(f"\n{_INDENT}{parameter}" for parameter in parameters)
         self.line(f"void {op.symbol}({listed or 'void'})")
         with self.braces(""):

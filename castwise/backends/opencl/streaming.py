@@ -79,6 +79,10 @@ class Streamed:
     def __call__(self, arguments: Sequence[Any], on_device: bool) -> list[Any]:
         func, block = self._func, self._func.body.block
         known: Known = {}
+        if on_device:  # whole results must fit there: find out before the work, and not after it
+            wanted = [(value, pieces.whole(type_of(value).shape)) for value in yielded(block)]
+            room = [self._device.pool.buffer(self._bytes([part], self._sizes)) for part in wanted]
+            room.clear()
         for position, (value, port) in enumerate(zip(block.args, function.argument_ports(func))):
             if port.data:
                 tensor = type_of(value)

@@ -50,7 +50,8 @@ ocl.kernel literals_k0 group 1 contract {
 // CHECK:      #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 // CHECK-NEXT: #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 // CHECK-NEXT: #pragma OPENCL FP_CONTRACT ON
-// CHECK:      void literals_k0(void)
+// CHECK:      __attribute__((vec_type_hint(int4)))
+// CHECK-NEXT: void literals_k0(void)
 // CHECK:      const float v0 = 0.5f;
 // CHECK:      const float v1 = 0x1.99999ap-4f;
 // CHECK:      const float v2 = -0.0f;
