@@ -38,6 +38,12 @@ def _choice(op: Operation) -> tuple[SSAValue, SSAValue] | None:
     return (mask, usual) if _is_hinted(mask) else None
 
 
+def _is_movable(op: Operation) -> bool:
+    if isinstance(op, ocl.ForOp):
+        return all(each.traits is PURE or isinstance(each, YieldOp) for each in op.body().ops)
+    return op.traits is PURE and not isinstance(op, ocl.ConstantOp)
+
+
 def _branch(block: Block) -> None:
     selects = dict.fromkeys(op for op in block.ops if _choice(op))
     if not selects:
@@ -49,8 +55,7 @@ def _branch(block: Block) -> None:
         return use.operation in cold or (use.operation in selects and use.index == 1)
 
     for position, op in reversed(list(enumerate(block.ops))):
-        movable = op.traits is PURE and not isinstance(op, ocl.ConstantOp)
-        if movable and all(is_cold(use) for result in op.results for use in result.uses):
+        if _is_movable(op) and all(is_cold(use) for result in op.results for use in result.uses):
             cold[op] = position
     for select in selects:
         if select not in cold:

@@ -14,22 +14,34 @@ from castwise.dialects.syntax import place_of
 from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.passes.builder import Operand, Value
-from castwise.passes.formulas import formula_of
+from castwise.passes.formulas import WORKAROUNDS, formula_of
 from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
 from castwise.passes.spelling import spelling_of
 
 
 class _Expander(Rewriter):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        # Every driver's lgamma is C's, which differs from SciPy's at -inf.
+        self.faults = {"gammaln", *target_of(function).faults.split()}
+        if unknown := sorted(self.faults - WORKAROUNDS.keys()):
+            raise IRError(
+                f"the target's fault {unknown[0]!r} has no workaround; "
+                f"there is one for {', '.join(WORKAROUNDS)}"
+            )
+
     def apply(self, name: str, *operands: Operand) -> Value:
         values = self.coerce(name, operands)
-        if any(value.constant is None for value in values):
-            spelled = spelling_of(name, values[-1].dtype) is not None
-            if (
-                not spelled
-                and values[0].dtype != F16
-                and (formula := formula_of(name, values[0].dtype))
-            ):
-                return formula(*values)
+        dtype = values[0].dtype
+        if dtype == F16 or all(value.constant is not None for value in values):
+            return super().apply(name, *values)
+        if name in self.faults:
+            self.faults.remove(name)
+            result = WORKAROUNDS[name](*values)
+            self.faults.add(name)
+            return result
+        if not spelling_of(name, values[-1].dtype) and (formula := formula_of(name, dtype)):
+            return formula(*values)
         return super().apply(name, *values)
 
 

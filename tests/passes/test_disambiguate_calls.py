@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import math
 
@@ -12,11 +13,11 @@ from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
 from castwise.dialects.target import TARGETS
 from castwise.dialects.types import Tensor
-from castwise.errors import DTypeError
+from castwise.errors import DTypeError, IRError
 from castwise.passes.builder import fn
 from castwise.passes.derivatives import DERIVATIVES
 from castwise.passes.disambiguate_calls import DisambiguateCalls
-from castwise.passes.formulas import FORMULAS, formula_of
+from castwise.passes.formulas import FORMULAS, WORKAROUNDS, formula_of
 from castwise.passes.legalize_complex import COMPLEX_FORMULAS
 from castwise.passes.spelling import SPELLINGS, spelling_of
 
@@ -110,6 +111,23 @@ def test_gcd_has_enough_steps(dtype):
 @pytest.mark.parametrize("exponents", [I32, I64], ids=str)
 def test_ldexp_takes_any_exponent(dtype, exponents):
     check_ops(expanded, ["ldexp"], grid(edge_values(dtype), edge_values(exponents)))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64, I32], ids=str)
+def test_workarounds_for_faulty_built_ins(dtype):
+    target = dataclasses.replace(NVIDIA, faults=" ".join(WORKAROUNDS))
+    arguments, names = every_op(dtype)
+    names = [name for name in names if name in (*WORKAROUNDS, "remainder", "expit")]
+    check_ops(expanded, names, arguments, target)
+    anything = np.random.default_rng(0).integers(0, 256, (2, 8000), np.uint8).view(dtype)
+    check_ops(expanded, ["fmod"], list(anything), target)
+
+
+def test_a_fault_without_a_workaround_is_refused():
+    x = np.ones(3, F32)
+    module = program(lambda v: [fn.cbrt(v)], [x], dataclasses.replace(NVIDIA, faults="cbrt"))
+    with pytest.raises(IRError, match="'cbrt' has no workaround"):
+        expanded(module, [x])
 
 
 def test_clip_to_numbers_keeps_the_sign_of_zero():

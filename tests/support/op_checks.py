@@ -131,6 +131,8 @@ def _real_is_right(name, operands, got, want, target):
     tolerance = ULPS[name] * ulp_of(size, dtypes.wide(dtype))
     if dtype.itemsize == 2:
         tolerance = 0.55 * ulp_of(size, dtype)
+    if not target.subnormals:  # a step on the way may be flushed
+        tolerance = np.maximum(tolerance, np.finfo(np.float32).smallest_normal)
     return same | _near(_widest(got), exact, tolerance, dtype)
 
 

@@ -38,6 +38,25 @@ def rad2deg(x: Value) -> Value:
     return x * (180 / x.like(math.pi))
 
 
+def fmod(a: Value, b: Value) -> Value:
+    """Long division, in which each digit is nearly as wide as a float. Most need one digit."""
+    info = dtypes.finfo(a.dtype)
+    width = info.nmant - 3
+
+    def less_multiple(x: Value, y: Value) -> Value:
+        rest = fn.fma(-fn.rint(x / y), y, x)
+        return fn.where(x < y, x, fn.where(rest < 0, rest + y, rest))
+
+    def step(_: Value, x: Value, y: Value) -> list[Value]:
+        shift = fn.maximum(fn.frexp_exponent(x) - fn.frexp_exponent(y) - width, 0)
+        return [less_multiple(x, fn.ldexp(y, shift)), y]
+
+    x, y = abs(a), abs(b)
+    digits = (info.maxexp - info.minexp + info.nmant) // width + 1
+    long = a.builder.repeat(digits, [x, y], step)[0]
+    return fn.copysign(fn.where(fn.unlikely(x > y * 2.0**width), long, less_multiple(x, y)), a)
+
+
 def _has_other_sign(rest: Value, b: Value) -> Value:
     return fn.where(b < 0, rest > 0, rest < 0)
 
