@@ -28,6 +28,7 @@ MISS: Any = object()
 _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
+_MAX_OLD_BYTES = 1 << 26
 _MAX_RESIDENT_BYTES = 1 << 27
 _RESIDENT: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 """Captured arrays, which are sent to a device once and not for each call."""
@@ -72,6 +73,7 @@ class Prepared:
         self.program, self.captures, self._run, self.same = program, program.captures, run, same
         self._on_device = any(isinstance(leaf, Array) for leaf in call.leaves)
         tape, sources = program.tape, program.sources
+        self.captured = {id(s): s.nbytes for s in sources if type(s) is np.ndarray}
         self._resident = {
             position: _on_device(source, device)
             for position, source in enumerate(sources)
@@ -153,7 +155,7 @@ class CallCache:
             shared = self._captures = Captures([self._function])
         reachable = Captures([self._function, *statics]) if _lead_on(statics) else shared
         self.counters.traces += 1
-        loose = self._loose or reachable.random
+        loose = self._loose or reachable.volatile
         return trace_call(
             self._function,
             call,
@@ -190,7 +192,18 @@ class CallCache:
         device = device_for(call, self._device)
         prepared = Prepared(program, call, same, device, self._plan(program, device))
         _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
+        if prepared.captured:
+            self._shed(prepared)
         return prepared
+
+    def _shed(self, newest: Prepared) -> None:
+        """Forgets the old signatures whose own constants, such as grids, take too much room."""
+        held: dict[int, int] = {}
+        for key, entries in reversed(list(self.prepared.items())[:-1]):
+            for entry in entries:
+                held |= {k: n for k, n in entry.captured.items() if k not in newest.captured}
+            if sum(held.values()) > _MAX_OLD_BYTES:
+                del self.prepared[key]
 
     def _plan(self, program: Program, device: Device) -> Any:
         listing = program.listing
@@ -205,4 +218,4 @@ class CallCache:
 
 
 def _lead_on(statics: Sequence[Any]) -> bool:
-    return any(not (value is None or isinstance(value, bool | np.bool_)) for value in statics)
+    return any(not (value is None or isinstance(value, bool)) for value in statics)

@@ -62,7 +62,7 @@ class Static:
         return type(other) is Static and self.key == other.key
 
 
-_BY_VALUE = (bool, np.bool_, str, bytes, range, frozenset, np.dtype)
+_BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
 def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
@@ -82,8 +82,8 @@ KINDS: dict[type, Callable[[Any], Hashable]] = {
     np.ndarray: _ndarray_kind,
     Outline: lambda outline: ArrayKind(dtypes.supported(outline.dtype), outline.shape),
     **dict.fromkeys((int, float, complex), type),
-    **{dtype.type: type for dtype in dtypes.NAMES if dtype != dtypes.BOOL},
-    **dict.fromkeys((bool, np.bool_, str, type(None)), Static),
+    **{dtype.type: type for dtype in dtypes.NAMES},
+    **dict.fromkeys((bool, str, type(None)), Static),
 }
 """How to describe a leaf of each type that needs no conversion. The API adds its device array."""
 CONVERSIONS: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = []

@@ -17,7 +17,7 @@ import os
 import random
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -92,8 +92,8 @@ _CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDiction
 
 class Captures:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self.random = False
-        """It can reach a source of random numbers, so no trace serves a second call."""
+        self.volatile = False
+        """It can reach random numbers or an iterator, so no trace serves a second call."""
         self.makers: list[Swap] = []
         """Stand-ins for names that were bound as by `from numpy import zeros`."""
         self._variables: list[tuple[Any, Hashable, Any]] = []
@@ -121,7 +121,7 @@ class Captures:
         for content in self._contents:
             if not content.unchanged():
                 return False
-        return not self.random
+        return not self.volatile
 
     def accept_growth(self) -> None:
         """A log or a memo that the function filled while it was traced is no reason to retrace."""
@@ -150,7 +150,7 @@ class Captures:
             # Code that was found late may name attributes of an object that was found early.
             for owner, done in self._owners:
                 pending += self._attributes(owner, done)
-        self.random |= id(np) in seen and "random" in self._names
+        self.volatile |= id(np) in seen and "random" in self._names
         self._owners.clear()
 
     def _watch(self, variables: Any, name: Hashable) -> Any:
@@ -165,8 +165,8 @@ class Captures:
         kind = type(value)
         if hasattr(kind, "forced"):
             return []
-        if isinstance(value, _RANDOM) or value is random or value is np.random:
-            self.random = True
+        if _is_a_stream(value):
+            self.volatile = True
             return []
         if version := VERSIONS.get(kind):
             self._versions.append((version, value, version(value)))
@@ -251,6 +251,14 @@ _WRAPPERS: tuple[tuple[Any, tuple[str, ...]], ...] = (
     (functools.cached_property, ("func",)),
     (staticmethod | classmethod, ("__func__",)),
 )
+
+
+def _is_a_stream(value: Any) -> bool:
+    """Whether `value` gives something else each time that it is used."""
+    if isinstance(value, Iterator):
+        return not hasattr(value, "write")  # a file, which is more likely a log
+    sources = (random, np.random, np.random.default_rng)
+    return isinstance(value, _RANDOM) or any(value is source for source in sources)
 
 
 def _is_operator(value: Any, name: str) -> bool:

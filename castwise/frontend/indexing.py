@@ -13,8 +13,8 @@ from castwise.dialects.types import Tensor
 from castwise.errors import ArgumentError, IndexingError, TraceError
 from castwise.frontend import masks, primitives
 from castwise.frontend.functions import gathers
-from castwise.frontend.operands import is_number
 from castwise.frontend.registry import implements
+from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
 
 

@@ -15,9 +15,9 @@ from castwise.dialects.extents import Expr, Shape
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError
 from castwise.frontend import dispatch, primitives, trees
-from castwise.frontend.operands import is_number, is_traced
+from castwise.frontend.operands import is_traced
 from castwise.frontend.registry import implements
-from castwise.frontend.scalars import HostScalar
+from castwise.frontend.scalars import HostScalar, is_number
 from castwise.frontend.tracer import AS_NUMBER, Tracer
 
 _ROW, _COLUMN = extents.axis_symbols(2)

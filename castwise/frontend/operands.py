@@ -24,25 +24,12 @@ from castwise.frontend import context, frames, trees
 from castwise.frontend.context import Trace
 from castwise.frontend.graph import Node
 from castwise.frontend.registry import implements
-from castwise.frontend.scalars import HostScalar
+from castwise.frontend.scalars import HostScalar, is_number, scalar_type
 from castwise.frontend.tracer import Tracer
 
 _MAX_LOOSE_NUMBERS = 48
 _COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
 """Captured arrays by content, so that the traces for many shapes share one copy."""
-
-
-def scalar_type(value: Any, mode: Mode) -> Tensor:
-    if isinstance(value, np.generic):
-        dtype = dtypes.supported(value.dtype)
-        return Tensor(dtype, weak=dtypes.is_double(dtype) and mode.name != "numpy")
-    if isinstance(value, bool):
-        return Tensor(dtypes.BOOL)
-    return Tensor(next(t for kind, t in WEAK_DTYPES.items() if isinstance(value, kind)), weak=True)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | complex | np.generic)
 
 
 def is_traced(tree: Any) -> bool:

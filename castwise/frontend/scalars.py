@@ -9,22 +9,42 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects import dtypes
+from castwise.dialects.dtypes import DType
+from castwise.dialects.promotion import PYTHON_TYPES, Mode, stabilize
+from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.frontend import context
 from castwise.frontend.context import Trace
 from castwise.frontend.dispatch import call_function, call_ufunc
 from castwise.frontend.tape import Slot
 
-_NUMBERS = (int, float, complex, np.generic)
 _POINTWISE = (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle)
+
+
+def scalar_type(value: Any, mode: Mode) -> Tensor:
+    if isinstance(value, np.generic):
+        dtype = dtypes.supported(value.dtype)
+        return Tensor(dtype, weak=dtypes.is_double(dtype) and mode.name != "numpy")
+    if isinstance(value, bool):
+        return Tensor(dtypes.BOOL)
+    return Tensor(next(t for kind, t in WEAK_DTYPES.items() if isinstance(value, kind)), weak=True)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | complex | np.generic)
+
+
+def _converted(number: Any, dtype: DType) -> Any:
+    return dtypes.cast(number, dtype)[()]
 
 
 def _arithmetic(function: Callable[..., Any], *, swap: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
-        if not all(isinstance(operand, _NUMBERS) for operand in operands):
+        if not all(map(is_number, operands)):
             if isinstance(operands[1], list | tuple | str):
                 return function(operands[0].forced(), operands[1])  # repeats a sequence
             return NotImplemented
-        return compute(function, *(operands[::-1] if swap else operands))
+        return _promoted(function, *(operands[::-1] if swap else operands))
 
     return method
 
@@ -108,22 +128,40 @@ class HostScalar:
             raise AttributeError(name)
         if name in ("real", "imag"):
             return compute(getattr, self, name)
+        if name == "astype" and hasattr(self.sample, name):
+            return lambda dtype: compute(_converted, self, dtypes.supported(dtype))
         fixed = name in ("dtype", "shape", "ndim", "size") or not hasattr(self.sample, name)
         return getattr(self.sample if fixed else self.forced(), name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "__call__" and not options and all(isinstance(i, _NUMBERS) for i in inputs):
-            return compute(ufunc, *inputs)
+        if method == "__call__" and not options and all(map(is_number, inputs)):
+            return _promoted(ufunc, *inputs)
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if (
-            function in _POINTWISE
-            and not options
-            and all(isinstance(a, _NUMBERS) for a in arguments)
-        ):
+        if function in _POINTWISE and not options and all(map(is_number, arguments)):
             return compute(function, *arguments)
         return call_function(function, arguments, options)
+
+
+def _promoted(function: Callable[..., Any], *operands: Any) -> Any:
+    """Narrow NumPy scalars are promoted as arrays are. Wide integers keep the host's double."""
+    mode = context.current().mode
+    types = [scalar_type(getattr(operand, "sample", operand), mode) for operand in operands]
+    if all(t.weak or (dtypes.is_integer(t.dtype) and t.dtype.itemsize > 2) for t in types):
+        return compute(function, *operands)
+    operands = tuple(
+        compute(PYTHON_TYPES[t.dtype], o) if t.weak and isinstance(o, np.generic) else o
+        for o, t in zip(operands, types)
+    )
+    result = compute(function, *operands)
+    if not isinstance(result, np.inexact):
+        return result
+    dtype = stabilize(result.dtype, types, mode)
+    if dtype == result.dtype:
+        return result
+    count = 1 if function is np.ldexp else len(operands)
+    return compute(function, *(compute(dtype.type, o) for o in operands[:count]), *operands[count:])
 
 
 def compute(function: Callable[..., Any], *operands: Any) -> Any:

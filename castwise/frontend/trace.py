@@ -35,9 +35,9 @@ from castwise.frontend.captures import Captures
 from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
-from castwise.frontend.operands import is_number, listed_dtype, scalar_type
+from castwise.frontend.operands import listed_dtype
 from castwise.frontend.program import Program, Result, Write
-from castwise.frontend.scalars import HostScalar, from_slot
+from castwise.frontend.scalars import HostScalar, from_slot, is_number, scalar_type
 from castwise.frontend.tape import Slot
 from castwise.frontend.tracer import AS_ARRAY, Tracer
 

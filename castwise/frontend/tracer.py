@@ -216,6 +216,9 @@ class Tracer(NDArrayOperatorsMixin):
     def __round__(self, digits: int | None = None) -> Any:
         return np.round(self, digits) if digits is not None else np.rint(self).astype(np.int64)
 
+    def __hash__(self) -> int:
+        return hash(self.forced(AS_NUMBER)[()])
+
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 

@@ -17,9 +17,9 @@ from castwise.frontend import primitives
 from castwise.frontend.context import current
 from castwise.frontend.dispatch import unsupported
 from castwise.frontend.masks import Selection, on_selections
-from castwise.frontend.operands import constant_in, is_number, literal, node_of
+from castwise.frontend.operands import constant_in, literal, node_of
 from castwise.frontend.registry import implements
-from castwise.frontend.scalars import compute
+from castwise.frontend.scalars import compute, is_number
 from castwise.frontend.tracer import Tracer
 
 _OPS_OF = {

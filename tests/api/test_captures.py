@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import types
 
 import numpy as np
@@ -99,11 +100,13 @@ def test_a_function_that_is_passed_or_differentiated():
     assert (apply(weighted, X), slope(X)[1]) == (30, 3)
 
 
-def test_random_numbers_are_drawn_in_each_call():
-    generator = np.random.default_rng(0)
+def test_random_numbers_and_iterators_advance_in_each_call():
+    generator, rand, counter = np.random.default_rng(0), np.random.rand, itertools.count(2.5)
     for fn in (
         cw.jit(lambda x: x * generator.random(8, np.float32)),
         cw.jit(lambda x: x * np.random.rand(8).astype(np.float32)),
+        cw.jit(lambda x: x * rand()),
+        cw.jit(lambda x: x * next(counter)),
     ):
         assert fn(X)[1] != fn(X)[1]
         assert fn.cache_info().builds <= 1

@@ -161,6 +161,14 @@ def test_memory_is_flat_over_many_shapes():
     assert late - early < 200_000
 
 
+def test_old_shapes_do_not_keep_their_grids():
+    fn = cw.jit(lambda x: x * np.linspace(0, 1, len(x)))
+    data = np.ones(2**21 + 99, np.float32)
+    for size in (*range(2**21 + 1, 2**21 + 21, 2), 2**21 + 19, 2**21 + 1):
+        fn(data[:size])
+    assert fn.cache_info().traces == 11
+
+
 def test_methods_share_one_build_and_see_their_instance():
     first, second = Layer(X), Layer(-X)
     np.testing.assert_array_equal(first.forward(X), 2 * X)

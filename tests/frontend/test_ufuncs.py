@@ -85,6 +85,14 @@ def test_stable_promotion_invents_no_precision(fn, given, wanted):
     assert run(fn, *(np.ones(3, dtype) for dtype in given)).dtype == wanted
 
 
+def test_numpy_scalars_are_promoted_as_arrays_are():
+    assert run(np.arccos, np.False_) == np.float32(np.pi / 2)
+    assert run(np.arccos, np.False_, promotion="numpy").dtype == f16
+    assert run(lambda a: a / 255, np.uint8(3)).dtype == f32
+    assert run(lambda a: a * np.sqrt(2), np.float16(3)).dtype == f16
+    assert run(lambda a: a.astype(i8), np.float32(1e9)) == 127
+
+
 def test_strict_promotion_refuses_a_conversion_between_arrays_at_its_line():
     def mixed(a, b):
         return a * b
