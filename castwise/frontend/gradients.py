@@ -8,7 +8,7 @@ from typing import Any
 from castwise.dialects import dtypes
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives, trees
-from castwise.frontend.operands import is_number
+from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
 from castwise.frontend.trees import Structure
 

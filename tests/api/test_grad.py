@@ -48,6 +48,14 @@ def test_numpy_functions_match_finite_differences(source):
     np.testing.assert_allclose(run(cw.grad(loss), X), expected, rtol=1e-6, atol=1e-7, strict=True)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("source", lines(THROUGH_NUMPY))
+def test_the_device_computes_the_same_gradients(source, device):
+    function, _ = function_of(source, {"x": X})
+    gradient = cw.grad(lambda x: np.sum(np.sin(function(x))))
+    cw.testing.assert_close(gradient(X32), gradient, X32)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "complex64"])
 def test_a_gradient_has_its_arguments_dtype(dtype):
     x = X.astype(dtype)

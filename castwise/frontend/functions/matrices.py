@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
+from castwise.dialects import dtypes, extents
 from castwise.dialects.dtypes import BOOL
 from castwise.dialects.extents import axis_symbols
-from castwise.errors import ArgumentError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives, trees
 from castwise.frontend.functions import repeating, views
 from castwise.frontend.functions.arguments import (
@@ -18,6 +19,7 @@ from castwise.frontend.functions.arguments import (
     converted,
     integer,
 )
+from castwise.frontend.functions.gathers import positions
 from castwise.frontend.primitives import asarray, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
@@ -88,3 +90,32 @@ def fill_diagonal(a: Any, val: Any) -> None:
     values = repeating.resize(val, length) if primitives.type_of(val).shape else val
     line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
     primitives.assign(line if x is a else a, values)
+
+
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Tracer) -> tuple[Tracer, ...]:
+    if arr.ndim < 2 or not all(sizes().unify(arr.dims[0], extent) for extent in arr.dims):
+        raise ArgumentError("np.diag_indices_from needs two or more axes of one length")
+    return (positions(arr.dims[:1]),) * arr.ndim
+
+
+def _triangle_indices(indices_from: Callable[..., Any]) -> None:
+    implements(indices_from)(lambda arr, k=0: indices_from(np.broadcast_to(0, arr.shape), k))
+
+
+_triangle_indices(np.triu_indices_from)
+_triangle_indices(np.tril_indices_from)
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, ...]:
+    if not dtypes.is_integer(asarray(indices).dtype):
+        raise DTypeError("np.unravel_index needs integers")
+    offset, dims = converted(indices, dtypes.I64), primitives.as_shape(shape)
+    outside = (offset < 0) | (offset >= primitives.index(extents.product(dims)))
+    primitives.check(outside, ValueError, "an index is out of bounds for this shape")
+    step, found = -1 if choice(order, "order", ("C", "F")) == "C" else 1, []
+    for extent in dims[::step]:
+        offset, position = divmod(offset, primitives.index(extent))
+        found.append(position)
+    return tuple(found[::step])

@@ -13,6 +13,8 @@ a[np.arange(len(a)), k], a[np.arange(3), k[:3]]
 t[:, np.arange(4), k], t[np.arange(2), :, k[:2]], v[np.arange(7)]
 a.take(j), a.take(k, 1), np.take(v, 3), np.take(v, i, mode="wrap"), np.take(a, i, 0, mode="clip")
 np.take_along_axis(a, j, 1), np.take_along_axis(a, k, None), np.take_along_axis(a[:1], j, 1)
+s[np.diag_indices_from(s)] += 1; s[np.triu_indices_from(s, 1)], a[np.tril_indices_from(a)]
+a[np.unravel_index(a.argmax(), a.shape)], np.unravel_index(n % 40, t.shape, "F")
 np.choose(n % 3, [a, 0, h]), np.choose(i, [a, b], mode="clip"), np.choose(m, [1, 2])
 v[k] = 0; u[k] = a[:, 0]; a[:, j] = b[:, :2]; b[k, k] = w[0]; t[[1, 0], :, [2, 2]] = s[:2]; v
 a[np.arange(4), k] -= 1; b[np.arange(4)[:, None], j] = s[:, :2]; v[k] += 1; a

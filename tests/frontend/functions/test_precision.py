@@ -131,6 +131,7 @@ def test_another_size_is_the_same_program(source):
         ("a[np.arange(4), k * 2]", IndexError),
         ("w[k] = 0; w", IndexError),
         ("np.choose(k, [1, 2])", ValueError),
+        ("np.unravel_index(k, (2, 2))", ValueError),
         ("np.nanargmax(holes[1, ::4])", ValueError),
         ("np.average(v, weights=v * 0)", ValueError),
         ("np.digitize(v, u)", ValueError),
