@@ -20,7 +20,7 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 
 # Each step adds a driver only if no device works after the one before it.
-WORKS := $(BIN)/castwise devices >/dev/null 2>&1
+WORKS := CASTWISE_DEVICE= $(BIN)/castwise devices >/dev/null 2>&1
 driver: $(VENV)/has-plot
 	@$(WORKS) || [ "$$(uname -sm)" != "Linux x86_64" ] || { \
 	    echo "No OpenCL device works. Installing Intel's CPU runtime (0.8 GB) into $(VENV)."; \

@@ -133,6 +133,8 @@ def _verify_op(op: Op) -> None:
     try:
         op.verify_()
         overloads.check_types(op)
+    except ZeroDivisionError:
+        raise op.error("divides an index by something that can be zero") from None
     except Error as error:
         error.place = error.place or place_of(op)
         raise

@@ -139,6 +139,14 @@ func.func @view_not_affine(%x: !array.nd<f32[n]>) {
 
 // -----
 
+func.func @view_divides_by_zero(%x: !array.nd<f32[n]>) {
+  // expected-error @below {{divides an index by something that can be zero}}
+  %0 = array.view %x at [2 floordiv d0] : f32[n]
+  func.return
+}
+
+// -----
+
 func.func @update_twice(%x: !array.nd<f32[n]>, %y: !array.nd<f32[m]>) {
   // expected-error @below {{may write an element twice}}
   %0 = array.update %x, %y at [0] : f32[n]
