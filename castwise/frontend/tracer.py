@@ -41,7 +41,8 @@ _AS_TRUTH = (
 )
 AS_ARRAY = (
     "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
-    "pass the other array as an argument, or wrap it in np.asarray() inside the function"
+    "to store it, pass the other array as an argument, and in place of a function that needs "
+    "its values, write the formula with NumPy's own or call that function outside"
 )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -23,6 +23,8 @@ def _visit(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Stru
     kind = type(item)
     if kind is dict or kind is OrderedDict:
         return kind, tuple(item), tuple([_visit(each, is_leaf, leaves) for each in item.values()])
+    if kind is defaultdict:
+        return _visit(dict(item), is_leaf, leaves)
     named = issubclass(kind, tuple) and hasattr(kind, "_make")
     if (kind is tuple or kind is list or named) and not is_leaf(item):
         return kind, (), tuple([_visit(each, is_leaf, leaves) for each in item])
