@@ -21,13 +21,13 @@ PROGRAMS = int(os.environ.get("CASTWISE_PROGRAMS", "600"))
 SEED = int(os.environ.get("CASTWISE_SEED", "1"))
 
 
-def run_batch(device, salt, functions, limit):
-    """How many programs were run and found right."""
+def run_batch(device, salt, record_property):
+    limit = 1500 if "oclgrind" in device.platform.lower() else 400_000
     passed, failures = [], []
 
     @seed(salt)
     @settings(
-        max_examples=functions,
+        max_examples=BATCH,
         deadline=None,
         database=None,
         phases=[Phase.generate],
@@ -41,6 +41,7 @@ def run_batch(device, salt, functions, limit):
             failures.append(shrink(case, error, lambda smaller: check(smaller, device)))
 
     run()
+    record_property("programs", PACKED * sum(passed))
     reports = [
         f"{''.join(traceback.format_exception(error, limit=-4))}\n"
         f"# ---- repro ----\n{case.repro(device)}# ---- end ----\n"
@@ -49,19 +50,14 @@ def run_batch(device, salt, functions, limit):
     if reports:
         pytest.fail("\n".join(reports), pytrace=False)
     assert any(passed), "every program was refused"
-    return PACKED * sum(passed)
-
-
-def size_limit(device):
-    return 1500 if "oclgrind" in device.platform.lower() else 400_000
 
 
 @pytest.mark.parametrize("batch", range(2))
-def test_generated_programs(device, batch):
-    run_batch(device, f"quick/{batch}", BATCH, size_limit(device))
+def test_generated_programs(device, batch, record_property):
+    run_batch(device, f"quick/{batch}", record_property)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("batch", range(-(-PROGRAMS // (PACKED * BATCH))))
 def test_many_generated_programs(device, batch, record_property):
-    record_property("programs", run_batch(device, f"{SEED}/{batch}", BATCH, size_limit(device)))
+    run_batch(device, f"{SEED}/{batch}", record_property)

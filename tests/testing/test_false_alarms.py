@@ -79,7 +79,7 @@ def check(name, maker, results, inputs, accumulate):
     with np.errstate(all="ignore"):
         expected = np.array([function(row) for row in inputs]).astype(wide)
     alarms = [
-        np.count_nonzero(~np.isclose(results.astype(wide), expected, **tolerance))
+        int(np.sum(~np.isclose(results.astype(wide), expected, **tolerance)))
         for tolerance in ({}, {"rtol": 1e-3, "atol": 1e-5})
     ]
     print(f"\n{name}, {maker}: of {len(inputs)}, np.allclose refuses (default, loosened) {alarms}")

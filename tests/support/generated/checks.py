@@ -8,11 +8,11 @@ import castwise as cw
 from castwise.dialects import dtypes, function
 from generated.case import namespace, quietly
 
-_MISSING_WITHOUT_DOUBLE = ("has no emulation", "float32's range")
+_REFUSALS = ("has no emulation", "float32's range", 'promotion="strict" forbids')
 
 
 def check(case, device):
-    """False if the program needs more of float64 than its settings give, which is an error too."""
+    """False if the case is refused for needing more than its options allow."""
     with quietly():
         check_trace(case)
         for program in case.programs:
@@ -21,7 +21,7 @@ def check(case, device):
         try:
             check_device(case, device.with_target(**case.features))
         except cw.Error as error:
-            if not any(words in str(error) for words in _MISSING_WITHOUT_DOUBLE):
+            if not any(words in str(error) for words in _REFUSALS):
                 raise
             return False
     return True

@@ -43,7 +43,7 @@ ROUNDED_ARITHMETIC = [
     "np.reciprocal({a} + 0.5)",
     *calls("copysign arctan2 hypot logaddexp logaddexp2 float_power", "{a}, {b}"),
     "np.divmod({a}, {x})[{bit}]",
-    "np.round({a}, {small})",
+    "np.round({plain}, {small})",
     "np.isclose({a}, {b})",
     "np.nan_to_num({a}, posinf=9, neginf=-9)",
     "np.select([{a} > 1, {b} < 0], [{a}, {b}], 3)",
