@@ -132,7 +132,7 @@ class CallCache:
         self._lock = threading.RLock()
 
     def traced(self, call: Call) -> tuple[Program, list[Any]]:
-        """A program for the call, with the values of its tape. It takes no leaves for one array."""
+        """A program for the call, and its tape's values. It takes all leaves to be distinct."""
         key = call.key
         with self._lock:
             known = [p.program for p in self.prepared.get(key, ()) if not p.same]
@@ -141,7 +141,7 @@ class CallCache:
                 if values is not None and program.captures.unchanged():
                     return program, values
             program = self._trace(call, {})
-            self._latest = [(key, program)]
+            self._latest = [] if program.volatile else [(key, program)]
         values = program.tape.replay(call.leaves)
         assert values is not None
         return program, values
@@ -155,14 +155,13 @@ class CallCache:
             shared = self._captures = Captures([self._function])
         reachable = Captures([self._function, *statics]) if _lead_on(statics) else shared
         self.counters.traces += 1
-        loose = self._loose or reachable.volatile
         return trace_call(
             self._function,
             call,
             self._options,
             reachable,
             same=same,
-            loose=loose,
+            loose=self._loose,
             place=self._place,
         )
 
@@ -191,6 +190,9 @@ class CallCache:
             program = self._trace(call, same)
         device = device_for(call, self._device)
         prepared = Prepared(program, call, same, device, self._plan(program, device))
+        if program.volatile:
+            self._loose = True
+            return prepared
         _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
         if prepared.captured:
             self._shed(prepared)

@@ -14,6 +14,7 @@ import functools
 import inspect
 import operator
 import os
+import pickle
 import random
 import sys
 import weakref
@@ -35,6 +36,7 @@ _CONTAINERS = (*_MAPPINGS, list, set, collections.deque, collections.UserList)
 _BUFFERS = (bytearray, memoryview, array.array)
 _RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
 _NAMESPACES = (SimpleNamespace, argparse.Namespace)
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
 
 VERSIONS: dict[type, Callable[[Any], Any]] = {}
@@ -92,15 +94,15 @@ _CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDiction
 
 class Captures:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self.volatile = False
-        """It can reach random numbers or an iterator, so no trace serves a second call."""
         self.makers: list[Swap] = []
         """Stand-ins for names that were bound as by `from numpy import zeros`."""
         self._variables: list[tuple[Any, Hashable, Any]] = []
         self._containers: list[tuple[Any, list[Any]]] = []
         self._contents: list[_Content] = []
         self._versions: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self._streams: list[Any] = []
         self._names: set[str] = {"__call__", "__getitem__", "__wrapped__"}
+        self._classes: set[type] = set()
         self._owners: list[tuple[Any, set[str]]] = []
         self._search(list(roots))
 
@@ -121,7 +123,11 @@ class Captures:
         for content in self._contents:
             if not content.unchanged():
                 return False
-        return not self.volatile
+        return True
+
+    def stream_states(self) -> list[Any]:
+        """Equal at two times only if no random number and no item was drawn in between."""
+        return [_state_of(stream) for stream in self._streams]
 
     def accept_growth(self) -> None:
         """A log or a memo that the function filled while it was traced is no reason to retrace."""
@@ -130,7 +136,7 @@ class Captures:
                 items[:] = now
 
     def tables(self) -> list[Swap]:
-        """Stand-ins that let a traced array index the captured ones."""
+        """Stand-ins through which captured arrays can meet traced ones."""
         return [
             Swap(variables, name, value, value.view(Table))
             for variables, name, value in self._variables
@@ -150,14 +156,11 @@ class Captures:
             # Code that was found late may name attributes of an object that was found early.
             for owner, done in self._owners:
                 pending += self._attributes(owner, done)
-        self.volatile |= id(np) in seen and "random" in self._names
         self._owners.clear()
 
     def _watch(self, variables: Any, name: Hashable) -> Any:
         value = interception.original_of(variables.get(name, _MISSING))
-        # These are never rebound in practice, and most functions reach nothing else.
-        if not (isinstance(value, ModuleType) and frames.is_library(value)):
-            self._variables.append((variables, name, value))
+        self._variables.append((variables, name, value))
         return value
 
     def _visit(self, value: Any) -> list[Any]:
@@ -166,7 +169,7 @@ class Captures:
         if hasattr(kind, "forced"):
             return []
         if _is_a_stream(value):
-            self.volatile = True
+            self._streams.append(value)
             return []
         if version := VERSIONS.get(kind):
             self._versions.append((version, value, version(value)))
@@ -175,7 +178,8 @@ class Captures:
             if kind.__module__ != "builtins":
                 self._owners.append((value, set()))
             items = list(value) if isinstance(value, tuple | frozenset) else self._contain(value)
-            return [*items, kind]
+            self._enter_class(kind)
+            return items
         lazy = hasattr(kind, "__dask_graph__") and value.__dask_graph__() is not None
         if isinstance(value, _BUFFERS) or (hasattr(kind, "__array__") and not lazy):
             return self._visit_array(value)
@@ -188,8 +192,18 @@ class Captures:
             return [value.__self__]
         if isinstance(value, type | ModuleType) and frames.is_library(value):
             return []
+        if isinstance(value, type):  # the code may call it
+            self._enter_class(value)
+            return [vars(base).get(name) for base in value.__mro__ for name in _CONSTRUCTORS]
         self._owners.append((value, set()))
-        return [kind, *(value.__mro__ if isinstance(value, type) else ())]
+        self._enter_class(kind)
+        return []
+
+    def _enter_class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            if base not in self._classes and not frames.is_library(base):
+                self._owners.append((base, set()))
+            self._classes.add(base)
 
     def _contain(self, container: Any) -> list[Any]:
         self._containers.append((container, _items(container)))
@@ -261,9 +275,18 @@ def _is_a_stream(value: Any) -> bool:
     return isinstance(value, _RANDOM) or any(value is source for source in sources)
 
 
+def _state_of(stream: Any) -> Any:
+    if stream is random or type(stream) is random.Random:
+        return stream.getstate()
+    if isinstance(stream, np.random.Generator | np.random.RandomState):
+        return pickle.dumps(stream)
+    return object()  # it cannot be told, so it counts as used
+
+
 def _is_operator(value: Any, name: str) -> bool:
     """Python calls such a method without its name being in the code."""
-    return name.startswith("__") and isinstance(value, FunctionType) and name != "__repr__"
+    special = name.startswith("__") and name not in (*_CONSTRUCTORS, "__repr__", "__eq__")
+    return special and isinstance(value, FunctionType)
 
 
 def _slots(kind: type) -> list[str]:

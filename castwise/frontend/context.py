@@ -48,6 +48,8 @@ class Trace:
         self.checks: dict[Node, str] = {}
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""
+        self.volatile = False
+        """The traced code draws random numbers, so the trace serves one call only."""
         self.thorough = False
         """Every array that NumPy computes for the traced code is made a tracer."""
         self.loose_numbers = 0

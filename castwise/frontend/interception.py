@@ -91,6 +91,8 @@ _ANY_ARRAY = _ArrayClass("ndarray", (), {})
 class _TracingModule(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         value, trace = ModuleType.__getattribute__(self, name), context.THREAD.trace
+        if trace is not None and name == "random":
+            trace.volatile = True
         if trace is None or not (name in _TRACED or name in _WHEN_CALLED or trace.thorough):
             return value
         frame = sys._getframe(1)

@@ -51,6 +51,8 @@ class Program:
     names: Sequence[str]
     """Of the call's leaves."""
     captures: Captures
+    volatile: bool
+    """It serves only the call that it was traced for."""
 
     def module(self) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size

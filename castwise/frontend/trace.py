@@ -178,7 +178,7 @@ def _record(
 ) -> Program:
     options = dataclasses.replace(options, working_float=NAMES[trace.mode.working])
     names = leaf_names(function, call.structure)
-    trace.root = sys._getframe()
+    states, trace.root = captures.stream_states(), sys._getframe()
     try:
         with context.recording(trace):
             given = _stand_ins(trace, call, names, same)
@@ -209,7 +209,10 @@ def _record(
     arguments = [(node, port) for node, port, _ in inputs]
     listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
     sources = [source for _, _, source in inputs]
-    return Program(listing, trace.tape, sources, outputs, structure, writes, names, captures)
+    volatile = trace.volatile or states != captures.stream_states()
+    return Program(
+        listing, trace.tape, sources, outputs, structure, writes, names, captures, volatile
+    )
 
 
 def inline(function: Callable[..., Any], promotion: str, args: Any, kwargs: Any) -> Any:

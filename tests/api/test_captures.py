@@ -7,6 +7,7 @@ import types
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import castwise as cw
 
@@ -109,7 +110,27 @@ def test_random_numbers_and_iterators_advance_in_each_call():
         cw.jit(lambda x: x * next(counter)),
     ):
         assert fn(X)[1] != fn(X)[1]
-        assert fn.cache_info().builds <= 1
+        builds = fn.cache_info().builds
+        assert fn(X)[1] != fn(X)[1]
+        assert fn.cache_info() == (4, builds)
+
+
+def test_what_a_call_does_not_use_costs_no_trace():
+    class Model:
+        def __init__(self):
+            self.generator, self.examples = np.random.default_rng(0), np.zeros(9)
+            self.weights = np.random.rand(8).astype(bfloat16)
+
+        @cw.jit
+        def __call__(self, x, noisy=False):
+            return x * (self.generator.random(8, np.float32) if noisy else self.weights)
+
+    model = Model()
+    for _ in range(3):
+        model.examples += model.generator.random()
+        np.testing.assert_array_equal(model(X), X * model.weights)
+    assert Model.__call__.cache_info().traces == 1
+    assert model(X, True)[1] != model(X, True)[1]
 
 
 def test_a_counter_that_it_reads_advances_but_a_log_is_written_once():
