@@ -129,9 +129,12 @@ class Manifest:
         scalars = {port.buffer for port in arguments if port.scalar}
         kernels = {op.symbol: op for op in module.ops if isinstance(op, ocl.KernelOp)}
         exact = target.exact_division and not function.options_of(func).fast_math
+        options = "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
+        if target.name == "oclgrind":  # its optimizer emits intrinsics that it cannot interpret
+            options += " -cl-opt-disable"
         return Manifest(
             source=source,
-            build_options="-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact,
+            build_options=options,
             target=dataclasses.asdict(target),
             sizes=sizes.values,
             assumes=[[c.relation, formula(c.left), formula(c.right)] for c in sizes.assumed],
