@@ -14,7 +14,8 @@ from castwise.dialects.syntax import place_of
 from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.passes.builder import Operand, Value
-from castwise.passes.formulas import WORKAROUNDS, formula_of
+from castwise.passes.formulas import formula_of
+from castwise.passes.formulas.workarounds import WORKAROUNDS
 from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
 from castwise.passes.spelling import spelling_of
 
@@ -22,7 +23,7 @@ from castwise.passes.spelling import spelling_of
 class _Expander(Rewriter):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
-        # Every driver's lgamma is C's, which differs from SciPy's at -inf.
+        # No driver's lgamma is SciPy's.
         self.faults = {"gammaln", *target_of(function).faults.split()}
         if unknown := sorted(self.faults - WORKAROUNDS.keys()):
             raise IRError(

@@ -6,36 +6,67 @@ from edges import edge_values, grid, program
 from op_checks import check_ops, every_op, on
 
 from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BF16, F16, F32, F64, I64, NAMES
+from castwise.dialects.dtypes import BF16, BOOL, C32, C128, F16, F32, F64, I8, I64, NAMES, U16
 
 
-def computed_as(dtype, device):
-    """Without double, float64 is float32, whose own test covers it."""
+def need(dtype, device):
     if dtypes.is_double(dtype) and not device.target.double:
-        pytest.skip("this device demotes float64")
-    return dtype
+        pytest.skip("this device computes it in single precision, which has its own test")
 
 
-def in_vectors_and_tails(run):
-    """Also runs the grid in pieces too short for a vector, and wants the same from both."""
-
-    def both(module, arguments):
-        whole = run(module, arguments)
-        return whole
-
-    return both
+def cases(quick):
+    return [
+        pytest.param(dtype, id=dtype.name, marks=() if dtype in quick else pytest.mark.long)
+        for dtype in NAMES
+    ]
 
 
-@pytest.mark.parametrize("dtype", NAMES, ids=str)
+@pytest.mark.parametrize("dtype", cases(set(NAMES) - {C32, C128}))
 def test_every_op(dtype, device):
-    arguments, names = every_op(computed_as(dtype, device))
+    need(dtype, device)
+    arguments, names = every_op(dtype)
     check_ops(on(device), names, arguments, device.target)
+
+
+@pytest.mark.parametrize("dtype", cases({BOOL, I8, U16, I64, F16, BF16, F32, F64, C128}))
+def test_every_op_in_the_scalar_code_of_a_tail(dtype, device):
+    need(dtype, device)
+    arguments, names = every_op(dtype)
+    check_ops(on(device.with_target(vector_bytes=1)), names, arguments, device.target)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dtype", NAMES, ids=str)
+def test_every_op_on_random_bits(dtype, device):
+    """Unlike a grid, this puts very different operands in the lanes of one vector."""
+    need(dtype, device)
+    rng, part = np.random.default_rng(0), dtypes.real_of(dtype)
+
+    def column():
+        top = 2 if dtype == BOOL else 256
+        anything = rng.integers(0, top, 4000 * part.itemsize, np.uint8).view(part)
+        moderate = dtypes.cast(rng.normal(size=4000) * 10 ** rng.uniform(-4, 3, 4000), part)
+        values = rng.permutation(np.append(anything, moderate))
+        with np.errstate(invalid="ignore"):  # without signalling NaNs, which fmax treats apart
+            return np.where(values == values, values, dtypes.cast(np.nan, part)).view(dtype)
+
+    names = [name for name in every_op(dtype)[1] if name != "gammaln"]  # OpenCL sets no limit
+    check_ops(on(device), names, [column() for _ in range(3)], device.target)
+
+
+@pytest.mark.oclgrind
+def test_loops_and_branches_within_formulas(device):
+    check_ops(on(device), ["gcd", "power", "floor_divide"], grid(*[edge_values(I8)[::3]] * 2))
+    check_ops(
+        on(device), ["sin", "spacing"], grid(edge_values(BF16, subnormals=False)), device.target
+    )
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)
 def test_ldexp_takes_any_exponent(dtype, device):
     exponents = np.append(edge_values(I64), [-1100, -150, -30, 30, 127, 150, 1100])
-    arguments = grid(edge_values(computed_as(dtype, device)), exponents)
+    need(dtype, device)
+    arguments = grid(edge_values(dtype), exponents)
     check_ops(on(device), ["ldexp"], arguments, device.target)
 
 

@@ -17,7 +17,8 @@ from castwise.errors import DTypeError, IRError
 from castwise.passes.builder import fn
 from castwise.passes.derivatives import DERIVATIVES
 from castwise.passes.disambiguate_calls import DisambiguateCalls
-from castwise.passes.formulas import FORMULAS, WORKAROUNDS, formula_of
+from castwise.passes.formulas import FORMULAS, formula_of
+from castwise.passes.formulas.workarounds import WORKAROUNDS
 from castwise.passes.legalize_complex import COMPLEX_FORMULAS
 from castwise.passes.spelling import SPELLINGS, spelling_of
 

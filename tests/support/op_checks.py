@@ -116,7 +116,9 @@ def _real_is_right(name, operands, got, want, target):
             _widest(got).imag, _widest(operands[1])
         )
     dtype, name = got.dtype, name.replace("float_power", "power")
-    same = _same(_widest(got), _widest(want), name not in _EITHER_ZERO)
+    # NumPy's releases differ in which of two zeros float16's nextafter gives.
+    either_zero = name in _EITHER_ZERO or (name == "nextafter" and dtype == dtypes.F16)
+    same = _same(_widest(got), _widest(want), not either_zero)
     if name == "power":  # NumPy takes a root if the exponent is one number, as it may be here
         same |= (operands[1] == 0.5) & _same(_widest(got), _widest(np.sqrt(operands[0])))
     exact_division = target.exact_division or dtype == dtypes.F64
@@ -150,6 +152,8 @@ def _complex_is_right(name, operands, got, want):
     if name in ("power", "exp2"):  # the angle is a rounded product
         ulps = ulps * (1 + np.nan_to_num(abs(w * np.log(z) if name == "power" else z.imag)))
         same |= ulps > 1e5
+        # C99 leaves the signs open in exp(-inf + nan * 1j).
+        same |= (got == 0) & (want == 0) & ~(np.isfinite(z) & np.isfinite(w))
     if name == "expm1":  # NumPy's multiplies an overflow by the zero
         exact = np.where((z.real > 1e4) & np.isfinite(z), np.exp(z), exact)
     if name in ("multiply", "square"):  # whether inf - inf happens depends on NumPy's use of fma

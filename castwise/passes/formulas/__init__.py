@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TypeAlias
 
 from castwise.dialects import dtypes
 from castwise.dialects.dtypes import DType
 from castwise.passes.builder import Value, fn
-from castwise.passes.formulas import elementary, floats, integers
+from castwise.passes.formulas import floats, integers
 
 Formula: TypeAlias = Callable[..., Value]
 
@@ -24,16 +23,6 @@ def _truth(value: bool) -> Formula:
 
 def _is_true(x: Value) -> Value:
     return x if x.dtype == dtypes.BOOL else x != 0
-
-
-def _with_lanes_apart(function: Formula) -> Formula:
-    """For a built-in that gets the small lanes of a vector wrong when another lane is large."""
-
-    def formula(x: Value) -> Value:
-        large = ~(abs(x) < 2.0**16)
-        return fn.where(fn.unlikely(large), function(x), function(fn.where(large, 0, x)))
-
-    return formula
 
 
 FORMULAS: dict[str, dict[str, Formula]] = {
@@ -91,16 +80,6 @@ FORMULAS: dict[str, dict[str, Formula]] = {
     "xlogy": {"f": floats.xlogy},
 }
 """For each op that OpenCL C cannot spell, its formula by the kind of its first operand."""
-
-
-WORKAROUNDS: dict[str, Formula] = {
-    "gammaln": lambda x: fn.where(x == -math.inf, x, fn.gammaln(x)),
-    "nextafter": floats.nextafter,
-    "fmod": lambda a, b: floats.fmod(a, b) if dtypes.is_float(a.dtype) else fn.fmod(a, b),
-    "exp": lambda x: elementary.exp(x) if x.dtype == dtypes.F32 else fn.exp(x),
-    **{name: _with_lanes_apart(getattr(fn, name)) for name in ("sin", "cos", "tan")},
-}
-"""For an op that `Target.faults` names. Within one of these, that op is the driver's own."""
 
 
 def formula_of(name: str, dtype: DType) -> Formula | None:

@@ -152,7 +152,7 @@ def nextafter(x: Value, goal: Value) -> Value:
     outward = (rank(x) < rank(goal)) ^ signbit(x)
     moved = fn.where(outward, bits_of(x) + 1, bits_of(x) - 1).bitcast(x.dtype)
     least = copysign(bits_of(x).like(1).bitcast(x.dtype), goal)
-    arrived = x if x.dtype == dtypes.F16 else goal  # as in NumPy; they differ in a zero's sign
+    arrived = x if x.dtype == dtypes.F16 else goal  # as in NumPy 2.4; they differ in a zero's sign
     moved = fn.where(rank(x) == rank(goal), arrived, fn.where(rank(x) == 0, least, moved))
     return fn.where(_is_nan(x) | _is_nan(goal), math.nan, moved)
 
