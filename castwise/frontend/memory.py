@@ -51,14 +51,7 @@ class Affine(NamedTuple):
         tensor = Tensor(whole.type.dtype, self.shape)
         if whole.op is array.ConstantOp:
             return trace.add(array.ConstantOp, (), tensor, **dict(whole.fields))
-        return self._written(trace, whole) or trace.add(array.ViewOp, [whole], tensor, at=self.at)
-
-    def _written(self, trace: Trace, whole: Node) -> Node | None:
-        """The value of the last write to `whole`, if that was to exactly these elements."""
-        if whole.op is not array.UpdateOp or whole.fields != (("at", self.at),):
-            return None
-        part = trace.graph.nodes[whole.operands[1]]
-        return part if trace.dims(part) == trace.symbols.resolve_all(self.shape) else None
+        return trace.add(array.ViewOp, [whole], tensor, at=self.at)
 
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
         if self._is_whole(trace, whole):
@@ -68,8 +61,8 @@ class Affine(NamedTuple):
         position = tuple(extents.symbol(f"p{axis}") for axis in range(len(self.at)))
         if invert(self.at, self.shape, position) is None:
             raise ArgumentError("this view repeats elements, so it is read-only; copy it first")
-        if self._written(trace, whole):  # as in `a[1:] += b`, which writes twice
-            whole = trace.graph.nodes[whole.operands[0]]
+        if part is self.read(trace, whole):  # `a[1:] += b` ends by assigning the view to itself
+            return whole
         return trace.add(array.UpdateOp, [whole, part], whole.type, at=self.at)
 
 

@@ -282,6 +282,7 @@ def _identity(name: str, values: list[Value], numbers: list[Number | None]) -> V
             continue
         if truth and name in ("bitwise_and", "bitwise_or"):
             return kept if number == (name == "bitwise_and") else kept.like(number)
-        if (name == "multiply" and number == 1) or (name == "add" and integer and number == 0):
+        neutral = "0" if integer else "-0.0"  # adding 0.0 would change -0.0
+        if (name == "multiply" and number == 1) or (name == "add" and repr(number) == neutral):
             return kept
     return None

@@ -116,7 +116,7 @@ class _Expander(Rewriter):
             position = extents.axis_symbols(len(value.shape))
             first = [0 if axis in axes else index for axis, index in enumerate(position)]
             value = value - self.view(value, first, value.shape)
-        return self._fold([value.like(1), value, value.like(0)], [0] * 3, _join_moments, axes)[2]
+        return self._fold([value.like(1), value, value.like(-0.0)], [0] * 3, _join_moments, axes)[2]
 
     def _scan(self, kind: str, value: Value, axis: int) -> Value:
         """Scans short runs, after a scan of their totals has given each run its start."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -14,33 +13,37 @@ from castwise.dialects.function import functions, set_target
 from castwise.dialects.target import named_target
 from castwise.dialects.verify import level_of
 from castwise.errors import ArgumentError
+from castwise.passes.bind_scalars import BindScalars
+from castwise.passes.branch_unlikely import BranchUnlikely
+from castwise.passes.cheapen_math import CheapenMath
+from castwise.passes.differentiate import Differentiate
+from castwise.passes.disambiguate_calls import DisambiguateCalls
+from castwise.passes.expand_reductions import ExpandReductions
+from castwise.passes.fuse import Fuse
+from castwise.passes.legalize_complex import LegalizeComplex
+from castwise.passes.legalize_f64 import LegalizeF64
+from castwise.passes.legalize_half import LegalizeHalf
+from castwise.passes.lower_to_opencl import LowerToOpencl
+from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.rewrite import FunctionPass
-
-
-def _landed(*names: str) -> tuple[type[FunctionPass], ...]:
-    found = []
-    for name in names:
-        if importlib.util.find_spec(f"castwise.passes.{name}"):
-            module = importlib.import_module(f"castwise.passes.{name}")
-            found.append(getattr(module, name.title().replace("_", "")))
-    return tuple(found)
-
+from castwise.passes.schedule import Schedule
+from castwise.passes.vectorize import Vectorize
 
 STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
-    "array": _landed("promote_types", "differentiate"),
-    "kernel": _landed(
-        "bind_scalars",
-        "expand_reductions",
-        "legalize_complex",
-        "cheapen_math",
-        "legalize_f64",
-        "legalize_half",
-        "disambiguate_calls",
-        "fuse",
-        "schedule",
-        "vectorize",
+    "array": (PromoteTypes, Differentiate),
+    "kernel": (
+        BindScalars,
+        ExpandReductions,
+        LegalizeComplex,
+        CheapenMath,
+        LegalizeF64,
+        LegalizeHalf,
+        DisambiguateCalls,
+        Fuse,
+        Schedule,
+        Vectorize,
     ),
-    "ocl": _landed("lower_to_opencl", "branch_unlikely"),
+    "ocl": (LowerToOpencl, BranchUnlikely),
 }
 """The passes that lead to each level from the one before it."""
 

@@ -86,6 +86,8 @@ NESTS = {
     "forces": (forces, _matrix(150, 3)),
     "product": (lambda a, b: a @ b, lambda: (data(33, 300), data(300, 41))),
     "scan": (lambda x: (x.cumsum(axis=0), x.cumsum(axis=1)), _matrix(37, 301)),
+    "scan_of_centred": (lambda x: (x - x.max()).cumsum(axis=1), _matrix(5, 31)),
+    "short_bias": (lambda x, b: x + b, _with_row(2001, 21)),
     "repeat": (lambda x: np.gcd.reduce(x * 6, axis=1), _matrix(3, 70, np.int32)),
     "empty": (lambda x: (x.sum(axis=0) + 1, x * 2), _matrix(0, 3)),
 }

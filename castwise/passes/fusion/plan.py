@@ -131,4 +131,5 @@ class Kernel:
     """The buffers that it takes, the values that may yet become buffers, and the sizes."""
     variables: dict[tuple[tuple[str, ...], Shape], Bounds] = field(default_factory=dict)
     """Sibling loops of equal extents share their variables, so that positions compare equal."""
+    scans: bool = False
     wide: bool = False

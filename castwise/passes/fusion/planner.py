@@ -106,6 +106,9 @@ class Planner:
             if not demand.whole:
                 level, position, guarded = demand.site
                 sites[Site(level.outermost_for(position), position, guarded)].append(demand)
+        for site in [site for site in sites if site.guarded]:
+            if (inside := site._replace(guarded=False)) in sites:
+                sites[inside] += sites.pop(site)
         gathered = any(demand.whole for demand in demands)
         why = "it is indexed by an array" if gathered else self.policy.objection(op, list(sites))
         last, loaded = -1, []
@@ -195,6 +198,7 @@ class Planner:
         kept = shape[:axis] + shape[axis + 1 :]
         launch = self._launch(kept, "a scan runs in order" if demands else "")
         kernel, outer = launch.kernel, _position(kept, _symbols(launch.bounds))
+        kernel.scans = True
         ((name, _),) = self._variables(kernel, list(launch.ranges), (2,))
         loop = Level(kernel, launch, ((name, shape[axis]),))
         site = Site(loop, (*outer[:axis], extents.symbol(name), *outer[axis:]))

@@ -85,14 +85,17 @@ class Policy:
         A reduction is then computed once for each row, by the work-items that go on to use it.
         """
         kernel, used = site.level.kernel, extents.names(*site.position)
-        if kernel.rest or isinstance(op, _FREE) or not self.costs[op.results[0]].reduces:
+        if (
+            kernel.rest
+            or kernel.scans
+            or isinstance(op, _FREE)
+            or not self.costs[op.results[0]].reduces
+        ):
             return False
         launch = kernel.launch
         outer = tuple(bound for bound in launch.bounds if bound[0] in used)
         if site.level.outermost_for(site.position) is not launch or outer == launch.bounds:
             return False
-        if site.level.ranges.keys() != launch.ranges.keys() and not launch.loops:
-            return False  # a scan
         if not all(self.sizes.at_most(loop.length, _SHORT_LOOP) for loop in launch.loops.values()):
             return False
         length = extents.product(n for name, n in launch.bounds if name not in used)
@@ -131,7 +134,7 @@ class Policy:
                 not streams and not self._capped and not self.sizes.exceeds(length, _CACHED_LOOP)
             )
             return cached and self.sizes.exceeds(rows, _SMALL)
-        if not level.kernel.spaces:  # a scan
+        if level.kernel.scans:
             return self.sizes.at_most(length, _SHORT_LOOP)
         others = [*level.loops.values(), *filter(None, [level.kernel.rest])]
         loops = [(length, self.trails(op)), *((loop.length, loop.trailing) for loop in others)]

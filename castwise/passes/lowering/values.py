@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from castwise.dialects import dtypes, kernel, ocl
 from castwise.dialects.attributes import Literal
-from castwise.dialects.dtypes import BOOL, I32, I64, U32, U64, DType, Number
+from castwise.dialects.dtypes import BOOL, I8, I32, I64, U32, U64, DType, Number
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Shape
 from castwise.dialects.target import Target
@@ -57,9 +57,10 @@ class Arithmetic(Builder):
         return value if value.type == tensor else self.one(ocl.ReinterpretOp, (value,), tensor)
 
     def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:
-        if not mask.shape:
+        if not mask.shape and chosen.dtype != I8:  # Rusticl's compiler crashes on `?:` of a char
             return self.operator("?:", mask, chosen, otherwise)
-        return self.call("select", otherwise, chosen, self.convert(mask, _mask_for(chosen).dtype))
+        mask = self.convert(mask, dtypes.signed(chosen.dtype))
+        return self.call("select", otherwise, chosen, mask)
 
     def nonzero(self, value: Value) -> Value:
         zero = self.literal(0, value.dtype, value.shape)

@@ -106,8 +106,6 @@ class GpuScheduler(Sweeper):
         fields, shape = self._fields(op, strategy, self.group), self.extents_of(op.over)
         width = self.width(op, op.over[-1][0]) if shape else 1
         large = len(shape) > 1 and self.large
-        if large and not self.sizes.is_multiple(shape[-1], width):
-            width = 1 if self.sizes.at_most(shape[-1], 16 * width) else width
         if width == 1:
             self.launch(shape, lambda *position: self.body_at(op, position), **fields)
             return
@@ -187,6 +185,12 @@ class GpuScheduler(Sweeper):
         fields = self._fields(op, "rows", group)
         self.launch([extents.ceil_div(rows, teams), teams, size], body, **fields)
 
+    def _row_width(self, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]) -> int:
+        """Loops along one row use one width, so that what one has loaded serves the next."""
+        shape = self.extents_of(loop.over)
+        along = (other for other in loops if self.extents_of(other.over) == shape)
+        return min(self.width(other, other.over[-1][0]) for other in along)
+
     def _team_size(
         self, op: kernel.LaunchOp, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]
     ) -> int:
@@ -194,7 +198,7 @@ class GpuScheduler(Sweeper):
         if not self.large:
             return min(self.group, 32 if op.over and self.sizes.at_most(length, 2048) else GROUP)
         most = self.most_members if loops[1:] or not op.over else self.group
-        width = self.width(loop, loop.over[-1][0])
+        width = self._row_width(loop, loops)
         # Narrow elements leave less time for each combine, so a member takes more of them.
         slots = SLOTS * (2 if width > 4 else 1)
         size, share = 1, width * (min(slots, _most_slots(loops)) or slots)
@@ -213,7 +217,7 @@ class GpuScheduler(Sweeper):
             return super().rewrite_loop(op, starts)
         *leading, extent = self.extents_of(op.over)
         (_, size, member), large = self.team, self.large
-        width = self.width(op, op.over[-1][0])
+        width = self._row_width(op, self.team.loops)
         along = size  # members along the last variable; the others take different rows
         while leading and large and along > 1 and self._fits(extent, along // 2 * width):
             along //= 2

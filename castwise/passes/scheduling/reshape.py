@@ -18,6 +18,7 @@ from castwise.passes.loops import LoopBuilder, State, traits
 from castwise.passes.scheduling import analysis
 
 _MOST_UNROLLED_OPS = 800
+_SHORT_ROW = 63
 
 
 class _Space(NamedTuple):
@@ -25,8 +26,8 @@ class _Space(NamedTuple):
     merged: list[str]
     """Variables that become 0, because the next one now runs over both."""
     unrolled: dict[str, int]
-    cycle: tuple[str, int] | None = None
-    """A tiny variable that is the remainder of the last one kept, which now counts through it."""
+    cycle: tuple[str, Index] | None = None
+    """A short variable that is the remainder of the last one kept, which now counts through it."""
 
     def points(self, position: Sequence[Index]) -> Iterator[dict[str, Index]]:
         names = dict(zip((name for name, _ in self.kept), position)) | dict.fromkeys(self.merged, 0)
@@ -42,6 +43,12 @@ class _Copy(NamedTuple):
 
     names: dict[str, Index]
     values: dict[SSAValue, Value]
+
+
+def _pin(extent: Index, value: int | None) -> dict[str, Index]:
+    """The size that is known to have `value`, so that strides made of it become constants."""
+    bare = isinstance(extent, Expr) and extent.text in extent.names
+    return {str(extent): value} if bare and value else {}
 
 
 def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:
@@ -90,6 +97,13 @@ class Reshaper(LoopBuilder):
             for each in inner
         ) + sum(map(analysis.op_count, (o for r in op.regions[1:] for o in r.block.ops)))
         kept, merged = _merge(op)
+        if op is launch and kept[1:] and self._cycles(launch, kept[-1][1]):
+            name, extent = kept.pop()
+            pinned |= _pin(extent, self._tiny(extent, analysis.MAX_STRIDE, launch))
+            extent = extents.substitute(extent, pinned)
+            kept[-1] = (kept[-1][0], kept[-1][1] * extent)
+            self.spaces[op] = _Space(tuple(kept), merged, {}, (name, extent))
+            return size
         unrolled: dict[str, int] = {}
         room = min(analysis.MAX_STRIDE, _MOST_UNROLLED_OPS // max(size, 1))
         # The only variable of a launch is its parallelism, unless a long loop can take that over.
@@ -98,17 +112,17 @@ class Reshaper(LoopBuilder):
         )
         while len(kept) > least and (count := self._tiny(kept[-1][1], room, launch)):
             name, extent = kept.pop()
-            if isinstance(extent, Expr) and extent.text in extent.names:
-                pinned[extent.text] = count
-            if op is launch and not self.target.cpu and not analysis.loops_of(launch):
-                # Unrolled, each store of a GPU's work-items would fill part of a memory sector.
-                kept[-1] = (kept[-1][0], kept[-1][1] * count)
-                self.spaces[op] = _Space(tuple(kept), merged, {}, (name, count))
-                return size
+            pinned |= _pin(extent, count)
             unrolled = {name: count} | unrolled
             room, size = room // count, size * count
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size
+
+    def _cycles(self, launch: kernel.LaunchOp, extent: Index) -> bool:
+        """On a GPU a short row is best run on into the next, so that stores fill whole sectors."""
+        if self.target.cpu or len(list(analysis.bounds_in(launch))) > 1:
+            return False
+        return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, _SHORT_ROW)
 
     def _tiny(self, extent: Index, limit: int, launch: kernel.LaunchOp) -> int | None:
         known = isinstance(extent, int) or analysis.is_large(launch, self.sizes)

@@ -138,7 +138,7 @@ class Sweeper(LoopBuilder):
         if name in extents.names(*inner):
             return 1
         size = analysis.op_count(root)
-        streams = [(a.itemsize, a.stride(name)) for a in analysis.accesses(root) if a.stride(name)]
+        streams = [(a.itemsize, a.stride(name)) for a in self._main_streams(root, name)]
         if self.target.cpu:
             ops = (op for op in root.walk() if isinstance(op, Op))
             widest = max((tensor.dtype.itemsize for op in ops for tensor in op.types), default=4)
@@ -150,6 +150,15 @@ class Sweeper(LoopBuilder):
             width = 1
         return 1 << max(width, 1).bit_length() - 1
 
+    def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
+        """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
+        found = {
+            access: len(extents.names(access.at) - self.size_names)
+            for access in analysis.accesses(root)
+            if access.stride(name)
+        }
+        return [access for access, rank in found.items() if rank == max(found.values())]
+
     def cut(self, root: Operation, name: str, extent: Index, width: int, large: bool) -> Run:
         """On a GPU, vectors start where the widest store, or else the widest load, is aligned."""
         variables = frozenset(self.ranges)
@@ -158,10 +167,10 @@ class Sweeper(LoopBuilder):
         else:  # a range of its own is not worth a size class; the rows of a matrix are
             rows = large and bool(variables) and extents.names(extent) <= self.size_names
             exact = rows and self.sizes.is_multiple(extent, width)
-        streams = [access for access in analysis.accesses(root) if access.stride(name)]
+        streams = self._main_streams(root, name)
         if self.target.cpu or not large or not streams or width == 1:
             return Run(extent, width, 0, exact)
-        anchor = max(streams, key=lambda a: (a.store, len(extents.names(a.at)), a.itemsize))
+        anchor = max(streams, key=lambda a: (a.store, a.itemsize))
         start = extents.substitute(anchor.at, self.names | {name: 0}) // anchor.stride(name)
         steady = extents.names(anchor.at) <= self.size_names | self.names.keys() | {name}
         forward = extents.coefficient(anchor.at, name) != -1

@@ -1,0 +1,7 @@
+// RUN: castwise-opt %s -p promote-types,vectorize --split-input-file --verify-diagnostics
+
+// expected-error @below {{run fuse before vectorize}}
+func.func @f(%x: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
+  %0 = array.exp %x : f32[n]
+  func.return %0 : !array.nd<f32[n]>
+}
