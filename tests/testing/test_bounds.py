@@ -310,3 +310,48 @@ def test_bad_input_is_refused_by_name():
         assert_close("1.5", np.sum, x)
     with pytest.raises(IndexError):
         error_bound(lambda x, at: x[at], x, np.array([3]))
+
+
+def test_a_jitted_function_needs_no_device(monkeypatch):
+    monkeypatch.setenv("CASTWISE_DEVICE", "no such device")
+    x = uniform(5, F64)
+    assert_close(np.exp(x), cw.jit(np.exp), x)
+    assert not accepts(np.exp(x.astype(F32)), cw.jit(np.exp), x)
+
+
+def test_float64_where_long_double_is_only_double(monkeypatch):
+    def fn(x):
+        return np.sum(np.exp(x) * x)
+
+    x = uniform(1000, F64, -1)
+    true, sharp = error_bound(fn, x)
+    monkeypatch.setattr(np, "longdouble", np.float64)
+    exact, bound = error_bound(fn, x)
+    assert exact.dtype == F64
+    assert abs(exact - true) + sharp < bound < 10 * sharp
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.mean(x, axis=0),
+        lambda x: np.var(x, axis=0),
+        lambda x: np.std(x, axis=0),
+        lambda x: np.linalg.norm(x, axis=0),
+        lambda x: np.cumsum(x, axis=0),
+        lambda x: np.einsum("ij,ij->j", x, x),
+        lambda x: np.corrcoef(x.T, dtype=F16),
+    ],
+)
+def test_narrow_covers_numpy_and_wide_is_far_tighter(fn):
+    x = uniform((300, 3), F16)
+    assert_close(fn(x), fn, x, accumulate="narrow")
+    wide, narrow = (error_bound(fn, x, accumulate=how).bound for how in ("wide", "narrow"))
+    assert np.max(wide) < np.max(narrow) / 10
+    assert np.all(wide <= 2 * np.spacing(np.max(abs(fn(x)))))
+
+
+def test_a_narrow_covariance_of_float16_may_overflow_though_castwise_gives_float32():
+    x = uniform(100, F16, 1, 200)
+    assert_close(np.inf, np.cov, x, accumulate="narrow")
+    assert not accepts(np.inf, np.cov, x)

@@ -283,7 +283,9 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tracer, DType]
     if not dtypes.is_inexact(result):
         raise DTypeError(f"a covariance cannot be computed in {result.name}; use a float dtype")
     rows = [views.with_rank(x if rowvar else views.transpose(x), 2) for x in given]
-    return joining.joined([widened(x, result) for x in rows], 0), result
+    # From float16 to a float32 result is a widening too, which other libraries may leave out.
+    rows = [widened(x, x.dtype if dtypes.wide(x.dtype) == result else result) for x in rows]
+    return joining.joined(rows, 0), result
 
 
 def _scatter(centred: Tracer, weights: Tracer | None = None) -> Tracer:

@@ -45,7 +45,7 @@ ROUNDED_ARITHMETIC = [
     "np.divmod({a}, {x})[{bit}]",
     "np.round({plain}, {small})",
     "np.isclose({a}, {b})",
-    "np.nan_to_num({a}, posinf=9, neginf=-9)",
+    "np.nan_to_num({plain}, posinf=9, neginf=-9)",
     "np.select([{a} > 1, {b} < 0], [{a}, {b}], 3)",
     "{a} * 1j + {b}",
 ]
