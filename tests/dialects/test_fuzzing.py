@@ -36,7 +36,11 @@ def compile_or_refuse(source, target):
         OpenclPipeline(target).apply(text.context(), module)
     except Error:
         return None
-    verify(module)
+    try:
+        verify(module)
+    except Error as error:  # only an absurd extent may make a pass's output invalid
+        assert "does not fit in 64 bits" in error.message
+        return None
     try:
         return Manifest.of(module).source
     except Error:

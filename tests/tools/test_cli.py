@@ -31,6 +31,9 @@ def branches(x):
 def mistyped(x):
     return x * scale
 
+def shift(x, gain):
+    return (x - np.sum(x)) * gain
+
 if __name__ == "__main__":
     raise SystemExit("the script's main part must not run")
 """
@@ -245,7 +248,7 @@ def run_pair(queue, source, manifest, values):
 @pytest.mark.parametrize(
     ("line", "values", "expected"),
     [
-        ("s.py:centre f32[10,100] 1.0 --target mali", [X, 0.5], (X - X.mean()) / 2),
+        ("s.py:shift f32[10,100] 1.0 --target mali", [X, 0.5], (X - X.sum()) / 2),
         ("f.mlir x.npy y.npy --target cpu", [X, Y], X - Y),
         ("f.mlir", [X[:7, :13], Y[:13]], (X - Y)[:7, :13]),
     ],

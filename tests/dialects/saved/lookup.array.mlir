@@ -1,6 +1,6 @@
 builtin.module {
   func.func @lookup(%table: !array.nd<i32[s0]> {array.port = #array.port<name = table>} loc(unknown), %index: !array.nd<i32[s1]> {array.port = #array.port<name = index>} loc(unknown)) -> (!array.nd<i64[s1]>, !array.nd<bool> {array.port = #array.port<raises = "IndexError: model.py:27: an index is out of bounds">}) attributes {array.options = #array.options<working_float = f64, explicit = true>, array.sizes = #array.bindings<[s0 = 16, s1 = 40]>, array.target = #array.target<>} {
-    %0 = array.cast %index why promotion : i64[s1] loc("model.py":27:0)
+    %0 = array.cast %index why "the function computes in this dtype" : i64[s1] loc("model.py":27:0)
     %1 = array.index s0 : i64 loc("model.py":27:0)
     %2 = array.constant 0 : i64[s1] loc("model.py":27:0)
     %3 = array.less %0, %2 : bool[s1] loc("model.py":27:0)
@@ -17,7 +17,7 @@ builtin.module {
     %14 = array.view %13 at [d0, 0] : i32[s1] loc("model.py":27:0)
     %15 = array.constant 3 : i32[s1] loc("model.py":27:0)
     %16 = array.floor_divide %14, %15 : i32[s1] loc("model.py":27:0)
-    %17 = array.cast %16 why promotion : i64[s1] loc("model.py":27:0)
+    %17 = array.cast %16 why "the function computes in this dtype" : i64[s1] loc("model.py":27:0)
     %18 = array.scan add %17 axis 0 : i64[s1] loc("model.py":27:0)
     func.return %18, %10 : !array.nd<i64[s1]>, !array.nd<bool> loc("model.py":26:0)
   } loc("model.py":26:0)

@@ -2,14 +2,14 @@ builtin.module {
   ocl.kernel rows_k0 group 128 sizes 3 writes [2] (%0: f32, %1: u16[any], %2: u16[any]) {
     ocl.id gid loc("model.py":17:0)
     ocl.id lid loc("model.py":17:0)
-    ocl.let [i0 = (gid floordiv 32)] loc("model.py":17:0)
-    ocl.let [i1 = (i0 floordiv 4)] loc("model.py":17:0)
-    ocl.let [i2 = i0 - 4 * i1] loc("model.py":17:0)
-    ocl.let [i3 = gid - 32 * i0] loc("model.py":17:0)
+    ocl.let [i0 = (gid floordiv 128)] loc("model.py":17:0)
+    ocl.let [i1 = (gid floordiv 32)] loc("model.py":17:0)
+    ocl.let [i2 = i1 - 4 * i0] loc("model.py":17:0)
+    ocl.let [i3 = gid - 32 * i1] loc("model.py":17:0)
     %3 = ocl.constant 0.0 : f32[8] loc("model.py":17:0)
     ocl.let [i5 = ((n0 + 31 - i3) floordiv 32)] loc("model.py":17:0)
     ocl.let [i6 = ((i5 + 255) floordiv 256)] loc("model.py":17:0)
-    ocl.let [i12 = min(4 * i1 + i2, n1 - 1)] loc("model.py":16:0)
+    ocl.let [i12 = min(4 * i0 + i2, n1 - 1)] loc("model.py":16:0)
     %4 = ocl.for [j4 < i6] %3 : f32[8] (%5: f32[8]) {
       ocl.let [i8 = min(256, i5 - 256 * j4)] loc("model.py":17:0)
       ocl.let [i9 = ((i8 + 15) floordiv 16)] loc("model.py":17:0)
@@ -77,7 +77,7 @@ builtin.module {
       %50 = ocl.vector %41 : f32[8] loc("model.py":17:0)
       %51 = ocl.operator "/" %49, %50 : f32[8] loc("model.py":17:0)
       %52 = ocl.half %51 : u16[8] loc("model.py":17:0)
-      ocl.if [4 * i1 + i2 < n1] {
+      ocl.if [4 * i0 + i2 < n1] {
         ocl.store %52, %2 at i12 * n2 + 8 * i3 + 256 * j18 loc("model.py":17:0)
       } loc("model.py":17:0)
     } loc("model.py":17:0)
@@ -88,7 +88,7 @@ builtin.module {
       %56 = ocl.call exp %55 : f32 loc("model.py":16:0)
       %57 = ocl.operator "/" %56, %41 : f32 loc("model.py":17:0)
       %58 = ocl.half %57 : u16 loc("model.py":17:0)
-      ocl.if [4 * i1 + i2 < n1] {
+      ocl.if [4 * i0 + i2 < n1] {
         ocl.store %58, %2 at i12 * n2 + i3 + 32 * j19 + 8 * n0 loc("model.py":17:0)
       } loc("model.py":17:0)
     } loc("model.py":17:0)
