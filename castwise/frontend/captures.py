@@ -120,10 +120,7 @@ class Captures:
         for version, holder, value in self._versions:
             if version(holder) is not value:
                 return False
-        for content in self._contents:
-            if not content.unchanged():
-                return False
-        return True
+        return not self._contents or all(map(_Content.unchanged, self._contents))
 
     def stream_states(self) -> list[Any]:
         """Equal at two times only if no random number and no item was drawn in between."""
