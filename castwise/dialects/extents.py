@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from castwise.errors import IRError
+
 
 class Call(NamedTuple):
     """A `floordiv`, `min` or `max` that could not be simplified."""
@@ -180,10 +182,12 @@ def _reduced_quotient(dividend: Expr, divisor: int) -> Index | None:
 
 
 def _floordiv(dividend: Index, divisor: Index) -> Index:
+    if divisor == 0:
+        raise IRError("an index is divided by zero")
     if divisor == 1 or dividend == 0:
         return dividend
-    if divisor == 0:
-        raise ZeroDivisionError("an index is divided by zero")
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor
     if dividend == divisor:
         return 1
     if len(terms(divisor)) > 1:
@@ -283,11 +287,15 @@ def _fold(index: Index, leaf: Callable[[str], Any], calls: Mapping[str, Callable
 
 
 _ON_INDICES: dict[str, Callable[..., Any]] = {
-    "floordiv": operator.floordiv,
+    "floordiv": _floordiv,
     "min": minimum,
     "max": maximum,
 }
-_ON_ARRAYS: dict[str, Callable[..., Any]] = {**_ON_INDICES, "min": np.minimum, "max": np.maximum}
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    "floordiv": operator.floordiv,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 
 
 def substitute(index: Index, values: Mapping[str, Index]) -> Index:
@@ -365,7 +373,7 @@ def span(index: Index, extents: Mapping[str, Index]) -> tuple[Index, Index] | No
 
 
 def product(shape: Iterable[Index]) -> Index:
-    result: Index = math.prod(shape)  # type: ignore[type-var,assignment]
+    result: Index = math.prod(shape)
     return result
 
 

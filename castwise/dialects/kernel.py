@@ -154,7 +154,7 @@ class LoadOp(Op):
     def check(self) -> None:
         self.expect(self.operands and is_buffer(self.operands[0]), "reads from a buffer")
         self.expect(self.inputs[0].dtype == self.type.dtype, "gives its buffer's dtype")
-        offsets = ([], [Tensor(I32)], [Tensor(I64)])
+        offsets: tuple[list[Tensor], ...] = ([], [Tensor(I32)], [Tensor(I64)])
         self.expect(self.inputs[1:] in offsets, "takes at most one scalar i32 or i64 offset")
 
 

@@ -61,9 +61,9 @@ class Field(Generic[T]):
 
     def __get__(self, op: Op, owner: type[Op]) -> T:
         if op is None:
-            return self  # type: ignore[return-value]
+            return self
         stored: Any = op.properties.get(self.name)
-        return self.default if stored is None else stored.data  # type: ignore[no-any-return]
+        return self.default if stored is None else stored.data
 
 
 class Op(Operation):

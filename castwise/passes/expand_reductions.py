@@ -15,7 +15,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import BOOL, I32, I64, DType, Number
-from castwise.dialects.function import set_sizes, sizes_of
+from castwise.dialects.function import set_sizes, sizes_of, target_of
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value, fn
@@ -23,6 +23,7 @@ from castwise.passes.rewrite import FunctionPass, Rewriter, all_ops
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
 
+SWAP = True
 _SCAN_RUN = 32
 """A scan is computed in order for this many elements, and in parallel across such runs."""
 
@@ -116,7 +117,9 @@ class _Expander(Rewriter):
             position = extents.axis_symbols(len(value.shape))
             first = [0 if axis in axes else index for axis, index in enumerate(position)]
             value = value - self.view(value, first, value.shape)
-        return self._fold([value.like(1), value, value.like(-0.0)], [0] * 3, _join_moments, axes)[2]
+        moments = [value.like(1), value, value.like(-0.0)]
+        _, mean, total = self._fold(moments, [0] * 3, _join_moments, axes)
+        return total + (mean - mean)  # NaN if an element is infinite, wherever it stands
 
     def _scan(self, kind: str, value: Value, axis: int) -> Value:
         """Scans short runs, after a scan of their totals has given each run its start."""
@@ -139,7 +142,14 @@ class _Expander(Rewriter):
             totals.like(start), self.view(totals, position, resized(runs - 1)), shifted
         )
         offsets = self.broadcast(self.reshape(before, resized(runs, 1)), rows.shape)
-        within = self._combine(kind, rows, (axis + 1,), start, running=True)
+        # On a GPU, neighbouring work-items take neighbouring runs, so these go last in memory.
+        order = list(extents.axis_symbols(len(rows.shape)))
+        swap = axis == len(shape) - 1 and not target_of(self.function).cpu and SWAP
+        if swap:
+            order[-2:] = order[:-3:-1]
+        turned = self.view(rows, order, resized(_SCAN_RUN, runs) if swap else rows.shape)
+        within = self._combine(kind, turned, (axis + (not swap),), start, running=True)
+        within = self.view(within, order, rows.shape)
         return self.view(
             self.reshape(self.apply(kind, offsets, within), padded.shape), position, shape
         )

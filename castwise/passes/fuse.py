@@ -72,7 +72,8 @@ class _Emitter(LoopBuilder):
     def _enter(self, level: Level) -> None:
         for each in reversed(list(level.outwards())):
             if each not in self.scopes:
-                scope = self.scopes[each] = Scope(Block(), each.parent and self.scopes[each.parent])
+                outer = self.scopes[each.parent] if each.parent else None
+                scope = self.scopes[each] = Scope(Block(), outer)
                 self.levels[scope.block] = each
         self.scope = self.scopes[level]
 

@@ -87,10 +87,15 @@ class LoopBuilder(Rewriter):
         return self.one(kernel.TestOp, (), Tensor(BOOL), conditions=left)
 
     def store(
-        self, value: Value, buffer: Value, at: Index, when: Sequence[Condition] = (), **flags: bool
+        self,
+        value: Value,
+        buffer: Value,
+        at: Index,
+        when: Sequence[Condition] = (),
+        aligned: bool = False,
     ) -> None:
         if (left := undecided((*self.when, *when), self.ranges)) is not None:
-            self.emit(kernel.StoreOp, (value, buffer), (), at=at, when=left, **flags)
+            self.emit(kernel.StoreOp, (value, buffer), (), at=at, when=left, aligned=aligned)
 
     def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
         """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""

@@ -125,7 +125,7 @@ class VectorMemory(LoopBuilder):
         self, value: Value, buffer: Value, at: Index, when: tuple[Condition, ...]
     ) -> None:
         step, each = extents.coefficient(at, self.lane), self.each_lane(at)
-        uniform = self.lane not in extents.names(*(side for c in when for side in c[::2]))  # type: ignore[arg-type]
+        uniform = self.lane not in extents.names(*(side for c in when for side in c[::2]))
         if uniform and isinstance(step, int) and 1 <= step <= analysis.MAX_STRIDE:
             phase = extents.constant_term(each[0]) % step
             records = _Records(buffer.ssa, each[0] - phase, step, when)

@@ -96,8 +96,8 @@ class _Vectorizer(VectorMemory):
             case kernel.LoadOp():
                 return [self.load_lanes(self.renamed(op.at), op.guarded, *operands)]
             case kernel.StoreOp():
-                settings = self.settings(op)
-                self.store_lanes(*operands, settings["at"], settings.get("when", ()))  # type: ignore[call-arg]
+                when = tuple(condition.substitute(self.names) for condition in op.when)
+                self.store_lanes(operands[0], operands[1], self.renamed(op.at), when)
                 return []
         return super().rewrite(op, operands)
 

@@ -99,6 +99,16 @@ def test_the_steps_of_a_time_loop_share_one_kernel():
     assert lowered.source.count("__kernel") <= 3
 
 
+def test_a_loop_over_rows_writes_in_place():
+    def recurrence(x):
+        for row in range(1, len(x)):
+            x[row] += np.sin(x[row - 1])
+
+    launches, temporary = plan(recurrence, blank(40, 5000))
+    assert sum("in place" in launch.why for launch in launches) >= 35  # the first few are fused
+    assert temporary < 5 * 5000 * 4
+
+
 def test_no_kernel_takes_more_arguments_than_the_target_allows():
     arguments = [data(6, dtype=np.int32, seed=k) for k in range(300)]
     lowered = cw.jit(lambda *xs: (sum(xs), *(x + 1 for x in xs))).lower(

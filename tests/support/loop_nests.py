@@ -29,6 +29,15 @@ def assign(u):
     return out
 
 
+def row_by_row(u):
+    u, kept = u.copy(), []
+    for row in range(1, 12):
+        kept.append(u[row] * 2)  # an old value, wanted after it has been overwritten
+        u[row] = np.maximum(u[row - 1], u[row]) - u[row, ::-1] * (row % 4 == 0)
+        u[:, row] += u[:, row - 1].max()
+    return u, kept[6]
+
+
 def nearest(points, centres):
     offset = points[:, None, :] - centres[None, :, :]
     return np.argmin(np.sum(offset * offset, axis=-1), axis=1)
@@ -64,6 +73,7 @@ NESTS = {
     "transpose": (lambda a, b: a + b.T, lambda: (data(203, 301), data(301, 203))),
     "stencil": (stencil, _matrix(203, 301)),
     "assign": (assign, _matrix(131, 260)),
+    "row_by_row": (row_by_row, _matrix(131, 130)),
     "concatenate": (lambda x, b: np.concatenate([x, b[None], x[::-1]]) * 2, _with_row(40, 1000)),
     "gather": (lambda x, k: x[k] + 1, lambda: (data(50, 36), data(1001, dtype=np.int32))),
     "sum": (lambda x: (x.sum(), x.argmax(), x * 2), lambda: (data(100_003),)),

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from castwise.dialects import extents
+from castwise.dialects import array, extents
 from castwise.dialects.attributes import Bounds
 from castwise.dialects.extents import Index, Shape
-from castwise.dialects.sizes import Condition
+from castwise.dialects.index_maps import invert
+from castwise.dialects.sizes import Condition, undecided
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 
@@ -104,6 +105,30 @@ class Step:
     choices: list[tuple[Condition, ...]] = field(default_factory=list)
     """For an op that only moves elements: when each operand but the last is the one taken."""
     loop: Level | None = None
+
+
+class Patch(NamedTuple):
+    """An update that is made in `buffer`, which holds its base until the kernel of `site` runs."""
+
+    op: array.UpdateOp
+    site: Site
+    buffer: Buffer
+
+    @property
+    def position(self) -> Shape:
+        return tuple(extents.at_position(index, self.site.position) for index in self.op.at)
+
+    def spares(self, demand: Demand) -> bool:
+        """Whether the buffer still holds the element of the base when it is wanted."""
+        level, position, _ = demand.site
+        if level.kernel is not self.site.level.kernel:
+            return level.kernel.number > self.site.level.kernel.number
+        if demand.whole:
+            return False
+        if level is self.site.level and position == self.position:
+            return True
+        hit = invert(self.op.at, self.op.inputs[1].shape, position)
+        return hit is not None and undecided(hit.conditions, level.ranges) is None
 
 
 class Store(NamedTuple):

@@ -19,7 +19,17 @@ from castwise.dialects.sizes import Condition, Sizes, undecided
 from castwise.dialects.syntax import Op, ops_of, yielded
 from castwise.dialects.types import type_of
 from castwise.passes.fusion.costs import estimate
-from castwise.passes.fusion.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
+from castwise.passes.fusion.plan import (
+    PICKED,
+    Buffer,
+    Demand,
+    Kernel,
+    Level,
+    Patch,
+    Site,
+    Step,
+    Store,
+)
 from castwise.passes.fusion.policy import Policy
 
 _VIEWS = (array.BroadcastOp, array.ViewOp, array.ReshapeOp)
@@ -50,6 +60,7 @@ class Planner:
         self.kernels: list[Kernel] = []
         self.demands: dict[SSAValue, list[Demand]] = defaultdict(list)
         self.sinks: dict[SSAValue, list[Buffer]] = defaultdict(list)
+        self.patches: dict[SSAValue, Patch] = {}
         self.arguments: dict[SSAValue, Buffer] = {
             argument: Buffer(type_of(argument), port.order)
             for argument, port in zip(block.args, function.argument_ports(func))
@@ -70,7 +81,8 @@ class Planner:
             self._plan(op)
         for argument, buffer in self.arguments.items():
             if argument in self.sinks:
-                self._store(argument, self._place(buffer.type.shape, -1, ""), None)
+                home = self._place(buffer.type.shape, self._overwriter([argument]), "")
+                self._store(argument, home, None)
             for demand in self.demands[argument]:
                 demand.buffer = buffer
 
@@ -98,6 +110,8 @@ class Planner:
         if isinstance(op, array.FoldOp) and op.running:
             self._plan_scan(op, demands)
             return
+        if isinstance(op, array.UpdateOp) and self._plan_in_place(op, demands):
+            return
         for demand in demands:
             if not demand.whole and self.policy.wants_rows(op, demand.site):
                 self._split(demand.site)
@@ -111,18 +125,20 @@ class Planner:
                 sites[inside] += sites.pop(site)
         gathered = any(demand.whole for demand in demands)
         why = "it is indexed by an array" if gathered else self.policy.objection(op, list(sites))
-        last, loaded = -1, []
+        overwriter = self._overwriter(op.results)
+        last, loaded = overwriter, []
         if why:
-            last = max(demand.site.level.kernel.number for demand in demands)
+            last = max(last, *(demand.site.level.kernel.number for demand in demands))
             sites = {site: sites[site] for site in sites if site.level.kernel.number == last}
-            stays = not gathered and any(site.covers(op.type.shape) for site in sites)
-            if not stays or self.policy.objection(op, list(sites)):
+            stays = last > overwriter and any(site.covers(op.type.shape) for site in sites)
+            if gathered or not stays or self.policy.objection(op, list(sites)):
                 sites = {}
             kept = {demand for group in sites.values() for demand in group}
             loaded = [demand for demand in demands if demand not in kept]
         self._read(loaded)
         if stored := [value for value in op.results if value in self.sinks]:
-            home = next((site for site in sites if site.covers(op.type.shape)), None)
+            early = (site for site in sites if site.level.kernel.number > overwriter)
+            home = next((site for site in early if site.covers(op.type.shape)), None)
             if home is None and isinstance(op, array.InterleaveOp):
                 self._store_parts(op, self._place(op.inputs[0].shape, last, why))
             else:
@@ -137,9 +153,34 @@ class Planner:
 
     def _read(self, demands: list[Demand]) -> None:
         for demand in demands:
-            if not (buffers := self.sinks[demand.value]):
-                buffers.append(Buffer(type_of(demand.value)))
-            demand.buffer = buffers[0]
+            if (buffer := self._readable(demand)) is None:
+                self.sinks[demand.value].append(buffer := Buffer(type_of(demand.value)))
+            demand.buffer = buffer
+
+    def _readable(self, demand: Demand) -> Buffer | None:
+        patch = self.patches.get(demand.value)
+        lost = patch.buffer if patch and not patch.spares(demand) else None
+        return next((b for b in self.sinks.get(demand.value, ()) if b is not lost), None)
+
+    def _overwriter(self, values: Sequence[SSAValue]) -> int:
+        """The number of the earliest kernel that patches one of the values' buffers, or -1."""
+        patches = (self.patches[value] for value in values if value in self.patches)
+        return max((patch.site.level.kernel.number for patch in patches), default=-1)
+
+    def _plan_in_place(self, op: array.UpdateOp, demands: list[Demand]) -> bool:
+        """Stores the base in the result's own buffer, and then writes only the part over it."""
+        (base, part), result = op.operands, op.results[0]
+        buffers = {*self.sinks.get(result, ()), *map(self._readable, demands)}
+        if len(buffers) > 1 or base in self.patches or not self.policy.prefers_in_place(op):
+            return False
+        self._read(demands)
+        (buffer,), shape = self.sinks[result], op.inputs[1].shape
+        launch = self._launch(shape, "it writes a small part of a large array in place")
+        site = Site(launch, _position(shape, _symbols(launch.bounds)))
+        self.patches[base] = patch = Patch(op, site, buffer)
+        self._write(result, self._want(part, site), patch.position, op)
+        self.sinks[base].append(buffer)
+        return True
 
     def _store(self, value: SSAValue, site: Site, op: Op | None) -> None:
         self._write(value, self._want(value, site), site.position, op)

@@ -28,6 +28,7 @@ _MOST_STEPS = 2000
 _SIZE_BYTES = 192
 """Room among a kernel's arguments for what `schedule` adds."""
 _SMALL = 2**12
+_LARGE = 2**14
 _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
 _ROW = 2**14
@@ -67,6 +68,13 @@ class Policy:
             if isinstance(op, array.FoldOp) and not self._admits(op, site):
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
+
+    def prefers_in_place(self, op: array.UpdateOp) -> bool:
+        """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""
+        if self.costs[op.results[0]].work <= _SPARE_WORK or self.sizes.is_empty(op.inputs[1].shape):
+            return False
+        whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
+        return self.sizes.exceeds(whole, _LARGE) and self.sizes.exceeds(whole - 4 * part, 0)
 
     def _repeats(self, site: Site, shape: Shape) -> bool:
         """Whether each element would be computed more than a few times."""
