@@ -18,7 +18,8 @@ from castwise.dialects.types import Tensor, type_of
 from castwise.errors import Error, IRError
 
 _SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
-_IN_KERNEL = (
+_IN_CLOSED_REGION: tuple[type[Operation], ...] = (*_SCALAR, array.RepeatOp)
+_IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in kernel.Kernel.operations if op not in (kernel.AllocOp, kernel.LaunchOp)),
@@ -133,8 +134,6 @@ def _verify_op(op: Op) -> None:
     try:
         op.verify_()
         overloads.check_types(op)
-    except ZeroDivisionError:
-        raise op.error("divides an index by something that can be zero") from None
     except Error as error:
         error.place = error.place or place_of(op)
         raise
@@ -162,7 +161,7 @@ def _verify_block(
     names: frozenset[str],
 ) -> None:
     on_host = ReturnOp in allowed
-    defined = list(block.args)
+    defined: list[SSAValue] = list(block.args)
     visible.update(defined)
     for op in block.ops:
         parent = block.parent_op()
@@ -171,7 +170,7 @@ def _verify_block(
         for operand in op.operands:
             _expect(operand in visible, f"'{op.name}' uses a value that is not in scope", op)
         if not isinstance(op, Op):
-            _expect(op is block.last_op and not op.results, "func.return must come last", op)
+            _expect(not op.results and op.next_op is None, "func.return must come last", op)
             continue
         if on_host:
             _expect_bound(op, [extent for tensor in op.types for extent in tensor.shape], names)
@@ -190,7 +189,7 @@ def _verify_block(
             _expect_bound(op, [index], names)
             names = _define(op, name, names)
         _verify_regions(op, visible, names)
-        defined += op.results  # type: ignore[arg-type]
+        defined += op.results
         visible.update(op.results)
     visible.difference_update(defined)
 
@@ -223,6 +222,6 @@ def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> No
         if isinstance(op, ocl.DeviceOp):
             _verify_block(region.block, (ocl.DeviceOp, YieldOp), visible, inner)
         elif op.is_closed(number):
-            _verify_block(region.block, (*_SCALAR, array.RepeatOp), set(), names)
+            _verify_block(region.block, _IN_CLOSED_REGION, set(), names)
         else:
             _verify_block(region.block, _IN_KERNEL, visible, inner)
