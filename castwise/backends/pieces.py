@@ -80,19 +80,28 @@ def _changed(op: array.ReshapeOp) -> tuple[Shape, Shape]:
     return source, shape
 
 
+def _only_unit_axes_differ(op: array.ReshapeOp) -> bool:
+    source, shape = ([e for e in each.shape if e != 1] for each in (op.inputs[0], op.type))
+    return source == shape
+
+
 def _before_reshape(op: array.ReshapeOp, box: Box) -> tuple[Box, list[Box]]:
     """Rows of the result come from the rows of the source that hold them."""
+    if _only_unit_axes_differ(op):
+        ranges = (each for each, extent in zip(box, op.type.shape) if extent != 1)
+        return box, [tuple((0, 1) if e == 1 else next(ranges) for e in op.inputs[0].shape)]
     source, shape = _changed(op)
     tail = box[len(shape) :]
-    if not shape or not source or box[0] == (0, shape[0]):
+    if not shape or not source or 0 in source or box[0] == (0, shape[0]):
         return whole(shape) + tail, [whole(source) + tail]
     (start, length), new, old = box[0], extents.product(shape[1:]), extents.product(source[1:])
     first = start * new // old
-    rows = (first, extents.ceil_div((start + length) * new, old) - first)
+    count = extents.ceil_div((start + length) * new, old) - first
+    rows = (0, 1) if source[0] == 1 else (first, count)
     return (box[0], *whole(shape[1:]), *tail), [(rows, *whole(source[1:]), *tail)]
 
 
-def _needs(op: Op, box: Box) -> tuple[Box, list[Box]]:
+def needs(op: Op, box: Box) -> tuple[Box, list[Box]]:
     """The smallest box around `box` that `op` can compute, and the operands' boxes for it."""
     shape, operands = op.type.shape, [tensor.shape for tensor in op.inputs]
     everything = range(len(shape))
@@ -107,7 +116,12 @@ def _needs(op: Op, box: Box) -> tuple[Box, list[Box]]:
         return box, [_only(_stretched(box, operands[0]), operands[0], others), box]
     if isinstance(op, array.UpdateOp):
         names, value = extents.axis_symbols(len(operands[1])), list(whole(operands[1]))
-        alike = [k for k, at in enumerate(op.at) if (at, shape[k]) in zip(names, operands[1])]
+        alike = [
+            k
+            for k, at in enumerate(op.at)
+            if (at, shape[k]) in zip(names, operands[1])
+            and not extents.names(at) & extents.names(*op.at[:k], *op.at[k + 1 :])
+        ]
         for axis in alike:
             value[names.index(op.at[axis])] = box[axis]
         box = _only(box, shape, alike)
@@ -135,12 +149,16 @@ class _Cutter(Rewriter):
         for op in reversed(list(ops_of(self.function.body.block))):
             missing = [value for value in op.results if value not in self.known]
             for box in dict.fromkeys(box for value in missing for box in asked.get(value, ())):
+                if 0 in _shape(box):  # it has no corners to follow back, and needs no operand
+                    for value in op.results:
+                        self.parts[value, box] = self.constant(0, type_of(value).dtype, _shape(box))
+                    continue
                 work.append((op, box))
-                for operand, needed in zip(op.operands, _needs(op, box)[1]):
+                for operand, needed in zip(op.operands, needs(op, box)[1]):
                     asked.setdefault(operand, {})[needed] = None
         for op, box in reversed(work):
             self.location = op.location
-            given, needed = _needs(op, box)
+            given, needed = needs(op, box)
             operands = [self.part(*each) for each in zip(op.operands, needed)]
             inside = [at - start for at, (start, _) in zip(_positions(box), given)]
             for result, value in zip(op.results, self._emit(op, given, needed, operands)):
@@ -172,7 +190,7 @@ class _Cutter(Rewriter):
             extents.product(_shape(each[: len(head)]))
             for each, head in ((rows, source), (box, shape))
         )
-        if have == want:
+        if have == want or _only_unit_axes_differ(op):
             return value
         skipped = box[0][0] * extents.product(shape[1:]) - rows[0][0] * extents.product(source[1:])
         tail = value.shape[len(source) :]
@@ -183,7 +201,9 @@ class _Cutter(Rewriter):
 
     def fold(self, op: array.FoldOp, operands: list[Value], axes: tuple[int, ...]) -> list[Value]:
         self.location = op.location
-        return self.emit(array.FoldOp, operands, op.types, self.regions(op), axes=axes)
+        kept = array.reduced_shape(op, operands[0].shape, axes)
+        types = [tensor._replace(shape=kept) for tensor in op.types]
+        return self.emit(array.FoldOp, operands, types, self.regions(op), axes=axes)
 
     def piece(self, results: Sequence[Value]) -> Piece:
         old = self.function
@@ -204,17 +224,17 @@ def cut(func: FuncOp, wanted: Sequence[Part], known: Container[SSAValue]) -> Pie
     return cutter.piece(cutter.compute(wanted))
 
 
-def cut_fold(func: FuncOp, op: array.FoldOp, axis: int, known: Container[SSAValue]) -> Piece:
-    """The program that reduces one slab across the reduced `axis`, in the fold's own wide type."""
-    cutter, box = _Cutter(func, known), slab(op.inputs[0].shape, axis)
+def cut_fold(func: FuncOp, op: array.FoldOp, box: Box, known: Container[SSAValue]) -> Piece:
+    """The program that reduces one `box` of the operands, in the fold's own wide type."""
+    cutter = _Cutter(func, known)
     operands = cutter.compute([(v, box if type_of(v).shape else ()) for v in op.operands])
     return cutter.piece(cutter.fold(op, operands, op.axes))
 
 
-def join_fold(func: FuncOp, op: array.FoldOp) -> Piece:
-    """The program that takes `cut_fold`'s results, each stacked LENGTH high, and joins them."""
+def join_fold(func: FuncOp, op: array.FoldOp, shape: Shape) -> Piece:
+    """The program that joins `cut_fold`'s results of this `shape`, each stacked LENGTH high."""
     cutter, height = _Cutter(func, ()), extents.symbol(LENGTH)
-    stacks = [cutter.argument(Tensor(t.dtype, (height, *t.shape))) for t in op.types]
+    stacks = [cutter.argument(Tensor(t.dtype, (height, *shape))) for t in op.types]
     cutter.inputs += [(result, whole(type_of(result).shape)) for result in op.results]
     starts = cutter.compute([(start, ()) for start in op.operands[len(stacks) :]])
     return cutter.piece(cutter.fold(op, stacks + starts, (0,)))

@@ -56,8 +56,11 @@ PROGRAMS = {
     "flip": lambda x: x[::-1, ::3].T,
     "positions": lambda x: np.triu(x) + np.arange(x.shape[0])[:, None].astype(np.float32),
     "reshape": lambda x: x.reshape(35, 20) * 2,
+    "unit axes": lambda x: np.exp(x).reshape(1, *x.shape, 1),
+    "one row": lambda x: np.exp(x.reshape(1, -1)).reshape(x.shape) + x,
     "diagonal": np.diagonal,
     "window": lambda x: sliding_window_view(x, 3, axis=0).sum(axis=-1),
+    "empty slice": lambda x: np.exp(x)[7, 5:5:2],
     "cumsum": lambda x: np.cumsum(x, axis=0),
     "long cumsum": np.cumsum,
     "concatenate": lambda x: np.concatenate([x, x * 2]),
@@ -83,6 +86,8 @@ def test_blocks_give_what_the_whole_gives(without_a_driver, name, chunks):
     [
         *((name, (5, 2)) for name in ("elementwise", "centred", "softmax", "stencil", "constant")),
         ("columns", (2,)),
+        ("window", (5, 2)),
+        ("unit axes", (1, 5, 2, 1)),
         ("cumsum", (1, 2)),
         ("assignment", (1, 2)),
     ],
@@ -122,6 +127,15 @@ def test_gradients(without_a_driver):
     w = np.linspace(0, 1, 14, dtype=np.float32)
     lazy = cw.jit(cw.grad(loss))(w, da.from_array(X, (20, -1)))
     np.testing.assert_allclose(lazy.compute(), 2 * X.T @ (X @ w), rtol=1e-5)
+
+
+def test_the_gradient_of_a_window_over_narrow_chunks(without_a_driver):
+    def loss(x, weights):
+        return np.sum(sliding_window_view(x, 4) * weights)
+
+    weights = np.arange(4, dtype=np.float32)
+    lazy = cw.jit(cw.grad(loss))(da.from_array(X[0], 3), da.from_array(weights, 2))
+    np.testing.assert_array_equal(lazy.compute(), np.convolve(np.ones(11), weights))
 
 
 def test_many_blocks_are_combined_in_a_tree(without_a_driver):

@@ -16,8 +16,8 @@ def test_arithmetic_keeps_44_bits(device):
 
 
 def test_functions_keep_40_bits(device):
-    # Every other function is built from these.
-    kernels = (np.expm1, np.log1p, np.cos, np.arctan, np.cbrt, np.hypot, scipy.special.erfc)
+    # With those of haversine and complex abs below, these are all that the others are built from.
+    kernels = (np.expm1, np.log1p, np.cbrt, scipy.special.erfc)
     assert max(method.errors({f: method.FUNCTIONS[f] for f in kernels}, "emulate")) < 2**-40
 
 

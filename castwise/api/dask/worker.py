@@ -6,6 +6,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from castwise.backends.opencl import Counters, Device, Executable, select_device
 from castwise.dialects import text
 
@@ -22,3 +25,18 @@ class BlockProgram:
 
     def __call__(self, sizes: dict[str, int], *blocks: Any) -> list[Any]:
         return _executable(self.ir, select_device(self.device)).plan(sizes)(blocks, False)
+
+    def join(self, sizes: dict[str, int], *states: list[Any]) -> list[Any]:
+        """Runs on several blocks' results, stacked along a new first axis."""
+        return self(sizes, *map(np.stack, zip(*states)))
+
+
+def assemble(counts: tuple[int, ...], *parts: NDArray[Any]) -> NDArray[Any]:
+    """One array from a grid of `counts` parts, which are listed in C order."""
+    joined = list(parts)
+    for axis, count in reversed(list(enumerate(counts))):
+        if count > 1:
+            joined = [
+                np.concatenate(joined[k : k + count], axis) for k in range(0, len(joined), count)
+            ]
+    return joined[0]

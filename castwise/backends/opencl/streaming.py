@@ -132,11 +132,11 @@ class Streamed:
         shape = op.inputs[0].shape
         axis = self._axes(shape)[0]
         extent = self._shape(shape)[axis]
-        piece = pieces.cut_fold(self._func, op, axis, known)
+        piece = pieces.cut_fold(self._func, op, pieces.slab(shape, axis), known)
         if not (length := self._length(piece.inputs, extent)):
             raise self._refusal(op.results[0], self._bytes(piece.inputs, self._cut(0, extent)))
         partials = [parts for _, parts in self._slabs(piece, known, extent, length)]
-        join = pieces.join_fold(self._func, op)
+        join = pieces.join_fold(self._func, op, op.type.shape)
         stacks = [np.stack(column) for column in zip(*partials)]
         starts = [known[value] for value, _ in join.inputs[len(stacks) :]]
         return self._compile(join.module)(self._cut(0, len(partials)))(stacks + starts, False)
