@@ -30,6 +30,9 @@ class Call(NamedTuple):
 Atom: TypeAlias = "str | Call"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
+_remembered = functools.lru_cache(maxsize=4096, typed=True)
+"""Each lane, slot and step of a traced loop works out the same few expressions again."""
+
 
 def _atom_text(atom: Atom) -> str:
     return atom if isinstance(atom, str) else atom.text
@@ -58,18 +61,10 @@ class Expr:
         return isinstance(other, Expr) and self.text == other.text
 
     def __add__(self, other: Index) -> Index:
-        if other == 0:
-            return self
-        return _collect([*self.terms.items(), *terms(other).items()])
+        return self if other == 0 else _sum(self, other)
 
     def __mul__(self, other: Index) -> Index:
-        if other == 1:
-            return self
-        return _collect(
-            (tuple(sorted(left + right, key=_atom_text)), a * b)
-            for left, a in self.terms.items()
-            for right, b in terms(other).items()
-        )
+        return self if other == 1 else _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -100,7 +95,7 @@ Index: TypeAlias = int | Expr
 Shape: TypeAlias = tuple[Index, ...]
 
 
-@functools.lru_cache(maxsize=1024)
+@_remembered
 def symbol(name: str) -> Expr:
     return Expr({(name,): 1})
 
@@ -123,7 +118,7 @@ def names(*indices: Index) -> frozenset[str]:
     return frozenset().union(*(index.names for index in indices if isinstance(index, Expr)))
 
 
-@functools.lru_cache(maxsize=4096)
+@_remembered
 def _monomial_names(monomial: Monomial) -> frozenset[str]:
     return frozenset().union(
         *({atom} if isinstance(atom, str) else names(atom.left, atom.right) for atom in monomial)
@@ -136,6 +131,20 @@ def _collect(pairs: Iterable[tuple[Monomial, int]]) -> Index:
         total[monomial] = total.get(monomial, 0) + factor
     total = {monomial: factor for monomial, factor in total.items() if factor}
     return Expr(total) if any(total) else total.get((), 0)
+
+
+@_remembered
+def _sum(left: Expr, right: Index) -> Index:
+    return _collect([*left.terms.items(), *terms(right).items()])
+
+
+@_remembered
+def _product(left: Expr, right: Index) -> Index:
+    return _collect(
+        (tuple(sorted(first + second, key=_atom_text)), a * b)
+        for first, a in left.terms.items()
+        for second, b in terms(right).items()
+    )
 
 
 def spell(index: Index, atom_text: Callable[[Atom], str]) -> str:
@@ -181,6 +190,7 @@ def _reduced_quotient(dividend: Expr, divisor: int) -> Index | None:
     return None
 
 
+@_remembered
 def _floordiv(dividend: Index, divisor: Index) -> Index:
     if divisor == 0:
         raise IRError("an index is divided by zero")
@@ -305,7 +315,7 @@ def substitute(index: Index, values: Mapping[str, Index]) -> Index:
     return _substitute(index, changed) if changed else index
 
 
-@functools.lru_cache(maxsize=4096)
+@_remembered
 def _substitute(index: Expr, changed: frozenset[tuple[str, Index]]) -> Index:
     values = dict(changed)
 
