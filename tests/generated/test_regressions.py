@@ -4,8 +4,6 @@ import pytest
 from generated.case import Case, Program
 from generated.checks import check
 
-AS_GPU = {"cpu": False, "vector_bytes": 16}
-
 
 def case(arguments, statements, flavour="rounded", features=None, **options):
     """`x0`, `x1`... are made from `arguments`, and the last variable is the result."""
@@ -24,6 +22,9 @@ CASES = {
         ["(3, 31), f16"],
         "v1 = x0.T - np.mean(x0, keepdims=True); v2 = np.prod(np.cos(np.diff(v1)), axis=1)",
         "gradient",
+    ),
+    "the variance of values with an infinity": case(
+        ["(5, 67), i16, 'whole'"], "v1 = np.std(1 / x0, axis=0)"
     ),
     "half arithmetic that crashed Intel's vectorizer": case(
         ["(3, 31), f16"],

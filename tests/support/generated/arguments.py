@@ -30,7 +30,8 @@ def numbers(rng, shape, dtype, style):
     return np.where(odd, rng.choice(edges, shape), plain).astype(dtype)
 
 
-def make(seed, shape, dtype, style="normal", layout="c"):
+def make(seed, shape, dtype, style="normal", layout="c", growth=0):
+    shape = tuple(extent + growth * (extent > growth) for extent in shape)
     values = numbers(np.random.default_rng(seed), shape, dtype, style).copy()
     if layout == "c" or not values.size or not shape:
         return values

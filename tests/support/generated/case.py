@@ -5,12 +5,14 @@ import linecache
 import re
 import warnings
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 import castwise as cw
 from generated import arguments
+
+REFUSED_BY_NUMPY = (TypeError, ValueError, IndexError, ArithmeticError, AttributeError)
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def defined_by(statement):
 
 
 def namespace():
-    return {**vars(arguments), "cw": cw}
+    return {**vars(arguments), "cw": cw, "growth": 0}
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Case:
     features: dict = field(default_factory=dict)
     """Changes to the device's target."""
     on_device: bool = False
+    growth: int = 0
+    """Added to the extents for a second call, which may reuse the kernels of the first."""
 
     @property
     def source(self):
@@ -82,7 +86,7 @@ class Case:
                 f"def program({', '.join(given)}):",
                 *(f"    {line}" for lines, _ in bodies for line in lines),
                 f"    return [{results}]\n\n",
-                "def fresh_arguments():\n    return [",
+                "def fresh_arguments(growth=0):\n    return [",
                 *(f"        {maker}," for maker in given.values()),
                 "    ]\n",
             ]
@@ -95,9 +99,22 @@ class Case:
         exec(compile(self.source, "<generated>", "exec"), scope)
         return scope["program"], scope["fresh_arguments"]
 
+    def runs_in_numpy(self, growth=0):
+        forward = [replace(program, flavour="rounded") for program in self.programs]
+        program, fresh = replace(self, programs=forward).load()
+        try:
+            with quietly():
+                program(*fresh(growth))
+        except REFUSED_BY_NUMPY:
+            return False
+        return True
+
+    def growths(self):
+        return [0, self.growth] if self.growth and self.runs_in_numpy(self.growth) else [0]
+
     def repro(self, device):
         """A script that needs nothing but castwise."""
-        given = "fresh_arguments()"
+        given = "fresh_arguments(growth)"
         if self.on_device:
             given = f"(cw.asarray(x, device) if isinstance(x, np.ndarray) else x for x in {given})"
         return (
@@ -107,9 +124,10 @@ class Case:
             f"{self.source}\n\n"
             f"device = select_device({device.platform!r}).with_target(**{self.features!r})\n"
             f"compiled = cw.jit(program, device=device, **{self.options!r})\n"
-            f"result = compiled(*{given})\n"
-            "print('castwise:', result)\n"
-            + "print('NumPy:', program(*fresh_arguments()))\n"
+            f"for growth in {self.growths()}:\n"
+            f"    result = compiled(*{given})\n"
+            "    print('castwise:', result)\n"
+            + "    print('NumPy:', program(*fresh_arguments(growth)))\n"
             * all(program.flavour != "gradient" for program in self.programs)
-            + "cw.testing.assert_close(result, compiled, *fresh_arguments())\n"
+            + "    cw.testing.assert_close(result, compiled, *fresh_arguments(growth))\n"
         )

@@ -1,6 +1,7 @@
 """What must hold for every generated program. Each check raises an AssertionError."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -88,11 +89,18 @@ def check_gradient(case):
 
 def check_device(case, device):
     program, fresh = case.load()
-    compiled, given = cw.jit(program, device=device, **case.options), fresh()
+    compiled = cw.jit(program, device=device, **case.options)
+    for growth in case.growths():
+        _check_call(case, device, compiled, growth, partial(fresh, growth))
+
+
+def _check_call(case, device, compiled, growth, fresh):
+    given = fresh()
     if case.on_device:
         given = [cw.asarray(x, device) if isinstance(x, np.ndarray) else x for x in given]
     results = compiled(*given)
-    found, wanted = [_native(x.dtype) for x in _flat(results)], _traced_dtypes(compiled, fresh())
+    found = [_native(x.dtype) for x in _flat(results)]
+    wanted = _traced_dtypes(compiled.with_options(), fresh())
     assert found == wanted, f"dtypes {found} are not the traced {wanted}"
     cw.testing.assert_close(results, compiled, *fresh())
     if case.on_device and not (device.target.double and case.options["fp64"] == "auto"):
@@ -103,7 +111,7 @@ def check_device(case, device):
         _check_arguments(each, returned, before, after)
         if each.flavour == "exact" and _has_one_answer(case, device.target):
             alone, arguments = replace(case, programs=[each]).load()
-            for name, result, expected in zip(each.results, returned, alone(*arguments())[0]):
+            for name, result, expected in zip(each.results, returned, alone(*arguments(growth))[0]):
                 _assert_same(result, expected, f"{name} is not exactly NumPy's")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from generated.case import defined_by, names_in, quietly
+from generated.case import Case, defined_by, names_in
 
 _DEFAULTS = {"promotion": "numpy", "fp64": "auto", "fast_math": False}
 
@@ -41,6 +41,8 @@ def _smaller_cases(case):
             yield replace(case, programs=[*programs[:k], _pruned(smaller), *programs[k + 1 :]])
     if case.on_device:
         yield replace(case, on_device=False)
+    if case.growth:
+        yield replace(case, growth=0)
     if case.features:
         yield replace(case, features={})
     for name, default in _DEFAULTS.items():
@@ -48,22 +50,11 @@ def _smaller_cases(case):
             yield replace(case, options=case.options | {name: default})
 
 
-def _numpy_runs(case):
-    forward = [replace(program, flavour="rounded") for program in case.programs]
-    program, fresh = replace(case, programs=forward).load()
-    try:
-        with quietly():
-            program(*fresh())
-    except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError):
-        return False
-    return True
-
-
 def shrink(case, error, check, tries=60):
     """The smallest case found on which `check` raises the same kind of error, and that error."""
     candidates = _smaller_cases(case)
     for _ in range(tries):
-        if (smaller := next(filter(_numpy_runs, candidates), None)) is None:
+        if (smaller := next(filter(Case.runs_in_numpy, candidates), None)) is None:
             break
         try:
             check(smaller)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from castwise.dialects import dtypes
 from generated import templates
-from generated.case import Case, Program, names_in, namespace, quietly
+from generated.case import REFUSED_BY_NUMPY, Case, Program, names_in, namespace, quietly
 
 DTYPES = {dtype: {"bool": "b8"}.get(name, name) for dtype, name in dtypes.NAMES.items()}
 INEXACT = [dtype for dtype in DTYPES if dtypes.is_inexact(dtype)]
@@ -201,7 +201,7 @@ class Writer:
             own = own if self.arrays and random.random() < 0.4 else shape
             layout = "c" if random.random() < 0.6 else random.choice(LAYOUTS)
             seed, name = random.randrange(1000), DTYPES[dtype]
-            maker = f"make({seed}, {tuple(own)}, {name}, {style!r}, {layout!r})"
+            maker = f"make({seed}, {tuple(own)}, {name}, {style!r}, {layout!r}, growth)"
             self.arrays.append(self.add_argument(maker))
             if random.random() < 0.5 and not self.strict:
                 dtype = random.choice(self.dtypes)
@@ -235,7 +235,7 @@ class Writer:
                     raise ValueError
                 self.arrays.append(name := f"v{next(self.names)}")
                 self.values[name], text = value, f"{name} = {text}"
-        except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError):
+        except REFUSED_BY_NUMPY:
             self.arguments = known
             return False
         self.statements.append(text)
@@ -282,7 +282,8 @@ def write_case(random, target, programs, limit):
     }
     names, strict = iter(range(100, 1000)), options["promotion"] == "strict"
     written = [Writer(random, names, strict, limit).program() for _ in range(programs)]
-    return Case(written, options, _features(random, target), random.random() < 0.15)
+    features, on_device = _features(random, target), random.random() < 0.15
+    return Case(written, options, features, on_device, random.choice([0, 0, 0, 1, 4, 16]))
 
 
 def cases(target, salt, programs=3, limit=400_000):
