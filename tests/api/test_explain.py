@@ -46,6 +46,19 @@ def test_a_difference_inside_a_numpy_function_is_seen():
     assert "gives float64 on this line, not float32" in written
 
 
+@pytest.mark.parametrize(
+    ("function", "dtype", "note"),
+    [
+        (np.sum, "uint8", "uint8 -> uint64: NumPy widens small integers"),
+        (np.mean, "uint8", "uint8 -> float32: the function computes with floats"),
+        (np.var, "float16", "float16 -> float32: the steps of a reduction stay wide"),
+        (np.arccos, "bool", 'bool -> float32: promotion="stable" uses float32 for 8-bit operands'),
+    ],
+)
+def test_the_casts_that_a_numpy_function_makes(function, dtype, note):
+    assert note in report(function, X.astype(dtype))
+
+
 def test_one_line_says_where_float64_came_from():
     (found,) = origins(loss, X, X > 0, promotion="numpy")
     assert line(loss, 2) in found
