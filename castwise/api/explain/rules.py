@@ -44,15 +44,16 @@ def conversions(op: Op, mode: Mode) -> Iterator[Conversion]:
 
 
 def _tagged_rule(op: array.CastOp, mode: Mode) -> str:
-    if op.why != "promotion":
-        return _TAGGED.get(op.why, op.why)
+    """Where the dtypes show a rule, that says more than the cast's own words."""
+    if op.why in _TAGGED:
+        return _TAGGED[op.why]
     source, result = op.inputs[0].dtype, op.type.dtype
     if dtypes.is_integer(result) and result.itemsize == 8 and not dtypes.is_inexact(source):
-        return "NumPy widens small integers and bool here, as in a sum"
+        return "NumPy widens small integers and bool in a sum, a product or an index"
     if result == mode.working and not dtypes.is_inexact(source):
         name = "NumPy's default float" if mode.name == "numpy" else "the working float"
         return f"the function computes with floats, and takes {name}"
-    return "the function converts its operands to the dtype of its result"
+    return op.why
 
 
 def _promotion_rule(op: ElementwiseOp, operand: Tensor, dtype: DType, numpy: DType) -> str:
