@@ -14,6 +14,13 @@ def need(dtype, device):
         pytest.skip("this device computes it in single precision, which has its own test")
 
 
+def check_in_kernels(device, names, arguments):
+    """The time to build grows faster than the code, and a complex function is much code."""
+    step = 8 if dtypes.is_complex(arguments[0].dtype) else len(names)
+    for start in range(0, len(names), step):
+        check_ops(on(device), names[start : start + step], arguments, device.target)
+
+
 def cases(quick):
     return [
         pytest.param(dtype, id=dtype.name, marks=() if dtype in quick else pytest.mark.long)
@@ -25,14 +32,14 @@ def cases(quick):
 def test_every_op(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)
-    check_ops(on(device), names, arguments, device.target)
+    check_in_kernels(device, names, arguments)
 
 
-@pytest.mark.parametrize("dtype", cases({BOOL, I8, U16, I64, F16, BF16, F32, F64, C128}))
+@pytest.mark.parametrize("dtype", cases({BOOL, I8, U16, I64, F16, F32, F64, C128}))
 def test_every_op_in_the_scalar_code_of_a_tail(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)
-    check_ops(on(device.with_target(vector_bytes=1)), names, arguments, device.target)
+    check_in_kernels(device.with_target(vector_bytes=1), names, arguments)
 
 
 @pytest.mark.long
@@ -51,7 +58,7 @@ def test_every_op_on_random_bits(dtype, device):
             return np.where(values == values, values, dtypes.cast(np.nan, part)).view(dtype)
 
     names = [name for name in every_op(dtype)[1] if name != "gammaln"]  # OpenCL sets no limit
-    check_ops(on(device), names, [column() for _ in range(3)], device.target)
+    check_in_kernels(device, names, [column() for _ in range(3)])
 
 
 @pytest.mark.oclgrind
