@@ -10,7 +10,7 @@ from typing import Any
 from castwise.backends.opencl.binding import cl
 from castwise.dialects.target import Target
 
-FAULTS = {"pocl": "sin cos tan fmod power", "llvmpipe": "exp nextafter"}
+FAULTS = {"pocl": "sin cos tan fmod power exp", "llvmpipe": "exp nextafter"}
 """For each driver, the built-in functions that it gets wrong."""
 
 _CPU_ORDER = ("intel-cpu", "pocl", "cpu", "llvmpipe", "oclgrind")
