@@ -132,10 +132,11 @@ class _Cheapener(Rewriter):
             return whole * root if y > 0 else whole / root
         if x.dtype != F32 or not abs(y) <= 4 or y.is_integer():
             return None
-        if rough:
+        inline = self.target.cpu and self.target.fma  # there a built-in is a call
+        if rough and not inline:
             log2 = fn.native_log2 if self.target.ptx else fn.log2
             return fn.exp2(log2(_without_negative_infinity(x)) * y)
-        return _unless(fn.power(x, y), *elementary.constant_power(x, y))
+        return _unless(fn.power(x, y), *elementary.constant_power(x, y, inline))
 
     def _divide(self, a: Value, b: Value) -> Value | None:
         number = b.constant

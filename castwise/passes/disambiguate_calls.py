@@ -15,7 +15,7 @@ from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.passes.builder import Operand, Value
 from castwise.passes.formulas import formula_of
-from castwise.passes.formulas.workarounds import WORKAROUNDS
+from castwise.passes.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUNDS
 from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
 from castwise.passes.spelling import spelling_of
 
@@ -23,8 +23,7 @@ from castwise.passes.spelling import spelling_of
 class _Expander(Rewriter):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
-        # No driver's lgamma is SciPy's.
-        self.faults = {"gammaln", *target_of(function).faults.split()}
+        self.faults = {*EVERY_DRIVERS_FAULTS, *target_of(function).faults.split()}
         if unknown := sorted(self.faults - WORKAROUNDS.keys()):
             raise IRError(
                 f"the target's fault {unknown[0]!r} has no workaround; "
@@ -36,10 +35,10 @@ class _Expander(Rewriter):
         dtype = values[0].dtype
         if dtype == F16 or all(value.constant is not None for value in values):
             return super().apply(name, *values)
-        if name in self.faults:
-            self.faults.remove(name)
-            result = WORKAROUNDS[name](*values)
-            self.faults.add(name)
+        if (fault := f"{name}.{dtypes.NAMES[dtype]}") in self.faults:
+            self.faults.remove(fault)
+            result = WORKAROUNDS[fault](*values)
+            self.faults.add(fault)
             return result
         if not spelling_of(name, values[-1].dtype) and (formula := formula_of(name, dtype)):
             return formula(*values)

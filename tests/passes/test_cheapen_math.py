@@ -54,12 +54,13 @@ def test_the_replacement_for_a_faulty_exp():
     assert not describe("exp", [x], got, NVIDIA)
 
 
+@pytest.mark.parametrize("target", [NVIDIA, CPU], ids=["gpu", "cpu"])
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)
-def test_constant_powers(dtype):
+def test_constant_powers(dtype, target):
     x = samples(dtype, 500)[:: 7 if dtype.itemsize == 2 else 1]
     x = np.concatenate([edge_values(dtype), x])
     exponents = [0, 1, 2, 3, 8, 9, -1, -4, -5, 1.5, 7.5, -0.5, -3.5, 1 / 2.2, 2.4, -3.9, 1e-9, 4.1]
-    module = program(lambda v: [fn.power(v, y) for y in exponents], [x], NVIDIA)
+    module = program(lambda v: [fn.power(v, y) for y in exponents], [x], target)
     for y, got in zip(exponents, cheapened(module, [x])):
         assert not describe("power", [x, np.full_like(x, y)], got, NVIDIA), y
 

@@ -114,11 +114,12 @@ def test_ldexp_takes_any_exponent(dtype, exponents):
     check_ops(expanded, ["ldexp"], grid(edge_values(dtype), edge_values(exponents)))
 
 
-@pytest.mark.parametrize("dtype", [F32, F64, I32], ids=str)
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 def test_workarounds_for_faulty_built_ins(dtype):
     target = dataclasses.replace(NVIDIA, faults=" ".join(WORKAROUNDS))
     arguments, names = every_op(dtype)
-    names = [name for name in names if name in (*WORKAROUNDS, "remainder", "expit")]
+    names = [name for name in names if f"{name}.{NAMES[dtype]}" in WORKAROUNDS]
+    names += ["remainder", "expit"]  # their formulas call faulty built-ins
     check_ops(expanded, names, arguments, target)
     anything = np.random.default_rng(0).integers(0, 256, (2, 8000), np.uint8).view(dtype)
     check_ops(expanded, ["fmod"], list(anything), target)

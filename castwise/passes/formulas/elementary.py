@@ -50,6 +50,11 @@ def _exp_series(k: int) -> Fraction:
     return Fraction(1, math.factorial(k + 2))
 
 
+def _arctanh_series(k: int) -> Fraction:
+    """Of `(arctanh(s) - s) / s**3`, in `s**2`."""
+    return Fraction(1, 2 * k + 3)
+
+
 def _unfused(a: Value, b: Operand, c: Operand) -> Value:
     return a * b + c
 
@@ -147,17 +152,29 @@ def tanh(x: Value) -> Value:
     return fn.copysign(grown / (grown + 2), x)
 
 
-def constant_power(x: Value, y: float) -> tuple[Value, Value]:
+def _log2_near_one(m: Value) -> Value:
+    s = (m - 1) / (m + 1)
+    series = _horner(s * s, _economized(_arctanh_series, 0, 0.03, 3))
+    return fn.fma(series, s * s * s, s) * (2 * math.log2(math.e))
+
+
+def _exp2_near_zero(x: Value) -> Value:
+    return _expm1_near_zero(x * math.log(2), fn.fma) + 1
+
+
+def constant_power(x: Value, y: float, inline: bool) -> tuple[Value, Value]:
     """Of a float32, for a fraction `y` of at most 4 in size; and where `x` is beyond its reach.
 
     The exponent's share of `y * log2(x)` is exact, so the error does not grow with `log2(x)`.
+    `inline` uses polynomials in place of the two built-ins.
     """
+    log2, exp2 = (_log2_near_one, _exp2_near_zero) if inline else (fn.log2, fn.exp2)
     exponent = (bits_of(x) - bits_of(x.like(math.sqrt(0.5)))) >> 23
     mantissa, e = (bits_of(x) - (exponent << 23)).bitcast(F32), exponent.astype(F32)
     (high,) = _pieces(Fraction(y), 16, 1)
-    whole = fn.rint(e * high)
-    fraction = (e * high - whole) + (e * (y - high) + fn.log2(mantissa) * y)
-    result = fn.exp2(fraction) * _power_of_two(_as_integer(whole))
+    exact, rest = e * high, e * (y - high) + log2(mantissa) * y
+    whole = fn.rint(exact + rest)
+    result = exp2((exact - whole) + rest) * _power_of_two(_as_integer(whole))
     reach = 2.0 ** (120 // max(1, abs(y)))
     beyond = ~((x >= 1 / reach) & (x <= reach)) & (x != 0)
     return fn.where(x == 0, 0 if y > 0 else math.inf, result), beyond

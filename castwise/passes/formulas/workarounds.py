@@ -10,11 +10,9 @@ from castwise.passes.formulas import Formula, elementary, floats
 
 
 def _with_lanes_apart(function: Formula) -> Formula:
-    """For a built-in that gets the small lanes of a float32 vector wrong if another is large."""
+    """For a built-in that gets the small lanes of a vector wrong when another lane is large."""
 
     def formula(x: Value) -> Value:
-        if x.dtype != dtypes.F32:
-            return function(x)
         large = ~(abs(x) < 2.0**16)
         return fn.where(fn.unlikely(large), function(x), function(fn.where(large, 0, x)))
 
@@ -22,18 +20,14 @@ def _with_lanes_apart(function: Formula) -> Formula:
 
 
 def _power_of_normals(x: Value, y: Value) -> Value:
-    """For a `pow` that is wrong for a subnormal float64 base."""
-    if x.dtype != dtypes.F64:
-        return fn.power(x, y)
+    """For a `pow` that is wrong when a lane of its base is subnormal."""
     subnormal = (abs(x) < float(dtypes.finfo(x.dtype).smallest_normal)) & (x != 0)
     result = fn.power(fn.where(subnormal, x * 2.0**64, x), y)
     return fn.where(fn.unlikely(subnormal), result * fn.power(2.0**-64, y), result)
 
 
-def _exp(x: Value) -> Value:
-    """For one that is inaccurate in float32, or overflows a little early in float64."""
-    if x.dtype == dtypes.F32:
-        return elementary.exp(x)
+def _exp_to_the_end(x: Value) -> Value:
+    """For a float64 `exp` that overflows a little early."""
     return fn.exp(fn.where(x > 709, x - 1, x)) * fn.where(x > 709, math.e, x.like(1))
 
 
@@ -43,12 +37,16 @@ def _gammaln(x: Value) -> Value:
     return fn.where(x == -math.inf, x, result)
 
 
+EVERY_DRIVERS_FAULTS = ("gammaln.f32", "gammaln.f64")
+
 WORKAROUNDS: dict[str, Formula] = {
-    "gammaln": _gammaln,
-    "nextafter": floats.nextafter,
-    "power": _power_of_normals,
-    "fmod": lambda a, b: floats.fmod(a, b) if dtypes.is_float(a.dtype) else fn.fmod(a, b),
-    "exp": _exp,
-    **{name: _with_lanes_apart(getattr(fn, name)) for name in ("sin", "cos", "tan")},
+    **dict.fromkeys(EVERY_DRIVERS_FAULTS, _gammaln),
+    **{f"{name}.f32": _with_lanes_apart(getattr(fn, name)) for name in ("sin", "cos", "tan")},
+    "exp.f32": elementary.exp,
+    "exp.f64": _exp_to_the_end,
+    "fmod.f32": floats.fmod,
+    "fmod.f64": floats.fmod,
+    "nextafter.f32": floats.nextafter,
+    "power.f64": _power_of_normals,
 }
-"""For an op that `Target.faults` names. Within one of these, that op is the driver's own."""
+"""By the words of `Target.faults`. Within one of these, its op is the driver's own."""
