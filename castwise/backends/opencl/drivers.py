@@ -10,7 +10,10 @@ from typing import Any
 from castwise.backends.opencl.binding import cl
 from castwise.dialects.target import Target
 
-FAULTS = {"pocl": "sin cos tan fmod power exp", "llvmpipe": "exp nextafter"}
+FAULTS = {
+    "pocl": "sin.f32 cos.f32 tan.f32 fmod.f32 fmod.f64 power.f64 exp.f64",
+    "llvmpipe": "exp.f32 nextafter.f32",
+}
 """For each driver, the built-in functions that it gets wrong."""
 
 _CPU_ORDER = ("intel-cpu", "pocl", "cpu", "llvmpipe", "oclgrind")
