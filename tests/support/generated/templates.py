@@ -28,7 +28,7 @@ EXACT_ARITHMETIC = [
     "np.modf({a})[{bit}]",
     "np.ldexp({a}, {small})",
     "np.multiply({a}, {b}, dtype={dtype})",
-    *["np.where({a} > {number}, {b}, {x})", "np.where({a}, {x}, {b})"] * 3,
+    *["np.where({a} > {number}, {b}, {x})", "np.where({b}, {x}, {plain})"] * 3,
     *["{cast}"] * 12,
     "{integer}.view({same_width})",
 ]
@@ -63,9 +63,9 @@ EXACT_REDUCTIONS = [
 ]
 
 ROUNDED_REDUCTIONS = [
-    *calls("sum sum sum prod nansum", "{a}, axis={axes}, keepdims={flag}"),
+    *calls("sum sum sum prod", "{a}, axis={axes}, keepdims={flag}"),
     *calls("mean mean", "{tame}, axis={axes}, keepdims={flag}"),
-    *calls("var std nanmean nanvar", "{plain}, axis={axes}"),
+    *calls("var std nansum nanmean nanvar", "{plain}, axis={axes}"),
     *calls("cumsum cumsum cumprod", "{a}, axis={axis}"),
     "np.sum({a})",
     "np.sum({a} * {b}, axis=-1)",
