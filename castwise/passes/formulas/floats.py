@@ -57,20 +57,21 @@ def fmod(a: Value, b: Value) -> Value:
     return fn.copysign(fn.where(fn.unlikely(x > y * 2.0**width), long, less_multiple(x, y)), a)
 
 
-def _has_other_sign(rest: Value, b: Value) -> Value:
+def has_other_sign(rest: Value, b: Value) -> Value:
+    """Of C's remainder: then C's quotient is one above NumPy's."""
     return fn.where(b < 0, rest > 0, rest < 0)
 
 
 def remainder(a: Value, b: Value) -> Value:
     rest = fn.fmod(a, b)
-    return fn.copysign(fn.where(_has_other_sign(rest, b), rest + b, rest), b)
+    return fn.copysign(fn.where(has_other_sign(rest, b), rest + b, rest), b)
 
 
 def floor_divide(a: Value, b: Value) -> Value:
     """The quotient that goes with `remainder`. `floor(a / b)` can be one too many."""
     rest = fn.fmod(a, b)
     near = (a - rest) / b
-    near = fn.where(_has_other_sign(rest, b), near - 1, near)
+    near = fn.where(has_other_sign(rest, b), near - 1, near)
     whole = fn.floor(near)
     whole = fn.where(near - whole > 0.5, whole + 1, whole)
     return fn.where(b == 0, a / b, fn.where(near == 0, fn.copysign(0, a / b), whole))

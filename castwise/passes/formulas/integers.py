@@ -9,6 +9,7 @@ import numpy as np
 
 from castwise.dialects import dtypes
 from castwise.passes.builder import Value, fn
+from castwise.passes.formulas.floats import has_other_sign
 
 T = TypeVar("T")
 
@@ -43,10 +44,6 @@ def _safe(divisor: Value) -> Value:
     return fn.where(traps, 1, divisor)
 
 
-def _was_rounded_up(rest: Value, b: Value) -> Value:
-    return fn.where(b < 0, rest > 0, rest < 0)
-
-
 def fmod(a: Value, b: Value) -> Value:
     # From the quotient, so that `a // b` and `a % b` share one division.
     return a - fn.c_divide(a, _safe(b)) * _safe(b)
@@ -57,7 +54,7 @@ def floor_divide(a: Value, b: Value) -> Value:
         return a >> shift
     quotient = fn.c_divide(a, _safe(b))
     if _is_signed(a):
-        quotient = fn.where(_was_rounded_up(fmod(a, b), b), quotient - 1, quotient)
+        quotient = fn.where(has_other_sign(fmod(a, b), b), quotient - 1, quotient)
         quotient = fn.where(b == -1, -a, quotient)
     return fn.where(b == 0, 0, quotient)
 
@@ -66,7 +63,7 @@ def remainder(a: Value, b: Value) -> Value:
     if _as_shift(b) is not None:
         return a & (b - 1)
     rest = fmod(a, b)
-    return fn.where(_was_rounded_up(rest, b), rest + b, rest) if _is_signed(a) else rest
+    return fn.where(has_other_sign(rest, b), rest + b, rest) if _is_signed(a) else rest
 
 
 def reciprocal(x: Value) -> Value:
