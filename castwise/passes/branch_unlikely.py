@@ -103,5 +103,5 @@ class BranchUnlikely(FunctionPass):
             _branch(block)
         for hint in list(filter(_is_hint, op.walk())):
             hint.results[0].replace_all_uses_with(hint.operands[0])
-            hint.detach()
-            hint.erase()
+            assert hint.parent is not None
+            hint.parent.erase_op(hint)

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -15,8 +16,14 @@ from castwise.passes.legalize_half import LegalizeHalf
 legalized = functools.partial(after, [LegalizeHalf, DisambiguateCalls])
 forms = pytest.mark.parametrize(
     ("dtype", "target"),
-    [(F16, TARGETS["nvidia"]), (F16, TARGETS["amd"]), (BF16, TARGETS["amd"])],
-    ids=["stored", "native", "bfloat16"],
+    [
+        pytest.param(F16, TARGETS["nvidia"], id="stored"),
+        pytest.param(
+            F16, dataclasses.replace(TARGETS["minimal"], double=True), id="by-integer-ops"
+        ),
+        pytest.param(F16, TARGETS["amd"], id="native"),
+        pytest.param(BF16, TARGETS["amd"], id="bfloat16"),
+    ],
 )
 
 
@@ -58,9 +65,10 @@ def test_float64_rounds_once(dtype, target):
     numbers = numbers[np.isfinite(numbers)]
     below, above = numbers[:-1], numbers[1:]
     ties = (below + above) / 2
-    x = np.concatenate([np.nextafter(ties, 0), -np.nextafter(ties, np.inf)])
+    even = np.where(np.arange(len(ties)) % 2, above, below)
+    x = np.concatenate([np.nextafter(ties, 0), ties, -np.nextafter(ties, np.inf)])
     (got,) = legalized(program(lambda v: [v.astype(dtype)], [x], target), [x])
-    np.testing.assert_array_equal(got.astype(F64), np.concatenate([below, -above]))
+    np.testing.assert_array_equal(got.astype(F64), np.concatenate([below, even, -above]))
 
 
 @pytest.mark.parametrize("source", [I32, U32, I64, U64], ids=str)

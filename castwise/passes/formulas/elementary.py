@@ -24,10 +24,11 @@ def _economized(
     coefficients = [series(k) for k in range(terms + 3)]
     width = Fraction(high) - Fraction(low)
     offset, slope = -(Fraction(high) + Fraction(low)) / width, 2 / width
+    zero = Fraction(0)
     chebyshev = [[Fraction(1)], [offset, slope]]
     while len(chebyshev) < len(coefficients):
         last, before = chebyshev[-1], chebyshev[-2]
-        rows = zip([*last, 0], [0, *last], [*before, 0, 0])
+        rows = zip([*last, zero], [zero, *last], [*before, zero, zero])
         chebyshev.append([2 * (offset * same + slope * lower) - old for same, lower, old in rows])
     for row in reversed(chebyshev[terms:]):
         share = coefficients[-1] / row[-1]

@@ -123,7 +123,7 @@ def bits_of(x: Value) -> Value:
 
 
 def magnitude_bits(x: Value) -> Value:
-    return bits_of(x) & (2 ** (8 * x.dtype.itemsize - 1) - 1)
+    return bits_of(x) & ~bits_of(x.like(-0.0))
 
 
 def _is_nan(x: Value) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from castwise.dialects import dtypes
+from castwise.dialects.dtypes import F32, U16, U32
 from castwise.passes.builder import Value, fn
 from castwise.passes.formulas import Formula, elementary, floats
 
@@ -37,11 +38,32 @@ def _gammaln(x: Value) -> Value:
     return fn.where(x == -math.inf, x, result)
 
 
+_REBIAS = (127 - 15) << 23
+
+
+def _decode_f16(stored: Value) -> Value:
+    bits = stored.astype(U32)
+    size = bits & 0x7FFF
+    wide = fn.where(size < 0x7C00, (size << 13) + _REBIAS, (size << 13) | 0x7F800000)
+    wide = fn.where(size < 0x400, (size.astype(F32) * 2.0**-24).bitcast(U32), wide)
+    return (wide | ((bits ^ size) << 16)).bitcast(F32)
+
+
+def _encode_f16(x: Value) -> Value:
+    size = abs(x).bitcast(U32)
+    normal = fn.minimum((size - _REBIAS + 0xFFF + ((size >> 13) & 1)) >> 13, 0x7C00)
+    subnormal = (abs(x) + 0.5).bitcast(U32) & 0x7FF  # an ulp of 0.5 is the least float16
+    narrow = fn.where(x != x, 0x7E00, fn.where(abs(x) < 2.0**-14, subnormal, normal))
+    return (narrow | ((x.bitcast(U32) >> 16) & 0x8000)).astype(U16)
+
+
 EVERY_DRIVERS_FAULTS = ("gammaln.f32", "gammaln.f64")
 
 WORKAROUNDS: dict[str, Formula] = {
     **dict.fromkeys(EVERY_DRIVERS_FAULTS, _gammaln),
     **{f"{name}.f32": _with_lanes_apart(getattr(fn, name)) for name in ("sin", "cos", "tan")},
+    "decode_f16.u16": _decode_f16,
+    "encode_f16.f32": _encode_f16,
     "exp.f32": elementary.exp,
     "exp.f64": _exp_to_the_end,
     "fmod.f32": floats.fmod,
