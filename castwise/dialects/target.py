@@ -46,7 +46,8 @@ TARGETS = {
         Target("apple-m", max_group=256, fma=True),
         _modern("mali", 64, half=True),
         Target("cpu", cpu=True, double=True, vector_bytes=64, subnormals=True),
-        Target("minimal"),
+        # Without cl_khr_fp16, clang 14 does not declare vload_half and vstore_half.
+        Target("minimal", faults="decode_f16.u16 encode_f16.f32"),
     )
 }
 

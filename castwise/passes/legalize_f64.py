@@ -37,7 +37,8 @@ class _Demotion(Conversion):
         return [within_range(number)]
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
-        return [self.apply(op.row.name, *(parts[0] for parts in operands))]
+        name = "power" if op.row.name == "float_power" else op.row.name  # it has no float32 loop
+        return [self.apply(name, *(parts[0] for parts in operands))]
 
     def convert(self, value: Parts, source: DType, result: DType) -> Parts:
         return [value[0].astype(F32 if result == F64 else result)]
