@@ -1,6 +1,7 @@
 """Calls as they really come: from threads, interrupted, after a fork, and short of memory."""
 
 import os
+import resource
 import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -201,3 +202,16 @@ def test_memory_is_flat_over_many_shapes(own):
     assert own.pool.idle_bytes < 16 << 20
     own.pool.free()
     assert own.pool.idle_bytes == 0
+
+
+def test_a_cpu_reads_an_unaligned_array_without_copying_it(device):
+    if not (device.in_place and device.target.cpu):
+        pytest.skip("this device has memory of its own")
+    x = np.ones(2**24 + 1, np.float32)[1:]
+    x.flags.writeable = False
+    total = cw.jit(np.sum, device=device)
+    assert total(x) == x.size
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    total(x)
+    # A copy would touch 16,384 fresh pages, or 32 huge ones.
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 32

@@ -95,10 +95,9 @@ class HostArguments:
     def _borrow(self, memory: Bytes) -> Any:
         start = memory.ctypes.data
         end = start + memory.size
-        for other_start, other_end, buffer in self.borrowed:
+        for other_start, other_end, buffer in () if self.device.takes_pointers else self.borrowed:
             if start < other_end and other_start < end:  # overlapping buffers are undefined
                 return buffer if start == other_start and end <= other_end else None
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
-        buffer = cl.Buffer(self.device.context, flags, 0, memory)
+        buffer = self.device.lend(memory, cl.mem_flags.READ_ONLY)
         self.borrowed.append((start, end, buffer))
         return buffer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from castwise.backends.opencl import drivers
 from castwise.backends.opencl.binding import cl, refuse_after_fork
 from castwise.backends.opencl.pool import Pool, amount
 from castwise.backends.opencl.programs import Counters, Programs
-from castwise.backends.opencl.transfers import Transfers, as_bytes
+from castwise.backends.opencl.transfers import Bytes, Transfers, as_bytes
 from castwise.errors import ArgumentError, DeviceError
 
 _TRIAL = """\
@@ -42,6 +43,7 @@ class Device:
         checked = self.target.name == "oclgrind"
         self.in_place = self._try_out() and self.kind == "CPU" and not checked
         """Kernels read and write the host's own memory, however it is aligned."""
+        self.takes_pointers = self.in_place and drivers.shares_all_memory(queue.device)
         self.pool = Pool(queue, shares_host=self.kind == "CPU", checked=checked)
         self.backlog = Backlog()
 
@@ -60,6 +62,16 @@ class Device:
         if result[0] != 7:
             raise DeviceError(f"{self.name} gave a wrong answer to a trial kernel")
         return in_place
+
+    def lend(self, memory: Bytes, access: int) -> Any:
+        """A kernel's argument that is the host's own `memory`."""
+        if not self.takes_pointers:
+            return cl.Buffer(self.context, access | cl.mem_flags.USE_HOST_PTR, 0, memory)
+        # For a buffer, Intel's runtime copies memory that is not aligned to 128 bytes.
+        if not memory.flags.writeable:  # pyopencl asks for that, though the kernel only reads
+            layout = memory.__array_interface__ | {"data": (memory.ctypes.data, False)}
+            memory = np.asarray(SimpleNamespace(__array_interface__=layout, owner=memory))
+        return cl.SVM(memory)
 
     def finish(self) -> None:
         """Waits for everything that has been enqueued."""

@@ -68,6 +68,14 @@ def target_of(device: Any) -> Target:
     )
 
 
+def shares_all_memory(device: Any) -> bool:
+    """Whether a kernel can be given any of the host's pointers."""
+    try:
+        return bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+    except (cl.Error, AttributeError):  # OpenCL 1.2 has no such query
+        return False
+
+
 def _has_fma(device: Any, driver: str) -> bool:
     if driver == "intel-cpu":  # it never sets the flag; processors with 256-bit integers have fma
         return bool(device.native_vector_width_int >= 8)

@@ -170,12 +170,11 @@ class Plan:
 
     def _run_in_place(self, slots: list[Any]) -> list[Any]:
         device, memories = self._device, []
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         for slot, _, _ in self._results:
             memory: Bytes = device.pool.host(self._bytes[slot])
             memories.append(memory)
             if memory.size:
-                slots[slot] = cl.Buffer(device.context, flags, 0, memory)
+                slots[slot] = device.lend(memory, cl.mem_flags.READ_WRITE)
             else:
                 slots[slot] = device.pool.buffer(0)
         try:

@@ -14,7 +14,7 @@ from castwise.passes.scheduling.sweeps import Run, Sweeper
 from castwise.passes.scheduling.tiles import Tiling
 
 TILE = 2**14
-TRANSPOSED_TILE = 64
+TRANSPOSED_TILE = 256
 """The side of a square tile, whose rows and columns both stay in the cache."""
 
 

@@ -16,6 +16,7 @@ from castwise.passes.loops import Advance, State, traits
 from castwise.passes.scheduling import analysis
 from castwise.passes.scheduling.sweeps import Run, Sweeper
 
+_WARP = 32
 GROUP = 256
 ROW_GROUP = 128
 """The smallest work-group for rows. Shorter rows share one."""
@@ -110,6 +111,13 @@ class GpuScheduler(Sweeper):
             self.launch(shape, lambda *position: self.body_at(op, position), **fields)
             return
 
+        # A warp that had both vectors and scalars would run a long loop twice, and finish last.
+        uneven = large and strategy == "columns" and not self.sizes.is_multiple(shape[-1], width)
+        warp = _WARP if uneven and self.sizes.exceeds(shape[-1], 8 * _WARP * width) else 1
+
+        def whole_warps(count: Index) -> Index:
+            return extents.ceil_div(count, warp) * warp
+
         def cut(row: Sequence[Index]) -> Run:
             with self.assuming(dict(zip((name for name, _ in op.over), row))):
                 return self.cut(op, op.over[-1][0], shape[-1], width, large)
@@ -117,21 +125,22 @@ class GpuScheduler(Sweeper):
         def body(*position: Index) -> None:
             *row, item = position
             run = cut(row)
+            extra = item - whole_warps(run.vectors)
 
             def vector() -> None:
                 self.lanes(None, width, lambda k: self.body_at(op, [*row, run.element(item, k)]))
 
             def scalar() -> None:
-                self.body_at(op, [*row, run.edge(item - run.vectors)])
+                self.body_at(op, [*row, run.edge(extra)])
 
             def edge() -> None:
-                inside = [] if run.head == 0 else [Condition(item - run.vectors, "<", run.edges)]
-                self.branch(inside, scalar)
+                inside = [Condition(extra, ">=", 0), Condition(extra, "<", run.edges)]
+                self.branch(inside[warp == 1 :] if run.head != 0 or warp > 1 else [], scalar)
 
             self.branch([] if run.exact else [Condition(item, "<", run.vectors)], vector, edge)
 
         with self.points(shape[:-1], "i") as (_, row):
-            items = shape[-1] // width + cut(row).most_edges
+            items = whole_warps(shape[-1] // width) + whole_warps(cut(row).most_edges)
         self.launch([*shape[:-1], items], body, **fields)
 
     def _strips(self, op: kernel.LaunchOp, axis: int, height: int, strategy: str) -> None:

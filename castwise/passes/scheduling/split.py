@@ -18,6 +18,8 @@ from castwise.passes.scheduling.tiles import Tiling
 ROW_PART = 2**14
 """The elements in one part of a contiguous reduction: a work-group's share, or a CPU thread's."""
 COLUMN_PART = 128
+PREFETCHED_ROWS = 16
+FEW_CPU_POINTS = 64
 LONGEST_COLUMN = 4096
 """Three levels of blocks keep a sum of this length as accurate as a pairwise one."""
 BUSY_POINTS = 2**20
@@ -39,7 +41,6 @@ class Splitter(LoopBuilder):
         loops, sizes = analysis.loops_of(launch), self.sizes
         if not loops or not all(loop.results for loop in loops):
             return None
-        points = analysis.length(launch.over)
         for loop in loops:
             length = extents.product(extent for _, extent in loop.over)
             if not extents.names(length) <= self.size_names:
@@ -48,19 +49,35 @@ class Splitter(LoopBuilder):
                 whole = not launch.over and not launch.strategy and not sizes.values
                 if whole or sizes.exceeds(length, 4 * ROW_PART):
                     return loop, ROW_PART
-            elif len(loops) == 1 and sizes.exceeds(length, 2 * COLUMN_PART):
-                # Rusticl ends a work-item after some iterations, those of nested loops included.
-                nested = self.target.max_iterations and len(list(analysis.bounds_in(loop))) > 1
-                if nested or self.target.cpu:
-                    fits = self.target.cpu and sizes.exceeds(points, 2**14)
-                    if fits and not sizes.exceeds(length, LONGEST_COLUMN):
-                        return None
-                if not analysis.is_large(launch, sizes):
-                    return None
-                if sizes.exceeds(length, LONGEST_COLUMN) or sizes.at_most(points, BUSY_POINTS // 4):
-                    share = extents.maximum(COLUMN_PART, length * points // BUSY_POINTS)
-                    return loop, COLUMN_PART if nested else extents.minimum(LONGEST_COLUMN, share)
+            elif len(loops) == 1 and (rows := self._column_part(launch, loop, length)):
+                return loop, rows
         return None
+
+    def _column_part(self, launch: kernel.LaunchOp, loop: kernel.LoopOp, length: Index) -> Index:
+        """How many rows one part of a reduction down columns takes, or 0 to leave it whole."""
+        sizes, points = self.sizes, analysis.length(launch.over)
+        if not analysis.is_large(launch, sizes):
+            return 0
+        rank = len(launch.over) + len(loop.over)
+        streams = [
+            access.itemsize
+            for access in analysis.accesses(loop)
+            if len(extents.names(access.at) - self.size_names) == rank
+        ]
+        if self.target.cpu and streams and not launch.strategy:
+            # A prefetcher follows only so many rows. The parts are a sixteenth of what is read.
+            state = sum(tensor.dtype.itemsize for tensor in loop.types)
+            rows = PREFETCHED_ROWS * max(1, -(-state // sum(streams)))
+            return rows if sizes.exceeds(length, 2 * rows) else 0
+        if not sizes.exceeds(length, 2 * COLUMN_PART):
+            return 0
+        if self.target.max_iterations and len(list(analysis.bounds_in(loop))) > 1:
+            return COLUMN_PART  # Rusticl's limit counts the iterations of nested loops too
+        enough = FEW_CPU_POINTS if self.target.cpu else BUSY_POINTS // 4
+        if not sizes.exceeds(length, LONGEST_COLUMN) and not sizes.at_most(points, enough):
+            return 0
+        share = extents.maximum(COLUMN_PART, length * points // BUSY_POINTS)
+        return extents.minimum(LONGEST_COLUMN, share)
 
     def _joins_parts(self, launch: kernel.LaunchOp) -> bool:
         return launch.strategy == "join" and not self.target.cpu
