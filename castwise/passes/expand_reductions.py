@@ -15,7 +15,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import BOOL, I32, I64, DType, Number
-from castwise.dialects.function import set_sizes, sizes_of, target_of
+from castwise.dialects.function import set_sizes, sizes_of
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value, fn
@@ -23,7 +23,6 @@ from castwise.passes.rewrite import FunctionPass, Rewriter, all_ops
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
 
-SWAP = True
 _SCAN_RUN = 32
 """A scan is computed in order for this many elements, and in parallel across such runs."""
 
@@ -39,7 +38,7 @@ def _extreme(dtype: DType, *, highest: bool) -> Number:
 
 def identity_of(kind: str, dtype: DType) -> Number:
     if kind in ("fmax", "fmin") and dtypes.is_inexact(dtype):
-        return math.nan
+        return complex(math.nan, math.nan) if dtypes.is_complex(dtype) else math.nan
     if kind in ("maximum", "fmax", "logaddexp", "logaddexp2", "minimum", "fmin"):
         return _extreme(dtype, highest=kind in ("minimum", "fmin"))
     return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(kind, 0)
@@ -142,14 +141,7 @@ class _Expander(Rewriter):
             totals.like(start), self.view(totals, position, resized(runs - 1)), shifted
         )
         offsets = self.broadcast(self.reshape(before, resized(runs, 1)), rows.shape)
-        # On a GPU, neighbouring work-items take neighbouring runs, so these go last in memory.
-        order = list(extents.axis_symbols(len(rows.shape)))
-        swap = axis == len(shape) - 1 and not target_of(self.function).cpu and SWAP
-        if swap:
-            order[-2:] = order[:-3:-1]
-        turned = self.view(rows, order, resized(_SCAN_RUN, runs) if swap else rows.shape)
-        within = self._combine(kind, turned, (axis + (not swap),), start, running=True)
-        within = self.view(within, order, rows.shape)
+        within = self._combine(kind, rows, (axis + 1,), start, running=True)
         return self.view(
             self.reshape(self.apply(kind, offsets, within), padded.shape), position, shape
         )

@@ -18,7 +18,7 @@ from castwise.passes.scheduling.sweeps import Run, Sweeper
 
 _WARP = 32
 GROUP = 256
-ROW_GROUP = 128
+ROW_GROUP = 64
 """The smallest work-group for rows. Shorter rows share one."""
 UNROLL = 4
 MOST_UNROLLED_OPS = 400
@@ -63,7 +63,7 @@ class GpuScheduler(Sweeper):
             self._rows(op, loops)
         elif not loops and (axis := analysis.transposed_variable(op)) is not None:
             self._strips(op, axis, STRIP, "transpose")
-        elif not loops and analysis.is_stencil(op) and STENCIL_STRIP:
+        elif not loops and analysis.is_stencil(op):
             self._strips(op, len(op.over) - 2, STENCIL_STRIP, "stencil")
         else:
             self._map(op, "columns" if loops else "map")

@@ -20,7 +20,7 @@ func.func @rows(%x: !array.nd<f32[1000, 256]>) -> !array.nd<f32[1000]> {
   func.return %s : !array.nd<f32[1000]>
 }
 // GPU-LABEL: @rows
-// GPU: kernel.launch [i0 < 125, i1 < 8, i2 < 16] group 128 strategy rows
+// GPU: kernel.launch [i0 < 250, i1 < 4, i2 < 16] group 64 strategy rows
 // GPU: [[TOTAL:%.*]] = kernel.combine {{%.*}} across 16
 // GPU: kernel.store [[TOTAL]], {{.*}} when [i2 < 1]
 // CPU-LABEL: @rows
