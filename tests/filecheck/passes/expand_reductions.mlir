@@ -53,4 +53,4 @@ func.func @long_scan(%x: !array.nd<i32[1000]>) -> !array.nd<i32[1000]> {
 // CHECK-LABEL: @long_scan
 // CHECK: array.fold {{.*}} axes [1] : i32[32]
 // CHECK: array.fold {{.*}} axes [0] running : i32[32]
-// CHECK: array.fold {{.*}} running : i32[32, 32]
+// CHECK: array.fold {{.*}} axes [1] running : i32[32, 32]
