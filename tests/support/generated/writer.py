@@ -266,7 +266,7 @@ def _features(random, target):
         if target.cpu:
             features |= {"cpu": False, "vector_bytes": 16}
             features["max_group"] = min(target.max_group, random.choice([1, 64, 256, 256, 1024]))
-        else:
+        elif not target.max_iterations:  # Rusticl takes minutes to build long vectors
             features |= random.choice([{"ptx": False}, {"cpu": True, "vector_bytes": 64}])
     for name in ("half", "double", "fma", "exact_division"):
         if getattr(target, name) and random.random() < 0.15:
