@@ -53,7 +53,8 @@ def test_every_op_on_random_bits(dtype, device):
         top = 2 if dtype == BOOL else 256
         anything = rng.integers(0, top, 4000 * part.itemsize, np.uint8).view(part)
         moderate = dtypes.cast(rng.normal(size=4000) * 10 ** rng.uniform(-4, 3, 4000), part)
-        values = rng.permutation(np.append(anything, moderate))
+        edges = rng.choice(edge_values(part), 4000)
+        values = rng.permutation(np.concatenate([anything, moderate, edges]))
         with np.errstate(invalid="ignore"):  # without signalling NaNs, which fmax treats apart
             return np.where(values == values, values, dtypes.cast(np.nan, part)).view(dtype)
 

@@ -21,11 +21,13 @@ def _with_lanes_apart(function: Formula) -> Formula:
 
 
 def _power_of_normals(x: Value, y: Value) -> Value:
-    """For a `pow` that is wrong when a lane of its base is subnormal, or its exponent is huge."""
-    y = fn.clip(y, -(2.0**70), 2.0**70)  # even, and enough to take any base but 1 out of range
-    subnormal = (abs(x) < float(dtypes.finfo(x.dtype).smallest_normal)) & (x != 0)
-    result = fn.power(fn.where(subnormal, x * 2.0**64, x), y)
-    return fn.where(fn.unlikely(subnormal), result * fn.power(2.0**-64, y), result)
+    """For a `pow` in which a base that is not a normal number spoils other lanes."""
+    special = ~fn.isfinite(x) | (x == 0)
+    subnormal = abs(x) < float(dtypes.finfo(x.dtype).smallest_normal)
+    result = fn.power(fn.where(special, 1, fn.where(subnormal, x * 2.0**64, x)), y)
+    rare = fn.power(fn.where(special, x, 0), y)
+    rare = fn.where(special, rare, result * fn.power(2.0**-64, y))
+    return fn.where(fn.unlikely(special | subnormal), rare, result)
 
 
 def _exp_to_the_end(x: Value) -> Value:
