@@ -87,6 +87,12 @@ class Holes(dict):
             raise ValueError
         return self["a"]
 
+    def matrix(self):
+        """`np.triu` makes a square of a vector, which may not fit in memory."""
+        if len(self.shape) == 1:
+            self.writer.check_size(self.shape[0] ** 2)
+        return self["a"]
+
     def dtype(self):
         return DTYPES[self.pick(*self.writer.dtypes)]
 
