@@ -68,6 +68,7 @@ class KernelOp(Op):
     """A `__kernel` function. After its region's arguments it takes `sizes` integers n0, n1, ...
 
     `writes` lists the pointers that are not const, and `wide` makes every index a `long`.
+    `subgroup` asks Intel's drivers for sub-groups of that size.
     """
 
     name = "ocl.kernel"
@@ -80,6 +81,7 @@ class KernelOp(Op):
     writes = Field(IntegersAttr, ())
     wide = Field(FlagAttr, False)
     contract = Field(FlagAttr, False)
+    subgroup = Field(IntegerAttr, 0)
 
     @property
     def parameters(self) -> list[Tensor]:
@@ -348,7 +350,10 @@ class BarrierOp(DeviceOp):
 
 
 class ExchangeOp(DeviceOp):
-    """NVIDIA only: the value of the work-item whose lane differs by the bits of `mask`."""
+    """The value of the work-item whose lane differs by the bits of `mask`.
+
+    It moves within a sub-group if the kernel asks for them, and otherwise within NVIDIA's warp.
+    """
 
     name = "ocl.exchange"
     operand_count = 1

@@ -25,6 +25,8 @@ class Target:
     """`fma` rounds once, and costs no more than a multiplication."""
     ptx: bool = False
     """NVIDIA: warp shuffles through inline PTX, and `native_` functions of known accuracy."""
+    subgroup: int = 0
+    """The size of sub-group to ask for under `cl_intel_subgroups`, or 0."""
     max_iterations: int = 0
     """How many loop iterations a work-item may run in all, or 0 for any number."""
     faults: str = ""

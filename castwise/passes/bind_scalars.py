@@ -75,7 +75,11 @@ class BindScalars(FunctionPass):
     name = "bind-scalars"
 
     def run(self, func: FuncOp) -> None:
-        if any(tensor.weak for tensor in function.argument_types(func)):
-            binder = _Binder(func)
-            binder.run()
-            function.set_ports(func, binder.ports, function.result_ports(func))
+        bind_scalars(func)
+
+
+def bind_scalars(func: FuncOp) -> None:
+    if any(tensor.weak for tensor in function.argument_types(func)):
+        binder = _Binder(func)
+        binder.run()
+        function.set_ports(func, binder.ports, function.result_ports(func))

@@ -14,6 +14,7 @@ from castwise.dialects.extents import Index
 from castwise.dialects.sizes import Condition, Sizes, undecided
 from castwise.dialects.syntax import Op, YieldOp, ops_of, place_of
 from castwise.dialects.types import Tensor, type_of
+from castwise.passes.bind_scalars import bind_scalars
 from castwise.passes.builder import Scope, Value, fn
 from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.fusion.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
@@ -28,7 +29,7 @@ def _require_shapes(op: Op, sizes: Sizes) -> None:
     """What the verifier cannot know of run-time extents, and what keeps accesses in bounds."""
     place = place_of(op)
     op.expect(not isinstance(op, array.VjpOp | array.WatchOp), "is left; run differentiate first")
-    op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run bind-scalars first")
+    op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run promote-types first")
     if isinstance(op, (*_MOVES, array.ConstantOp, array.IndexOp)):
         for extent in op.type.shape:
             sizes.require(Condition(extent, ">=", 0), "an extent is negative", place)
@@ -233,6 +234,7 @@ class Fuse(TargetedPass):
     name = "fuse"
 
     def run(self, func: FuncOp) -> None:
+        bind_scalars(func)
         expand_reductions(func)
         sizes = function.sizes_of(func)
         for op in ops_of(func.body.block):

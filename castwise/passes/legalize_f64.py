@@ -14,6 +14,7 @@ from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.function import options_of, set_options, target_of
 from castwise.dialects.syntax import place_of
 from castwise.errors import DTypeError, IRError
+from castwise.passes.bind_scalars import bind_scalars
 from castwise.passes.conversion import Conversion, Parts, uses_dtype
 from castwise.passes.emulation.convert import emulate
 from castwise.passes.emulation.narrowing import expand_bitcasts, within_range
@@ -76,6 +77,7 @@ class LegalizeF64(TargetedPass):
         mode, target = options_of(function).fp64, target_of(function)
         if target.double and float64_form(function) == "native":
             return
+        bind_scalars(function)
         if (left := uses_dtype(function, [C128])) is not None:
             raise IRError(f"run legalize-complex before {self.name}", place_of(left))
         if uses_dtype(function, [F64]) is None:

@@ -63,6 +63,14 @@ def test_gpu_schedules_on_any_device(device, names):
     check_on(device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=64), names)
 
 
+def test_rows_are_joined_in_sub_groups(device):
+    if "cl_intel_subgroups" not in device.queue.device.extensions:
+        pytest.skip("only Intel's drivers have these sub-groups")
+    intel = device.with_target(cpu=False, vector_bytes=16, subgroup=16)
+    assert "sub_group_shuffle" in cw.jit(np.sum, device=intel).lower(np.ones(99, "f4")).source
+    check_on(intel, ("held_odd_rows", "held_short_rows", "sum", "row_sums"))
+
+
 def test_long_sums_are_as_accurate_as_pairwise_ones(device):
     x = np.full((2**20 + 3, 4), 0.1, np.float32)
     sums = cw.jit(

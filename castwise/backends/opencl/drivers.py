@@ -17,6 +17,7 @@ FAULTS = {
 """For each driver, the built-in functions that it gets wrong."""
 
 _CPU_ORDER = ("intel-cpu", "pocl", "cpu", "llvmpipe", "oclgrind")
+_SUBGROUPS = {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
 _NVIDIA = 0x10DE
 
 
@@ -63,6 +64,7 @@ def target_of(device: Any) -> Target:
         fma=_has_fma(device, driver),
         ptx=driver == "nvidia",
         max_iterations=65535 if driver == "llvmpipe" else 0,
+        subgroup=16 if not cpu and _SUBGROUPS.issubset(extensions) else 0,
         faults=FAULTS.get(driver, ""),
         faulty_widening=driver == "llvmpipe",
     )

@@ -49,6 +49,8 @@ class _KernelPrinter:
         parameters = [self._parameter(k, value) for k, value in enumerate(op.body().args)]
         parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes)]
         self.line(f"__kernel __attribute__((reqd_work_group_size({op.group}, 1, 1)))")
+        if op.subgroup:
+            self.line(f"__attribute__((intel_reqd_sub_group_size({op.subgroup})))")
         if op.group == 1:
             # There is nothing to vectorize across. Intel's compiler tries anyway, and can crash.
             self.line("__attribute__((vec_type_hint(int4)))")
@@ -198,13 +200,16 @@ def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     out.line(f"__local {element} {name}[{op.count}] __attribute__((aligned(64)));")
 
 
-def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> None:
+def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> str | None:
+    if out.op.subgroup:
+        return f"intel_sub_group_shuffle_xor({out.operands(op)[0]}, {op.mask}u)"
     (source,), name = out.operands(op), out.fresh(*op.results)
     out.line(f"uint {name};")
     out.line(
         f'__asm__ volatile("shfl.sync.bfly.b32 %0, %1, {op.mask}, 31, 0xffffffff;"'
         f' : "=r"({name}) : "r"({source}));'
     )
+    return None
 
 
 def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
@@ -235,7 +240,7 @@ _ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.TestOp: lambda out, op: out.indices.conditions(op.conditions),
     ocl.ConstantOp: _constant,
     ocl.OperatorOp: _operator,
-    ocl.CallOp: lambda out, op: _call(out, op, op.callee),
+    ocl.CallOp: lambda out, op: _call(out, op, "" if op.callee == "unlikely" else op.callee),
     ocl.ConvertOp: lambda out, op: _call(
         out, op, f"convert_{out.type(op.type)}{'_sat' if op.saturate else ''}"
     ),

@@ -1,4 +1,4 @@
-"""Joins a value across work-items: by warp shuffles on NVIDIA, and otherwise in local memory."""
+"""Joins a value across work-items: by shuffles where the target has them, else in local memory."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from castwise.passes.builder import Value
 from castwise.passes.loops import State
 from castwise.passes.lowering.control import Control
 
-_WARP = 32
+_PTX_WARP = 32
 _FAN_IN = 16
 
 
@@ -24,15 +24,16 @@ class Combiner:
         self.lid = extents.symbol("lid")
 
     def run(self, state: State) -> State:
-        across = self.op.across
-        if not self.out.target.ptx or self.group % _WARP:
+        across, target = self.op.across, self.out.target
+        size = _PTX_WARP if target.ptx else target.subgroup
+        if not size or self.group % size or across > size**2:
             return self._in_local_memory(state, across)
-        state = self._butterfly(state, min(across, _WARP))
-        if across <= _WARP:
+        state = self._butterfly(state, min(across, size))
+        if across <= size:
             return state
-        warp, warps = self.lid // _WARP, across // _WARP
-        shared = self._allocate(state, self.group // _WARP)
-        self._publish(shared, warp, lambda: state, Condition(self.lid % _WARP, "==", 0))
+        warp, warps = self.lid // size, across // size
+        shared = self._allocate(state, self.group // size)
+        self._publish(shared, warp, lambda: state, Condition(self.lid % size, "==", 0))
         first = 0 if across == self.group else self.lid // across * warps
         return self._butterfly(self._read(shared, first + self.lid % warps), warps)
 

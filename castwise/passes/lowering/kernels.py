@@ -69,12 +69,14 @@ class KernelLowerer(Control):
         self.branch(spare, lambda: self.body_at(launch, position))
         self.emit(YieldOp, (), ())
         remove_dead_code(self.root.block)
+        exchanges = any(isinstance(op, ocl.ExchangeOp) for op in self.root.block.ops)
         fields = {
             "symbol": symbol,
             "group": launch.group,
             "sizes": len(self.variables.parameters),
             "writes": tuple(k for k, (v, _) in enumerate(self.parameters) if v in self.written),
             "wide": launch.wide,
+            "subgroup": self.target.subgroup if exchanges else 0,
             "contract": function.options_of(self.function).fast_math,
         }
         return ocl.KernelOp.make((), (), fields, (self.root.block,), launch.location)

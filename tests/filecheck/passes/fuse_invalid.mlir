@@ -13,11 +13,3 @@ func.func @f(%x: !array.nd<f32[n]>) -> !array.nd<f32[2, 3]> attributes {array.si
   %0 = array.reshape %x : f32[2, 3]
   func.return %0 : !array.nd<f32[2, 3]>
 }
-
-// -----
-
-func.func @f(%x: !array.nd<weak f64>) -> !array.nd<f32> {
-  // expected-error @below {{run bind-scalars first}}
-  %0 = array.cast %x : f32
-  func.return %0 : !array.nd<f32>
-}

@@ -1,0 +1,21 @@
+"""The passes that only prepare or tune the others can be left out."""
+
+import numpy as np
+
+import castwise as cw
+from castwise.dialects import text
+from castwise.passes import pipeline
+
+OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "branch-unlikely")
+
+
+def test_the_main_passes_alone_give_a_program_that_runs(device):
+    def program(x, z, rate):
+        return (x * rate).sum(axis=0), np.exp(z)
+
+    arguments = np.ones((5, 7), np.float16), np.linspace(0, 2j, 9, dtype=np.complex64), 0.5
+    module = cw.jit(program, device=device).lower(*arguments).module("array")
+    for each in pipeline.PASSES:
+        if each.name not in OPTIONAL:
+            each().apply(text.context(), module)
+    cw.testing.assert_close(cw.compile(module, device=device)(*arguments), program, *arguments)
