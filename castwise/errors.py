@@ -1,5 +1,6 @@
 """Everything that castwise raises or warns about."""
 
+import re
 from typing import NamedTuple
 
 
@@ -68,3 +69,17 @@ class DeviceMemoryError(DeviceError, MemoryError):
 
 class PrecisionWarning(UserWarning):
     """float64 is being computed as float32, because the device has no double."""
+
+
+def failed_check(raises: str) -> Error:
+    """The error that a port's `raises` stands for, such as `IndexError: model.py:7: text`."""
+    kind, _, message = raises.partition(": ")
+    place = None
+    if found := re.match(r"(.*?):(\d+): ", message):
+        place, message = Place(found[1], int(found[2])), message[found.end() :]
+    return (IndexingError if kind == "IndexError" else ArgumentError)(message, place)
+
+
+def printable(text: str) -> str:
+    """A name or a line of the user's must not steer the terminal, or fail to encode."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -7,13 +7,13 @@ import pytest
 from castwise.dialects.dtypes import NAMES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, working_float
-from castwise.dialects.types import Tensor
+from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.errors import DTypeError
 from castwise.testing.real import ULPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "types.md"
 ARRAYS = {name: Tensor(dtype) for dtype, name in NAMES.items()}
-NUMBERS = {f"`{number!r}`": Tensor.of_number(number) for number in (1, 1.0, 1j)}
+NUMBERS = {f"`{number!r}`": Tensor(WEAK_DTYPES[type(number)], weak=True) for number in (1, 1.0, 1j)}
 
 
 def cell(name, *operands):

@@ -39,6 +39,7 @@ def _array_kind(array: Array) -> Hashable:
     return data.dtype, data.shape, (), (), False, data.device
 
 
+_kind: Any
 for _kind in (Array, *Array.__subclasses__()):
     arguments.KINDS[_kind] = _array_kind
     captures.VERSIONS[_kind] = lambda array: array.copy() if array._data.shared else array._data
@@ -94,9 +95,9 @@ class Prepared:
             and not writes.aliases(program, leaves)
         ):
             return MISS
-        given = values if self._in_order else program.arguments(values)
+        given: Any = values if self._in_order else program.arguments(values)
         for position, array in self._resident.items():
-            given[position] = array._data  # type: ignore[index]
+            given[position] = array._data
         if self._on_device:
             given = [value._data if isinstance(value, Array) else value for value in given]
         results = self._run(given, self._on_device)

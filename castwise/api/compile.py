@@ -12,9 +12,8 @@ from castwise.api.array import Array, asarray
 from castwise.api.interchange import is_pyopencl
 from castwise.backends.opencl import Counters, Device, Executable, select_device
 from castwise.dialects import dtypes, function, text
-from castwise.dialects.function import Options, Port
+from castwise.dialects.function import Options, Parameter
 from castwise.dialects.sizes import bind_sizes
-from castwise.dialects.types import Tensor
 from castwise.dialects.verify import level_of, verify
 from castwise.errors import ArgumentError, DTypeError, IRError
 from castwise.frontend.operands import host_array
@@ -42,12 +41,7 @@ class Compiled:
         self._counters = Counters()
         self._executables: dict[Device, Executable] = {}
         self._results = function.result_ports(func)
-        ports = function.argument_ports(func)
-        self._parameters: dict[int, tuple[Port, Tensor]] = {}
-        for position, (port, tensor) in enumerate(zip(ports, function.argument_types(func))):
-            if not port.data:
-                source = position if port.source is None else port.source
-                self._parameters.setdefault(source, (port, port.host or tensor))
+        self._parameters = function.parameters(func)
 
     def cache_info(self) -> Counters:
         return Counters(**vars(self._counters))
@@ -62,10 +56,10 @@ class Compiled:
                 f"the function takes {len(self._parameters)} arguments, not {len(args)}"
             )
         given = {
-            source: _checked(position, value, *self._parameters[source])
-            for position, (source, value) in enumerate(zip(sorted(self._parameters), args))
+            parameter.source: _checked(position, value, parameter)
+            for position, (parameter, value) in enumerate(zip(self._parameters, args))
         }
-        shapes = [self._parameters[source][1].shape for source in given]
+        shapes = [parameter.host.shape for parameter in self._parameters]
         sizes = bind_sizes(shapes, [np.shape(value) for value in given.values()])
         resident = [value for value in given.values() if isinstance(value, Array)]
         chosen = resident[0].device if resident and self._device is None else self._device
@@ -88,16 +82,18 @@ class Compiled:
         return self._executables[device]
 
 
-def _checked(position: int, value: Any, port: Port, tensor: Tensor) -> Any:
+def _checked(position: int, value: Any, parameter: Parameter) -> Any:
+    tensor = parameter.host
     if type(value) in _KINDS and not tensor.shape:
-        if port.scalar or dtypes.kind(tensor.dtype) in _KINDS[type(value)]:
+        if parameter.scalar or dtypes.kind(tensor.dtype) in _KINDS[type(value)]:
             return value
     elif is_pyopencl(value) or isinstance(value, Array):
         value = asarray(value)
     else:
         value = host_array(value)
     found = np.result_type(value)
-    convertible = (port.scalar or tensor.weak) and np.can_cast(found, tensor.dtype, "same_kind")
+    by_value = parameter.scalar or tensor.weak
+    convertible = by_value and np.can_cast(found, tensor.dtype, "same_kind")
     if dtypes.supported(found) != tensor.dtype and not convertible:
         raise DTypeError(
             f"argument {position} is {found.name}, but the function takes {tensor.dtype.name}; "

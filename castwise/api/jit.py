@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 import sys
@@ -12,7 +11,6 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeV
 
 from castwise.api.calls import MISS, CallCache, device_for
 from castwise.api.lowered import Lowered
-from castwise.backends.opencl import Counters
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target, named_target
 from castwise.errors import DTypeError
@@ -24,6 +22,8 @@ from castwise.frontend.trace import inline
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+
+JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
 
 
 class CacheInfo(NamedTuple):
@@ -40,10 +40,6 @@ class Jitted(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function, self.device, self.options = function, device, options
         self._cache = CallCache(function, options, device)
-
-    @property
-    def counters(self) -> Counters:
-        return self._cache.counters
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R
@@ -86,15 +82,15 @@ class Jitted(Generic[P, R]):
         return Lowered(program, values, lambda: named or device_for(call, self.device).target)
 
     def cache_info(self) -> CacheInfo:
-        return CacheInfo(self.counters.traces, self.counters.builds)
+        return CacheInfo(**vars(self._cache.counters))
 
     def with_options(self, **changes: Any) -> Jitted[P, R]:
         """The same function, with other values for some of `jit`'s options."""
-        return jit(self.function, **{"device": self.device, **self._keywords(), **changes})  # type: ignore[no-any-return,unused-ignore]
+        return jit(self.function, **(self._keywords() | changes))
 
     def _keywords(self) -> dict[str, Any]:
-        given = dataclasses.asdict(self.options)
-        return {name: given[name] for name in ("promotion", "fp64", "fast_math")}
+        given = {"device": self.device, **vars(self.options)}
+        return {name: given[name] for name in JIT_OPTIONS}
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -127,7 +123,7 @@ class Jitted(Generic[P, R]):
             function = self._plain  # a worker has no such script, so cloudpickle must send the code
         # A device of this process means nothing to another, which picks its own.
         device = self.device if isinstance(self.device, str) else None
-        return functools.partial(jit, device=device, **self._keywords()), (function,)
+        return functools.partial(jit, **self._keywords() | {"device": device}), (function,)
 
     def __repr__(self) -> str:
         return f"<compiled function {getattr(self, '__qualname__', self.function)}>"

@@ -44,7 +44,7 @@ class Lowered:
         """A fresh module. Without a level it is as traced, with implicit casts and no target."""
         module = self.program.module()
         if level is not None:
-            function.set_target(next(function.functions(module)), self.target)
+            function.set_target(function.first_function(module), self.target)
             pipeline.lower(module, level)
         return module
 

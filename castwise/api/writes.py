@@ -21,7 +21,7 @@ def _overlap(left: Any, right: Any) -> bool:
     if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)):
         return left is right
     try:
-        return np.shares_memory(left, right, _OVERLAP_WORK)  # type: ignore[arg-type,unused-ignore]
+        return np.shares_memory(left, right, _OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -16,6 +16,7 @@ from xdsl.ir import Block, Region, SSAValue
 from castwise.dialects import array, extents, function
 from castwise.dialects.extents import Index, Shape
 from castwise.dialects.function import Port
+from castwise.dialects.index_maps import long_axes
 from castwise.dialects.syntax import Op, ops_of
 from castwise.dialects.types import Tensor, type_of
 from castwise.passes.builder import Value
@@ -64,7 +65,7 @@ def _stretched(box: Box, source: Shape) -> Box:
 
 
 def _reach(op: array.ViewOp, box: Box) -> Box:
-    lengths = {f"d{axis}": length for axis, length in enumerate(_shape(box))}
+    lengths = extents.by_axis(_shape(box))
     spans = (extents.span(extents.at_position(at, _positions(box)), lengths) for at in op.at)
     return tuple(
         (span[0], span[1] - span[0] + 1) if span else (0, extent)
@@ -81,8 +82,7 @@ def _changed(op: array.ReshapeOp) -> tuple[Shape, Shape]:
 
 
 def _only_unit_axes_differ(op: array.ReshapeOp) -> bool:
-    source, shape = ([e for e in each.shape if e != 1] for each in (op.inputs[0], op.type))
-    return source == shape
+    return long_axes(op.inputs[0].shape) == long_axes(op.type.shape)
 
 
 def _before_reshape(op: array.ReshapeOp, box: Box) -> tuple[Box, list[Box]]:
@@ -158,11 +158,11 @@ class _Cutter(Rewriter):
                     asked.setdefault(operand, {})[needed] = None
         for op, box in reversed(work):
             self.location = op.location
-            given, needed = needs(op, box)
-            operands = [self.part(*each) for each in zip(op.operands, needed)]
+            given, boxes = needs(op, box)
+            operands = [self.part(*each) for each in zip(op.operands, boxes)]
             inside = [at - start for at, (start, _) in zip(_positions(box), given)]
-            for result, value in zip(op.results, self._emit(op, given, needed, operands)):
-                self.parts[result, box] = self.view(value, inside, _shape(box))
+            for result, made in zip(op.results, self._emit(op, given, boxes, operands)):
+                self.parts[result, box] = self.view(made, inside, _shape(box))
         return [self.part(*each) for each in wanted]
 
     def part(self, value: SSAValue, box: Box) -> Value:
@@ -211,8 +211,8 @@ class _Cutter(Rewriter):
         func.location = old.location
         replace_body(func, self.scope.block, results)
         function.set_options(func, **vars(function.options_of(old)))
-        given = dict(zip(old.body.block.args, function.argument_ports(old)))
-        ports = [given.get(value, Port()) for value, _ in self.inputs]  # type: ignore[call-overload]
+        given: dict[SSAValue, Port] = dict(zip(old.body.block.args, function.argument_ports(old)))
+        ports = [given.get(value, Port()) for value, _ in self.inputs]
         kept = [Port(name=port.name, scalar=port.scalar) for port in ports]
         function.set_ports(func, kept, [Port()] * len(results))
         return Piece(ModuleOp([func]), self.inputs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdsl.ir import Dialect, Operation, SSAValue
 
 from castwise.dialects import dtypes, extents, promotion
@@ -26,7 +28,7 @@ from castwise.dialects.function import (
     enclosing_function,
     options_of,
 )
-from castwise.dialects.index_maps import invert
+from castwise.dialects.index_maps import is_one_to_one
 from castwise.dialects.syntax import PURE, Field, Op, YieldOp
 from castwise.dialects.types import Tensor
 
@@ -82,7 +84,7 @@ def constant_of(value: SSAValue) -> Number | None:
     return op.value.number if op.type.weak else dtypes.as_number(op.value.number, op.type.dtype)
 
 
-def literal(number: Number, dtype: dtypes.DType) -> Literal:
+def literal(number: Any, dtype: dtypes.DType) -> Literal:
     return Literal(dtypes.as_number(number, dtype))
 
 
@@ -161,13 +163,12 @@ class UpdateOp(ArrayOp):
         self.expect(base == self.type, "gives the type of its first operand")
         self.expect(value.dtype == base.dtype, "needs operands of one dtype")
         _check_map(self, self.at, base.shape, value.shape)
-        position = tuple(extents.symbol(f"p{axis}") for axis in range(len(base.shape)))
-        self.expect(invert(self.at, value.shape, position), "may write an element twice")
+        self.expect(is_one_to_one(self.at, value.shape), "may write an element twice")
 
 
 def _check_map(op: Op, at: Shape, whole: Shape, part: Shape) -> None:
     op.expect(len(at) == len(whole), f"needs one index for each of {len(whole)} axes")
-    ranges = {f"d{axis}": extent for axis, extent in enumerate(part)}
+    ranges = extents.by_axis(part)
     for index, extent in zip(at, whole):
         reach = extents.span(index, ranges)
         op.expect(reach, f"needs an affine index, not {index}")
@@ -342,6 +343,12 @@ class VjpOp(ArrayOp):
             "takes outputs, cotangents of their types, and variables of its results' types",
         )
         self.expect(all(dtypes.is_inexact(t.dtype) for t in inputs), "needs floats or complexes")
+
+
+VIEWS = (BroadcastOp, ViewOp, ReshapeOp)
+"""The ops that show one operand's elements at other positions."""
+MOVES = (*VIEWS, UpdateOp, InterleaveOp)
+"""The ops that only move elements, to places that do not depend on the data."""
 
 
 _OPERATIONS: list[type[Operation]] = [

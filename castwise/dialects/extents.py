@@ -105,13 +105,22 @@ def axis_symbols(rank: int) -> Shape:
     return tuple(symbol(f"d{axis}") for axis in range(rank))
 
 
+def by_axis(values: Sequence[Index]) -> dict[str, Index]:
+    """Each of `values` under the name of its axis: `d0, d1, ...`."""
+    return {f"d{axis}": value for axis, value in enumerate(values)}
+
+
 def at_position(index: Index, position: Sequence[Index]) -> Index:
     """`index` with `d0, d1, ...` replaced by `position`."""
-    return substitute(index, {f"d{axis}": value for axis, value in enumerate(position)})
+    return substitute(index, by_axis(position))
 
 
 def terms(index: Index) -> Mapping[Monomial, int]:
     return index.terms if isinstance(index, Expr) else {(): index}
+
+
+def is_name(index: Index) -> bool:
+    return isinstance(index, Expr) and index.text in index.names
 
 
 def names(*indices: Index) -> frozenset[str]:
@@ -385,19 +394,3 @@ def span(index: Index, extents: Mapping[str, Index]) -> tuple[Index, Index] | No
 def product(shape: Iterable[Index]) -> Index:
     result: Index = math.prod(shape)
     return result
-
-
-def flatten(position: Sequence[Index], shape: Sequence[Index]) -> Index:
-    """The offset of `position` in a C-ordered array."""
-    offset: Index = 0
-    for index, extent in zip(position, shape, strict=True):
-        offset = offset * extent + index
-    return offset
-
-
-def unflatten(offset: Index, shape: Sequence[Index]) -> Shape:
-    position: list[Index] = []
-    for extent in shape[:0:-1]:
-        position.append(offset % extent)
-        offset //= extent
-    return (offset, *reversed(position)) if shape else ()

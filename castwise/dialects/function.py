@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -16,10 +16,10 @@ from xdsl.printer import Printer
 from castwise.dialects import attributes
 from castwise.dialects.attributes import BindingsAttr, ConditionsAttr, Readable
 from castwise.dialects.sizes import Sizes
-from castwise.dialects.syntax import yielded
+from castwise.dialects.syntax import place_of, yielded
 from castwise.dialects.target import Target
 from castwise.dialects.types import Tensor, type_of
-from castwise.errors import ArgumentError
+from castwise.errors import ArgumentError, IRError
 
 R = TypeVar("R")
 PROMOTIONS = ("stable", "numpy", "strict")
@@ -71,6 +71,17 @@ class Port:
     raises: str = ""
     """`IndexError: text` or `ValueError: text`, raised if this bool result is true."""
 
+    def source_at(self, position: int) -> int:
+        """The caller's argument that feeds this port, which stands at `position`."""
+        return position if self.source is None else self.source
+
+
+class Parameter(NamedTuple):
+    source: int
+    name: str
+    host: Tensor
+    scalar: bool
+
 
 _CODECS: dict[str, type[Readable[Any]]] = {
     "str": attributes.TextAttr,
@@ -104,9 +115,10 @@ class Record(Readable[R], Generic[R]):
             values[name] = codecs[name].read(parser)
             parser.parse_optional_punctuation(",")
         try:
-            return cls.holds(**values)  # type: ignore[no-any-return]
+            record: R = cls.holds(**values)
         except ArgumentError as error:
             parser.raise_error(error.message)
+        return record
 
     def write(self, printer: Printer) -> None:
         separator = ""
@@ -142,6 +154,12 @@ FUNCTION_ATTRIBUTES: dict[str, type[Readable[Any]]] = {
 
 def functions(module: ModuleOp) -> Iterator[FuncOp]:
     return (op for op in list(module.ops) if isinstance(op, FuncOp))
+
+
+def first_function(module: ModuleOp) -> FuncOp:
+    if (function := next(functions(module), None)) is None:
+        raise IRError("the module has no function to run", place_of(module))
+    return function
 
 
 def enclosing_function(op: Operation) -> FuncOp:
@@ -217,6 +235,17 @@ def argument_ports(function: FuncOp) -> list[Port]:
 
 def result_ports(function: FuncOp) -> list[Port]:
     return _ports(function.res_attrs, len(function.function_type.outputs))
+
+
+def parameters(function: FuncOp) -> list[Parameter]:
+    """What the caller passes, in order. One number can feed several of the function's arguments."""
+    found: dict[int, Parameter] = {}
+    for position, (port, value) in enumerate(zip(argument_ports(function), function.args)):
+        if not port.data:
+            source, name = port.source_at(position), port.name or value.name_hint or ""
+            host = port.host or type_of(value)
+            found.setdefault(source, Parameter(source, name, host, port.scalar))
+    return [found[source] for source in sorted(found)]
 
 
 def set_ports(function: FuncOp, arguments: Sequence[Port], results: Sequence[Port]) -> None:

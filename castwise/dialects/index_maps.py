@@ -1,12 +1,43 @@
-"""Following a position through a reshape, a broadcast, or backwards through an affine map."""
+"""Positions in a shape: flattened, through a reshape or a broadcast, and back through a map."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from castwise.dialects import extents
 from castwise.dialects.extents import Index, Shape
 from castwise.dialects.sizes import Condition
+
+
+def replaced(items: Sequence[Index], axis: int, *new: Index) -> Shape:
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def long_axes(shape: Iterable[Index]) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def on_long_axes(shape: Shape, indices: Iterable[Index]) -> Shape:
+    """The position with `indices` on the axes whose extent is not 1."""
+    remaining = iter(indices)
+    return tuple(0 if extent == 1 else next(remaining) for extent in shape)
+
+
+def flatten(position: Sequence[Index], shape: Sequence[Index]) -> Index:
+    """The offset of `position` in a C-ordered array."""
+    offset: Index = 0
+    for index, extent in zip(position, shape, strict=True):
+        offset = offset * extent + index
+    return offset
+
+
+def unflatten(offset: Index, shape: Sequence[Index]) -> Shape:
+    position: list[Index] = []
+    for extent in shape[:0:-1]:
+        position.append(offset % extent)
+        offset //= extent
+    return (offset, *reversed(position)) if shape else ()
 
 
 def through_broadcast(position: Shape, source: Shape) -> Shape:
@@ -17,7 +48,7 @@ def through_broadcast(position: Shape, source: Shape) -> Shape:
 def through_reshape(position: Shape, result: Shape, source: Shape) -> Shape:
     """The position in `source`. Runs of axes that match on both sides are handled apart."""
     kept = [(index, extent) for index, extent in zip(position, result) if extent != 1]
-    wanted = [extent for extent in source if extent != 1]
+    wanted = long_axes(source)
     found: list[Index] = []
     while wanted:
         take, give = next(
@@ -29,11 +60,10 @@ def through_reshape(position: Shape, result: Shape, source: Shape) -> Shape:
             ),
             (len(kept), len(wanted)),
         )
-        offset = extents.flatten([i for i, _ in kept[:take]], [e for _, e in kept[:take]])
-        found += extents.unflatten(offset, wanted[:give])
+        offset = flatten([i for i, _ in kept[:take]], [e for _, e in kept[:take]])
+        found += unflatten(offset, wanted[:give])
         kept, wanted = kept[take:], wanted[give:]
-    remaining = iter(found)
-    return tuple(0 if extent == 1 else next(remaining) for extent in source)
+    return on_long_axes(source, found)
 
 
 class Preimage(NamedTuple):
@@ -72,3 +102,9 @@ def invert(at: Shape, shape: Shape, position: Shape) -> Preimage | None:
     if solved.keys() != unknowns.keys():
         return None
     return Preimage(tuple(solved[name] for name in unknowns), tuple(conditions))
+
+
+def is_one_to_one(at: Shape, shape: Shape) -> bool:
+    """Whether `at` provably sends no two points of `shape` to one position."""
+    anywhere = tuple(extents.symbol(f"p{axis}") for axis in range(len(at)))
+    return invert(at, shape, anywhere) is not None

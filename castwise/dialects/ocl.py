@@ -46,11 +46,9 @@ OPERATORS = {
 }
 BUILTINS = frozenset(
     """
-    abs acos acosh asin asinh atan atan2 atanh cbrt ceil clz copysign cos cosh erf erfc exp exp2
-    expm1 fabs floor fma fmax fmin fmod hypot ilogb isfinite isinf isnan ldexp lgamma log log10
-    log1p log2 mad max min native_cos native_divide native_exp native_exp2 native_log native_log2
-    native_recip native_rsqrt native_sin native_sqrt nextafter popcount pow rint rsqrt select
-    signbit sin sinh sqrt tan tanh trunc unlikely
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs
+    floor fma fmax fmin fmod hypot isfinite isinf isnan ldexp lgamma log log10 log1p log2 max min
+    native_log2 nextafter popcount pow rint select signbit sin sinh sqrt tan tanh trunc unlikely
     """.split()  # noqa: SIM905
 )
 """`unlikely` is no built-in but a hint on a mask, which `branch-unlikely` removes."""

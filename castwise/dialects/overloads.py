@@ -9,13 +9,13 @@ from castwise.dialects.dtypes import F32, I32
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 
-_ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "abs", "clz", "popcount", "unlikely")
+_ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "popcount", "unlikely")
 _ON_ANY = ("min", "max", "select")
 _TESTS = ("<", "<=", ">", ">=", "==", "!=", "!", "isfinite", "isinf", "isnan", "signbit")
 _ARITIES = {
     **dict.fromkeys(("atan2", "copysign", "fmax", "fmin", "fmod", "hypot", "ldexp"), 2),
-    **dict.fromkeys(("max", "min", "native_divide", "nextafter", "pow"), 2),
-    **dict.fromkeys(("fma", "mad", "select"), 3),
+    **dict.fromkeys(("max", "min", "nextafter", "pow"), 2),
+    **dict.fromkeys(("fma", "select"), 3),
 }
 
 
@@ -70,7 +70,5 @@ def _check_result(op: Op, name: str, data: Tensor) -> None:
     dtype = data.dtype
     if name in _TESTS:
         dtype = dtypes.signed(dtype) if data.shape else I32
-    elif name in ("abs", "ilogb"):
-        dtype = dtypes.unsigned(dtype) if name == "abs" else I32
     result = Tensor(dtype, data.shape)
     op.expect(op.type == result, f"gives {result} here, not {op.type}")

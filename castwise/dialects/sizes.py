@@ -131,8 +131,8 @@ def bind_sizes(declared: Sequence[Shape], actual: Sequence[tuple[int, ...]]) -> 
     values: dict[str, int] = {}
     for shape, given in zip(declared, actual, strict=True):
         for extent, value in zip(shape, given):
-            if isinstance(extent, extents.Expr) and extent.text in extent.names:
-                values.setdefault(extent.text, value)
+            if extents.is_name(extent):
+                values.setdefault(str(extent), value)
     for position, (shape, given) in enumerate(zip(declared, actual)):
         if tuple(extents.substitute(extent, values) for extent in shape) != given:
             raise ArgumentError(

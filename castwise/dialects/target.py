@@ -1,8 +1,12 @@
 """What the compiler needs to know of a device."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from castwise.errors import ArgumentError
+
+WARP = 32
+"""The work-items that an NVIDIA GPU runs in step."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,8 @@ class Target:
     """An `int` that was converted to `long` compares wrongly with a constant."""
 
 
-def _modern(name: str, max_group: int, **features: bool | int) -> Target:
-    return Target(name, max_group=max_group, subnormals=True, fma=True, **features)  # type: ignore[arg-type]
+def _modern(name: str, max_group: int, **features: Any) -> Target:
+    return Target(name, max_group=max_group, subnormals=True, fma=True, **features)
 
 
 TARGETS = {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from castwise.dialects.dtypes import BOOL, C128, F64, I64, NAMES, DType
+from castwise.dialects.dtypes import C128, F64, I64, NAMES, DType
 from castwise.dialects.extents import Shape
 from castwise.errors import IRError
 
@@ -26,12 +26,6 @@ class Tensor(NamedTuple):
     def __str__(self) -> str:
         text = "weak " * self.weak + NAMES[self.dtype]
         return f"{text}{list(self.shape)}" if self.shape else text
-
-    @staticmethod
-    def of_number(value: object) -> Tensor:
-        if isinstance(value, bool):
-            return Tensor(BOOL)
-        return Tensor(WEAK_DTYPES[type(value)], weak=True)
 
 
 def type_of(value: SSAValue) -> Tensor:

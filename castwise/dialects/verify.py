@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from castwise.dialects import array, dtypes, extents, function, kernel, ocl, overloads
 from castwise.dialects.attributes import TensorType
 from castwise.dialects.elementwise import ElementwiseOp
-from castwise.dialects.extents import Expr, Index
+from castwise.dialects.extents import Index
 from castwise.dialects.promotion import Mode
 from castwise.dialects.syntax import Op, YieldOp, indices_of, place_of
 from castwise.dialects.types import Tensor, type_of
@@ -87,7 +87,7 @@ def _verify_function(func: FuncOp) -> None:
         (port.host or tensor).shape
         for port, tensor in zip(function.argument_ports(func), function.argument_types(func))
     ]
-    bare = [e.text for shape in shapes for e in shape if isinstance(e, Expr) and e.text in e.names]
+    bare = [str(extent) for shape in shapes for extent in shape if extents.is_name(extent)]
     sizes = frozenset(bare) | values.keys()
     for name in sorted(sizes):
         _expect(not (name[0] == "d" and name[1:].isdigit()), f"'{name}' names an axis", func)

@@ -49,7 +49,7 @@ class Static:
     def __init__(self, value: Any) -> None:
         self.value = value  # kept alive, so that its id is not reused
         plain = value is None or isinstance(value, _BY_VALUE)
-        self.key = (type(value), value if plain else id(value))
+        self.key: tuple[Any, Any] = (type(value), value if plain else id(value))
         if isinstance(value, slice):
             self.key = (slice, repr(value))
         elif inspect.ismethod(value):

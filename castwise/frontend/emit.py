@@ -17,7 +17,7 @@ from castwise.dialects.attributes import TensorType
 from castwise.dialects.function import Options, OptionsAttr, Port
 from castwise.dialects.sizes import Condition, Sizes
 from castwise.dialects.syntax import location_of
-from castwise.dialects.types import Tensor
+from castwise.dialects.types import Tensor, type_of
 from castwise.errors import Place
 from castwise.frontend.graph import Node
 from castwise.frontend.symbols import Symbols
@@ -75,7 +75,7 @@ class Listing:
                 types = [self.type_of(node)]
                 if node.op is array.VjpOp:
                     variables = operands[-fields.pop("results") :]
-                    types = [variable.type.data for variable in variables]  # type: ignore[attr-defined]
+                    types = list(map(type_of, variables))
                 op = node.op.make(operands, types, fields, (), locate(node.place))
                 block.add_op(op)
                 values[node.number] = op.results

@@ -59,17 +59,6 @@ def _expanded(source: Tracer, items: list[Any]) -> list[Any]:
     return [*items[: dots[0]], *[slice(None)] * missing, *items[dots[0] + 1 :]]
 
 
-def _position(index: Index, extent: Index, axis: int) -> Index:
-    sizes, index = primitives.sizes(), primitives.as_index(index, extent)
-    position = index + extent if sizes.holds(index, "<", 0) else index
-    if sizes.holds(position, "<", 0) or sizes.holds(position, ">=", extent):
-        raise IndexingError(
-            f"index {sizes.value(index)} is out of bounds for axis {axis} "
-            f"with size {sizes.value(extent)}"
-        )
-    return position
-
-
 def _run(item: slice, extent: Index) -> tuple[Index, int, Index]:
     """The first position, the step, and the number of elements."""
     sizes = primitives.sizes()
@@ -106,7 +95,8 @@ def _view(source: Tracer, items: list[Any]) -> Tracer:
             at.append(start + step * extents.symbol(f"d{len(shape)}"))
             shape.append(count)
         else:
-            at.append(_position(item, dims[len(at)], len(at)))
+            extent = dims[len(at)]
+            at.append(primitives.position_in(primitives.as_index(item, extent), extent, len(at)))
     return primitives.view(source, at, shape)
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from castwise.dialects import dtypes, extents
 from castwise.dialects.dtypes import DType
-from castwise.dialects.extents import Expr, Shape
+from castwise.dialects.extents import Expr
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError
 from castwise.frontend import dispatch, primitives, trees
 from castwise.frontend.operands import is_traced
+from castwise.frontend.primitives import checked_shape
 from castwise.frontend.registry import implements
 from castwise.frontend.scalars import HostScalar, is_number
 from castwise.frontend.tracer import AS_NUMBER, Tracer
@@ -29,13 +30,6 @@ def _chosen(dtype: Any, usual: DType = dtypes.F64) -> DType:
     return stabilize(usual, [], primitives.mode()) if dtypes.is_double(usual) else usual
 
 
-def _shape(shape: Any) -> Shape:
-    dims = primitives.as_shape(shape)
-    if any(primitives.sizes().value(extent) < 0 for extent in dims):
-        raise ArgumentError("negative dimensions are not allowed")
-    return dims
-
-
 def _new(result: Tracer, order: Any = "C") -> Tracer:
     result.scalar = False
     if order == "F":
@@ -46,7 +40,7 @@ def _new(result: Tracer, order: Any = "C") -> Tracer:
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tracer:
     dtype = array(fill_value).dtype if dtype is None else dtypes.supported(dtype)
-    return _new(primitives.full(_shape(shape), fill_value, dtype), order)
+    return _new(primitives.full(checked_shape(shape), fill_value, dtype), order)
 
 
 @implements(np.zeros, np.empty, np.ndarray)
@@ -64,7 +58,7 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = 1, shape: Any = None
 ) -> Tracer:
     model = asarray(a)
-    dims = model.dims if shape is None else _shape(shape)
+    dims = model.dims if shape is None else checked_shape(shape)
     dtype = model.dtype if dtype is None else dtypes.supported(dtype)
     return _new(primitives.full(dims, fill_value, dtype), order)
 
@@ -84,7 +78,7 @@ implements(np.ones_like)(_filled_like(1))
 
 @implements(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: Any = "C") -> Tracer:
-    offsets = primitives.index(_COLUMN - _ROW, _shape((N, N if M is None else M)))
+    offsets = primitives.index(_COLUMN - _ROW, checked_shape((N, N if M is None else M)))
     return _new(primitives.cast(offsets == k, _chosen(dtype)), order)
 
 
@@ -160,9 +154,10 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    (count,) = _shape((num,))
+    (count,) = checked_shape((num,))
     if all(map(is_number, (start, stop))):
-        values, step = np.linspace(_plain(start), _plain(stop), _plain(num), endpoint, True, dtype)
+        first, last, points = map(_plain, (start, stop, num))
+        values, step = np.linspace(first, last, points, endpoint, retstep=True, dtype=dtype)
         result = primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
         return (result, step) if retstep else result
     span = primitives.elementwise("subtract", stop, start) * 1.0

@@ -16,7 +16,7 @@ from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import DType
 from castwise.dialects.elementwise import OP_CLASSES
 from castwise.dialects.extents import Shape
-from castwise.dialects.index_maps import invert
+from castwise.dialects.index_maps import is_one_to_one
 from castwise.dialects.types import Tensor
 from castwise.errors import ArgumentError, Place
 from castwise.frontend.context import Trace
@@ -58,8 +58,7 @@ class Affine(NamedTuple):
             return part
         if 0 in self.shape:
             return whole
-        position = tuple(extents.symbol(f"p{axis}") for axis in range(len(self.at)))
-        if invert(self.at, self.shape, position) is None:
+        if not is_one_to_one(self.at, self.shape):
             raise ArgumentError("this view repeats elements, so it is read-only; copy it first")
         if part is self.read(trace, whole):  # `a[1:] += b` ends by assigning the view to itself
             return whole

@@ -16,9 +16,10 @@ from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import BOOL, I64, DType
 from castwise.dialects.elementwise import OP_CLASSES, OPS
 from castwise.dialects.extents import Expr, Index, Shape
+from castwise.dialects.index_maps import replaced
 from castwise.dialects.promotion import Mode
 from castwise.dialects.types import Tensor
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend import memory
 from castwise.frontend.context import current
 from castwise.frontend.graph import Node
@@ -43,18 +44,21 @@ def sizes() -> Symbols:
     return current().symbols
 
 
-def _as_int(value: Any) -> int:
+def integer(value: Any, name: str) -> int:
+    """An int that shapes the program, such as an axis. The trace is specialised on it."""
     try:
         return operator.index(value)
     except TraceError:
         raise
     except TypeError:
-        raise DTypeError(f"expected an integer, not {value.__class__.__name__}") from None
+        raise DTypeError(f"{name} must be an integer, not {value.__class__.__name__}") from None
 
 
 def as_index(value: Any, likely: Index = 0) -> Index:
     """The user's int, for an extent or a position. One that came from a shape is named again."""
-    return value if isinstance(value, Expr) else sizes().lift(_as_int(value), likely)
+    if isinstance(value, Expr):
+        return value
+    return sizes().lift(integer(value, "an extent or a position"), likely)
 
 
 def as_shape(shape: Any) -> Shape:
@@ -63,7 +67,23 @@ def as_shape(shape: Any) -> Shape:
     given = [shape] if single else list(shape)
     if any(isinstance(extent, Expr) for extent in given):
         return tuple(map(as_index, given))
-    return sizes().lift_shape(tuple(map(_as_int, given)))
+    return sizes().lift_shape(tuple(integer(extent, "an extent") for extent in given))
+
+
+def checked_shape(shape: Any) -> Shape:
+    dims = as_shape(shape)
+    if any(extent < 0 for extent in sizes().concrete(dims)):
+        raise ArgumentError("negative dimensions are not allowed")
+    return dims
+
+
+def position_in(index: Index, extent: Index, axis: int) -> Index:
+    """`index`, counted from the start of its axis."""
+    position = index + extent if sizes().holds(index, "<", 0) else index
+    if sizes().holds(position, "<", 0) or sizes().holds(position, ">=", extent):
+        given, length = sizes().concrete((index, extent))
+        raise IndexingError(f"index {given} is out of bounds for axis {axis} with size {length}")
+    return position
 
 
 def type_of(value: Any) -> Tensor:
@@ -162,11 +182,11 @@ def full(shape: Sequence[Index], value: Any, dtype: DType) -> Tracer:
     return Tracer(_stretched(convert(node_of(value), dtype), sizes().settle(shape)))
 
 
-def index(value: Index, shape: Sequence[Index] = (), dtype: DType = I64) -> Tracer:
-    """An expression of the sizes and of the position `d0, d1, ...`, as i32 or i64."""
+def index(value: Index, shape: Sequence[Index] = ()) -> Tracer:
+    """An expression of the sizes and of the position `d0, d1, ...`, as i64."""
     if isinstance(value, int):
-        return full(shape, value, dtype)
-    tensor = Tensor(dtype, sizes().settle(shape))
+        return full(shape, value, I64)
+    tensor = Tensor(I64, sizes().settle(shape))
     return Tracer(current().add(array.IndexOp, (), tensor, value=value))
 
 
@@ -264,12 +284,9 @@ def interleave(parts: Sequence[Any]) -> Tracer:
 def gather(value: Any, indices: Any, axis: int) -> Tracer:
     """`np.take_along_axis` with i32 or i64 indices, which are clamped. Other axes broadcast."""
     source, where = asarray(value), asarray(indices)
-
-    def along(dims: Shape, extent: Index) -> Shape:
-        return (*dims[:axis], extent, *dims[axis + 1 :])
-
-    shape = sizes().broadcast([along(source.dims, 1), where.dims])
-    nodes = [_renamed(source.node, along(shape, source.dims[axis])), _stretched(where.node, shape)]
+    shape = sizes().broadcast([replaced(source.dims, axis, 1), where.dims])
+    whole = replaced(shape, axis, source.dims[axis])
+    nodes = [_renamed(source.node, whole), _stretched(where.node, shape)]
     return Tracer(current().add(array.GatherOp, nodes, Tensor(source.dtype, shape), axis=axis))
 
 
@@ -285,9 +302,9 @@ def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = Non
     return Tracer(current().add(array.ReduceOp, [source.node], tensor, kind=kind, axes=axes))
 
 
-def scan(kind: str, value: Any, axis: int, dtype: DType | None = None) -> Tracer:
+def scan(kind: str, value: Any, axis: int) -> Tracer:
     source = asarray(value)
-    tensor = Tensor(source.dtype if dtype is None else dtype, source.dims)
+    tensor = Tensor(source.dtype, source.dims)
     return Tracer(current().add(array.ScanOp, [source.node], tensor, kind=kind, axis=axis))
 
 

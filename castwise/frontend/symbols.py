@@ -79,6 +79,9 @@ class Symbols:
             self.assumed[condition if answer else condition.negated()] = None
         return answer
 
+    def smaller(self, left: Index, right: Index) -> Index:
+        return right if self.holds(left, ">=", right) else left
+
     def settle(self, shape: Sequence[Index]) -> Shape:
         """`shape`, with each extent that is 0 or 1 here made that constant."""
         settled = []
@@ -187,6 +190,6 @@ class Symbols:
                 continue
             gap = condition.left - condition.right
             gap = gap if relation == ">=" else -gap - 1
-            least = -extents.terms(gap).get((), 0)
+            least = -extents.constant_term(gap)
             bounds[gap + least] = max(least, bounds.get(gap + least, least))
         return [*others, *(Condition(index, ">=", least) for index, least in bounds.items())]

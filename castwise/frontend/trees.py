@@ -43,7 +43,8 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     items = [_build(child, leaves) for child in children]
     if issubclass(kind, dict):
         return kind(zip(keys, items))
-    return getattr(kind, "_make", kind)(items)
+    make: Any = getattr(kind, "_make", kind)
+    return make(items)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

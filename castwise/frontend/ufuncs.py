@@ -84,8 +84,8 @@ def _converted(
     try:
         # NumPy's resolver cannot judge Python numbers under the strictest rules; they always pass.
         strictest = casting in ("no", "equiv")
-        rule = "safe" if strictest else casting
-        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=rule, **wanted)  # type: ignore[attr-defined,unused-ignore]
+        rule: Any = "safe" if strictest else casting
+        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=rule, **wanted)
         if strictest and any(not t.weak and t.dtype != d for t, d in zip(types, loop)):
             raise TypeError(f"its loop takes ({', '.join(d.name for d in loop[: ufunc.nin])})")
     except TypeError as error:
@@ -115,7 +115,7 @@ def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:
 
 def _apply(name: str, inputs: Sequence[Any], where: Any) -> Tracer:
     if name in COMPARISONS:
-        inputs = _comparable(name, *inputs)
+        inputs = _comparable(*inputs)
     elif name in ("power", "float_power") and _is_exact_exponent(inputs[1]):
         inputs = [inputs[0], Tracer(literal(current(), inputs[1]))]
     elif name.startswith("logical_"):
@@ -152,7 +152,7 @@ def _refuse_negative(exponent: Any, where: Any) -> None:
         raise ArgumentError(_NEGATIVE_POWER)
 
 
-def _comparable(name: str, left: Any, right: Any) -> list[Any]:
+def _comparable(left: Any, right: Any) -> list[Any]:
     """NumPy compares integers with any Python int, even one that their dtype cannot hold."""
     operands = [left, right]
     for side, number in enumerate(operands):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import I64
 from castwise.dialects.extents import Index, Shape, axis_symbols
+from castwise.dialects.index_maps import replaced
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value, fn
@@ -36,17 +37,15 @@ def _sum_to(value: Value, shape: Shape) -> Value:
     return value.builder.reshape(value.builder.reduce("add", value, axes), shape)
 
 
-def _with(items: Shape, axis: int, *items_there: Index) -> Shape:
-    return (*items[:axis], *items_there, *items[axis + 1 :])
-
-
 def _positions(value: Value, axis: int) -> Value:
     return value.builder.index(extents.symbol(f"d{axis}"), I64, value.shape)
 
 
 def _flip(value: Value, axis: int) -> Value:
     at = axis_symbols(len(value.shape))
-    return value.builder.view(value, _with(at, axis, value.shape[axis] - 1 - at[axis]), value.shape)
+    return value.builder.view(
+        value, replaced(at, axis, value.shape[axis] - 1 - at[axis]), value.shape
+    )
 
 
 def _prefixes(kind: str, value: Value, axis: int) -> Value:
@@ -60,8 +59,10 @@ def _suffixes(kind: str, value: Value, axis: int) -> Value:
 def _shifted(value: Value, axis: int, fill: Value) -> Value:
     """`value` moved one place up along `axis`, with `fill` in the first place."""
     builder, at = value.builder, axis_symbols(len(value.shape))
-    longer = _with(value.shape, axis, value.shape[axis] + 1)
-    padded = builder.update(builder.broadcast(fill, longer), value, _with(at, axis, at[axis] + 1))
+    longer = replaced(value.shape, axis, value.shape[axis] + 1)
+    padded = builder.update(
+        builder.broadcast(fill, longer), value, replaced(at, axis, at[axis] + 1)
+    )
     return builder.view(padded, at, value.shape)
 
 
@@ -110,7 +111,7 @@ def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) 
 def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
     """Each of `columns`, repeated `rows` times along a new axis before `axis`."""
     shape = columns[0].shape
-    return [_spread(value, [axis], _with(shape, axis, rows, shape[axis])) for value in columns]
+    return [_spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
 
 
 def _gather(op: array.GatherOp, g: Value, result: Value, x: Value, index: Value) -> list[Value]:
@@ -129,7 +130,7 @@ def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
         before = _prefixes("multiply", _shifted(x, axis, one), axis)
         after = _flip(_prefixes("multiply", _shifted(_flip(x, axis), axis, one), axis), axis)
         others = others * x.builder.broadcast(before * after, others.shape)
-        x = x.builder.reshape(x.builder.reduce("multiply", x, [axis]), _with(x.shape, axis, 1))
+        x = x.builder.reshape(x.builder.reduce("multiply", x, [axis]), replaced(x.shape, axis, 1))
     return others
 
 

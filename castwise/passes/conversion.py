@@ -26,8 +26,6 @@ from castwise.passes.rewrite import all_ops, blaming, replace_body
 
 Parts: TypeAlias = Sequence[Value]
 
-_MOVES = (array.BroadcastOp, array.ViewOp, array.ReshapeOp, array.UpdateOp, array.InterleaveOp)
-
 
 def uses_dtype(func: FuncOp, illegal: Sequence[DType]) -> Op | FuncOp | None:
     """The first op that takes or gives one of these dtypes, or else the function, or None."""
@@ -141,6 +139,6 @@ class Conversion(Builder):
             return [operands[0] if source == result else hook(operands[0], source, result)]
         if isinstance(op, array.GatherOp):
             operands = [operands[0], list(operands[1]) * len(types)]
-        elif not isinstance(op, _MOVES):
+        elif not isinstance(op, array.MOVES):
             raise IRError(f"'{op.name}' cannot be legalized; run differentiate first")
         return [[self.one(type(op), each, types[0], **op.settings) for each in zip(*operands)]]

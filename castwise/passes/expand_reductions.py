@@ -16,6 +16,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import array, dtypes, extents
 from castwise.dialects.dtypes import BOOL, I32, I64, DType, Number
 from castwise.dialects.function import set_sizes, sizes_of
+from castwise.dialects.index_maps import replaced
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value, fn
@@ -130,7 +131,7 @@ class _Expander(Rewriter):
             return self._combine(kind, value, (axis,), start, running=True)
 
         def resized(*middle: extents.Index) -> extents.Shape:
-            return (*shape[:axis], *middle, *shape[axis + 1 :])
+            return replaced(shape, axis, *middle)
 
         runs, position = extents.ceil_div(length, _SCAN_RUN), extents.axis_symbols(len(shape))
         padded = self.constant(start, value.dtype, resized(runs * _SCAN_RUN))

@@ -22,15 +22,13 @@ from castwise.passes.fusion.planner import Planner
 from castwise.passes.loops import LoopBuilder
 from castwise.passes.rewrite import TargetedPass, replace_body
 
-_MOVES = (array.BroadcastOp, array.ViewOp, array.ReshapeOp, array.UpdateOp, array.InterleaveOp)
-
 
 def _require_shapes(op: Op, sizes: Sizes) -> None:
     """What the verifier cannot know of run-time extents, and what keeps accesses in bounds."""
     place = place_of(op)
     op.expect(not isinstance(op, array.VjpOp | array.WatchOp), "is left; run differentiate first")
     op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run promote-types first")
-    if isinstance(op, (*_MOVES, array.ConstantOp, array.IndexOp)):
+    if isinstance(op, (*array.MOVES, array.ConstantOp, array.IndexOp)):
         for extent in op.type.shape:
             sizes.require(Condition(extent, ">=", 0), "an extent is negative", place)
     if isinstance(op, array.ReshapeOp):
@@ -38,7 +36,7 @@ def _require_shapes(op: Op, sizes: Sizes) -> None:
         sizes.require(Condition(before, "==", after), "cannot reshape", place)
     if isinstance(op, array.ViewOp | array.UpdateOp):
         part = (op.type if isinstance(op, array.ViewOp) else op.inputs[1]).shape
-        ranges = {f"d{axis}": extent for axis, extent in enumerate(part)}
+        ranges = extents.by_axis(part)
         for index, extent in zip(() if sizes.is_empty(part) else op.at, op.inputs[0].shape):
             low, high = extents.span(index, ranges) or (0, 0)
             for condition in (Condition(low, ">=", 0), Condition(high, "<", extent)):
@@ -152,7 +150,7 @@ class _Emitter(LoopBuilder):
             results = [self._gather(step, op, *operands) if operands else self.constant(0, dtype)]
         elif isinstance(op, array.FoldOp):  # of no elements
             results = operands
-        elif isinstance(op, _MOVES):
+        elif isinstance(op, array.MOVES):
             results = operands[-1:]
             for tests, value in zip(step.choices, operands):
                 sides = [side for test in tests for side in (test.left, test.right)]

@@ -65,20 +65,21 @@ _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def apply(name: str, operands: list[Any], rounding: Rounding) -> Enclosure:
-    z = operands[0]
+    z: Box = operands[0]
 
     def on_parts(name: str, *parts: Interval) -> Interval:
         return real.apply(name, list(parts), F64, rounding)
 
     if name in _PARTWISE:
-        return by_parts(functools.partial(on_parts, name), *operands)  # type: ignore[no-any-return]
+        return Box(*(on_parts(name, *parts) for parts in zip(*operands)))
     match name:
         case "complex":
             return Box(*operands)
         case "real" | "imag":
-            return getattr(z, name)  # type: ignore[no-any-return]
+            return z.real if name == "real" else z.imag
         case "where":
-            return select(*operands)  # type: ignore[no-any-return]
+            chosen: Box = select(*operands)
+            return chosen
         case "conjugate":
             return Box(z.real, on_parts("negative", z.imag))
         case "absolute":
@@ -97,17 +98,17 @@ def apply(name: str, operands: list[Any], rounding: Rounding) -> Enclosure:
                 "minimum", [apply("maximum", operands[:2], rounding), operands[2]], rounding
             )
             return unknown(clipped, z.nan | operands[1].nan | operands[2].nan)
-    operands = [by_parts(rounding.flush, operand) for operand in operands]
+    flushed: list[Box] = [by_parts(rounding.flush, operand) for operand in operands]
     if name in _SLOPES:
-        return _function(name, operands[0], rounding)
+        return _function(name, flushed[0], rounding)
     if name in ("divide", "power"):
-        return (_divide if name == "divide" else _power)(operands[0], operands[1], rounding)
+        return (_divide if name == "divide" else _power)(flushed[0], flushed[1], rounding)
     if name in ("maximum", "minimum", "fmax", "fmin"):
-        a, b = operands
-        first = _test("greater_equal" if "max" in name else "less_equal", [a, b])
-        by_nan = _test("isnan", [b if name.startswith("f") else a])
-        return select(image(np.logical_or, first, by_nan), a, b)  # type: ignore[no-any-return]
-    return _test(name, operands)
+        left, right = flushed
+        first = _test("greater_equal" if "max" in name else "less_equal", flushed)
+        by_nan = _test("isnan", [right if name.startswith("f") else left])
+        return select(image(np.logical_or, first, by_nan), left, right)
+    return _test(name, flushed)
 
 
 def _test(name: str, operands: list[Box]) -> Interval:
@@ -175,7 +176,7 @@ def _keep_nan(result: Box, *operands: Box) -> Box:
         given = given & ~_may_be_infinite(z)
     certain = Interval.of(given & np.isnan(result.real.exact) & np.isnan(result.imag.exact))
     nan = Interval.of(np.full_like(result.real.exact, np.nan))
-    return select(certain, Box(nan, nan), result)  # type: ignore[no-any-return]
+    return select(certain, Box(nan, nan), result)
 
 
 def _divide(a: Box, b: Box, rounding: Rounding) -> Box:
@@ -199,4 +200,4 @@ def _power(base: Box, exponent: Box, rounding: Rounding) -> Box:
     found = unknown(found, _may_be_infinite(found))
     zero = (base.exact == 0) & (base.radius == 0) & (exponent.real.low > 0)
     zero = zero & ~base.nan & ~exponent.nan & np.isfinite(exponent.exact)
-    return by_parts(lambda v, f: v.union(f, ~zero), value, found)  # type: ignore[no-any-return]
+    return Box(*(exact.union(rough, ~zero) for exact, rough in zip(value, found)))

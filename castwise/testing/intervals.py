@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -112,6 +112,7 @@ class Box(NamedTuple):
 
 
 Enclosure: TypeAlias = Interval | Box
+E = TypeVar("E", bound=Enclosure)
 
 
 def as_complex(real: Any, imag: Any) -> Any:
@@ -163,11 +164,12 @@ def image(
     return result._replace(exact=exact).union(Interval.of(exact))
 
 
-def select(condition: Interval, yes: Enclosure, no: Enclosure) -> Any:
+def select(condition: Interval, yes: E, no: E) -> E:
     """`np.where`. Both sides are possible where the condition is too close to call."""
 
     def choose(a: Interval, b: Interval) -> Interval:
         chosen = Interval(*(np.where(condition.exact, x, y) for x, y in zip(a, b)))
         return chosen.union(a, condition.varies).union(b, condition.varies)
 
-    return by_parts(choose, yes, no)
+    result: E = by_parts(choose, yes, no)
+    return result

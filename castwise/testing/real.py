@@ -53,7 +53,7 @@ _MAY_WRAP = ("add", "subtract", "multiply", "negative", "absolute", "square")
 def apply(name: str, operands: list[Interval], dtype: DType, rounding: Rounding) -> Interval:
     """The op `name` with a result of `dtype`, in the arithmetic of `rounding`."""
     if name == "where":
-        return select(*operands)  # type: ignore[no-any-return]
+        return select(*operands)
     if name == "clip":
         raised = apply("maximum", operands[:2], dtype, rounding)
         return apply("minimum", [raised, operands[2]], dtype, rounding)

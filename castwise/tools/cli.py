@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from castwise.api.jit import JIT_OPTIONS
 from castwise.backends.opencl import devices, select_device
 from castwise.backends.opencl.pool import amount
 from castwise.dialects.function import FP64_MODES, PROMOTIONS
@@ -18,7 +19,6 @@ from castwise.tools.tables import aligned
 from castwise.version import __version__
 
 PROGRAM = "castwise"
-_JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
 
 
 def _devices(options: argparse.Namespace) -> int:
@@ -43,7 +43,7 @@ def _devices(options: argparse.Namespace) -> int:
 def _load(
     options: argparse.Namespace, *, types: bool
 ) -> tuple[programs.Script | programs.IrFile, arrays.Arguments]:
-    given = {name: value for name in _JIT_OPTIONS if (value := getattr(options, name, None))}
+    given = {name: value for name in JIT_OPTIONS if (value := getattr(options, name, None))}
     program = programs.load(options.file, given)
     return program, arrays.read_arguments(options.arguments, program.names, types=types)
 

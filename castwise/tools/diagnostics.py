@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 
-from castwise.errors import Error
+from castwise.errors import Error, printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
@@ -20,18 +20,14 @@ def cause(error: BaseException) -> str:
         message = f"{error.filename}: {error.strerror}"
     else:
         message = f"{type(error).__name__}: {error}"
-    return _printable(" ".join(message.split()))
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return printable(" ".join(message.split()))
 
 
 def diagnostic(error: BaseException, program: str) -> str:
     place = error.place if isinstance(error, Error) else None
     if place is None:
         return f"{program}: error: {cause(error)}"
-    return f"{_printable(place.file)}:{place.line}:{max(place.column, 1)}: error: {cause(error)}"
+    return f"{printable(place.file)}:{place.line}:{max(place.column, 1)}: error: {cause(error)}"
 
 
 def exit_status(program: str, command: Callable[[], int]) -> int:

@@ -91,16 +91,9 @@ class IrFile:
         (self.func,) = functions
         self.shapes: dict[str, Any] = {}
         """The declared shape of each argument that the caller passes, by its name."""
-        seen = set()
-        ports, types = function.argument_ports(self.func), function.argument_types(self.func)
-        for k, (value, port, tensor) in enumerate(zip(self.func.args, ports, types)):
-            source = k if port.source is None else port.source
-            if not port.data and source not in seen:
-                seen.add(source)
-                name = port.name or value.name_hint or f"arr_{source}"
-                self.shapes[name if name not in self.shapes else str(k)] = (
-                    port.host or tensor
-                ).shape
+        for source, name, host, _ in function.parameters(self.func):
+            usable = name and name not in self.shapes
+            self.shapes[name if usable else f"arr_{source}"] = host.shape
         self.names = list(self.shapes)
 
     def _in_order(self, arguments: Arguments) -> list[Any]:

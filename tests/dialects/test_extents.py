@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from castwise.dialects import extents
+from castwise.dialects.index_maps import flatten, unflatten
 from castwise.dialects.sizes import RELATIONS, Condition
 
 NAMES = ("i", "j", "n")
@@ -60,7 +61,7 @@ def test_a_decided_condition_is_right(tree, relation, at):
 
 def test_a_split_index_folds_back():
     offset, shape = extents.symbol("i"), (extents.symbol("n"), extents.symbol("m"), 3)
-    assert extents.flatten(extents.unflatten(offset, shape), shape) == offset
+    assert flatten(unflatten(offset, shape), shape) == offset
 
 
 def test_the_lanes_of_a_vector_share_a_quotient():

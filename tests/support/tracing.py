@@ -1,6 +1,5 @@
 """Runs a function through the frontend and the reference evaluator, with no device."""
 
-import builtins
 import copy
 
 import numpy as np
@@ -10,6 +9,7 @@ from castwise.backends.reference import evaluate
 from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
+from castwise.errors import failed_check
 from castwise.frontend import trees
 from castwise.frontend.arguments import describe
 from castwise.frontend.captures import Captures
@@ -38,10 +38,9 @@ def run(fn, *args, **options):
     verify(module)
     values = program.tape.replay(call.leaves)
     results = evaluate(module, program.arguments(values))
-    for port, result in zip(function.result_ports(next(function.functions(module))), results):
+    for port, result in zip(function.result_ports(function.first_function(module)), results):
         if port.raises and result:
-            name, message = port.raises.split(": ", 1)
-            raise getattr(builtins, name)(message)
+            raise failed_check(port.raises)
     for write in program.writes:
         call.leaves[write.leaf][...] = results[write.position]
     return program.nest(results, values)

@@ -10,7 +10,7 @@ from dask.base import is_dask_collection
 
 from castwise.api.dask.partition import Partition
 from castwise.backends.opencl import select_device
-from castwise.dialects.function import functions
+from castwise.dialects.function import first_function
 from castwise.dialects.syntax import place_of
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import trees
@@ -50,7 +50,7 @@ def call_lazily(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[st
     args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
     lowered = jitted.lower(*args, **kwargs)
     module = lowered.module()
-    func = next(functions(module))
+    func = first_function(module)
     if lowered.program.writes:
         raise ArgumentError(
             "with Dask arrays a call is lazy, so it cannot write to an argument; "

@@ -79,7 +79,7 @@ class Partition:
     def _program(self, piece: Piece, grid: Grid) -> BlockProgram:
         # Each task brings the sizes, so that one text serves arrays of any size.
         names = [*self.sizes, *next(blocks_of(grid))[1], pieces.LENGTH]
-        function.set_sizes(next(function.functions(piece.module)), Sizes(dict.fromkeys(names, 0)))
+        function.set_sizes(function.first_function(piece.module), Sizes(dict.fromkeys(names, 0)))
         return BlockProgram(text.render(piece.module, locations=True), self.device)
 
     def _run(self, piece: Piece, grid: Grid) -> tuple[Layer, dict[Block, TaskRef]]:

@@ -12,7 +12,7 @@ from castwise.api.explain.kernels import kernel_entries
 from castwise.api.explain.lines import line_entries
 from castwise.api.explain.origins import float64_origins
 from castwise.api.explain.report import Report
-from castwise.api.jit import Jitted, jit
+from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.dialects import function
 from castwise.dialects.elementwise import mode_of
 from castwise.dialects.promotion import describe
@@ -20,12 +20,6 @@ from castwise.dialects.target import Target
 from castwise.dialects.verify import level_of
 from castwise.errors import Error
 from castwise.passes import pipeline
-
-_OPTIONS = ("device", "promotion", "fp64", "fast_math")
-
-
-def _only_function(module: ModuleOp) -> FuncOp:
-    return next(function.functions(module))
 
 
 def _interface(func: FuncOp) -> str:
@@ -49,7 +43,7 @@ def _settings(func: FuncOp) -> str:
 
 def explain_module(module: ModuleOp, as_numpy: FuncOp | None = None) -> Report:
     """The report for IR of any level, with the target and the sizes that its function holds."""
-    func = _only_function(module)
+    func = function.first_function(module)
     summary, sections = [_interface(func), _settings(func)], {}
     if level_of(func) == "array":
         summary += float64_origins(func)
@@ -60,7 +54,7 @@ def explain_module(module: ModuleOp, as_numpy: FuncOp | None = None) -> Report:
     except Error as error:  # the types are of most use just when they are refused
         summary.append(f"It does not compile: {error}")
     else:
-        kernels = kernel_entries(_only_function(lowered))
+        kernels = kernel_entries(function.first_function(lowered))
         sections[f"{len(kernels)} kernel{'s' * (len(kernels) != 1)}"] = kernels
     return Report(summary, sections)
 
@@ -72,16 +66,16 @@ def explain(
 
     `options` are `jit`'s; any other keyword goes to `fn`. A named `target` needs no device.
     """
-    chosen = {name: options.pop(name) for name in _OPTIONS if name in options}
+    chosen = {name: options.pop(name) for name in JIT_OPTIONS if name in options}
     jitted = (fn if isinstance(fn, Jitted) else jit(fn)).with_options(**chosen)
     lowered = jitted.lower(*args, target=target, **options)
     module, as_numpy = lowered.module(), None
-    function.set_target(_only_function(module), lowered.target)
+    function.set_target(function.first_function(module), lowered.target)
     if jitted.options.promotion != "numpy":
         try:
             plain = jitted.with_options(promotion="numpy").lower(*args, **options)
         except Error:  # NumPy's wider types may not fit an `out=`; each op still has its own note
             pass
         else:
-            as_numpy = _only_function(plain.module())
+            as_numpy = function.first_function(plain.module())
     return explain_module(module, as_numpy)

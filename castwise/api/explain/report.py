@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from castwise.errors import Place
+from castwise.errors import Place, printable
 
 
 class Note(NamedTuple):
@@ -33,13 +33,8 @@ def source_at(place: Place | None) -> str:
     return linecache.getline(place.file, place.line).strip() if place else ""
 
 
-def _printable(text: str) -> str:
-    """A name or a line of the user's must not steer the terminal, or fail to encode."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def _tag(name: str, text: str) -> str:
-    return f'<{name} style="text-align: left">{html.escape(_printable(text))}</{name}>'
+    return f'<{name} style="text-align: left">{html.escape(printable(text))}</{name}>'
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +49,7 @@ class Report:
             for entry in entries:
                 lines.append(f"  {entry.label}  {entry.heading}".rstrip())
                 lines += [f"      {note.topic:<8}{note.text}" for note in entry.notes]
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
 
     __repr__ = __str__
 

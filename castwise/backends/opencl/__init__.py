@@ -4,7 +4,6 @@ from castwise.backends.opencl.data import DeviceData
 from castwise.backends.opencl.device import Device
 from castwise.backends.opencl.executable import Executable
 from castwise.backends.opencl.manifest import Manifest
-from castwise.backends.opencl.plan import Plan, Run
 from castwise.backends.opencl.printer import print_source
 from castwise.backends.opencl.programs import Counters
 from castwise.backends.opencl.selection import devices, select_device
@@ -15,8 +14,6 @@ __all__ = [
     "DeviceData",
     "Executable",
     "Manifest",
-    "Plan",
-    "Run",
     "devices",
     "print_source",
     "select_device",

@@ -113,9 +113,7 @@ class Manifest:
 
     @staticmethod
     def of(module: ModuleOp) -> Manifest:
-        source, func = print_source(module), next(function.functions(module), None)
-        if func is None:
-            raise IRError("the module has no function to run", place_of(module))
+        source, func = print_source(module), function.first_function(module)
         block, target, sizes = func.body.block, function.target_of(func), function.sizes_of(func)
         made = [op.results[0] for op in block.ops if isinstance(op, ocl.BufferOp)]
         slots: dict[SSAValue, int] = {v: slot for slot, v in enumerate([*block.args, *made])}
@@ -123,7 +121,7 @@ class Manifest:
         if len(set(returned).intersection(made)) != len(returned):
             raise IRError("each result must be an ocl.buffer of its own", place_of(func))
         arguments = [
-            _port(port, value, slot, slot if port.source is None else port.source)
+            _port(port, value, slot, port.source_at(slot))
             for slot, (port, value) in enumerate(zip(function.argument_ports(func), block.args))
         ]
         scalars = {port.buffer for port in arguments if port.scalar}

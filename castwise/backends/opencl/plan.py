@@ -14,7 +14,7 @@ from castwise.backends.opencl.manifest import Launch, Manifest, Port, compute
 from castwise.backends.opencl.pool import is_out_of_memory
 from castwise.backends.opencl.programs import Kernel, Program
 from castwise.backends.opencl.transfers import Bytes
-from castwise.errors import ArgumentError, DeviceError, Error, IndexingError
+from castwise.errors import ArgumentError, DeviceError, Error, failed_check
 
 Run: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
 """A `Plan`, or something that is called like one."""
@@ -61,8 +61,7 @@ def works_in_place(device: Device, manifest: Manifest) -> bool:
 def check_result(port_raises: str, flag: Any) -> None:
     """Raises the error that a result stands for, if it is set."""
     if (flag.download() if isinstance(flag, DeviceData) else flag).any():
-        kind, _, message = port_raises.partition(": ")
-        raise (IndexingError if kind == "IndexError" else ArgumentError)(message)
+        raise failed_check(port_raises)
 
 
 class Plan:

@@ -38,7 +38,7 @@ class Streamed:
         self, device: Device, module: ModuleOp, compile_piece: Callable[[ModuleOp], Planner]
     ) -> None:
         pipeline.lower(module, "array")
-        self._func = func = next(function.functions(module))
+        self._func = func = function.first_function(module)
         expand_reductions(func)
         self._device, self._compile = device, compile_piece
         self._sizes = function.sizes_of(func).values
@@ -88,7 +88,7 @@ class Streamed:
                 tensor = type_of(value)
                 given = captured_value(port.data, tensor.dtype, self._shape(tensor.shape))
             else:
-                given = arguments[position if port.source is None else port.source]
+                given = arguments[port.source_at(position)]
             known[value] = given.download() if isinstance(given, DeviceData) else given
         results = self._results(yielded(block), known)
         for port, result in zip(function.result_ports(func), results):

@@ -21,15 +21,15 @@ from castwise.passes.promote_types import PromoteTypes
 
 def evaluate(module: ModuleOp, arguments: Sequence[Any]) -> list[NDArray[Any]]:
     """Every result of the module's first function, in the host's dtypes."""
-    func = next(function.functions(module))
+    func = function.first_function(module)
     if not function.options_of(func).explicit:
         _, module = PromoteTypes().apply_to_clone(text.context(), module)
-        func = next(function.functions(module))
+        func = function.first_function(module)
     level = level_of(func)
     if level == "ocl":
         raise IRError("the reference backend evaluates array and kernel IR; ocl IR needs a device")
     ports, types = function.argument_ports(func), function.argument_types(func)
-    given = [arguments[k if port.source is None else port.source] for k, port in enumerate(ports)]
+    given = [arguments[port.source_at(k)] for k, port in enumerate(ports)]
     hosts = [port.host or tensor for port, tensor in zip(ports, types)]
     bound = bind_sizes([host.shape for host in hosts], [np.shape(value) for value in given])
     kind = TensorEvaluator if level == "array" else KernelEvaluator

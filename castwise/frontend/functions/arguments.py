@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from castwise.dialects import dtypes, promotion
 from castwise.dialects.dtypes import F64, DType, Number
-from castwise.dialects.extents import Index, Shape
-from castwise.errors import ArgumentError, AxisError, DTypeError, TraceError
+from castwise.errors import ArgumentError, AxisError
 from castwise.frontend import operands, primitives
 from castwise.frontend.context import current
+from castwise.frontend.primitives import integer
 from castwise.frontend.tracer import Tracer
 from castwise.passes.expand_reductions import identity_of
-
-
-def integer(value: Any, name: str) -> int:
-    """An int that shapes the program, such as an axis. The trace is specialised on it."""
-    try:
-        return operator.index(value)
-    except TraceError:
-        raise
-    except TypeError:
-        raise DTypeError(f"{name} must be an integer, not {value.__class__.__name__}") from None
 
 
 def is_sequence(value: Any) -> bool:
@@ -50,10 +39,6 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
     if len(set(axes)) < len(axes):
         raise ArgumentError(f"the axes {axes} name one axis twice")
     return axes
-
-
-def replaced(items: Sequence[Index], axis: int, *new: Index) -> Shape:
-    return (*items[:axis], *new, *items[axis + 1 :])
 
 
 def shape_text(array: Tracer) -> str:

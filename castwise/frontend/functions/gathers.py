@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from castwise.dialects import array, dtypes, extents
 from castwise.dialects.array import REORDERABLE
 from castwise.dialects.dtypes import BOOL, I64
 from castwise.dialects.extents import Index, Shape, axis_symbols
+from castwise.dialects.index_maps import flatten, replaced
 from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.context import current
@@ -20,7 +21,6 @@ from castwise.frontend.functions.arguments import (
     common_dtype,
     converted,
     identity,
-    replaced,
     shape_text,
 )
 from castwise.frontend.primitives import asarray, deliver, elementwise, sizes
@@ -33,24 +33,13 @@ def positions(shape: Shape, axis: int = 0) -> Tracer:
     return primitives.index(extents.symbol(f"d{axis}"), shape)
 
 
-def _out_of_bounds(index: int, extent: Index) -> IndexingError:
-    return IndexingError(f"index {index} is out of bounds for size {sizes().value(extent)}")
-
-
-def position_in(index: Index, extent: Index) -> Index:
-    position = index + extent if sizes().holds(index, "<", 0) else index
-    if sizes().holds(position, "<", 0) or sizes().holds(position, ">=", extent):
-        raise _out_of_bounds(sizes().value(index), extent)
-    return position
-
-
 def _checked(indices: Tracer, extent: Index) -> Tracer:
     """Positions from 0 up. One that is out of range makes the call raise IndexError."""
     length = sizes().value(extent)
     if (constants := current().evaluated.get(indices.node)) is not None and constants.size:
         for index in map(int, (constants.min(), constants.max())):
             if not -length <= index < length:
-                raise _out_of_bounds(index, extent)
+                raise IndexingError(f"index {index} is out of bounds for size {length}")
     elif not length and 0 not in indices.dims:
         raise IndexingError("every index is out of bounds for an axis of size 0")
     wide, limit = converted(indices, I64), primitives.index(extent)
@@ -82,6 +71,13 @@ def _counted_axis(indices: Tracer, extent: Index) -> int | None:
     return position.index(value) - indices.ndim
 
 
+def _joint_shape(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return sizes().broadcast(shapes)
+    except ArgumentError as error:
+        raise IndexingError(f"indexing arrays: {error.message}") from None
+
+
 class _Table(NamedTuple):
     """An array and its indices, arranged so that one gather along the last axis does the work.
 
@@ -100,10 +96,7 @@ class _Table(NamedTuple):
 
 def _table(x: Tracer, indices: Mapping[int, Tracer], leading: bool) -> _Table:
     """An index such as `np.arange(len(x))` pairs up rows. It is an axis, and needs no search."""
-    try:
-        joint = sizes().broadcast([each.dims for each in indices.values()])
-    except ArgumentError as error:
-        raise IndexingError(f"indexing arrays: {error.message}") from None
+    joint = _joint_shape([each.dims for each in indices.values()])
     start = 0 if leading else min(indices)
     others = [axis for axis in range(x.ndim) if axis not in indices]
     rank = len(others) + len(joint)
@@ -158,7 +151,7 @@ def store(
         new = elementwise("where", found, first, rows)
     else:
         counts, position = [shape[axis] for axis in spread], axis_symbols(last + 1)
-        order = primitives.index(extents.flatten([position[k] for k in spread], counts), hits.dims)
+        order = primitives.index(flatten([position[k] for k in spread], counts), hits.dims)
         latest = primitives.reduce("maximum", elementwise("where", hits, order, -1), spread)
         latest = views.expand_dims(latest, spread)
         kept = [axis for axis in range(last) if axis not in spread]
@@ -225,10 +218,7 @@ def _along_axis(arr: Any, indices: Any, axis: Any) -> tuple[Tracer, Tracer, int]
     if where.ndim != x.ndim:
         shapes = f"{shape_text(x)} and {shape_text(where)}"
         raise ArgumentError(f"the array and its indices need as many axes, not the shapes {shapes}")
-    try:
-        sizes().broadcast([replaced(x.dims, axis, 1), where.dims])
-    except ArgumentError as error:
-        raise IndexingError(f"indexing arrays: {error.message}") from None
+    _joint_shape([replaced(x.dims, axis, 1), where.dims])
     return x, where, axis
 
 

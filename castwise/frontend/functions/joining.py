@@ -10,6 +10,7 @@ import numpy as np
 
 from castwise.dialects import dtypes
 from castwise.dialects.extents import Index, axis_symbols
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import gathers, views
@@ -17,13 +18,11 @@ from castwise.frontend.functions.arguments import (
     axis_of,
     common_dtype,
     converted,
-    integer,
     is_sequence,
-    replaced,
     shape_text,
 )
 from castwise.frontend.operands import is_traced
-from castwise.frontend.primitives import as_index, asarray, deliver, sizes
+from castwise.frontend.primitives import as_index, asarray, deliver, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 
@@ -200,7 +199,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
     if isinstance(obj, slice) or is_sequence(obj):
         gone = obj.forced() if isinstance(obj, Tracer) else obj
         return gathers.take(x, np.delete(range(sizes().pin(x.dims[axis])), gone), axis)
-    place = gathers.position_in(as_index(obj), x.dims[axis])
+    place = primitives.position_in(as_index(obj), x.dims[axis], axis)
     after = views.sliced(x, axis, place + 1, x.dims[axis] - place - 1)
     return joined([views.sliced(x, axis, 0, place), after], axis)
 
@@ -211,7 +210,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
     if isinstance(obj, slice) or is_sequence(obj):
         raise TraceError("np.insert is compiled for one position; use np.concatenate for several")
     place, length = as_index(obj), x.dims[axis]
-    place = length if sizes().holds(place, "==", length) else gathers.position_in(place, length)
+    at_end = sizes().holds(place, "==", length)
+    place = length if at_end else primitives.position_in(place, length, axis)
     new = views.moveaxis(views.with_rank(converted(values, x.dtype), x.ndim), 0, axis)
     new = primitives.broadcast(new, replaced(x.dims, axis, new.dims[axis]))
     before, after = views.sliced(x, axis, 0, place), views.sliced(x, axis, place, length - place)

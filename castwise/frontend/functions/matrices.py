@@ -17,10 +17,9 @@ from castwise.frontend.functions.arguments import (
     choice,
     constant,
     converted,
-    integer,
 )
 from castwise.frontend.functions.gathers import positions
-from castwise.frontend.primitives import asarray, elementwise, sizes
+from castwise.frontend.primitives import asarray, elementwise, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 
@@ -86,7 +85,7 @@ def fill_diagonal(a: Any, val: Any) -> None:
     x = asarray(a)
     if x.ndim < 2 or (x.ndim > 2 and len(set(sizes().concrete(x.dims))) > 1):
         raise ArgumentError("np.fill_diagonal needs a matrix, or an array of equal extents")
-    length = x.dims[1] if sizes().holds(x.dims[0], ">=", x.dims[1]) else x.dims[0]
+    length = sizes().smaller(*x.dims[:2])
     values = repeating.resize(val, length) if primitives.type_of(val).shape else val
     line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
     primitives.assign(line if x is a else a, values)

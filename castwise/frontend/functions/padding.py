@@ -10,6 +10,7 @@ import numpy as np
 
 from castwise.dialects import dtypes
 from castwise.dialects.extents import Index, axis_symbols
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import reductions, statistics, views
@@ -19,7 +20,6 @@ from castwise.frontend.functions.arguments import (
     converted,
     inexact_dtype,
     is_sequence,
-    replaced,
 )
 from castwise.frontend.functions.gathers import positions
 from castwise.frontend.functions.joining import joined
@@ -49,10 +49,6 @@ def _pairs(value: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
     return [(rows[axis % len(rows)][0], rows[axis % len(rows)][-1]) for axis in range(rank)]
 
 
-def _smaller(left: Index, right: Index) -> Index:
-    return right if sizes().holds(left, ">=", right) else left
-
-
 def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tracer:
     """What goes before `x`."""
     shape, edge = replaced(x.dims, axis, width), views.sliced(x, axis, 0, 1)
@@ -65,7 +61,7 @@ def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Trace
             elementwise("floor", ramp) if dtypes.is_integer(x.dtype) else ramp, x.dtype
         )
     if mode in _STATISTICS:
-        length = x.dims[axis] if option is None else _smaller(as_index(option), x.dims[axis])
+        length = x.dims[axis] if option is None else sizes().smaller(as_index(option), x.dims[axis])
         edge = _STATISTICS[mode](views.sliced(x, axis, 0, length), axis, keepdims=True)
         if mode == "mean" and dtypes.is_integer(x.dtype):
             edge = elementwise("rint", edge)
@@ -81,7 +77,7 @@ def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tra
             mirrored = views.flip(last, axis)
             edge = views.sliced(last, axis, 0, 1)
             last = edge + edge - mirrored if odd else mirrored
-        length = _smaller(width, period)
+        length = sizes().smaller(width, period)
         parts.append(views.sliced(last, axis, period - length, length))
         width -= length
     return joined(parts[::-1], axis)

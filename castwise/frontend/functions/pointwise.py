@@ -18,9 +18,8 @@ from castwise.frontend.functions.arguments import (
     constant,
     converted,
     inexact_dtype,
-    integer,
 )
-from castwise.frontend.primitives import asarray, deliver, elementwise
+from castwise.frontend.primitives import asarray, deliver, elementwise, integer
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 
@@ -58,7 +57,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **option
         low = None if isinstance(low, int) and low <= limits.min else low
         high = None if isinstance(high, int) and high >= limits.max else high
     ufuncs = {
-        (True, True): umath.clip,  # type: ignore[attr-defined,unused-ignore]
+        (True, True): umath.clip,  # type: ignore[attr-defined]
         (True, False): np.maximum,
         (False, True): np.minimum,
         (False, False): np.positive,
@@ -67,7 +66,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **option
     return ufuncs[low is not None, high is not None](x, *bounds, out=out, **options)
 
 
-def _by_parts(function: Callable[[Tracer], Tracer], x: Tracer) -> Tracer:
+def by_parts(function: Callable[[Tracer], Tracer], x: Tracer) -> Tracer:
     if dtypes.is_complex(x.dtype):
         return elementwise("complex", function(real(x)), function(imag(x)))
     return function(x)
@@ -97,7 +96,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
         there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
         return elementwise(back, elementwise("rint", elementwise(there, part, scale)), scale)
 
-    return deliver(_by_parts(rounded, x), out)
+    return deliver(by_parts(rounded, x), out)
 
 
 @implements(np.fix)
@@ -158,7 +157,7 @@ def nan_to_num(
         return result
 
     source = asarray(x)
-    result = _by_parts(replace, source) if dtypes.is_inexact(source.dtype) else source.copy()
+    result = by_parts(replace, source) if dtypes.is_inexact(source.dtype) else source.copy()
     return deliver(result, None if copy or source.scalar else source)
 
 

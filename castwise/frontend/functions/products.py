@@ -22,7 +22,6 @@ from castwise.frontend.functions.arguments import (
     axis_of,
     common_dtype,
     converted,
-    integer,
     is_sequence,
     listed,
     rounded,
@@ -30,7 +29,7 @@ from castwise.frontend.functions.arguments import (
     widened,
 )
 from castwise.frontend.functions.pointwise import conjugated
-from castwise.frontend.primitives import asarray, deliver, elementwise, sizes
+from castwise.frontend.primitives import asarray, deliver, elementwise, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 

@@ -12,6 +12,7 @@ import numpy as np
 from castwise.dialects import dtypes
 from castwise.dialects.array import REORDERABLE
 from castwise.dialects.dtypes import BOOL, I64, DType
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, pointwise, views
@@ -22,7 +23,6 @@ from castwise.frontend.functions.arguments import (
     converted,
     identity,
     is_sequence,
-    replaced,
     rounded,
     stable,
     widened,
@@ -66,7 +66,7 @@ def _loop_dtype(ufunc: np.ufunc, x: Tracer, dtype: Any, out: Any) -> DType:
     wanted = None if dtype is None else dtypes.supported(dtype)
     stored = out.dtype if isinstance(out, Tracer) and wanted is None else None
     try:
-        loop = ufunc.resolve_dtypes(  # type: ignore[attr-defined,unused-ignore]
+        loop = ufunc.resolve_dtypes(
             (stored, x.dtype, None),
             signature=(wanted, None, None),
             casting="unsafe",

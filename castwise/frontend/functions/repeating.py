@@ -9,6 +9,7 @@ import numpy as np
 from castwise.dialects import extents
 from castwise.dialects.dtypes import I64
 from castwise.dialects.extents import Index, axis_symbols
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError
 from castwise.frontend import primitives
 from castwise.frontend.functions import gathers, views
@@ -16,7 +17,6 @@ from castwise.frontend.functions.arguments import (
     axis_of,
     converted,
     listed,
-    replaced,
 )
 from castwise.frontend.functions.joining import joined
 from castwise.frontend.primitives import as_index, as_shape, asarray, sizes
@@ -92,9 +92,7 @@ def tile(A: Any, reps: Any) -> Tracer:
 
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Tracer:
-    x, shape = views.ravel(a), as_shape(new_shape)
-    if min(sizes().concrete(shape), default=0) < 0:
-        raise ArgumentError("an extent cannot be negative")
+    x, shape = views.ravel(a), primitives.checked_shape(new_shape)
     if x.dims[0] == 0:
         return primitives.full(shape, 0, x.dtype)
     count = extents.product(shape)

@@ -8,6 +8,7 @@ import numpy as np
 
 from castwise.dialects.dtypes import BOOL
 from castwise.dialects.extents import Index
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, padding, products, reductions, views
@@ -17,11 +18,9 @@ from castwise.frontend.functions.arguments import (
     choice,
     converted,
     inexact_dtype,
-    integer,
-    replaced,
 )
 from castwise.frontend.functions.pointwise import conjugated
-from castwise.frontend.primitives import asarray, sizes
+from castwise.frontend.primitives import asarray, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 

@@ -10,18 +10,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from castwise.dialects import extents
 from castwise.dialects.extents import Index, axis_symbols
+from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError
 from castwise.frontend import memory, primitives
 from castwise.frontend.functions.arguments import (
     axes_of,
     axis_of,
     choice,
-    integer,
     listed,
-    replaced,
     shape_text,
 )
-from castwise.frontend.primitives import as_index, as_shape, asarray, sizes, view
+from castwise.frontend.primitives import as_index, as_shape, asarray, integer, sizes, view
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
 
@@ -199,10 +198,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tracer:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
-    wanted = as_shape(shape)
-    if min(sizes().concrete(wanted), default=0) < 0:
-        raise ArgumentError("an extent cannot be negative")
-    return primitives.broadcast(array, wanted)
+    return primitives.broadcast(array, primitives.checked_shape(shape))
 
 
 @implements(np.broadcast_arrays)
@@ -217,7 +213,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
     x, offset = moveaxis(a, (axis1, axis2), (-2, -1)), integer(offset, "offset")
     row, column = max(-offset, 0), max(offset, 0)
     height, width = x.dims[-2] - row, x.dims[-1] - column
-    length = width if sizes().holds(height, ">=", width) else height
+    length = sizes().smaller(height, width)
     *batch, step = axis_symbols(x.ndim - 1)
     shape = (*x.dims[:-2], length if sizes().holds(length, ">=", 0) else 0)
     return view(x, (*batch, step + row, step + column), shape, writable=False)

@@ -16,6 +16,7 @@ import numpy as np
 from castwise.dialects.dtypes import F32, I32
 from castwise.dialects.target import Target
 from castwise.passes.builder import Builder, Value, fn
+from castwise.passes.formulas.floats import power_of_two
 
 PairLike: TypeAlias = "Pair | Value | float"
 
@@ -109,14 +110,15 @@ class Pair:
             second = Pair(second.high, second.low - unit[2] * times)
         return exact_sum(self.high + first.high, self.low) + first.low + second
 
-    def scaled(self, power_of_two: Value | float) -> Pair:
-        return Pair(self.high * power_of_two, self.low * power_of_two)
+    def scaled(self, factor: Value | float) -> Pair:
+        """For a power of two, so that nothing is rounded."""
+        return Pair(self.high * factor, self.low * factor)
 
     def shifted(self, exponent: Value) -> Pair:
         """`self * 2 ** exponent`, for a whole float32 from -252 to 254."""
         whole = exponent.astype(I32)
         half = whole >> 1
-        first, second = (((part + 127) << 23).bitcast(F32) for part in (half, whole - half))
+        first, second = map(power_of_two, (half, whole - half))
         return self.scaled(first).scaled(second)
 
     def settled(self, special: Value) -> Pair:

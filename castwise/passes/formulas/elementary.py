@@ -10,7 +10,7 @@ from fractions import Fraction
 from castwise.dialects import dtypes
 from castwise.dialects.dtypes import F32, F64, DType
 from castwise.passes.builder import Operand, Value, fn
-from castwise.passes.formulas.floats import bits_of
+from castwise.passes.formulas.floats import bits_of, power_of_two
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494459")
 _LN2 = Fraction("0.693147180559945309417232121458")
@@ -120,10 +120,6 @@ def sine_or_cosine_of_half(x: Value, cosine: bool) -> Value:
     return _negated_if(_sine(_less_multiple(x, turns, _PI, 2), 1.58, 4), bits_of(shifted), 0)
 
 
-def _power_of_two(exponent: Value) -> Value:
-    return ((exponent + 127) << 23).bitcast(F32)
-
-
 def _as_integer(whole: Value) -> Value:
     """Cheaper than a cast, which must saturate."""
     return bits_of(whole + _shifter(F32)) - bits_of(whole.like(_shifter(F32)))
@@ -140,7 +136,7 @@ def exp(x: Value) -> Value:
     r = x - whole * high - whole * float(_LN2 - Fraction(high))
     n = _as_integer(whole)
     # In two factors, because 2**n alone may be out of range.
-    return (_expm1_near_zero(r, _unfused) + 1) * _power_of_two(n >> 1) * _power_of_two(n - (n >> 1))
+    return (_expm1_near_zero(r, _unfused) + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1))
 
 
 def tanh(x: Value) -> Value:
@@ -148,7 +144,7 @@ def tanh(x: Value) -> Value:
     twice = fn.minimum(abs(x), 10) * 2
     shifted = fn.fma(twice, math.log2(math.e), _shifter(F32))
     r = _less_multiple(twice, shifted - _shifter(F32), _LN2, 2)
-    scale = _power_of_two(bits_of(shifted))
+    scale = power_of_two(bits_of(shifted))
     grown = fn.fma(_expm1_near_zero(r, fn.fma), scale, scale - 1)
     return fn.copysign(grown / (grown + 2), x)
 
@@ -175,7 +171,7 @@ def constant_power(x: Value, y: float, inline: bool) -> tuple[Value, Value]:
     (high,) = _pieces(Fraction(y), 16, 1)
     exact, rest = e * high, e * (y - high) + log2(mantissa) * y
     whole = fn.rint(exact + rest)
-    result = exp2((exact - whole) + rest) * _power_of_two(_as_integer(whole))
+    result = exp2((exact - whole) + rest) * power_of_two(_as_integer(whole))
     reach = 2.0 ** (120 // max(1, abs(y)))
     beyond = ~((x >= 1 / reach) & (x <= reach)) & (x != 0)
     return fn.where(x == 0, 0 if y > 0 else math.inf, result), beyond

@@ -122,6 +122,11 @@ def bits_of(x: Value) -> Value:
     return x.bitcast(dtypes.signed(x.dtype))
 
 
+def power_of_two(exponent: Value) -> Value:
+    """As a float32, for an i32 from -126 to 127."""
+    return ((exponent + 127) << 23).bitcast(dtypes.F32)
+
+
 def magnitude_bits(x: Value) -> Value:
     return bits_of(x) & ~bits_of(x.like(-0.0))
 

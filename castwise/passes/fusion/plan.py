@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from castwise.dialects import array, extents
 from castwise.dialects.attributes import Bounds
 from castwise.dialects.extents import Index, Shape
-from castwise.dialects.index_maps import invert
+from castwise.dialects.index_maps import flatten, invert
 from castwise.dialects.sizes import Condition, undecided
 from castwise.dialects.syntax import Op
 from castwise.dialects.types import Tensor
@@ -29,7 +29,7 @@ class Buffer:
     def address(self, position: Shape, shape: Shape) -> Index:
         """Where the element is, for a value of `shape` that fills this buffer."""
         axes = (*self.order, *range(len(self.order), len(shape)))
-        return extents.flatten([position[a] for a in axes], [shape[a] for a in axes])
+        return flatten([position[a] for a in axes], [shape[a] for a in axes])
 
 
 @dataclass(eq=False)

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from castwise.dialects import array, extents, function, index_maps
 from castwise.dialects.attributes import Bounds
 from castwise.dialects.extents import Index, Shape
+from castwise.dialects.index_maps import long_axes, on_long_axes
 from castwise.dialects.sizes import Condition, Sizes, undecided
 from castwise.dialects.syntax import Op, ops_of, yielded
 from castwise.dialects.types import type_of
@@ -32,19 +33,8 @@ from castwise.passes.fusion.plan import (
 )
 from castwise.passes.fusion.policy import Policy
 
-_VIEWS = (array.BroadcastOp, array.ViewOp, array.ReshapeOp)
 _NEARBY_KERNELS = 8
 """How many of the latest kernels a value may join. The limit keeps planning linear."""
-
-
-def _long_axes(shape: Shape) -> Shape:
-    return tuple(extent for extent in shape if extent != 1)
-
-
-def _position(shape: Shape, indices: Sequence[Index]) -> Shape:
-    """`indices` on the axes whose extent is not 1."""
-    remaining = iter(indices)
-    return tuple(0 if extent == 1 else next(remaining) for extent in shape)
 
 
 def _symbols(bounds: Bounds) -> Shape:
@@ -176,7 +166,7 @@ class Planner:
         self._read(demands)
         (buffer,), shape = self.sinks[result], op.inputs[1].shape
         launch = self._launch(shape, "it writes a small part of a large array in place")
-        site = Site(launch, _position(shape, _symbols(launch.bounds)))
+        site = Site(launch, on_long_axes(shape, _symbols(launch.bounds)))
         self.patches[base] = patch = Patch(op, site, buffer)
         self._write(result, self._want(part, site), patch.position, op)
         self.sinks[base].append(buffer)
@@ -199,13 +189,13 @@ class Planner:
     def _place(self, shape: Shape, after: int, why: str, op: Op | None = None) -> Site:
         """A site that visits all of `shape`, in a kernel whose number is above `after`."""
         for kernel in reversed(self.kernels[max(after + 1, len(self.kernels) - _NEARBY_KERNELS) :]):
-            if (space := kernel.spaces.get(_long_axes(shape))) and self.policy.has_room(kernel, 8):
-                site = space._replace(position=_position(shape, space.position))
+            if (space := kernel.spaces.get(long_axes(shape))) and self.policy.has_room(kernel, 8):
+                site = space._replace(position=on_long_axes(shape, space.position))
                 if op is None or not self.policy.objection(op, [site]):
                     return site
         launch = self._launch(shape, why)
-        launch.kernel.spaces[_long_axes(shape)] = Site(launch, _symbols(launch.bounds))
-        return Site(launch, _position(shape, _symbols(launch.bounds)))
+        launch.kernel.spaces[long_axes(shape)] = Site(launch, _symbols(launch.bounds))
+        return Site(launch, on_long_axes(shape, _symbols(launch.bounds)))
 
     def _launch(self, shape: Shape, why: str) -> Level:
         kernel = Kernel(len(self.kernels), why)
@@ -214,7 +204,7 @@ class Planner:
         return kernel.launch
 
     def _variables(self, kernel: Kernel, outer: Sequence[str], shape: Shape) -> Bounds:
-        key = (tuple(outer), _long_axes(shape))
+        key = (tuple(outer), long_axes(shape))
         if key not in kernel.variables:
             letter = "j" if kernel.variables else "i"
             used = self.taken | {name for known in kernel.variables.values() for name, _ in known}
@@ -238,7 +228,7 @@ class Planner:
         (axis,), shape = op.axes, op.type.shape
         kept = shape[:axis] + shape[axis + 1 :]
         launch = self._launch(kept, "a scan runs in order" if demands else "")
-        kernel, outer = launch.kernel, _position(kept, _symbols(launch.bounds))
+        kernel, outer = launch.kernel, on_long_axes(kept, _symbols(launch.bounds))
         kernel.scans = True
         ((name, _),) = self._variables(kernel, list(launch.ranges), (2,))
         loop = Level(kernel, launch, ((name, shape[axis]),))
@@ -260,7 +250,7 @@ class Planner:
         def want(value: SSAValue, at: Sequence[Index], guarded: bool = site.guarded) -> None:
             step.operands.append(self._want(value, Site(site.level, tuple(at), guarded)))
 
-        if isinstance(op, _VIEWS):
+        if isinstance(op, array.VIEWS):
             want(op.operands[0], self._through(op, position, site.level.kernel))
         elif isinstance(op, array.UpdateOp):
             ranges, shape = site.level.ranges, op.inputs[1].shape
@@ -305,7 +295,7 @@ class Planner:
         position = index_maps.through_broadcast(site.position, shape)
         position = (*position[: op.axis], extents.symbol(PICKED), *position[op.axis + 1 :])
         found = value, site._replace(position=position)
-        while isinstance(view := value.owner, _VIEWS):
+        while isinstance(view := value.owner, array.VIEWS):
             value, position = view.operands[0], self._through(view, position, site.level.kernel)
             buffer = self.arguments.get(value) or Buffer(type_of(value))
             if extents.coefficient(buffer.address(position, buffer.type.shape), PICKED) is not None:
@@ -322,11 +312,11 @@ class Planner:
                 level.loops[key] = Level(kernel, level, bounds, trailing=self.policy.trails(op))
             loop = step.loop = level.loops[key]
             loop.folds.append(step)
-            inner, outer = iter(_position(reduced, _symbols(loop.bounds))), iter(position)
+            inner, outer = iter(on_long_axes(reduced, _symbols(loop.bounds))), iter(position)
             at = tuple(next(inner if axis in op.axes else outer) for axis in range(len(shape)))
             site = Site(loop, at, guarded)
             if site.covers(shape):
                 moving = tuple(index for index, extent in zip(at, shape) if extent != 1)
-                kernel.spaces.setdefault(_long_axes(shape), Site(loop, moving))
+                kernel.spaces.setdefault(long_axes(shape), Site(loop, moving))
             step.operands = [self._want(value, site) for value in op.operands[:count]]
         step.operands += [self._want(value, Site(level, ())) for value in op.operands[count:]]

@@ -9,13 +9,14 @@ from xdsl.ir import SSAValue
 
 from castwise.dialects import array, extents
 from castwise.dialects.extents import Index, Shape
+from castwise.dialects.index_maps import long_axes
 from castwise.dialects.sizes import Sizes
 from castwise.dialects.syntax import Op
 from castwise.dialects.target import Target
 from castwise.passes.fusion.costs import Cost
 from castwise.passes.fusion.plan import Kernel, Site
 
-_FREE = (array.ConstantOp, array.IndexOp, array.BroadcastOp, array.ViewOp, array.ReshapeOp)
+_FREE = (array.ConstantOp, array.IndexOp, *array.VIEWS)
 
 _CHEAP_WORK = 8
 """Work that may be done again for every element of a broadcast."""
@@ -121,7 +122,7 @@ class Policy:
     def loop_key(self, op: array.FoldOp) -> tuple[int, Shape]:
         """Folds with one key can share a loop."""
         reduced = (op.inputs[0].shape[axis] for axis in op.axes)
-        return self.costs[op.results[0]].depth, tuple(n for n in reduced if n != 1)
+        return self.costs[op.results[0]].depth, long_axes(reduced)
 
     def trails(self, op: array.FoldOp) -> bool:
         long = [axis for axis, extent in enumerate(op.inputs[0].shape) if extent != 1]

@@ -9,12 +9,12 @@ from castwise.dialects.dtypes import U32
 from castwise.dialects.extents import Index
 from castwise.dialects.sizes import Condition
 from castwise.dialects.syntax import ops_of
+from castwise.dialects.target import WARP
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value
 from castwise.passes.loops import State
 from castwise.passes.lowering.control import Control
 
-_PTX_WARP = 32
 _FAN_IN = 16
 
 
@@ -25,7 +25,7 @@ class Combiner:
 
     def run(self, state: State) -> State:
         across, target = self.op.across, self.out.target
-        size = _PTX_WARP if target.ptx else target.subgroup
+        size = WARP if target.ptx else target.subgroup
         if not size or self.group % size or across > size**2:
             return self._in_local_memory(state, across)
         state = self._butterfly(state, min(across, size))

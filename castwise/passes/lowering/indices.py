@@ -58,7 +58,7 @@ class Variables:
 
     def let(self, index: Index) -> Index:
         """A variable for an expression that is already spelled."""
-        if isinstance(index, int) or index.text in index.names:
+        if isinstance(index, int) or extents.is_name(index):
             return index
         known = (self._scopes.get(name, (0, self._root)) for name in sorted(index.names))
         name = f"i{next(self._numbers)}"

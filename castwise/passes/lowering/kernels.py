@@ -11,6 +11,7 @@ from castwise.dialects import array, extents, function, kernel, ocl
 from castwise.dialects.dtypes import BOOL, F16, F64, NAMES, U8, U32, DType
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Index
+from castwise.dialects.index_maps import unflatten
 from castwise.dialects.sizes import Condition, Sizes
 from castwise.dialects.syntax import Op, YieldOp, place_of
 from castwise.dialects.types import Tensor, type_of
@@ -63,9 +64,7 @@ class KernelLowerer(Control):
             whole = Condition(extents.product(n for _, n in launch.over) % launch.group, "==", 0)
             self.sizes.require(whole, "kernel.combine needs whole work-groups", place_of(launch))
             spare = []
-        position = [
-            self.variables.let(self.variables.spell(i)) for i in extents.unflatten(gid, shape)
-        ]
+        position = [self.variables.let(self.variables.spell(i)) for i in unflatten(gid, shape)]
         self.branch(spare, lambda: self.body_at(launch, position))
         self.emit(YieldOp, (), ())
         remove_dead_code(self.root.block)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from castwise.dialects import dtypes, kernel, ocl
-from castwise.dialects.attributes import Literal
+from castwise.dialects import array, dtypes, kernel, ocl
 from castwise.dialects.dtypes import BOOL, I8, I32, I64, U32, U64, DType, Number
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Shape
@@ -31,7 +30,7 @@ class Arithmetic(Builder):
     def literal(self, number: Number, dtype: DType, shape: Shape = ()) -> Value:
         if dtype == BOOL:
             number, dtype = -int(bool(number)) if shape else int(bool(number)), I32
-        value = Literal(dtypes.as_number(number, dtype))
+        value = array.literal(number, dtype)
         return self.one(ocl.ConstantOp, (), Tensor(dtype, shape), value=value)
 
     def operator(self, symbol: str, *operands: Value, gives: Tensor | None = None) -> Value:

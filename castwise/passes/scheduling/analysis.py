@@ -11,7 +11,7 @@ from castwise.dialects import extents, kernel
 from castwise.dialects.attributes import Bounds
 from castwise.dialects.extents import Index
 from castwise.dialects.sizes import Sizes
-from castwise.dialects.syntax import Op, ops_of
+from castwise.dialects.syntax import ops_of
 from castwise.dialects.types import type_of
 
 MAX_STRIDE = 16
@@ -19,6 +19,9 @@ MAX_STRIDE = 16
 
 LARGE = 2**15
 """Below this many elements a launch costs more than its work, so few sizes are told apart."""
+
+
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp)
 
 
 class Access(NamedTuple):
@@ -44,7 +47,7 @@ def accesses(root: Operation) -> list[Access]:
 
 
 def bounds_in(root: Operation) -> Iterator[Bounds]:
-    return (op.over for op in root.walk() if isinstance(op, Op) and "over" in op.fields)  # type: ignore[attr-defined]
+    return (op.over for op in root.walk() if isinstance(op, _COUNTING))
 
 
 def loops_of(launch: kernel.LaunchOp) -> list[kernel.LoopOp]:
@@ -58,7 +61,7 @@ def length(over: Bounds) -> Index:
 
 def work(launch: kernel.LaunchOp) -> Index:
     """The number of points of a launch and its loops."""
-    inner = [length(op.over) for op in ops_of(launch.body()) if "over" in op.fields]  # type: ignore[attr-defined]
+    inner = [length(op.over) for op in ops_of(launch.body()) if isinstance(op, _COUNTING)]
     return length(launch.over) * (sum(dict.fromkeys(inner)) or 1)
 
 

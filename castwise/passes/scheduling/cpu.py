@@ -8,9 +8,9 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import extents, kernel
 from castwise.dialects.extents import Index
-from castwise.passes.loops import State, traits
+from castwise.passes.loops import State
 from castwise.passes.scheduling import analysis
-from castwise.passes.scheduling.sweeps import Run, Sweeper
+from castwise.passes.scheduling.sweeps import Run, Sweeper, scheduled
 from castwise.passes.scheduling.tiles import Tiling
 
 TILE = 2**14
@@ -53,8 +53,7 @@ class CpuScheduler(Sweeper):
                     None, sides[:-1], [], lambda at, _: self._map(at, sides[-1], width, point)
                 )
 
-        fields = traits(op) | {"group": 1, "strategy": f"{strategy} {op.strategy}".strip()}
-        self.launch(tiling.counts, body, **fields)
+        self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
         return None
 
     def _map(

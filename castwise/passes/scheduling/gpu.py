@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import extents, kernel
 from castwise.dialects.extents import Index
+from castwise.dialects.index_maps import unflatten
 from castwise.dialects.sizes import Condition
 from castwise.dialects.syntax import Op
+from castwise.dialects.target import WARP
 from castwise.passes.builder import Value, fn
-from castwise.passes.loops import Advance, State, traits
+from castwise.passes.loops import Advance, State
 from castwise.passes.scheduling import analysis
-from castwise.passes.scheduling.sweeps import Run, Sweeper
+from castwise.passes.scheduling.sweeps import Run, Sweeper, scheduled
 
-_WARP = 32
 GROUP = 256
 ROW_GROUP = 64
 """The smallest work-group for rows. Shorter rows share one."""
@@ -99,12 +100,9 @@ class GpuScheduler(Sweeper):
             op.strategy != "parts" and self.sizes.at_most(analysis.length(op.over), FEW_COLUMNS)
         )
 
-    def _fields(self, op: kernel.LaunchOp, strategy: str, group: int) -> dict[str, Any]:
-        return traits(op) | {"group": group, "strategy": f"{strategy} {op.strategy}".strip()}
-
     def _map(self, op: kernel.LaunchOp, strategy: str) -> None:
         """One work-item for each vector of the last variable, and one for each scalar left over."""
-        fields, shape = self._fields(op, strategy, self.group), self.extents_of(op.over)
+        fields, shape = scheduled(op, strategy, self.group), self.extents_of(op.over)
         width = self.width(op, op.over[-1][0]) if shape else 1
         large = len(shape) > 1 and self.large
         if width == 1:
@@ -113,7 +111,7 @@ class GpuScheduler(Sweeper):
 
         # A warp that had both vectors and scalars would run a long loop twice, and finish last.
         uneven = large and strategy == "columns" and not self.sizes.is_multiple(shape[-1], width)
-        warp = _WARP if uneven and self.sizes.exceeds(shape[-1], 8 * _WARP * width) else 1
+        warp = WARP if uneven and self.sizes.exceeds(shape[-1], 8 * WARP * width) else 1
 
         def whole_warps(count: Index) -> Index:
             return extents.ceil_div(count, warp) * warp
@@ -172,7 +170,7 @@ class GpuScheduler(Sweeper):
 
             self.branch([Condition(point[-1], "<", shape[-1])], inside)
 
-        self.launch([*tiles, down, across], body, **self._fields(op, strategy, self.group))
+        self.launch([*tiles, down, across], body, **scheduled(op, strategy, self.group))
 
     def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
         """A team of work-items for each point of the launch, which shares out its loops."""
@@ -185,13 +183,13 @@ class GpuScheduler(Sweeper):
             row = which * teams + team
             # A team past the last row must still reach the barriers, so it repeats that row.
             spare = [Condition(row, "<", rows)] if teams > 1 else []
-            position = extents.unflatten(extents.minimum(row, rows - 1) if spare else row, shape)
+            position = unflatten(extents.minimum(row, rows - 1) if spare else row, shape)
             self.team = _Team(loops, size, member)
             with self.assuming(when=spare):
                 self.body_at(op, position)
             self.team = _Team()
 
-        fields = self._fields(op, "rows", group)
+        fields = scheduled(op, "rows", group)
         self.launch([extents.ceil_div(rows, teams), teams, size], body, **fields)
 
     def _row_width(self, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]) -> int:

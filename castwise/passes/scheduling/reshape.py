@@ -11,7 +11,7 @@ from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import extents, kernel
 from castwise.dialects.attributes import Bounds
-from castwise.dialects.extents import Expr, Index
+from castwise.dialects.extents import Index
 from castwise.dialects.syntax import Op, indices_of, ops_of, yielded
 from castwise.passes.builder import Value
 from castwise.passes.loops import LoopBuilder, State, traits
@@ -47,8 +47,7 @@ class _Copy(NamedTuple):
 
 def _pin(extent: Index, value: int | None) -> dict[str, Index]:
     """The size that is known to have `value`, so that strides made of it become constants."""
-    bare = isinstance(extent, Expr) and extent.text in extent.names
-    return {str(extent): value} if bare and value else {}
+    return {str(extent): value} if extents.is_name(extent) and value else {}
 
 
 def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:

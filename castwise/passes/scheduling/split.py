@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import extents, kernel
 from castwise.dialects.extents import Index
+from castwise.dialects.index_maps import flatten
 from castwise.dialects.syntax import Op, ops_of
 from castwise.dialects.types import Tensor
 from castwise.passes.builder import Value
@@ -108,11 +109,11 @@ class Splitter(LoopBuilder):
                 self.location = loop.location
                 totals = self.loop(loop, self._operands(loop), tiling.extents(which), item)
             for total, buffer in zip(totals, parts):
-                self.store(total, buffer, extents.flatten(position, [*counts, *outer]))
+                self.store(total, buffer, flatten(position, [*counts, *outer]))
 
         def join_parts(*row: Index) -> None:
             def item(part: Index) -> State:
-                at = extents.flatten((part, *row), shape)
+                at = flatten((part, *row), shape)
                 return [self.one(kernel.LoadOp, (p,), Tensor(p.dtype), at=at) for p in parts]
 
             with self.assuming(dict(zip(names, row))):

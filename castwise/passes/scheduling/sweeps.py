@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
@@ -11,7 +11,7 @@ from castwise.dialects import dtypes, extents, kernel
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.extents import Index
 from castwise.dialects.syntax import Op
-from castwise.passes.loops import Advance, LoopBuilder, State
+from castwise.passes.loops import Advance, LoopBuilder, State, traits
 from castwise.passes.scheduling import analysis
 
 _BLOCK = 16
@@ -48,6 +48,11 @@ class Run(NamedTuple):
     def edge(self, index: Index) -> Index:
         past_head = 1 if self.head == 0 else _step(index - self.head)
         return index + past_head * self.vectors * self.width
+
+
+def scheduled(launch: kernel.LaunchOp, strategy: str, group: int) -> dict[str, Any]:
+    """The fields of `launch`, once it has this strategy and work-group size."""
+    return traits(launch) | {"group": group, "strategy": f"{strategy} {launch.strategy}".strip()}
 
 
 def _step(index: Index) -> Index:

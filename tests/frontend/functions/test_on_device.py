@@ -30,8 +30,10 @@ def test_agrees_with_numpy(source, device):
 def test_an_index_out_of_range_raises_and_leaves_the_function_usable(device):
     take, table = cw.jit(lambda table, k: table[k]), ARRAYS["x"][0]
     for wild in (37, -38, 2**40, -(2**62)):
-        with pytest.raises(IndexError, match=r"test_on_device.py:\d+: an index is out of bounds"):
+        message = r"test_on_device.py:\d+: an index is out of bounds"
+        with pytest.raises(IndexError, match=message) as info:
             take(table, np.array([0, wild, 1]))
+        assert info.value.place.file == __file__
     np.testing.assert_array_equal(take(table, np.array([36, -37, 1])), table[[36, 0, 1]])
 
 
