@@ -202,7 +202,8 @@ class Tracer(NDArrayOperatorsMixin):
         # NumPy's operator takes these short cuts, which differ from np.power in dtype and at -inf.
         if type(exponent) is int and exponent == 2:
             return np.square(self, **out)
-        if dtypes.is_inexact(self.dtype) and type(exponent) is float and exponent == 0.5:
+        roots = dtypes.is_inexact(self.dtype) and self.dtype != dtypes.BF16
+        if roots and type(exponent) is float and exponent == 0.5:
             return np.sqrt(self, **out)
         if dtypes.is_inexact(self.dtype) and type(exponent) is int and exponent == -1:
             return np.reciprocal(self, **out)

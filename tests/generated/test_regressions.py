@@ -5,13 +5,13 @@ from generated.case import Case, Program
 from generated.checks import check
 
 
-def case(arguments, statements, flavour="rounded", features=None, **options):
+def case(arguments, statements, flavour="rounded"):
     """`x0`, `x1`... are made from `arguments`, and the last variable is the result."""
     makers = {f"x{k}": f"make(1, {argument})" for k, argument in enumerate(arguments)}
     lines = statements.split("; ")
     result = [line.partition(" ")[0] for line in lines if line[2:5] == " = "][-1]
-    defaults = {"promotion": "numpy", "fp64": "auto", "fast_math": False}
-    return Case([Program(flavour, makers, lines, [result])], defaults | options, features or {})
+    options = {"promotion": "numpy", "fp64": "auto", "fast_math": False}
+    return Case([Program(flavour, makers, lines, [result])], options)
 
 
 CASES = {
@@ -26,10 +26,8 @@ CASES = {
     "the variance of values with an infinity": case(
         ["(5, 67), i16, 'whole'"], "v1 = np.std(1 / x0, axis=0)"
     ),
-    "half arithmetic that crashed Intel's vectorizer": case(
-        ["(3, 31), f16"],
-        "v1 = np.square(x0); v2 = np.diff(v1 - np.mean(v1, keepdims=True))",
-        "gradient",
+    "bfloat16 minus infinity to the power of a half": case(
+        ["(67,), bf16, 'whole'"], "v1 = (-1 / x0) ** 0.5"
     ),
 }
 
@@ -37,3 +35,15 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_regression(name, device):
     assert check(CASES[name], device)
+
+
+def test_half_arithmetic_does_not_crash_intels_vectorizer(device):
+    if not device.target.half:
+        pytest.skip("the device has no float16 arithmetic")
+    statements = "v1 = np.square(x0); v2 = np.diff(v1 - np.mean(v1, keepdims=True))"
+    assert check(case(["(3, 31), f16"], statements, "gradient"), device)
+
+
+@pytest.mark.oclgrind
+def test_integer_magnitudes_do_not_crash_oclgrind(device):
+    assert check(case(["(7,), i64"], "v1 = np.abs(x0) + np.gcd(x0, 12)"), device)
