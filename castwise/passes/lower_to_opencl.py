@@ -7,28 +7,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 
 from castwise.dialects import extents, function, kernel, ocl
-from castwise.dialects.syntax import Op, place_of
+from castwise.dialects.syntax import Op
 from castwise.passes.builder import Value
+from castwise.passes.lowering.fingerprints import fingerprint
 from castwise.passes.lowering.kernels import KernelLowerer
 from castwise.passes.rewrite import Rewriter, TargetedPass
-
-
-def _fingerprint(root: ocl.KernelOp) -> Hashable:
-    """Equal for kernels that differ in name alone, as the steps of a traced loop do."""
-    numbers: dict[SSAValue, int] = {}
-    parts: list[Hashable] = []
-    for op in root.walk():
-        defined = [*op.results, *(a for region in op.regions for a in region.block.args)]
-        numbers.update((value, len(numbers)) for value in defined)
-        fields = tuple(
-            item for item in op.properties.items() if op is not root or item[0] != "symbol"
-        )
-        operands = tuple(numbers[operand] for operand in op.operands)
-        parts.append((op.name, fields, operands, tuple(v.type for v in defined), place_of(op)))
-    return tuple(parts)
 
 
 class _HostLowerer(Rewriter):
@@ -52,7 +37,7 @@ class _HostLowerer(Rewriter):
             number += 1
         lowerer = KernelLowerer(self.function, self.sizes, op)
         made = lowerer.lower(f"{self.stem}_k{number}")
-        callee = self.kernels.setdefault(_fingerprint(made), made)
+        callee = self.kernels.setdefault(fingerprint(made), made)
         if callee is made:
             self.earlier.add(made.symbol)
             self.module.insert_op_before(made, self.function)

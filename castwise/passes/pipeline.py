@@ -27,6 +27,7 @@ from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.rewrite import FunctionPass
 from castwise.passes.schedule import Schedule
+from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.vectorize import Vectorize
 
 STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
@@ -43,7 +44,7 @@ STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
         Schedule,
         Vectorize,
     ),
-    "ocl": (LowerToOpencl, BranchUnlikely),
+    "ocl": (LowerToOpencl, ShareKernels, BranchUnlikely),
 }
 """The passes that lead to each level from the one before it."""
 

@@ -6,7 +6,7 @@ import castwise as cw
 from castwise.dialects import text
 from castwise.passes import pipeline
 
-OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "branch-unlikely")
+OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "share-kernels", "branch-unlikely")
 
 
 def test_the_main_passes_alone_give_a_program_that_runs(device):
