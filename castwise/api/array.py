@@ -17,6 +17,7 @@ from castwise.backends.opencl import Device, DeviceData, select_device
 from castwise.backends.storage import Storage
 from castwise.dialects.dtypes import DType
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
+from castwise.frontend import trees
 from castwise.frontend.operands import host_array
 
 _NUMBERS = (int, float, complex)
@@ -28,6 +29,7 @@ _METHODS = frozenset(
     """.split()  # noqa: SIM905
 )
 _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
+_EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
 
 
 class Array(NDArrayOperatorsMixin):
@@ -114,6 +116,9 @@ class Array(NDArrayOperatorsMixin):
         if function in _NEED_NO_DATA:
             outlines = [eager.outline(x) if isinstance(x, Array) else x for x in args]
             return function(*outlines, **kwargs)
+        if function in _EXPORTS:
+            args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
+            return function(*args, **kwargs)
         return eager.call(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -190,6 +195,9 @@ class Array(NDArrayOperatorsMixin):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item()) if digits is None else self.round(digits)
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
@@ -231,6 +239,10 @@ class _View(Array):
 
     def to_pyopencl(self) -> Any:
         return self.copy().to_pyopencl()
+
+
+def _on_host(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Array) else value
 
 
 def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from castwise.backends.opencl import DeviceData
 from castwise.dialects import dtypes
 from castwise.errors import Error, TraceError
+from castwise.frontend.dispatch import OUTSIDE
 from castwise.frontend.frames import user_place
 
 _OPERAND = object()
@@ -88,6 +89,7 @@ def call(
         result = _jitted(function, positional, named, _fp64_mode(operands))(*operands)
     except Error as error:
         error.place = error.place and user_place(error.place, None)
+        error.message = error.message.replace(OUTSIDE, "pass it np.asarray(a), a copy on the host")
         raise
     out = kwargs.get("out")
     if out is None:

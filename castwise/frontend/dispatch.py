@@ -20,7 +20,7 @@ _REMEDIES = {
     **dict.fromkeys(("nonzero", "flatnonzero", "argwhere", "extract", "compress"), _DATA_SHAPED),
     **dict.fromkeys(("unique", "trim_zeros", "setdiff1d", "intersect1d"), _DATA_SHAPED),
 }
-_OUTSIDE = "call it outside the compiled function, and pass its result in"
+OUTSIDE = "call it outside the compiled function, and pass its result in"
 
 
 def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -69,7 +69,7 @@ def unsupported(
     traced = [hasattr(type(leaf), "forced") for leaf in leaves]
     if not all(getattr(leaf, "known", True) for leaf, is_ours in zip(leaves, traced) if is_ours):
         context.current()  # outside any trace, the cause is another
-        remedy = _REMEDIES.get(name.rpartition(".")[2], _OUTSIDE)
+        remedy = _REMEDIES.get(name.rpartition(".")[2], OUTSIDE)
         raise TraceError(f"{name} cannot be compiled: {remedy}")
     values = [leaf.forced() if is_ours else leaf for leaf, is_ours in zip(leaves, traced)]
     arguments, options = trees.unflatten(structure, values)

@@ -13,9 +13,12 @@ from castwise.frontend.tracer import Tracer
 from castwise.frontend.trees import Structure
 
 
+def _is_numeric(leaf: Any) -> bool:
+    return is_number(leaf) or hasattr(type(leaf), "__array__")
+
+
 def _is_differentiable(leaf: Any) -> bool:
-    numeric = is_number(leaf) or hasattr(type(leaf), "__array__")
-    return numeric and dtypes.is_inexact(primitives.type_of(leaf).dtype)
+    return _is_numeric(leaf) and dtypes.is_inexact(primitives.type_of(leaf).dtype)
 
 
 def leaves_like(structure: Structure, tree: Any) -> list[Any]:
@@ -74,7 +77,7 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
 
 
 def _scalar(value: Any) -> Tracer:
-    if not (is_number(value) or hasattr(type(value), "__array__")):
+    if not _is_numeric(value):
         found, remedy = f"a {type(value).__name__}", "return one number, or use cw.vjp"
     elif (result := primitives.asarray(value)).ndim:
         found = f"an array of shape {primitives.sizes().concrete(result.dims)}"
@@ -97,7 +100,13 @@ def value_and_grad(
             raise ArgumentError(
                 f"argnums names argument {number}, but the call has {len(args)} positional ones"
             )
-        if not any(map(_is_differentiable, trees.flatten(args[number])[0])):
+        leaves = trees.flatten(args[number])[0]
+        if len(leaves) == 1 and hasattr(leaves[0], "__dict__") and not _is_numeric(leaves[0]):
+            raise DTypeError(
+                f"argument {number} is a {type(leaves[0]).__name__}, whose attributes are "
+                "constants; pass its arrays in a tuple, a named tuple, a list or a dict"
+            )
+        if not any(map(_is_differentiable, leaves)):
             raise DTypeError(
                 f"argument {number} holds no float, and bool and integer values carry no gradient; "
                 "convert it with astype or float(), or name another in argnums"

@@ -46,6 +46,10 @@ def host_array(value: Any) -> NDArray[Any]:
         )
     if isinstance(value, np.matrix):
         raise DTypeError("an np.matrix cannot be compiled, since its * differs; use np.asarray")
+    torch = sys.modules.get("torch")
+    if torch and getattr(value, "dtype", None) is torch.bfloat16 and not value.requires_grad:
+        # PyTorch gives NumPy its bfloat16 through neither protocol.
+        return host_array(value.view(torch.int16)).view(dtypes.BF16)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         # NumPy's DLPack lacks bfloat16 and other devices, which `__array__` may still offer.
         with contextlib.suppress(BufferError, RuntimeError, TypeError):

@@ -1,5 +1,7 @@
 import copy
 import pickle
+import sys
+import types
 
 import ml_dtypes
 import numpy as np
@@ -188,3 +190,23 @@ def test_float64_moves_between_its_stored_forms(device, monkeypatch):
         demote(cw.asarray([1e300, 0]))
     monkeypatch.setattr(DeviceData, "download", None)  # converted once, and then remembered
     demote(emulated)
+
+
+def test_saving_and_rounding(device, tmp_path):
+    a = cw.asarray(X)
+    np.save(tmp_path / "a.npy", a)
+    np.savez(tmp_path / "a.npz", named=a)
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), X, strict=True)
+    with np.load(tmp_path / "a.npz") as saved:
+        np.testing.assert_array_equal(saved["named"], X, strict=True)
+    assert round(cw.asarray(2.75)) == 3
+    with pytest.raises(cw.Error, match=r"np\.sort cannot be compiled: pass it np\.asarray"):
+        np.sort(a)
+
+
+def test_a_bfloat16_tensor_comes_in_as_its_bits(device, monkeypatch):
+    torch = types.SimpleNamespace(bfloat16=object(), int16=np.int16)
+    values = X.astype(ml_dtypes.bfloat16)
+    tensor = types.SimpleNamespace(dtype=torch.bfloat16, requires_grad=False, view=values.view)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    same(cw.asarray(tensor), values)

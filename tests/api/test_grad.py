@@ -169,3 +169,12 @@ def test_vjp_outside_jit(device):
     np.testing.assert_array_equal(result["y"], X32 * X32 * DONE, strict=True)
     np.testing.assert_array_equal(by_x, 2 * X32 * DONE, strict=True)
     assert by_done is None
+
+
+def test_an_object_is_no_variable(device):
+    class Model:
+        def __init__(self):
+            self.weights = np.ones(3)
+
+    with pytest.raises(cw.Error, match="is a Model, whose attributes are constants"):
+        cw.grad(lambda model: model.weights.sum())(Model())
