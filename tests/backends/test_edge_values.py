@@ -5,6 +5,7 @@ import pytest
 from edges import edge_values, grid, program
 from op_checks import check_ops, every_op, on
 
+import castwise as cw
 from castwise.dialects import dtypes
 from castwise.dialects.dtypes import BF16, BOOL, C32, C128, F16, F32, F64, I8, I64, NAMES, U16
 
@@ -76,6 +77,21 @@ def test_ldexp_takes_any_exponent(dtype, device):
     need(dtype, device)
     arguments = grid(edge_values(dtype), exponents)
     check_ops(on(device), ["ldexp"], arguments, device.target)
+
+
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_arithmetic_with_a_literal_zero(zero, device):
+    def arithmetic(x):
+        return x + zero, zero + x, x - zero, zero - x, x * zero, zero * x, x / zero, zero / x
+
+    x = edge_values(F32, subnormals=False)
+    with np.errstate(all="ignore"):
+        expected = np.array(arithmetic(x))
+    results = np.array(cw.jit(arithmetic, device=device)(x))
+    np.testing.assert_array_equal(results, expected, strict=True)
+    np.testing.assert_array_equal(
+        np.signbit(results[expected == 0]), np.signbit(expected[expected == 0])
+    )
 
 
 def test_every_cast(device):

@@ -12,7 +12,7 @@ from castwise.dialects.target import Target
 
 FAULTS = {
     "pocl": "sin.f32 cos.f32 tan.f32 fmod.f32 fmod.f64 power.f64 exp.f64",
-    "llvmpipe": "exp.f32 nextafter.f32",
+    "llvmpipe": "exp.f32 nextafter.f32 add.f32 subtract.f32 multiply.f32 divide.f32",
 }
 """For each driver, the built-in functions that it gets wrong."""
 

@@ -41,6 +41,42 @@ def _gammaln(x: Value) -> Value:
     return fn.where(x == -math.inf, x, result)
 
 
+# These four are for a driver that simplifies `x * 0`, `x + 0`, `0 / x` and even `x / 0` as if there
+# were no NaN, infinity or negative zero. They work on the bits, which it leaves alone.
+_SIGN = 0x80000000
+
+
+def _signed_zero(x: Value, y: Value) -> Value:
+    return ((x.bitcast(U32) ^ y.bitcast(U32)) & _SIGN).bitcast(F32)
+
+
+def _is_positive_zero(x: Value) -> bool:
+    return x.constant == 0 and math.copysign(1, x.constant.real) > 0
+
+
+def _add(x: Value, y: Value) -> Value:
+    if not (_is_positive_zero(x) or _is_positive_zero(y)):
+        return x + y
+    bits = (y if _is_positive_zero(x) else x).bitcast(U32)
+    return fn.where(bits == _SIGN, 0, bits).bitcast(F32)
+
+
+def _subtract(x: Value, y: Value) -> Value:
+    return x + -y if 0 in (x.constant, y.constant) else x - y
+
+
+def _multiply(x: Value, y: Value) -> Value:
+    if 0 not in (x.constant, y.constant):
+        return x * y
+    return fn.where(fn.isfinite(y if x.constant == 0 else x), _signed_zero(x, y), math.nan)
+
+
+def _divide(x: Value, y: Value) -> Value:
+    if y.constant == 0:
+        return x * math.copysign(math.inf, y.constant.real)
+    return fn.where(abs(y) > 0, _signed_zero(x, y), math.nan) if x.constant == 0 else x / y
+
+
 _REBIAS = (127 - 15) << 23
 
 
@@ -65,6 +101,10 @@ EVERY_DRIVERS_FAULTS = ("gammaln.f32", "gammaln.f64")
 WORKAROUNDS: dict[str, Formula] = {
     **dict.fromkeys(EVERY_DRIVERS_FAULTS, _gammaln),
     **{f"{name}.f32": _with_lanes_apart(getattr(fn, name)) for name in ("sin", "cos", "tan")},
+    "add.f32": _add,
+    "subtract.f32": _subtract,
+    "multiply.f32": _multiply,
+    "divide.f32": _divide,
     "decode_f16.u16": _decode_f16,
     "encode_f16.f32": _encode_f16,
     "exp.f32": elementary.exp,
