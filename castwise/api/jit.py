@@ -82,7 +82,7 @@ class Jitted(Generic[P, R]):
         return Lowered(program, values, lambda: named or device_for(call, self.device).target)
 
     def cache_info(self) -> CacheInfo:
-        return CacheInfo(**vars(self._cache.counters))
+        return CacheInfo(self._cache.counters.traces, self._cache.counters.builds)
 
     def with_options(self, **changes: Any) -> Jitted[P, R]:
         """The same function, with other values for some of `jit`'s options."""

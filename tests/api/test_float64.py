@@ -86,7 +86,7 @@ def test_auto_warns_once_and_names_the_line(device):
     compiled = cw.jit(third, device=device.with_target(double=False))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results = [compiled(np.ones(size)) for size in (5, 5, 100_000)]
+        results = [compiled(np.ones(size)) for size in (5, 5, 100_000, (2, 3))]
     assert [warning.category for warning in caught] == [cw.PrecisionWarning]
     assert f"{__file__}:{third.__code__.co_firstlineno + 1}" in str(caught[0].message)
     assert results[0].dtype == np.float64

@@ -42,7 +42,7 @@ class Executable:
         self._plans: dict[tuple[tuple[str, int], ...], Run] = {}
         self._lock = threading.RLock()
         self._pieces: dict[str, Executable] = {}
-        self._warned = self._is_piece = False
+        self._is_piece = False
 
     def plan(self, sizes: Mapping[str, int]) -> Run:
         refuse_after_fork()
@@ -59,7 +59,7 @@ class Executable:
         if manifest is None:
             manifest = self._stored(sizes) or self._lowered(sizes)
             self._variants.append(manifest)
-        if manifest.demoted_at and not (self._warned or self._is_piece):
+        if manifest.demoted_at and not self._is_piece:
             self._warn(manifest.demoted_at)
         known = {**manifest.sizes, **sizes}
         if not self._is_piece and not self._fits(manifest, known):
@@ -116,10 +116,12 @@ class Executable:
         return manifest
 
     def _warn(self, place: str) -> None:
+        if place in self._counters.warned:
+            return
         message = (
             f"{place}: float64 is computed as float32, because {self.device.name} has no double; "
             'pass fp64="demote" to accept that, or fp64="emulate" for about 48 bits'
         )
         file, _, line = place.rpartition(":")
         warnings.warn_explicit(message, PrecisionWarning, file, int(line) if line.isdigit() else 0)
-        self._warned = True
+        self._counters.warned.add(place)

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from castwise.backends.opencl import cache
@@ -19,6 +19,8 @@ from castwise.errors import DeviceError
 class Counters:
     traces: int = 0
     builds: int = 0
+    warned: set[str] = field(default_factory=set, repr=False, compare=False)
+    """The lines that a function's `PrecisionWarning`s have named."""
 
 
 class Kernel:
