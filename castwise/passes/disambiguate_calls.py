@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import array, dtypes
+from castwise.dialects import dtypes
 from castwise.dialects.dtypes import BF16, F16, F64, DType
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.function import argument_types, target_of
 from castwise.dialects.syntax import place_of
 from castwise.dialects.target import Target
 from castwise.errors import IRError
+from castwise.passes.bind_scalars import bind_scalars
 from castwise.passes.builder import Operand, Value
+from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.formulas import formula_of
 from castwise.passes.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUNDS
 from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
@@ -58,11 +60,7 @@ def _check_types(function: FuncOp) -> None:
     typed = [(op, op.types) for op in all_ops(function)]
     for op, tensors in (*typed, (function, argument_types(function))):
         for tensor in tensors:
-            if (
-                needed := "bind-scalars"
-                if tensor.weak
-                else _pass_that_removes(tensor.dtype, target)
-            ):
+            if needed := _pass_that_removes(tensor.dtype, target):
                 raise IRError(
                     f"target {target.name} has no {tensor}; run {needed} before disambiguate-calls",
                     place_of(op),
@@ -71,8 +69,6 @@ def _check_types(function: FuncOp) -> None:
 
 def _check_spellings(function: FuncOp) -> None:
     for op in all_ops(function):
-        if isinstance(op, array.ReduceOp | array.ScanOp):
-            raise op.error("hides its arithmetic; run expand-reductions before disambiguate-calls")
         if isinstance(op, ElementwiseOp) and not spelling_of(op.row.name, op.inputs[-1].dtype):
             hint = "; run legalize-half first" if op.inputs[0].dtype == F16 else ""
             raise op.error(f"has no overload for {op.inputs[0].dtype.name}{hint}")
@@ -89,6 +85,8 @@ class DisambiguateCalls(TargetedPass):
     name = "disambiguate-calls"
 
     def run(self, function: FuncOp) -> None:
+        bind_scalars(function)
+        expand_reductions(function)
         _check_types(function)
         _Expander(function).run()
         _check_spellings(function)

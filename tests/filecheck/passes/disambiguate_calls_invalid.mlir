@@ -20,11 +20,3 @@ func.func @half_function(%x: !array.nd<f16[n]>) -> !array.nd<f16[n]> {
   %y = array.sqrt %x : f16[n]
   func.return %y : !array.nd<f16[n]>
 }
-
-// -----
-
-func.func @reduction(%x: !array.nd<f32[n]>) -> !array.nd<f32> {
-  // expected-error @below {{run expand-reductions}}
-  %y = array.reduce maximum %x axes [0] : f32
-  func.return %y : !array.nd<f32>
-}
