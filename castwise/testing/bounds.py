@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 
 from castwise.api.jit import Jitted, jit
+from castwise.api.lowered import Lowered
 from castwise.backends.opencl import select_device
 from castwise.dialects import dtypes, function
-from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, IndexingError
+from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, IndexingError, TraceError
 from castwise.frontend import trees
 from castwise.frontend.operands import host_array
 from castwise.frontend.program import Result
@@ -53,7 +55,7 @@ def _evaluate(
     options = {name: given.pop(name) for name in _JIT_OPTIONS if name in given}
     # A copy, so that the trace made here is not counted as one of the caller's.
     jitted = fn.with_options(**options) if isinstance(fn, Jitted) else jit(fn, **options)
-    lowered = jitted.lower(*args, **given)
+    lowered = _lower(jitted, args, given)
     module = lowered.module()
     pipeline.lower(module, "array")
     func = next(function.functions(module))
@@ -76,6 +78,25 @@ def _evaluate(
         elif type(output) is Slot and output in written:  # an argument that was written to
             leaves[k] = written[output]
     return _Evaluation(program, outcomes, traced.structure, leaves)
+
+
+def _lower(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:
+    """The host computes with lone numbers, which leaves no IR to bound, so they become arrays."""
+    lowered = jitted.lower(*args, **kwargs)
+    leaves, structure = trees.flatten(args)
+    if all(type(output) is Result for output in lowered.program.outputs):
+        return lowered
+    # Beside an array or a narrower scalar, a double array would change the dtypes.
+    kinds: tuple[type, ...] = (np.float16, np.float32, np.complex64)
+    if not any(isinstance(leaf, kinds) or getattr(leaf, "ndim", 0) for leaf in leaves):
+        kinds = (float, complex)
+    arrays = [np.asarray(leaf) if isinstance(leaf, kinds) else leaf for leaf in leaves]
+    if all(map(operator.is_, arrays, leaves)):
+        return lowered
+    try:
+        return jitted.lower(*trees.unflatten(structure, arrays), **kwargs)
+    except TraceError:  # Python branches on one, or hands it to `math`
+        return lowered
 
 
 def _float64(func: FuncOp, fn: Any, device: Any) -> str:

@@ -355,3 +355,10 @@ def test_a_narrow_covariance_of_float16_may_overflow_though_castwise_gives_float
     x = uniform(100, F16, 1, 200)
     assert_close(np.inf, np.cov, x, accumulate="narrow")
     assert not accepts(np.inf, np.cov, x)
+
+
+@pytest.mark.parametrize("x", [np.float16(0.1), np.float32(0.1), 0.1])
+def test_a_function_of_lone_numbers_has_a_bound_too(x):
+    assert accepts(np.nextafter(np.sin(x), np.inf), np.sin, x)
+    assert not accepts(np.sin(x) * 1.01, np.sin, x)
+    assert accepts(x, lambda x: x if x > 0 else -x, x)
