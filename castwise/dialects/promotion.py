@@ -65,7 +65,9 @@ def common_rule(operands: Sequence[Tensor]) -> Loop:
 
 
 def where_rule(operands: Sequence[Tensor]) -> Loop:
-    common = common_rule(operands[1:]).output
+    # Given an array and not its dtype, NumPy widens bfloat16 and complex32 after a Python number.
+    given = [PYTHON_TYPES[o.dtype]() if o.weak else np.empty(0, o.dtype) for o in operands[1:]]
+    common = dtypes.supported(np.result_type(*given))
     return Loop((BOOL, common, common), common)
 
 

@@ -24,7 +24,7 @@ from castwise.frontend.functions.joining import Joiner
 from castwise.frontend.makers import Grid
 from castwise.frontend.operands import is_traced
 from castwise.frontend.registry import IMPLEMENTATIONS
-from castwise.frontend.scalars import HostScalar, compute
+from castwise.frontend.scalars import HostScalar, compute, is_number, promoted
 from castwise.frontend.tracer import Tracer
 
 _MAKERS = """
@@ -86,6 +86,35 @@ _WHEN_CALLED = {
 }
 """Classes. Any other use, as in `dtype=np.float32`, needs the real one."""
 _ANY_ARRAY = _ArrayClass("ndarray", (), {})
+
+
+def _invents_float16(value: Any) -> bool:
+    """Its first loop that bool can take is float16's, as for `np.arccos`."""
+    return isinstance(value, np.ufunc) and value.types[0].startswith("e")
+
+
+def with_promotion(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function`. NumPy dispatches no ufunc of plain scalars, such as `np.arccos(False)`."""
+    narrow = any(type(arg) in (bool, np.bool_, np.int8, np.uint8) for arg in args)
+    if narrow and not kwargs and _invents_float16(function) and all(map(is_number, args)):
+        return promoted(function, *args)
+    return function(*args, **kwargs)
+
+
+def _float_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    trace = context.THREAD.trace
+    if trace is not None and all(map(is_number, args)):
+        return with_promotion(ufunc, *args, **kwargs)
+    if trace is not None and trace.thorough:
+        return _traced_result(ufunc, *args, **kwargs)
+    return ufunc(*args, **kwargs)
+
+
+_WHEN_CALLED |= {
+    name: functools.partial(_float_ufunc, value)
+    for name, value in vars(np).items()
+    if _invents_float16(value)
+}
 
 
 class _TracingModule(ModuleType):

@@ -44,7 +44,7 @@ def _arithmetic(function: Callable[..., Any], *, swap: bool = False) -> Callable
             if isinstance(operands[1], list | tuple | str):
                 return function(operands[0].forced(), operands[1])  # repeats a sequence
             return NotImplemented
-        return _promoted(function, *(operands[::-1] if swap else operands))
+        return promoted(function, *(operands[::-1] if swap else operands))
 
     return method
 
@@ -135,7 +135,7 @@ class HostScalar:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and all(map(is_number, inputs)):
-            return _promoted(ufunc, *inputs)
+            return promoted(ufunc, *inputs)
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
@@ -144,7 +144,7 @@ class HostScalar:
         return call_function(function, arguments, options)
 
 
-def _promoted(function: Callable[..., Any], *operands: Any) -> Any:
+def promoted(function: Callable[..., Any], *operands: Any) -> Any:
     """Narrow NumPy scalars are promoted as arrays are. Wide integers keep the host's double."""
     mode = context.current().mode
     types = [scalar_type(getattr(operand, "sample", operand), mode) for operand in operands]

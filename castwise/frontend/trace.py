@@ -183,7 +183,8 @@ def _record(
         with context.recording(trace):
             given = _stand_ins(trace, call, names, same)
             args, kwargs = trees.unflatten(call.structure, given)
-            leaves, structure = trees.flatten(function(*args, **kwargs))
+            returned = interception.with_promotion(function, *args, **kwargs)
+            leaves, structure = trees.flatten(returned)
             results, outputs, writes = _results(trace, given, leaves)
     except Error as error:
         error.place = error.place or frames.blamed_place(error.__traceback__) or place_of(function)
@@ -227,7 +228,7 @@ def inline(function: Callable[..., Any], promotion: str, args: Any, kwargs: Any)
     own = _mode(promotion, arrays, [number for number in numbers if not isinstance(number, bool)])
     trace.mode = own if arrays else Mode(promotion, outer.working)
     try:
-        return function(*args, **kwargs)
+        return interception.with_promotion(function, *args, **kwargs)
     finally:
         trace.mode = outer
 

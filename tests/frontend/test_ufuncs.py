@@ -85,6 +85,25 @@ def test_stable_promotion_invents_no_precision(fn, given, wanted):
     assert run(fn, *(np.ones(3, dtype) for dtype in given)).dtype == wanted
 
 
+@pytest.mark.parametrize(
+    "fn", [np.arccos, cw.jit(np.arccos), lambda a: np.arccos(a), lambda a: np.arccos(np.int8(0))]
+)
+def test_a_plain_bool_or_byte_invents_no_float16(fn):
+    result = run(fn, False)
+    assert (type(result), result) == (np.float32, np.float32(np.pi / 2))
+
+
+def test_a_plain_bool_keeps_numpys_dtype_on_request():
+    assert_like_numpy(lambda a: np.arccos(a), False)
+
+
+@pytest.mark.parametrize("dtype", [dtypes.BF16, dtypes.C32], ids=str)
+@pytest.mark.parametrize("number", [1, 0.5, 1j])
+def test_where_has_numpys_dtype_with_the_number_on_either_side(dtype, number):
+    x, mask = np.ones(2, dtype), np.array([True, False])
+    assert_like_numpy(lambda x, m: (np.where(m, number, x), np.where(m, x, number)), x, mask)
+
+
 def test_numpy_scalars_are_promoted_as_arrays_are():
     assert run(np.arccos, np.False_) == np.float32(np.pi / 2)
     assert run(np.arccos, np.False_, promotion="numpy").dtype == f16

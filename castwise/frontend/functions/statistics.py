@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects import dtypes, extents
-from castwise.dialects.dtypes import BF16, F64, I64, DType
+from castwise.dialects.dtypes import BF16, C32, F64, I64, DType
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, products, reductions, views
@@ -162,7 +162,8 @@ def _spreading(skip_nans: bool, root: bool) -> Callable[..., Any]:
             raise DTypeError(f"a variance cannot be computed in {result.name}; use a float dtype")
         count = _count(x, axes, mask)
         freedom = count - converted(ddof if correction is None else correction, count.dtype)
-        least = constant(math.nan if skip_nans else 0, count.dtype)
+        has_nans = skip_nans and dtypes.is_inexact(asarray(a).dtype)
+        least = constant(math.nan if has_nans else 0, count.dtype)
         freedom = elementwise("where", freedom > 0, freedom, least)
 
         def spread(x: Tracer) -> Tracer:
@@ -228,6 +229,15 @@ def _vector_norm(x: Tracer, order: Any, axes: Sequence[int]) -> Tracer:
     return _root(_total(size**order, axes), lambda total: total ** (1 / order))
 
 
+def _scaled_norm(x: Tracer, order: Any, axes: Sequence[int]) -> Tracer:
+    """A high power leaves even float32's range, unless the largest element is brought to 1."""
+    size = abs(x)
+    largest = _vector_norm(size, math.inf, axes)
+    unit = elementwise("where", (largest > 0) & (largest < math.inf), largest, 1)
+    norm: Tracer = _vector_norm(size / views.expand_dims(unit, axes), order, axes) * unit
+    return norm
+
+
 def _matrix_norm(x: Tracer, order: Any, axes: Sequence[int]) -> Tracer:
     if order in (None, "fro", "f"):
         return _vector_norm(x, 2, axes)
@@ -246,8 +256,14 @@ def _matrix_norm(x: Tracer, order: Any, axes: Sequence[int]) -> Tracer:
 def _norm(
     measure: Callable[..., Tracer], x: Tracer, order: Any, axes: Sequence[int], keepdims: Any
 ) -> Tracer:
-    dtype = inexact_dtype(x)
-    value = _guarded(lambda x: measure(x, order, axes), widened(x, dtype), dtype, 1)
+    # NumPy takes ml_dtypes' types for integers, whose norm is float64.
+    dtype = stable(F64, x) if x.dtype in (BF16, C32) else inexact_dtype(x)
+    wide = widened(x, dtypes.complex_of(dtype) if x.dtype == C32 else dtype)
+    is_high = measure is _vector_norm and not isinstance(order, str) and 2 < (order or 2) < math.inf
+    if is_high and dtypes.wide(x.dtype) != x.dtype:
+        value = _scaled_norm(wide, order, axes)
+    else:
+        value = _guarded(lambda x: measure(x, order, axes), wide, x.dtype, 1)
     return finish(rounded(value, dtypes.real_of(dtype)), axes, keepdims, None)
 
 
@@ -286,6 +302,10 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tracer, DType]
     # From float16 to a float32 result is a widening too, which other libraries may leave out.
     rows = [widened(x, x.dtype if dtypes.wide(x.dtype) == result else result) for x in rows]
     return joining.joined(rows, 0), result
+
+
+def _has_bfloat16(*given: Any) -> bool:
+    return any(each is not None and asarray(each).dtype == BF16 for each in given)
 
 
 def _scatter(centred: Tracer, weights: Tracer | None = None) -> Tracer:
@@ -333,15 +353,18 @@ def cov(
             centred = x - views.expand_dims(centre, 1)
         return _over(_scatter(centred, weights), elementwise("maximum", count - lost, 0))
 
-    return rounded(views.squeeze(_guarded(covariance, x, result, 2)), result)
+    value = _guarded(covariance, x, BF16 if _has_bfloat16(m, y) else result, 2)
+    return rounded(views.squeeze(value), result)
 
 
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tracer:
     rows, result = _variables(x, y, rowvar, dtype)
-    if any(each is not None and asarray(each).dtype == BF16 for each in (x, y)):
-        huge = reductions.max_(abs(rows), 1, keepdims=True, initial=0) > _SHRINK**-0.5
-        rows = elementwise("where", huge, rows * constant(_SHRINK, rows.dtype), rows)
+    if _has_bfloat16(x, y):
+        largest = reductions.max_(abs(rows), 1, keepdims=True, initial=0)
+        huge, tiny = largest > _SHRINK**-0.5, largest < _SHRINK**0.5
+        for extreme, factor in ((huge, _SHRINK), (tiny, 1 / _SHRINK)):
+            rows = elementwise("where", extreme, rows * constant(factor, rows.dtype), rows)
     scatter = _scatter(_centred(rows, [1]))
     lengths = elementwise("sqrt", real(views.diagonal(scatter)))
     ratios = _over(_over(scatter, views.expand_dims(lengths, 1)), lengths)

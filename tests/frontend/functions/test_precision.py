@@ -28,13 +28,20 @@ def test_numpy_mode_has_numpys_dtypes(dtype):
 @pytest.mark.parametrize("dtype", [BF16, C32], ids=str)
 def test_the_narrow_dtypes_that_numpy_lacks_keep_their_precision(dtype):
     x = np.array([[1, 2, 0], [3, 1, 2]]).astype(dtype)
-    source = "x.sum(), x.prod(0), x.cumsum(), x.mean(), x.var(), np.linalg.norm(x), x.dot(x.T)"
+    source = "x.sum(), x.prod(0), x.cumsum(), x.mean(), x.var(), x.dot(x.T)"
     function, _ = function_of(source, {"x": x})
     for result, exact in zip(
         run(function, x), function(x.astype(np.result_type(dtypes.wide(dtype), float)))
     ):
         wanted = dtype if np.iscomplexobj(exact) else dtypes.real_of(dtype)
         assert_same(result, np.asarray(exact).astype(wanted))
+
+
+@pytest.mark.parametrize("dtype", [BF16, C32], ids=str)
+@pytest.mark.parametrize(("promotion", "wanted"), [("numpy", np.float64), ("stable", np.float32)])
+def test_their_norm_is_numpys_double_or_the_working_float(dtype, promotion, wanted):
+    x = (np.array([3j, 4]) if dtype == C32 else np.array([3, 4])).astype(dtype)
+    assert_same(run(np.linalg.norm, x, promotion=promotion), wanted(5))
 
 
 INVENTED = """
@@ -74,8 +81,10 @@ def test_strict_mode_refuses_two_dtypes(source):
 
 
 WIDE = """
-x.mean(), x.std(), np.linalg.norm(x[0, :3]), np.nanmean(x), np.nanstd(x), x.std(where=x > 0)
+x.mean(), x.std(), np.nanmean(x), np.nanstd(x), x.std(where=x > 0)
 np.corrcoef(x, dtype=x.dtype), np.average(x, 1, np.ones_like(x))
+np.linalg.norm(x[0, :3]).astype(x.dtype), np.linalg.norm(x[:, :3], 7, 1).astype(x.dtype)
+x.mean(1), np.cov(x[0] * 0 + x[0, 0]).astype(x.dtype)
 """
 
 
@@ -88,6 +97,15 @@ def test_a_finite_answer_is_finite(source, dtype):
     assert_same(
         run(function, x), tuple(np.asarray(e).astype(dtype) for e in function(x.astype(float)))
     )
+
+
+def test_the_correlation_of_tiny_bfloat16_is_finite():
+    x = np.random.default_rng(0).uniform(-1e-30, 1e-30, (2, 50)).astype(BF16)
+    assert_same(run(np.corrcoef, x), np.corrcoef(x.astype(float)).astype(np.float32))
+
+
+def test_nanvar_of_integers_is_var():
+    assert run(lambda n: np.nanvar(n, ddof=2), np.array([1, 2])) == np.inf
 
 
 def test_a_narrow_covariance_and_product_round_once():
