@@ -26,6 +26,7 @@ CASES = {
     "the variance of values with an infinity": case(
         ["(5, 67), i16, 'whole'"], "v1 = np.std(1 / x0, axis=0)"
     ),
+    "a literal zero divided by zero": case(["(33,), u8, 'whole'"], "v1 = 0 / x0"),
     "bfloat16 minus infinity to the power of a half": case(
         ["(67,), bf16, 'whole'"], "v1 = (-1 / x0) ** 0.5"
     ),
