@@ -7,7 +7,7 @@ a formula in `passes/formulas`. The same ops work on tensors, and on a kernel's 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -34,7 +34,7 @@ class Elementwise:
     internal: bool = False
     """Made only by passes that run after `differentiate`."""
 
-    def resolve(self, operands: list[Tensor], mode: Mode) -> Loop:
+    def resolve(self, operands: Sequence[Tensor], mode: Mode) -> Loop:
         return promotion.resolve(self.name, self.rule, operands, mode)
 
     def evaluate(self, operands: list[Any], dtype: dtypes.DType) -> Any:
@@ -146,7 +146,7 @@ OPS: dict[str, Elementwise] = {
         _ufunc("power", np.power, reference=_power),
         _ufunc("float_power", np.float_power, reference=np.power),
         _ufunc("reciprocal", np.reciprocal, reference=_reciprocal),
-        _ufunc("clip", umath.clip),  # type: ignore[attr-defined,unused-ignore]
+        _ufunc("clip", umath.clip),  # type: ignore[attr-defined]
         _ufunc("modf_fraction", np.modf, 0),
         _ufunc("modf_whole", np.modf, 1),
         _ufunc("frexp_mantissa", np.frexp, 0),
@@ -169,7 +169,6 @@ OPS: dict[str, Elementwise] = {
         _special("xlogy", 2, lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))),
         _internal("fma", _fma, "`a * b + c`, rounded once", *((t,) * 4 for t in _FLOATS)),
         _internal("c_divide", _truncated_quotient, "C's `/`, where it is defined", *_INTEGERS),
-        _internal("c_remainder", np.fmod, "C's `%`, where it is defined", *_INTEGERS),
         _internal("c_shift_left", np.left_shift, "`<<` by less than the width", *_INTEGERS),
         _internal("c_shift_right", np.right_shift, "`>>` by less than the width", *_INTEGERS),
         _internal(

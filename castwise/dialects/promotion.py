@@ -50,7 +50,7 @@ def ufunc_rule(ufunc: np.ufunc, output: int = 0) -> TypeRule:
         given = [PYTHON_TYPES[o.dtype] if o.weak else o.dtype for o in operands]
         if all(operand.weak for operand in operands):
             given = [operand.dtype for operand in operands]
-        found = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))  # type: ignore[attr-defined,unused-ignore]
+        found = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
         loop = [dtypes.supported(dtype) for dtype in found]
         return Loop(tuple(loop[: ufunc.nin]), loop[ufunc.nin + output])
 

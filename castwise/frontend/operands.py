@@ -121,7 +121,7 @@ def _number(trace: Trace, value: Any) -> Node:
         return literal(trace, value)
     # Two extents may be equal by chance, so each use is kept apart while there is room.
     roomy = trace.loose_numbers < _MAX_LOOSE_NUMBERS // 2
-    key = (type(value), repr(value), frames.user_site() if roomy else None)
+    key: Any = (type(value), repr(value), frames.user_site() if roomy else None)
     if key not in trace.inputs:
         if trace.loose_numbers == _MAX_LOOSE_NUMBERS:
             return literal(trace, value)
@@ -139,9 +139,10 @@ def _scalar_input(trace: Trace, key: Hashable, sample: Any, source: Any) -> Node
 def _captured(trace: Trace, values: NDArray[Any]) -> Node:
     values = np.asarray(values, dtypes.supported(values.dtype), order="C")
     if not values.ndim and not trace.loose:
-        number = Literal(dtypes.as_number(values, values.dtype))
+        number = array.literal(values, values.dtype)
         return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
-    key = (values.dtype, values.shape, hashlib.sha256(values.reshape(-1).view(np.uint8)).digest())
+    content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).digest()
+    key = (values.dtype, values.shape, content)
     if key in trace.inputs:
         return trace.inputs[key].node
     if (copy := _COPIES.get(key)) is None:
@@ -190,5 +191,5 @@ def convert(node: Node, dtype: DType, why: str = "") -> Node:
         if node.type.weak:
             check_fits(number, dtype)
         exact = number if node.type.weak else np.array(number, node.type.dtype)
-        return trace.add(array.ConstantOp, (), tensor, value=array.literal(exact, dtype))  # type: ignore[arg-type]
+        return trace.add(array.ConstantOp, (), tensor, value=array.literal(exact, dtype))
     return trace.add(array.CastOp, [node], tensor, **({"why": why} if why else {}))

@@ -286,7 +286,8 @@ class _Flat:
         self._array = array
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._array.flatten())
+        flat: Tracer = self._array.flatten()
+        return iter(flat)
 
     def __getitem__(self, key: Any) -> Any:
         return self._array.flatten()[key]

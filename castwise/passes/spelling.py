@@ -31,7 +31,6 @@ SPELLINGS: dict[str, dict[str, str]] = {
     "invert": {"biu": "~"},
     "bitwise_count": {"u": "popcount"},
     "c_divide": {"iu": "/"},
-    "c_remainder": {"iu": "%"},
     "c_shift_left": {"iu": "<<"},
     "c_shift_right": {"iu": ">>"},
     "where": {"biufh": "select"},

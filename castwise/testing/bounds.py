@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from castwise.api.jit import Jitted, jit
+from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.api.lowered import Lowered
 from castwise.backends.opencl import select_device
 from castwise.dialects import dtypes, function
-from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, IndexingError, TraceError
+from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, TraceError, failed_check
 from castwise.frontend import trees
 from castwise.frontend.operands import host_array
 from castwise.frontend.program import Result
@@ -22,8 +22,6 @@ from castwise.passes import pipeline
 from castwise.passes.legalize_f64 import float64_form
 from castwise.testing.compare import exact_and_bound, problem_with
 from castwise.testing.evaluate import Outcome, Program, has_double
-
-_JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
 
 
 class MismatchError(Error, AssertionError):
@@ -52,13 +50,13 @@ def _evaluate(
 ) -> _Evaluation:
     if accumulate not in ("wide", "narrow"):
         raise ArgumentError(f"accumulate must be 'wide' or 'narrow', not {accumulate!r}")
-    options = {name: given.pop(name) for name in _JIT_OPTIONS if name in given}
+    options = {name: given.pop(name) for name in JIT_OPTIONS if name in given}
     # A copy, so that the trace made here is not counted as one of the caller's.
     jitted = fn.with_options(**options) if isinstance(fn, Jitted) else jit(fn, **options)
     lowered = _lower(jitted, args, given)
     module = lowered.module()
     pipeline.lower(module, "array")
-    func = next(function.functions(module))
+    func = function.first_function(module)
     arguments = [
         x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
     ]
@@ -66,8 +64,7 @@ def _evaluate(
     outcomes = program.evaluate()
     for port, outcome in zip(function.result_ports(func), outcomes):
         if port.raises and outcome.values.exact:
-            name, message = port.raises.split(": ", 1)
-            raise (IndexingError if name == "IndexError" else ArgumentError)(message)
+            raise failed_check(port.raises)
 
     traced = lowered.program
     written = {write.leaf: Result(write.position, False) for write in traced.writes}

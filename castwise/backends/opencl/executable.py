@@ -64,7 +64,7 @@ class Executable:
         known = {**manifest.sizes, **sizes}
         if not self._is_piece and not self._fits(manifest, known):
             module = self._module(sizes)
-            if level_of(next(function.functions(module))) == "array":
+            if level_of(function.first_function(module)) == "array":
                 return Streamed(self.device, module, self._piece)
         if manifest.source not in self._programs:
             self._programs[manifest.source] = self.device.programs.get(
@@ -95,7 +95,7 @@ class Executable:
 
     def _module(self, sizes: Mapping[str, int]) -> ModuleOp:
         module = self._build()
-        func = next(function.functions(module))
+        func = function.first_function(module)
         known = function.sizes_of(func)
         known.values.update(sizes)
         for condition in known.assumed:

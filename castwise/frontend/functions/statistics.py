@@ -24,7 +24,7 @@ from castwise.frontend.functions.arguments import (
     stable,
     widened,
 )
-from castwise.frontend.functions.pointwise import conjugated, imag, real
+from castwise.frontend.functions.pointwise import by_parts, conjugated, imag, real
 from castwise.frontend.functions.reductions import finish, mask_of, reduced_axes
 from castwise.frontend.primitives import asarray, elementwise, sizes
 from castwise.frontend.registry import implements
@@ -81,8 +81,7 @@ def _count(x: Tracer, axes: Sequence[int], mask: Tracer | None) -> Tracer:
 
 def _over(x: Tracer, divisor: Tracer) -> Tracer:
     """Division by a real number, which for a complex one is by parts."""
-    parts: list[Tracer] = [part / divisor for part in _parts(x)]
-    return parts[0] if len(parts) == 1 else elementwise("complex", *parts)
+    return by_parts(lambda part: part / divisor, x)
 
 
 def _mean(x: Tracer, axes: Sequence[int], mask: Tracer | None = None) -> Tracer:
@@ -369,6 +368,5 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     lengths = elementwise("sqrt", real(views.diagonal(scatter)))
     ratios = _over(_over(scatter, views.expand_dims(lengths, 1)), lengths)
     # Only rounding takes a ratio past 1, so `where` and not `clip`, which halves a gradient at 1.
-    parts = [elementwise("where", abs(r) > 1, elementwise("sign", r), r) for r in _parts(ratios)]
-    ratios = parts[0] if len(parts) == 1 else elementwise("complex", *parts)
+    ratios = by_parts(lambda r: elementwise("where", abs(r) > 1, elementwise("sign", r), r), ratios)
     return rounded(views.squeeze(ratios), result)
