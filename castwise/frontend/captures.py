@@ -229,7 +229,10 @@ class Captures:
         self._owners.append((function, set()))
         places: list[tuple[str, Any, str]]
         places = [(n, cell, "cell_contents") for n, cell in zip(code.co_freevars, cells)]
-        places += [(n, function.__globals__, n) for n in names & function.__globals__.keys()]
+        reached = names & function.__globals__.keys()
+        if names & {"globals", "eval"}:  # it may then read any of them
+            reached |= {name for name in function.__globals__ if not name.startswith("__")}
+        places += [(n, function.__globals__, n) for n in reached]
         for name, variables, key in places:
             found.append(value := self._watch(variables, key))
             if (form := interception.traced_form(value)) and bytecode.is_called(code, name):

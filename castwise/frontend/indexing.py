@@ -151,6 +151,8 @@ def _get(source: Tracer, key: Any) -> Any:
         return Tracer(view.node) if is_element else view
     if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
         return _masked(source, items)[1]
+    if len(items) == 1 and _is_mask(arrays[0]) and source.known:
+        return masks.Deferred(_masked(source, items)[1])
     return gathers.select(*_advanced(source, items))
 
 
@@ -167,6 +169,10 @@ def _set(target: Tracer, key: Any, value: Any) -> None:
     if not arrays:
         return primitives.assign(_view(target, _expanded(target, items)), value)
     if len(arrays) == 1 and _is_mask(arrays[0]):
+        if len(items) == 1 and (deferred := masks.undeferred(value)) is not value:
+            whole, selection = _masked(target, items)
+            if selection.admits(deferred):
+                return masks.store(whole, selection, deferred)
         spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
         if spreads or not arrays[0].known:
             return masks.store(*_masked(target, items), value)

@@ -8,10 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from castwise.errors import IndexingError, TraceError
+from castwise.dialects.dtypes import DType
+from castwise.errors import Error, IndexingError, TraceError
 from castwise.frontend import primitives
-from castwise.frontend.context import current
+from castwise.frontend.context import current, recording
 from castwise.frontend.dispatch import call_ufunc
+from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
 
 
@@ -51,10 +53,16 @@ class Selection(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> Selection:
         return Selection(self.whole.astype(dtype), self.mask, self.trailing)
 
+    def admits(self, value: Any) -> bool:
+        """Whether `value` is a number, or a selection of the same elements."""
+        if isinstance(value, Selection):
+            return value.mask.node is self.mask.node and value.trailing == self.trailing
+        return is_number(value)
+
     def spread(self, value: Any) -> Any:
         """What stands for `value` beside `whole`."""
         if isinstance(value, Selection):
-            if value.mask.node is not self.mask.node or value.trailing != self.trailing:
+            if not self.admits(value):
                 value.forced()
             return value.whole
         shape = primitives.type_of(value).shape
@@ -64,6 +72,54 @@ class Selection(NDArrayOperatorsMixin):
                 "can go with them; write np.where(mask, values, x) with values of x's shape"
             )
         return value
+
+
+class Deferred(Tracer):
+    """`x[mask]` of two constants. It is gathered when it is first used as an array.
+
+    Until then it is a `Selection`, so that `z[mask] = f(z[mask])` runs on the device even where
+    the function made `z` itself, and not on the host while tracing.
+    """
+
+    __slots__ = ("selection",)
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection: Selection | None = selection
+        self.scalar, self.writable = False, True
+
+    @property
+    def dtype(self) -> DType:
+        return super().dtype if self.selection is None else self.selection.whole.dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Tracer.__slots__ or self.selection is None:
+            return super().__getattr__(name)
+        whole, mask = self.selection.whole, self.selection.mask
+        rank = mask.ndim - self.selection.trailing
+        with recording(whole.cell.trace):
+            node = whole[np.nonzero(mask.forced())[:rank]].node
+            self.selection = None
+            super().__init__(node)
+        return getattr(self, name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        out = options.get("out", ())
+        operands = [undeferred(each) for each in (*inputs, *out)]
+        plain = method == "__call__" and ufunc.signature is None and options.keys() <= {"out"}
+        if plain and self.selection is not None and all(map(self.selection.admits, operands)):
+            trace, split = self.selection.whole.cell.trace, len(inputs)
+            checks = dict(trace.checks)
+            try:
+                result = on_selections(ufunc, operands[:split], operands[split:] or None)
+                return out[0] if out else Deferred(result)
+            except Error:  # an element that is not selected may be to blame
+                trace.checks = checks
+        return call_ufunc(ufunc, method, inputs, options)
+
+
+def undeferred(value: Any) -> Any:
+    """The selection of a `Deferred` that has not been gathered. Anything else is left as it is."""
+    return value.selection if type(value) is Deferred and value.selection is not None else value
 
 
 def select(source: Tracer, mask: Tracer, axis: int) -> Selection:

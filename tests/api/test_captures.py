@@ -148,3 +148,12 @@ def test_a_counter_that_it_reads_advances_but_a_log_is_written_once():
     counted, logged = cw.jit(counted), cw.jit(logged)
     assert [(counted(X)[1], logged(X)[1]) for _ in range(3)] == [(2, 2), (3, 2), (4, 2)]
     assert log == ["traced"]
+
+
+@pytest.mark.parametrize("read", ['globals()["ga" + letters]', 'eval("gain")'])
+def test_a_global_that_is_looked_up_by_its_text(device, read):
+    namespace = {"gain": 2.0, "letters": "in"}
+    scaled = cw.jit(eval(compile(f"lambda x: x * {read}", __file__, "eval"), namespace))
+    assert scaled(np.ones(3, np.float32))[0] == 2
+    namespace["gain"] = 3.0
+    assert scaled(np.ones(3, np.float32))[0] == 3

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from tracing import assert_like_numpy, run
+from tracing import assert_like_numpy, digest, run
 
 import castwise as cw
 
@@ -180,3 +180,46 @@ def test_a_write_that_cannot_be_made_is_refused(fn, message):
     with pytest.raises(cw.Error, match=message):
         run(fn, GRID.copy())
     assert not OUTSIDE.any()
+
+
+def escape_times(left, steps):
+    c = np.linspace(left, 0.5, 9) + np.linspace(-1, 1, 7)[:, None] * 1j
+    z, counts = np.zeros(c.shape, complex), np.zeros(c.shape, int)
+    for _ in range(steps):
+        inside = abs(z) < 2
+        counts[inside] += 1
+        z[inside] = z[inside] ** 2 + c[inside]
+    return z, counts
+
+
+def test_masks_of_arrays_that_the_function_made_are_left_to_the_device():
+    assert_like_numpy(escape_times, -2.0, 6, rtol=1e-12)
+    assert digest(escape_times, -2.0, 6) == digest(escape_times, -1.0, 6)
+
+
+def test_a_selection_of_constants_is_an_array_too():
+    def program(x):
+        k = np.arange(-2, 4)
+        rows = np.outer(k, k)
+        chosen = 2 ** k[k >= 0]  # the elements that are left out would raise
+        shifted = rows[k > 0] + 1
+        shifted *= 2
+        late = k[k > 0]
+        k[:] = k[::-1].copy()
+        x[k > 0] = late
+        shifted[0] = 7
+        return chosen, shifted, len(late), late * x[:3]
+
+    assert_like_numpy(program, np.arange(6))
+
+
+@pytest.mark.parametrize("value", [3, np.arange(100), np.arange(200).reshape(2, 100)])
+def test_many_constant_indices_are_stored_without_a_search(value):
+    where = np.random.default_rng(0).integers(-90, 90, 100)
+
+    def program(x, value):
+        x[:, where] = value
+
+    x = np.zeros((2, 90), int)
+    assert_like_numpy(program, x, value)
+    assert "array.reduce" not in cw.jit(program).lower(x, value, target="cpu").ir("array")

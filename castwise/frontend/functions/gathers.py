@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from castwise.dialects.extents import Index, Shape, axis_symbols
 from castwise.dialects.index_maps import flatten, replaced
 from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend import primitives
-from castwise.frontend.context import current
+from castwise.frontend.context import current, recording
 from castwise.frontend.functions import views
 from castwise.frontend.functions.arguments import (
     choice,
@@ -26,6 +27,8 @@ from castwise.frontend.functions.arguments import (
 from castwise.frontend.primitives import asarray, deliver, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+
+_FEW_INDICES = 64
 
 
 def positions(shape: Shape, axis: int = 0) -> Tracer:
@@ -128,6 +131,22 @@ def select(x: Tracer, indices: Mapping[int, Tracer], leading: bool = False) -> T
     return Tracer(views.picked(primitives.gather(table.rows, table.offsets, last), last, 0).node)
 
 
+def _inverse(
+    indices: Mapping[int, Tracer], offsets: Tracer, spread: Sequence[int], length: Index
+) -> Tracer | None:
+    """For many constant indices: the last that names each element, or -1. It spares the search."""
+    shape = sizes().concrete(offsets.dims)
+    constant = all(each.node in current().evaluated for each in indices.values())
+    count = math.prod(shape[axis] for axis in spread)
+    if not constant or count <= _FEW_INDICES or count != math.prod(shape):
+        return None
+    targets, size = offsets.forced().ravel(), current().symbols.reveal((length,))[0]
+    with recording(None):
+        latest = np.full(size, -1, np.int64)
+        np.maximum.at(latest, targets, np.arange(count))
+    return primitives.reshape(asarray(latest), (*[1] * (offsets.ndim - 1), length))
+
+
 def store(
     x: Tracer, indices: Mapping[int, Tracer], leading: bool, value: Any, kind: str | None = None
 ) -> None:
@@ -141,19 +160,21 @@ def store(
     spread = [axis for axis in range(last) if rows.dims[axis] != shape[axis]]
     hits = offsets == positions(rows.dims[last:])
     values = views.expand_dims(given, last)
+    named = None if kind else _inverse(indices, offsets, spread, rows.dims[last])
     if kind is not None:
         parts = elementwise("where", hits, values, identity(kind, x.dtype))
         total = views.expand_dims(primitives.reduce(kind, parts, spread), spread)
         new = elementwise(kind, rows, total)
-    elif not spread or not primitives.type_of(value).shape:
+    elif not spread or (named is None and not primitives.type_of(value).shape):
         found = views.expand_dims(primitives.reduce("logical_or", hits, spread), spread)
         first = values[tuple(slice(1 if axis in spread else None) for axis in range(last))]
         new = elementwise("where", found, first, rows)
     else:
         counts, position = [shape[axis] for axis in spread], axis_symbols(last + 1)
         order = primitives.index(flatten([position[k] for k in spread], counts), hits.dims)
-        latest = primitives.reduce("maximum", elementwise("where", hits, order, -1), spread)
-        latest = views.expand_dims(latest, spread)
+        if (latest := named) is None:
+            latest = primitives.reduce("maximum", elementwise("where", hits, order, -1), spread)
+            latest = views.expand_dims(latest, spread)
         kept = [axis for axis in range(last) if axis not in spread]
         merged = (*rows.dims[:last], extents.product(counts))
         candidates = primitives.reshape(views.transpose(given, kept + spread), merged)
