@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -50,13 +53,30 @@ STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
 
 PASSES = tuple(each for stage in STAGES.values() for each in stage)
 
+_OBJECTS_PER_COLLECTION = 20_000
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """At Python's usual rate, the collector takes a third of the time of a long program."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < _OBJECTS_PER_COLLECTION:  # another thread, or the user, has seen to it
+        yield
+        return
+    gc.set_threshold(_OBJECTS_PER_COLLECTION, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
 
 def lower(module: ModuleOp, to: str = "ocl") -> None:
     """Runs, in place, every pass up to the end of the level `to`."""
     if to not in STAGES:
         raise ArgumentError(f"unknown level {to!r}; choose from {', '.join(STAGES)}")
-    for each in PASSES[: PASSES.index(STAGES[to][-1]) + 1]:
-        each().apply(text.context(), module)
+    with _rare_collections():
+        for each in PASSES[: PASSES.index(STAGES[to][-1]) + 1]:
+            each().apply(text.context(), module)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The passes that only prepare or tune the others can be left out."""
 
+import gc
+
 import numpy as np
 
 import castwise as cw
@@ -19,3 +21,9 @@ def test_the_main_passes_alone_give_a_program_that_runs(device):
         if each.name not in OPTIONAL:
             each().apply(text.context(), module)
     cw.testing.assert_close(cw.compile(module, device=device)(*arguments), program, *arguments)
+
+
+def test_lowering_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    assert cw.jit(np.exp).lower(np.ones(3, np.float32), target="cpu").source
+    assert gc.get_threshold() == before
