@@ -23,6 +23,8 @@ class Mentions(NamedTuple):
 class Load(NamedTuple):
     name: str
     called: bool
+    attribute: str = ""
+    """The attribute that is at once taken of it, if any."""
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -53,7 +55,8 @@ def loads(code: CodeType) -> dict[int, Load]:
             # In `np.float32(x)` the attribute starts where the call does, and no other follows it.
             start, end = _span(step)
             chained = following.opname in _LOADS and _span(following)[0] == start
-            load = Load(step.argval, call_ends.get(start, end) > end and not chained)
+            called = call_ends.get(start, end) > end and not chained
+            load = Load(step.argval, called, following.argval if chained else "")
             found |= dict.fromkeys(range(step.offset, following.offset, 2), load)
     return found
 

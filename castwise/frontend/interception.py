@@ -11,7 +11,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,13 +78,14 @@ _TRACED |= {name: Joiner(getattr(np, name)) for name in ("r_", "c_")}
 _TRACED |= {name: Grid(getattr(np, name)) for name in ("mgrid", "ogrid")}
 _WHEN_CALLED = {
     "ndarray": _TRACED.pop("ndarray"),
+    "isscalar": lambda value: value.scalar if isinstance(value, Tracer) else np.isscalar(value),
     **{
         name: _conversion(value)
         for name, value in vars(np).items()
         if any(value is dtype.type for dtype in dtypes.NAMES)
     },
 }
-"""Classes. Any other use, as in `dtype=np.float32`, needs the real one."""
+"""Any other use, as in `dtype=np.float32`, needs the real one."""
 _ANY_ARRAY = _ArrayClass("ndarray", (), {})
 
 
@@ -135,6 +136,9 @@ class _TracingModule(ModuleType):
             return _TRACED[name]
         if name == "linalg":
             return _TracingLinalg()
+        if isinstance(value, np.ufunc) and load.attribute in ("reduce", "accumulate", "outer"):
+            method = functools.partial(_ufunc_method, getattr(value, load.attribute))
+            return SimpleNamespace(**{load.attribute: method})
         if load.called:
             return _WHEN_CALLED.get(name) or functools.partial(_traced_result, value)
         return _ANY_ARRAY if name == "ndarray" and "isinstance" in frame.f_code.co_names else value
@@ -160,6 +164,12 @@ def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     if result.dtype not in dtypes.NAMES or any(np.may_share_memory(result, g) for g in given):
         return result
     return call_function(np.array, (result,), {})
+
+
+def _ufunc_method(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As in `np.maximum.reduce([a, b, c])`."""
+    listed = [isinstance(arg, list | tuple) and is_traced(arg) for arg in args]
+    return method(*(primitives.asarray(a) if own else a for a, own in zip(args, listed)), **kwargs)
 
 
 class Table(np.ndarray[Any, Any]):

@@ -228,6 +228,15 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     )
 
 
+@implements(np.putmask)
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    shape = primitives.asarray(a).dims
+    if primitives.type_of(values).shape:  # NumPy repeats them, and does not broadcast
+        values = np.resize(primitives.asarray(values), shape)  # type: ignore[arg-type]
+    chosen = primitives.reshape(primitives.cast(mask, dtypes.BOOL), shape)
+    _copyto(a, values, "safe" if isinstance(values, Tracer) else "unsafe", chosen)
+
+
 def _asking_of_type(question: Callable[..., Any]) -> None:
     def outline(value: Any) -> Any:
         if isinstance(value, Tracer):

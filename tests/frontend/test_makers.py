@@ -152,3 +152,11 @@ def test_code_that_is_not_traced_sees_numpy_unchanged():
         run(fn, X)
     assert seen == [True, np.ndarray, np.ndarray]
     assert type(np) is types.ModuleType and np.zeros is zeros and bare_ones is np.ones
+
+
+def test_a_ufunc_reduces_a_list_of_traced_arrays():
+    assert_like_numpy(lambda x: np.maximum.reduce([x, -x, x * x]), X)
+
+
+def test_isscalar_answers_as_it_would_for_numpy():
+    assert_like_numpy(lambda x, k: [np.isscalar(each) for each in (x, x.sum(), k, [k])], X, 2)

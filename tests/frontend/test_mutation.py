@@ -223,3 +223,23 @@ def test_many_constant_indices_are_stored_without_a_search(value):
     x = np.zeros((2, 90), int)
     assert_like_numpy(program, x, value)
     assert "array.reduce" not in cw.jit(program).lower(x, value, target="cpu").ir("array")
+
+
+def test_a_mask_may_be_written_out_on_both_sides():
+    def program(a, b, v):
+        limit = 1 / len(v)
+        a[v > limit] = b[v > limit]
+        a[v[::-1] < 0.5] += b[v[::-1] < 0.5]
+
+    def other_mask(a, b, v):
+        a[v > 1 / len(v)] = b[v > 2 / len(v)]
+
+    arguments = GRID, GRID * 2, np.float32([0, 1, 0.3, 0.1])
+    assert_like_numpy(program, *arguments)
+    with pytest.raises(cw.Error, match="depends on the data"):
+        run(other_mask, *arguments)
+
+
+@pytest.mark.parametrize("values", [0.5, GRID * 2, GRID[0, :3]])
+def test_putmask(values):
+    assert_like_numpy(lambda x, values: np.putmask(x, x > 2, values), GRID, values)
