@@ -232,7 +232,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 def _putmask(a: Any, mask: Any, values: Any) -> None:
     shape = primitives.asarray(a).dims
     if primitives.type_of(values).shape:  # NumPy repeats them, and does not broadcast
-        values = np.resize(primitives.asarray(values), shape)  # type: ignore[arg-type]
+        values = np.resize(primitives.asarray(values), shape)
     chosen = primitives.reshape(primitives.cast(mask, dtypes.BOOL), shape)
     _copyto(a, values, "safe" if isinstance(values, Tracer) else "unsafe", chosen)
 
