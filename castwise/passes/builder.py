@@ -17,13 +17,16 @@ from xdsl.ir import Block, SSAValue
 from castwise.dialects import array, dtypes
 from castwise.dialects.attributes import TensorType
 from castwise.dialects.dtypes import BOOL, I32, DType, Number
-from castwise.dialects.elementwise import OP_CLASSES, OPS
+from castwise.dialects.elementwise import COMPARISONS, OP_CLASSES, OPS
 from castwise.dialects.extents import Index, Shape, axis_symbols
 from castwise.dialects.promotion import Mode
 from castwise.dialects.syntax import PURE, Op, YieldOp
 from castwise.dialects.types import Tensor, type_of
 
 Operand: TypeAlias = "Value | Number"
+
+_CANCELLING = (*COMPARISONS, "subtract", "bitwise_xor", "logical_xor")
+"""Of an integer and itself, these give the same for every value."""
 
 
 def _binary(name: str, *, swap: bool = False) -> Callable[[Value, Operand], Value]:
@@ -202,6 +205,10 @@ class Builder:
             f"{name} of {', '.join(str(value.type) for value in values)} needs a cast or broadcast"
         )
         numbers = [value.constant for value in values]
+        same_sides = len(values) == 2 and values[0].ssa is values[1].ssa
+        if same_sides and name in _CANCELLING and not dtypes.is_inexact(values[0].dtype):
+            # Rusticl finds such a zero too, and then takes `0 / x` to be 0 even where x is 0.
+            numbers = [0, 0]
         if None not in numbers:
             arrays = [np.array(number, value.dtype) for number, value in zip(numbers, values)]
             return self.constant(OPS[name].evaluate(arrays, loop.output), loop.output, shape)

@@ -27,3 +27,9 @@ def test_lowering_leaves_the_garbage_collector_as_it_was():
     before = gc.get_threshold()
     assert cw.jit(np.exp).lower(np.ones(3, np.float32), target="cpu").source
     assert gc.get_threshold() == before
+
+
+def test_an_integer_that_cancels_itself_is_a_true_zero(device):
+    n = np.arange(-2, 3, dtype=np.int16)
+    for result in cw.jit(lambda n: ((n > n) / n, (n - n) / n, (n ^ n) / n), device=device)(n):
+        np.testing.assert_array_equal(result, [0, 0, np.nan, 0, 0])
