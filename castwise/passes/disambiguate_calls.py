@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
@@ -21,6 +22,8 @@ from castwise.passes.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUN
 from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
 from castwise.passes.spelling import spelling_of
 
+_SPREAD_NAN = ("add", "subtract", "multiply", "divide", "fmod", "remainder", "floor_divide", "fma")
+
 
 class _Expander(Rewriter):
     def __init__(self, function: FuncOp) -> None:
@@ -37,6 +40,9 @@ class _Expander(Rewriter):
         dtype = values[0].dtype
         if dtype == F16 or all(value.constant is not None for value in values):
             return super().apply(name, *values)
+        if name in _SPREAD_NAN and any(value.constant != value.constant for value in values):
+            # PoCL would find this NaN itself, and its `rint` or `floor` of one is then undefined.
+            return values[0].like(math.nan)
         if (fault := f"{name}.{dtypes.NAMES[dtype]}") in self.faults:
             self.faults.remove(fault)
             result = WORKAROUNDS[fault](*values)

@@ -1,8 +1,9 @@
-"""The passes that only prepare or tune the others can be left out."""
+"""Whole-pipeline cases: passes left out, and constants that a driver would fold wrongly."""
 
 import gc
 
 import numpy as np
+import pytest
 
 import castwise as cw
 from castwise.dialects import text
@@ -29,7 +30,16 @@ def test_lowering_leaves_the_garbage_collector_as_it_was():
     assert gc.get_threshold() == before
 
 
+@pytest.mark.filterwarnings("ignore::castwise.PrecisionWarning")
 def test_an_integer_that_cancels_itself_is_a_true_zero(device):
     n = np.arange(-2, 3, dtype=np.int16)
     for result in cw.jit(lambda n: ((n > n) / n, (n - n) / n, (n ^ n) / n), device=device)(n):
         np.testing.assert_array_equal(result, [0, 0, np.nan, 0, 0])
+
+
+def test_a_literal_nan_reaches_every_element(device):
+    def program(x):
+        return x // np.nan, np.nan % x, np.floor(x + np.nan), np.rint(x / np.nan), x // 0.3
+
+    *nans, _ = cw.jit(program, device=device)(np.full(17, 3e38, np.float32))
+    assert np.isnan(nans).all()
