@@ -13,7 +13,7 @@ from castwise.passes.scheduling import analysis
 from castwise.passes.scheduling.sweeps import Run, Sweeper, scheduled
 from castwise.passes.scheduling.tiles import Tiling
 
-TILE = 2**14
+TILE = 2**15
 TRANSPOSED_TILE = 256
 """The side of a square tile, whose rows and columns both stay in the cache."""
 

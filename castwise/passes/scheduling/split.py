@@ -19,7 +19,7 @@ from castwise.passes.scheduling.tiles import Tiling
 ROW_PART = 2**14
 """The elements in one part of a contiguous reduction: a work-group's share, or a CPU thread's."""
 COLUMN_PART = 128
-PREFETCHED_ROWS = 16
+PREFETCHED_ROWS = 12
 FEW_CPU_POINTS = 64
 LONGEST_COLUMN = 4096
 """Three levels of blocks keep a sum of this length as accurate as a pairwise one."""
@@ -66,7 +66,7 @@ class Splitter(LoopBuilder):
             if len(extents.names(access.at) - self.size_names) == rank
         ]
         if self.target.cpu and streams and not launch.strategy:
-            # A prefetcher follows only so many rows. The parts are a sixteenth of what is read.
+            # A prefetcher follows only so many rows. The parts are a twelfth of what is read.
             state = sum(tensor.dtype.itemsize for tensor in loop.types)
             rows = PREFETCHED_ROWS * max(1, -(-state // sum(streams)))
             return rows if sizes.exceeds(length, 2 * rows) else 0
