@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.backends.opencl import Device
+from castwise.backends.opencl import Counters, Device
 from castwise.backends.opencl.binding import cl
 
 _BATCH_SECONDS, _BUDGET_SECONDS = 0.01, 0.3
@@ -50,8 +50,9 @@ def copy_bandwidth(device: Device, elements: int) -> float:
     cl.enqueue_copy(queue, source, np.ones(size, np.uint8))
 
     def with_kernel(lanes: int) -> Callable[[], Any]:
-        kernel = cl.Program(queue.context, _COPY).build(["-w", f"-DT=float{lanes}"]).copy
-        kernel.set_args(source, target)
+        kernel = device.programs.get(_COPY, f"-DT=float{lanes}", Counters()).kernels["copy"].handle
+        kernel.set_arg(0, source)
+        kernel.set_arg(1, target)
         return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)
 
     copies = (with_kernel(4), with_kernel(16), lambda: cl.enqueue_copy(queue, target, source))
