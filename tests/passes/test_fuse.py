@@ -131,6 +131,12 @@ def test_sizes_fall_into_few_classes(fn, most, target):
     assert len({cw.jit(fn).lower(blank(n), target=target).source for n in sizes}) <= most
 
 
+@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+def test_a_few_long_rows_are_shared_out_like_many(target):
+    sums = cw.jit(lambda x: x.sum(axis=1))
+    assert len({sums.lower(blank(n, 20_000), target=target).source for n in (3, 8, 40)}) == 1
+
+
 def test_indices_are_64_bits_wide_only_where_they_must_be():
     def wide(*shape):
         launches, _ = plan(lambda x: np.broadcast_to(x, shape).sum(), blank(shape[-1], dtype="u1"))

@@ -105,11 +105,15 @@ class Reshaper(LoopBuilder):
             return size
         unrolled: dict[str, int] = {}
         room = min(analysis.MAX_STRIDE, _MOST_UNROLLED_OPS // max(size, 1))
-        # The only variable of a launch is its parallelism, unless a long loop can take that over.
-        least = op is launch and not any(
-            isinstance(each, kernel.LoopOp) and self.spaces[each].kept for each in inner
-        )
-        while len(kept) > least and (count := self._tiny(kept[-1][1], room, launch)):
+        long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
+
+        def gains(name: str) -> bool:
+            """A launch's variables are its parallelism, so it gives up only a contiguous one."""
+            if op is not launch or not long:
+                return len(kept) > (op is launch)
+            return any(a.stride(name) == 1 for loop in long for a in analysis.accesses(loop))
+
+        while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
             name, extent = kept.pop()
             pinned |= _pin(extent, count)
             unrolled = {name: count} | unrolled
