@@ -32,9 +32,7 @@ def _chosen(dtype: Any, usual: DType = dtypes.F64) -> DType:
 
 def _new(result: Tracer, order: Any = "C") -> Tracer:
     result.scalar = False
-    if order == "F":
-        result.cell.order = tuple(reversed(range(result.ndim)))
-    return result
+    return result.copy(order)
 
 
 @implements(np.full)

@@ -227,6 +227,8 @@ class Tracer(NDArrayOperatorsMixin):
     def copy(self, order: Any = "C") -> Tracer:
         copy = Tracer(self.node)
         copy.scalar = self.scalar
+        if order == "F":
+            copy.cell.order = tuple(reversed(range(self.ndim)))
         return copy
 
     def __deepcopy__(self, memo: object = None) -> Tracer:

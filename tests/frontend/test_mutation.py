@@ -10,6 +10,14 @@ case = CASES.append
 
 
 @case
+def a_fortran_copy_is_copied_again_by_reshape(x):
+    y = x.copy(order="F")
+    flat = y.reshape(-1)
+    y[0, 1] = 9
+    return flat, y.ravel("K")
+
+
+@case
 def views_see_later_writes(a, b):
     row, copied, element = a[1], a[1].copy(), a[1, 1]
     a += b
