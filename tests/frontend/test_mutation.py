@@ -10,7 +10,7 @@ case = CASES.append
 
 
 @case
-def a_fortran_copy_is_copied_again_by_reshape(x):
+def a_fortran_copy_is_copied_again_by_reshape(x, _):
     y = x.copy(order="F")
     flat = y.reshape(-1)
     y[0, 1] = 9
