@@ -32,6 +32,10 @@ class Access(NamedTuple):
     def moves_with(self, name: str) -> bool:
         return name in extents.names(self.at)
 
+    def rank(self, sizes: frozenset[str]) -> int:
+        """How many loop variables it moves with: the more, the greater its share of the traffic."""
+        return len(extents.names(self.at) - sizes)
+
     def stride(self, name: str) -> int:
         """The step for each value of `name`, if vectors can cover it, and otherwise 0."""
         step = extents.coefficient(self.at, name)

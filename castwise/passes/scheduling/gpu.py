@@ -75,7 +75,7 @@ class GpuScheduler(Sweeper):
         """Makes the loads of several iterations first, so that their waits for memory overlap."""
         if op is None or not self.large or len(list(analysis.bounds_in(op))) > 1:
             return self.count(count, state, advance)
-        streams = any(len(extents.names(a.at) - self.size_names) > 1 for a in analysis.accesses(op))
+        streams = any(a.rank(self.size_names) > 1 for a in analysis.accesses(op))
         times = min(UNROLL, MOST_UNROLLED_OPS // analysis.op_count(op)) if streams else 1
         if times < 2:
             return self.count(count, state, advance)
@@ -132,8 +132,10 @@ class GpuScheduler(Sweeper):
                 self.body_at(op, [*row, run.edge(extra)])
 
             def edge() -> None:
-                inside = [Condition(extra, ">=", 0), Condition(extra, "<", run.edges)]
-                self.branch(inside[warp == 1 :] if run.head != 0 or warp > 1 else [], scalar)
+                inside = [Condition(extra, ">=", 0)] if warp > 1 else []
+                if warp > 1 or run.head != 0:  # some work-items are then spare
+                    inside.append(Condition(extra, "<", run.edges))
+                self.branch(inside, scalar)
 
             self.branch([] if run.exact else [Condition(item, "<", run.vectors)], vector, edge)
 

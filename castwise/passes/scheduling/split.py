@@ -63,7 +63,7 @@ class Splitter(LoopBuilder):
         streams = [
             access.itemsize
             for access in analysis.accesses(loop)
-            if len(extents.names(access.at) - self.size_names) == rank
+            if access.rank(self.size_names) == rank
         ]
         if self.target.cpu and streams and not launch.strategy:
             # A prefetcher follows only so many rows. The parts are a twelfth of what is read.

@@ -158,7 +158,7 @@ class Sweeper(LoopBuilder):
     def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
         """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
         found = {
-            access: len(extents.names(access.at) - self.size_names)
+            access: access.rank(self.size_names)
             for access in analysis.accesses(root)
             if access.stride(name)
         }
