@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from castwise.backends.loader import register_intel_runtime
 from castwise.errors import Error, PrecisionWarning
+from castwise.runtime.loader import register_intel_runtime
 from castwise.version import __version__
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from castwise.api.explain import explain
     from castwise.api.grad import grad, value_and_grad, vjp
     from castwise.api.jit import jit
-    from castwise.backends.opencl import devices
+    from castwise.runtime.selection import devices
 
 __all__ = [
     "Array",
@@ -38,7 +38,7 @@ _HOMES = {
     **dict.fromkeys(("Array", "asarray"), "api.array"),
     **dict.fromkeys(("grad", "value_and_grad", "vjp"), "api.grad"),
     **{name: f"api.{name}" for name in ("compile", "explain", "jit")},
-    "devices": "backends.opencl",
+    "devices": "runtime.selection",
 }
 
 if not TYPE_CHECKING:  # a type checker would let any misspelt name pass

@@ -52,6 +52,6 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session")
 def device():
     """The default device, or the one that CASTWISE_DEVICE names."""
-    from castwise.backends.opencl import select_device
+    from castwise.runtime.selection import select_device
 
     return select_device(None)

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import pytest
+from all_dtypes import NAMES
 
-from castwise.dialects.dtypes import NAMES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, working_float
-from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.errors import DTypeError
+from castwise.ir.types import WEAK_DTYPES, Tensor
 from castwise.testing.real import ULPS
 
 PAGE = Path(__file__).parents[1] / "docs" / "types.md"

@@ -13,12 +13,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from castwise.api import eager
 from castwise.api.interchange import from_pyopencl, is_pyopencl, to_pyopencl
-from castwise.backends.opencl import Device, DeviceData, select_device
 from castwise.backends.storage import Storage
-from castwise.dialects.dtypes import DType
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
 from castwise.frontend import trees
 from castwise.frontend.operands import host_array
+from castwise.ir.dtypes import DType
+from castwise.runtime.data import DeviceData
+from castwise.runtime.device import Device
+from castwise.runtime.selection import select_device
 
 _NUMBERS = (int, float, complex)
 _PROPERTIES = ("T", "mT", "real", "imag")

@@ -12,8 +12,6 @@ import numpy as np
 from castwise.api import writes
 from castwise.api.array import Array, asarray
 from castwise.api.interchange import is_pyopencl
-from castwise.backends.opencl import Counters, Device, Executable, select_device
-from castwise.dialects import dtypes
 from castwise.dialects.function import Options
 from castwise.frontend import arguments, captures
 from castwise.frontend.arguments import Call, Static
@@ -21,6 +19,12 @@ from castwise.frontend.captures import Captures
 from castwise.frontend.program import Program, Result
 from castwise.frontend.tape import Slot
 from castwise.frontend.trace import place_of, trace_call
+from castwise.ir import dtypes
+from castwise.partition.streaming import streaming_executable
+from castwise.runtime.device import Device
+from castwise.runtime.executable import Executable
+from castwise.runtime.programs import Counters
+from castwise.runtime.selection import select_device
 
 T = TypeVar("T")
 MISS: Any = object()
@@ -215,7 +219,7 @@ class CallCache:
         key = (device, listing.digest())
         executable = self._executables.get(key)
         if executable is None:
-            executable = Executable(device, key[1], listing.module, self.counters)
+            executable = streaming_executable(device, key[1], listing.module, self.counters)
         _remember(self._executables, key, executable, _EXECUTABLES)
         return executable.plan(listing.symbols.sizes())
 

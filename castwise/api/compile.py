@@ -10,13 +10,18 @@ from xdsl.dialects.builtin import ModuleOp
 
 from castwise.api.array import Array, asarray
 from castwise.api.interchange import is_pyopencl
-from castwise.backends.opencl import Counters, Device, Executable, select_device
-from castwise.dialects import dtypes, function, text
+from castwise.dialects import function, text
 from castwise.dialects.function import Options, Parameter
-from castwise.dialects.sizes import bind_sizes
 from castwise.dialects.verify import level_of, verify
 from castwise.errors import ArgumentError, DTypeError, IRError
 from castwise.frontend.operands import host_array
+from castwise.ir import dtypes
+from castwise.ir.sizes import bind_sizes
+from castwise.partition.streaming import streaming_executable
+from castwise.runtime.device import Device
+from castwise.runtime.executable import Executable
+from castwise.runtime.programs import Counters
+from castwise.runtime.selection import select_device
 
 _KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 """The kinds of dtype that each Python number can stand for."""
@@ -77,7 +82,7 @@ class Compiled:
 
     def _executable(self, device: Device) -> Executable:
         if device not in self._executables:
-            made = Executable(device, self._text, self._module.clone, self._counters)
+            made = streaming_executable(device, self._text, self._module.clone, self._counters)
             self._executables[device] = made
         return self._executables[device]
 

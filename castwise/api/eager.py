@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.backends.opencl import DeviceData
-from castwise.dialects import dtypes
 from castwise.errors import Error, TraceError
 from castwise.frontend.dispatch import OUTSIDE
 from castwise.frontend.frames import user_place
+from castwise.ir import dtypes
+from castwise.runtime.data import DeviceData
 
 _OPERAND = object()
 

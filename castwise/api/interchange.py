@@ -6,10 +6,12 @@ import importlib
 import sys
 from typing import Any
 
-from castwise.backends.opencl import Device, DeviceData, select_device
 from castwise.backends.storage import Storage
-from castwise.dialects import dtypes
 from castwise.errors import ArgumentError
+from castwise.ir import dtypes
+from castwise.runtime.data import DeviceData
+from castwise.runtime.device import Device
+from castwise.runtime.selection import select_device
 
 
 def is_pyopencl(value: object) -> bool:

@@ -1,1 +1,1 @@
-"""What runs the IR: OpenCL devices, and a NumPy evaluator that is their oracle."""
+"""What the IR becomes: OpenCL C with its manifest, or values computed by NumPy."""

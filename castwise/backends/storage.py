@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import F32, F64, DType
 from castwise.dialects.promotion import check_fits
-from castwise.dialects.types import Tensor
 from castwise.errors import RangeError
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F32, F64, DType
+from castwise.ir.types import Tensor
 
 
 class Storage(NamedTuple):

@@ -6,8 +6,17 @@ from typing import Any
 
 from xdsl.ir import Dialect, Operation, SSAValue
 
-from castwise.dialects import dtypes, extents, promotion
-from castwise.dialects.attributes import (
+from castwise.dialects import promotion
+from castwise.dialects.elementwise import OP_CLASSES, OPS
+from castwise.dialects.function import (
+    OptionsAttr,
+    PortAttr,
+    TargetAttr,
+    enclosing_function,
+    options_of,
+)
+from castwise.ir import dtypes, extents
+from castwise.ir.attributes import (
     ATTRIBUTES,
     FlagAttr,
     IndexAttr,
@@ -18,19 +27,11 @@ from castwise.dialects.attributes import (
     LiteralAttr,
     TextAttr,
 )
-from castwise.dialects.dtypes import I32, I64, Number
-from castwise.dialects.elementwise import OP_CLASSES, OPS
-from castwise.dialects.extents import Shape
-from castwise.dialects.function import (
-    OptionsAttr,
-    PortAttr,
-    TargetAttr,
-    enclosing_function,
-    options_of,
-)
-from castwise.dialects.index_maps import is_one_to_one
-from castwise.dialects.syntax import PURE, Field, Op, YieldOp
-from castwise.dialects.types import Tensor
+from castwise.ir.dtypes import I32, I64, Number
+from castwise.ir.extents import Shape
+from castwise.ir.index_maps import is_one_to_one
+from castwise.ir.op import PURE, Field, Op, YieldOp
+from castwise.ir.types import Tensor
 
 REORDERABLE = (
     *("add", "multiply", "maximum", "minimum", "fmax", "fmin", "logaddexp", "logaddexp2"),

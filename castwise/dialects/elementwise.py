@@ -15,12 +15,13 @@ import numpy as np
 from numpy._core import umath
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import dtypes, promotion
-from castwise.dialects.dtypes import BOOL, C32, C64, C128, F16, F32, F64, NAMES, U16
+from castwise.dialects import promotion
 from castwise.dialects.function import argument_types, enclosing_function, options_of
 from castwise.dialects.promotion import Loop, Mode, TypeRule, exact_rule
-from castwise.dialects.syntax import PURE, Op
-from castwise.dialects.types import Tensor
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, U16
+from castwise.ir.op import PURE, Op
+from castwise.ir.types import Tensor
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Elementwise:
 
     def evaluate(self, operands: list[Any], dtype: dtypes.DType) -> Any:
         # complex32 is complex64 rounded. ml_dtypes' own loops have C++'s special values.
-        operands = [x.astype(C64) if x.dtype == C32 else x for x in operands]
+        operands = [x.astype(C64) if dtypes.is_complex32(x.dtype) else x for x in operands]
         with np.errstate(all="ignore"):
             return dtypes.cast(self.reference(*operands), dtype)
 
@@ -135,8 +136,7 @@ def _truncated_quotient(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b
 
 
-_PAIRS = ((C32, F16), (C64, F32), (C128, F64))
-_INTEGERS = [(dtype,) * 3 for dtype in NAMES if dtypes.is_integer(dtype)]
+_INTEGERS = [(dtype,) * 3 for dtype in dtypes.NUMPY_DTYPES if dtypes.is_integer(dtype)]
 _FLOATS = (F32, F64)
 
 OPS: dict[str, Elementwise] = {
@@ -152,14 +152,10 @@ OPS: dict[str, Elementwise] = {
         _ufunc("frexp_mantissa", np.frexp, 0),
         _ufunc("frexp_exponent", np.frexp, 1),
         Elementwise("where", 3, promotion.where_rule, np.where, "`np.where`"),
-        Elementwise("real", 1, exact_rule(*_PAIRS), np.real, "The real part"),
-        Elementwise("imag", 1, exact_rule(*_PAIRS), np.imag, "The imaginary part"),
+        Elementwise("real", 1, promotion.part_rule, np.real, "The real part"),
+        Elementwise("imag", 1, promotion.part_rule, np.imag, "The imaginary part"),
         Elementwise(
-            "complex",
-            2,
-            exact_rule(*((part, part, whole) for whole, part in _PAIRS)),
-            _complex,
-            "A complex number from its parts",
+            "complex", 2, promotion.complex_rule, _complex, "A complex number from its parts"
         ),
         _special("erf", 1, _each(math.erf)),
         _special("erfc", 1, _each(math.erfc)),
@@ -186,7 +182,7 @@ def mode_of(function: FuncOp) -> Mode:
     if options.explicit:
         return Mode()
     if options.working_float:
-        return Mode(options.promotion, dtypes.BY_NAME[options.working_float])
+        return Mode(options.promotion, dtypes.named(options.working_float))
     arrays = (tensor.dtype for tensor in argument_types(function) if not tensor.weak)
     return Mode(options.promotion, promotion.working_float(arrays))
 

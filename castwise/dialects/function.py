@@ -13,13 +13,13 @@ from xdsl.ir import Attribute, Operation
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from castwise.dialects import attributes
-from castwise.dialects.attributes import BindingsAttr, ConditionsAttr, Readable
-from castwise.dialects.sizes import Sizes
-from castwise.dialects.syntax import place_of, yielded
 from castwise.dialects.target import Target
-from castwise.dialects.types import Tensor, type_of
 from castwise.errors import ArgumentError, IRError
+from castwise.ir import attributes
+from castwise.ir.attributes import BindingsAttr, ConditionsAttr, Readable
+from castwise.ir.op import place_of, yielded
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import Tensor, type_of
 
 R = TypeVar("R")
 PROMOTIONS = ("stable", "numpy", "strict")
@@ -251,3 +251,11 @@ def parameters(function: FuncOp) -> list[Parameter]:
 def set_ports(function: FuncOp, arguments: Sequence[Port], results: Sequence[Port]) -> None:
     function.arg_attrs = _stored(arguments)
     function.res_attrs = _stored(results)
+
+
+def float64_form(function: FuncOp) -> str:
+    """What float64 becomes in this function: `native`, `demote` or `emulate`."""
+    mode = options_of(function).fp64
+    if mode in ("demote", "emulate"):
+        return mode
+    return "native" if mode == "require" or target_of(function).double else "demote"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Dialect, SSAValue
 
-from castwise.dialects.attributes import (
+from castwise.ir.attributes import (
     BoundsAttr,
     ConditionsAttr,
     FlagAttr,
@@ -17,9 +17,9 @@ from castwise.dialects.attributes import (
     IntegersAttr,
     TextAttr,
 )
-from castwise.dialects.dtypes import BOOL, I32, I64
-from castwise.dialects.syntax import PURE, Field, Op
-from castwise.dialects.types import Tensor, type_of
+from castwise.ir.dtypes import BOOL, I32, I64
+from castwise.ir.op import PURE, Field, Op
+from castwise.ir.types import Tensor, type_of
 
 VECTOR_WIDTHS = (2, 4, 8, 16)
 

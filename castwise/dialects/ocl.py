@@ -11,8 +11,9 @@ import re
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 
-from castwise.dialects import dtypes, extents
-from castwise.dialects.attributes import (
+from castwise.dialects.kernel import is_register, lanes_of
+from castwise.ir import dtypes, extents
+from castwise.ir.attributes import (
     BindingsAttr,
     BoundsAttr,
     ConditionsAttr,
@@ -24,13 +25,12 @@ from castwise.dialects.attributes import (
     LiteralAttr,
     TextAttr,
 )
-from castwise.dialects.dtypes import F32, I32, I64, U16, U32, DType
-from castwise.dialects.kernel import is_register, lanes_of
-from castwise.dialects.syntax import PURE, Field, Op
-from castwise.dialects.types import Tensor, type_of
+from castwise.ir.dtypes import F32, I32, I64, U16, U32, DType
+from castwise.ir.op import PURE, Field, Op
+from castwise.ir.types import Tensor, type_of
 
 C_NAMES = {
-    dtypes.BY_NAME[name]: spelling
+    dtypes.named(name): spelling
     for name, spelling in zip(
         ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "f32", "f64"),
         "char uchar short ushort int uint long ulong half float double".split(),  # noqa: SIM905

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from xdsl.ir import BlockArgument
 
-from castwise.dialects import dtypes, ocl
-from castwise.dialects.dtypes import F32, I32
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor
+from castwise.dialects import ocl
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F32, I32
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
 
 _ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "popcount", "unlikely")
 _ON_ANY = ("min", "max", "select")

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BOOL, C128, F16, F32, F64, DType
-from castwise.dialects.extents import Index, Shape
-from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.errors import ArgumentError, DTypeError, RangeError
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, C128, F16, F32, F64, DType
+from castwise.ir.extents import Index, Shape
+from castwise.ir.types import WEAK_DTYPES, Tensor
 
 PYTHON_TYPES = {dtype: python for python, dtype in WEAK_DTYPES.items()}
 
@@ -77,6 +77,22 @@ def special_rule(operands: Sequence[Tensor]) -> Loop:
         raise TypeError
     dtype = F32 if all(operand.dtype == F32 for operand in operands) else F64
     return Loop((dtype,) * len(operands), dtype)
+
+
+def part_rule(operands: Sequence[Tensor]) -> Loop:
+    """A complex number gives one of its parts."""
+    (whole,) = operands
+    if not dtypes.is_complex(whole.dtype):
+        raise TypeError
+    return Loop((whole.dtype,), dtypes.real_of(whole.dtype))
+
+
+def complex_rule(operands: Sequence[Tensor]) -> Loop:
+    """Two parts of one dtype give a complex number."""
+    real, imaginary = (operand.dtype for operand in operands)
+    if real != imaginary or real not in (F16, F32, F64):
+        raise TypeError
+    return Loop((real, real), dtypes.complex_of(real))
 
 
 def exact_rule(*loops: tuple[DType, ...]) -> TypeRule:

@@ -21,9 +21,9 @@ from xdsl.utils.mlir_lexer import MLIRLexer
 from castwise.dialects.array import Array
 from castwise.dialects.kernel import Kernel
 from castwise.dialects.ocl import Ocl
-from castwise.dialects.syntax import location_of
 from castwise.dialects.verify import verify
 from castwise.errors import Error, IRError, Place
+from castwise.ir.op import location_of
 
 DIALECTS = (Array, Kernel, Ocl)
 _ANY_NAME = "surrogateescape"

@@ -8,14 +8,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from castwise.dialects import array, dtypes, extents, function, kernel, ocl, overloads
-from castwise.dialects.attributes import TensorType
+from castwise.dialects import array, function, kernel, ocl, overloads
 from castwise.dialects.elementwise import ElementwiseOp
-from castwise.dialects.extents import Index
 from castwise.dialects.promotion import Mode
-from castwise.dialects.syntax import Op, YieldOp, indices_of, place_of
-from castwise.dialects.types import Tensor, type_of
 from castwise.errors import Error, IRError
+from castwise.ir import dtypes, extents
+from castwise.ir.attributes import TensorType
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, YieldOp, indices_of, place_of
+from castwise.ir.types import Tensor, type_of
 
 _SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
 _IN_CLOSED_REGION: tuple[type[Operation], ...] = (*_SCALAR, array.RepeatOp)

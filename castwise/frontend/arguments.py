@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import DType
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import context, trees
 from castwise.frontend.operands import host_array
 from castwise.frontend.trees import Structure
+from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
 
 
 class ArrayKind(NamedTuple):
@@ -66,7 +66,7 @@ _BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
 def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
-    dtype = values.dtype if values.dtype in dtypes.NAMES else dtypes.supported(values.dtype)
+    dtype = values.dtype if dtypes.name_of(values.dtype) else dtypes.supported(values.dtype)
     if values.flags.c_contiguous:
         return ArrayKind(dtype, values.shape)
     axes, shape, strides = range(values.ndim), values.shape, values.strides
@@ -82,7 +82,7 @@ KINDS: dict[type, Callable[[Any], Hashable]] = {
     np.ndarray: _ndarray_kind,
     Outline: lambda outline: ArrayKind(dtypes.supported(outline.dtype), outline.shape),
     **dict.fromkeys((int, float, complex), type),
-    **{dtype.type: type for dtype in dtypes.NAMES},
+    **{dtype.type: type for dtype in dtypes.NUMPY_DTYPES},
     **dict.fromkeys((bool, str, type(None)), Static),
 }
 """How to describe a leaf of each type that needs no conversion. The API adds its device array."""
@@ -101,7 +101,7 @@ def _is_number_list(item: Any) -> bool:
     if not all(isinstance(n, int | float | complex | np.generic) for n in trees.flatten(item)[0]):
         return False
     try:
-        return np.asarray(item).dtype in dtypes.NAMES
+        return dtypes.is_supported(np.asarray(item).dtype)
     except ValueError:  # ragged
         return False
 
@@ -115,7 +115,8 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
     if convert := next((convert for test, convert in CONVERSIONS if test(leaf)), None):
         leaf = convert(leaf)
     elif isinstance(leaf, np.generic) and not isinstance(leaf, str):
-        leaf = dtypes.supported(leaf.dtype).type(leaf)
+        scalar: Any = dtypes.supported(leaf.dtype).type
+        return scalar(leaf), scalar
     elif not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)
     return leaf, KINDS.get(type(leaf), Static)(leaf)

@@ -9,16 +9,16 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from castwise.dialects.array import ConstantOp
-from castwise.dialects.extents import Shape
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor
 from castwise.errors import Place, TraceError
 from castwise.frontend import frames
 from castwise.frontend.graph import Graph, Node
 from castwise.frontend.symbols import Symbols
 from castwise.frontend.tape import Slot, Tape
+from castwise.ir.extents import Shape
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
 
 MAX_OPS = 50_000
 

@@ -13,14 +13,14 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
 from castwise.dialects import array, function
-from castwise.dialects.attributes import TensorType
 from castwise.dialects.function import Options, OptionsAttr, Port
-from castwise.dialects.sizes import Condition, Sizes
-from castwise.dialects.syntax import location_of
-from castwise.dialects.types import Tensor, type_of
 from castwise.errors import Place
 from castwise.frontend.graph import Node
 from castwise.frontend.symbols import Symbols
+from castwise.ir.attributes import TensorType
+from castwise.ir.op import location_of
+from castwise.ir.sizes import Condition, Sizes
+from castwise.ir.types import Tensor, type_of
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from castwise.backends.reference import evaluate
-from castwise.dialects import extents
-from castwise.dialects.dtypes import NAMES
 from castwise.dialects.function import Options, Port
 from castwise.frontend.context import Trace
 from castwise.frontend.emit import Listing
 from castwise.frontend.graph import Node
 from castwise.frontend.tape import Slot
+from castwise.ir import dtypes, extents
 
 
 def fold(trace: Trace, node: Node) -> NDArray[Any]:
@@ -26,7 +25,7 @@ def fold(trace: Trace, node: Node) -> NDArray[Any]:
         for name in sorted(_names(nodes) & trace.symbols.values.keys()):
             trace.symbols.reveal((extents.symbol(name),))
         mode = trace.declared_mode
-        options = Options(mode.name, working_float=NAMES[mode.working])
+        options = Options(mode.name, working_float=dtypes.name_of(mode.working))
         arguments = [(given.node, Port(scalar=given.port.scalar)) for given in inputs]
         listing = Listing(
             "constant", trace.place, options, trace.symbols, nodes, arguments, [(node, Port())]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from castwise.dialects import dtypes
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives, trees
 from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
 from castwise.frontend.trees import Structure
+from castwise.ir import dtypes
 
 
 def _is_numeric(leaf: Any) -> bool:

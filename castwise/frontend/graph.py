@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor
 from castwise.errors import Place
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
 
 Fields: TypeAlias = tuple[tuple[str, Any], ...]
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents, promotion
-from castwise.dialects.extents import Expr, Index
-from castwise.dialects.types import Tensor
+from castwise.dialects import promotion
 from castwise.errors import ArgumentError, IndexingError, TraceError
 from castwise.frontend import masks, primitives
 from castwise.frontend.functions import gathers
 from castwise.frontend.registry import implements
 from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.extents import Expr, Index
+from castwise.ir.types import Tensor
 
 
 def _normalized(item: Any) -> Any:

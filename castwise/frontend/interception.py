@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.dialects import dtypes
 from castwise.errors import DTypeError
 from castwise.frontend import bytecode, context, frames, primitives, trees
 from castwise.frontend.dispatch import call_function
@@ -26,6 +25,7 @@ from castwise.frontend.operands import is_traced
 from castwise.frontend.registry import IMPLEMENTATIONS
 from castwise.frontend.scalars import HostScalar, compute, is_number, promoted
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
 
 _MAKERS = """
     arange array asanyarray asarray ascontiguousarray asfortranarray bartlett blackman copy empty
@@ -82,7 +82,7 @@ _WHEN_CALLED = {
     **{
         name: _conversion(value)
         for name, value in vars(np).items()
-        if any(value is dtype.type for dtype in dtypes.NAMES)
+        if any(value is dtype.type for dtype in dtypes.NUMPY_DTYPES)
     },
 }
 """Any other use, as in `dtype=np.float32`, needs the real one."""
@@ -161,7 +161,7 @@ def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     if context.THREAD.trace is None or not isinstance(result, np.ndarray):
         return result
     given = [leaf for leaf in trees.flatten((args, kwargs))[0] if isinstance(leaf, np.ndarray)]
-    if result.dtype not in dtypes.NAMES or any(np.may_share_memory(result, g) for g in given):
+    if not dtypes.is_supported(result.dtype) or any(np.may_share_memory(result, g) for g in given):
         return result
     return call_function(np.array, (result,), {})
 

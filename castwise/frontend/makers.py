@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents
-from castwise.dialects.dtypes import DType
-from castwise.dialects.extents import Expr
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError
 from castwise.frontend import dispatch, primitives, trees
@@ -20,6 +17,9 @@ from castwise.frontend.primitives import checked_shape
 from castwise.frontend.registry import implements
 from castwise.frontend.scalars import HostScalar, is_number
 from castwise.frontend.tracer import AS_NUMBER, Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Expr
 
 _ROW, _COLUMN = extents.axis_symbols(2)
 

@@ -8,8 +8,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from castwise.dialects.dtypes import DType
-from castwise.dialects.extents import Expr
 from castwise.errors import Error, IndexingError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.context import current, recording
@@ -17,6 +15,8 @@ from castwise.frontend.dispatch import call_ufunc
 from castwise.frontend.graph import Node
 from castwise.frontend.scalars import is_number
 from castwise.frontend.tracer import Tracer
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Expr
 
 
 def _are_equal(left: Node, right: Node) -> bool:

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from castwise.dialects import array, dtypes, extents
-from castwise.dialects.dtypes import DType
+from castwise.dialects import array
 from castwise.dialects.elementwise import OP_CLASSES
-from castwise.dialects.extents import Shape
-from castwise.dialects.index_maps import is_one_to_one
-from castwise.dialects.types import Tensor
 from castwise.errors import ArgumentError, Place
 from castwise.frontend.context import Trace
 from castwise.frontend.graph import Node
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Shape
+from castwise.ir.index_maps import is_one_to_one
+from castwise.ir.types import Tensor
 
 
 @dataclass(eq=False, slots=True)

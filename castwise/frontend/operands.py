@@ -12,13 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.dialects import array, dtypes
-from castwise.dialects.attributes import Literal
-from castwise.dialects.dtypes import I64, DType, Number
-from castwise.dialects.extents import Expr
+from castwise.dialects import array
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode, check_fits, stabilize
-from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend import context, frames, trees
 from castwise.frontend.context import Trace
@@ -26,6 +22,11 @@ from castwise.frontend.graph import Node
 from castwise.frontend.registry import implements
 from castwise.frontend.scalars import HostScalar, is_number, scalar_type
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.attributes import Literal
+from castwise.ir.dtypes import I64, DType, Number
+from castwise.ir.extents import Expr
+from castwise.ir.types import WEAK_DTYPES, Tensor
 
 _MAX_LOOSE_NUMBERS = 48
 _COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
@@ -49,7 +50,7 @@ def host_array(value: Any) -> NDArray[Any]:
     torch = sys.modules.get("torch")
     if torch and getattr(value, "dtype", None) is torch.bfloat16 and not value.requires_grad:
         # PyTorch gives NumPy its bfloat16 through neither protocol.
-        return host_array(value.view(torch.int16)).view(dtypes.BF16)
+        return host_array(value.view(torch.int16)).view(dtypes.named("bf16"))
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         # NumPy's DLPack lacks bfloat16 and other devices, which `__array__` may still offer.
         with contextlib.suppress(BufferError, RuntimeError, TypeError):

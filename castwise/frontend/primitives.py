@@ -12,13 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import array, dtypes, extents
-from castwise.dialects.dtypes import BOOL, I64, DType
+from castwise.dialects import array
 from castwise.dialects.elementwise import OP_CLASSES, OPS
-from castwise.dialects.extents import Expr, Index, Shape
-from castwise.dialects.index_maps import replaced
 from castwise.dialects.promotion import Mode
-from castwise.dialects.types import Tensor
 from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend import memory
 from castwise.frontend.context import current
@@ -27,6 +23,11 @@ from castwise.frontend.memory import Affine, Bits, Part, Reshaped
 from castwise.frontend.operands import constant_in, convert, default_dtype, node_of
 from castwise.frontend.symbols import Symbols
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, I64, DType
+from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.index_maps import replaced
+from castwise.ir.types import Tensor
 
 OUTSIDE = (
     "cannot write into an array from outside the compiled function; "

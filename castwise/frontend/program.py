@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from castwise.dialects.sizes import Condition
 from castwise.errors import Place
 from castwise.frontend import trees
 from castwise.frontend.captures import Captures
 from castwise.frontend.emit import Listing
 from castwise.frontend.tape import Slot, Tape
 from castwise.frontend.trees import Structure
+from castwise.ir.sizes import Condition
 
 _MAX_EMBEDDED_BYTES = 4096
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import DType
 from castwise.dialects.promotion import PYTHON_TYPES, Mode, stabilize
-from castwise.dialects.types import WEAK_DTYPES, Tensor
 from castwise.frontend import context
 from castwise.frontend.context import Trace
 from castwise.frontend.dispatch import call_function, call_ufunc
 from castwise.frontend.tape import Slot
+from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
+from castwise.ir.types import WEAK_DTYPES, Tensor
 
 _POINTWISE = (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle)
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Sequence
 
-from castwise.dialects import extents
-from castwise.dialects.extents import Expr, Index, Shape
-from castwise.dialects.sizes import Condition
 from castwise.errors import ArgumentError
 from castwise.frontend import frames
+from castwise.ir import extents
+from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.sizes import Condition
 
 _MAX_EXTRAS = 8
 _MAX_AT_SITE = 3

@@ -13,11 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import extents
-from castwise.dialects.dtypes import NAMES
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
-from castwise.dialects.types import Tensor
 from castwise.errors import Error, Place, TraceError
 from castwise.frontend import (  # noqa: F401 (they register what they implement)
     context,
@@ -40,6 +37,8 @@ from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.scalars import HostScalar, from_slot, is_number, scalar_type
 from castwise.frontend.tape import Slot
 from castwise.frontend.tracer import AS_ARRAY, Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.types import Tensor
 
 
 class _ListTracer(Tracer):
@@ -176,7 +175,7 @@ def _record(
     captures: Captures,
     same: Mapping[int, int],
 ) -> Program:
-    options = dataclasses.replace(options, working_float=NAMES[trace.mode.working])
+    options = dataclasses.replace(options, working_float=dtypes.name_of(trace.mode.working))
     names = leaf_names(function, call.structure)
     states, trace.root = captures.stream_states(), sys._getframe()
     try:

@@ -12,10 +12,6 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import DType
-from castwise.dialects.extents import Shape
-from castwise.dialects.types import Tensor
 from castwise.errors import AttributeMissingError, DTypeError, TraceError
 from castwise.frontend import context, memory
 from castwise.frontend.dispatch import call_function, call_ufunc
@@ -23,6 +19,10 @@ from castwise.frontend.folding import fold
 from castwise.frontend.graph import Node
 from castwise.frontend.memory import Cell, Path, Step
 from castwise.frontend.registry import IMPLEMENTATIONS
+from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Shape
+from castwise.ir.types import Tensor
 
 _LIKE_FUNCTIONS = frozenset(
     """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
@@ -202,7 +202,7 @@ class Tracer(NDArrayOperatorsMixin):
         # NumPy's operator takes these short cuts, which differ from np.power in dtype and at -inf.
         if type(exponent) is int and exponent == 2:
             return np.square(self, **out)
-        roots = dtypes.is_inexact(self.dtype) and self.dtype != dtypes.BF16
+        roots = dtypes.is_inexact(self.dtype) and not dtypes.is_bfloat16(self.dtype)
         if roots and type(exponent) is float and exponent == 0.5:
             return np.sqrt(self, **out)
         if dtypes.is_inexact(self.dtype) and type(exponent) is int and exponent == -1:

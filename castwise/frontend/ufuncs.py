@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, promotion
-from castwise.dialects.dtypes import BOOL, DType
+from castwise.dialects import promotion
 from castwise.dialects.elementwise import COMPARISONS, OPS
-from castwise.dialects.extents import Expr
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
@@ -21,6 +19,9 @@ from castwise.frontend.operands import constant_in, literal, node_of
 from castwise.frontend.registry import implements
 from castwise.frontend.scalars import compute, is_number
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.extents import Expr
 
 _OPS_OF = {
     **{name: (name,) for name, row in OPS.items() if not row.internal},
@@ -51,7 +52,7 @@ def apply_ufunc(
     casting = options.get("casting", "same_kind")
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
-    if ufunc in (np.degrees, np.radians) and getattr(inputs[0], "dtype", None) == dtypes.BF16:
+    if ufunc in (np.degrees, np.radians) and str(getattr(inputs[0], "dtype", "")) == "bfloat16":
         inputs = (primitives.cast(inputs[0], dtypes.F32),)  # only their twins have its loop
     results = [_apply(name, inputs, where) for name in names]
     if out is not None or where is not True:

@@ -1,1 +1,1 @@
-"""The passes, one a file, with the builder and the rule tables that they share."""
+"""One module or package for each pass, under its name. `pipeline` has their order."""

@@ -9,15 +9,17 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
-from castwise.dialects import array, dtypes, function
-from castwise.dialects.dtypes import BOOL, DType
+from castwise.dialects import array, function
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import check_fits
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor, type_of
 from castwise.errors import IRError
-from castwise.passes.builder import Value
-from castwise.passes.rewrite import FunctionPass, Rewriter
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor, type_of
+from castwise.rewriting.builder import Value
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.rewriter import Rewriter
 
 
 def _converted(data: str, before: Tensor, after: Tensor) -> str:

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue, Use
 
 from castwise.dialects import ocl
-from castwise.dialects.syntax import PURE, Op, YieldOp
-from castwise.passes.rewrite import FunctionPass
+from castwise.ir.op import PURE, Op, YieldOp
+from castwise.rewriting.function_pass import FunctionPass
 
 
 def _is_hint(op: object) -> bool:

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, Use
 
-from castwise.dialects import array, dtypes
-from castwise.dialects.dtypes import BF16, F16, F32, F64
+from castwise.dialects import array
 from castwise.dialects.elementwise import ElementwiseOp
-from castwise.dialects.function import options_of, target_of
-from castwise.dialects.syntax import Op
-from castwise.passes.builder import Value, fn
-from castwise.passes.formulas import elementary
-from castwise.passes.formulas.integers import by_squaring
-from castwise.passes.legalize_f64 import float64_form
-from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
+from castwise.dialects.function import float64_form, options_of, target_of
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F32, F64
+from castwise.ir.op import Op
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.formulas import elementary
+from castwise.rewriting.formulas.integers import by_squaring
+from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.rewriter import Rewriter, all_ops
 
 _IN_LOG2 = {"log": math.log(2), "log2": 1, "log10": math.log10(2)}
 _COSTLY = ("divide", "power", "sin", "cos", "tanh", "exp", *_IN_LOG2)
@@ -37,13 +38,13 @@ def _rounded_to_half(function: FuncOp) -> set[Operation]:
     def hides_digits(use: Use) -> bool:
         user = use.operation
         if isinstance(user, array.CastOp):
-            return user.type.dtype in (F16, BF16)
+            return dtypes.is_half(user.type.dtype)
         passes_on = ("where", "absolute", "negative")
         return isinstance(user, ElementwiseOp) and user.row.name in passes_on and user in found
 
     for op in reversed(list(all_ops(function))):
         if isinstance(op, ElementwiseOp) and (
-            op.type.dtype in (F16, BF16) or all(map(hides_digits, op.results[0].uses))
+            dtypes.is_half(op.type.dtype) or all(map(hides_digits, op.results[0].uses))
         ):
             found.add(op)
     return found

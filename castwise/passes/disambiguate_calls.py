@@ -7,20 +7,21 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BF16, F16, F64, DType
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.function import argument_types, target_of
-from castwise.dialects.syntax import place_of
 from castwise.dialects.target import Target
 from castwise.errors import IRError
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F64, DType
+from castwise.ir.op import place_of
 from castwise.passes.bind_scalars import bind_scalars
-from castwise.passes.builder import Operand, Value
 from castwise.passes.expand_reductions import expand_reductions
-from castwise.passes.formulas import formula_of
-from castwise.passes.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUNDS
-from castwise.passes.rewrite import Rewriter, TargetedPass, all_ops
-from castwise.passes.spelling import spelling_of
+from castwise.rewriting.builder import Operand, Value
+from castwise.rewriting.formulas import formula_of
+from castwise.rewriting.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUNDS
+from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.rewriter import Rewriter, all_ops
+from castwise.rewriting.spelling import spelling_of
 
 _SPREAD_NAN = ("add", "subtract", "multiply", "divide", "fmod", "remainder", "floor_divide", "fma")
 
@@ -43,7 +44,7 @@ class _Expander(Rewriter):
         if name in _SPREAD_NAN and any(value.constant != value.constant for value in values):
             # PoCL would find this NaN itself, and its `rint` or `floor` of one is then undefined.
             return values[0].like(math.nan)
-        if (fault := f"{name}.{dtypes.NAMES[dtype]}") in self.faults:
+        if (fault := f"{name}.{dtypes.name_of(dtype)}") in self.faults:
             self.faults.remove(fault)
             result = WORKAROUNDS[fault](*values)
             self.faults.add(fault)
@@ -58,7 +59,9 @@ def _pass_that_removes(dtype: DType, target: Target) -> str | None:
         return "legalize-complex"
     if dtype == F64 and not target.double:
         return "legalize-f64"
-    return "legalize-half" if dtype == BF16 or (dtype == F16 and not target.half) else None
+    return (
+        "legalize-half" if dtypes.is_bfloat16(dtype) or (dtype == F16 and not target.half) else None
+    )
 
 
 def _check_types(function: FuncOp) -> None:

@@ -13,14 +13,16 @@ from typing import TypeAlias
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import array, dtypes, extents
-from castwise.dialects.dtypes import BOOL, I32, I64, DType, Number
+from castwise.dialects import array
 from castwise.dialects.function import set_sizes, sizes_of
-from castwise.dialects.index_maps import replaced
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor
-from castwise.passes.builder import Value, fn
-from castwise.passes.rewrite import FunctionPass, Rewriter, all_ops
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, I32, I64, DType, Number
+from castwise.ir.index_maps import replaced
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.rewriter import Rewriter, all_ops
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
 

@@ -8,18 +8,22 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BOOL, C32, C64, C128, DType, Number
 from castwise.dialects.elementwise import ElementwiseOp
-from castwise.passes.builder import Value, fn
-from castwise.passes.conversion import Conversion, Parts, uses_dtype
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, DType, Number
 from castwise.passes.expand_reductions import expand_reductions
-from castwise.passes.formulas import complex_arithmetic as arithmetic
-from castwise.passes.formulas import complex_functions as functions
-from castwise.passes.formulas.complex_arithmetic import Complex, is_nan, is_true, less_equal, where
-from castwise.passes.rewrite import FunctionPass
-
-_COMPLEX = (C32, C64, C128)
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.conversion import Conversion, Parts, uses_dtype
+from castwise.rewriting.formulas import complex_arithmetic as arithmetic
+from castwise.rewriting.formulas import complex_functions as functions
+from castwise.rewriting.formulas.complex_arithmetic import (
+    Complex,
+    is_nan,
+    is_true,
+    less_equal,
+    where,
+)
+from castwise.rewriting.function_pass import FunctionPass
 
 _ON_PARTS: dict[str, Callable[..., Complex | Value]] = {
     "real": lambda z: z.re,
@@ -78,6 +82,12 @@ COMPLEX_FORMULAS: dict[str, Callable[..., Complex | Value]] = {
 
 
 class _Splitter(Conversion):
+    def is_illegal(self, dtype: DType) -> bool:
+        return dtypes.is_complex(dtype)
+
+    def part_types(self, dtype: DType) -> Sequence[DType]:
+        return [dtypes.real_of(dtype)] * 2
+
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
         return [number.real, number.imag]
 
@@ -112,6 +122,6 @@ class LegalizeComplex(FunctionPass):
     name = "legalize-complex"
 
     def run(self, function: FuncOp) -> None:
-        if uses_dtype(function, _COMPLEX) is not None:
+        if uses_dtype(function, dtypes.is_complex) is not None:
             expand_reductions(function)
-            _Splitter(function, {dtype: (dtypes.real_of(dtype), 2) for dtype in _COMPLEX}).run()
+            _Splitter(function).run()

@@ -12,20 +12,19 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from castwise.dialects import dtypes
 from castwise.dialects.array import CastOp
-from castwise.dialects.dtypes import BF16, C32, C64, C128, F16, F32, F64, U16, U32, DType, Number
 from castwise.dialects.function import options_of, target_of
-from castwise.dialects.syntax import place_of
 from castwise.errors import IRError
-from castwise.passes.builder import Operand, Value, fn
-from castwise.passes.conversion import Conversion, Parts, uses_dtype
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F32, F64, U16, U32, DType, Number, is_half
+from castwise.ir.op import place_of
 from castwise.passes.expand_reductions import expand_reductions
-from castwise.passes.formulas import Formula, floats, integers
-from castwise.passes.rewrite import Rewriter, TargetedPass
-from castwise.passes.spelling import spelling_of
-
-_NARROW = (F16, BF16)
+from castwise.rewriting.builder import Operand, Value, fn
+from castwise.rewriting.conversion import Conversion, Parts, uses_dtype
+from castwise.rewriting.formulas import Formula, floats, integers
+from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.rewriter import Rewriter
+from castwise.rewriting.spelling import spelling_of
 
 _EXACT = frozenset(
     """
@@ -67,7 +66,7 @@ class _Widener(Rewriter):
         """The float32 that a narrow value was made from, where that can stand in for it."""
 
     def _widen(self, value: Value) -> Value:
-        if value.dtype not in _NARROW:
+        if not is_half(value.dtype):
             return value
         return self.wide[value.ssa] if value.ssa in self.wide else super().cast(value, F32)
 
@@ -75,18 +74,22 @@ class _Widener(Rewriter):
         if value.dtype == dtype or value.constant is not None:
             return super().cast(value, dtype, why)
         value = self._widen(value)
-        if dtype in _NARROW and value.dtype != F32:
+        if is_half(dtype) and value.dtype != F32:
             # An integer that float32 must round is infinite in float16.
-            rounds = value.dtype == F64 or (dtype == BF16 and value.dtype.itemsize >= 4)
+            rounds = value.dtype == F64 or (dtypes.is_bfloat16(dtype) and value.dtype.itemsize >= 4)
             value = _round_to_odd(value) if rounds else super().cast(value, F32)
-        elif isinstance(op := value.ssa.owner, CastOp) and op.inputs[0].dtype == dtype in _NARROW:
+        elif (
+            isinstance(op := value.ssa.owner, CastOp)
+            and op.inputs[0].dtype == dtype
+            and is_half(dtype)
+        ):
             return Value(self, op.operands[0])
         return super().cast(value, dtype, why)
 
     def apply(self, name: str, *operands: Operand) -> Value:
         values = self.coerce(name, operands)
         dtype = values[name == "where"].dtype
-        if dtype not in _NARROW or all(value.constant is not None for value in values):
+        if not is_half(dtype) or all(value.constant is not None for value in values):
             return super().apply(name, *values)
         if self.native and dtype == F16 and spelling_of(name, F16):
             return super().apply(name, *values)
@@ -98,7 +101,7 @@ class _Widener(Rewriter):
         if dtype == F16 and name in ("maximum", "minimum"):
             values.reverse()  # of two zeros, NumPy's float16 loops give the first
         wide = super().apply(name.replace("float_power", "power"), *map(self._widen, values))
-        if dtype == BF16 and name == "sign":  # ml_dtypes keeps the sign of a zero
+        if dtypes.is_bfloat16(dtype) and name == "sign":  # ml_dtypes keeps the sign of a zero
             wide = fn.copysign(wide, self._widen(values[0]))
         if wide.dtype != F32:
             return wide
@@ -117,6 +120,16 @@ def _encode_bf16(x: Value) -> Value:
 
 
 class _Storer(Conversion):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.native = target_of(function).half
+
+    def is_illegal(self, dtype: DType) -> bool:
+        return dtypes.is_bfloat16(dtype) if self.native else is_half(dtype)
+
+    def part_types(self, dtype: DType) -> Sequence[DType]:
+        return [U16]
+
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
         return [int(dtypes.cast(number, dtype).view(np.uint16))]
 
@@ -127,7 +140,7 @@ class _Storer(Conversion):
         return [fn.decode_f16(x) if source == F16 else (x.astype(U32) << 16).bitcast(F32)]
 
     def reinterpret(self, value: Parts, source: DType, result: DType) -> Parts:
-        return [value[0].bitcast(U16 if result in self.illegal else result)]
+        return [value[0].bitcast(U16 if self.is_illegal(result) else result)]
 
 
 @dataclass(frozen=True)
@@ -143,11 +156,10 @@ class LegalizeHalf(TargetedPass):
     name = "legalize-half"
 
     def run(self, function: FuncOp) -> None:
-        if uses_dtype(function, [*_NARROW, C32]) is None:
+        if uses_dtype(function, lambda dtype: is_half(dtypes.real_of(dtype))) is None:
             return
-        if (left := uses_dtype(function, [C32, C64, C128])) is not None:
+        if (left := uses_dtype(function, dtypes.is_complex)) is not None:
             raise IRError(f"run legalize-complex before {self.name}", place_of(left))
         expand_reductions(function)
         _Widener(function).run()
-        stored = [BF16] if target_of(function).half else _NARROW
-        _Storer(function, dict.fromkeys(stored, (U16, 1))).run()
+        _Storer(function).run()

@@ -28,10 +28,10 @@ from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.promote_types import PromoteTypes
-from castwise.passes.rewrite import FunctionPass
 from castwise.passes.schedule import Schedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.vectorize import Vectorize
+from castwise.rewriting.function_pass import FunctionPass
 
 STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
     "array": (PromoteTypes, Differentiate),

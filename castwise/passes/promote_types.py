@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import array, dtypes
-from castwise.dialects.dtypes import I64, U64, DType
+from castwise.dialects import array
 from castwise.dialects.elementwise import COMPARISONS, ElementwiseOp, mode_of
 from castwise.dialects.function import options_of, set_options
 from castwise.dialects.promotion import Mode, broadcast_shapes, check_fits
-from castwise.dialects.syntax import Op
-from castwise.passes.builder import Value, fn
-from castwise.passes.rewrite import FunctionPass, Rewriter
+from castwise.ir import dtypes
+from castwise.ir.dtypes import I64, U64, DType
+from castwise.ir.op import Op
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.rewriter import Rewriter
 
 
 class _Promoter(Rewriter):

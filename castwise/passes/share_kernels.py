@@ -13,15 +13,16 @@ from typing import Any, NamedTuple, TypeAlias
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from castwise.dialects import extents, function, ocl
-from castwise.dialects.attributes import BoundsAttr, ConditionsAttr, IndexAttr
-from castwise.dialects.dtypes import I32, I64
-from castwise.dialects.extents import Atom, Expr, Index, Monomial
-from castwise.dialects.sizes import Condition, Sizes
-from castwise.dialects.syntax import Op, ops_of
-from castwise.dialects.types import Tensor
-from castwise.passes.lowering.fingerprints import fingerprint
-from castwise.passes.rewrite import FunctionPass
+from castwise.dialects import function, ocl
+from castwise.ir import extents
+from castwise.ir.attributes import BoundsAttr, ConditionsAttr, IndexAttr
+from castwise.ir.dtypes import I32, I64
+from castwise.ir.extents import Atom, Expr, Index, Monomial
+from castwise.ir.op import Op, ops_of
+from castwise.ir.sizes import Condition, Sizes
+from castwise.ir.types import Tensor
+from castwise.rewriting.fingerprints import fingerprint
+from castwise.rewriting.function_pass import FunctionPass
 
 _FEWEST_KERNELS = 3
 """Fewer than this keep their constants, which a driver can fold."""

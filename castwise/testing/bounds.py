@@ -11,15 +11,16 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.api.lowered import Lowered
-from castwise.backends.opencl import select_device
-from castwise.dialects import dtypes, function
+from castwise.dialects import function
+from castwise.dialects.function import float64_form
 from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, TraceError, failed_check
 from castwise.frontend import trees
 from castwise.frontend.operands import host_array
 from castwise.frontend.program import Result
 from castwise.frontend.tape import Slot
+from castwise.ir import dtypes
 from castwise.passes import pipeline
-from castwise.passes.legalize_f64 import float64_form
+from castwise.runtime.selection import select_device
 from castwise.testing.compare import exact_and_bound, problem_with
 from castwise.testing.evaluate import Outcome, Program, has_double
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import C128, F64
 from castwise.errors import Place
+from castwise.ir import dtypes
+from castwise.ir.dtypes import C128, F64
 from castwise.testing.evaluate import Outcome, Program
 from castwise.testing.intervals import Box, Enclosure, Interval
 

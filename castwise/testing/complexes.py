@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects.dtypes import BOOL, F64
 from castwise.dialects.elementwise import OPS
+from castwise.ir.dtypes import BOOL, F64
 from castwise.testing import real
 from castwise.testing.intervals import (
     ZEROS,

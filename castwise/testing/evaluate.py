@@ -15,13 +15,14 @@ from xdsl.ir import SSAValue
 
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.backends.storage import convert_scalar
-from castwise.dialects import array, dtypes, function
-from castwise.dialects.dtypes import BOOL, F32, F64, I64, DType
+from castwise.dialects import array, function
 from castwise.dialects.elementwise import ElementwiseOp
-from castwise.dialects.sizes import bind_sizes
-from castwise.dialects.syntax import Op, ops_of, place_of, yielded
-from castwise.dialects.types import type_of
 from castwise.errors import Place
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, F32, F64, I64, DType
+from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.sizes import bind_sizes
+from castwise.ir.types import type_of
 from castwise.testing import complexes, real
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.reductions import Reduction, contenders

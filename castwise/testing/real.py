@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import F64, DType
 from castwise.dialects.elementwise import COMPARISONS, OPS
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F64, DType
 from castwise.testing.intervals import ZEROS, Interval, image, select
 from castwise.testing.rounding import Rounding
 

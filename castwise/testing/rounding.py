@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import F16, F32, F64, DType
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F32, F64, DType
 from castwise.testing.intervals import Interval
 
 NEAREST = 0.5 + 2**-7

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.dialects import dtypes
 from castwise.errors import ArgumentError
+from castwise.ir import dtypes
 from castwise.tools import diagnostics, files
 
-_DTYPES = dtypes.BY_NAME | {dtype.name: dtype for dtype in dtypes.NAMES}
 _TYPE = re.compile(r"(\w+)\[((?:\s*\d+\s*,?)*+)\]")
 _MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 
@@ -56,11 +55,11 @@ class _Archive(dict[str, NDArray[Any]]):
 def _read_value(word: str, types: bool) -> Any:
     if word.lower().endswith((".npy", ".npz")) or os.path.exists(word):
         return _load(word)
-    if (written := _TYPE.fullmatch(word)) and written[1] in _DTYPES:
+    if (written := _TYPE.fullmatch(word)) and (name := dtypes.short_name(written[1])):
         if not types:
             raise ArgumentError(f"{word} is only a type; to run, give an .npy file")
         # The pages of np.zeros take no memory until they are read, and tracing reads none.
-        return np.zeros([int(n) for n in re.findall(r"\d+", written[2])], _DTYPES[written[1]])
+        return np.zeros([int(n) for n in re.findall(r"\d+", written[2])], dtypes.named(name))
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(word)
     with contextlib.suppress(ValueError):
@@ -89,7 +88,7 @@ def _load(path: str) -> NDArray[Any] | _Archive:
 def _typed(stored: Any) -> NDArray[Any]:
     array = np.asarray(stored)
     if array.dtype == np.dtype("V2"):  # how NumPy saves bfloat16
-        return array.view(dtypes.BF16)
+        return array.view(dtypes.named("bf16"))
     dtypes.supported(array.dtype)
     return array
 
@@ -101,7 +100,7 @@ def _leaves(result: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, NDAr
             yield from _leaves(value, (*path, key))
     elif result is not None:
         array, name = np.asarray(result), ".".join(map(str, path or (0,)))
-        if array.dtype == dtypes.C32:  # NumPy would save it, but could not load it
+        if dtypes.is_complex32(array.dtype):  # NumPy would save it, but could not load it
             array = array.astype(dtypes.C64)
         yield f"arr_{name}" if name[:1].isdigit() else name, array
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from castwise.api.jit import JIT_OPTIONS
-from castwise.backends.opencl import devices, select_device
-from castwise.backends.opencl.pool import amount
 from castwise.dialects.function import FP64_MODES, PROMOTIONS
 from castwise.dialects.target import TARGETS
 from castwise.errors import ArgumentError
+from castwise.runtime.pool import amount
+from castwise.runtime.selection import devices, select_device
 from castwise.tools import arrays, diagnostics, files, programs
 from castwise.tools.bench import command as bench
 from castwise.tools.tables import aligned

@@ -25,10 +25,10 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from castwise.backends.opencl import print_source
 from castwise.dialects import text
 from castwise.dialects.function import functions
-from castwise.dialects.syntax import place_of
 from castwise.dialects.target import TARGETS, named_target
 from castwise.dialects.verify import level_of, verify
 from castwise.errors import ArgumentError, Error, IRError, Place
+from castwise.ir.op import place_of
 from castwise.passes.pipeline import PASSES, OpenclPipeline
 from castwise.tools import diagnostics, expectations, files
 from castwise.version import __version__

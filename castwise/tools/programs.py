@@ -16,13 +16,14 @@ import numpy as np
 import castwise as cw
 from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
-from castwise.backends.opencl import Manifest, select_device
+from castwise.backends.opencl import Manifest
 from castwise.dialects import function, text
-from castwise.dialects.sizes import bind_sizes
 from castwise.dialects.target import Target, named_target
 from castwise.dialects.verify import level_of
 from castwise.errors import ArgumentError, Error, Place
+from castwise.ir.sizes import bind_sizes
 from castwise.passes import pipeline
+from castwise.runtime.selection import select_device
 from castwise.tools import diagnostics, files
 from castwise.tools.arrays import Arguments
 

@@ -14,11 +14,12 @@ from typing import Any
 
 from xdsl.ir import Dialect
 
-from castwise.dialects import attributes, text
+from castwise.dialects import text
 from castwise.dialects.elementwise import OPS, ElementwiseOp
 from castwise.dialects.function import Options, Port
-from castwise.dialects.syntax import REQUIRED, Op
 from castwise.dialects.target import TARGETS, Target
+from castwise.ir import attributes
+from castwise.ir.op import REQUIRED, Op
 from castwise.tools.opt import ALL_PASSES
 
 _INTRODUCTION = """\

@@ -6,11 +6,11 @@ import types
 import ml_dtypes
 import numpy as np
 import pytest
+from all_dtypes import BY_NAME
 
 import castwise as cw
-from castwise.backends.opencl import DeviceData
-from castwise.backends.opencl.binding import cl
-from castwise.dialects.dtypes import BY_NAME
+from castwise.runtime.binding import cl
+from castwise.runtime.data import DeviceData
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 

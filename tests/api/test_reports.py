@@ -5,9 +5,9 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from all_dtypes import C32
 
 import castwise as cw
-from castwise.dialects import dtypes
 from castwise.dialects.target import TARGETS
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -77,7 +77,7 @@ def test_narrow_reductions_accumulate_wide_and_round_once():
     fn = cw.jit(narrow_reductions)
     mean, covariance, product = results = fn(angles, samples, factors)
     cw.testing.assert_close(results, fn, angles, samples, factors)
-    assert (mean.dtype, product.dtype) == (np.float16, dtypes.C32)
+    assert (mean.dtype, product.dtype) == (np.float16, C32)
     np.testing.assert_allclose(covariance, np.cov(samples.astype(float)), 1e-3)
     np.testing.assert_allclose(complex(product), np.prod(factors.astype(complex)), 1e-3)
 

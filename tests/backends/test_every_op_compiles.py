@@ -4,12 +4,13 @@ import shutil
 import subprocess
 
 import pytest
+from all_dtypes import BF16, NAMES
 from edges import applying, program
 from op_checks import every_op
 
 from castwise.backends.opencl import print_source
-from castwise.dialects.dtypes import BF16, BOOL, C64, F16, F32, F64, I8, NAMES, U64
 from castwise.dialects.target import TARGETS
+from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, I8, U64
 from castwise.passes import pipeline
 
 pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")

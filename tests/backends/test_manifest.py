@@ -7,7 +7,8 @@ import castwise as cw
 from castwise.backends.opencl import Manifest
 from castwise.backends.opencl.manifest import compute, formula
 from castwise.backends.storage import Storage
-from castwise.dialects import extents, text
+from castwise.dialects import text
+from castwise.ir import extents
 
 
 def test_a_formula_has_the_value_of_its_expression():

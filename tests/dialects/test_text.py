@@ -3,8 +3,8 @@ from commands import ROOT
 from written_ir import function_text
 
 from castwise.dialects import text
-from castwise.dialects.syntax import place_of
 from castwise.errors import Error, IRError, Place
+from castwise.ir.op import place_of
 
 SOURCE = function_text({"x": "f32[n]"}, ["sin %x : f32[n]", "reduce add %0 axes [0] : f32"])
 

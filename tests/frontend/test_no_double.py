@@ -7,12 +7,13 @@ import re
 import numpy as np
 import pytest
 import scipy.special
+from all_dtypes import NAMES
 
 import castwise as cw
-from castwise.dialects import dtypes
-from castwise.dialects.syntax import Op
+from castwise.ir import dtypes
+from castwise.ir.op import Op
 
-NARROW = [np.ones(4, dtype) for dtype in dtypes.NAMES if not dtypes.is_double(dtype)]
+NARROW = [np.ones(4, dtype) for dtype in NAMES if not dtypes.is_double(dtype)]
 UFUNCS = sorted(
     {u for u in vars(np).values() if isinstance(u, np.ufunc) and not u.signature} - {np.isnat},
     key=lambda ufunc: ufunc.__name__,

@@ -4,13 +4,13 @@ import operator
 import numpy as np
 import pytest
 import scipy.special
+from all_dtypes import BF16, C32, NAMES
 from tracing import assert_like_numpy, run, traced
 
 import castwise as cw
-from castwise.dialects import dtypes
 
 f16, f32, f64, i8, u8, i32, i64 = "f2", "f4", "f8", "i1", "u1", "i4", "i8"
-DTYPES = list(dtypes.NAMES)
+DTYPES = list(NAMES)
 NUMBERS = [True, 3, 1.5, 2j]
 UFUNCS = sorted(
     {u for u in vars(np).values() if isinstance(u, np.ufunc) and not u.signature} - {np.isnat},
@@ -97,7 +97,7 @@ def test_a_plain_bool_keeps_numpys_dtype_on_request():
     assert_like_numpy(lambda a: np.arccos(a), False)
 
 
-@pytest.mark.parametrize("dtype", [dtypes.BF16, dtypes.C32], ids=str)
+@pytest.mark.parametrize("dtype", [BF16, C32], ids=str)
 @pytest.mark.parametrize("number", [1, 0.5, 1j])
 def test_where_has_numpys_dtype_with_the_number_on_either_side(dtype, number):
     x, mask = np.ones(2, dtype), np.array([True, False])

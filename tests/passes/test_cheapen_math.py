@@ -3,15 +3,16 @@ import functools
 
 import numpy as np
 import pytest
+from all_dtypes import BF16
 from edges import edge_values, program
 from op_checks import after, check_ops, describe, ulp_of
 
 from castwise.dialects import text
-from castwise.dialects.dtypes import BF16, F16, F32, F64
 from castwise.dialects.target import TARGETS
-from castwise.passes.builder import fn
+from castwise.ir.dtypes import F16, F32, F64
 from castwise.passes.cheapen_math import CheapenMath
-from castwise.passes.formulas import elementary
+from castwise.rewriting.builder import fn
+from castwise.rewriting.formulas import elementary
 
 NVIDIA, CPU = TARGETS["nvidia"], dataclasses.replace(TARGETS["cpu"], fma=True)
 cheapened = functools.partial(after, [CheapenMath])

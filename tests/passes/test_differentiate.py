@@ -2,18 +2,20 @@
 
 import numpy as np
 import pytest
+from all_dtypes import NAMES
 from finite_differences import inner, numeric_gradient
 
 from castwise.backends.reference import evaluate
-from castwise.dialects import array, dtypes, text
-from castwise.dialects.dtypes import BOOL, C128, F64, I32, NAMES
+from castwise.dialects import array, text
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
-from castwise.dialects.types import Tensor
 from castwise.errors import DTypeError
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, C128, F64, I32
+from castwise.ir.types import Tensor
 from castwise.passes import pipeline
-from castwise.passes.adjoints import ADJOINTS
-from castwise.passes.derivatives import DERIVATIVES
+from castwise.passes.differentiate.adjoints import ADJOINTS
+from castwise.passes.differentiate.derivatives import DERIVATIVES
 
 
 def program(arguments, lines, results):

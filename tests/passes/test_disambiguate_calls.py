@@ -4,23 +4,24 @@ import math
 
 import numpy as np
 import pytest
+from all_dtypes import NAMES
 from edges import edge_values, grid, ops_on, program
 from op_checks import after, check_ops, describe, every_op
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import F32, F64, I32, I64, NAMES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
 from castwise.dialects.target import TARGETS
-from castwise.dialects.types import Tensor
 from castwise.errors import DTypeError, IRError
-from castwise.passes.builder import fn
-from castwise.passes.derivatives import DERIVATIVES
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F32, F64, I32, I64
+from castwise.ir.types import Tensor
+from castwise.passes.differentiate.derivatives import DERIVATIVES
 from castwise.passes.disambiguate_calls import DisambiguateCalls
-from castwise.passes.formulas import FORMULAS, formula_of
-from castwise.passes.formulas.workarounds import WORKAROUNDS
 from castwise.passes.legalize_complex import COMPLEX_FORMULAS
-from castwise.passes.spelling import SPELLINGS, spelling_of
+from castwise.rewriting.builder import fn
+from castwise.rewriting.formulas import FORMULAS, formula_of
+from castwise.rewriting.formulas.workarounds import WORKAROUNDS
+from castwise.rewriting.spelling import SPELLINGS, spelling_of
 
 INTEGERS = [dtype for dtype in NAMES if dtypes.is_integer(dtype)]
 NVIDIA = TARGETS["nvidia"]

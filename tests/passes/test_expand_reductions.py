@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from all_dtypes import BY_NAME
 from written_ir import before_and_after, function_text
 
-from castwise.dialects.dtypes import BY_NAME
 from castwise.passes.expand_reductions import ExpandReductions
 from castwise.passes.promote_types import PromoteTypes
 

@@ -6,8 +6,9 @@ from loop_nests import data, stencil
 
 import castwise as cw
 from castwise.backends.reference import evaluate
-from castwise.dialects import extents, function, kernel
-from castwise.dialects.syntax import yielded
+from castwise.dialects import function, kernel
+from castwise.ir import extents
+from castwise.ir.op import yielded
 from castwise.tools.bench import cases
 
 

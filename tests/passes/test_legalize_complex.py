@@ -2,12 +2,14 @@ import functools
 
 import numpy as np
 import pytest
+from all_dtypes import C32, NAMES
 from edges import applying, edge_values, grid, ops_on, program
 from op_checks import after, check_ops, ulp_of
 
-from castwise.dialects import dtypes, text
-from castwise.dialects.dtypes import C32, C64, C128, NAMES
+from castwise.dialects import text
 from castwise.dialects.target import TARGETS
+from castwise.ir import dtypes
+from castwise.ir.dtypes import C64, C128
 from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 

@@ -1,18 +1,20 @@
 import numpy as np
 import pytest
+from all_dtypes import BF16, NAMES
 from edges import applying, grid, ops_on, program
 from float64_cases import EDGES, assert_emulates, method
 
 from castwise.backends.reference import evaluate
-from castwise.dialects import dtypes, function, text
-from castwise.dialects.dtypes import BF16, BOOL, F16, F32, F64, I64, U64
+from castwise.dialects import function, text
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.target import Target
 from castwise.dialects.verify import verify
 from castwise.errors import DTypeError, RangeError
-from castwise.passes.builder import fn
-from castwise.passes.conversion import uses_dtype
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, F16, F32, F64, I64, U64
 from castwise.passes.legalize_f64 import LegalizeF64
+from castwise.rewriting.builder import fn
+from castwise.rewriting.conversion import uses_dtype
 
 TARGETS = [Target(), Target("fused", fma=True, exact_division=True)]
 NOT_EMULATED = ("gammaln", "nextafter", "spacing")
@@ -21,7 +23,7 @@ NOT_EMULATED = ("gammaln", "nextafter", "spacing")
 def legalized(body, arguments, fp64="emulate", target=TARGETS[0], **options):
     module = program(body, arguments, target, fp64=fp64, **options)
     LegalizeF64().apply(text.context(), module)
-    assert uses_dtype(next(function.functions(module)), [F64]) is None
+    assert uses_dtype(next(function.functions(module)), dtypes.is_double) is None
     return module
 
 
@@ -112,7 +114,7 @@ def test_a_low_word_of_half_an_ulp_compares_equal_to_itself():
     assert np.all(run(lambda x: [x + 0 == x, x + 0 == tie], np.array([tie])))
 
 
-INTEGERS = [dtype for dtype in dtypes.NAMES if dtypes.is_integer(dtype)]
+INTEGERS = [dtype for dtype in NAMES if dtypes.is_integer(dtype)]
 
 
 def test_casts_to_integers_truncate_and_saturate():

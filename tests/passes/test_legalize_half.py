@@ -3,15 +3,17 @@ import functools
 
 import numpy as np
 import pytest
+from all_dtypes import BF16, NAMES
 from edges import edge_values, grid, ops_on, program
 from op_checks import after, check_ops, every_op
 
-from castwise.dialects import dtypes, text
-from castwise.dialects.dtypes import BF16, F16, F32, F64, I32, I64, NAMES, U32, U64
+from castwise.dialects import text
 from castwise.dialects.target import TARGETS
-from castwise.passes.builder import fn
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F32, F64, I32, I64, U32, U64
 from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.legalize_half import LegalizeHalf
+from castwise.rewriting.builder import fn
 
 legalized = functools.partial(after, [LegalizeHalf, DisambiguateCalls])
 forms = pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from castwise.backends.reference import evaluate
 from castwise.dialects import text
 from castwise.dialects.verify import verify
 from castwise.passes import pipeline
-from castwise.passes.scheduling import cpu
+from castwise.passes.schedule import cpu
 
 
 @pytest.mark.parametrize("target", ["nvidia", "cpu"])

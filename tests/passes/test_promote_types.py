@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from all_dtypes import BY_NAME, NAMES
 from written_ir import before_and_after, function_text
 
-from castwise.dialects.dtypes import BY_NAME, NAMES
 from castwise.passes.promote_types import PromoteTypes
 
 NUMPY_TYPES = [name for name in BY_NAME if name not in ("bf16", "c32")]

@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region
 
-from castwise.dialects import dtypes, extents, function
+from castwise.dialects import function
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
-from castwise.dialects.types import Tensor
 from castwise.errors import DTypeError
-from castwise.passes.builder import Builder
+from castwise.ir import dtypes, extents
+from castwise.ir.types import Tensor
+from castwise.rewriting.builder import Builder
 
 
 def edge_values(dtype, *, subnormals=True):

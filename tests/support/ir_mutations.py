@@ -2,8 +2,9 @@
 
 import re
 
+from all_dtypes import BY_NAME
+
 from castwise.dialects import text
-from castwise.dialects.dtypes import BY_NAME
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.function import FP64_MODES, PROMOTIONS
 

@@ -7,10 +7,11 @@ from edges import applying, edge_values, grid, ops_on, program
 
 import castwise as cw
 from castwise.backends.reference import evaluate
-from castwise.dialects import dtypes, text
+from castwise.dialects import text
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.target import TARGETS
 from castwise.dialects.verify import verify
+from castwise.ir import dtypes
 from castwise.testing.real import ULPS
 
 COMPLEX_ULPS = 8

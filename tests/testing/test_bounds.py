@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from all_dtypes import BF16, C32, NAMES
 
 import castwise as cw
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BF16, C32, C64, F16, F32, F64
+from castwise.ir.dtypes import C64, F16, F32, F64
 from castwise.testing import assert_close, error_bound
 
 
@@ -44,7 +44,7 @@ def test_float64_is_evaluated_with_more_digits():
     assert bound < 100 * np.spacing(x.sum())
 
 
-@pytest.mark.parametrize("dtype", dtypes.NAMES, ids=str)
+@pytest.mark.parametrize("dtype", NAMES, ids=str)
 def test_every_dtype_accepts_numpy_and_refuses_a_wrong_element(dtype):
     def fn(x, y):
         return x * y + x

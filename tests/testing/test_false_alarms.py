@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from all_dtypes import C32
 
 import castwise as cw
-from castwise.dialects.dtypes import C32, C128, F16, F64
+from castwise.ir.dtypes import C128, F16, F64
 
 TRIALS = [200, pytest.param(10_000, marks=pytest.mark.long)]
 

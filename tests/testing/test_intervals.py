@@ -4,14 +4,15 @@ import itertools
 
 import numpy as np
 import pytest
+from all_dtypes import BF16, C32
 from edges import edge_values
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BF16, BOOL, C32, C64, C128, F16, F32, F64, I8, I32, I64, U8
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
-from castwise.dialects.types import Tensor
 from castwise.errors import DTypeError
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, C64, C128, F16, F32, F64, I8, I32, I64, U8
+from castwise.ir.types import Tensor
 from castwise.testing import complexes, real
 from castwise.testing.intervals import Box, Interval, greatest, least
 from castwise.testing.reductions import Reduction, contenders

@@ -9,14 +9,14 @@ import dask.array as da
 from dask.base import is_dask_collection
 
 from castwise.api.dask.partition import Partition
-from castwise.backends.opencl import select_device
 from castwise.dialects.function import first_function
-from castwise.dialects.syntax import place_of
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import trees
 from castwise.frontend.arguments import Outline
+from castwise.ir.op import place_of
 from castwise.passes import pipeline
 from castwise.passes.expand_reductions import expand_reductions
+from castwise.runtime.selection import select_device
 
 if TYPE_CHECKING:
     from castwise.api.jit import Jitted

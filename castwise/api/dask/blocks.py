@@ -15,9 +15,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from castwise.api.dask.worker import assemble
-from castwise.backends.pieces import Box
-from castwise.dialects import extents
-from castwise.dialects.dtypes import DType
+from castwise.ir import extents
+from castwise.ir.dtypes import DType
+from castwise.partition.pieces import Box
 
 Chunks: TypeAlias = tuple[int, ...]
 Grid: TypeAlias = tuple[Chunks, ...]

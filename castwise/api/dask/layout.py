@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 
 from castwise.api.dask.blocks import Chunks, Grid, block_box
-from castwise.backends import pieces
-from castwise.dialects import extents
-from castwise.dialects.extents import Index
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import type_of
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import Op
+from castwise.ir.types import type_of
+from castwise.partition import pieces
 
 _WHOLE: Chunks = ()
 """For an axis of which each block would have to compute all."""

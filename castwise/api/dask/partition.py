@@ -14,14 +14,14 @@ from xdsl.ir import SSAValue
 from castwise.api.dask.blocks import Block, Grid, Layer, block_box, blocks_of
 from castwise.api.dask.layout import Layouts
 from castwise.api.dask.worker import BlockProgram
-from castwise.backends import pieces
-from castwise.backends.opencl import Device
-from castwise.backends.pieces import Box, Piece
 from castwise.dialects import array, function, text
 from castwise.dialects.function import Port
-from castwise.dialects.sizes import Sizes
-from castwise.dialects.syntax import ops_of, yielded
-from castwise.dialects.types import type_of
+from castwise.ir.op import ops_of, yielded
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
+from castwise.partition import pieces
+from castwise.partition.pieces import Box, Piece
+from castwise.runtime.device import Device
 
 _FAN_IN = 16
 """How many blocks' partial results one task combines."""

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.backends.opencl import Counters, Device, Executable, select_device
 from castwise.dialects import text
+from castwise.partition.streaming import streaming_executable
+from castwise.runtime.device import Device
+from castwise.runtime.executable import Executable
+from castwise.runtime.programs import Counters
+from castwise.runtime.selection import select_device
 
 
 @functools.lru_cache(maxsize=128)
 def _executable(ir: str, device: Device) -> Executable:
-    return Executable(device, ir, functools.partial(text.parse, ir), Counters())
+    return streaming_executable(device, ir, functools.partial(text.parse, ir), Counters())
 
 
 @dataclass(frozen=True, repr=False)

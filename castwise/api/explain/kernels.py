@@ -8,11 +8,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from castwise.api.explain.report import Entry, Note, label_of
-from castwise.backends.opencl.pool import amount
-from castwise.dialects import extents, function, ocl
-from castwise.dialects.syntax import place_of
-from castwise.dialects.types import type_of
+from castwise.dialects import function, ocl
 from castwise.errors import Place
+from castwise.ir import extents
+from castwise.ir.op import place_of
+from castwise.ir.types import type_of
+from castwise.runtime.pool import amount
 
 
 def _buffers(launch: ocl.LaunchOp, *, written: bool) -> list[SSAValue]:

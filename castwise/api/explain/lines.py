@@ -9,14 +9,14 @@ from xdsl.ir import SSAValue
 
 from castwise.api.explain.report import Entry, Note, label_of, source_at
 from castwise.api.explain.rules import conversions
-from castwise.dialects import array, dtypes
-from castwise.dialects.dtypes import BF16, F16, F64, DType
+from castwise.dialects import array
 from castwise.dialects.elementwise import ElementwiseOp, mode_of
-from castwise.dialects.function import options_of, target_of
+from castwise.dialects.function import float64_form, options_of, target_of
 from castwise.dialects.promotion import Mode, describe
-from castwise.dialects.syntax import Op, ops_of, place_of
 from castwise.errors import Place
-from castwise.passes.legalize_f64 import float64_form
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F16, F64, DType
+from castwise.ir.op import Op, ops_of, place_of
 
 _ARITHMETIC = (ElementwiseOp, array.CastOp, array.ReduceOp, array.ScanOp, array.VjpOp)
 
@@ -54,7 +54,7 @@ def _target_note(func: FuncOp, dtype: DType) -> str | None:
         return f"{dtype.name} is computed and stored in {held}, because {cause}"
     if real == F16 and target.half:
         return f"{dtype.name} uses native half arithmetic, and float32 for division and functions"
-    if real in (F16, BF16):
+    if dtypes.is_half(real):
         return f"{dtype.name} is only stored: each op computes in float32 and rounds back"
     return None
 

@@ -10,11 +10,12 @@ from xdsl.ir import SSAValue
 from castwise.api.explain.lines import signature
 from castwise.api.explain.report import label_of
 from castwise.api.explain.rules import conversions
-from castwise.dialects import array, dtypes, function
+from castwise.dialects import array, function
 from castwise.dialects.elementwise import mode_of
 from castwise.dialects.promotion import Mode
-from castwise.dialects.syntax import Op, ops_of, place_of, yielded
-from castwise.dialects.types import type_of
+from castwise.ir import dtypes
+from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.types import type_of
 
 
 class _Origin(NamedTuple):

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from castwise.dialects import array, dtypes
-from castwise.dialects.dtypes import BOOL, F16, DType
+from castwise.dialects import array
 from castwise.dialects.elementwise import ElementwiseOp
 from castwise.dialects.promotion import Mode, common_rule, describe
-from castwise.dialects.syntax import Op
-from castwise.dialects.types import Tensor
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, F16, DType
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
 
 _TAGGED = {
     "wide": "the steps of a reduction stay wide, and its result is rounded once",

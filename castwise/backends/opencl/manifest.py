@@ -14,12 +14,13 @@ from xdsl.ir import SSAValue
 
 from castwise.backends.opencl.printer import print_source
 from castwise.backends.storage import Storage
-from castwise.dialects import dtypes, extents, function, ocl
-from castwise.dialects.extents import Atom, Index
-from castwise.dialects.sizes import RELATIONS
-from castwise.dialects.syntax import place_of, yielded
-from castwise.dialects.types import Tensor, type_of
+from castwise.dialects import function, ocl
 from castwise.errors import IRError
+from castwise.ir import dtypes, extents
+from castwise.ir.extents import Atom, Index
+from castwise.ir.op import place_of, yielded
+from castwise.ir.sizes import RELATIONS
+from castwise.ir.types import Tensor, type_of
 
 FORMAT = 1
 
@@ -79,7 +80,7 @@ class Port:
 
     @property
     def storage(self) -> Storage:
-        return Storage(dtypes.BY_NAME[self.dtype], self.floats)
+        return Storage(dtypes.named(self.dtype), self.floats)
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -
     return Port(
         name=port.name,
         buffer=slot,
-        dtype=dtypes.NAMES[host.dtype],
+        dtype=dtypes.name_of(host.dtype),
         shape=[formula(extent) for extent in host.shape],
         floats=Storage.between(host, type_of(value)).floats,
         source=source,
@@ -187,7 +188,7 @@ def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -
 
 def _buffer(tensor: Tensor) -> Buffer:
     size = extents.product(tensor.shape) * tensor.dtype.itemsize
-    return Buffer(dtypes.NAMES[tensor.dtype], formula(size))
+    return Buffer(dtypes.name_of(tensor.dtype), formula(size))
 
 
 def _launch(

@@ -11,12 +11,12 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from castwise.backends.opencl.syntax import IndexSpelling, comment, literal, type_name
+from castwise.backends.opencl.words import IndexSpelling, comment, literal, type_name
 from castwise.dialects import ocl
-from castwise.dialects.dtypes import F16, F64, I32, I64
 from castwise.dialects.kernel import lanes_of
-from castwise.dialects.syntax import Op, ops_of, place_of, yielded
-from castwise.dialects.types import Tensor, type_of
+from castwise.ir.dtypes import F16, F64, I32, I64
+from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.types import Tensor, type_of
 
 _EXTENSIONS = {F64: "cl_khr_fp64", F16: "cl_khr_fp16"}
 _INDENT = "    "

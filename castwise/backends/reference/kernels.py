@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from castwise.backends.reference.tensors import TensorEvaluator
-from castwise.dialects import array, extents, kernel
-from castwise.dialects.extents import Index
-from castwise.dialects.sizes import RELATIONS, Condition
-from castwise.dialects.syntax import Op
+from castwise.dialects import array, kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import Op
+from castwise.ir.sizes import RELATIONS, Condition
 
 
 class KernelEvaluator(TensorEvaluator):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, SSAValue
 
-from castwise.dialects import array, dtypes, extents
+from castwise.dialects import array
 from castwise.dialects.elementwise import OPS, ElementwiseOp
-from castwise.dialects.extents import Index, Shape
-from castwise.dialects.syntax import Op, ops_of, yielded
+from castwise.ir import dtypes, extents
+from castwise.ir.extents import Index, Shape
+from castwise.ir.op import Op, ops_of, yielded
 
 
 class TensorEvaluator:

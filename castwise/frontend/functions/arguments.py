@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from castwise.dialects import dtypes, promotion
-from castwise.dialects.dtypes import F64, DType, Number
+from castwise.dialects import promotion
 from castwise.errors import ArgumentError, AxisError
 from castwise.frontend import operands, primitives
 from castwise.frontend.context import current
 from castwise.frontend.primitives import integer
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F64, DType, Number
 from castwise.passes.expand_reductions import identity_of
 
 

@@ -8,11 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.dialects import array, dtypes, extents
+from castwise.dialects import array
 from castwise.dialects.array import REORDERABLE
-from castwise.dialects.dtypes import BOOL, I64
-from castwise.dialects.extents import Index, Shape, axis_symbols
-from castwise.dialects.index_maps import flatten, replaced
 from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.context import current, recording
@@ -27,6 +24,10 @@ from castwise.frontend.functions.arguments import (
 from castwise.frontend.primitives import asarray, deliver, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, I64
+from castwise.ir.extents import Index, Shape, axis_symbols
+from castwise.ir.index_maps import flatten, replaced
 
 _FEW_INDICES = 64
 

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.extents import Index, axis_symbols
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import gathers, views
@@ -25,6 +22,9 @@ from castwise.frontend.operands import is_traced
 from castwise.frontend.primitives import as_index, asarray, deliver, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
 
 _MAX_INTERLEAVED = 4
 

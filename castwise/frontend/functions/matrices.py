@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents
-from castwise.dialects.dtypes import BOOL
-from castwise.dialects.extents import axis_symbols
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives, trees
 from castwise.frontend.functions import repeating, views
@@ -22,6 +19,9 @@ from castwise.frontend.functions.gathers import positions
 from castwise.frontend.primitives import asarray, elementwise, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL
+from castwise.ir.extents import axis_symbols
 
 
 @implements(np.meshgrid)

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.extents import Index, axis_symbols
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import reductions, statistics, views
@@ -26,6 +23,9 @@ from castwise.frontend.functions.joining import joined
 from castwise.frontend.primitives import as_index, asarray, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
 
 _STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": statistics.mean}
 _OPTIONS: dict[str, tuple[str, Any]] = {

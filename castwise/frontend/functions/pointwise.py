@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from numpy._core import umath
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import BOOL
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import dispatch, primitives
 from castwise.frontend.functions.arguments import (
@@ -22,6 +20,8 @@ from castwise.frontend.functions.arguments import (
 from castwise.frontend.primitives import asarray, deliver, elementwise, integer
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL
 
 
 @implements(np.where)

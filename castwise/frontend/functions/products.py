@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents, promotion
-from castwise.dialects.dtypes import BOOL, DType
-from castwise.dialects.extents import Index, axis_symbols
+from castwise.dialects import promotion
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, reductions, views
@@ -32,6 +30,9 @@ from castwise.frontend.functions.pointwise import conjugated
 from castwise.frontend.primitives import asarray, deliver, elementwise, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.extents import Index, axis_symbols
 
 _rule_of = functools.cache(promotion.ufunc_rule)
 

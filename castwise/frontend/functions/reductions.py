@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
 from castwise.dialects.array import REORDERABLE
-from castwise.dialects.dtypes import BOOL, I64, DType
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, pointwise, views
@@ -30,6 +27,9 @@ from castwise.frontend.functions.arguments import (
 from castwise.frontend.primitives import asarray, elementwise
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, I64, DType
+from castwise.ir.index_maps import replaced
 
 _MAX_IN_ORDER = 256
 """A ufunc whose order matters is unrolled, along an axis of at most this length."""

@@ -6,10 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import extents
-from castwise.dialects.dtypes import I64
-from castwise.dialects.extents import Index, axis_symbols
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError
 from castwise.frontend import primitives
 from castwise.frontend.functions import gathers, views
@@ -22,6 +18,10 @@ from castwise.frontend.functions.joining import joined
 from castwise.frontend.primitives import as_index, as_shape, asarray, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import extents
+from castwise.ir.dtypes import I64
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
 
 
 def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:

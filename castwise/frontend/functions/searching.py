@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes
-from castwise.dialects.dtypes import F64, I64
 from castwise.errors import ArgumentError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import reductions, views
@@ -25,6 +23,8 @@ from castwise.frontend.functions.gathers import lookup, positions
 from castwise.frontend.primitives import as_index, asarray, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F64, I64
 
 
 def _precedes(x: Tracer, y: Tracer) -> Any:

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects import dtypes, extents
-from castwise.dialects.dtypes import BF16, C32, F64, I64, DType
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, products, reductions, views
@@ -29,6 +27,8 @@ from castwise.frontend.functions.reductions import finish, mask_of, reduced_axes
 from castwise.frontend.primitives import asarray, elementwise, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import F64, I64, DType
 
 _SHRINK = 2.0**-80
 """Brings any bfloat16 down so far that float32 can sum its squares."""
@@ -41,7 +41,7 @@ def _guarded(compute: Callable[[Tracer], Tracer], x: Tracer, dtype: DType, degre
     same pass over the data therefore computes a scaled copy too.
     """
     result = compute(x)
-    if dtype != BF16:
+    if not dtypes.is_bfloat16(dtype):
         return result
     scaled = compute(x * constant(_SHRINK, x.dtype))
     for _ in range(degree):
@@ -256,8 +256,8 @@ def _norm(
     measure: Callable[..., Tracer], x: Tracer, order: Any, axes: Sequence[int], keepdims: Any
 ) -> Tracer:
     # NumPy takes ml_dtypes' types for integers, whose norm is float64.
-    dtype = stable(F64, x) if x.dtype in (BF16, C32) else inexact_dtype(x)
-    wide = widened(x, dtypes.complex_of(dtype) if x.dtype == C32 else dtype)
+    dtype = stable(F64, x) if x.dtype not in dtypes.NUMPY_DTYPES else inexact_dtype(x)
+    wide = widened(x, dtypes.complex_of(dtype) if dtypes.is_complex32(x.dtype) else dtype)
     is_high = measure is _vector_norm and not isinstance(order, str) and 2 < (order or 2) < math.inf
     if is_high and dtypes.wide(x.dtype) != x.dtype:
         value = _scaled_norm(wide, order, axes)
@@ -304,7 +304,7 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tracer, DType]
 
 
 def _has_bfloat16(*given: Any) -> bool:
-    return any(each is not None and asarray(each).dtype == BF16 for each in given)
+    return any(each is not None and dtypes.is_bfloat16(asarray(each).dtype) for each in given)
 
 
 def _scatter(centred: Tracer, weights: Tracer | None = None) -> Tracer:
@@ -352,7 +352,7 @@ def cov(
             centred = x - views.expand_dims(centre, 1)
         return _over(_scatter(centred, weights), elementwise("maximum", count - lost, 0))
 
-    value = _guarded(covariance, x, BF16 if _has_bfloat16(m, y) else result, 2)
+    value = _guarded(covariance, x, dtypes.named("bf16") if _has_bfloat16(m, y) else result, 2)
     return rounded(views.squeeze(value), result)
 
 

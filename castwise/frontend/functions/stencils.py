@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects.dtypes import BOOL
-from castwise.dialects.extents import Index
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import primitives
 from castwise.frontend.functions import joining, padding, products, reductions, views
@@ -23,6 +20,9 @@ from castwise.frontend.functions.pointwise import conjugated
 from castwise.frontend.primitives import asarray, integer, sizes
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir.dtypes import BOOL
+from castwise.ir.extents import Index
+from castwise.ir.index_maps import replaced
 
 
 def _shifts(x: Tracer, axis: int, count: int) -> list[Tracer]:

@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from castwise.dialects import extents
-from castwise.dialects.extents import Index, axis_symbols
-from castwise.dialects.index_maps import replaced
 from castwise.errors import ArgumentError
 from castwise.frontend import memory, primitives
 from castwise.frontend.functions.arguments import (
@@ -23,6 +20,9 @@ from castwise.frontend.functions.arguments import (
 from castwise.frontend.primitives import as_index, as_shape, asarray, integer, sizes, view
 from castwise.frontend.registry import implements
 from castwise.frontend.tracer import Tracer
+from castwise.ir import extents
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
 
 
 def placed(x: Tracer, axes: Sequence[int], rank: int) -> Tracer:

@@ -9,8 +9,8 @@ import re
 import sys
 from typing import Any
 
-from castwise.backends.opencl import select_device
 from castwise.errors import ArgumentError
+from castwise.runtime.selection import select_device
 from castwise.tools import files
 from castwise.tools.bench import measure, summary
 from castwise.tools.bench.cases import SHAPES, WORKLOADS

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import castwise as cw
-from castwise.backends.opencl import Device
 from castwise.errors import DeviceError
+from castwise.runtime.device import Device
 from castwise.tools.bench.cases import as_list
 from castwise.version import __version__
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from castwise.backends.opencl import Device
+from castwise.runtime.device import Device
 from castwise.tools import diagnostics
 from castwise.tools.bench import check, timing
 from castwise.tools.bench.cases import Case, as_list

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from castwise.backends.opencl import Counters, Device
-from castwise.backends.opencl.binding import cl
+from castwise.runtime.binding import cl
+from castwise.runtime.device import Device
+from castwise.runtime.programs import Counters
 
 _BATCH_SECONDS, _BUDGET_SECONDS = 0.01, 0.3
 _MAX_CALLS, _MAX_BATCHES = 500, 11

@@ -4,12 +4,14 @@ import ml_dtypes
 import numpy as np
 import pytest
 from against_numpy import ARRAYS, assert_same, function_of, lines
+from all_dtypes import BF16, C32, NAMES
 from tracing import digest, run, traced
 
 import castwise as cw
-from castwise.dialects import dtypes, text
+from castwise.dialects import text
+from castwise.ir import dtypes
 
-BF16, C32 = dtypes.BF16, dtypes.C32
+BF16, C32 = BF16, C32
 
 TYPED = """
 x.sum(), x.prod(0), x.max(), x.argmin(1), x.any(), x.cumsum(1), np.count_nonzero(x), x.trace()
@@ -18,7 +20,7 @@ x @ x.T, np.concatenate([x, x]), np.pad(x, 1), np.triu(x), np.clip(x, x[0], x[1]
 """
 
 
-@pytest.mark.parametrize("dtype", [d for d in dtypes.NAMES if d not in (BF16, C32)], ids=str)
+@pytest.mark.parametrize("dtype", [d for d in NAMES if d not in (BF16, C32)], ids=str)
 def test_numpy_mode_has_numpys_dtypes(dtype):
     x = np.array([[1, 2, 0], [3, 1, 2]]).astype(dtype)
     function, _ = function_of(", ".join(lines(TYPED)), {"x": x})

@@ -120,7 +120,7 @@ class Case:
         return (
             f"{inspect.getsource(arguments)}\n\n"
             "import castwise as cw\n"
-            "from castwise.backends.opencl import select_device\n\n\n"
+            "from castwise.runtime.selection import select_device\n\n\n"
             f"{self.source}\n\n"
             f"device = select_device({device.platform!r}).with_target(**{self.features!r})\n"
             f"compiled = cw.jit(program, device=device, **{self.options!r})\n"

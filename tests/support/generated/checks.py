@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 import castwise as cw
-from castwise.dialects import dtypes, function
+from castwise.dialects import function
+from castwise.ir import dtypes
 from generated.case import namespace, quietly
 
 _REFUSALS = ("has no emulation", "float32's range", 'promotion="strict" forbids')

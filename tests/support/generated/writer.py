@@ -4,13 +4,14 @@ import math
 from random import Random
 
 import numpy as np
+from all_dtypes import BF16, C32, NAMES
 from hypothesis import strategies as st
 
-from castwise.dialects import dtypes
+from castwise.ir import dtypes
 from generated import templates
 from generated.case import REFUSED_BY_NUMPY, Case, Program, names_in, namespace, quietly
 
-DTYPES = {dtype: {"bool": "b8"}.get(name, name) for dtype, name in dtypes.NAMES.items()}
+DTYPES = {dtype: {"bool": "b8"}.get(name, name) for dtype, name in NAMES.items()}
 INEXACT = [dtype for dtype in DTYPES if dtypes.is_inexact(dtype)]
 REAL = [dtype for dtype in DTYPES if not dtypes.is_complex(dtype)]
 LAYOUTS = "fortran rolled reversed strided offset unaligned swapped broadcast".split()  # noqa: SIM905
@@ -77,7 +78,7 @@ class Holes(dict):
 
     def plain(self):
         """NumPy's statistics and products do not know that ml_dtypes' types are inexact."""
-        if self.subject.dtype in (dtypes.BF16, dtypes.C32):
+        if self.subject.dtype in (BF16, C32):
             raise TypeError
         return self.tame()
 

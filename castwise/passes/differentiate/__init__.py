@@ -1,0 +1,120 @@
+"""`differentiate`: reverse mode, as one backward sweep for each `array.vjp`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.ir import dtypes
+from castwise.ir.op import Op
+from castwise.ir.types import type_of
+from castwise.passes.differentiate.adjoints import ADJOINTS
+from castwise.passes.differentiate.derivatives import DERIVATIVES
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.rewriter import Rewriter, all_ops
+
+
+def _widened(value: Value) -> Value:
+    """The sweep works in float32 at least: a mean's 1/n would underflow in float16."""
+    return value.astype(dtypes.wide(value.dtype))
+
+
+def _conjugated(value: Value) -> Value:
+    return fn.conjugate(value) if dtypes.is_complex(value.dtype) else value
+
+
+class _Differentiator(Rewriter):
+    """Sweeps over the ops that it has emitted, so an outer vjp sees an inner one expanded."""
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if not isinstance(op, array.VjpOp):
+            return super().rewrite(op, operands)
+        count = op.output_count
+        outputs, seeds, variables = (
+            operands[:count],
+            operands[count : 2 * count],
+            operands[2 * count :],
+        )
+        tape, active = self._dependents(variables)
+        cotangents: dict[SSAValue, Value] = {}
+
+        def accumulate(value: SSAValue, part: Value) -> None:
+            cotangents[value] = cotangents[value] + part if value in cotangents else part
+
+        for output, seed in zip(outputs, seeds):
+            accumulate(output.ssa, _conjugated(_widened(seed)))
+        for step in reversed(tape):
+            if any(result in cotangents for result in step.results):
+                self.location = step.location
+                for operand, part in zip(step.operands, self._pull(step, cotangents, active)):
+                    if part is not None and operand in active:
+                        accumulate(operand, part)
+        self.location = op.location
+        return [
+            _conjugated(cotangents[v.ssa]).astype(v.dtype) if v.ssa in cotangents else v.like(0)
+            for v in variables
+        ]
+
+    def _dependents(self, variables: Sequence[Value]) -> tuple[list[Op], set[SSAValue]]:
+        """The ops and values that move with `variables`.
+
+        The search goes back no further than the first of them, so a loop of many gradient steps
+        takes time in proportion to its length.
+        """
+        active = {variable.ssa for variable in variables}
+        unseen, recent = set(active), []
+        for op in reversed(self.scope.block.ops):
+            if not unseen:
+                break
+            unseen.difference_update(op.results)
+            recent.append(op)
+        tape = []
+        for op in reversed(recent):
+            if isinstance(op, Op) and not active.isdisjoint(op.operands):
+                active.update(r for r in op.results if dtypes.is_inexact(type_of(r).dtype))
+                tape.append(op)
+        return tape, active
+
+    def _pull(
+        self, op: Op, cotangents: dict[SSAValue, Value], active: set[SSAValue]
+    ) -> Sequence[Value | None]:
+        """The cotangent that `op` hands to each of its operands."""
+        rules = DERIVATIVES.get(op.row.name) if isinstance(op, ElementwiseOp) else None
+        op.expect(rules or type(op) in ADJOINTS, "has no derivative")
+        values = [_widened(Value(self, value)) for value in (*op.results, *op.operands)]
+        g = cotangents[op.results[0]]
+        if rules is None:
+            return ADJOINTS[type(op)](op, g, *values)
+        return [
+            rule(g, *values) if rule and operand in active else None
+            for rule, operand in zip(rules, op.operands, strict=True)
+        ]
+
+
+class _Unwatcher(Rewriter):
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        return operands if isinstance(op, array.WatchOp) else super().rewrite(op, operands)
+
+
+@dataclass(frozen=True)
+class Differentiate(FunctionPass):
+    """Replaces each `array.vjp` by ordinary ops that compute it, and drops each `array.watch`.
+
+    Before: `%y = array.sin %x`, and `array.vjp %y, %g, %x`
+    After:  `array.multiply` of `%g` and `array.cos %x`
+    """
+
+    name = "differentiate"
+
+    def run(self, function: FuncOp) -> None:
+        present = set(map(type, all_ops(function)))
+        if array.VjpOp in present:
+            _Differentiator(function).run()
+        if array.WatchOp in present:
+            _Unwatcher(function).run()

@@ -1,0 +1,221 @@
+"""The derivatives of the `array` ops that are not elementwise: views, gathers, reductions, scans.
+
+A rule takes the op, the cotangent `g`, the op's result and its operands, and gives a cotangent for
+each operand. Rules emit only ops that have rules themselves, so they can be differentiated again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from castwise.dialects import array
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import I64
+from castwise.ir.extents import Index, Shape, axis_symbols
+from castwise.ir.index_maps import replaced
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
+from castwise.passes.differentiate.derivatives import nonzero
+from castwise.rewriting.builder import Value, fn
+
+_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+
+
+def _spread(value: Value, axes: Sequence[int], shape: Shape) -> Value:
+    """`value`, repeated along the `axes` of `shape`, which it lacks."""
+    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    return value.builder.broadcast(value.builder.reshape(value, kept), shape)
+
+
+def _total(value: Value, axes: Sequence[int]) -> Value:
+    return _spread(value.builder.reduce("add", value, axes), axes, value.shape)
+
+
+def _sum_to(value: Value, shape: Shape) -> Value:
+    """The transpose of a broadcast from `shape`."""
+    padded = (1,) * (len(value.shape) - len(shape)) + shape
+    axes = [axis for axis, extent in enumerate(value.shape) if padded[axis] != extent]
+    return value.builder.reshape(value.builder.reduce("add", value, axes), shape)
+
+
+def _positions(value: Value, axis: int) -> Value:
+    return value.builder.index(extents.symbol(f"d{axis}"), I64, value.shape)
+
+
+def _flip(value: Value, axis: int) -> Value:
+    at = axis_symbols(len(value.shape))
+    return value.builder.view(
+        value, replaced(at, axis, value.shape[axis] - 1 - at[axis]), value.shape
+    )
+
+
+def _prefixes(kind: str, value: Value, axis: int) -> Value:
+    return value.builder.one(array.ScanOp, (value,), value.type, kind=kind, axis=axis)
+
+
+def _suffixes(kind: str, value: Value, axis: int) -> Value:
+    return _flip(_prefixes(kind, _flip(value, axis), axis), axis)
+
+
+def _shifted(value: Value, axis: int, fill: Value) -> Value:
+    """`value` moved one place up along `axis`, with `fill` in the first place."""
+    builder, at = value.builder, axis_symbols(len(value.shape))
+    longer = replaced(value.shape, axis, value.shape[axis] + 1)
+    padded = builder.update(
+        builder.broadcast(fill, longer), value, replaced(at, axis, at[axis] + 1)
+    )
+    return builder.view(padded, at, value.shape)
+
+
+def _cast(op: array.CastOp, g: Value, result: Value, x: Value) -> list[Value]:
+    if dtypes.is_complex(g.dtype) and not dtypes.is_complex(x.dtype):
+        g = fn.real(g)
+    return [g.astype(x.dtype)]
+
+
+def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
+    """Writes `g` back where it was read from.
+
+    An update may not write an element twice. So each axis along which windows overlap gets an axis
+    of its own in the target, and a sum over those axes follows.
+    """
+    builder, position = g.builder, axis_symbols(len(g.shape))
+    read = extents.names(*op.at)
+    g = _sum_to(g, tuple(e if str(d) in read else 1 for d, e in zip(position, g.shape)))
+
+    def length(axis: int) -> tuple[bool, int]:
+        extent = g.shape[axis]
+        return (False, extent) if isinstance(extent, int) else (True, -axis)
+
+    apart: list[int] = []
+    for index in op.at:
+        steps = {axis: extents.coefficient(index, str(d)) for axis, d in enumerate(position)}
+        moving = [
+            a for a, step in steps.items() if step != 0 and g.shape[a] != 1 and a not in apart
+        ]
+        solved = max((a for a in moving if isinstance(steps[a], int)), key=length, default=None)
+        apart += [axis for axis in moving if axis != solved]
+    target = builder.constant(0, g.dtype, (*(g.shape[axis] for axis in apart), *x.shape))
+    written = builder.update(target, g, (*(position[axis] for axis in apart), *op.at))
+    return [builder.reduce("add", written, range(len(apart)))]
+
+
+def _update(op: array.UpdateOp, g: Value, result: Value, base: Value, part: Value) -> list[Value]:
+    return [g.builder.update(g, part.like(0), op.at), g.builder.view(g, op.at, part.shape)]
+
+
+def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) -> list[Value]:
+    at = axis_symbols(len(parts[0].shape))
+    return [g.builder.view(g, (*at, k), part.shape) for k, part in enumerate(parts)]
+
+
+def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
+    """Each of `columns`, repeated `rows` times along a new axis before `axis`."""
+    shape = columns[0].shape
+    return [_spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
+
+
+def _gather(op: array.GatherOp, g: Value, result: Value, x: Value, index: Value) -> list[Value]:
+    """Each element sums the cotangents whose index names it. Unlike atomics, that is repeatable."""
+    builder, length = g.builder, x.shape[op.axis]
+    last = builder.index(length - 1, I64, index.shape)
+    g, index = _pairs(op.axis, length, g, fn.minimum(fn.maximum(index.astype(I64), 0), last))
+    hits = fn.where(index == _positions(index, op.axis), g, 0)
+    return [_sum_to(builder.reduce("add", hits, [op.axis + 1]), x.shape)]
+
+
+def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
+    """What comes before each element, times what comes after. No zero is divided by."""
+    others, one = x.like(1), x.builder.constant(1, x.dtype)
+    for axis in axes:
+        before = _prefixes("multiply", _shifted(x, axis, one), axis)
+        after = _flip(_prefixes("multiply", _shifted(_flip(x, axis), axis, one), axis), axis)
+        others = others * x.builder.broadcast(before * after, others.shape)
+        x = x.builder.reshape(x.builder.reduce("multiply", x, [axis]), replaced(x.shape, axis, 1))
+    return others
+
+
+def _centred(x: Value, axes: Sequence[int]) -> Value:
+    count = x.builder.index(extents.product(x.shape[axis] for axis in axes), I64, x.shape)
+    return x - _total(x, axes) / count.astype(x.dtype)
+
+
+_SHARES: dict[str, Callable[[Value, Value], Value]] = {
+    "logaddexp": lambda x, total: fn.exp(x - total),
+    "logaddexp2": lambda x, total: fn.exp2(x - total),
+    "hypot": lambda x, total: x / nonzero(total),
+}
+"""The slope of a total with respect to one of its elements."""
+
+
+def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value]:
+    g, result = (_spread(value, op.axes, x.shape) for value in (g, result))
+    if op.kind == "add":
+        return [g]
+    if op.kind == "multiply":
+        return [g * _product_of_others(x, op.axes)]
+    if op.kind == "deviation":  # the second centring removes the rounding error of a large mean
+        return [2 * g * _centred(_centred(x, op.axes), op.axes)]
+    if op.kind in _EXTREMES:
+        ties = _total((x == result).astype(x.dtype), op.axes)
+        return [fn.where(x == result, g / ties, 0)]
+    return [g * _SHARES[op.kind](x, result)]
+
+
+def _running_product(g: Value, result: Value, x: Value, axis: int) -> Value:
+    """Divides each element out of the later products, and leaves a zero out instead.
+
+    The second zero has no slope, but that slope moves with the first zero.
+    """
+    zero = x == 0
+    rank = fn.where(zero, _prefixes("add", zero.astype(I64), axis), 0)
+
+    def without(zeros: int) -> Value:
+        products = _prefixes("multiply", fn.where(zero & (rank <= zeros), 1, x), axis)
+        return _suffixes("add", g * products, axis)
+
+    first = _total(fn.where(rank == 1, x, 0), [axis])
+    at_zero = fn.where(rank == 1, without(1), fn.where(rank == 2, first * without(2), 0))
+    return fn.where(zero, at_zero, _suffixes("add", g * result, axis) / nonzero(x))
+
+
+def _running_extreme(g: Value, result: Value, x: Value, axis: int) -> Value:
+    """A record holder takes the cotangents from its place up to the next record."""
+    builder, record = g.builder, x == result
+    end = builder.index(x.shape[axis], I64)
+    ends = builder.broadcast(end, x.shape)
+    records = _flip(fn.where(record, _positions(x, axis), ends), axis)
+    following = _flip(_prefixes("minimum", _shifted(records, axis, end), axis), axis)
+    rest = _suffixes("add", g, axis)
+    beyond = builder.one(array.GatherOp, (rest, following), Tensor(g.dtype, x.shape), axis=axis)
+    return fn.where(record, rest - fn.where(following < ends, beyond, 0), 0)
+
+
+def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
+    axis = op.axis
+    if op.kind == "add":
+        return [_suffixes("add", g, axis)]
+    if op.kind == "multiply":
+        return [_running_product(g, result, x, axis)]
+    if op.kind in _EXTREMES:
+        return [_running_extreme(g, result, x, axis)]
+    g, result = _pairs(axis, x.shape[axis], g, result)
+    element = _spread(x, [axis + 1], g.shape)
+    later = _positions(g, axis + 1) >= _positions(g, axis)
+    shares = _SHARES[op.kind](fn.where(later, element, result), result)
+    return [g.builder.reduce("add", fn.where(later, g * shares, 0), [axis + 1])]
+
+
+ADJOINTS: dict[type[Op], Callable[..., Sequence[Value]]] = {
+    array.WatchOp: lambda op, g, result, x: [g],
+    array.CastOp: _cast,
+    array.BitcastOp: lambda op, g, result, x: [],
+    array.BroadcastOp: lambda op, g, result, x: [_sum_to(g, x.shape)],
+    array.ReshapeOp: lambda op, g, result, x: [g.builder.reshape(g, x.shape)],
+    array.ViewOp: _view,
+    array.UpdateOp: _update,
+    array.InterleaveOp: _interleave,
+    array.GatherOp: _gather,
+    array.ReduceOp: _reduce,
+    array.ScanOp: _scan,
+}

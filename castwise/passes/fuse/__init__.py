@@ -1,0 +1,245 @@
+"""`fuse`: turns whole-tensor ops into as few loop nests as memory traffic and the target allow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, OpResult
+
+from castwise.dialects import array, function, kernel
+from castwise.ir import extents
+from castwise.ir.dtypes import I64
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, YieldOp, ops_of, place_of
+from castwise.ir.sizes import Condition, Sizes, undecided
+from castwise.ir.types import Tensor, type_of
+from castwise.passes.bind_scalars import bind_scalars
+from castwise.passes.expand_reductions import expand_reductions
+from castwise.passes.fuse.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
+from castwise.passes.fuse.planner import Planner
+from castwise.rewriting.builder import Scope, Value, fn
+from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.loops import LoopBuilder
+from castwise.rewriting.rewriter import replace_body
+
+
+def _require_shapes(op: Op, sizes: Sizes) -> None:
+    """What the verifier cannot know of run-time extents, and what keeps accesses in bounds."""
+    place = place_of(op)
+    op.expect(not isinstance(op, array.VjpOp | array.WatchOp), "is left; run differentiate first")
+    op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run promote-types first")
+    if isinstance(op, (*array.MOVES, array.ConstantOp, array.IndexOp)):
+        for extent in op.type.shape:
+            sizes.require(Condition(extent, ">=", 0), "an extent is negative", place)
+    if isinstance(op, array.ReshapeOp):
+        before, after = (extents.product(t.shape) for t in (op.inputs[0], op.type))
+        sizes.require(Condition(before, "==", after), "cannot reshape", place)
+    if isinstance(op, array.ViewOp | array.UpdateOp):
+        part = (op.type if isinstance(op, array.ViewOp) else op.inputs[1]).shape
+        ranges = extents.by_axis(part)
+        for index, extent in zip(() if sizes.is_empty(part) else op.at, op.inputs[0].shape):
+            low, high = extents.span(index, ranges) or (0, 0)
+            for condition in (Condition(low, ">=", 0), Condition(high, "<", extent)):
+                sizes.require(condition, "an index is out of range", place)
+
+
+class _Emitter(LoopBuilder):
+    """Writes out a plan. Each op goes into the outermost loop where its operands are known."""
+
+    def __init__(self, func: FuncOp, planner: Planner) -> None:
+        super().__init__(func, planner.sizes)
+        self.planner, self.host = planner, self.scope
+        made = self.arguments(func.body.block)
+        self.buffers: dict[Buffer, Value] = dict(zip(planner.arguments.values(), made))
+        self.scopes: dict[Level, Scope] = {}
+        self.levels: dict[Block | None, Level] = {}
+        self.known: dict[Demand, Value] = {}
+
+    def run(self) -> None:
+        for planned in reversed(self.planner.kernels):
+            self._kernel(planned)
+        self.scope = self.host
+        results = [self._buffer(buffer) for buffer in self.planner.results]
+        replace_body(self.function, self.host.block, results)
+
+    def _buffer(self, buffer: Buffer) -> Value:
+        if buffer not in self.buffers:
+            with self.inside(self.host):
+                self.buffers[buffer] = self.one(kernel.AllocOp, (), buffer.type)
+        return self.buffers[buffer]
+
+    def _enter(self, level: Level) -> None:
+        for each in reversed(list(level.outwards())):
+            if each not in self.scopes:
+                outer = self.scopes[each.parent] if each.parent else None
+                scope = self.scopes[each] = Scope(Block(), outer)
+                self.levels[scope.block] = each
+        self.scope = self.scopes[level]
+
+    def _enter_for(self, site: Site, values: Sequence[Value], *indices: Index) -> None:
+        needed = {self.levels[_block_of(value)] for value in values}
+        needed.add(site.level.outermost_for(indices))
+        self._enter(next(level for level in site.level.outwards() if level in needed))
+
+    def _close(self, level: Level, results: Sequence[Value] = ()) -> Block:
+        self._enter(level)
+        self.emit(YieldOp, results, ())
+        return self.scope.block
+
+    def _kernel(self, planned: Kernel) -> None:
+        scan = None
+        for action in reversed(planned.actions):
+            self.location = (action.op or self.function).location
+            if isinstance(action, Store):
+                value, buffer = self._value(action.demand), self._buffer(action.buffer)
+                level = action.demand.site.level
+                self._enter(level.outermost_for((action.at,)) if not scan else level)
+                self.emit(kernel.StoreOp, (value, buffer), (), at=action.at)
+            elif isinstance(action.op, array.FoldOp) and action.op.running:
+                scan = action, self._scan(action)
+            elif action.serves[0] not in self.known:
+                self._step(action)
+        if scan:
+            self._finish_scan(*scan)
+        if planned.rest:
+            body = self._close(planned.rest)
+            self._enter(planned.launch)
+            self.emit(kernel.LoopOp, (), (), (body,), over=planned.rest.bounds)
+        body, self.scope = self._close(planned.launch), self.host
+        over, why = planned.launch.bounds, planned.why
+        self.emit(kernel.LaunchOp, (), (), (body,), over=over, why=why, wide=planned.wide)
+
+    def _value(self, demand: Demand) -> Value:
+        if demand not in self.known:
+            assert demand.buffer is not None
+            at = demand.buffer.address(demand.site.position, type_of(demand.value).shape)
+            self.known[demand] = self._load(demand.buffer, demand.site, at)
+        return self.known[demand]
+
+    def _load(self, buffer: Buffer, site: Site, at: Index, *offset: Value) -> Value:
+        guarded = site.guarded
+        if guarded and not offset:
+            inside = (
+                Condition(at, ">=", 0),
+                Condition(at, "<", extents.product(buffer.type.shape)),
+            )
+            guarded = undecided(inside, site.level.ranges) != ()
+        operands = (self._buffer(buffer), *offset)
+        self._enter_for(site, offset, at)
+        return self.one(kernel.LoadOp, operands, Tensor(buffer.type.dtype), at=at, guarded=guarded)
+
+    def _serve(self, step: Step, results: Sequence[Value]) -> None:
+        for demand in step.serves:
+            assert isinstance(demand.value, OpResult)
+            self.known[demand] = results[demand.value.index]
+
+    def _step(self, step: Step) -> None:
+        op, site, dtype = step.op, step.site, step.op.type.dtype
+        if step.loop is not None:
+            self._loop(step.loop)
+            return
+        operands = [self._value(demand) for demand in step.operands if not demand.whole]
+        at = extents.at_position(op.value, site.position) if isinstance(op, array.IndexOp) else 0
+        self._enter_for(site, operands, at)
+        results: Sequence[Value]
+        if isinstance(op, array.ConstantOp):
+            results = [self.constant(array.constant_of(op.results[0]), dtype)]
+        elif isinstance(op, array.IndexOp):
+            results = [self.index(at, dtype)]
+        elif isinstance(op, array.GatherOp):
+            results = [self._gather(step, op, *operands) if operands else self.constant(0, dtype)]
+        elif isinstance(op, array.FoldOp):  # of no elements
+            results = operands
+        elif isinstance(op, array.MOVES):
+            results = operands[-1:]
+            for tests, value in zip(step.choices, operands):
+                sides = [side for test in tests for side in (test.left, test.right)]
+                self._enter_for(site, [value, *results], *sides)
+                results = [fn.where(self.test(tests), value, results[0])]
+        else:
+            results = self.rewrite(op, operands)
+        self._serve(step, results)
+
+    def _gather(self, step: Step, op: array.GatherOp, index: Value) -> Value:
+        source, length = step.operands[0], op.inputs[0].shape[op.axis]
+        shape, buffer = type_of(source.value).shape, source.buffer
+        assert buffer is not None
+        at = buffer.address(source.site.position, shape)
+        stride = extents.coefficient(at, PICKED)
+        assert stride is not None
+        if not all(map(self.sizes.fits_int32, (extents.product(shape), length))):
+            index = index.astype(I64)
+        clamped = fn.minimum(fn.maximum(index, 0), self.index(length - 1, index.dtype))
+        self._enter_for(step.site, [clamped], stride)
+        offset = clamped * self.index(stride, index.dtype)
+        return self._load(buffer, step.site, extents.substitute(at, {PICKED: 0}), offset)
+
+    def _loop(self, loop: Level) -> None:
+        """Emits all the folds that share `loop`."""
+        steps, items, starts = loop.folds[::-1], [], []
+        for step in steps:
+            operands = [self._value(demand) for demand in step.operands]
+            items += operands[: len(step.op.results)]
+            starts += operands[len(step.op.results) :]
+
+        def join(*state: Value) -> list[Value]:
+            joined: list[Value] = []
+            for step in steps:
+                own = slice(len(joined), len(joined) + len(step.op.results))
+                joined += self.inline(step.op.body(), state[own] + state[len(items) :][own])
+            return joined
+
+        body, types = self._close(loop, items), [start.type for start in starts]
+        assert loop.parent is not None
+        self._enter(loop.parent)
+        bodies = (body, self.region(types * 2, join, closed=True))
+        results = self.emit(kernel.LoopOp, starts, types, bodies, over=loop.bounds)
+        for step in steps:
+            self._serve(step, results)
+            results = results[len(step.op.results) :]
+
+    def _scan(self, step: Step) -> list[Value]:
+        items = [self._value(demand) for demand in step.operands[: len(step.op.results)]]
+        self._enter(step.site.level)
+        carried = [self.argument(item.type) for item in items]
+        state = self.inline(step.op.body(), carried + items)
+        self._serve(step, state)
+        return state
+
+    def _finish_scan(self, step: Step, state: list[Value]) -> None:
+        loop, starts = step.site.level, [self._value(d) for d in step.operands[len(state) :]]
+        body = self._close(loop, state)
+        self._enter(loop.kernel.launch)
+        self.emit(kernel.ForOp, starts, [s.type for s in starts], (body,), over=loop.bounds)
+
+
+def _block_of(value: Value) -> Block | None:
+    owner = value.ssa.owner
+    return owner if isinstance(owner, Block) else owner.parent
+
+
+@dataclass(frozen=True)
+class Fuse(TargetedPass):
+    """Turns `array` ops into `kernel.launch` loop nests over buffers.
+
+    Views become index arithmetic. A value is stored only if it is a result, or if computing it
+    where it is used would cost more than memory does; the launch's `why` then gives the reason.
+
+    Before: `array.exp %x`, and an `array.fold` of it along axis 1
+    After:  `kernel.launch [i0 < n]` around a `kernel.loop [j0 < m]` that loads, and applies `exp`
+    """
+
+    name = "fuse"
+
+    def run(self, func: FuncOp) -> None:
+        bind_scalars(func)
+        expand_reductions(func)
+        sizes = function.sizes_of(func)
+        for op in ops_of(func.body.block):
+            _require_shapes(op, sizes)
+        planner = Planner(func, sizes)
+        planner.run()
+        _Emitter(func, planner).run()
+        function.set_sizes(func, sizes)

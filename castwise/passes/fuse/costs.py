@@ -1,0 +1,79 @@
+"""What it costs to compute one element of a value again, instead of reading it from memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from xdsl.ir import Block, SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.ir.op import Op, ops_of
+from castwise.ir.types import type_of
+from castwise.rewriting.spelling import spelling_of
+
+_ONE_INSTRUCTION = frozenset(
+    """
+    + - * == != < <= > >= & | ^ ~ << >> select max min fabs fmax fmin fma copysign isnan isinf
+    isfinite signbit floor ceil trunc rint vload_half vstore_half
+    """.split()  # noqa: SIM905
+)
+_FUNCTION_WORK = 12
+_MOST_OPS = 96
+"""A value made of more ops than this is never computed twice, so they need not be counted."""
+
+
+class Cost(NamedTuple):
+    ops: Mapping[Op, int] | None = {}
+    """The work of each op behind an element, or None if that is too much to count."""
+    streams: frozenset[SSAValue] = frozenset()
+    """Up to three of the values that it reads in full, and not under a broadcast."""
+    reduces: bool = False
+    """A fold is behind it, and not under a broadcast."""
+    depth: int = 0
+    """The most folds on any path from an argument. Folds of one depth are independent."""
+
+    @property
+    def work(self) -> float:
+        return math.inf if self.ops is None else sum(self.ops.values())
+
+
+def _work(op: Op) -> int:
+    if isinstance(op, ElementwiseOp):
+        simple = spelling_of(op.row.name, op.inputs[-1].dtype) in _ONE_INSTRUCTION
+        return 1 if simple else _FUNCTION_WORK
+    if isinstance(op, array.ConstantOp | array.BitcastOp | array.ReshapeOp):
+        return 0
+    return 3 if isinstance(op, array.UpdateOp | array.GatherOp) else 1
+
+
+def _cost(op: Op, operands: list[Cost]) -> Cost:
+    depth = max((cost.depth for cost in operands), default=0)
+    if isinstance(op, array.FoldOp):
+        return Cost(None, frozenset(op.results), not op.running, depth + 1)
+    if isinstance(op, array.BroadcastOp):  # what is behind it is cheap, or is computed once
+        return Cost({op: 1}, depth=depth)
+    ops: dict[Op, int] | None = None
+    if not isinstance(op, array.RepeatOp) and all(cost.ops is not None for cost in operands):
+        ops = {op: _work(op)}
+        for cost in operands:
+            ops.update(cost.ops or {})
+    streams = frozenset().union(*(cost.streams for cost in operands))
+    return Cost(
+        ops if ops is not None and len(ops) <= _MOST_OPS else None,
+        frozenset(list(streams)[:3]),
+        any(cost.reduces for cost in operands),
+        depth,
+    )
+
+
+def estimate(block: Block) -> dict[SSAValue, Cost]:
+    costs: dict[SSAValue, Cost] = {
+        argument: Cost(streams=frozenset([argument] if type_of(argument).shape else []))
+        for argument in block.args
+    }
+    for op in ops_of(block):
+        costs.update(dict.fromkeys(op.results, _cost(op, [costs[v] for v in op.operands])))
+    return costs

@@ -1,0 +1,159 @@
+"""When a value is worth a trip through memory, and when it is better computed where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.target import Target
+from castwise.ir import extents
+from castwise.ir.extents import Index, Shape
+from castwise.ir.index_maps import long_axes
+from castwise.ir.op import Op
+from castwise.ir.sizes import Sizes
+from castwise.passes.fuse.costs import Cost
+from castwise.passes.fuse.plan import Kernel, Site
+
+_FREE = (array.ConstantOp, array.IndexOp, *array.VIEWS)
+
+_CHEAP_WORK = 8
+"""Work that may be done again for every element of a broadcast."""
+_SPARE_WORK = 48
+"""Work that takes no longer than writing an element and reading it back."""
+_FEW_COPIES = 4
+_MOST_SITES = 16
+_MOST_STEPS = 2000
+"""Drivers take more than linear time to compile a longer kernel."""
+_SIZE_BYTES = 192
+"""Room among a kernel's arguments for what `schedule` adds."""
+_SMALL = 2**12
+_LARGE = 2**14
+_SHORT_LOOP = 32
+_CACHED_LOOP = 1024
+_ROW = 2**14
+_LONG_ROW = 2**18
+
+
+@dataclass
+class Policy:
+    target: Target
+    sizes: Sizes
+    costs: Mapping[SSAValue, Cost]
+
+    def has_room(self, kernel: Kernel, ports: int) -> bool:
+        spare = (self.target.max_argument_bytes - _SIZE_BYTES) // 8 - len(kernel.ports)
+        return len(kernel.actions) < _MOST_STEPS and ports <= spare
+
+    def objection(self, op: Op, sites: Sequence[Site]) -> str:
+        """Why `op` should not be computed at each of these sites, or "" if it should."""
+        if isinstance(op, _FREE) or not sites:
+            return ""
+        cost = self.costs[op.results[0]]
+        ports = len(op.operands) + 2 * len(op.type.shape)
+        if not all(self.has_room(site.level.kernel, ports) for site in sites):
+            return "one kernel would be too long, or take too many arguments"
+        # A read of one element through an update is nearly always settled at compile time.
+        counted = [s for s in sites if extents.names(*s.position) or not _is_update(op)]
+        copies = len({(site.level.kernel, site.position) for site in counted})
+        if len(sites) > _MOST_SITES or (copies > 1 and cost.work * (copies - 1) > _SPARE_WORK):
+            return "it is used at several positions or by several kernels, and is costly to repeat"
+        if len({site.level.kernel for site in counted}) > 1 and len(cost.streams) > 2:
+            return "several kernels use it, and it is smaller than the arrays that it is made of"
+        for site in counted:
+            if cost.work > _CHEAP_WORK and self._repeats(site, op.type.shape):
+                points = extents.product(site.level.ranges.values())
+                if cost.reduces or not self.sizes.at_most(points, _SMALL):
+                    return "it is broadcast, and would be computed again for each copy"
+            if isinstance(op, array.FoldOp) and not self._admits(op, site):
+                return "its reduction is too long to run inside the kernel that uses it"
+        return ""
+
+    def prefers_in_place(self, op: array.UpdateOp) -> bool:
+        """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""
+        if self.costs[op.results[0]].work <= _SPARE_WORK or self.sizes.is_empty(op.inputs[1].shape):
+            return False
+        whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
+        return self.sizes.exceeds(whole, _LARGE) and self.sizes.exceeds(whole - 4 * part, 0)
+
+    def _repeats(self, site: Site, shape: Shape) -> bool:
+        """Whether each element would be computed more than a few times."""
+        ranges, used = site.level.ranges, extents.names(*site.position)
+        unused = extents.product(extent for name, extent in ranges.items() if name not in used)
+        if not self.sizes.at_most(unused, _FEW_COPIES):
+            return True
+        if site.guarded or all(str(index) in ranges or index == 0 for index in site.position):
+            return False
+        points = extents.product(extent for name, extent in ranges.items() if name in used)
+        return self.sizes.exceeds(points - _FEW_COPIES * extents.product(shape), 0)
+
+    def wants_rows(self, op: Op, site: Site) -> bool:
+        """Whether the kernel should be launched over the variables of `site` alone.
+
+        A reduction is then computed once for each row, by the work-items that go on to use it.
+        """
+        kernel, used = site.level.kernel, extents.names(*site.position)
+        if (
+            kernel.rest
+            or kernel.scans
+            or isinstance(op, _FREE)
+            or not self.costs[op.results[0]].reduces
+        ):
+            return False
+        launch = kernel.launch
+        outer = tuple(bound for bound in launch.bounds if bound[0] in used)
+        if site.level.outermost_for(site.position) is not launch or outer == launch.bounds:
+            return False
+        if not all(self.sizes.at_most(loop.length, _SHORT_LOOP) for loop in launch.loops.values()):
+            return False
+        length = extents.product(n for name, n in launch.bounds if name not in used)
+        rows = extents.product(n for _, n in outer)
+        return self._holds(rows, length, launch.bounds[: len(outer)] == outer)
+
+    def _holds(self, rows: Index, length: Index, trailing: bool) -> bool:
+        """Whether one work-group to a row keeps the device busy, and the row in its caches."""
+        exceeds = self.sizes.exceeds
+        if not trailing:
+            return not exceeds(rows * length, _SMALL) or not exceeds(length, 2 * _SHORT_LOOP)
+        many = 7 if self.target.cpu else 63
+        return not exceeds(length, _ROW) or (exceeds(rows, many) and not exceeds(length, _LONG_ROW))
+
+    def loop_key(self, op: array.FoldOp) -> tuple[int, Shape]:
+        """Folds with one key can share a loop."""
+        reduced = (op.inputs[0].shape[axis] for axis in op.axes)
+        return self.costs[op.results[0]].depth, long_axes(reduced)
+
+    def trails(self, op: array.FoldOp) -> bool:
+        long = [axis for axis, extent in enumerate(op.inputs[0].shape) if extent != 1]
+        return not long or long[-1] in op.axes
+
+    def _admits(self, op: array.FoldOp, site: Site) -> bool:
+        level, key = site.level, self.loop_key(op)
+        length, rows = extents.product(key[1]), level.kernel.launch.length
+        if key in level.loops:
+            return True
+        if level.parent is not None:
+            if self.sizes.at_most(length, _SHORT_LOOP):
+                return len(level.ranges) < 8 and len(list(level.outwards())) < 3 + (
+                    not self._capped
+                )
+            streams = any(self.costs[value].streams for value in op.operands)
+            cached = (
+                not streams and not self._capped and not self.sizes.exceeds(length, _CACHED_LOOP)
+            )
+            return cached and self.sizes.exceeds(rows, _SMALL)
+        if level.kernel.scans:
+            return self.sizes.at_most(length, _SHORT_LOOP)
+        others = [*level.loops.values(), *filter(None, [level.kernel.rest])]
+        loops = [(length, self.trails(op)), *((loop.length, loop.trailing) for loop in others)]
+        return not others or all(self._holds(rows, *loop) for loop in loops)
+
+    @property
+    def _capped(self) -> bool:
+        return bool(self.target.max_iterations)
+
+
+def _is_update(op: Op) -> bool:
+    return isinstance(op, array.UpdateOp)

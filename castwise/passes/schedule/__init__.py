@@ -1,0 +1,70 @@
+"""`schedule`: shares each kernel's points out among the work-items of one kind of device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import function, kernel
+from castwise.ir import extents
+from castwise.ir.attributes import FlagAttr
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, indices_of, ops_of
+from castwise.ir.sizes import Sizes
+from castwise.passes.schedule.cpu import CpuScheduler
+from castwise.passes.schedule.gpu import GpuScheduler
+from castwise.passes.schedule.reshape import Reshaper
+from castwise.passes.schedule.split import Splitter
+from castwise.rewriting import analysis
+from castwise.rewriting.function_pass import TargetedPass
+
+
+def _launches(func: FuncOp) -> list[kernel.LaunchOp]:
+    return [op for op in ops_of(func.body.block) if isinstance(op, kernel.LaunchOp)]
+
+
+def _choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
+    """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
+    variables = {name for over in analysis.bounds_in(launch) for name, _ in over}
+    amounts: list[Index] = [analysis.length(launch.over)]
+    amounts += [extent for over in analysis.bounds_in(launch) for _, extent in over]
+    for op in launch.walk():
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp):
+            amounts.append(extents.product(op.inputs[isinstance(op, kernel.StoreOp)].shape))
+        if isinstance(op, Op):
+            amounts += map(extents.symbol, sorted(extents.names(*indices_of(op))))
+    fixed = (amount for amount in dict.fromkeys(amounts) if not extents.names(amount) & variables)
+    if not all(map(sizes.fits_int32, fixed)):
+        launch.properties["wide"] = FlagAttr.of(True)
+
+
+@dataclass(frozen=True)
+class Schedule(TargetedPass):
+    """Gives each launch a work-group size and a strategy, and marks the loops to vectorize.
+
+    Variables are merged and tiny ones unrolled, and a long reduction becomes two kernels. Then a
+    launch is a `map`, runs down `columns`, shares out `rows`, or tiles a `transpose` or `stencil`.
+
+    Before: `kernel.launch [i < n]` around a reducing `kernel.loop [j < m]`
+    After:  on a GPU, a team of work-items for each `i`, a `lanes` loop, and a `kernel.combine`
+    """
+
+    name = "schedule"
+    level = "kernel"
+
+    def run(self, func: FuncOp) -> None:
+        if all(launch.group for launch in _launches(func)):
+            return
+        Reshaper(func).run()
+        while (splitter := Splitter(func)).plans:
+            splitter.run()
+        for launch in _launches(func):
+            _choose_index_width(launch, splitter.sizes)
+        function.set_sizes(func, splitter.sizes)
+        (CpuScheduler if splitter.target.cpu else GpuScheduler)(func).run()
+        sizes = function.sizes_of(func)
+        for launch in _launches(func):
+            if not sizes.fits_int32(analysis.length(launch.over)):
+                launch.properties["wide"] = FlagAttr.of(True)
+        function.set_sizes(func, sizes)

@@ -1,0 +1,98 @@
+"""Strategies for CPUs: a work-item is a thread that loops over a tile in long vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.passes.schedule.tiles import Tiling
+from castwise.rewriting import analysis
+from castwise.rewriting.loops import State
+from castwise.rewriting.sweeps import Run, Sweeper, scheduled
+
+TILE = 2**15
+TRANSPOSED_TILE = 256
+"""The side of a square tile, whose rows and columns both stay in the cache."""
+
+
+class CpuScheduler(Sweeper):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.row_loops: list[kernel.LoopOp] = []
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        if op.group:
+            return super().rewrite_launch(op)
+        loops, shape = analysis.loops_of(op), self.extents_of(op.over)
+        rows = any(analysis.runs_along_rows(op, loop) for loop in loops)
+        self.row_loops = loops if rows else []
+        width = self.width(op, op.over[-1][0]) if shape and not rows else 1
+        inner = analysis.work(op) // analysis.length(op.over) if shape else 1
+        if not extents.names(inner) <= self.size_names or len(extents.terms(inner)) > 4:
+            inner = TILE
+        tiling = Tiling.of(shape, width * extents.maximum(1, TILE // width // inner))
+        strategy = "rows" if rows else "columns" if loops else "map"
+        if not loops and (across := analysis.transposed_variable(op)) is not None:
+            square = (across, len(shape) - 1)
+            tile = [TRANSPOSED_TILE if axis in square else 1 for axis in range(len(shape))]
+            tiling, strategy = Tiling(shape, tile), "transpose"
+
+        def body(*which: Index) -> None:
+            origin, sides = tiling.origin(which), tiling.extents(which)
+
+            def point(position: Sequence[Index], state: State) -> State:
+                return self.body_at(op, [a + b for a, b in zip(origin, position)])
+
+            if width == 1:
+                self.nest(None, sides, [], point)
+            else:
+                self.nest(
+                    None, sides[:-1], [], lambda at, _: self._map(at, sides[-1], width, point)
+                )
+
+        self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
+        return None
+
+    def _map(
+        self,
+        row: Sequence[Index],
+        extent: Index,
+        width: int,
+        point: Callable[[Sequence[Index], State], State],
+    ) -> State:
+        run = Run(extent, width)
+
+        def vector(index: Index, state: State) -> State:
+            return self.lanes(None, width, lambda lane: point([*row, run.element(index, lane)], []))
+
+        self.count(run.vectors, [], vector)
+        return self.count(run.edges, [], lambda index, _: point([*row, run.edge(index)], []))
+
+    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        if op not in self.row_loops:
+            return super().rewrite_loop(op, starts)
+        *leading, extent = self.extents_of(op.over)
+        width = self.width(op, op.over[-1][0])
+
+        def sweep(row: Sequence[Index], state: State) -> State:
+            def point(position: Sequence[Index], state: State) -> State:
+                return self.join(op, state, self.body_at(op, position))
+
+            if not starts:
+                return self._map(row, extent, width, point)
+            run = Run(extent, width)
+
+            def lane(lane: Index) -> State:
+                return self.serial(
+                    op, run.vectors, starts, lambda k, s: point([*row, run.element(k, lane)], s)
+                )
+
+            total = self.lanes(op, width, lane)
+            total = self.count(run.edges, total, lambda k, s: point([*row, run.edge(k)], s))
+            return self.join(op, state, total) if leading else total
+
+        return self.nest(op, leading, starts, sweep)

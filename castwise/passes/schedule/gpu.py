@@ -1,0 +1,306 @@
+"""Strategies for GPUs: neighbouring work-items take neighbouring 16-byte vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import kernel
+from castwise.dialects.target import WARP
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.index_maps import unflatten
+from castwise.ir.op import Op
+from castwise.ir.sizes import Condition
+from castwise.rewriting import analysis
+from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.loops import Advance, State
+from castwise.rewriting.sweeps import Run, Sweeper, scheduled
+
+GROUP = 256
+ROW_GROUP = 64
+"""The smallest work-group for rows. Shorter rows share one."""
+UNROLL = 4
+MOST_UNROLLED_OPS = 400
+SLOTS = 4
+"""Vectors of a row for each work-item, while the work-group can still grow."""
+MOST_SLOTS = 8
+MOST_HELD_OPS = 1200
+STRIP = 8
+"""Rows that one work-item takes of a transposed operand or a stencil."""
+STRIP_COLUMNS = 32
+STENCIL_STRIP = 4
+FEW_COLUMNS = 2**14
+"""With no more results than this, one work-item to each would leave most of a GPU idle."""
+
+
+class _Team(NamedTuple):
+    """The work-items that share a row."""
+
+    loops: Sequence[kernel.LoopOp] = ()
+    size: int = 1
+    member: Index = 0
+
+
+def _most_slots(loops: Sequence[kernel.LoopOp]) -> int:
+    return min(MOST_SLOTS, MOST_HELD_OPS // sum(map(analysis.op_count, loops)))
+
+
+class GpuScheduler(Sweeper):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.team = _Team()
+        self.large = False
+        self.most_members = 1 << max(self.target.max_group, 1).bit_length() - 1
+        self.group = min(GROUP, self.most_members)
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        loops = analysis.loops_of(op)
+        self.large = bool(loops or op.over[1:]) and analysis.is_large(op, self.sizes)
+        if op.group:
+            super().rewrite_launch(op)
+        elif any(analysis.runs_along_rows(op, loop) for loop in loops) or self._starved(op, loops):
+            self._rows(op, loops)
+        elif not loops and (axis := analysis.transposed_variable(op)) is not None:
+            self._strips(op, axis, STRIP, "transpose")
+        elif not loops and analysis.is_stencil(op):
+            self._strips(op, len(op.over) - 2, STENCIL_STRIP, "stencil")
+        else:
+            self._map(op, "columns" if loops else "map")
+
+    def innermost(
+        self, op: kernel.LoopOp | None, count: Index, state: State, advance: Advance
+    ) -> State:
+        """Makes the loads of several iterations first, so that their waits for memory overlap."""
+        if op is None or not self.large or len(list(analysis.bounds_in(op))) > 1:
+            return self.count(count, state, advance)
+        streams = any(a.rank(self.size_names) > 1 for a in analysis.accesses(op))
+        times = min(UNROLL, MOST_UNROLLED_OPS // analysis.op_count(op)) if streams else 1
+        if times < 2:
+            return self.count(count, state, advance)
+
+        def several(which: Index, state: State) -> State:
+            block = self.scope.block
+            last = block.last_op
+            for k in range(times):
+                state = advance(which * times + k, state)
+            loads = [o for o in block.ops if isinstance(o, kernel.LoadOp) and not o.operands[1:]]
+            for load in reversed(loads if last is None else []):
+                if load is not block.first_op and block.first_op is not None:
+                    block.insert_op_before(block.detach_op(load), block.first_op)
+            return state
+
+        done = count // times * times
+        state = self.count(count // times, state, several)
+        return self.count(count - done, state, lambda k, state: advance(done + k, state))
+
+    def _starved(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> bool:
+        return any(self.sizes.exceeds(analysis.length(loop.over), 64) for loop in loops) and (
+            op.strategy != "parts" and self.sizes.at_most(analysis.length(op.over), FEW_COLUMNS)
+        )
+
+    def _map(self, op: kernel.LaunchOp, strategy: str) -> None:
+        """One work-item for each vector of the last variable, and one for each scalar left over."""
+        fields, shape = scheduled(op, strategy, self.group), self.extents_of(op.over)
+        width = self.width(op, op.over[-1][0]) if shape else 1
+        large = len(shape) > 1 and self.large
+        if width == 1:
+            self.launch(shape, lambda *position: self.body_at(op, position), **fields)
+            return
+
+        # A warp that had both vectors and scalars would run a long loop twice, and finish last.
+        uneven = large and strategy == "columns" and not self.sizes.is_multiple(shape[-1], width)
+        warp = WARP if uneven and self.sizes.exceeds(shape[-1], 8 * WARP * width) else 1
+
+        def whole_warps(count: Index) -> Index:
+            return extents.ceil_div(count, warp) * warp
+
+        def cut(row: Sequence[Index]) -> Run:
+            with self.assuming(dict(zip((name for name, _ in op.over), row))):
+                return self.cut(op, op.over[-1][0], shape[-1], width, large)
+
+        def body(*position: Index) -> None:
+            *row, item = position
+            run = cut(row)
+            extra = item - whole_warps(run.vectors)
+
+            def vector() -> None:
+                self.lanes(None, width, lambda k: self.body_at(op, [*row, run.element(item, k)]))
+
+            def scalar() -> None:
+                self.body_at(op, [*row, run.edge(extra)])
+
+            def edge() -> None:
+                inside = [Condition(extra, ">=", 0)] if warp > 1 else []
+                if warp > 1 or run.head != 0:  # some work-items are then spare
+                    inside.append(Condition(extra, "<", run.edges))
+                self.branch(inside, scalar)
+
+            self.branch([] if run.exact else [Condition(item, "<", run.vectors)], vector, edge)
+
+        with self.points(shape[:-1], "i") as (_, row):
+            items = whole_warps(shape[-1] // width) + whole_warps(cut(row).most_edges)
+        self.launch([*shape[:-1], items], body, **fields)
+
+    def _strips(self, op: kernel.LaunchOp, axis: int, height: int, strategy: str) -> None:
+        """Work-items run along the last variable, and each takes a few values of another one."""
+        shape = self.extents_of(op.over)
+        across = min(STRIP_COLUMNS, self.group) if strategy == "transpose" else self.group
+        down, run = self.group // across, Run(shape[axis], height)
+        tiles = list(shape)
+        tiles[axis] = extents.ceil_div(shape[axis], height * down)
+        tiles[-1] = extents.ceil_div(shape[-1], across)
+
+        def body(*position: Index) -> None:
+            *point, strip, column = position
+            strip += point[axis] * down
+            point[-1] = point[-1] * across + column
+
+            def at(row: Index) -> State:
+                return self.body_at(op, [*point[:axis], row, *point[axis + 1 :]])
+
+            def whole() -> None:
+                self.lanes(None, height, lambda lane: at(run.element(strip, lane)))
+
+            def partial() -> None:
+                left = shape[axis] - strip * height
+                self.count(left, [], lambda row, _: at(run.element(strip, row)))
+
+            def inside() -> None:
+                self.branch([Condition(strip, "<", run.vectors)], whole, partial)
+
+            self.branch([Condition(point[-1], "<", shape[-1])], inside)
+
+        self.launch([*tiles, down, across], body, **scheduled(op, strategy, self.group))
+
+    def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
+        """A team of work-items for each point of the launch, which shares out its loops."""
+        shape = self.extents_of(op.over)
+        size = max(self._team_size(op, loop, loops) for loop in loops)
+        group = max(size, min(ROW_GROUP, self.most_members)) if shape else size
+        rows, teams = extents.product(shape), group // size
+
+        def body(which: Index, team: Index, member: Index) -> None:
+            row = which * teams + team
+            # A team past the last row must still reach the barriers, so it repeats that row.
+            spare = [Condition(row, "<", rows)] if teams > 1 else []
+            position = unflatten(extents.minimum(row, rows - 1) if spare else row, shape)
+            self.team = _Team(loops, size, member)
+            with self.assuming(when=spare):
+                self.body_at(op, position)
+            self.team = _Team()
+
+        fields = scheduled(op, "rows", group)
+        self.launch([extents.ceil_div(rows, teams), teams, size], body, **fields)
+
+    def _row_width(self, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]) -> int:
+        """Loops along one row use one width, so that what one has loaded serves the next."""
+        shape = self.extents_of(loop.over)
+        along = (other for other in loops if self.extents_of(other.over) == shape)
+        return min(self.width(other, other.over[-1][0]) for other in along)
+
+    def _team_size(
+        self, op: kernel.LaunchOp, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]
+    ) -> int:
+        length = analysis.length(loop.over)
+        if not self.large:
+            return min(self.group, 32 if op.over and self.sizes.at_most(length, 2048) else GROUP)
+        most = self.most_members if loops[1:] or not op.over else self.group
+        width = self._row_width(loop, loops)
+        # Narrow elements leave less time for each combine, so a member takes more of them.
+        slots = SLOTS * (2 if width > 4 else 1)
+        size, share = 1, width * (min(slots, _most_slots(loops)) or slots)
+        while size < most and not self.sizes.at_most(length, size * share):
+            size *= 2
+        return size
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(op, kernel.StoreOp) and isinstance(op.parent_op(), kernel.LaunchOp):
+            with self.assuming(when=[Condition(self.team.member, "<", 1)]):
+                return super().rewrite(op, operands)
+        return super().rewrite(op, operands)
+
+    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        if op not in self.team.loops:
+            return super().rewrite_loop(op, starts)
+        *leading, extent = self.extents_of(op.over)
+        (_, size, member), large = self.team, self.large
+        width = self._row_width(op, self.team.loops)
+        along = size  # members along the last variable; the others take different rows
+        while leading and large and along > 1 and self._fits(extent, along // 2 * width):
+            along //= 2
+        down, first = size // along, member // along if along < size else 0
+        member -= first * along
+
+        def sweep(position: Sequence[Index], state: State) -> State:
+            row = [*position[:-1], position[-1] * down + first] if leading else []
+            with self.assuming(dict(zip((name for name, _ in op.over), row))):
+                run = self.cut(op, op.over[-1][0], extent, width, large)
+            total = self._sweep(op, row, run, along, member)
+            return self.join(op, state, total) if leading else total
+
+        if leading:
+            leading[-1] = (leading[-1] - first + down - 1) // down
+        total = self.nest(op, leading, starts, sweep)
+        if not starts or size == 1:
+            return total
+        return self.emit(kernel.CombineOp, total, op.types, (self.copy_region(op, 1),), across=size)
+
+    def _fits(self, extent: Index, limit: int) -> bool:
+        """Whether `extent` is at most `limit`. A part of a split loop is measured by the whole."""
+        whole = extents.substitute(extent, dict.fromkeys(self.ranges, 0))
+        return self.sizes.at_most(whole, limit)
+
+    def _sweep(
+        self, op: kernel.LoopOp, row: list[Index], run: Run, size: int, member: Index
+    ) -> State:
+        """This member's share of one run of the loop's last variable."""
+        starts, slots = self.starts(op), self._slots(op, run, size)
+
+        def point(index: Index, state: State) -> State:
+            return self.join(op, state, self.body_at(op, [*row, index]))
+
+        def looped(lane: Index) -> State:
+            count = (run.vectors - member + size - 1) // size
+            most = extents.upper_bound(run.extent)
+            return self.serial(
+                op,
+                count,
+                starts,
+                lambda k, state: point(run.element(k * size + member, lane), state),
+                most and -(-most // (size * run.width)),
+            )
+
+        def held(lane: Index) -> State:
+            state = starts
+            for slot in range(slots):
+                vector = slot * size + member
+                # A slot past the end reads the last vector, so that every load is unconditional.
+                filled = slot < slots - 1 - (run.head != 0) or (
+                    run.head == 0 and self.sizes.exceeds(run.extent, slots * size * run.width - 1)
+                )
+                inside = [] if filled else [Condition(vector, "<", run.vectors)]
+                vector = vector if filled else extents.minimum(vector, run.vectors - 1)
+                with self.assuming(when=inside):
+                    items = self.body_at(op, [*row, run.element(vector, lane)])
+                items = [fn.where(self.test(inside), *pair) for pair in zip(items, starts)]
+                state = self.join(op, state, items)
+            return state
+
+        total = self.lanes(op, run.width, held if slots else looped)
+        edges = 0 if run.exact else (run.edges - member + size - 1) // size
+        return self.count(edges, total, lambda k, s: point(run.edge(k * size + member), s))
+
+    def _slots(self, op: kernel.LoopOp, run: Run, size: int) -> int:
+        """How many vectors each member holds in registers across the loops, or 0 to read again."""
+        team, capacity = self.team, size * run.width
+        if len(team.loops) < 2 or not self.large or len(op.over) > 1:
+            return 0
+        if not extents.names(run.extent) <= self.size_names:
+            return 0
+        most = _most_slots(team.loops)
+        if not self.sizes.exceeds(run.extent, 2 * run.width):
+            return 0
+        return next((k for k in range(1, most + 1) if self._fits(run.extent, k * capacity)), 0)

@@ -1,0 +1,191 @@
+"""Simplifies iteration spaces: merges adjacent variables, and unrolls a tiny innermost one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.attributes import Bounds
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, indices_of, ops_of, yielded
+from castwise.rewriting import analysis
+from castwise.rewriting.builder import Value
+from castwise.rewriting.loops import LoopBuilder, State, traits
+
+_MOST_UNROLLED_OPS = 800
+_SHORT_ROW = 63
+
+
+class _Space(NamedTuple):
+    kept: Bounds
+    merged: list[str]
+    """Variables that become 0, because the next one now runs over both."""
+    unrolled: dict[str, int]
+    cycle: tuple[str, Index] | None = None
+    """A short variable that is the remainder of the last one kept, which now counts through it."""
+
+    def points(self, position: Sequence[Index]) -> Iterator[dict[str, Index]]:
+        names = dict(zip((name for name, _ in self.kept), position)) | dict.fromkeys(self.merged, 0)
+        if self.cycle:
+            (name, count), last = self.cycle, self.kept[-1][0]
+            names |= {name: names[last] % count, last: names[last] // count}
+        for values in itertools.product(*map(range, self.unrolled.values())):
+            yield names | dict(zip(self.unrolled, values))
+
+
+class _Copy(NamedTuple):
+    """One of several copies of a body that are made side by side, so that they share its loops."""
+
+    names: dict[str, Index]
+    values: dict[SSAValue, Value]
+
+
+def _pin(extent: Index, value: int | None) -> dict[str, Index]:
+    """The size that is known to have `value`, so that strides made of it become constants."""
+    return {str(extent): value} if extents.is_name(extent) and value else {}
+
+
+def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:
+    if len(op.over) < 2:
+        return list(op.over), []
+    indices = {i for inner in op.body().walk() if isinstance(inner, Op) for i in indices_of(inner)}
+    kept, merged = [op.over[0]], []
+    for name, extent in op.over[1:]:
+        outer, count = kept[-1]
+        flat = {outer: 0, name: extents.symbol(outer) * extent + extents.symbol(name)}
+        if all(extents.substitute(index, flat) == index for index in indices):
+            indices = {extents.substitute(index, {outer: 0}) for index in indices}
+            kept[-1] = (name, count * extent)
+            merged.append(outer)
+        else:
+            kept.append((name, extent))
+    return kept, merged
+
+
+class Reshaper(LoopBuilder):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.spaces: dict[Op, _Space] = {}
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        if op.group:
+            return super().rewrite_launch(op)
+        pinned: dict[str, Index] = {}
+        self._plan(op, op, pinned)
+        space = self.spaces[op]
+
+        def body(*position: Index) -> None:
+            self._copy(op.body(), self._fork(_Copy(self.names, self.values), space, position))
+
+        with self.assuming(pinned):
+            self.launch(self.extents_of(space.kept), body, **traits(op))
+        return None
+
+    def _plan(
+        self, op: kernel.LaunchOp | kernel.LoopOp, launch: kernel.LaunchOp, pinned: dict[str, Index]
+    ) -> int:
+        """Finds the new space of `op` and of the loops in it, and gives its size in ops."""
+        inner = list(ops_of(op.body()))
+        size = sum(
+            self._plan(each, launch, pinned) if isinstance(each, kernel.LoopOp) else 1
+            for each in inner
+        ) + sum(map(analysis.op_count, (o for r in op.regions[1:] for o in r.block.ops)))
+        kept, merged = _merge(op)
+        if op is launch and kept[1:] and self._cycles(launch, kept[-1][1]):
+            name, extent = kept.pop()
+            pinned |= _pin(extent, self._tiny(extent, analysis.MAX_STRIDE, launch))
+            extent = extents.substitute(extent, pinned)
+            kept[-1] = (kept[-1][0], kept[-1][1] * extent)
+            self.spaces[op] = _Space(tuple(kept), merged, {}, (name, extent))
+            return size
+        unrolled: dict[str, int] = {}
+        room = min(analysis.MAX_STRIDE, _MOST_UNROLLED_OPS // max(size, 1))
+        long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
+
+        def gains(name: str) -> bool:
+            """A launch's variables are its parallelism, so it gives up only a contiguous one."""
+            if op is not launch or not long:
+                return len(kept) > (op is launch)
+            return any(a.stride(name) == 1 for loop in long for a in analysis.accesses(loop))
+
+        while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
+            name, extent = kept.pop()
+            pinned |= _pin(extent, count)
+            unrolled = {name: count} | unrolled
+            room, size = room // count, size * count
+        self.spaces[op] = _Space(tuple(kept), merged, unrolled)
+        return size
+
+    def _cycles(self, launch: kernel.LaunchOp, extent: Index) -> bool:
+        """On a GPU a short row is best run on into the next, so that stores fill whole sectors."""
+        if self.target.cpu or len(list(analysis.bounds_in(launch))) > 1:
+            return False
+        return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, _SHORT_ROW)
+
+    def _tiny(self, extent: Index, limit: int, launch: kernel.LaunchOp) -> int | None:
+        known = isinstance(extent, int) or analysis.is_large(launch, self.sizes)
+        return self.sizes.exactly(extent, limit) if known else None
+
+    def _fork(self, copy: _Copy, space: _Space, position: Sequence[Index]) -> list[_Copy]:
+        # Only unrolled copies are alive at the same time, and need values of their own.
+        return [
+            _Copy(copy.names | names, dict(copy.values) if space.unrolled else copy.values)
+            for names in space.points(position)
+        ]
+
+    def _copy(self, block: Block, copies: list[_Copy]) -> list[State]:
+        before = self.names, self.values, self.location
+        for op in ops_of(block):
+            self.location = op.location
+            operands = [[copy.values[operand] for operand in op.operands] for copy in copies]
+            if isinstance(op, kernel.LoopOp):
+                results = self._loop(op, copies, operands)
+            else:
+                results = []
+                for (self.names, self.values), each in zip(copies, operands):
+                    results.append(list(self.rewrite(op, each)))
+            for copy, each in zip(copies, results):
+                copy.values.update(zip(op.results, each, strict=True))
+        self.names, self.values, self.location = before
+        return [[copy.values[value] for value in yielded(block)] for copy in copies]
+
+    def _loop(self, op: kernel.LoopOp, copies: list[_Copy], starts: list[State]) -> list[State]:
+        space, width = self.spaces[op], len(op.results)
+        shapes = {tuple(extents.substitute(n, c.names) for _, n in space.kept) for c in copies}
+        if len(shapes) > 1:
+            return [self._loop(op, [copy], [start])[0] for copy, start in zip(copies, starts)]
+
+        def body(*position: Index) -> list[State]:
+            forks = [self._fork(copy, space, position) for copy in copies]
+            items = iter(self._copy(op.body(), [fork for group in forks for fork in group]))
+            totals = []
+            for group, start in zip(forks, starts):
+                total = next(items) if space.kept else self.join(op, start, next(items))
+                for _ in group[1:]:
+                    total = self.join(op, total, next(items))
+                totals.append(total)
+            return totals
+
+        if not space.kept:
+            return body()
+
+        def grouped(flat: Sequence[Value]) -> list[State]:
+            return [list(flat[k * width : (k + 1) * width]) for k in range(len(copies))]
+
+        def join(*flat: Value) -> State:
+            pairs = zip(grouped(flat), grouped(flat[width * len(copies) :]))
+            return [value for left, right in pairs for value in self.join(op, left, right)]
+
+        types = op.types * len(copies)
+        with self.points(shapes.pop(), "j") as (over, position):
+            bodies = [self.region([], lambda: [v for total in body(*position) for v in total])]
+        if types:
+            bodies.append(self.region(types * 2, join, closed=True))
+        flat = [value for start in starts for value in start]
+        return grouped(self.emit(kernel.LoopOp, flat, types, bodies, over=over))

@@ -1,1 +1,0 @@
-"""What `schedule` does to a kernel: the strategies, and the analysis that picks one."""

@@ -1,0 +1,163 @@
+"""Reads and writes one element for each lane, with the widest accesses that stay in bounds."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.sizes import Condition, Sizes
+from castwise.ir.types import Tensor
+from castwise.rewriting import analysis
+from castwise.rewriting.builder import Value
+from castwise.rewriting.loops import LoopBuilder
+
+
+class _Records(NamedTuple):
+    """Runs of `stride` neighbouring elements from `start` on, one run for each lane."""
+
+    buffer: SSAValue
+    start: Index
+    stride: int
+    when: tuple[Condition, ...]
+
+
+class VectorMemory(LoopBuilder):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.lane = ""
+        """The variable that numbers the lanes, inside a loop that is being vectorized."""
+        self.width = 1
+        self._pending: dict[_Records, dict[int, Value]] = {}
+
+    def each_lane(self, index: Index) -> list[Index]:
+        return [extents.substitute(index, {self.lane: lane}) for lane in range(self.width)]
+
+    def splat(self, value: Value) -> Value:
+        return self.broadcast(value, (self.width,))
+
+    def assemble(self, parts: Sequence[Value], pick: Iterable[int] | None = None) -> Value:
+        """The lanes of `parts` that `pick` numbers, or all of them."""
+        total = sum(kernel.lanes_of(part.type) for part in parts)
+        chosen = tuple(range(total) if pick is None else pick)
+        if len(parts) == 1 and chosen == tuple(range(total)):
+            return parts[0]
+        tensor = Tensor(parts[0].dtype, (len(chosen),) if chosen[1:] else ())
+        return self.one(kernel.ShuffleOp, parts, tensor, pick=chosen)
+
+    def pick(self, value: Value, lanes: Iterable[int]) -> Value:
+        """Some lanes of a vector. A scalar stands for all of them."""
+        return self.assemble([value], lanes) if value.shape else value
+
+    def _sizes_for(self, buffer: Value) -> Sizes | None:
+        """Whom to ask about alignment. A small buffer is not worth a size class."""
+        large = self.sizes.exceeds(extents.product(buffer.shape), analysis.LARGE)
+        return self.sizes if large else None
+
+    def _divides(self, factor: int, index: Index, buffer: Value) -> bool:
+        variables = frozenset(self.ranges)
+        if analysis.is_multiple(index, factor, variables, None):
+            return True
+        if any(isinstance(n, int) and n % factor for n in extents.strides_over(index, variables)):
+            return False
+        return analysis.is_multiple(index, factor, variables, self._sizes_for(buffer))
+
+    def _chunks(self, buffer: Value, count: int) -> Iterator[int]:
+        """The widths of an aligned access to part of `count` elements, the widest first."""
+        most = 0 if self.target.cpu else self.target.vector_bytes // buffer.dtype.itemsize
+        return (n for n in reversed(kernel.VECTOR_WIDTHS) if n <= most and count % n == 0)
+
+    def _aligned_width(self, buffer: Value, start: Index, count: int) -> int | None:
+        return next(
+            (n for n in self._chunks(buffer, count) if self._divides(n, start, buffer)), None
+        )
+
+    def _load(self, buffer: Value, at: Index, width: int, *offset: Value, **flags: bool) -> Value:
+        tensor = Tensor(buffer.dtype, (width,) if width > 1 else ())
+        return self.one(kernel.LoadOp, (buffer, *offset), tensor, at=at, **flags)
+
+    def load_lanes(self, at: Index, guarded: bool, buffer: Value, *offset: Value) -> Value:
+        step, each = extents.coefficient(at, self.lane), self.each_lane(at)
+        if step == 0 and not any(value.shape for value in offset):
+            return self._load(buffer, at, 1, *offset, guarded=guarded)
+        if not offset and isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE:
+            whole = self._load_run(buffer, each[0], step, guarded)
+            if whole is not None:
+                return whole
+        if step == 1 and not guarded and not offset[0].shape:  # a row picked by a gather
+            return self._load(buffer, each[0], self.width, *offset)
+        offsets = [[self.pick(value, [lane]) for value in offset] for lane in range(self.width)]
+        return self.assemble(
+            [self._load(buffer, i, 1, *more, guarded=guarded) for i, more in zip(each, offsets)]
+        )
+
+    def _load_run(self, buffer: Value, first: Index, step: int, guarded: bool) -> Value | None:
+        count, size = abs(step) * self.width, extents.product(buffer.shape)
+        phase = self.width - 1 if step < 0 else extents.constant_term(first) % step
+        start = first - phase
+        # Whole records may be read only if the buffer is made of them.
+        if step > 1 and not all(self._divides(step, each, buffer) for each in (start, size)):
+            return None
+        width = self._aligned_width(buffer, start, count)
+        if width is None and not guarded:
+            # An aligned vector that holds one wanted element is inside a buffer of whole vectors.
+            for chunk in list(self._chunks(buffer, count))[:1]:
+                shift = extents.constant_term(start) % chunk
+                if all(self._divides(chunk, each, buffer) for each in (start - shift, size)):
+                    width, start, phase = chunk, start - shift, phase + shift
+        if width is None and step > 1 and not self.target.cpu:
+            return None
+        aligned, width = width is not None, width or self.width
+        places = [divmod(phase + step * lane, width) for lane in range(self.width)]
+        needed = sorted({chunk for chunk, _ in places})
+        parts = [
+            self._load(buffer, start + chunk * width, width, guarded=guarded, aligned=aligned)
+            for chunk in needed
+        ]
+        return self.assemble(parts, (needed.index(chunk) * width + lane for chunk, lane in places))
+
+    def store_lanes(
+        self, value: Value, buffer: Value, at: Index, when: tuple[Condition, ...]
+    ) -> None:
+        step, each = extents.coefficient(at, self.lane), self.each_lane(at)
+        uniform = self.lane not in extents.names(*(side for c in when for side in c[::2]))
+        if uniform and isinstance(step, int) and 1 <= step <= analysis.MAX_STRIDE:
+            phase = extents.constant_term(each[0]) % step
+            records = _Records(buffer.ssa, each[0] - phase, step, when)
+            fields = self._pending.setdefault(records, {})
+            fields[phase] = self.splat(value)
+            if len(fields) == step:
+                self._store_records(records, self._pending.pop(records))
+            return
+        for lane, index in enumerate(each):
+            conditions = [condition.substitute({self.lane: lane}) for condition in when]
+            self.store(self.pick(value, [lane]), buffer, index, conditions)
+
+    def _store_records(self, records: _Records, fields: dict[int, Value]) -> None:
+        buffer, count = Value(self, records.buffer), records.stride * self.width
+        aligned = self._aligned_width(buffer, records.start, count)
+        width, parts = aligned or self.width, [fields[phase] for phase in range(records.stride)]
+        for first in range(0, count, width):
+            places = (divmod(k, records.stride) for k in range(first, first + width))
+            piece = self.assemble(parts, (phase * self.width + lane for lane, phase in places))
+            self.store(piece, buffer, records.start + first, records.when, aligned=bool(aligned))
+
+    @contextlib.contextmanager
+    def grouping_stores(self) -> Iterator[None]:
+        """Stores in one block that fill whole records are merged. The rest come at its end."""
+        outer, self._pending = self._pending, {}
+        yield
+        for records, fields in self._pending.items():
+            for phase, value in fields.items():
+                for lane in range(self.width):
+                    at = records.start + lane * records.stride + phase
+                    self.store(
+                        self.pick(value, [lane]), Value(self, records.buffer), at, records.when
+                    )
+        self._pending = outer

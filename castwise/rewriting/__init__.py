@@ -1,0 +1,1 @@
+"""What passes share: the builder, the copying rewriter, type conversion and formulas."""

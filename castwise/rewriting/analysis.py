@@ -1,0 +1,121 @@
+"""How a kernel moves through memory, and how much it computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.attributes import Bounds
+from castwise.ir.extents import Index
+from castwise.ir.op import ops_of
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
+
+MAX_STRIDE = 16
+"""Elements at most this far apart are read and written in whole vectors, and then shuffled."""
+
+LARGE = 2**15
+"""Below this many elements a launch costs more than its work, so few sizes are told apart."""
+
+
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp)
+
+
+class Access(NamedTuple):
+    at: Index
+    itemsize: int
+    store: bool
+
+    def moves_with(self, name: str) -> bool:
+        return name in extents.names(self.at)
+
+    def rank(self, sizes: frozenset[str]) -> int:
+        """How many loop variables it moves with: the more, the greater its share of the traffic."""
+        return len(extents.names(self.at) - sizes)
+
+    def stride(self, name: str) -> int:
+        """The step for each value of `name`, if vectors can cover it, and otherwise 0."""
+        step = extents.coefficient(self.at, name)
+        return abs(step) if isinstance(step, int) and -1 <= step <= MAX_STRIDE else 0
+
+
+def accesses(root: Operation) -> list[Access]:
+    return [
+        Access(op.at, type_of(op.operands[0]).dtype.itemsize, isinstance(op, kernel.StoreOp))
+        for op in root.walk()
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp)
+    ]
+
+
+def bounds_in(root: Operation) -> Iterator[Bounds]:
+    return (op.over for op in root.walk() if isinstance(op, _COUNTING))
+
+
+def loops_of(launch: kernel.LaunchOp) -> list[kernel.LoopOp]:
+    return [op for op in ops_of(launch.body()) if isinstance(op, kernel.LoopOp) and op.over]
+
+
+def length(over: Bounds) -> Index:
+    """The number of points; where that varies from one work-item to the next, the most."""
+    return extents.product(extents.upper_bound(n) or n for _, n in over)
+
+
+def work(launch: kernel.LaunchOp) -> Index:
+    """The number of points of a launch and its loops."""
+    inner = [length(op.over) for op in ops_of(launch.body()) if isinstance(op, _COUNTING)]
+    return length(launch.over) * (sum(dict.fromkeys(inner)) or 1)
+
+
+def is_large(launch: kernel.LaunchOp, sizes: Sizes) -> bool:
+    return sizes.exceeds(work(launch), LARGE)
+
+
+def op_count(root: Operation) -> int:
+    return sum(1 for _ in root.walk())
+
+
+def runs_along_rows(launch: kernel.LaunchOp, loop: kernel.LoopOp) -> bool:
+    """Whether memory is contiguous along the loop, and not from one work-item to the next."""
+    name, outer = loop.over[-1][0], [name for name, _ in launch.over]
+    moving = [access for access in accesses(loop) if access.moves_with(name)]
+    if not outer:
+        return True
+    if any(access.stride(outer[-1]) and not access.stride(name) for access in moving):
+        return False
+    return any(access.stride(name) and any(map(access.moves_with, outer)) for access in moving)
+
+
+def is_multiple(index: Index, factor: int, variables: frozenset[str], sizes: Sizes | None) -> bool:
+    """Whether `factor` divides `index` for all values of the variables. It may ask `sizes`."""
+    return all(
+        step % factor == 0 or (sizes is not None and sizes.is_multiple(step, factor))
+        for step in extents.strides_over(index, variables)
+    )
+
+
+def transposed_variable(launch: kernel.LaunchOp) -> int | None:
+    """Which variable an operand is contiguous along, while it strides along the last one."""
+    names = [name for name, _ in launch.over]
+    for access in accesses(launch) if names else ():
+        if access.moves_with(names[-1]) and not access.stride(names[-1]):
+            found = [axis for axis, name in enumerate(names[:-1]) if access.stride(name)]
+            if found:
+                return found[-1]
+    return None
+
+
+def is_stencil(launch: kernel.LaunchOp) -> bool:
+    """Whether one buffer is read in neighbouring rows."""
+    if len(launch.over) < 2:
+        return False
+    name = launch.over[-2][0]
+    loads = {(op.operands[0], op.at) for op in launch.walk() if isinstance(op, kernel.LoadOp)}
+    below = {name: extents.symbol(name) + 1}
+    return any(
+        name in extents.names(at) and (buffer, extents.substitute(at, below)) in loads
+        for buffer, at in loads
+    )

@@ -1,0 +1,296 @@
+"""Builds IR so that a formula reads like mathematics: `fn.exp(x) * fn.cos(y)`.
+
+The builder numbers values, so a repeated expression is emitted once. It also folds constants.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block, SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.elementwise import COMPARISONS, OP_CLASSES, OPS
+from castwise.dialects.promotion import Mode
+from castwise.ir import dtypes
+from castwise.ir.attributes import TensorType
+from castwise.ir.dtypes import BOOL, I32, DType, Number
+from castwise.ir.extents import Index, Shape, axis_symbols
+from castwise.ir.op import PURE, Op, YieldOp
+from castwise.ir.types import Tensor, type_of
+
+Operand: TypeAlias = "Value | Number"
+
+_CANCELLING = (*COMPARISONS, "subtract", "bitwise_xor", "logical_xor")
+"""Of an integer and itself, these give the same for every value."""
+
+
+def _binary(name: str, *, swap: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        return self.builder.apply(name, *((other, self) if swap else (self, other)))
+
+    return method
+
+
+class Value:
+    """An SSA value with NumPy's operators. Both sides need one type; a number takes the other's."""
+
+    __slots__ = ("builder", "dtype", "shape", "ssa", "type")
+
+    def __init__(self, builder: Builder, ssa: SSAValue) -> None:
+        self.builder = builder
+        self.ssa = ssa
+        self.type = type_of(ssa)
+        self.dtype, self.shape, _ = self.type
+
+    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", swap=True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", swap=True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", swap=True)
+    __and__, __or__, __xor__ = _binary("bitwise_and"), _binary("bitwise_or"), _binary("bitwise_xor")
+    __lshift__, __rshift__ = _binary("c_shift_left"), _binary("c_shift_right")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods above
+
+    def __neg__(self) -> Value:
+        return self.builder.apply("negative", self)
+
+    def __invert__(self) -> Value:
+        return self.builder.apply("invert", self)
+
+    def __abs__(self) -> Value:
+        return self.builder.apply("absolute", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an IR value has no truth at compile time; use fn.where")
+
+    @property
+    def constant(self) -> Number | None:
+        return array.constant_of(self.ssa)
+
+    def like(self, number: Number) -> Value:
+        return self.builder.constant(number, self.dtype, self.shape)
+
+    def astype(self, dtype: DType) -> Value:
+        return self.builder.cast(self, dtype)
+
+    def bitcast(self, dtype: DType) -> Value:
+        return self.builder.bitcast(self, dtype)
+
+
+class _Functions:
+    """`fn.NAME(...)` applies the elementwise op of that name."""
+
+    def __getattr__(self, name: str) -> Callable[..., Value]:
+        if name not in OPS:
+            raise AttributeError(name)
+
+        def apply(*operands: Operand) -> Value:
+            builder = next(o.builder for o in operands if isinstance(o, Value))
+            return builder.apply(name, *operands)
+
+        return apply
+
+
+fn = _Functions()
+
+
+@dataclass(eq=False)
+class Scope:
+    """A block under construction, and the pure ops that can be reused from within it."""
+
+    block: Block
+    parent: Scope | None = None
+    closed: bool = False
+    """It is in a region that may hold only elementwise ops."""
+    known: dict[Hashable, list[Value]] = field(default_factory=dict)
+
+    def find(self, key: Hashable) -> list[Value] | None:
+        scope: Scope | None = self
+        while scope is not None and key not in scope.known:
+            scope = scope.parent
+        return None if scope is None else scope.known[key]
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.scope = Scope(Block())
+        self.location: LocationAttr | None = None
+        """Given to every op that is emitted."""
+
+    @contextlib.contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def argument(self, tensor: Tensor) -> Value:
+        block = self.scope.block
+        return Value(self, block.insert_arg(TensorType.of(tensor), len(block.args)))
+
+    def region(
+        self,
+        takes: Sequence[Tensor],
+        body: Callable[..., Sequence[Value] | None],
+        *,
+        closed: bool = False,
+    ) -> Block:
+        """A block that yields `body(*arguments)`. A `closed` one uses no value from outside."""
+        scope, location = Scope(Block(), None if closed else self.scope, closed), self.location
+        with self.inside(scope):
+            self.emit(YieldOp, body(*map(self.argument, takes)) or (), ())
+        self.location = location
+        return scope.block
+
+    def emit(
+        self,
+        op: type[Op],
+        operands: Sequence[Value],
+        types: Sequence[Tensor],
+        bodies: Sequence[Block] = (),
+        **fields: Any,
+    ) -> list[Value]:
+        inputs = tuple(operand.ssa for operand in operands)
+        key = None
+        if op.traits is PURE and not bodies:
+            given = frozenset(
+                item for item in fields.items() if item[1] != op.fields[item[0]].default
+            )
+            key = (op, inputs, tuple(types), given)
+            if (found := self.scope.find(key)) is not None:
+                return found
+        made = op.make(inputs, types, fields, bodies, self.location)
+        self.scope.block.add_op(made)
+        results = [Value(self, result) for result in made.results]
+        if key is not None:
+            self.scope.known[key] = results
+        return results
+
+    def one(self, op: type[Op], operands: Sequence[Value], tensor: Tensor, **fields: Any) -> Value:
+        return self.emit(op, operands, (tensor,), (), **fields)[0]
+
+    def constant(self, number: Any, dtype: DType, shape: Shape = ()) -> Value:
+        value = array.literal(number, dtype)
+        return self.one(array.ConstantOp, (), Tensor(dtype, shape), value=value)
+
+    def index(self, value: Index, dtype: DType, shape: Shape = ()) -> Value:
+        if isinstance(value, int):
+            return self.constant(value, dtype, shape)
+        return self.one(array.IndexOp, (), Tensor(dtype, shape), value=value)
+
+    def coerce(self, name: str, operands: Sequence[Operand]) -> list[Value]:
+        """`operands`, with each number made a constant of the type that its place calls for."""
+        peers = [o for o in operands[name == "where" :] if isinstance(o, Value)]
+        if not peers:
+            raise TypeError(f"{name} needs a value to take its type from; use Value.like")
+        values = [o if isinstance(o, Value) else peers[0].like(o) for o in operands]
+        if name == "ldexp" and not isinstance(operands[1], Value):
+            values[1] = self.constant(operands[1], I32, peers[0].shape)
+        return values
+
+    def apply(self, name: str, *operands: Operand) -> Value:
+        """An elementwise op, on operands that need no conversion and no broadcast."""
+        values = self.coerce(name, operands)
+        loop = OPS[name].resolve([value.type for value in values], Mode())
+        shape = values[0].shape
+        assert [v.type for v in values] == [Tensor(dtype, shape) for dtype in loop.inputs], (
+            f"{name} of {', '.join(str(value.type) for value in values)} needs a cast or broadcast"
+        )
+        numbers = [value.constant for value in values]
+        same_sides = len(values) == 2 and values[0].ssa is values[1].ssa
+        if same_sides and name in _CANCELLING and not dtypes.is_inexact(values[0].dtype):
+            # Rusticl finds such a zero too, and then takes `0 / x` to be 0 even where x is 0.
+            numbers = [0, 0]
+        if None not in numbers:
+            arrays = [np.array(number, value.dtype) for number, value in zip(numbers, values)]
+            return self.constant(OPS[name].evaluate(arrays, loop.output), loop.output, shape)
+        if (same := _identity(name, values, numbers)) is not None:
+            return same
+        return self.one(OP_CLASSES[name], values, Tensor(loop.output, shape))
+
+    def cast(self, value: Value, dtype: DType, why: str = "") -> Value:
+        if value.type == Tensor(dtype, value.shape):
+            return value
+        if (number := value.constant) is not None:
+            exact = number if value.type.weak else np.array(number, value.dtype)
+            return self.constant(exact, dtype, value.shape)
+        return self.one(array.CastOp, (value,), Tensor(dtype, value.shape), why=why)
+
+    def bitcast(self, value: Value, dtype: DType) -> Value:
+        if value.dtype == dtype:
+            return value
+        if (number := value.constant) is not None:
+            bits = np.array(number, value.dtype).view(dtype)
+            # A literal cannot hold the payload of a NaN.
+            if not (dtypes.is_float(dtype) and np.isnan(bits)):
+                return self.constant(bits, dtype, value.shape)
+        if isinstance(value.ssa.owner, array.BitcastOp):
+            return self.bitcast(Value(self, value.ssa.owner.operands[0]), dtype)
+        return self.one(array.BitcastOp, (value,), Tensor(dtype, value.shape))
+
+    def _rearrange(self, op: type[Op], value: Value, shape: Shape, **fields: Any) -> Value:
+        if (number := value.constant) is not None:
+            return self.constant(number, value.dtype, shape)
+        if value.shape == shape and fields.get("at") in (None, axis_symbols(len(shape))):
+            return value
+        return self.one(op, (value,), Tensor(value.dtype, shape), **fields)
+
+    def broadcast(self, value: Value, shape: Shape) -> Value:
+        return self._rearrange(array.BroadcastOp, value, shape)
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        return self._rearrange(array.ReshapeOp, value, shape)
+
+    def view(self, value: Value, at: Sequence[Index], shape: Shape) -> Value:
+        return self._rearrange(array.ViewOp, value, shape, at=tuple(at))
+
+    def update(self, base: Value, value: Value, at: Sequence[Index]) -> Value:
+        return self.one(array.UpdateOp, (base, value), base.type, at=tuple(at))
+
+    def interleave(self, parts: Sequence[Value]) -> Value:
+        tensor = Tensor(parts[0].dtype, (*parts[0].shape, len(parts)))
+        return self.one(array.InterleaveOp, parts, tensor)
+
+    def reduce(self, kind: str, value: Value, axes: Sequence[int]) -> Value:
+        if not axes:
+            return value
+        shape = tuple(extent for axis, extent in enumerate(value.shape) if axis not in axes)
+        tensor = Tensor(value.dtype, shape)
+        return self.one(array.ReduceOp, (value,), tensor, kind=kind, axes=tuple(sorted(axes)))
+
+    def repeat(
+        self, times: int, state: Sequence[Value], step: Callable[..., Sequence[Value]]
+    ) -> list[Value]:
+        """`state = step(count, *state)`, `times` times. All that `step` uses must be in `state`."""
+        scalars = [Tensor(I32), *(Tensor(value.dtype) for value in state)]
+        body = self.region(scalars, step, closed=True)
+        return self.emit(array.RepeatOp, state, [v.type for v in state], (body,), times=times)
+
+
+def _identity(name: str, values: list[Value], numbers: list[Number | None]) -> Value | None:
+    """The operand that the op gives back unchanged, for every value of the others."""
+    if name == "where":
+        if values[1].ssa is values[2].ssa or numbers[0] is not None:
+            return values[1 if numbers[0] else 2]
+        return None
+    if len(values) != 2 or dtypes.is_complex(values[0].dtype):
+        return None
+    integer, truth = dtypes.is_integer(values[0].dtype), values[0].dtype == BOOL
+    for kept, number in zip(values, reversed(numbers)):
+        if number is None:
+            continue
+        if truth and name in ("bitwise_and", "bitwise_or"):
+            return kept if number == (name == "bitwise_and") else kept.like(number)
+        neutral = "0" if integer else "-0.0"  # adding 0.0 would change -0.0
+        if (name == "multiply" and number == 1) or (name == "add" and repr(number) == neutral):
+            return kept
+    return None

@@ -1,0 +1,218 @@
+"""Builds and copies kernel IR, with its loop variables replaced by index expressions."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block
+
+from castwise.dialects import array, kernel
+from castwise.dialects.function import argument_types, set_sizes, sizes_of, target_of
+from castwise.ir import extents
+from castwise.ir.attributes import Bounds, ConditionsAttr, IndexAttr
+from castwise.ir.dtypes import BOOL, I32
+from castwise.ir.extents import Index
+from castwise.ir.op import Op
+from castwise.ir.sizes import Condition, Sizes, undecided
+from castwise.ir.types import Tensor
+from castwise.rewriting.builder import Value
+from castwise.rewriting.rewriter import Rewriter
+
+State: TypeAlias = list[Value]
+Advance: TypeAlias = Callable[[Index, State], State]
+"""One iteration: from its index and the carried values, to the next carried values."""
+
+
+class LoopBuilder(Rewriter):
+    """While it copies, `names` says what each variable of the old IR has become."""
+
+    def __init__(self, function: FuncOp, sizes: Sizes | None = None) -> None:
+        super().__init__(function)
+        self.target = target_of(function)
+        self.sizes = sizes or sizes_of(function)
+        self.size_names = extents.names(
+            *(extent for tensor in argument_types(function) for extent in tensor.shape)
+        ).union(self.sizes.values)
+        self.names: dict[str, Index] = {}
+        self.ranges: dict[str, Index] = {}
+        """The variables of the new IR that are in scope, with their extents."""
+        self.when: tuple[Condition, ...] = ()
+        """Added to the conditions of each store that is copied."""
+        self._numbers = itertools.count()
+
+    def run(self) -> None:
+        super().run()
+        set_sizes(self.function, self.sizes)
+
+    def fresh(self, letter: str) -> str:
+        names = (f"{letter}{number}" for number in self._numbers)
+        return next(name for name in names if name not in self.size_names)
+
+    @contextlib.contextmanager
+    def assuming(
+        self,
+        names: Mapping[str, Index] | None = None,
+        ranges: Bounds = (),
+        when: Sequence[Condition] = (),
+    ) -> Iterator[None]:
+        before = self.names, self.ranges, self.when
+        self.names = {**self.names, **(names or {})}
+        self.ranges = {**self.ranges, **dict(ranges)}
+        self.when = (*self.when, *when)
+        try:
+            yield
+        finally:
+            self.names, self.ranges, self.when = before
+
+    def renamed(self, index: Index) -> Index:
+        return extents.substitute(index, self.names)
+
+    def settings(self, op: Op) -> dict[str, Any]:
+        """The fields of `op`, in the new variables."""
+        settings = op.settings
+        for name, value in settings.items():
+            if op.fields[name].attribute is IndexAttr:
+                settings[name] = self.renamed(value)
+            elif op.fields[name].attribute is ConditionsAttr:
+                settings[name] = tuple(condition.substitute(self.names) for condition in value)
+        return settings
+
+    def test(self, conditions: Sequence[Condition]) -> Value:
+        left = undecided(conditions, self.ranges)
+        if not left:
+            return self.constant(left is not None, BOOL)
+        return self.one(kernel.TestOp, (), Tensor(BOOL), conditions=left)
+
+    def store(
+        self,
+        value: Value,
+        buffer: Value,
+        at: Index,
+        when: Sequence[Condition] = (),
+        aligned: bool = False,
+    ) -> None:
+        if (left := undecided((*self.when, *when), self.ranges)) is not None:
+            self.emit(kernel.StoreOp, (value, buffer), (), at=at, when=left, aligned=aligned)
+
+    def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
+        """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""
+        left = undecided(conditions, self.ranges)
+        if left:
+            self.emit_branch(left, *arms)
+        elif left is not None or arms[1:]:
+            arms[left is None]()
+
+    def emit_branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
+        bodies = [self.statements(arm) for arm in arms]
+        self.emit(kernel.IfOp, (), (), bodies, conditions=conditions)
+
+    def statements(self, body: Callable[[], object]) -> Block:
+        """A region that yields nothing, whatever `body` gives."""
+
+        def silent() -> None:
+            body()
+
+        return self.region([], silent)
+
+    def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
+        """A `kernel.for` that starts with `state`."""
+        if extent in (0, 1):
+            return advance(0, list(state)) if extent else list(state)
+        over = ((self.fresh("k"), extent),)
+
+        def body(*carried: Value) -> State:
+            after = advance(extents.symbol(over[0][0]), list(carried))
+            return [self.broadcast(new, old.shape) for new, old in zip(after, carried, strict=True)]
+
+        types = [value.type for value in state]
+        with self.assuming(ranges=over):
+            return self.emit(kernel.ForOp, state, types, (self.region(types, body),), over=over)
+
+    def launch(self, extents_: Sequence[Index], body: Callable[..., object], **fields: Any) -> None:
+        """A `kernel.launch` whose body is `body(*position)`. Extents of 1 get no variable."""
+        self._numbers = itertools.count()
+        with self.points(extents_, "i") as (over, position):
+            block = self.statements(lambda: body(*position))
+        self.emit(kernel.LaunchOp, (), (), (block,), over=over, **fields)
+
+    @contextlib.contextmanager
+    def points(self, shape: Sequence[Index], letter: str) -> Iterator[tuple[Bounds, list[Index]]]:
+        """New variables that run over `shape`, and the position that they make."""
+        names = ["" if extent == 1 else self.fresh(letter) for extent in shape]
+        over = tuple((name, extent) for name, extent in zip(names, shape) if name)
+        with self.assuming(ranges=over):
+            yield over, [extents.symbol(name) if name else 0 for name in names]
+
+    def extents_of(self, over: Bounds) -> list[Index]:
+        return [self.renamed(extent) for _, extent in over]
+
+    def body_at(self, op: Op, position: Sequence[Index], carried: Sequence[Value] = ()) -> State:
+        """Copies the body of a launch or a loop, for one value of its variables."""
+        over: Bounds = getattr(op, "over")  # noqa: B009
+        with self.assuming(dict(zip((name for name, _ in over), position, strict=True))):
+            return self.inline(op.body(), carried)
+
+    def join(self, op: kernel.LoopOp, left: State, right: State) -> State:
+        return self.inline(op.body(1), left + right) if left else []
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        match op:
+            case array.IndexOp():
+                return [self.index(self.renamed(op.value), op.type.dtype)]
+            case array.RepeatOp() if not self.scope.closed:
+                return self.count(
+                    op.times,
+                    operands,
+                    lambda k, state: self.inline(op.body(), [self.index(k, I32), *state]),
+                )
+            case kernel.TestOp():
+                return [self.test(self.settings(op)["conditions"])]
+            case kernel.LoadOp():
+                return self.emit(kernel.LoadOp, operands, op.types, **self.settings(op))
+            case kernel.StoreOp():
+                self.store(operands[0], operands[1], **self.settings(op))
+                return []
+            case kernel.IfOp():
+                arms = [lambda r=r: self.inline(r.block, ()) for r in op.regions]
+                self.branch(self.settings(op)["conditions"], *arms)
+                return []
+            case kernel.ForOp():
+                (extent,) = self.extents_of(op.over)
+                return self.count(extent, operands, lambda k, state: self.body_at(op, [k], state))
+            case kernel.LoopOp():
+                return self.rewrite_loop(op, operands)
+            case kernel.LaunchOp():
+                self.rewrite_launch(op)
+                return []
+        return super().rewrite(op, operands)
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        self.launch(self.extents_of(op.over), lambda *at: self.body_at(op, at), **traits(op))
+
+    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        return self.loop(op, starts, self.extents_of(op.over), lambda *at: self.body_at(op, at))
+
+    def loop(
+        self,
+        op: kernel.LoopOp,
+        starts: State,
+        shape: Sequence[Index],
+        body: Callable[..., State],
+        lanes: bool | None = None,
+    ) -> State:
+        """A `kernel.loop` over `shape` that reduces the way `op` does."""
+        with self.points(shape, "j") as (over, position):
+            bodies = [self.region([], lambda: body(*position))]
+        if starts:
+            bodies.append(self.copy_region(op, 1))
+        lanes = op.lanes if lanes is None else lanes
+        return self.emit(kernel.LoopOp, starts, op.types, bodies, over=over, lanes=lanes)
+
+
+def traits(launch: kernel.LaunchOp) -> dict[str, Any]:
+    """The fields of a launch, but for its variables."""
+    return {name: value for name, value in launch.settings.items() if name != "over"}

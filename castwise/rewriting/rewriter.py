@@ -1,0 +1,114 @@
+"""The copying rewriter: a function is rebuilt op by op, in one linear sweep."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import FunctionType
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from castwise.dialects import array, kernel
+from castwise.dialects.elementwise import ElementwiseOp
+from castwise.errors import Error
+from castwise.ir.op import PURE, Op, ops_of, place_of, yielded
+from castwise.ir.types import type_of
+from castwise.rewriting.builder import Builder, Value
+
+
+@contextlib.contextmanager
+def blaming(op: Operation) -> Iterator[None]:
+    """Gives the place of `op` to an error that has none."""
+    try:
+        yield
+    except Error as error:
+        error.place = error.place or place_of(op)
+        raise
+
+
+def all_ops(function: FuncOp) -> Iterator[Op]:
+    return (op for op in function.body.walk() if isinstance(op, Op))
+
+
+def _has_effect(op: Operation) -> bool:
+    if isinstance(op, kernel.LoopOp | kernel.ForOp | kernel.IfOp):
+        return any(isinstance(inner, kernel.StoreOp) for inner in op.walk())
+    return op.traits is not PURE
+
+
+def remove_dead_code(block: Block) -> None:
+    for op in reversed(list(block.ops)):
+        if all(result.first_use is None for result in op.results) and not _has_effect(op):
+            block.erase_op(op, safe_erase=False)
+        else:
+            for region in op.regions:
+                remove_dead_code(region.block)
+
+
+def replace_body(function: FuncOp, block: Block, results: Sequence[Value]) -> None:
+    """Makes `block` the function's body, returning `results`."""
+    end, old = ReturnOp(*(result.ssa for result in results)), function.body.block.last_op
+    assert old is not None
+    end.location = old.location
+    block.add_op(end)
+    remove_dead_code(block)
+    function.detach_region(0)
+    function.add_region(Region(block))
+    function.function_type = FunctionType.from_lists(block.arg_types, end.operand_types)
+
+
+class Rewriter(Builder):
+    """Copies a function. A subclass overrides `rewrite`, or `apply` to see every elementwise op."""
+
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__()
+        self.function = function
+        self.values: dict[SSAValue, Value] = {}
+
+    def run(self) -> None:
+        old = self.function.body.block
+        replace_body(self.function, self.scope.block, self.inline(old, self.arguments(old)))
+
+    def arguments(self, old: Block) -> list[Value]:
+        made = [self.argument(type_of(argument)) for argument in old.args]
+        for before, after in zip(old.args, made):
+            after.ssa.name_hint = before.name_hint
+        return made
+
+    def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """Rewrites the ops of `block` into the current scope, and gives what it yields."""
+        values, location = self.values, self.location
+        values.update(zip(block.args, arguments, strict=True))
+        for op in ops_of(block):
+            self.location = op.location
+            try:
+                results = self.rewrite(op, [values[operand] for operand in op.operands])
+            except Error as error:
+                error.place = error.place or place_of(op)
+                raise
+            values.update(zip(op.results, results, strict=True))
+        self.location = location
+        return [values[value] for value in yielded(block)]
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(op, ElementwiseOp):
+            return [self.apply(op.row.name, *operands)]
+        if isinstance(op, array.CastOp):
+            return [self.cast(operands[0], op.type.dtype, op.why)]
+        if isinstance(op, array.BitcastOp):
+            return [self.bitcast(operands[0], op.type.dtype)]
+        if isinstance(op, array.BroadcastOp):
+            return [self.broadcast(operands[0], op.type.shape)]
+        return self.emit(type(op), operands, op.types, self.regions(op), **op.settings)
+
+    def regions(self, op: Op) -> list[Block]:
+        return [self.copy_region(op, number) for number in range(len(op.regions))]
+
+    def copy_region(self, op: Op, number: int) -> Block:
+        block = op.body(number)
+        return self.region(
+            [type_of(argument) for argument in block.args],
+            lambda *arguments: self.inline(block, arguments),
+            closed=op.is_closed(number),
+        )

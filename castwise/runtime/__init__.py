@@ -1,0 +1,1 @@
+"""Devices, their buffers and built kernels, and the running of a manifest on them."""

@@ -1,0 +1,107 @@
+"""A device that has been seen to work, with its queue and its memory."""
+
+from __future__ import annotations
+
+import dataclasses
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import ArgumentError, DeviceError
+from castwise.runtime import drivers
+from castwise.runtime.binding import cl, refuse_after_fork
+from castwise.runtime.pool import Pool, amount
+from castwise.runtime.programs import Counters, Programs
+from castwise.runtime.transfers import Bytes, Transfers, as_bytes
+
+_TRIAL = """\
+__kernel __attribute__((reqd_work_group_size(1, 1, 1))) void trial(__global float *x)
+{
+    x[0] = x[0] * 2.0f + 1.0f;
+}
+"""
+
+
+class Device:
+    """An OpenCL device. `queue` is its pyopencl command queue, and `target` what it can do."""
+
+    def __init__(self, queue: Any) -> None:
+        if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise ArgumentError(
+                "castwise needs an in-order command queue; this one is out of order"
+            )
+        self.queue, self.context = queue, queue.context
+        self.name: str = queue.device.name.strip()
+        self.platform: str = queue.device.platform.name.strip()
+        self.kind = drivers.kind_of(queue.device)
+        self.memory_bytes: int = queue.device.global_mem_size
+        self.target = drivers.target_of(queue.device)
+        self._finish = drivers.finisher(queue)
+        self.programs = Programs(queue)
+        self.transfers = Transfers(queue, staged=self.kind != "CPU")
+        checked = self.target.name == "oclgrind"
+        self.in_place = self._try_out() and self.kind == "CPU" and not checked
+        """Kernels read and write the host's own memory, however it is aligned."""
+        self.takes_pointers = self.in_place and drivers.shares_all_memory(queue.device)
+        self.pool = Pool(queue, shares_host=self.kind == "CPU", checked=checked)
+        self.backlog = Backlog()
+
+    def _try_out(self) -> bool:
+        """Builds and runs a kernel, and tells whether it worked on the host's memory itself."""
+        program = self.programs.get(_TRIAL, "-cl-std=CL1.2", Counters())
+        kernel = program.kernels["trial"].handle
+        memory, result = np.full(5, 3, np.float32)[1:], np.zeros(4, np.float32)
+        sharing = cl.mem_flags.USE_HOST_PTR if self.kind == "CPU" else cl.mem_flags.COPY_HOST_PTR
+        buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | sharing, hostbuf=memory)
+        kernel.set_arg(0, buffer)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (1,), (1,))
+        self._finish()
+        in_place = bool(memory[0] == 7)
+        self.transfers.read(buffer, as_bytes(result))
+        if result[0] != 7:
+            raise DeviceError(f"{self.name} gave a wrong answer to a trial kernel")
+        return in_place
+
+    def lend(self, memory: Bytes, access: int) -> Any:
+        """A kernel's argument that is the host's own `memory`."""
+        if not self.takes_pointers:
+            return cl.Buffer(self.context, access | cl.mem_flags.USE_HOST_PTR, 0, memory)
+        # For a buffer, Intel's runtime copies memory that is not aligned to 128 bytes.
+        if not memory.flags.writeable:  # pyopencl asks for that, though the kernel only reads
+            layout = memory.__array_interface__ | {"data": (memory.ctypes.data, False)}
+            memory = np.asarray(SimpleNamespace(__array_interface__=layout, owner=memory))
+        return cl.SVM(memory)
+
+    def finish(self) -> None:
+        """Waits for everything that has been enqueued."""
+        refuse_after_fork()
+        self._finish()
+
+    def with_target(self, **changes: Any) -> Device:
+        """For tests: the same queue and memory, compiled for as if the device were another."""
+        twin = object.__new__(Device)
+        vars(twin).update(vars(self), target=dataclasses.replace(self.target, **changes))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self.platform,)  # `device=` takes this, in a process with other handles
+
+    def __repr__(self) -> str:
+        return f"<{self.platform}: {self.name} ({self.kind}, {amount(self.memory_bytes)})>"
+
+
+class Backlog:
+    """Holds back a host that never waits, whose queued commands would otherwise fill its memory."""
+
+    LAUNCHES = 256
+
+    def __init__(self) -> None:
+        self.room = self.LAUNCHES
+        self._earlier: Any = None
+
+    def catch_up(self, queue: Any) -> None:
+        self.room = self.LAUNCHES
+        earlier, self._earlier = self._earlier, cl.enqueue_marker(queue)
+        if earlier is not None:
+            earlier.wait()

@@ -1,0 +1,117 @@
+"""What castwise knows of each driver, and the `Target` that it reads from a device."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from castwise.dialects.target import Target
+from castwise.runtime.binding import cl
+
+FAULTS = {
+    "pocl": "sin.f32 cos.f32 tan.f32 fmod.f32 fmod.f64 power.f64 exp.f64",
+    "llvmpipe": "exp.f32 nextafter.f32 add.f32 subtract.f32 multiply.f32 divide.f32",
+}
+"""For each driver, the built-in functions that it gets wrong."""
+
+_CPU_ORDER = ("intel-cpu", "pocl", "cpu", "llvmpipe", "oclgrind")
+_SUBGROUPS = {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
+_NVIDIA = 0x10DE
+
+
+def kind_of(device: Any) -> str:
+    if device.type & cl.device_type.CPU:
+        return "CPU"
+    return "GPU" if device.type & cl.device_type.GPU else "accelerator"
+
+
+def driver_of(device: Any) -> str:
+    vendor = device.platform.name.lower()
+    if "oclgrind" in vendor:
+        return "oclgrind"
+    if "llvmpipe" in device.name.lower():
+        return "llvmpipe"
+    if kind_of(device) != "CPU":
+        return "nvidia" if device.vendor_id == _NVIDIA and "nvidia" in vendor else "gpu"
+    return "intel-cpu" if "intel" in vendor else "pocl" if "portable" in vendor else "cpu"
+
+
+def rank_of(device: Any) -> tuple[int, bool]:
+    """Lower is better: discrete GPUs, integrated ones, and then the CPU drivers."""
+    driver = driver_of(device)
+    if driver in _CPU_ORDER:
+        return 1 + _CPU_ORDER.index(driver), False
+    return 0, bool(device.host_unified_memory)
+
+
+def target_of(device: Any) -> Target:
+    driver, extensions = driver_of(device), device.extensions.split()
+    # llvmpipe and Oclgrind run work-items as lanes, the way a GPU does.
+    cpu = driver in ("intel-cpu", "pocl", "cpu")
+    config, flags = device.single_fp_config, cl.device_fp_config
+    return Target(
+        name=driver,
+        cpu=cpu,
+        double="cl_khr_fp64" in extensions,
+        half="cl_khr_fp16" in extensions,
+        vector_bytes=64 if cpu else 16,
+        max_group=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
+        max_argument_bytes=device.max_parameter_size,
+        subnormals=bool(config & flags.DENORM),
+        exact_division=bool(config & flags.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        fma=_has_fma(device, driver),
+        ptx=driver == "nvidia",
+        max_iterations=65535 if driver == "llvmpipe" else 0,
+        subgroup=16 if not cpu and _SUBGROUPS.issubset(extensions) else 0,
+        faults=FAULTS.get(driver, ""),
+        faulty_widening=driver == "llvmpipe",
+    )
+
+
+def shares_all_memory(device: Any) -> bool:
+    """Whether a kernel can be given any of the host's pointers."""
+    try:
+        return bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+    except (cl.Error, AttributeError):  # OpenCL 1.2 has no such query
+        return False
+
+
+def _has_fma(device: Any, driver: str) -> bool:
+    if driver == "intel-cpu":  # it never sets the flag; processors with 256-bit integers have fma
+        return bool(device.native_vector_width_int >= 8)
+    return driver != "llvmpipe" and bool(device.single_fp_config & cl.device_fp_config.FMA)
+
+
+def finisher(queue: Any) -> Callable[[], object]:
+    """A function that waits for all that is in `queue`."""
+    if "rusticl" in queue.device.platform.name:
+        # Its clFinish overlooks the commands that another thread has already flushed.
+        return lambda: cl.enqueue_marker(queue).wait()
+    finish: Callable[[], object] = queue.finish
+    return finish
+
+
+_POCL_COMMANDS = {
+    "debian": "sudo apt install pocl-opencl-icd",
+    "fedora": "sudo dnf install pocl",
+    "arch": "sudo pacman -S pocl",
+    "suse": "sudo zypper install pocl",
+    "alpine": "sudo apk add pocl",
+}
+
+
+def installation_advice() -> str:
+    """How to get a driver on this system."""
+    ways = []
+    if platform.machine().lower() in ("x86_64", "amd64") and sys.platform != "darwin":
+        ways.append("pip install 'castwise[cpu]' (Intel's runtime, for any x86-64 processor)")
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        release = {}
+    families = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+    commands = (_POCL_COMMANDS[family] for family in families if family in _POCL_COMMANDS)
+    ways.append(f"{next(commands, 'conda install -c conda-forge pocl')} (PoCL)")
+    return f"Install your GPU's OpenCL driver, or one for the CPU: {', or '.join(ways)}"

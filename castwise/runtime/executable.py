@@ -1,0 +1,129 @@
+"""One program on one device, for any sizes: compiled once for each size class that is met."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from castwise.backends.opencl.manifest import Manifest, compute
+from castwise.dialects import function
+from castwise.dialects.verify import level_of
+from castwise.errors import ArgumentError, PrecisionWarning
+from castwise.ir.op import place_of
+from castwise.ir.sizes import describe
+from castwise.passes import pipeline
+from castwise.runtime import cache
+from castwise.runtime.binding import refuse_after_fork
+from castwise.runtime.device import Device
+from castwise.runtime.plan import Plan, Run, works_in_place
+from castwise.runtime.programs import Counters, Program
+
+_PLANS = 64
+
+
+class Executable:
+    """`key` stands for the module that `build` makes afresh, which happens only on a cache miss.
+
+    `oversized` gives a way to run `array` IR whose buffers the device cannot hold.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        key: str,
+        build: Callable[[], ModuleOp],
+        counters: Counters,
+        *,
+        oversized: Callable[[ModuleOp], Run] | None = None,
+        warns: bool = True,
+    ) -> None:
+        self.device = device
+        self._build, self._counters = build, counters
+        self._oversized, self._warns = oversized, warns
+        self._key = cache.digest(
+            cache.COMPILER, np.__version__, device.programs.driver, device.target, key
+        )
+        self._variants: list[Manifest] = []
+        self._programs: dict[str, Program] = {}
+        self._plans: dict[tuple[tuple[str, int], ...], Run] = {}
+        self._lock = threading.RLock()
+
+    def plan(self, sizes: Mapping[str, int]) -> Run:
+        refuse_after_fork()
+        key = tuple(sizes.items())
+        with self._lock:
+            plan = self._plans.pop(key) if key in self._plans else self._new_plan(sizes)
+            self._plans[key] = plan
+            if len(self._plans) > _PLANS:
+                del self._plans[next(iter(self._plans))]
+            return plan
+
+    def _new_plan(self, sizes: Mapping[str, int]) -> Run:
+        manifest = self._manifest(sizes)
+        if manifest.demoted_at and self._warns:
+            self._warn(manifest.demoted_at)
+        known = {**manifest.sizes, **sizes}
+        if self._oversized is not None and not self._fits(manifest, known):
+            module = self._module(sizes)
+            if level_of(function.first_function(module)) == "array":
+                return self._oversized(module)
+        if manifest.source not in self._programs:
+            self._programs[manifest.source] = self.device.programs.get(
+                manifest.source, manifest.build_options, self._counters
+            )
+        return Plan(self.device, manifest, self._programs[manifest.source], known)
+
+    def _manifest(self, sizes: Mapping[str, int]) -> Manifest:
+        manifest = next((known for known in self._variants if known.serves(sizes)), None)
+        if manifest is None:
+            manifest = self._stored(sizes) or self._lowered(sizes)
+            self._variants.append(manifest)
+        return manifest
+
+    def _fits(self, manifest: Manifest, sizes: Mapping[str, int]) -> bool:
+        pool, needs = self.device.pool, [compute(b.bytes, sizes) for b in manifest.buffers]
+        ports = sum(needs[port.buffer] for port in manifest.arguments + manifest.results)
+        return max(needs, default=0) <= pool.largest and (
+            works_in_place(self.device, manifest) or ports <= pool.capacity
+        )
+
+    def _stored(self, sizes: Mapping[str, int]) -> Manifest | None:
+        manifests = map(Manifest.from_json, cache.read_all(self._key))
+        return next((manifest for manifest in manifests if manifest.serves(sizes)), None)
+
+    def _module(self, sizes: Mapping[str, int]) -> ModuleOp:
+        module = self._build()
+        func = function.first_function(module)
+        known = function.sizes_of(func)
+        known.values.update(sizes)
+        for condition in known.assumed:
+            if not condition.holds(known.values):
+                raise ArgumentError(
+                    f"this IR assumes {condition}, but it is called{describe(known.values)[1:]}",
+                    place_of(func),
+                )
+        function.set_sizes(func, known)
+        if level_of(func) == "array":
+            function.set_target(func, self.device.target)
+        return module
+
+    def _lowered(self, sizes: Mapping[str, int]) -> Manifest:
+        pipeline.lower(module := self._module(sizes))
+        manifest = Manifest.of(module)
+        cache.write(f"{self._key}-{cache.digest(manifest.assumes)}", manifest.to_json().encode())
+        return manifest
+
+    def _warn(self, place: str) -> None:
+        if place in self._counters.warned:
+            return
+        message = (
+            f"{place}: float64 is computed as float32, because {self.device.name} has no double; "
+            'pass fp64="demote" to accept that, or fp64="emulate" for about 48 bits'
+        )
+        file, _, line = place.rpartition(":")
+        warnings.warn_explicit(message, PrecisionWarning, file, int(line) if line.isdigit() else 0)
+        self._counters.warned.add(place)

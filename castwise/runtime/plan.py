@@ -1,0 +1,209 @@
+"""A program at one set of sizes: everything that can be worked out before a call, and the call."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from castwise.backends.opencl.manifest import Launch, Manifest, Port, compute
+from castwise.errors import ArgumentError, DeviceError, Error, failed_check
+from castwise.runtime.binding import cl, refuse_after_fork
+from castwise.runtime.data import DeviceData
+from castwise.runtime.device import Device
+from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
+from castwise.runtime.pool import is_out_of_memory
+from castwise.runtime.programs import Kernel, Program
+from castwise.runtime.transfers import Bytes
+
+Run: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
+"""A `Plan`, or something that is called like one."""
+
+
+class _Step(NamedTuple):
+    kernel: Kernel
+    items: tuple[int]
+    group: tuple[int]
+    buffers: list[tuple[int, int]]
+    """A parameter's position, and its slot."""
+    scalars: list[tuple[int, int, slice]]
+    sizes: list[tuple[int, bytes]]
+    needs: list[tuple[int, int]]
+    """The slots that are first used here, with their bytes."""
+    drops: list[int]
+    """The temporaries that are last used here."""
+
+
+def _step(launch: Launch, kernel: Kernel, sizes: Mapping[str, int]) -> _Step:
+    groups = -(-compute(launch.items, sizes) // launch.group)
+    step = _Step(kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [])
+    for position, parameter in enumerate(launch.parameters):
+        if "buffer" in parameter:
+            step.buffers.append((position, parameter["buffer"]))
+        elif "scalar" in parameter:
+            part = slice(parameter["offset"], parameter["offset"] + parameter["bytes"])
+            step.scalars.append((position, parameter["scalar"], part))
+        else:
+            try:
+                size = compute(parameter["size"], sizes)
+                data = size.to_bytes(parameter["bytes"], sys.byteorder, signed=True)
+            except OverflowError:
+                raise ArgumentError(f"{size} is too large for {launch.kernel}'s indices") from None
+            step.sizes.append((position, data))
+    return step
+
+
+def works_in_place(device: Device, manifest: Manifest) -> bool:
+    """A GPU's schedule casts pointers to vector types, and so needs buffers that are aligned."""
+    return device.in_place and bool(manifest.target["cpu"])
+
+
+def check_result(port_raises: str, flag: Any) -> None:
+    """Raises the error that a result stands for, if it is set."""
+    if (flag.download() if isinstance(flag, DeviceData) else flag).any():
+        raise failed_check(port_raises)
+
+
+class Plan:
+    """Each value of the program has a slot: the arguments come first, as in the manifest."""
+
+    def __init__(
+        self, device: Device, manifest: Manifest, program: Program, sizes: Mapping[str, int]
+    ) -> None:
+        def shape(port: Port) -> tuple[int, ...]:
+            return tuple([compute(extent, sizes) for extent in port.shape])
+
+        self._device, self._program = device, program
+        self._in_place = works_in_place(device, manifest)
+        self._bytes = [compute(buffer.bytes, sizes) for buffer in manifest.buffers]
+        self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
+        self._checks = [(k, port.raises) for k, port in enumerate(manifest.results) if port.raises]
+        self._slots: list[Any] = [None] * len(manifest.buffers)
+        self._arrays, self._scalars = [], []
+        for port in manifest.arguments:
+            assert port.source is not None
+            if port.data:
+                value = captured_value(port.data, port.storage.dtype, shape(port))
+                self._slots[port.buffer] = self._constant(port, value)
+            elif port.scalar:
+                self._scalars.append((port.buffer, port.source, scalar_encoder(port)))
+            elif self._bytes[port.buffer]:
+                direct = None if port.order else port.storage
+                self._arrays.append((port.buffer, port.source, direct, port))
+            else:
+                self._slots[port.buffer] = device.pool.buffer(0)
+
+        self._steps = [
+            _step(launch, program.kernels[launch.kernel], sizes)
+            for launch in manifest.launches
+            if compute(launch.items, sizes) > 0
+        ]
+        last_use: dict[int, _Step] = {}
+        returned = {slot for slot, _, _ in self._results}
+        for step in self._steps:
+            for _, slot in step.buffers:
+                if slot >= len(manifest.arguments) and slot not in returned:
+                    if slot not in last_use:
+                        step.needs.append((slot, self._bytes[slot]))
+                    last_use[slot] = step
+        for slot, step in last_use.items():
+            step.drops.append(slot)
+
+    def _constant(self, port: Port, value: Any) -> Any:
+        if port.scalar:
+            return scalar_encoder(port)(value)
+        return DeviceData.upload(self._device, value, port.storage, "a captured array").buffer
+
+    def __call__(self, arguments: Sequence[Any], on_device: bool) -> list[Any]:
+        """Takes arrays, numbers or `DeviceData`, and gives `DeviceData` or else NumPy arrays."""
+        if cl.forked:
+            refuse_after_fork()
+        try:
+            results = self._run(arguments, on_device)
+        except Error:
+            raise
+        except (cl.Error, MemoryError) as error:
+            results = self._retry(error, arguments, on_device)
+        for position, raises in self._checks:
+            check_result(raises, results[position])
+        return results
+
+    def _retry(self, error: Exception, arguments: Sequence[Any], on_device: bool) -> list[Any]:
+        """Drivers allocate late, so a lack of memory can show at a launch or at a copy."""
+        device = self._device
+        if is_out_of_memory(error):
+            error.__traceback__ = None  # its frames hold the first attempt's buffers
+            try:
+                device.pool.free()
+                return self._run(arguments, on_device)
+            except (cl.Error, MemoryError) as again:
+                error = again
+        if is_out_of_memory(error):
+            raise device.pool.exhausted(sum(self._bytes)) from error
+        raise DeviceError(f"{device.name} could not run the kernel: {error}") from error
+
+    def _run(self, arguments: Sequence[Any], on_device: bool) -> list[Any]:
+        device, slots, host = self._device, self._slots.copy(), None
+        for slot, source, storage, port in self._arrays:
+            value = arguments[source]
+            if type(value) is DeviceData and value.device is device and value.storage == storage:
+                slots[slot] = value.buffer
+            else:
+                host = host or HostArguments(device, self._in_place)
+                slots[slot] = host.buffer(port, value)
+        for slot, source, encode in self._scalars:
+            slots[slot] = encode(arguments[source])
+
+        if self._in_place and not on_device:
+            return self._run_in_place(slots)
+        results = []
+        for slot, shape, storage in self._results:
+            buffer = slots[slot] = device.pool.buffer(self._bytes[slot])
+            results.append(DeviceData(device, buffer, shape, storage))
+        try:
+            self._launch(slots)
+        finally:
+            if host and host.borrowed:  # the caller may change or free that memory
+                device.finish()
+        return results if on_device else [result.download() for result in results]
+
+    def _run_in_place(self, slots: list[Any]) -> list[Any]:
+        device, memories = self._device, []
+        for slot, _, _ in self._results:
+            memory: Bytes = device.pool.host(self._bytes[slot])
+            memories.append(memory)
+            if memory.size:
+                slots[slot] = device.lend(memory, cl.mem_flags.READ_WRITE)
+            else:
+                slots[slot] = device.pool.buffer(0)
+        try:
+            self._launch(slots)
+        finally:  # even after a Ctrl-C: kernels are using memory that is about to be freed
+            device.finish()
+        return [
+            storage.decode(memory, shape)
+            for memory, (_, shape, storage) in zip(memories, self._results)
+        ]
+
+    def _launch(self, slots: list[Any]) -> None:
+        device, enqueue = self._device, cl.enqueue_nd_range_kernel
+        for kernel, items, group, buffers, scalars, sizes, needs, drops in self._steps:
+            for slot, size in needs:
+                slots[slot] = device.pool.buffer(size)
+            handle = kernel.handle
+            with self._program.lock:
+                for position, slot in buffers:
+                    handle.set_arg(position, slots[slot])
+                for position, slot, part in scalars:
+                    handle._set_arg_buf(position, slots[slot][part])
+                if kernel.sizes is not sizes:
+                    kernel.sizes = None  # in case a Ctrl-C comes between two of them
+                    for position, data in sizes:
+                        handle._set_arg_buf(position, data)
+                    kernel.sizes = sizes
+                enqueue(device.queue, handle, items, group)
+            for slot in drops:
+                slots[slot] = None
+        device.backlog.room -= len(self._steps)
+        if device.backlog.room < 0:
+            device.backlog.catch_up(device.queue)
