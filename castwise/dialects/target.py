@@ -37,6 +37,8 @@ class Target:
     """Built-in functions that the driver gets wrong, separated by spaces."""
     faulty_widening: bool = False
     """An `int` that was converted to `long` compares wrongly with a constant."""
+    local_bytes: int = 32768
+    """The local memory that one kernel may declare."""
 
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:
@@ -46,7 +48,7 @@ def _modern(name: str, max_group: int, **features: Any) -> Target:
 TARGETS = {
     target.name: target
     for target in (
-        _modern("nvidia", 1024, double=True, exact_division=True, ptx=True),
+        _modern("nvidia", 1024, double=True, exact_division=True, ptx=True, local_bytes=49152),
         _modern("amd", 256, double=True, half=True, exact_division=True),
         _modern("intel-xe", 256, half=True, exact_division=True),
         Target("apple-m", max_group=256, fma=True),

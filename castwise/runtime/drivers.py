@@ -67,6 +67,7 @@ def target_of(device: Any) -> Target:
         subgroup=16 if not cpu and _SUBGROUPS.issubset(extensions) else 0,
         faults=FAULTS.get(driver, ""),
         faulty_widening=driver == "llvmpipe",
+        local_bytes=device.local_mem_size,
     )
 
 

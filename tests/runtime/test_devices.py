@@ -103,5 +103,6 @@ def test_the_target_describes_the_device(device):
     assert device.target.double == ("cl_khr_fp64" in extensions)
     assert device.target.half == ("cl_khr_fp16" in extensions)
     assert device.target.vector_bytes == (64 if device.target.cpu else 16)
+    assert device.target.local_bytes == device.queue.device.local_mem_size
     other = device.with_target(double=False)
     assert not other.target.double and other.queue is device.queue
