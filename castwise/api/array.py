@@ -15,8 +15,8 @@ from castwise.api import eager
 from castwise.api.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.backends.storage import Storage
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
-from castwise.frontend import trees
-from castwise.frontend.operands import host_array
+from castwise.frontend.python import trees
+from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device

@@ -13,12 +13,13 @@ from castwise.api import writes
 from castwise.api.array import Array, asarray
 from castwise.api.interchange import is_pyopencl
 from castwise.dialects.function import Options
-from castwise.frontend import arguments, captures
+from castwise.frontend import arguments
 from castwise.frontend.arguments import Call, Static
-from castwise.frontend.captures import Captures
 from castwise.frontend.program import Program, Result
-from castwise.frontend.tape import Slot
+from castwise.frontend.python import captures
+from castwise.frontend.python.captures import Captures
 from castwise.frontend.trace import place_of, trace_call
+from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.device import Device

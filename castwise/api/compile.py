@@ -14,7 +14,7 @@ from castwise.dialects import function, text
 from castwise.dialects.function import Options, Parameter
 from castwise.dialects.verify import level_of, verify
 from castwise.errors import ArgumentError, DTypeError, IRError
-from castwise.frontend.operands import host_array
+from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
 from castwise.ir.sizes import bind_sizes
 from castwise.partition.streaming import streaming_executable

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from castwise.errors import Error, TraceError
-from castwise.frontend.dispatch import OUTSIDE
-from castwise.frontend.frames import user_place
+from castwise.frontend.python.frames import user_place
+from castwise.frontend.tracing.dispatch import OUTSIDE
 from castwise.ir import dtypes
 from castwise.runtime.data import DeviceData
 

@@ -12,10 +12,11 @@ from castwise.api.array import Array
 from castwise.api.jit import Jitted
 from castwise.dialects.function import Options
 from castwise.errors import DTypeError
-from castwise.frontend import gradients, trees
+from castwise.frontend import gradients
 from castwise.frontend.arguments import Static
-from castwise.frontend.context import THREAD
-from castwise.frontend.operands import is_traced
+from castwise.frontend.python import trees
+from castwise.frontend.tracing.context import THREAD
+from castwise.frontend.tracing.operands import is_traced
 
 
 class _Derived(Jitted[..., Any]):

@@ -14,10 +14,10 @@ from castwise.api.lowered import Lowered
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target, named_target
 from castwise.errors import DTypeError
-from castwise.frontend import trees
 from castwise.frontend.arguments import KINDS, describe
-from castwise.frontend.context import THREAD
+from castwise.frontend.python import trees
 from castwise.frontend.trace import inline
+from castwise.frontend.tracing.context import THREAD
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

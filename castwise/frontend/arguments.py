@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend import context, trees
-from castwise.frontend.operands import host_array
-from castwise.frontend.trees import Structure
+from castwise.frontend.python import trees
+from castwise.frontend.python.trees import Structure
+from castwise.frontend.tracing import context
+from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 

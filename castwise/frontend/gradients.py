@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend import primitives, trees
-from castwise.frontend.scalars import is_number
-from castwise.frontend.tracer import Tracer
-from castwise.frontend.trees import Structure
+from castwise.frontend.python import trees
+from castwise.frontend.python.trees import Structure
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 
 

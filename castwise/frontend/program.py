@@ -11,11 +11,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from castwise.errors import Place
-from castwise.frontend import trees
-from castwise.frontend.captures import Captures
-from castwise.frontend.emit import Listing
-from castwise.frontend.tape import Slot, Tape
-from castwise.frontend.trees import Structure
+from castwise.frontend.python import trees
+from castwise.frontend.python.captures import Captures
+from castwise.frontend.python.trees import Structure
+from castwise.frontend.tracing.emit import Listing
+from castwise.frontend.tracing.tape import Slot, Tape
 from castwise.ir.sizes import Condition
 
 _MAX_EMBEDDED_BYTES = 4096

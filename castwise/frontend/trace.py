@@ -16,27 +16,25 @@ import numpy as np
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, TraceError
-from castwise.frontend import (  # noqa: F401 (they register what they implement)
-    context,
-    frames,
-    functions,
-    indexing,
+from castwise.frontend import numpy  # noqa: F401
+from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
+from castwise.frontend.numpy import (
+    indexing,  # noqa: F401
     interception,
     makers,
-    primitives,
-    trees,
-    ufuncs,
+    ufuncs,  # noqa: F401
 )
-from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
-from castwise.frontend.captures import Captures
-from castwise.frontend.context import Trace
-from castwise.frontend.emit import Listing
-from castwise.frontend.graph import Node
-from castwise.frontend.operands import listed_dtype
 from castwise.frontend.program import Program, Result, Write
-from castwise.frontend.scalars import HostScalar, from_slot, is_number, scalar_type
-from castwise.frontend.tape import Slot
-from castwise.frontend.tracer import AS_ARRAY, Tracer
+from castwise.frontend.python import frames, trees
+from castwise.frontend.python.captures import Captures
+from castwise.frontend.tracing import context, primitives
+from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.emit import Listing
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.operands import listed_dtype
+from castwise.frontend.tracing.scalars import HostScalar, from_slot, is_number, scalar_type
+from castwise.frontend.tracing.tape import Slot
+from castwise.frontend.tracing.tracer import AS_ARRAY, Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.types import Tensor
 

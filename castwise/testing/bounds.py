@@ -14,10 +14,10 @@ from castwise.api.lowered import Lowered
 from castwise.dialects import function
 from castwise.dialects.function import float64_form
 from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, TraceError, failed_check
-from castwise.frontend import trees
-from castwise.frontend.operands import host_array
 from castwise.frontend.program import Result
-from castwise.frontend.tape import Slot
+from castwise.frontend.python import trees
+from castwise.frontend.tracing.operands import host_array
+from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
 from castwise.passes import pipeline
 from castwise.runtime.selection import select_device

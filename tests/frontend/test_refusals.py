@@ -7,7 +7,7 @@ import scipy.special
 from tracing import run, traced
 
 import castwise as cw
-from castwise.frontend.context import MAX_OPS
+from castwise.frontend.tracing.context import MAX_OPS
 
 X = np.arange(4, dtype=np.float32)
 

@@ -10,9 +10,9 @@ from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
 from castwise.errors import failed_check
-from castwise.frontend import trees
 from castwise.frontend.arguments import describe
-from castwise.frontend.captures import Captures
+from castwise.frontend.python import trees
+from castwise.frontend.python.captures import Captures
 from castwise.frontend.trace import trace_call
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.promote_types import PromoteTypes

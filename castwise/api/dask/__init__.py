@@ -11,8 +11,8 @@ from dask.base import is_dask_collection
 from castwise.api.dask.partition import Partition
 from castwise.dialects.function import first_function
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend import trees
 from castwise.frontend.arguments import Outline
+from castwise.frontend.python import trees
 from castwise.ir.op import place_of
 from castwise.passes import pipeline
 from castwise.passes.expand_reductions import expand_reductions

@@ -1,0 +1,180 @@
+"""`x[key]` and `x[key] = value`. Basic indices make views; arrays of indices are handed on."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import promotion
+from castwise.errors import ArgumentError, IndexingError, TraceError
+from castwise.frontend.numpy import gathers, masks
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.extents import Expr, Index
+from castwise.ir.types import Tensor
+
+
+def _normalized(item: Any) -> Any:
+    """None, Ellipsis, a slice, an `Index`, or a tracer of integers or bools."""
+    if item is None or item is Ellipsis or isinstance(item, slice | Expr):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return operator.index(item)
+    if isinstance(item, list | tuple) and not item:
+        return primitives.full((0,), 0, dtypes.I64)
+    if not isinstance(item, str) and (not is_number(item) or isinstance(item, bool | np.bool_)):
+        indices = primitives.asarray(item)
+        if dtypes.is_integer(indices.dtype) and not indices.ndim and indices.known:
+            return operator.index(indices)
+        if dtypes.kind(indices.dtype) in "biu":
+            return indices
+    raise IndexingError(
+        "only integers, slices, ..., None and arrays of integers or bools are valid indices"
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Tracer) and item.dtype == dtypes.BOOL
+
+
+def _axes_taken(item: Any) -> int:
+    return item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis)
+
+
+def _expanded(source: Tracer, items: list[Any]) -> list[Any]:
+    """`items` with no Ellipsis, and something for every axis."""
+    missing = source.ndim - sum(map(_axes_taken, items))
+    if missing < 0:
+        raise IndexingError(
+            f"too many indices: the array has {source.ndim} axes, "
+            f"but {source.ndim - missing} were indexed"
+        )
+    dots = [k for k, item in enumerate(items) if item is Ellipsis] or [len(items)]
+    if len(dots) > 1:
+        raise IndexingError("an index can only have a single ellipsis (...)")
+    return [*items[: dots[0]], *[slice(None)] * missing, *items[dots[0] + 1 :]]
+
+
+def _run(item: slice, extent: Index) -> tuple[Index, int, Index]:
+    """The first position, the step, and the number of elements."""
+    sizes = primitives.sizes()
+    step = 1 if item.step is None else sizes.pin(primitives.as_index(item.step))
+    if step == 0:
+        raise ArgumentError("slice step cannot be zero")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def bound(given: Any, default: Index) -> Index:
+        if given is None:
+            return default
+        index = primitives.as_index(given, extent)
+        if sizes.holds(index, "<", 0):
+            return low if sizes.holds(index + extent, "<", 0) else index + extent
+        return high if sizes.holds(high, "<", index) else index
+
+    first, last = (low, high) if step > 0 else (high, low)
+    start, stop = bound(item.start, first), bound(item.stop, last)
+    distance = stop - start if step > 0 else start - stop
+    if sizes.holds(distance, "<", 0):
+        return 0, step, 0
+    return start, step, extents.ceil_div(distance, abs(step))
+
+
+def _view(source: Tracer, items: list[Any]) -> Tracer:
+    at: list[Index] = []
+    shape: list[Index] = []
+    dims = source.dims
+    for item in items:
+        if item is None:
+            shape.append(1)
+        elif isinstance(item, slice):
+            start, step, count = _run(item, dims[len(at)])
+            at.append(start + step * extents.symbol(f"d{len(shape)}"))
+            shape.append(count)
+        else:
+            extent = dims[len(at)]
+            at.append(primitives.position_in(primitives.as_index(item, extent), extent, len(at)))
+    return primitives.view(source, at, shape)
+
+
+def _rank(basic: list[Any]) -> int:
+    return sum(item is None or isinstance(item, slice) for item in basic)
+
+
+def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
+    """For one mask among basic indices: the view that those make, and the selection from it."""
+    items = _expanded(source, items)
+    (place,) = (k for k, item in enumerate(items) if _is_mask(item))
+    mask, before = items[place], items[:place]
+    whole = _view(source, [*before, *[slice(None)] * mask.ndim, *items[place + 1 :]])
+    return whole, masks.select(whole, mask, _rank(before))
+
+
+def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Tracer], bool]:
+    """The view that the basic indices make, the positions along some of its axes, and whether
+    their axes go first. They do unless all that are not slices stand together."""
+    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | int | Expr)]
+    leading = together[-1] - together[0] >= len(together)
+    basic: list[Any] = []
+    positions: dict[int, Tracer] = {}
+    for item in _expanded(source, items):
+        if not isinstance(item, Tracer):
+            basic.append(item)
+            continue
+        if _is_mask(item):
+            if not (item.known and item.ndim):
+                raise TraceError(
+                    "a mask can be combined only with integers and slices; "
+                    "join the conditions into one mask, or write np.where"
+                )
+            masks.select(source, item, sum(each is not None for each in basic))  # checks its shape
+        for each in np.nonzero(item.forced()) if _is_mask(item) else [item]:
+            positions[_rank(basic)] = primitives.asarray(each)
+            basic.append(slice(None))
+    return _view(source, basic), positions, leading
+
+
+def _parse(key: Any) -> tuple[list[Any], list[Tracer]]:
+    items = [_normalized(item) for item in (key if isinstance(key, tuple) else (key,))]
+    return items, [item for item in items if isinstance(item, Tracer)]
+
+
+@implements(np.ndarray.__getitem__)
+def _get(source: Tracer, key: Any) -> Any:
+    items, arrays = _parse(key)
+    if not arrays:
+        view = _view(source, _expanded(source, items))
+        is_element = not view.ndim and not any(item is Ellipsis for item in items)
+        return Tracer(view.node) if is_element else view
+    if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
+        return _masked(source, items)[1]
+    if len(items) == 1 and _is_mask(arrays[0]) and source.known:
+        return masks.Deferred(_masked(source, items)[1])
+    return gathers.select(*_advanced(source, items))
+
+
+def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
+    if primitives.mode().name == "strict" and not is_number(value):
+        given = getattr(value, "dtype", dtype)
+        promotion.refuse_conversion("this assignment", [Tensor(given), Tensor(dtype)], dtype)
+
+
+@implements(np.ndarray.__setitem__)
+def _set(target: Tracer, key: Any, value: Any) -> None:
+    items, arrays = _parse(key)
+    _refuse_conversion(value, target.dtype)
+    if not arrays:
+        return primitives.assign(_view(target, _expanded(target, items)), value)
+    if len(arrays) == 1 and _is_mask(arrays[0]):
+        if len(items) == 1 and (deferred := masks.undeferred(value)) is not value:
+            whole, selection = _masked(target, items)
+            if selection.admits(deferred):
+                return masks.store(whole, selection, deferred)
+        spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
+        if spreads or not arrays[0].known:
+            return masks.store(*_masked(target, items), value)
+    gathers.store(*_advanced(target, items), value)

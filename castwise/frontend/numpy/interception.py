@@ -1,0 +1,244 @@
+"""Brings `np.zeros` and its kin to the tracer, although NumPy dispatches none of them.
+
+While any thread traces, the `numpy` module has another class, whose attribute look-up gives the
+traced form to the user's code on a tracing thread, and the real one to all other code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from castwise.errors import DTypeError
+from castwise.frontend.numpy.joining import Joiner
+from castwise.frontend.numpy.makers import Grid
+from castwise.frontend.python import bytecode, frames, trees
+from castwise.frontend.tracing import context, primitives
+from castwise.frontend.tracing.dispatch import call_function
+from castwise.frontend.tracing.operands import is_traced
+from castwise.frontend.tracing.registry import IMPLEMENTATIONS
+from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, promoted
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
+
+_MAKERS = """
+    arange array asanyarray asarray ascontiguousarray asfortranarray bartlett blackman copy empty
+    empty_like eye full full_like geomspace hamming hanning identity indices kaiser linspace
+    logspace ndarray ones ones_like tri zeros zeros_like
+"""
+
+
+def _tracing_maker(maker: Callable[..., Any]) -> Any:
+    @functools.wraps(maker, updated=())
+    def make(*args: Any, **kwargs: Any) -> Any:
+        if context.THREAD.trace is not None:
+            for ignored in ("like", "device"):
+                kwargs.pop(ignored, None)
+            try:
+                return call_function(maker, args, kwargs)
+            except DTypeError:  # strings, say, which are the host's business
+                if is_traced((args, kwargs)):
+                    raise
+        return maker(*args, **kwargs)
+
+    return make
+
+
+def _conversion(scalar_type: type) -> Callable[..., Any]:
+    def convert(*args: Any) -> Any:
+        if len(args) == 1 and type(args[0]) is HostScalar:
+            return compute(scalar_type, args[0])
+        if len(args) == 1 and is_traced(args):
+            return primitives.cast(args[0], dtypes.supported(scalar_type))
+        return scalar_type(*args)
+
+    return convert
+
+
+class _ArrayClass(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return (
+            not instance.scalar if isinstance(instance, Tracer) else isinstance(instance, _NDARRAY)
+        )
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, _NDARRAY | Tracer)
+
+
+_NDARRAY = np.ndarray
+_TRACED = {name: _tracing_maker(getattr(np, name)) for name in _MAKERS.split()}
+_BY_IDENTITY = {id(getattr(np, name)): form for name, form in _TRACED.items() if name != "ndarray"}
+_TRACED |= {name: Joiner(getattr(np, name)) for name in ("r_", "c_")}
+_TRACED |= {name: Grid(getattr(np, name)) for name in ("mgrid", "ogrid")}
+_WHEN_CALLED = {
+    "ndarray": _TRACED.pop("ndarray"),
+    "isscalar": lambda value: value.scalar if isinstance(value, Tracer) else np.isscalar(value),
+    **{
+        name: _conversion(value)
+        for name, value in vars(np).items()
+        if any(value is dtype.type for dtype in dtypes.NUMPY_DTYPES)
+    },
+}
+"""Any other use, as in `dtype=np.float32`, needs the real one."""
+_ANY_ARRAY = _ArrayClass("ndarray", (), {})
+
+
+def _invents_float16(value: Any) -> bool:
+    """Its first loop that bool can take is float16's, as for `np.arccos`."""
+    return isinstance(value, np.ufunc) and value.types[0].startswith("e")
+
+
+def with_promotion(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls `function`. NumPy dispatches no ufunc of plain scalars, such as `np.arccos(False)`."""
+    narrow = any(type(arg) in (bool, np.bool_, np.int8, np.uint8) for arg in args)
+    if narrow and not kwargs and _invents_float16(function) and all(map(is_number, args)):
+        return promoted(function, *args)
+    return function(*args, **kwargs)
+
+
+def _float_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    trace = context.THREAD.trace
+    if trace is not None and all(map(is_number, args)):
+        return with_promotion(ufunc, *args, **kwargs)
+    if trace is not None and trace.thorough:
+        return _traced_result(ufunc, *args, **kwargs)
+    return ufunc(*args, **kwargs)
+
+
+_WHEN_CALLED |= {
+    name: functools.partial(_float_ufunc, value)
+    for name, value in vars(np).items()
+    if _invents_float16(value)
+}
+
+
+class _TracingModule(ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        value, trace = ModuleType.__getattribute__(self, name), context.THREAD.trace
+        if trace is not None and name == "random":
+            trace.volatile = True
+        if trace is None or not (name in _TRACED or name in _WHEN_CALLED or trace.thorough):
+            return value
+        frame = sys._getframe(1)
+        if not frames.is_users(frame) or frame.f_code.co_name == "<module>":
+            return value
+        # C code has no frame of its own, and would crash on a tracer from `np.empty`.
+        load = bytecode.loads(frame.f_code).get(frame.f_lasti)
+        if load is None or load.name != name:
+            return value
+        if name in _TRACED:
+            return _TRACED[name]
+        if name == "linalg":
+            return _TracingLinalg()
+        if isinstance(value, np.ufunc) and load.attribute in ("reduce", "accumulate", "outer"):
+            method = functools.partial(_ufunc_method, getattr(value, load.attribute))
+            return SimpleNamespace(**{load.attribute: method})
+        if load.called:
+            return _WHEN_CALLED.get(name) or functools.partial(_traced_result, value)
+        return _ANY_ARRAY if name == "ndarray" and "isinstance" in frame.f_code.co_names else value
+
+
+class _TracingLinalg:
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(np.linalg, name)
+        return value if isinstance(value, type) else functools.partial(_traced_result, value)
+
+
+def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls NumPy, finding tracers even in a list. A new array comes back as a tracer."""
+    if is_traced(args):
+        if isinstance(function, np.ufunc):
+            args = tuple(primitives.asarray(a) if isinstance(a, list | tuple) else a for a in args)
+        elif function in IMPLEMENTATIONS:
+            return call_function(function, args, kwargs)
+    result = function(*args, **kwargs)
+    if context.THREAD.trace is None or not isinstance(result, np.ndarray):
+        return result
+    given = [leaf for leaf in trees.flatten((args, kwargs))[0] if isinstance(leaf, np.ndarray)]
+    if not dtypes.is_supported(result.dtype) or any(np.may_share_memory(result, g) for g in given):
+        return result
+    return call_function(np.array, (result,), {})
+
+
+def _ufunc_method(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As in `np.maximum.reduce([a, b, c])`."""
+    listed = [isinstance(arg, list | tuple) and is_traced(arg) for arg in args]
+    return method(*(primitives.asarray(a) if own else a for a, own in zip(args, listed)), **kwargs)
+
+
+class Table(np.ndarray[Any, Any]):
+    """Stands in for a captured array, in `TABLE[codes]` or `total = START.copy(); total += x`."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_traced(key):
+            return primitives.asarray(np.asarray(self))[key]
+        return super().__getitem__(key)
+
+    def copy(self, *args: Any, **kwargs: Any) -> Any:
+        return _traced_result(np.asarray(self).copy, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        inputs, options = trees.map_leaves(
+            lambda leaf: np.asarray(leaf) if type(leaf) is Table else leaf, (inputs, options)
+        )
+        return _traced_result(getattr(ufunc, method), *inputs, **options)
+
+
+def traced_form(value: Any) -> Any:
+    """If `value` is a maker: a new object, so that it leads back to one variable alone."""
+    form = _BY_IDENTITY.get(id(value))
+    return form and functools.partial(form)
+
+
+class Swap(NamedTuple):
+    """A variable of the user's, and what it holds while a trace is recorded."""
+
+    variables: Any
+    name: Hashable
+    original: Any
+    stand_in: Any
+
+    def replace(self, old: Any, new: Any) -> None:
+        if self.variables.get(self.name, None) is old:
+            self.variables[self.name] = new
+
+
+_lock = threading.Lock()
+_tracing = 0
+_swaps: dict[int, Swap] = {}
+_module_class: type = ModuleType
+
+
+def original_of(value: Any) -> Any:
+    swap = _swaps.get(id(value))
+    return value if swap is None else swap.original
+
+
+@contextlib.contextmanager
+def intercepting(swaps: Iterable[Swap]) -> Iterator[None]:
+    """All stand-ins stay until the last thread's trace has ended."""
+    global _tracing, _module_class
+    try:
+        with _lock:
+            _tracing += 1
+            if _tracing == 1:
+                _module_class, np.__class__ = type(np), _TracingModule
+            for swap in swaps:
+                _swaps[id(swap.stand_in)] = swap
+                swap.replace(swap.original, swap.stand_in)
+        yield
+    finally:
+        with _lock:
+            _tracing -= 1
+            if not _tracing:
+                np.__class__ = _module_class
+                for swap in _swaps.values():
+                    swap.replace(swap.stand_in, swap.original)
+                _swaps.clear()

@@ -1,0 +1,267 @@
+"""Functions that make an array or ask about one. `interception` brings here those that NumPy
+does not dispatch. A maker without a dtype gives the working float where NumPy gives float64."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects.promotion import PYTHON_TYPES, stabilize
+from castwise.errors import ArgumentError
+from castwise.frontend.python import trees
+from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing.operands import is_traced
+from castwise.frontend.tracing.primitives import checked_shape
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.scalars import HostScalar, is_number
+from castwise.frontend.tracing.tracer import AS_NUMBER, Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Expr
+
+_ROW, _COLUMN = extents.axis_symbols(2)
+
+
+def _chosen(dtype: Any, usual: DType = dtypes.F64) -> DType:
+    if dtype is not None:
+        return dtypes.supported(dtype)
+    return stabilize(usual, [], primitives.mode()) if dtypes.is_double(usual) else usual
+
+
+def _new(result: Tracer, order: Any = "C") -> Tracer:
+    result.scalar = False
+    return result.copy(order)
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    dtype = array(fill_value).dtype if dtype is None else dtypes.supported(dtype)
+    return _new(primitives.full(checked_shape(shape), fill_value, dtype), order)
+
+
+@implements(np.zeros, np.empty, np.ndarray)
+def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    return full(shape, 0, _chosen(dtype), order)
+
+
+@implements(np.ones)
+def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
+    return full(shape, 1, _chosen(dtype), order)
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = 1, shape: Any = None
+) -> Tracer:
+    model = asarray(a)
+    dims = model.dims if shape is None else checked_shape(shape)
+    dtype = model.dtype if dtype is None else dtypes.supported(dtype)
+    return _new(primitives.full(dims, fill_value, dtype), order)
+
+
+def _filled_like(fill_value: int) -> Callable[..., Tracer]:
+    def like(
+        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+    ) -> Tracer:
+        return full_like(a, fill_value, dtype, order, subok, shape)
+
+    return like
+
+
+implements(np.zeros_like, np.empty_like)(_filled_like(0))
+implements(np.ones_like)(_filled_like(1))
+
+
+@implements(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: Any = "C") -> Tracer:
+    offsets = primitives.index(_COLUMN - _ROW, checked_shape((N, N if M is None else M)))
+    return _new(primitives.cast(offsets == k, _chosen(dtype)), order)
+
+
+@implements(np.identity)
+def identity(n: Any, dtype: Any = None) -> Tracer:
+    return eye(n, dtype=dtype)
+
+
+def _plain(number: Any) -> Any:
+    if isinstance(number, Tracer):
+        return number.forced(AS_NUMBER)[()]
+    return number.forced() if type(number) is HostScalar else number
+
+
+@implements(np.arange)
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tracer:
+    start, stop = (0, start) if stop is None else (start or 0, stop)
+    bounds = (start, stop, 1 if step is None else step)
+    if bounds[2] == 0:
+        raise ArgumentError("the step of np.arange cannot be zero")
+    if not all(isinstance(bound, int | np.signedinteger | Expr) for bound in bounds):
+        # NumPy's own values, whose roundings no formula on the device would repeat.
+        values = np.arange(*map(_plain, bounds), dtype=dtype)
+        return primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
+    first, last, stride = *map(primitives.as_index, bounds[:2]), operator.index(bounds[2])
+    distance = last - first if stride > 0 else first - last
+    empty = primitives.sizes().holds(distance, "<", 0)
+    count = 0 if empty else extents.ceil_div(distance, abs(stride))
+    return primitives.cast(
+        primitives.index(first + stride * _ROW, [count]), _chosen(dtype, dtypes.I64)
+    )
+
+
+def _made_on_host(maker: Callable[..., Any]) -> Callable[..., Any]:
+    """For a maker whose arguments are all numbers. Its result is a constant of the trace."""
+
+    def make(*arguments: Any, **options: Any) -> Any:
+        def traced(values: Any) -> Tracer:
+            return primitives.asarray(values.astype(_chosen(options.get("dtype"), values.dtype)))
+
+        return trees.map_leaves(traced, dispatch.unsupported(name, maker, arguments, options))
+
+    name = f"np.{maker.__name__}"
+    return make
+
+
+for _maker in (np.logspace, np.geomspace, np.tri, np.indices):
+    implements(_maker)(_made_on_host(_maker))
+for _window in (np.bartlett, np.blackman, np.hamming, np.hanning, np.kaiser):
+    implements(_window)(_made_on_host(_window))
+
+
+class Grid:
+    """`np.mgrid` or `np.ogrid`."""
+
+    def __init__(self, original: Any) -> None:
+        self._make = _made_on_host(original.__getitem__)
+
+    def __getitem__(self, key: Any) -> Any:
+        def plain(run: slice) -> slice:
+            return slice(*map(_plain, (run.start, run.stop, run.step)))
+
+        return self._make(trees.map_leaves(plain, key))
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    (count,) = checked_shape((num,))
+    if all(map(is_number, (start, stop))):
+        first, last, points = map(_plain, (start, stop, num))
+        values, step = np.linspace(first, last, points, endpoint, retstep=True, dtype=dtype)
+        result = primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
+        return (result, step) if retstep else result
+    span = primitives.elementwise("subtract", stop, start) * 1.0
+    intervals = count - endpoint
+    step = span / (intervals if primitives.sizes().holds(0, "<", intervals) else np.nan)
+    position = primitives.index(_ROW, (count, *[1] * span.ndim))
+    result = np.where(position == 0, start, position.astype(span.dtype) * step + start)
+    if endpoint and count not in (0, 1):
+        result = np.where(position == intervals, stop, result)
+    if dtype is not None:
+        result = (np.floor(result) if dtypes.is_integer(_chosen(dtype)) else result).astype(dtype)
+    result = np.moveaxis(result, 0, axis)
+    return (result, step) if retstep else result
+
+
+@implements(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: Any = False,
+    ndmin: int = 0,
+) -> Tracer:
+    wanted = None if dtype is None else dtypes.supported(dtype)
+    if wanted is not None and isinstance(object, list | tuple) and not is_traced(object):
+        object = np.array(object, wanted)  # at once, so that nothing is rounded twice
+        copy = True
+    result = primitives.asarray(object, wanted)
+    if result is not object or copy or result.scalar:
+        result = _new(result.copy(), order)
+        # A write would have to reach the array outside.
+        result.writable = copy or type(object) is not np.ndarray or object.dtype != result.dtype
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Tracer:
+    return array(a, dtype, copy=copy, order=order)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
+    result = array(a, dtype, copy=None, ndmin=1)
+    return result if result.flags.c_contiguous else result.copy()
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Tracer:
+    result = array(a, dtype, copy=None, ndmin=1)
+    return result if result.flags.f_contiguous else _new(result.copy(), "F")
+
+
+@implements(np.copy)
+def _copy(a: Any, order: Any = "K", subok: Any = False) -> Tracer:
+    return array(a, order=order)
+
+
+@implements(np.copyto)
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    given, dtype = primitives.type_of(src), primitives.type_of(dst).dtype
+    source = np.result_type(PYTHON_TYPES[given.dtype](), dtype) if given.weak else given.dtype
+    primitives.check_cast(source, dtype, casting)
+    src = primitives.cast(src, dtype)
+    primitives.assign(
+        dst, src if where is True else primitives.elementwise("where", where, src, dst)
+    )
+
+
+@implements(np.putmask)
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    shape = primitives.asarray(a).dims
+    if primitives.type_of(values).shape:  # NumPy repeats them, and does not broadcast
+        values = np.resize(primitives.asarray(values), shape)
+    chosen = primitives.reshape(primitives.cast(mask, dtypes.BOOL), shape)
+    _copyto(a, values, "safe" if isinstance(values, Tracer) else "unsafe", chosen)
+
+
+def _asking_of_type(question: Callable[..., Any]) -> None:
+    def outline(value: Any) -> Any:
+        if isinstance(value, Tracer):
+            return np.empty([0] * value.ndim, value.dtype)
+        return getattr(value, "sample", value)
+
+    implements(question)(lambda *given, **options: question(*map(outline, given), **options))
+
+
+for _question in (
+    np.ndim,
+    np.result_type,
+    np.can_cast,
+    np.common_type,
+    np.iscomplexobj,
+    np.isrealobj,
+):
+    _asking_of_type(_question)
+
+
+@implements(np.shape)
+def _shape_of(a: Any) -> tuple[int, ...]:
+    shape: tuple[int, ...] = a.shape if isinstance(a, Tracer) else ()
+    return shape
+
+
+@implements(np.size)
+def _size(a: Any, axis: Any = None) -> int:
+    return np.size(np.broadcast_to(0, _shape_of(a)), axis)

@@ -1,0 +1,195 @@
+"""`x[mask]`. Its shape depends on the data, so it can only be on its way into `y[mask] = ...`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from castwise.errors import Error, IndexingError, TraceError
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current, recording
+from castwise.frontend.tracing.dispatch import call_ufunc
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Expr
+
+
+def _are_equal(left: Node, right: Node) -> bool:
+    """Whether two nodes are one expression, as in `a[v > t] = b[v > t]`.
+
+    They are separate nodes if sizes were found equal in between, or if `t` is passed once for each.
+    """
+    trace = current()
+    nodes, numbers = trace.graph.nodes, {}
+    if left is not right:
+        given = trace.inputs.values()
+        numbers = {node: repr(source) for node, _, source in given if is_number(source)}
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(resolved, value))
+        return trace.symbols.resolve(value) if isinstance(value, Expr) else value
+
+    def form(node: Node) -> Any:
+        is_input = node.op is None and not node.operands
+        parts = numbers.get(node, node) if is_input else len(node.operands)
+        return node.op, parts, resolved((node.type, node.fields))
+
+    pending = [(left.number, right.number)]
+    seen = set(pending)
+    while pending:
+        first, second = (nodes[number] for number in pending.pop())
+        if first is not second:
+            if form(first) != form(second):
+                return False
+            operands = set(zip(first.operands, second.operands)) - seen
+            seen |= operands
+            pending += operands
+    return True
+
+
+class Selection(NDArrayOperatorsMixin):
+    """Elementwise work is done on all of `whole`, and `mask` is applied when it is stored."""
+
+    known = False
+
+    def __init__(self, whole: Tracer, mask: Tracer, trailing: int) -> None:
+        self.whole = whole
+        self.mask = mask
+        """It has the rank of `whole`."""
+        self.trailing = trailing
+        """How many axes follow those that the mask selects along."""
+        self.place = current().here()
+
+    def forced(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TraceError(
+            "x[mask] has a shape that depends on the data, so it cannot be used as a value; "
+            "write np.where(mask, x, 0), or a reduction with where=mask",
+            self.place,
+        )
+
+    __array__ = __array_function__ = __bool__ = __len__ = __iter__ = forced
+    __getitem__ = __setitem__ = __float__ = __int__ = forced
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.whole.dtype if name == "dtype" else self.forced()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or ufunc.signature is not None:
+            self.forced()
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def astype(self, dtype: Any) -> Selection:
+        return Selection(self.whole.astype(dtype), self.mask, self.trailing)
+
+    def admits(self, value: Any) -> bool:
+        """Whether `value` is a number, or a selection of the same elements."""
+        if isinstance(value, Selection):
+            return value.trailing == self.trailing and _are_equal(value.mask.node, self.mask.node)
+        return is_number(value)
+
+    def spread(self, value: Any) -> Any:
+        """What stands for `value` beside `whole`."""
+        if isinstance(value, Selection):
+            if not self.admits(value):
+                value.forced()
+            return value.whole
+        shape = primitives.type_of(value).shape
+        if any(extent != 1 for extent in shape[: max(len(shape) - self.trailing, 0)]):
+            raise TraceError(
+                "the number of elements that a mask selects depends on the data, so only a scalar "
+                "can go with them; write np.where(mask, values, x) with values of x's shape"
+            )
+        return value
+
+
+class Deferred(Tracer):
+    """`x[mask]` of two constants. It is gathered when it is first used as an array.
+
+    Until then it is a `Selection`, so that `z[mask] = f(z[mask])` runs on the device even where
+    the function made `z` itself, and not on the host while tracing.
+    """
+
+    __slots__ = ("selection",)
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection: Selection | None = selection
+        self.scalar, self.writable = False, True
+
+    @property
+    def dtype(self) -> DType:
+        return super().dtype if self.selection is None else self.selection.whole.dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Tracer.__slots__ or self.selection is None:
+            return super().__getattr__(name)
+        whole, mask = self.selection.whole, self.selection.mask
+        rank = mask.ndim - self.selection.trailing
+        with recording(whole.cell.trace):
+            node = whole[np.nonzero(mask.forced())[:rank]].node
+            self.selection = None
+            super().__init__(node)
+        return getattr(self, name)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        out = options.get("out", ())
+        operands = [undeferred(each) for each in (*inputs, *out)]
+        plain = method == "__call__" and ufunc.signature is None and options.keys() <= {"out"}
+        if plain and self.selection is not None and all(map(self.selection.admits, operands)):
+            trace, split = self.selection.whole.cell.trace, len(inputs)
+            checks = dict(trace.checks)
+            try:
+                result = on_selections(ufunc, operands[:split], operands[split:] or None)
+                return out[0] if out else Deferred(result)
+            except Error:  # an element that is not selected may be to blame
+                trace.checks = checks
+        return call_ufunc(ufunc, method, inputs, options)
+
+
+def undeferred(value: Any) -> Any:
+    """The selection of a `Deferred` that has not been gathered. Anything else is left as it is."""
+    return value.selection if type(value) is Deferred and value.selection is not None else value
+
+
+def select(source: Tracer, mask: Tracer, axis: int) -> Selection:
+    """`source[:, ..., mask]`, with the mask at `axis`."""
+    covered = source.dims[axis : axis + mask.ndim]
+    if not all(primitives.sizes().unify(a, b) for a, b in zip(covered, mask.dims)):
+        given, wanted = map(primitives.sizes().concrete, (mask.dims, covered))
+        raise IndexingError(f"a boolean index of shape {given} does not match axes of {wanted}")
+    trailing = source.ndim - axis - mask.ndim
+    aligned = primitives.reshape(mask.copy(), (*[1] * axis, *mask.dims, *[1] * trailing))
+    return Selection(source.copy(), aligned, trailing)
+
+
+def store(target: Tracer, selection: Selection, value: Any) -> None:
+    new = primitives.cast(selection.spread(value), target.dtype, "assignment")
+    primitives.assign(target, primitives.elementwise("where", selection.mask, new, target))
+
+
+def on_selections(
+    function: Callable[..., Any], operands: Sequence[Any], out: Sequence[Any] | None
+) -> Selection:
+    first = next(operand for operand in operands if isinstance(operand, Selection))
+    trace = current()
+    earlier = set(trace.checks)
+    whole = function(*map(first.spread, operands))
+    # A run-time check would look at the elements that are not selected, too.
+    if not isinstance(whole, Tracer) or trace.checks.keys() - earlier:
+        first.forced()
+    if out is None:
+        result = Selection(whole, first.mask, first.trailing)
+        result.place = first.place
+        return result
+    (target,) = out
+    if not isinstance(target, Selection):
+        first.forced()
+    primitives.deliver(whole, first.spread(target))
+    return target

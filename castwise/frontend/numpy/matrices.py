@@ -1,0 +1,121 @@
+"""Grids, triangles and diagonals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.numpy import repeating, views
+from castwise.frontend.numpy.gathers import positions
+from castwise.frontend.numpy.parameters import (
+    choice,
+    constant,
+    converted,
+)
+from castwise.frontend.python import trees
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.primitives import asarray, elementwise, integer, sizes
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL
+from castwise.ir.extents import axis_symbols
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+    axes = list(range(len(xi)))
+    if choice(indexing, "indexing", ("xy", "ij")) == "xy" and len(xi) > 1:
+        axes[:2] = 1, 0
+    lines = tuple(views.placed(views.ravel(x), [axis], len(xi)) for x, axis in zip(xi, axes))
+    grids = lines if sparse else views.broadcast_arrays(*lines)
+    return trees.map_leaves(Tracer.copy, grids) if copy else grids
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Tracer, ...]:
+    lines = [asarray(each) for each in args]
+    if any(line.ndim != 1 or line.dtype == BOOL for line in lines):
+        raise ArgumentError("np.ix_ is compiled for one-dimensional arrays of integers")
+    return tuple(views.placed(line, [axis], len(lines)) for axis, line in enumerate(lines))
+
+
+def _above(m: Any, k: Any) -> tuple[Tracer, Tracer]:
+    """The array, and how far each element lies above diagonal `k`. A vector stands for its rows."""
+    x = asarray(m)
+    if not x.ndim:
+        raise ArgumentError("a triangle needs an array with at least one axis")
+    row, column = axis_symbols(2)
+    return x, primitives.index(column - row, (x.dims * 2)[-2:]) - converted(k, dtypes.I64)
+
+
+@implements(np.triu)
+def triu(m: Any, k: Any = 0) -> Tracer:
+    x, height = _above(m, k)
+    return elementwise("where", height >= 0, x, constant(0, x.dtype))
+
+
+@implements(np.tril)
+def tril(m: Any, k: Any = 0) -> Tracer:
+    x, height = _above(m, k)
+    return elementwise("where", height <= 0, x, constant(0, x.dtype))
+
+
+@implements(np.diag)
+def diag(v: Any, k: Any = 0) -> Tracer:
+    x, offset = asarray(v), integer(k, "k")
+    if x.ndim == 2:
+        return views.diagonal(x, offset)
+    if x.ndim != 1:
+        raise ArgumentError("np.diag needs an array of one or two dimensions")
+    side, (step,) = x.dims[0] + abs(offset), axis_symbols(1)
+    at = (step + max(-offset, 0), step + max(offset, 0))
+    return primitives.update(primitives.full((side, side), 0, x.dtype), x, at)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: Any = 0) -> Tracer:
+    return diag(views.ravel(v), k)
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any) -> None:
+    x = asarray(a)
+    if x.ndim < 2 or (x.ndim > 2 and len(set(sizes().concrete(x.dims))) > 1):
+        raise ArgumentError("np.fill_diagonal needs a matrix, or an array of equal extents")
+    length = sizes().smaller(*x.dims[:2])
+    values = repeating.resize(val, length) if primitives.type_of(val).shape else val
+    line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
+    primitives.assign(line if x is a else a, values)
+
+
+@implements(np.diag_indices_from)
+def diag_indices_from(arr: Tracer) -> tuple[Tracer, ...]:
+    if arr.ndim < 2 or not all(sizes().unify(arr.dims[0], extent) for extent in arr.dims):
+        raise ArgumentError("np.diag_indices_from needs two or more axes of one length")
+    return (positions(arr.dims[:1]),) * arr.ndim
+
+
+def _triangle_indices(indices_from: Callable[..., Any]) -> None:
+    implements(indices_from)(lambda arr, k=0: indices_from(np.broadcast_to(0, arr.shape), k))
+
+
+_triangle_indices(np.triu_indices_from)
+_triangle_indices(np.tril_indices_from)
+
+
+@implements(np.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, ...]:
+    if not dtypes.is_integer(asarray(indices).dtype):
+        raise DTypeError("np.unravel_index needs integers")
+    offset, dims = converted(indices, dtypes.I64), primitives.as_shape(shape)
+    outside = (offset < 0) | (offset >= primitives.index(extents.product(dims)))
+    primitives.check(outside, ValueError, "an index is out of bounds for this shape")
+    step, found = -1 if choice(order, "order", ("C", "F")) == "C" else 1, []
+    for extent in dims[::step]:
+        offset, position = divmod(offset, primitives.index(extent))
+        found.append(position)
+    return tuple(found[::step])

@@ -1,0 +1,132 @@
+"""`np.pad`, one axis after another, so that corners come out as NumPy's do."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import ArgumentError, TraceError
+from castwise.frontend.numpy import reductions, statistics, views
+from castwise.frontend.numpy.gathers import positions
+from castwise.frontend.numpy.joining import joined
+from castwise.frontend.numpy.parameters import (
+    axis_of,
+    choice,
+    converted,
+    inexact_dtype,
+    is_sequence,
+)
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
+
+_STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": statistics.mean}
+_OPTIONS: dict[str, tuple[str, Any]] = {
+    "constant": ("constant_values", 0),
+    "linear_ramp": ("end_values", 0),
+    **dict.fromkeys(("edge", "wrap", "empty"), ("", 0)),
+    **dict.fromkeys(("reflect", "symmetric"), ("reflect_type", "even")),
+    **dict.fromkeys(_STATISTICS, ("stat_length", None)),
+}
+"""Each mode's one option, and its default."""
+
+
+def _pairs(value: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
+    """`value`, broadcast to something before and something after for each axis."""
+    rows = list(value) if is_sequence(value) else [value]
+    if rows and not is_sequence(rows[0]):
+        rows = [rows]
+    rows = [list(row) for row in rows]
+    if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
+        raise ArgumentError(f"{name} must be a number, a pair, or a pair for each of {rank} axes")
+    return [(rows[axis % len(rows)][0], rows[axis % len(rows)][-1]) for axis in range(rank)]
+
+
+def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tracer:
+    """What goes before `x`."""
+    shape, edge = replaced(x.dims, axis, width), views.sliced(x, axis, 0, 1)
+    if mode == "linear_ramp":
+        dtype = dtypes.wide(inexact_dtype(x))
+        start = converted(option, dtype)
+        step = (converted(edge, dtype) - start) / converted(width, dtype)
+        ramp = converted(positions(shape, axis), dtype) * step + start
+        return converted(
+            elementwise("floor", ramp) if dtypes.is_integer(x.dtype) else ramp, x.dtype
+        )
+    if mode in _STATISTICS:
+        length = x.dims[axis] if option is None else sizes().smaller(as_index(option), x.dims[axis])
+        edge = _STATISTICS[mode](views.sliced(x, axis, 0, length), axis, keepdims=True)
+        if mode == "mean" and dtypes.is_integer(x.dtype):
+            edge = elementwise("rint", edge)
+    return primitives.broadcast(converted(edge, x.dtype), shape)
+
+
+def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tracer:
+    """What goes before `x`, one period at a time."""
+    skip, odd = int(mode == "reflect"), option == "odd"
+    period, parts, last = x.dims[axis] - skip, [], x
+    while sizes().holds(width, ">=", 1):
+        if mode != "wrap":
+            mirrored = views.flip(last, axis)
+            edge = views.sliced(last, axis, 0, 1)
+            last = edge + edge - mirrored if odd else mirrored
+        length = sizes().smaller(width, period)
+        parts.append(views.sliced(last, axis, period - length, length))
+        width -= length
+    return joined(parts[::-1], axis)
+
+
+def _filled(x: Tracer, axis: int, widths: list[Index], values: tuple[Any, Any]) -> Tracer:
+    if values[0] is not values[1]:
+        before, after = (
+            primitives.full(replaced(x.dims, axis, width), value, x.dtype)
+            for width, value in zip(widths, values)
+        )
+        return joined([before, x, after], axis)
+    shape, position = replaced(x.dims, axis, x.dims[axis] + sum(widths)), axis_symbols(x.ndim)
+    at = replaced(position, axis, position[axis] + widths[0])
+    return primitives.update(primitives.full(shape, values[0], x.dtype), x, at)
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Tracer:
+    x = asarray(array)
+    if callable(mode) or mode == "median":
+        raise TraceError(f"np.pad is compiled for the modes {', '.join(_OPTIONS)}")
+    name, default = _OPTIONS[choice(mode, "mode", tuple(_OPTIONS))]
+    if extra := options.keys() - {name}:
+        raise ArgumentError(f"np.pad's mode {mode!r} takes no {', '.join(sorted(extra))}")
+    if isinstance(pad_width, dict):
+        given = {
+            axis_of(axis, x.ndim): _pairs(w, 1, "pad_width")[0] for axis, w in pad_width.items()
+        }
+        pad_width = [given.get(axis, (0, 0)) for axis in range(x.ndim)]
+    settings = _pairs(options.get(name, default), x.ndim, name)
+    for axis, pair in enumerate(_pairs(pad_width, x.ndim, "pad_width")):
+        widths = [as_index(width) for width in pair]
+        if min(sizes().concrete(tuple(widths))) < 0:
+            raise ArgumentError("np.pad cannot take a negative width")
+        if widths == [0, 0]:
+            continue
+        if mode in ("constant", "empty"):
+            x = _filled(x, axis, widths, settings[axis])
+            continue
+        if x.dims[axis] == 0:
+            raise ArgumentError(f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}")
+        periodic = mode in ("wrap", "reflect", "symmetric") and x.dims[axis] != 1
+        margin: Callable[..., Tracer] = functools.partial(_periodic if periodic else _margin, mode)
+        parts = [x]
+        if widths[0] != 0:
+            parts.insert(0, margin(x, axis, widths[0], settings[axis][0]))
+        if widths[1] != 0:
+            mirrored = margin(views.flip(x, axis), axis, widths[1], settings[axis][1])
+            parts.append(views.flip(mirrored, axis))
+        x = joined(parts, axis)
+    return x.copy()

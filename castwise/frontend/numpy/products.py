@@ -1,0 +1,304 @@
+"""Products of arrays, each as a broadcast and a sum that fusion never lets reach memory."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from castwise.dialects import promotion
+from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy import joining, reductions, views
+from castwise.frontend.numpy.parameters import (
+    axes_of,
+    axis_of,
+    common_dtype,
+    converted,
+    is_sequence,
+    listed,
+    rounded,
+    shape_text,
+    widened,
+)
+from castwise.frontend.numpy.pointwise import conjugated
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, sizes
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.extents import Index, axis_symbols
+
+_rule_of = functools.cache(promotion.ufunc_rule)
+
+
+class _Term(NamedTuple):
+    array: Tracer
+    labels: Sequence[Hashable]
+    """One for each axis, as in einsum."""
+
+    def aligned(self, labels: Sequence[Hashable]) -> Tracer:
+        """A view with one axis for each of `labels`. A repeated label makes a diagonal."""
+        position = dict(zip(labels, axis_symbols(len(labels))))
+        found = dict(zip(self.labels, self.array.dims))
+        at = [position[label] for label in self.labels]
+        return primitives.view(self.array, at, [found.get(label, 1) for label in labels])
+
+
+def _summed(terms: Sequence[_Term], kept: Sequence[Hashable]) -> _Term:
+    labels = list(dict.fromkeys([*kept, *(label for term in terms for label in term.labels)]))
+    product = terms[0].aligned(labels)
+    for term in terms[1:]:
+        product = elementwise("multiply", product, term.aligned(labels))
+    kind = "logical_or" if product.dtype == BOOL else "add"
+    return _Term(primitives.reduce(kind, product, range(len(kept), len(labels))), kept)
+
+
+def _contract(
+    name: str, terms: Sequence[_Term], output: Sequence[Hashable], dtype: Any = None
+) -> Tracer:
+    """einsum. Of three or more terms, the pair with the smallest result goes first."""
+    arrays = [term.array for term in terms]
+    result: DType = common_dtype(name, arrays) if dtype is None else dtypes.supported(dtype)
+    lengths: dict[Hashable, Index] = {}
+    for array, labels in terms:
+        for label, extent in zip(labels, array.dims, strict=True):
+            if extent != 1 and not sizes().unify(lengths.setdefault(label, extent), extent):
+                raise _mismatch(name, *arrays)
+    pending = [_Term(widened(array, result), labels) for array, labels in terms]
+
+    def needed(pair: tuple[int, ...]) -> list[Hashable]:
+        rest = [term.labels for k, term in enumerate(pending) if k not in pair]
+        wanted = set(output).union(*rest)
+        return [x for x in dict.fromkeys(x for k in pair for x in pending[k].labels) if x in wanted]
+
+    def size(pair: tuple[int, ...]) -> int:
+        return math.prod(sizes().value(lengths.get(label, 1)) for label in needed(pair))
+
+    while len(pending) > 2:
+        pair = min(itertools.combinations(range(len(pending)), 2), key=size)
+        merged = _summed([pending[k] for k in pair], needed(pair))
+        pending = [merged, *(term for k, term in enumerate(pending) if k not in pair)]
+    return rounded(_summed(pending, output).array, result)
+
+
+def _mismatch(name: str, *arrays: Tracer) -> ArgumentError:
+    return ArgumentError(f"{name}: the shapes {' and '.join(map(shape_text, arrays))} do not match")
+
+
+def _paired(name: str, x: Tracer, y: Tracer, left: Sequence[int], right: Sequence[int]) -> Tracer:
+    """tensordot: the other axes of `x`, and then those of `y`."""
+    if len(left) != len(right) or not all(
+        sizes().unify(x.dims[a], y.dims[b]) for a, b in zip(left, right)
+    ):
+        raise _mismatch(name, x, y)
+    partner = dict(zip(right, left))
+    second = [partner.get(axis, x.ndim + axis) for axis in range(y.ndim)]
+    output = [label for label in (*range(x.ndim), *second) if label not in left]
+    return _contract(name, [_Term(x, range(x.ndim)), _Term(y, second)], output)
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
+    x, y = asarray(a), asarray(b)
+    if not is_sequence(axes):
+        count = integer(axes, "axes")
+        axes = range(-count, 0), range(count)
+    left, right = axes
+    return _paired("tensordot", x, y, axes_of(left, x.ndim), axes_of(right, y.ndim))
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any, out: Any = None) -> Tracer:
+    x, y = asarray(a), asarray(b)
+    axes = ([x.ndim - 1], [max(y.ndim - 2, 0)]) if x.ndim and y.ndim else ((), ())
+    return deliver(_paired("dot", x, y, *axes), out)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Tracer:
+    x, y = asarray(a), asarray(b)
+    axes = ([x.ndim - 1], [y.ndim - 1]) if x.ndim and y.ndim else ((), ())
+    return _paired("inner", x, y, *axes)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Tracer:
+    return _paired("vdot", conjugated(views.ravel(a)), views.ravel(b), [0], [0])
+
+
+@implements(np.ufunc.outer)
+def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    x, y = asarray(a), asarray(b)
+    return ufunc(views.placed(x, range(x.ndim), x.ndim + y.ndim), y, **options)
+
+
+@implements(np.outer, np.linalg.outer)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return ufunc_outer(np.multiply, views.ravel(a), views.ravel(b), out=out)
+
+
+def _batched(ufunc: np.ufunc, x: Tracer, y: Tracer, signature: str, out: Any, dtype: Any) -> Tracer:
+    """A ufunc with core axes, such as `ik,kj->ij`. It sums over `k`; leading axes broadcast."""
+    name = ufunc.__name__
+    if dtype is None:
+        types = [primitives.type_of(x), primitives.type_of(y)]
+        dtype = promotion.resolve(name, _rule_of(ufunc), types, primitives.mode()).output
+    left, right, result = signature.replace("->", ",").split(",")
+    if x.ndim < len(left) or y.ndim < len(right):
+        raise ArgumentError(f"{name}: an operand has too few dimensions; use * for a scalar")
+    first, second = [*range(len(left) - x.ndim, 0), *left], [*range(len(right) - y.ndim, 0), *right]
+    if not sizes().unify(x.dims[first.index("k")], y.dims[second.index("k")]):
+        raise _mismatch(name, x, y)
+    output = [*range(min(len(left) - x.ndim, len(right) - y.ndim), 0), *result]
+    return deliver(_contract(name, [_Term(x, first), _Term(y, second)], output, dtype), out)
+
+
+@implements(np.matmul, np.linalg.matmul)
+def matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
+    x, y = asarray(x1), asarray(x2)
+    row, column = "i" * (x.ndim > 1), "j" * (y.ndim > 1)
+    return _batched(np.matmul, x, y, f"{row}k,k{column}->{row}{column}", out, dtype)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(
+    x1: Any, x2: Any, out: Any = None, *, axis: Any = -1, dtype: Any = None, keepdims: Any = False
+) -> Tracer:
+    x, y = views.moveaxis(x1, axis, -1), views.moveaxis(x2, axis, -1)
+    result = _batched(np.vecdot, conjugated(x), y, "k,k->", None, dtype)
+    return deliver(views.expand_dims(result, axis) if keepdims else result, out)
+
+
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
+    return _batched(np.matvec, asarray(x1), asarray(x2), "ik,k->i", out, dtype)
+
+
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
+    return _batched(np.vecmat, conjugated(asarray(x1)), asarray(x2), "k,kj->j", out, dtype)
+
+
+def _labels(subscript: str, rank: int) -> list[Hashable]:
+    """Letters, and for the axes under an ellipsis the numbers up to -1."""
+    before, dots, after = subscript.partition("...")
+    letters, spare = before + after, rank - len(before) - len(after)
+    if letters and not (letters.isascii() and letters.isalpha()):
+        raise ArgumentError(f"einsum: the subscripts {subscript!r} must be letters and one '...'")
+    if spare < 0 or (spare and not dots):
+        raise ArgumentError(f"einsum: the subscripts {subscript!r} do not fit {rank} dimensions")
+    return [*before, *range(-spare, 0), *after]
+
+
+def _as_subscript(numbers: Any) -> str:
+    """The form of einsum in which axes have numbers."""
+    letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+    if not all(k is Ellipsis or 0 <= integer(k, "a subscript") < 52 for k in numbers):
+        raise ArgumentError("einsum: a subscript must be from 0 to 51")
+    return "".join("..." if k is Ellipsis else letters[k] for k in numbers)
+
+
+@implements(np.einsum)
+def einsum(
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    optimize: Any = False,
+    order: Any = "K",
+    casting: Any = "safe",
+) -> Tracer:
+    if isinstance(operands[0], str):
+        inputs, arrow, output = operands[0].replace(" ", "").partition("->")
+        subscripts, arrays = inputs.split(","), [asarray(each) for each in operands[1:]]
+    else:
+        subscripts = [_as_subscript(each) for each in operands[1::2]]
+        arrays = [asarray(each) for each in operands[:-1:2]]
+        arrow, output = ("->", _as_subscript(operands[-1])) if len(operands) % 2 else ("", "")
+    if len(subscripts) != len(arrays):
+        raise ArgumentError(f"einsum: {len(subscripts)} subscripts for {len(arrays)} operands")
+    terms = [_Term(x, _labels(subscript, x.ndim)) for x, subscript in zip(arrays, subscripts)]
+    for x, labels in terms:
+        if not all(sizes().unify(x.dims[labels.index(k)], n) for k, n in zip(labels, x.dims)):
+            raise ArgumentError(f"einsum: the diagonal of the shape {shape_text(x)} is not square")
+        if dtype is not None and not np.can_cast(x.dtype, dtype, casting):
+            raise DTypeError(f"einsum: cannot cast {x.dtype} to {dtype} by the rule {casting!r}")
+    counts = Counter(label for term in terms for label in term.labels)
+    if not arrow:
+        once = (label for label, n in counts.items() if n == 1 and isinstance(label, str))
+        output = "..." + "".join(sorted(once))
+    batch = sum(isinstance(label, int) for label in counts)
+    kept = _labels(output, len(output.replace("...", "")) + batch)
+    if len(set(kept)) < len(kept) or not counts.keys() >= set(kept):
+        raise ArgumentError(f"einsum: each letter of {output!r} must be new to it, and in an input")
+    if len(terms) == 1 and len(kept) == len(counts) and dtype is None:
+        return deliver(terms[0].aligned(kept), out)  # a view, as in NumPy
+    return deliver(_contract("einsum", terms, kept, dtype), out)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
+    factors = [asarray(each) for each in arrays]
+    if len(factors) < 2:
+        raise ArgumentError("multi_dot needs at least two arrays")
+    result = factors[0]
+    for factor in factors[1:]:
+        result = dot(result, factor)
+    return deliver(result, out)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Tracer:
+    x, exponent = asarray(a), integer(n, "the exponent")
+    if x.ndim < 2 or not sizes().unify(*x.dims[-2:]):
+        raise ArgumentError(f"matrix_power needs square matrices, not the shape {shape_text(x)}")
+    if exponent < 0:
+        raise TraceError("a negative matrix power cannot be compiled; pass the inverse in")
+    if not exponent:
+        row, column = axis_symbols(x.ndim)[-2:]
+        return converted(primitives.index(row - column, x.dims) == 0, x.dtype)
+    result = x.copy()
+    for bit in f"{exponent:b}"[1:]:
+        result = matmul(result, result)
+        result = matmul(result, x) if bit == "1" else result
+    return result
+
+
+@implements(np.trace)
+def trace(
+    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+) -> Tracer:
+    return reductions.reduce(np.add, views.diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+@implements(np.linalg.trace)
+def last_trace(x: Any, *, offset: Any = 0, dtype: Any = None) -> Tracer:
+    return trace(x, offset, -2, -1, dtype)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Tracer:
+    rank = max(asarray(a).ndim, asarray(b).ndim)
+    x, y = views.with_rank(asarray(a), rank), views.with_rank(asarray(b), rank)
+    even, odd = range(0, 2 * rank, 2), range(1, 2 * rank, 2)
+    blocks = views.placed(x, even, 2 * rank) * views.placed(y, odd, 2 * rank)
+    return primitives.reshape(blocks, list(map(extents.product, zip(x.dims, y.dims))))
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(
+    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+) -> Tracer:
+    axes = (axisa, axisb, axisc) if axis is None else listed(axis) * 3
+    dtype = common_dtype("cross", [a, b])
+    x, y = (views.moveaxis(converted(each, dtype), k, -1) for each, k in zip((a, b), axes))
+    if not (sizes().unify(x.dims[-1], 3) and sizes().unify(y.dims[-1], 3)):
+        raise ArgumentError("np.cross needs vectors of three elements")
+    u, v = views.unstack(x, axis=-1), views.unstack(y, axis=-1)
+    parts = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
+    return joining.stack(parts, axis_of(axes[2], parts[0].ndim + 1))

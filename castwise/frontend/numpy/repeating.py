@@ -1,0 +1,116 @@
+"""Rolling and repeating."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import ArgumentError
+from castwise.frontend.numpy import gathers, views
+from castwise.frontend.numpy.joining import joined
+from castwise.frontend.numpy.parameters import (
+    axis_of,
+    converted,
+    listed,
+)
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, sizes
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import extents
+from castwise.ir.dtypes import I64
+from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.index_maps import replaced
+
+
+def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
+    length = x.dims[axis]
+    if length in (0, 1):
+        return x
+    if isinstance(shift, Tracer) and not shift.known:
+        places = primitives.index(axis_symbols(1)[0], [length]) - converted(shift, I64)
+        return gathers.take(x, places, axis, mode="wrap")
+    tail = as_index(shift)
+    tail -= sizes().value(tail) // sizes().value(length) * length
+    if sizes().holds(tail, "==", 0):
+        return x
+    sizes().holds(tail, ">=", 0)
+    sizes().holds(tail, "<", length)
+    head = length - tail
+    return joined([views.sliced(x, axis, head, tail), views.sliced(x, axis, 0, head)], axis)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
+    x = asarray(a)
+    if axis is None:
+        return primitives.reshape(roll(views.ravel(x), shift, 0), x.dims)
+    shifts, axes = listed(shift), listed(axis)
+    count = max(len(shifts), len(axes))
+    if not {len(shifts), len(axes)} <= {1, count}:
+        raise ArgumentError("np.roll needs one shift for each axis")
+    for k in range(count):
+        x = _rolled(x, shifts[k % len(shifts)], axis_of(axes[k % len(axes)], x.ndim))
+    return x.copy()
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Tracer:
+    return _rolled_by_half(asarray(x), axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Tracer:
+    return _rolled_by_half(asarray(x), axes, -1)
+
+
+def _rolled_by_half(x: Tracer, axes: Any, sign: int) -> Tracer:
+    for axis in range(x.ndim) if axes is None else [axis_of(k, x.ndim) for k in listed(axes)]:
+        x = _rolled(x, x.dims[axis] // 2 * sign, axis)
+    return x.copy()
+
+
+def _stretched(x: Tracer, axis: int, count: Index, *, outer: bool) -> Tracer:
+    """`count` copies along `axis`: of the whole of it, or else of each element."""
+    if sizes().value(count) < 0:
+        raise ArgumentError("a number of repetitions cannot be negative")
+    new = axis if outer else axis + 1
+    longer = views.expand_dims(x, new)
+    copies = primitives.broadcast(longer, replaced(longer.dims, new, count)).copy()
+    return primitives.reshape(copies, replaced(x.dims, axis, x.dims[axis] * count))
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Tracer:
+    counts = as_shape(reps)
+    x = views.with_rank(asarray(A), len(counts))
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = x if count == 1 else _stretched(x, axis, count, outer=True)
+    return x.copy()
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Tracer:
+    x, shape = views.ravel(a), primitives.checked_shape(new_shape)
+    if x.dims[0] == 0:
+        return primitives.full(shape, 0, x.dtype)
+    count = extents.product(shape)
+    if sizes().holds(x.dims[0], "<", count):
+        x = tile(x, extents.ceil_div(count, x.dims[0]))
+    return primitives.reshape(views.sliced(x, 0, 0, count).copy(), shape)
+
+
+@implements(np.repeat)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
+    x, axis = views.along(a, axis)
+    if isinstance(repeats, Tracer):
+        repeats = repeats.forced(
+            "np.repeat cannot be compiled with traced repeats, which make its shape depend on the "
+            "data; pass a Python int"
+        )
+    if len(counts := listed(repeats)) == 1:
+        return _stretched(x, axis, as_index(counts[0]), outer=False)
+    if len(counts) != sizes().pin(x.dims[axis]) or min(counts, default=0) < 0:
+        raise ArgumentError("np.repeat needs one count, not below 0, for each element")
+    return gathers.take(x, np.repeat(range(len(counts)), counts), axis)

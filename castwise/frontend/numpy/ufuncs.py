@@ -1,0 +1,229 @@
+"""Elementwise ufuncs, with `dtype=`, `out=`, `where=` and `casting=`; and `astype` and `view`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import promotion
+from castwise.dialects.elementwise import COMPARISONS, OPS
+from castwise.dialects.promotion import PYTHON_TYPES
+from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy.masks import Selection, on_selections
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current
+from castwise.frontend.tracing.dispatch import unsupported
+from castwise.frontend.tracing.operands import constant_in, literal, node_of
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.scalars import compute, is_number
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.extents import Expr
+
+_OPS_OF = {
+    **{name: (name,) for name, row in OPS.items() if not row.internal},
+    "degrees": ("rad2deg",),
+    "radians": ("deg2rad",),
+    "divmod": ("floor_divide", "remainder"),
+    "modf": ("modf_fraction", "modf_whole"),
+    "frexp": ("frexp_mantissa", "frexp_exponent"),
+}
+_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+_NEGATIVE_POWER = "integers to negative integer powers are not allowed; make the base a float"
+
+
+@implements(np.ufunc)
+def apply_ufunc(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Sequence[Any] | None = None,
+    where: Any = True,
+    **options: Any,
+) -> Any:
+    names = _OPS_OF.get(ufunc.__name__)
+    if names is None or OPS[names[0]].arity != ufunc.nin:
+        rest = {"where": where, **({"out": out} if out else {}), **options}
+        return unsupported(f"the ufunc {ufunc.__name__}", ufunc, inputs, rest)
+    if any(type(operand) is Selection for operand in inputs) and where is True:
+        return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
+    casting = options.get("casting", "same_kind")
+    if options:
+        inputs = _converted(ufunc, names[0], inputs, **options)
+    if ufunc in (np.degrees, np.radians) and str(getattr(inputs[0], "dtype", "")) == "bfloat16":
+        inputs = (primitives.cast(inputs[0], dtypes.F32),)  # only their twins have its loop
+    results = [_apply(name, inputs, where) for name in names]
+    if out is not None or where is not True:
+        targets = out if isinstance(out, tuple) else (None,) * len(results)
+        results = [_store(r, target, where, casting) for r, target in zip(results, targets)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _converted(
+    ufunc: np.ufunc,
+    name: str,
+    inputs: Sequence[Any],
+    *,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: Any = "same_kind",
+    order: Any = None,
+    subok: Any = None,
+) -> tuple[Any, ...]:
+    """The operands, in the dtypes of the loop that the options ask for."""
+    if casting not in _CASTINGS:
+        raise ArgumentError(f"casting must be one of {', '.join(map(repr, _CASTINGS))}")
+    types = [primitives.type_of(operand) for operand in inputs]
+    given = [PYTHON_TYPES[t.dtype] if t.weak else t.dtype for t in types]
+    if dtype is not None:
+        signature = (*[None] * ufunc.nin, *[dtypes.supported(dtype)] * ufunc.nout)
+    wanted = {} if signature is None else {"signature": signature}
+    if not wanted:
+        OPS[name].resolve(types, primitives.mode())
+    try:
+        # NumPy's resolver cannot judge Python numbers under the strictest rules; they always pass.
+        strictest = casting in ("no", "equiv")
+        rule: Any = "safe" if strictest else casting
+        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=rule, **wanted)
+        if strictest and any(not t.weak and t.dtype != d for t, d in zip(types, loop)):
+            raise TypeError(f"its loop takes ({', '.join(d.name for d in loop[: ufunc.nin])})")
+    except TypeError as error:
+        operands = ", ".join(map(promotion.describe, types))
+        raise DTypeError(
+            f"{ufunc.__name__} of ({operands}) is not allowed with casting rule {casting!r} "
+            f"and these options ({error}); convert with astype"
+        ) from None
+    if not wanted or (name in COMPARISONS and dtype is not None and signature[-1] == BOOL):
+        return tuple(inputs)
+    return tuple(primitives.cast(o, dtypes.supported(d)) for o, d in zip(inputs, loop))
+
+
+def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:
+    if where is not True:
+        mask = primitives.asarray(where)
+        if mask.dtype != BOOL and not is_number(where):
+            raise DTypeError(f"where= must be bool, not {mask.dtype.name}; write a comparison")
+        if not isinstance(target, Tracer):  # NumPy leaves the other elements undefined
+            result = primitives.elementwise("where", mask, result, primitives.cast(0, result.dtype))
+        else:
+            primitives.check_cast(result.dtype, target.dtype, casting)
+            result = primitives.cast(result, target.dtype)
+            result = primitives.elementwise("where", mask, result, target)
+    return primitives.deliver(result, target, casting)
+
+
+def _apply(name: str, inputs: Sequence[Any], where: Any) -> Tracer:
+    if name in COMPARISONS:
+        inputs = _comparable(*inputs)
+    elif name in ("power", "float_power") and _is_exact_exponent(inputs[1]):
+        inputs = [inputs[0], Tracer(literal(current(), inputs[1]))]
+    elif name.startswith("logical_"):
+        inputs = [compute(bool, o) if _is_python_int(o) else o for o in inputs]
+    result = primitives.elementwise(name, *inputs)
+    if name == "power" and dtypes.kind(result.dtype) == "i" and 0 not in result.dims:
+        _refuse_negative(inputs[1], where)
+    return result
+
+
+def _is_exact_exponent(exponent: Any) -> bool:
+    """Such a power becomes multiplications, which is worth a build for each value."""
+    plain = type(exponent) in (int, float)
+    return plain and abs(exponent) <= 16 and 2 * exponent == int(2 * exponent)
+
+
+def _is_python_int(operand: Any) -> bool:
+    return isinstance(operand, int) and not isinstance(operand, bool)
+
+
+def _refuse_negative(exponent: Any, where: Any) -> None:
+    if is_number(exponent):
+        negative = exponent < 0
+    elif isinstance(exponent, Expr) or dtypes.kind(primitives.type_of(exponent).dtype) != "i":
+        negative = False
+    elif (number := constant_in(node_of(exponent))) is not None:
+        negative = number.real < 0
+    else:
+        negative = False
+        failed = primitives.elementwise("less", exponent, 0)
+        failed = failed if where is True else primitives.elementwise("logical_and", failed, where)
+        primitives.check(failed, ValueError, _NEGATIVE_POWER)
+    if negative:
+        raise ArgumentError(_NEGATIVE_POWER)
+
+
+def _comparable(left: Any, right: Any) -> list[Any]:
+    """NumPy compares integers with any Python int, even one that their dtype cannot hold."""
+    operands = [left, right]
+    for side, number in enumerate(operands):
+        other = operands[1 - side]
+        if not _is_python_int(number) or _is_python_int(other):
+            continue
+        tensor = primitives.type_of(other)
+        if dtypes.is_integer(tensor.dtype) and not tensor.weak:
+            limits = np.iinfo(tensor.dtype)
+            if (above := number > limits.max) or number < limits.min:
+                operands[side] = 1 if above else -1
+                operands[1 - side] = primitives.full(tensor.shape, 0, dtypes.I8)
+                break
+    return operands
+
+
+@implements(np.ndarray.astype)
+def astype(
+    value: Any,
+    dtype: Any,
+    order: Any = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Tracer:
+    source, target = primitives.asarray(value), dtypes.supported(dtype)
+    primitives.check_cast(source.dtype, target, casting)
+    if target == source.dtype and not copy:
+        return source
+    result = primitives.cast(value, target)
+    result.scalar = source.scalar
+    return result
+
+
+@implements(np.astype)
+def _astype(value: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
+    return astype(value, dtype, copy=copy)
+
+
+@implements(np.ndarray.view)
+def _view(source: Tracer, dtype: Any) -> Tracer:
+    target = source.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
+    if target == source.dtype:
+        result: Tracer = source[...]
+        return result
+    if target.itemsize != source.dtype.itemsize:
+        raise TraceError(
+            f"a view of {source.dtype.name} as {target.name} changes the width, which cannot be "
+            "compiled; take the view outside the function, or use .real, .imag or shifts"
+        )
+    if not any(map(dtypes.is_complex, (source.dtype, target))):
+        return primitives.bitcast(source, target)
+    copy = _from_bits(_bits(source), target)
+    copy.writable = False  # a write could not reach `source`
+    return copy
+
+
+def _bits(source: Tracer) -> Tracer:
+    unsigned = dtypes.unsigned(source.dtype)
+    if not dtypes.is_complex(source.dtype):
+        return primitives.bitcast(source, unsigned)
+    low, high = (_bits(primitives.part(source, n)).astype(unsigned) for n in ("real", "imag"))
+    result: Tracer = low | high << 4 * unsigned.itemsize
+    return result
+
+
+def _from_bits(bits: Tracer, dtype: DType) -> Tracer:
+    if not dtypes.is_complex(dtype):
+        return primitives.bitcast(bits, dtype)
+    real = dtypes.real_of(dtype)
+    halves = (bits, bits >> 8 * real.itemsize)
+    parts = (_from_bits(half.astype(dtypes.unsigned(real)), real) for half in halves)
+    return primitives.elementwise("complex", *parts)

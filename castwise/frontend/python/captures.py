@@ -1,0 +1,296 @@
+"""What a function can reach besides its arguments, so that a change there is never missed.
+
+The search starts at the function, and follows globals, closures, containers, and the attributes
+whose names its code mentions. It does not enter NumPy or the standard library.
+"""
+
+from __future__ import annotations
+
+import argparse
+import array
+import collections
+import enum
+import functools
+import inspect
+import operator
+import os
+import pickle
+import random
+import sys
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from castwise.frontend.numpy import interception
+from castwise.frontend.numpy.interception import Swap, Table
+from castwise.frontend.python import bytecode, frames
+from castwise.frontend.tracing.tape import same_value
+
+_MISSING: Any = object()
+_NUMBERS = (int, float, complex, np.generic)
+_PLAIN = (*_NUMBERS, str, bytes, type(None), range, np.dtype, np.ufunc, enum.Enum)
+_MAPPINGS = (dict, MappingProxyType, collections.ChainMap, collections.UserDict, type(os.environ))
+_CONTAINERS = (*_MAPPINGS, list, set, collections.deque, collections.UserList)
+_BUFFERS = (bytearray, memoryview, array.array)
+_RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
+_NAMESPACES = (SimpleNamespace, argparse.Namespace)
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
+
+VERSIONS: dict[type, Callable[[Any], Any]] = {}
+"""For a type of array that is costly to read: an object that is another after each change."""
+
+
+class _Attributes:
+    """An object's attributes as a mapping, for those that are not kept in a dict."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self.owner, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self.owner, name, value)
+
+    def get(self, name: str, default: Any) -> Any:
+        try:
+            return self[name]
+        except (AttributeError, ValueError):  # the second for an empty cell
+            return default
+
+
+def _items(container: Any) -> list[Any]:
+    if isinstance(container, _MAPPINGS):
+        return [*container, *container.values()]
+    return list(np.asarray(container).flat if hasattr(container, "__array__") else container)
+
+
+def _same(old: Any, new: Any) -> bool:
+    new = interception.original_of(new)
+    return old is new or (isinstance(old, (*_NUMBERS, str)) and same_value(old, new))
+
+
+class _Content:
+    """A copy of an array's bytes."""
+
+    def __init__(self, holder: Any) -> None:
+        values = np.asarray(holder)
+        self.holder, self.form = holder, (values.shape, values.dtype)
+        self.data = bytearray(values.tobytes())
+
+    def unchanged(self) -> bool:
+        values = np.asarray(self.holder, order="C")
+        if (values.shape, values.dtype) != self.form:
+            return False
+        return self.data.__eq__(values if values.ndim else values.tobytes()) is True
+
+
+_CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDictionary()
+"""By the array's id, so that all the traces that can reach an array share one copy."""
+
+
+class Captures:
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.makers: list[Swap] = []
+        """Stand-ins for names that were bound as by `from numpy import zeros`."""
+        self._variables: list[tuple[Any, Hashable, Any]] = []
+        self._containers: list[tuple[Any, list[Any]]] = []
+        self._contents: list[_Content] = []
+        self._versions: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self._streams: list[Any] = []
+        self._names: set[str] = {"__call__", "__getitem__", "__wrapped__"}
+        self._classes: set[type] = set()
+        self._owners: list[tuple[Any, set[str]]] = []
+        self._search(list(roots))
+
+    def unchanged(self) -> bool:
+        for variables, name, value in self._variables:
+            now = variables.get(name, _MISSING)
+            if now is not value and not _same(value, now):
+                return False
+        for container, items in self._containers:
+            now = _items(container)
+            if len(now) != len(items) or not (
+                all(map(operator.is_, items, now)) or all(map(_same, items, now))
+            ):
+                return False
+        for version, holder, value in self._versions:
+            if version(holder) is not value:
+                return False
+        return not self._contents or all(map(_Content.unchanged, self._contents))
+
+    def stream_states(self) -> list[Any]:
+        """Equal at two times only if no random number and no item was drawn in between."""
+        return [_state_of(stream) for stream in self._streams]
+
+    def accept_growth(self) -> None:
+        """A log or a memo that the function filled while it was traced is no reason to retrace."""
+        for container, items in self._containers:
+            if len(now := _items(container)) > len(items):
+                items[:] = now
+
+    def tables(self) -> list[Swap]:
+        """Stand-ins through which captured arrays can meet traced ones."""
+        return [
+            Swap(variables, name, value, value.view(Table))
+            for variables, name, value in self._variables
+            if type(value) is np.ndarray and hasattr(variables, "__setitem__")
+        ]
+
+    def _search(self, pending: list[Any]) -> None:
+        seen: dict[int, Any] = {}
+        while pending:
+            while pending:
+                value = pending.pop()
+                if isinstance(value, str):
+                    self._names.add(value)
+                elif not issubclass(type(value), _PLAIN) and id(value) not in seen:
+                    seen[id(value)] = value
+                    pending += self._visit(value)
+            # Code that was found late may name attributes of an object that was found early.
+            for owner, done in self._owners:
+                pending += self._attributes(owner, done)
+        self._owners.clear()
+
+    def _watch(self, variables: Any, name: Hashable) -> Any:
+        value = interception.original_of(variables.get(name, _MISSING))
+        self._variables.append((variables, name, value))
+        return value
+
+    def _visit(self, value: Any) -> list[Any]:
+        """Records what can change in `value`, and gives what it leads to."""
+        kind = type(value)
+        if hasattr(kind, "forced"):
+            return []
+        if _is_a_stream(value):
+            self._streams.append(value)
+            return []
+        if version := VERSIONS.get(kind):
+            self._versions.append((version, value, version(value)))
+            return []
+        if isinstance(value, (tuple, frozenset, *_CONTAINERS)):
+            if kind.__module__ != "builtins":
+                self._owners.append((value, set()))
+            items = list(value) if isinstance(value, tuple | frozenset) else self._contain(value)
+            self._enter_class(kind)
+            return items
+        lazy = hasattr(kind, "__dask_graph__") and value.__dask_graph__() is not None
+        if isinstance(value, _BUFFERS) or (hasattr(kind, "__array__") and not lazy):
+            return self._visit_array(value)
+        if isinstance(value, FunctionType):
+            return self._visit_function(value)
+        for wrapper, parts in _WRAPPERS:
+            if isinstance(value, wrapper):
+                return [getattr(value, part) for part in parts]
+        if inspect.isbuiltin(value):
+            return [value.__self__]
+        if isinstance(value, type | ModuleType) and frames.is_library(value):
+            return []
+        if isinstance(value, type):  # the code may call it
+            self._enter_class(value)
+            return [vars(base).get(name) for base in value.__mro__ for name in _CONSTRUCTORS]
+        self._owners.append((value, set()))
+        self._enter_class(kind)
+        return []
+
+    def _enter_class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            if base not in self._classes and not frames.is_library(base):
+                self._owners.append((base, set()))
+            self._classes.add(base)
+
+    def _contain(self, container: Any) -> list[Any]:
+        self._containers.append((container, _items(container)))
+        return self._containers[-1][1]
+
+    def _visit_array(self, value: Any) -> list[Any]:
+        try:
+            if np.asarray(value).dtype.hasobject:
+                return self._contain(value)
+            content = _CONTENTS.get(id(value))
+            if content is None or not content.unchanged():
+                content = _CONTENTS[id(value)] = _Content(value)
+            self._contents.append(content)
+        except (TypeError, ValueError, RuntimeError):
+            pass  # the host cannot read it, so neither can the trace
+        return []
+
+    def _visit_function(self, function: FunctionType) -> list[Any]:
+        code = function.__code__
+        found = [function.__defaults__, function.__kwdefaults__]
+        cells = [_Attributes(cell) for cell in function.__closure__ or ()]
+        if not frames.is_users_file(code.co_filename):
+            return [cell.get("cell_contents", None) for cell in cells]  # a decorator, as cw.grad is
+        names, strings = bytecode.mentions(code)
+        self._names |= names | strings
+        self._owners.append((function, set()))
+        places: list[tuple[str, Any, str]]
+        places = [(n, cell, "cell_contents") for n, cell in zip(code.co_freevars, cells)]
+        reached = names & function.__globals__.keys()
+        if names & {"globals", "eval"}:  # it may then read any of them
+            reached |= {name for name in function.__globals__ if not name.startswith("__")}
+        places += [(n, function.__globals__, n) for n in reached]
+        for name, variables, key in places:
+            found.append(value := self._watch(variables, key))
+            if (form := interception.traced_form(value)) and bytecode.is_called(code, name):
+                self.makers.append(Swap(variables, key, value, form))
+        imported = (sys.modules.get(name) for name in names if name not in function.__globals__)
+        return found + [m for m in imported if m is not None and not frames.is_library(m)]
+
+    def _attributes(self, owner: Any, done: set[str]) -> list[Any]:
+        variables, found = getattr(owner, "__dict__", {}), []
+        slots = [] if isinstance(owner, type) else _slots(type(owner))
+        names, users = {*variables, *slots}, not frames.is_library(type(owner))
+        if isinstance(owner, type):
+            names = {n for n in names if n in self._names or _is_operator(variables[n], n)}
+        elif not (self._names & _REFLECTION and (users or type(owner) in _NAMESPACES)):
+            names &= self._names
+        if users and not isinstance(owner, type):
+            # An attribute of the class can come to be hidden by one of the instance.
+            inherited = self._names.intersection(dir(type(owner))) - done
+            names |= {name for name in inherited if not name.startswith("__")}
+        for name in names - done:
+            done.add(name)
+            found.append(self._watch(_Attributes(owner) if name in slots else variables, name))
+        return found
+
+
+_WRAPPERS: tuple[tuple[Any, tuple[str, ...]], ...] = (
+    (MethodType, ("__func__", "__self__")),
+    (functools.partial, ("func", "args", "keywords")),
+    (property, ("fget",)),
+    (functools.cached_property, ("func",)),
+    (staticmethod | classmethod, ("__func__",)),
+)
+
+
+def _is_a_stream(value: Any) -> bool:
+    """Whether `value` gives something else each time that it is used."""
+    if isinstance(value, Iterator):
+        return not hasattr(value, "write")  # a file, which is more likely a log
+    sources = (random, np.random, np.random.default_rng)
+    return isinstance(value, _RANDOM) or any(value is source for source in sources)
+
+
+def _state_of(stream: Any) -> Any:
+    if stream is random or type(stream) is random.Random:
+        return stream.getstate()
+    if isinstance(stream, np.random.Generator | np.random.RandomState):
+        return pickle.dumps(stream)
+    return object()  # it cannot be told, so it counts as used
+
+
+def _is_operator(value: Any, name: str) -> bool:
+    """Python calls such a method without its name being in the code."""
+    special = name.startswith("__") and name not in (*_CONSTRUCTORS, "__repr__", "__eq__")
+    return special and isinstance(value, FunctionType)
+
+
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    users = not frames.is_library(kind)
+    return [name for name, value in members if users and inspect.ismemberdescriptor(value)]

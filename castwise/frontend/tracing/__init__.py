@@ -1,0 +1,1 @@
+"""The stand-ins for arrays and numbers, and the graph and sizes that they record."""

@@ -1,0 +1,127 @@
+"""The state of the trace that this thread is recording."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+
+from castwise.dialects.array import ConstantOp
+from castwise.dialects.function import Port
+from castwise.dialects.promotion import Mode
+from castwise.errors import Place, TraceError
+from castwise.frontend.python import frames
+from castwise.frontend.tracing.graph import Graph, Node
+from castwise.frontend.tracing.symbols import Symbols
+from castwise.frontend.tracing.tape import Slot, Tape
+from castwise.ir.extents import Shape
+from castwise.ir.op import Op
+from castwise.ir.types import Tensor
+
+MAX_OPS = 50_000
+
+
+class Input(NamedTuple):
+    """An argument of the compiled function."""
+
+    node: Node
+    port: Port
+    source: Any
+    """The `Slot` that holds it in each call, or the value itself."""
+
+
+class Trace:
+    def __init__(self, mode: Mode, leaves: Sequence[Any], place: Place) -> None:
+        self.declared_mode = self.mode = mode
+        """`mode` differs from the declared one inside a nested `jit`."""
+        self.place = place
+        """Where the function is defined."""
+        self.root: FrameType | None = None
+        self.graph = Graph()
+        self.symbols = Symbols()
+        self.tape = Tape()
+        self.values = list(leaves)
+        """What each slot holds in this call."""
+        self.inputs: dict[Hashable, Input] = {}
+        self.checks: dict[Node, str] = {}
+        self.forced = False
+        """The traced code has seen the value of a number that changes between calls."""
+        self.volatile = False
+        """The traced code draws random numbers, so the trace serves one call only."""
+        self.thorough = False
+        """Every array that NumPy computes for the traced code is made a tracer."""
+        self.loose_numbers = 0
+        self.evaluated: dict[Node, Any] = {}
+        self.ops = 0
+
+    @property
+    def loose(self) -> bool:
+        """Whether a number that the code has computed may be another in the next call."""
+        return self.forced or bool(self.symbols.read)
+
+    def here(self) -> Place:
+        return frames.user_place(self.place, self.root)
+
+    def add(
+        self, op: type[Op] | None, operands: Sequence[Node], tensor: Tensor, **fields: Any
+    ) -> Node:
+        self.ops += op is not ConstantOp
+        if self.ops > MAX_OPS:
+            raise TraceError(
+                f"this function traces to more than {MAX_OPS:,} ops, since Python loops are "
+                "unrolled; compile the loop's body alone, and keep the loop outside it"
+            )
+        return self.graph.add(op, operands, tensor, tuple(fields.items()), self.here())
+
+    def input(
+        self, key: Hashable, tensor: Tensor, port: Port, source: Any, *, known: bool = True
+    ) -> Node:
+        if key not in self.inputs:
+            self.inputs[key] = Input(
+                self.graph.input(tensor, self.place, known=known), port, source
+            )
+        return self.inputs[key].node
+
+    def dims(self, node: Node) -> Shape:
+        return self.symbols.resolve_all(node.type.shape)
+
+    def guard(self, slot: Slot) -> Any:
+        """The value in `slot`, on which the trace is now specialised."""
+        self.tape.guards[slot] = self.values[slot]
+        return self.values[slot]
+
+    def force(self, slot: Slot) -> Any:
+        """Like `guard`, for a value from which the traced code may go on to compute others."""
+        self.forced = True
+        return self.guard(slot)
+
+
+class _Thread(threading.local):
+    trace: Trace | None = None
+
+
+THREAD = _Thread()
+
+
+def escaped() -> TraceError:
+    return TraceError(
+        "a traced value was kept, and is used outside the call that made it; "
+        "return it from the compiled function instead of storing it"
+    )
+
+
+def current() -> Trace:
+    if THREAD.trace is None:
+        raise escaped()
+    return THREAD.trace
+
+
+@contextlib.contextmanager
+def recording(trace: Trace | None) -> Iterator[None]:
+    outer, THREAD.trace = THREAD.trace, trace
+    try:
+        yield
+    finally:
+        THREAD.trace = outer

@@ -1,0 +1,78 @@
+"""Sends a NumPy call on traced values to its implementation, or says why there is none."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import TraceError
+from castwise.frontend.python import trees
+from castwise.frontend.tracing import context
+from castwise.frontend.tracing.registry import IMPLEMENTATIONS
+
+_DATA_SHAPED = (
+    "its result's shape depends on the data; keep the shape, with np.where(mask, x, fill) "
+    "or a reduction's where=mask"
+)
+_REMEDIES = {
+    **dict.fromkeys(("nonzero", "flatnonzero", "argwhere", "extract", "compress"), _DATA_SHAPED),
+    **dict.fromkeys(("unique", "trim_zeros", "setdiff1d", "intersect1d"), _DATA_SHAPED),
+}
+OUTSIDE = "call it outside the compiled function, and pass its result in"
+
+
+def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    implementation = IMPLEMENTATIONS.get(function)
+    module = getattr(function, "__module__", None) or "numpy"
+    name = f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
+    if implementation is None or context.THREAD.trace is None:
+        return unsupported(name, function, arguments, options)
+    return _call(name, implementation, arguments, options)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    if context.THREAD.trace is None:
+        return unsupported(ufunc.__name__, getattr(ufunc, method), inputs, options)
+    if method == "__call__" and ufunc.signature is None:
+        return IMPLEMENTATIONS[np.ufunc](ufunc, *inputs, **options)
+    if len(options.get("out", ())) == 1:
+        options["out"] = options["out"][0]
+    if method == "__call__":
+        return call_function(ufunc, inputs, options)
+    name = f"np.{ufunc.__name__}.{method}"
+    implementation = IMPLEMENTATIONS.get(getattr(np.ufunc, method))
+    if implementation is None:
+        return unsupported(name, getattr(ufunc, method), inputs, options)
+    return _call(name, implementation, (ufunc, *inputs), options)
+
+
+def _call(
+    name: str, target: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
+) -> Any:
+    try:
+        return target(*arguments, **options)
+    except TypeError:
+        try:
+            inspect.signature(target).bind(*arguments, **options)
+        except TypeError as error:
+            raise TraceError(f"{name} cannot be compiled with these arguments: {error}") from None
+        raise
+
+
+def unsupported(
+    name: str, function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
+) -> Any:
+    """NumPy computes it now if its operands are constants. Anything else is refused."""
+    leaves, structure = trees.flatten((tuple(arguments), dict(options)))
+    traced = [hasattr(type(leaf), "forced") for leaf in leaves]
+    if not all(getattr(leaf, "known", True) for leaf, is_ours in zip(leaves, traced) if is_ours):
+        context.current()  # outside any trace, the cause is another
+        remedy = _REMEDIES.get(name.rpartition(".")[2], OUTSIDE)
+        raise TraceError(f"{name} cannot be compiled: {remedy}")
+    values = [leaf.forced() if is_ours else leaf for leaf, is_ours in zip(leaves, traced)]
+    arguments, options = trees.unflatten(structure, values)
+    with context.recording(None):
+        return function(*arguments, **options)

@@ -1,0 +1,92 @@
+"""Turns a trace's nodes into an xDSL module, or into a digest that stands for that module."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+
+from castwise.dialects import array, function
+from castwise.dialects.function import Options, OptionsAttr, Port
+from castwise.errors import Place
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.symbols import Symbols
+from castwise.ir.attributes import TensorType
+from castwise.ir.op import location_of
+from castwise.ir.sizes import Condition, Sizes
+from castwise.ir.types import Tensor, type_of
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A function, as nodes. It holds none of a call's data."""
+
+    name: str
+    place: Place
+    options: Options
+    symbols: Symbols
+    nodes: Sequence[Node]
+    arguments: Sequence[tuple[Node, Port]]
+    results: Sequence[tuple[Node, Port]]
+
+    def type_of(self, node: Node) -> Tensor:
+        dtype, shape, weak = node.type
+        return Tensor(dtype, self.symbols.resolve_all(shape), weak)
+
+    def _fields(self, node: Node) -> dict[str, Any]:
+        fields = dict(node.fields)
+        if "at" in fields:
+            fields["at"] = self.symbols.resolve_all(fields["at"])
+        elif node.op is array.IndexOp:
+            fields["value"] = self.symbols.resolve(fields["value"])
+        return fields
+
+    def digest(self) -> str:
+        """Equal for two listings exactly when their modules differ at most in the sizes at hand."""
+        lines = [repr((self.name, self.place, self.options, self.symbols.conditions()))]
+        lines.append(repr(list(self.symbols.sizes())))
+        lines += [f"{node.number} {self.type_of(node)} {port}" for node, port in self.arguments]
+        lines += [
+            f"{node.number} {node.op and node.op.name} {node.operands} {self.type_of(node)} "
+            f"{self._fields(node)} {node.place!r}"
+            for node in self.nodes
+        ]
+        lines += [f"{node.number} {port}" for node, port in self.results]
+        return hashlib.sha256("\n".join(lines).encode(errors="backslashreplace")).hexdigest()
+
+    def module(self, pinned: Sequence[Condition] = ()) -> ModuleOp:
+        block = Block(arg_types=[TensorType.of(self.type_of(node)) for node, _ in self.arguments])
+        values: dict[int, Sequence[SSAValue]] = {}
+        for (node, port), argument in zip(self.arguments, block.args):
+            values[node.number] = [argument]
+            if port.name.isascii() and port.name.isidentifier():
+                argument.name_hint = port.name
+        locate = functools.cache(location_of)
+        for node in self.nodes:
+            fields = self._fields(node)
+            if node.op is not None:
+                operands = [values[number][0] for number in node.operands]
+                types = [self.type_of(node)]
+                if node.op is array.VjpOp:
+                    variables = operands[-fields.pop("results") :]
+                    types = list(map(type_of, variables))
+                op = node.op.make(operands, types, fields, (), locate(node.place))
+                block.add_op(op)
+                values[node.number] = op.results
+            elif node.operands:
+                values[node.number] = [values[node.operands[0]][fields["result"]]]
+        end = ReturnOp(*(values[node.number][0] for node, _ in self.results))
+        block.add_op(end)
+        func = FuncOp(self.name, (block.arg_types, end.operand_types), Region(block))
+        func.location = end.location = locate(self.place)
+        func.attributes["array.options"] = OptionsAttr.new(self.options)
+        assumed = [*self.symbols.conditions(), *pinned]
+        function.set_sizes(func, Sizes(self.symbols.sizes(), assumed))
+        function.set_ports(func, [p for _, p in self.arguments], [p for _, p in self.results])
+        return ModuleOp([func])

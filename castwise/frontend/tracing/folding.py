@@ -1,0 +1,44 @@
+"""Computes, while tracing, a value that depends on no array argument."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from castwise.backends.reference import evaluate
+from castwise.dialects.function import Options, Port
+from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.emit import Listing
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.tape import Slot
+from castwise.ir import dtypes, extents
+
+
+def fold(trace: Trace, node: Node) -> NDArray[Any]:
+    """The elements of a `known` node, read-only."""
+    if node not in trace.evaluated:
+        nodes = trace.graph.needed_for([node])
+        needed = set(nodes)
+        inputs = [given for given in trace.inputs.values() if given.node in needed]
+        values = [trace.force(s) if type(s) is Slot else s for _, _, s in inputs]
+        for name in sorted(_names(nodes) & trace.symbols.values.keys()):
+            trace.symbols.reveal((extents.symbol(name),))
+        mode = trace.declared_mode
+        options = Options(mode.name, working_float=dtypes.name_of(mode.working))
+        arguments = [(given.node, Port(scalar=given.port.scalar)) for given in inputs]
+        listing = Listing(
+            "constant", trace.place, options, trace.symbols, nodes, arguments, [(node, Port())]
+        )
+        (trace.evaluated[node],) = evaluate(listing.module(), values)
+        trace.evaluated[node].flags.writeable = False
+    result: NDArray[Any] = trace.evaluated[node]
+    return result
+
+
+def _names(nodes: list[Node]) -> frozenset[str]:
+    indices = [extent for node in nodes for extent in node.type.shape]
+    for node in nodes:
+        for _, value in node.fields:
+            indices += value if isinstance(value, tuple) else [value]
+    return extents.names(*indices)

@@ -1,0 +1,197 @@
+"""Makes nodes of whatever the traced code uses as an operand: numbers, lists, captured arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import sys
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects import array
+from castwise.dialects.function import Port
+from castwise.dialects.promotion import Mode, check_fits, stabilize
+from castwise.errors import ArgumentError, DTypeError, Error
+from castwise.frontend.python import frames, trees
+from castwise.frontend.tracing import context
+from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.scalars import HostScalar, is_number, scalar_type
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.attributes import Literal
+from castwise.ir.dtypes import I64, DType, Number
+from castwise.ir.extents import Expr
+from castwise.ir.types import WEAK_DTYPES, Tensor
+
+_MAX_LOOSE_NUMBERS = 48
+_COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
+"""Captured arrays by content, so that the traces for many shapes share one copy."""
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, Tracer | HostScalar | Expr) for leaf in trees.flatten(tree)[0])
+
+
+def host_array(value: Any) -> NDArray[Any]:
+    """`value` as a NumPy array of a supported dtype, without a copy where it allows that."""
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(value, masked.MaskedArray):
+        raise DTypeError(
+            "a masked array (numpy.ma.MaskedArray) cannot be compiled; "
+            "pass x.filled(value), and x.mask if it is needed"
+        )
+    if isinstance(value, np.matrix):
+        raise DTypeError("an np.matrix cannot be compiled, since its * differs; use np.asarray")
+    torch = sys.modules.get("torch")
+    if torch and getattr(value, "dtype", None) is torch.bfloat16 and not value.requires_grad:
+        # PyTorch gives NumPy its bfloat16 through neither protocol.
+        return host_array(value.view(torch.int16)).view(dtypes.named("bf16"))
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        # NumPy's DLPack lacks bfloat16 and other devices, which `__array__` may still offer.
+        with contextlib.suppress(BufferError, RuntimeError, TypeError):
+            value = np.from_dlpack(value)
+    try:
+        values = np.asarray(value)
+    except Error:
+        raise
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(f"this {type(value).__name__} is not an array: {error}") from error
+    if values.dtype == object and values.ndim == 0:
+        raise DTypeError(f"a {type(value).__name__} is not an array of numbers on the host")
+    dtypes.supported(values.dtype)
+    return values
+
+
+def node_of(value: Any) -> Node:
+    """The node is weak if `value` counts as a Python number."""
+    if isinstance(value, Tracer):
+        return value.node
+    trace = context.current()
+    if type(value) is HostScalar:
+        return _scalar_input(trace, value.slot, value.sample, value.slot)
+    if is_number(value):
+        return _number(trace, value)
+    if isinstance(value, Expr):
+        return trace.add(array.IndexOp, (), Tensor(I64), value=value)
+    if isinstance(value, list | tuple) and is_traced(value):
+        return _stacked(trace, value)
+    if hasattr(type(value), "forced"):
+        value.forced()  # a masked selection, which says why it is no value
+    values = host_array(value)
+    if isinstance(value, list | tuple):
+        values = values.astype(listed_dtype(value, values.dtype, trace.mode))
+    return _captured(trace, values)
+
+
+def listed_dtype(items: Any, found: DType, mode: Mode) -> DType:
+    """For a list that NumPy makes an array of `found`. Its Python floats ask for no precision."""
+    if not dtypes.is_double(found):
+        return found
+    samples = {(type(leaf), getattr(leaf, "dtype", None)): leaf for leaf in trees.flatten(items)[0]}
+    types = [
+        scalar_type(leaf, mode) if is_number(leaf) else Tensor(host_array(leaf).dtype)
+        for leaf in samples.values()
+    ]
+    return stabilize(found, types, mode)
+
+
+def literal(trace: Trace, value: Any) -> Node:
+    """A number that is compiled in."""
+    tensor = scalar_type(value, trace.mode)
+    number: Number = (
+        dtypes.as_number(value, tensor.dtype) if isinstance(value, np.generic) else value
+    )
+    if not isinstance(number, bool):
+        number = next(kind(number) for kind in WEAK_DTYPES if isinstance(number, kind))
+    if isinstance(number, int) and abs(number) >= 2**1023:
+        check_fits(number, I64)
+    return trace.add(array.ConstantOp, (), tensor, value=Literal(number))
+
+
+def _number(trace: Trace, value: Any) -> Node:
+    """A number that may follow from a size is passed at run time, so a new size builds nothing."""
+    if not trace.loose:
+        return literal(trace, value)
+    plain = dtypes.as_number(value, value.dtype) if isinstance(value, np.generic) else value
+    if plain in (0, 1, -1) or not abs(plain) < 2**63 or frames.is_written_out(value):
+        return literal(trace, value)
+    # Two extents may be equal by chance, so each use is kept apart while there is room.
+    roomy = trace.loose_numbers < _MAX_LOOSE_NUMBERS // 2
+    key: Any = (type(value), repr(value), frames.user_site() if roomy else None)
+    if key not in trace.inputs:
+        if trace.loose_numbers == _MAX_LOOSE_NUMBERS:
+            return literal(trace, value)
+        trace.loose_numbers += 1
+    return _scalar_input(trace, key, value, value)
+
+
+def _scalar_input(trace: Trace, key: Hashable, sample: Any, source: Any) -> Node:
+    tensor = scalar_type(sample, trace.mode)
+    port = Port(f"number{len(trace.inputs)}", scalar=not tensor.weak)
+    return trace.input(key, tensor, port, source)
+
+
+@implements(np.ndarray.__array__)
+def _captured(trace: Trace, values: NDArray[Any]) -> Node:
+    values = np.asarray(values, dtypes.supported(values.dtype), order="C")
+    if not values.ndim and not trace.loose:
+        number = array.literal(values, values.dtype)
+        return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
+    content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).digest()
+    key = (values.dtype, values.shape, content)
+    if key in trace.inputs:
+        return trace.inputs[key].node
+    if (copy := _COPIES.get(key)) is None:
+        copy = _COPIES[key] = values.copy()
+        copy.flags.writeable = False
+    shape = tuple(map(trace.symbols.fresh, copy.shape)) if trace.symbols.read else copy.shape
+    node = trace.input(key, Tensor(copy.dtype, shape), Port(f"captured{len(trace.inputs)}"), copy)
+    trace.evaluated[node] = copy
+    return node
+
+
+def _stacked(trace: Trace, items: Any) -> Node:
+    """`np.array([a, b])`. Its Python numbers count as NumPy's doubles, which `stable` narrows."""
+    leaves, structure = trees.flatten(items)
+    nodes = [node_of(leaf) for leaf in leaves]
+    types = [node.type for node in nodes]
+    dtype = stabilize(
+        dtypes.supported(np.result_type(*(t.dtype for t in types))), types, trace.mode
+    )
+
+    def stack(item: Any) -> Any:
+        return item if isinstance(item, Tracer) else np.stack([stack(each) for each in item])
+
+    parts = [Tracer(convert(node, dtype)) for node in nodes]
+    stacked: Tracer = stack(trees.unflatten(structure, parts))
+    return stacked.node
+
+
+def default_dtype(tensor: Tensor) -> DType:
+    """The dtype of an array made of a value of this type."""
+    return (
+        stabilize(tensor.dtype, [tensor], context.current().mode) if tensor.weak else tensor.dtype
+    )
+
+
+def constant_in(node: Node) -> Number | None:
+    number: Number | None = node.fields[0][1].number if node.op is array.ConstantOp else None
+    return number
+
+
+def convert(node: Node, dtype: DType, why: str = "") -> Node:
+    if node.type.dtype == dtype and not node.type.weak:
+        return node
+    trace, tensor = context.current(), Tensor(dtype, node.type.shape)
+    if (number := constant_in(node)) is not None:
+        if node.type.weak:
+            check_fits(number, dtype)
+        exact = number if node.type.weak else np.array(number, node.type.dtype)
+        return trace.add(array.ConstantOp, (), tensor, value=array.literal(exact, dtype))
+    return trace.add(array.CastOp, [node], tensor, **({"why": why} if why else {}))

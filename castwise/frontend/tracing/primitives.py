@@ -1,0 +1,341 @@
+"""What NumPy's functions are written with: each `array` op, on tracers.
+
+An operand may be anything array-like. A shape holds ints and named sizes, as `Tracer.dims` does.
+A result is a new array, unless its function says that it is a view.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.dialects import array
+from castwise.dialects.elementwise import OP_CLASSES, OPS
+from castwise.dialects.promotion import Mode
+from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
+from castwise.frontend.tracing import memory
+from castwise.frontend.tracing.context import current
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.memory import Affine, Bits, Part, Reshaped
+from castwise.frontend.tracing.operands import constant_in, convert, default_dtype, node_of
+from castwise.frontend.tracing.symbols import Symbols
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, I64, DType
+from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.index_maps import replaced
+from castwise.ir.types import Tensor
+
+OUTSIDE = (
+    "cannot write into an array from outside the compiled function; "
+    "pass it as an argument, or write `a = a + b` for `a += b`"
+)
+
+
+def mode() -> Mode:
+    """The promotion mode, with its working float."""
+    return current().mode
+
+
+def sizes() -> Symbols:
+    """For `value`, `holds`, `unify`, `pin` and `broadcast`."""
+    return current().symbols
+
+
+def integer(value: Any, name: str) -> int:
+    """An int that shapes the program, such as an axis. The trace is specialised on it."""
+    try:
+        return operator.index(value)
+    except TraceError:
+        raise
+    except TypeError:
+        raise DTypeError(f"{name} must be an integer, not {value.__class__.__name__}") from None
+
+
+def as_index(value: Any, likely: Index = 0) -> Index:
+    """The user's int, for an extent or a position. One that came from a shape is named again."""
+    if isinstance(value, Expr):
+        return value
+    return sizes().lift(integer(value, "an extent or a position"), likely)
+
+
+def as_shape(shape: Any) -> Shape:
+    """The user's int or sequence of ints. Negative ones are left to the caller."""
+    single = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
+    given = [shape] if single else list(shape)
+    if any(isinstance(extent, Expr) for extent in given):
+        return tuple(map(as_index, given))
+    return sizes().lift_shape(tuple(integer(extent, "an extent") for extent in given))
+
+
+def checked_shape(shape: Any) -> Shape:
+    dims = as_shape(shape)
+    if any(extent < 0 for extent in sizes().concrete(dims)):
+        raise ArgumentError("negative dimensions are not allowed")
+    return dims
+
+
+def position_in(index: Index, extent: Index, axis: int) -> Index:
+    """`index`, counted from the start of its axis."""
+    position = index + extent if sizes().holds(index, "<", 0) else index
+    if sizes().holds(position, "<", 0) or sizes().holds(position, ">=", extent):
+        given, length = sizes().concrete((index, extent))
+        raise IndexingError(f"index {given} is out of bounds for axis {axis} with size {length}")
+    return position
+
+
+def type_of(value: Any) -> Tensor:
+    """It is weak if `value` counts as a Python number."""
+    if isinstance(value, Tracer):
+        return Tensor(value.dtype, value.dims)
+    if isinstance(value, Expr):
+        return Tensor(I64, weak=True)
+    node = node_of(value)
+    return node.type._replace(shape=current().dims(node))
+
+
+def asarray(value: Any, dtype: DType | None = None) -> Tracer:
+    """A tracer itself, if it has the dtype. A Python float becomes the working float."""
+    if isinstance(value, Tracer) and (dtype is None or dtype == value.dtype):
+        return value
+    node = node_of(value)
+    return Tracer(convert(node, default_dtype(node.type) if dtype is None else dtype))
+
+
+def cast(value: Any, dtype: DType, why: str = "") -> Tracer:
+    """`why` names the rule behind a cast that the user did not write."""
+    return Tracer(convert(node_of(value), dtype, why))
+
+
+def _renamed(node: Node, shape: Shape) -> Node:
+    """`node`, with `shape`'s names for extents that equal them but are written otherwise."""
+    trace = current()
+    dims = trace.dims(node)
+    wanted = trace.symbols.resolve_all(shape[len(shape) - len(dims) :])
+    renamed = tuple(1 if have == 1 else want for have, want in zip(dims, wanted))
+    if renamed == dims:
+        return node
+    return Affine(extents.axis_symbols(len(dims)), renamed).read(trace, node)
+
+
+def _stretched(node: Node, shape: Shape) -> Node:
+    trace = current()
+    dims = trace.dims(node)
+    pairs = zip(reversed(dims), reversed(shape))
+    if len(dims) > len(shape) or not all(a == 1 or trace.symbols.unify(a, b) for a, b in pairs):
+        given, wanted = map(trace.symbols.concrete, (dims, shape))
+        raise ArgumentError(f"an array of shape {given} cannot be broadcast to shape {wanted}")
+    tensor = Tensor(node.type.dtype, trace.symbols.resolve_all(shape))
+    if trace.dims(node) == tensor.shape:
+        return node
+    if constant_in(node) is not None:
+        return trace.add(array.ConstantOp, (), tensor, **dict(node.fields))
+    node = _renamed(node, shape)
+    return (
+        node if trace.dims(node) == tensor.shape else trace.add(array.BroadcastOp, [node], tensor)
+    )
+
+
+def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
+    """An elementwise op on `nodes`, promoted as if they had `types`."""
+    trace, row = current(), OPS[name]
+    loop = row.resolve(types, trace.mode)
+    # The IR is read in the declared mode, by the nodes' own types: anything else is spelt out.
+    if trace.mode != trace.declared_mode or any(
+        n.type.weak != t.weak for n, t in zip(nodes, types)
+    ):
+        nodes = [convert(node, dtype) for node, dtype in zip(nodes, loop.inputs)]
+    for node, dtype in zip(nodes, loop.inputs):
+        if node.type.weak and dtypes.is_integer(dtype) and constant_in(node) is not None:
+            convert(node, dtype)  # refuses an int that does not fit, at the user's line
+    shapes = [node.type.shape for node in nodes if node.type.shape] or [()]
+    shape = shapes[0]
+    if shapes.count(shape) < len(shapes):
+        shape = trace.symbols.broadcast(shapes)
+        nodes = [_renamed(node, shape) for node in nodes]
+    return trace.add(OP_CLASSES[name], nodes, Tensor(loop.output, shape))
+
+
+def _wrapped(choice: Any, other: Any) -> Any:
+    """Unlike a ufunc, `np.where` lets a Python int wrap around in the other choice's dtype."""
+    if not isinstance(choice, int) or isinstance(choice, bool):
+        return choice
+    dtype, _, weak = type_of(other)
+    if weak or not dtypes.is_integer(dtype):
+        return choice
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return choice if least <= choice <= most else (choice - least) % (most - least + 1) + least
+
+
+def elementwise(name: str, *operands: Any) -> Tracer:
+    """The op of that name, with promotion and broadcasting. A named size counts as a Python int."""
+    if name == "where":
+        operands = (operands[0], _wrapped(*operands[1:]), _wrapped(*operands[:0:-1]))
+    nodes = [node_of(operand) for operand in operands]
+    types = [type_of(o) if isinstance(o, Expr) else node.type for o, node in zip(operands, nodes)]
+    return Tracer(apply(name, nodes, types))
+
+
+def full(shape: Sequence[Index], value: Any, dtype: DType) -> Tracer:
+    return Tracer(_stretched(convert(node_of(value), dtype), sizes().settle(shape)))
+
+
+def index(value: Index, shape: Sequence[Index] = ()) -> Tracer:
+    """An expression of the sizes and of the position `d0, d1, ...`, as i64."""
+    if isinstance(value, int):
+        return full(shape, value, I64)
+    tensor = Tensor(I64, sizes().settle(shape))
+    return Tracer(current().add(array.IndexOp, (), tensor, value=value))
+
+
+def view(value: Any, at: Sequence[Index], shape: Sequence[Index], writable: bool = True) -> Tracer:
+    """A view: `result[d0, d1, ...] = value[at]`, for an affine map that stays within bounds."""
+    source = asarray(value)
+    step = Affine(sizes().resolve_all(at), sizes().settle(shape))
+    return source.through(step, Tensor(source.dtype, step.shape), writable=writable)
+
+
+def broadcast(value: Any, shape: Sequence[Index]) -> Tracer:
+    """A read-only view."""
+    source, shape = asarray(value), sizes().settle(shape)
+    _stretched(source.node, shape)  # unifies the extents, or refuses them
+    position = extents.axis_symbols(len(shape))[len(shape) - source.ndim :]
+    at = [0 if extent == 1 else axis for axis, extent in zip(position, source.dims)]
+    return view(source, at, shape, writable=False)
+
+
+def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
+    """In C order, to a shape without -1. It is a view wherever NumPy's would be."""
+    source, shape = asarray(value), sizes().settle(shape)
+    if not sizes().unify(extents.product(source.dims), extents.product(shape)):
+        given, wanted = map(sizes().concrete, (source.dims, shape))
+        raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
+    if not memory.reshapes_in_place(source.cell, source.path, shape):
+        source = source.copy()
+    return source.through(Reshaped(shape), Tensor(source.dtype, shape))
+
+
+def bitcast(value: Any, dtype: DType) -> Tracer:
+    """A view of the bits of real numbers, as others of the same width."""
+    source = asarray(value)
+    return source.through(Bits(dtype), Tensor(dtype, source.dims))
+
+
+def part(value: Any, name: str) -> Tracer:
+    """A view of the `real` or `imag` parts of complex numbers."""
+    source = asarray(value)
+    result = source.through(Part(name), Tensor(dtypes.real_of(source.dtype), source.dims))
+    result.scalar = source.scalar
+    return result
+
+
+def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
+    """`base`, with `result[at] = value[d0, d1, ...]`. `value` is cast to its dtype."""
+    whole = asarray(base).node
+    node = convert(node_of(value), whole.type.dtype)
+    step = Affine(sizes().resolve_all(at), current().dims(node))
+    return Tracer(step.write(current(), whole, node))
+
+
+def assign(target: Any, value: Any) -> None:
+    """`target[...] = value`: every view of `target` sees it, as does an argument's caller."""
+    if not isinstance(target, Tracer):
+        raise TraceError(OUTSIDE)
+    shape = target.dims
+    if not target.writable:
+        raise ArgumentError("assignment destination is read-only; copy it first")
+    node = convert(node_of(value), target.dtype, "assignment")
+    dims = current().dims(node)
+    if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
+        node = Reshaped(dims[extra:]).read(current(), node)
+    memory.write(target.cell, target.path, _stretched(node, shape))
+
+
+def check_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise DTypeError(
+            f"cannot cast {source.name} to {target.name} with casting rule {casting!r}; "
+            "convert it with astype"
+        )
+
+
+def deliver(result: Tracer, out: Any, casting: Any = "same_kind") -> Tracer:
+    """Honours `out=`, which may be None."""
+    if out is None:
+        return result
+    if isinstance(out, Tracer):
+        check_cast(result.dtype, out.dtype, casting)
+        result = full(out.dims, result, out.dtype)
+    assign(out, result)
+    assert isinstance(out, Tracer)
+    return out
+
+
+def interleave(parts: Sequence[Any]) -> Tracer:
+    """Stacks arrays of one dtype and shape along a new last axis."""
+    nodes = [asarray(each).node for each in parts]
+    shape = sizes().broadcast([node.type.shape for node in nodes])
+    tensor = Tensor(nodes[0].type.dtype, (*shape, len(nodes)))
+    return Tracer(current().add(array.InterleaveOp, [_stretched(n, shape) for n in nodes], tensor))
+
+
+def gather(value: Any, indices: Any, axis: int) -> Tracer:
+    """`np.take_along_axis` with i32 or i64 indices, which are clamped. Other axes broadcast."""
+    source, where = asarray(value), asarray(indices)
+    shape = sizes().broadcast([replaced(source.dims, axis, 1), where.dims])
+    whole = replaced(shape, axis, source.dims[axis])
+    nodes = [_renamed(source.node, whole), _stretched(where.node, shape)]
+    return Tracer(current().add(array.GatherOp, nodes, Tensor(source.dtype, shape), axis=axis))
+
+
+def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = None) -> Tracer:
+    """`array.reduce`, over axes that are not negative. The operand is converted to `dtype`."""
+    source = asarray(value)
+    if dtype is None:
+        dtype = I64 if kind in ("argmax", "argmin") else source.dtype
+    if not axes and kind in array.REORDERABLE:
+        return cast(source, dtype)
+    shape = tuple(extent for axis, extent in enumerate(source.dims) if axis not in axes)
+    tensor, axes = Tensor(dtype, shape), tuple(sorted(axes))
+    return Tracer(current().add(array.ReduceOp, [source.node], tensor, kind=kind, axes=axes))
+
+
+def scan(kind: str, value: Any, axis: int) -> Tracer:
+    source = asarray(value)
+    tensor = Tensor(source.dtype, source.dims)
+    return Tracer(current().add(array.ScanOp, [source.node], tensor, kind=kind, axis=axis))
+
+
+def watch(value: Any) -> Tracer:
+    """A variable for `vjp`. Keep a `copy()` of it, in case the traced code writes to this one."""
+    source, trace = asarray(value), current()
+    node = trace.add(array.WatchOp, [source.node], type_of(source), tag=len(trace.graph.nodes))
+    node.known = False  # computing it while tracing would lose its gradient
+    variable = Tracer(node)
+    variable.scalar = source.scalar
+    return variable
+
+
+def vjp(
+    outputs: Sequence[Any], cotangents: Sequence[Any], variables: Sequence[Any]
+) -> list[Tracer]:
+    """Each variable's gradient. A cotangent is cast and broadcast to the type of its output."""
+    trace = current()
+    results, watched = ([asarray(each).node for each in group] for group in (outputs, variables))
+    seeds = [full(r.type.shape, c, r.type.dtype).node for r, c in zip(results, cotangents)]
+    if not watched:
+        return []
+    operands = [*results, *seeds, *watched]
+    node = trace.add(array.VjpOp, operands, watched[0].type, results=len(watched))
+    return [Tracer(trace.add(None, [node], w.type, result=k)) for k, w in enumerate(watched)]
+
+
+def check(failed: Any, error: type[IndexError] | type[ValueError], message: str) -> None:
+    """Makes the call raise `error`, with the user's line, if any element of `failed` is true."""
+    flags, trace = asarray(failed, BOOL), current()
+    if 0 not in flags.dims:
+        node = reduce("logical_or", flags, range(flags.ndim)).node
+        trace.checks.setdefault(node, f"{error.__name__}: {trace.here()}: {message}")

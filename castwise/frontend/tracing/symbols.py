@@ -1,0 +1,195 @@
+"""The named sizes of one trace, and what the traced code has required of them.
+
+Every shape is traced afresh, so a choice made here is always right for the call at hand. The names
+exist so that the graphs of different shapes come out equal, and share their kernels.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+
+from castwise.errors import ArgumentError
+from castwise.frontend.python import frames
+from castwise.ir import extents
+from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.sizes import Condition
+
+_MAX_EXTRAS = 8
+_MAX_AT_SITE = 3
+"""More unexplained ints than this at one instruction are a loop's counter, and stay constants."""
+_NEAR = 4
+
+
+class Symbols:
+    """An extent is named only if it is at least 2, so broadcasting never depends on a name."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, int] = {}
+        self.assumed: dict[Condition, None] = {}
+        self.read: dict[Index, int] = {}
+        """The extents that the traced code has seen as ints."""
+        self._extras: dict[int, Index] = {}
+        self._sites: dict[Hashable, dict[int, tuple[Index, bool]]] = {}
+        """The ints met at each instruction: what each became, and whether an extent explains it."""
+        self._counted: list[Index] = []
+        self._solved: list[tuple[str, Index]] = []
+        self._resolved: dict[Expr, tuple[int, Index]] = {}
+
+    def fresh(self, value: int, prefix: str = "s") -> Index:
+        if value < 2:
+            return value
+        name = f"{prefix}{len(self.values)}"
+        self.values[name] = value
+        return extents.symbol(name)
+
+    def value(self, index: Index) -> int:
+        return extents.evaluate(index, self.values)
+
+    def concrete(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(map(self.value, shape))
+
+    def reveal(self, shape: Shape) -> tuple[int, ...]:
+        """The ints for the traced code, which may now depend on them in ways that nobody sees."""
+        values = self.concrete(shape)
+        self.read.update((e, value) for e, value in zip(shape, values) if isinstance(e, Expr))
+        return values
+
+    def resolve(self, index: Index) -> Index:
+        """`index` without the names that were found to equal something else."""
+        if isinstance(index, int):
+            return index
+        done, result = self._resolved.get(index, (0, index))
+        if done < len(self._solved):
+            # One at a time, so that it makes no difference when an expression is resolved.
+            for name, solution in self._solved[done:]:
+                if isinstance(result, Expr) and name in result.names:
+                    result = extents.substitute(result, {name: solution})
+            self._resolved[index] = len(self._solved), result
+        return result
+
+    def resolve_all(self, shape: Sequence[Index]) -> Shape:
+        return tuple(map(self.resolve, shape) if self._solved else shape)
+
+    def holds(self, left: Index, relation: str, right: Index) -> bool:
+        """Answers from the sizes at hand, and records that the program depends on the answer."""
+        condition = Condition(self.resolve(left), relation, self.resolve(right))
+        answer = condition.holds(self.values)
+        if isinstance(condition.left, Expr) or isinstance(condition.right, Expr):
+            self.assumed[condition if answer else condition.negated()] = None
+        return answer
+
+    def smaller(self, left: Index, right: Index) -> Index:
+        return right if self.holds(left, ">=", right) else left
+
+    def settle(self, shape: Sequence[Index]) -> Shape:
+        """`shape`, with each extent that is 0 or 1 here made that constant."""
+        settled = []
+        for extent in self.resolve_all(shape):
+            if isinstance(extent, Expr) and (value := self.value(extent)) < 2:
+                self.holds(extent, "==", value)
+                extent = value
+            settled.append(extent)
+        return tuple(settled)
+
+    def unify(self, left: Index, right: Index) -> bool:
+        """Whether two extents are equal. If so, the program requires it from now on."""
+        left, right = self.resolve(left), self.resolve(right)
+        if left == right:
+            return True
+        if self.value(left) != self.value(right):
+            return False
+        gap = left - right
+        extras = extents.names(gap) & extents.names(*self._extras.values())
+        # A caller's extent must stay free of extra names, which no argument's shape would give.
+        for name in sorted(extras or extents.names(gap), key=lambda n: -int(n[1:])):
+            if (step := extents.coefficient(gap, name)) in (1, -1):
+                self._solved.append((name, extents.substitute(gap, {name: 0}) * -step))
+                break
+        return self.holds(left, "==", right)
+
+    def pin(self, extent: Index) -> int:
+        value = self.value(extent)
+        self.unify(extent, value)
+        return value
+
+    def broadcast(self, shapes: Sequence[Shape]) -> Shape:
+        result: list[Index] = []
+        for axis in range(-max(map(len, shapes), default=0), 0):
+            found = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1] or [1]
+            if not all(self.unify(found[0], other) for other in found[1:]):
+                listed = " and ".join(str(self.concrete(shape)) for shape in shapes)
+                raise ArgumentError(f"shapes {listed} cannot be broadcast together")
+            result.append(found[0])
+        return self.resolve_all(result)
+
+    def lift_shape(self, shape: tuple[int, ...]) -> Shape:
+        """Extents that are equal by chance are taken to come in the order they were read in."""
+        lifted: list[Index] = []
+        for number in shape:
+            same = (self.resolve(extent) for extent, value in self.read.items() if value == number)
+            lifted.append(self.lift(number, next((e for e in same if e not in lifted), 0)))
+        return tuple(lifted)
+
+    def lift(self, number: int, likely: Index = 0) -> Index:
+        """The expression that an int in a shape or an index most probably came from."""
+        if not self.read or abs(number) < 2 or frames.is_written_out(number):
+            return number
+        sign, number = (1, number) if number > 0 else (-1, -number)
+        seen = self._sites.setdefault(frames.user_site(), {})
+        if number not in seen:
+            guesses = (None for _, explained in seen.values() if not explained)
+            in_loop = any(True for _ in itertools.islice(guesses, _MAX_AT_SITE, None))
+            source = self._explanation(number, likely)
+            if in_loop and source is not None:
+                self._counted.append(source)  # the loop runs to a size, so no other size shares it
+            if in_loop:
+                seen[number] = number, False
+            else:
+                seen[number] = source or self._extra(number), source is not None
+        # Of two equal extents, the one being indexed is the better guess at each use.
+        index, explained = seen[number]
+        return self.resolve((explained and self._explanation(number, likely)) or index) * sign
+
+    def _explanation(self, number: int, likely: Index) -> Index | None:
+        reach = _NEAR if number > _NEAR else 0
+        near = [(extent, number - value) for extent, value in self.read.items()]
+        near = [pair for pair in near if abs(pair[1]) <= reach]
+        near.sort(key=lambda pair: (self.resolve(pair[0]) != likely, abs(pair[1])))
+        return near[0][0] + near[0][1] if near else None
+
+    def _extra(self, number: int) -> Index:
+        if number > _NEAR and number not in self._extras and len(self._extras) < _MAX_EXTRAS:
+            self._extras[number] = self.fresh(number, "k")
+        return self._extras.get(number, number)
+
+    def finish(self) -> None:
+        """Makes constants of the names that turned out to be a loop's counter, or its bound."""
+        for seen in self._sites.values():
+            guesses = [index for index, explained in seen.values() if not explained]
+            self._counted += guesses if len(guesses) > _MAX_AT_SITE else []
+        for index in self._counted:
+            for name in sorted(extents.names(self.resolve(index))):
+                self._solved.append((name, self.values[name]))
+
+    def sizes(self) -> dict[str, int]:
+        """The values of the names that remain."""
+        solved = dict(self._solved)
+        return {name: value for name, value in self.values.items() if name not in solved}
+
+    def conditions(self) -> list[Condition]:
+        """What was assumed, with only the strongest lower bound of each expression."""
+        others: dict[Condition, None] = {}
+        bounds: dict[Index, int] = {}
+        for left, relation, right in self.assumed:
+            condition = Condition(self.resolve(left), relation, self.resolve(right))
+            if condition.decide() is not None:
+                continue
+            if relation in ("==", "!="):
+                others[condition] = None
+                continue
+            gap = condition.left - condition.right
+            gap = gap if relation == ">=" else -gap - 1
+            least = -extents.constant_term(gap)
+            bounds[gap + least] = max(least, bounds.get(gap + least, least))
+        return [*others, *(Condition(index, ">=", least) for index, least in bounds.items())]

@@ -1,0 +1,300 @@
+"""What the traced function gets in place of an array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from castwise.errors import AttributeMissingError, DTypeError, TraceError
+from castwise.frontend.tracing import context, memory
+from castwise.frontend.tracing.dispatch import call_function, call_ufunc
+from castwise.frontend.tracing.folding import fold
+from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.memory import Cell, Path, Step
+from castwise.frontend.tracing.registry import IMPLEMENTATIONS
+from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Shape
+from castwise.ir.types import Tensor
+
+_LIKE_FUNCTIONS = frozenset(
+    """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
+    ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+)
+"""Methods that take the arguments of the function of their name."""
+
+AS_NUMBER = (
+    "a traced array has no value yet, so it cannot become a Python number; keep it an array: "
+    "write np.exp for math.exp and .astype(np.float32) for float() or np.float32(), "
+    "and pass a size or a loop count as a Python int"
+)
+_AS_TRUTH = (
+    "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
+    "it; write np.where(condition, a, b), & and |, or np.minimum and np.maximum"
+)
+AS_ARRAY = (
+    "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
+    "to store it, pass the other array as an argument, and in place of a function that needs "
+    "its values, write the formula with NumPy's own or call that function outside"
+)
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
+    # A NumPy scalar is immutable, so `total += x` makes a new one.
+    return lambda self, other: ufunc(self, other, **({} if self.scalar else {"out": (self,)}))
+
+
+def _conversion(convert: Callable[[Any], Any], message: str) -> Callable[[Tracer], Any]:
+    return lambda self: convert(self.forced(message))
+
+
+class Tracer(NDArrayOperatorsMixin):
+    """`Tracer(node)` is a new array. `through` makes a view, which shares its memory."""
+
+    __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
+
+    def __init__(self, node: Node) -> None:
+        self.cell = Cell(context.current(), node)
+        self.path: Path = ()
+        self.writable = True
+        self.scalar = not node.type.shape
+        """NumPy would give a scalar here, and not an array without axes."""
+        self._tensor = node.type
+        self._seen: tuple[Node, Node] | None = None
+
+    def through(self, step: Step, tensor: Tensor, *, writable: bool = True) -> Tracer:
+        view = Tracer(self.cell.node)
+        view.cell, view.path, view._tensor = self.cell, memory.extend(self.path, step), tensor
+        view.writable, view.scalar = self.writable and writable, False
+        return view
+
+    @property
+    def node(self) -> Node:
+        """The present content."""
+        if self.cell.trace is not context.THREAD.trace:
+            self._adopt()
+        cell = self.cell
+        cell.last_read = cell.trace.ops
+        if not self.path:
+            return cell.node
+        if self._seen is None or self._seen[0] is not cell.node:
+            self._seen = cell.node, memory.read(cell, self.path)
+        return self._seen[1]
+
+    def _adopt(self) -> None:
+        """A constant that outlived its trace, as in a memo, is a captured array to the next."""
+        trace = context.current()
+        node = IMPLEMENTATIONS[np.ndarray.__array__](trace, self.forced())
+        self.cell, self.path, self._tensor, self.writable = Cell(trace, node), (), node.type, False
+
+    @property
+    def known(self) -> bool:
+        """Whether it depends on no array argument, so that `forced` can give its elements."""
+        return self.cell.node.known
+
+    def forced(self, message: str = AS_ARRAY) -> NDArray[Any]:
+        trace = self.cell.trace
+        if not self.known:
+            raise TraceError(message) if trace is context.THREAD.trace else context.escaped()
+        with context.recording(trace):
+            return fold(trace, self.node)
+
+    @property
+    def dims(self) -> Shape:
+        """The shape in named sizes. Unlike `shape`, reading it ties the trace to no size."""
+        if context.THREAD.trace not in (self.cell.trace, None):
+            self._adopt()
+        return self.cell.trace.symbols.resolve_all(self._tensor.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._tensor.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._tensor.shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        dims = self.dims
+        return self.cell.trace.symbols.reveal(dims)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise TraceError("a shape cannot be assigned; write x = x.reshape(...)")
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def flags(self) -> Any:
+        model = memory.layout(self.cell, self.path)
+        return as_strided(model, writeable=self.writable).flags
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("an array without axes has no len(), and cannot be iterated over")
+        dims = self.dims
+        return self.cell.trace.symbols.reveal(dims[:1])[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim == 1 and self.known and dtypes.is_integer(self.dtype):
+            return iter(self.forced())  # `for i in np.arange(n)` counts
+        dims = self.dims
+        count = self.cell.trace.symbols.pin(dims[0]) if dims else len(self)
+        return (self[k] for k in range(count))
+
+    def __repr__(self) -> str:
+        shape = self.cell.trace.symbols.concrete(self._tensor.shape)
+        return f"<traced {self.dtype.name} array of shape {shape}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return call_function(function, arguments, options)
+
+    def __getitem__(self, key: Any) -> Any:
+        if context.THREAD.trace is None:
+            return self.forced()[key]
+        return IMPLEMENTATIONS[np.ndarray.__getitem__](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        IMPLEMENTATIONS[np.ndarray.__setitem__](self, key, value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.forced(), dtype, copy=copy)
+
+    __bool__ = _conversion(bool, _AS_TRUTH)
+    __int__, __float__ = _conversion(int, AS_NUMBER), _conversion(float, AS_NUMBER)
+    __complex__ = _conversion(complex, AS_NUMBER)
+    __index__ = _conversion(operator.index, AS_NUMBER)
+    item = _conversion(np.ndarray.item, AS_NUMBER)
+    tolist = _conversion(np.ndarray.tolist, AS_NUMBER)
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ixor__ = _in_place(np.bitwise_xor)
+
+    def _power(self, exponent: Any, **out: Any) -> Any:
+        # NumPy's operator takes these short cuts, which differ from np.power in dtype and at -inf.
+        if type(exponent) is int and exponent == 2:
+            return np.square(self, **out)
+        roots = dtypes.is_inexact(self.dtype) and not dtypes.is_bfloat16(self.dtype)
+        if roots and type(exponent) is float and exponent == 0.5:
+            return np.sqrt(self, **out)
+        if dtypes.is_inexact(self.dtype) and type(exponent) is int and exponent == -1:
+            return np.reciprocal(self, **out)
+        return np.power(self, exponent, **out)
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self._power(exponent)
+
+    def __ipow__(self, exponent: Any) -> Any:
+        return self._power(exponent, **({} if self.scalar else {"out": (self,)}))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return np.round(self, digits) if digits is not None else np.rint(self).astype(np.int64)
+
+    def __hash__(self) -> int:
+        return hash(self.forced(AS_NUMBER)[()])
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def copy(self, order: Any = "C") -> Tracer:
+        copy = Tracer(self.node)
+        copy.scalar = self.scalar
+        if order == "F":
+            copy.cell.order = tuple(reversed(range(self.ndim)))
+        return copy
+
+    def __deepcopy__(self, memo: object = None) -> Tracer:
+        return self.copy()
+
+    __copy__ = __deepcopy__
+
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Tracer:
+        result: Tracer = IMPLEMENTATIONS[np.ndarray.astype](self, dtype, *arguments, **options)
+        return result
+
+    def view(self, dtype: Any = None) -> Tracer:
+        result: Tracer = IMPLEMENTATIONS[np.ndarray.view](self, dtype)
+        return result
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any, **options: Any) -> Any:
+        return call_function(np.reshape, (self, shape[0] if len(shape) == 1 else shape), options)
+
+    def transpose(self, *axes: Any) -> Any:
+        return call_function(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def flatten(self, order: Any = "C") -> Any:
+        return call_function(np.ravel, (self, order), {}).copy()
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        return call_function(np.clip, (self, min, max, out), options)
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if dtypes.is_complex(self.dtype) else self
+
+    conjugate = conj
+
+    T = property(transpose)
+    flat = property(lambda self: _Flat(self))
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
+    real = property(np.real, lambda self, value: np.real(self).fill(value))
+    imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _LIKE_FUNCTIONS:
+            return lambda *given, **options: call_function(
+                getattr(np, name), (self, *given), options
+            )
+        if name.startswith("_"):
+            raise AttributeError(name)
+        remedy = "; use it outside the compiled function" * hasattr(np.ndarray, name)
+        raise AttributeMissingError(f"a traced array has no attribute {name!r}{remedy}")
+
+
+class _Flat:
+    """`x.flat`."""
+
+    def __init__(self, array: Tracer) -> None:
+        self._array = array
+
+    def __iter__(self) -> Iterator[Any]:
+        flat: Tracer = self._array.flatten()
+        return iter(flat)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array.flatten()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        flat = self._array.flatten()
+        flat[key] = value
+        self._array[...] = flat.reshape(self._array.dims)

@@ -1,0 +1,32 @@
+"""The table in docs/functions.md lists exactly what can be traced."""
+
+import operator
+import re
+
+import numpy as np
+from commands import ROOT
+from tracing import traced
+
+import castwise as cw
+from castwise.frontend.tracing.registry import IMPLEMENTATIONS
+
+
+def is_traceable(ufunc):
+    loops = [loop for loop in ufunc.types if loop[0] in "dl"]
+    if not loops:
+        return False
+    try:
+        traced(ufunc, *(np.ones((2, 2), code) for code in loops[0][: ufunc.nin]))
+    except cw.Error:
+        return False
+    return True
+
+
+def test_the_list_is_complete_and_true():
+    page = (ROOT / "docs" / "functions.md").read_text(encoding="utf-8")
+    table = page.split("## Supported functions\n\n")[1].split("\n\n")[0].split("\n", 1)[1]
+    listed = {operator.attrgetter(name)(np) for name in re.findall(r"`([\w.]+)`", table)}
+    methods = [np.ufunc, *vars(np.ndarray).values()]
+    functions = {function for function in IMPLEMENTATIONS if function not in methods}
+    ufuncs = {each for each in vars(np).values() if isinstance(each, np.ufunc)}
+    assert listed == functions | set(filter(is_traceable, ufuncs))
