@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from commands import ROOT
 from ir_mutations import mutate
+from release import SAVED
 
 from castwise.backends.opencl import Manifest
 from castwise.dialects import text
@@ -17,7 +17,7 @@ CRASHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeErr
 
 
 def originals(level):
-    paths = sorted((ROOT / "tests/dialects/saved").glob(f"*.{level}.mlir"))
+    paths = sorted(SAVED.glob(f"ir/*.{level}.mlir"))
     return [text.render(text.parse(path.read_text(encoding="utf-8"))) for path in paths]
 
 

@@ -1,0 +1,18 @@
+builtin.module {
+  func.func @relax(%u: !array.nd<f32[s0]> {array.port = #array.port<name = u>} loc(unknown), %rate: !array.nd<weak f64> {array.port = #array.port<name = rate>} loc(unknown)) -> (!array.nd<f32>, !array.nd<f32[s0]> {array.port = #array.port<writes = 0>}) attributes {array.options = #array.options<working_float = f32, explicit = true>, array.sizes = #array.bindings<[s0 = 20]>, array.assumes = #array.conditions<[s0 >= 2]>, array.target = #array.target<faults = "decode_f16.u16 encode_f16.f32">} {
+    %0 = array.view %u at [d0] : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %1 = array.view %u at [d0 + 2] : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %2 = array.subtract %0, %1 : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %3 = array.cast %rate : f32 loc("saved_functions.py":46:0)
+    %4 = array.broadcast %3 : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %5 = array.multiply %4, %2 : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %6 = array.view %u at [d0 + 1] : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %7 = array.add %6, %5 : f32[s0 - 2] loc("saved_functions.py":46:0)
+    %8 = array.update %u, %7 at [d0 + 1] : f32[s0] loc("saved_functions.py":46:0)
+    %9 = array.constant 0.0 : f32[s0] loc("saved_functions.py":47:0)
+    %10 = array.less %8, %9 : bool[s0] loc("saved_functions.py":47:0)
+    %11 = array.where %10, %9, %8 : f32[s0] loc("saved_functions.py":47:0)
+    %12 = array.reduce maximum %11 axes [0] : f32 loc("saved_functions.py":48:0)
+    func.return %12, %11 : !array.nd<f32>, !array.nd<f32[s0]> loc("saved_functions.py":45:0)
+  } loc("saved_functions.py":45:0)
+} loc(unknown)

@@ -1,0 +1,61 @@
+builtin.module {
+  ocl.kernel cubes_k0 group 1 sizes 4 writes [2] (%0: f32[any], %1: f32[any], %2: f32[any]) {
+    ocl.id gid loc("saved_functions.py":34:0)
+    ocl.if [gid < n0] {
+      %3 = ocl.load %0 at 4 * gid aligned : f32[4] loc("saved_functions.py":34:0)
+      %4 = ocl.constant 0.0 : f32[4] loc("saved_functions.py":34:0)
+      %5 = ocl.for [j0 < n1] %4 : f32[4] (%6: f32[4]) {
+        ocl.let [i2 = min(256, n2 - 256 * j0)] loc("saved_functions.py":34:0)
+        ocl.let [i3 = ((i2 + 15) floordiv 16)] loc("saved_functions.py":34:0)
+        %7 = ocl.for [j1 < i3] %4 : f32[4] (%8: f32[4]) {
+          ocl.let [i5 = min(16, i2 - 16 * j1)] loc("saved_functions.py":34:0)
+          %9 = ocl.for [j4 < i5] %4 : f32[4] (%10: f32[4]) {
+            %11 = ocl.load %1 at 4 * gid + 256 * j0 * n3 + 16 * j1 * n3 + j4 * n3 : f32[4] loc("saved_functions.py":34:0)
+            %12 = ocl.operator "*" %3, %11 : f32[4] loc("saved_functions.py":34:0)
+            %13 = ocl.operator "*" %12, %12 : f32[4] loc("saved_functions.py":34:0)
+            %14 = ocl.constant 3.0 : f32[4] loc("saved_functions.py":34:0)
+            %15 = ocl.operator "*" %14, %13 : f32[4] loc("saved_functions.py":34:0)
+            %16 = ocl.operator "*" %15, %11 : f32[4] loc("saved_functions.py":34:0)
+            %17 = ocl.operator "+" %10, %16 : f32[4] loc("saved_functions.py":34:0)
+            array.yield %17 loc("saved_functions.py":34:0)
+          } loc("saved_functions.py":34:0)
+          %18 = ocl.operator "+" %8, %9 : f32[4] loc("saved_functions.py":34:0)
+          array.yield %18 loc("saved_functions.py":34:0)
+        } loc("saved_functions.py":34:0)
+        %19 = ocl.operator "+" %6, %7 : f32[4] loc("saved_functions.py":34:0)
+        array.yield %19 loc("saved_functions.py":34:0)
+      } loc("saved_functions.py":34:0)
+      ocl.store %5, %2 at 4 * gid aligned loc("saved_functions.py":34:0)
+    } {
+      %20 = ocl.load %0 at gid + 3 * n0 : f32 loc("saved_functions.py":34:0)
+      %21 = ocl.constant 3.0 : f32 loc("saved_functions.py":34:0)
+      %22 = ocl.constant 0.0 : f32 loc("saved_functions.py":34:0)
+      %23 = ocl.for [j6 < n1] %22 : f32 (%24: f32) {
+        ocl.let [i8 = min(256, n2 - 256 * j6)] loc("saved_functions.py":34:0)
+        ocl.let [i9 = ((i8 + 15) floordiv 16)] loc("saved_functions.py":34:0)
+        %25 = ocl.for [j7 < i9] %22 : f32 (%26: f32) {
+          ocl.let [i11 = min(16, i8 - 16 * j7)] loc("saved_functions.py":34:0)
+          %27 = ocl.for [j10 < i11] %22 : f32 (%28: f32) {
+            %29 = ocl.load %1 at gid + j10 * n3 + 256 * j6 * n3 + 16 * j7 * n3 + 3 * n0 : f32 loc("saved_functions.py":34:0)
+            %30 = ocl.operator "*" %20, %29 : f32 loc("saved_functions.py":34:0)
+            %31 = ocl.operator "*" %30, %30 : f32 loc("saved_functions.py":34:0)
+            %32 = ocl.operator "*" %21, %31 : f32 loc("saved_functions.py":34:0)
+            %33 = ocl.operator "*" %32, %29 : f32 loc("saved_functions.py":34:0)
+            %34 = ocl.operator "+" %28, %33 : f32 loc("saved_functions.py":34:0)
+            array.yield %34 loc("saved_functions.py":34:0)
+          } loc("saved_functions.py":34:0)
+          %35 = ocl.operator "+" %26, %27 : f32 loc("saved_functions.py":34:0)
+          array.yield %35 loc("saved_functions.py":34:0)
+        } loc("saved_functions.py":34:0)
+        %36 = ocl.operator "+" %24, %25 : f32 loc("saved_functions.py":34:0)
+        array.yield %36 loc("saved_functions.py":34:0)
+      } loc("saved_functions.py":34:0)
+      ocl.store %23, %2 at gid + 3 * n0 loc("saved_functions.py":34:0)
+    } loc("saved_functions.py":34:0)
+  } loc("saved_functions.py":34:0)
+  func.func @cubes(%w: !array.nd<f32[s0]> {array.port = #array.port<name = w>} loc(unknown), %x: !array.nd<f32[s1, s0]> {array.port = #array.port<name = x>} loc(unknown)) -> !array.nd<f32[s0]> attributes {array.options = #array.options<working_float = f32, explicit = true>, array.sizes = #array.bindings<[s0 = 4, s1 = 3]>, array.target = #array.target<faults = "decode_f16.u16 encode_f16.f32">, array.assumes = #array.conditions<[s0 >= 1, s1 >= 1, s0 * s1 < 32769, s0 < 1073741824, s1 < 1073741824, s0 * s1 < 1073741824, s1 < 65, s0 - 3 * (s0 floordiv 4) < 1073741824]>} {
+    %37 = ocl.buffer : f32[s0] loc("saved_functions.py":34:0)
+    ocl.launch cubes_k0 %w, %x, %37 items s0 - 3 * (s0 floordiv 4) sizes [(s0 floordiv 4), ((s1 + 255) floordiv 256), s1, s0] strategy columns loc("saved_functions.py":34:0)
+    func.return %37 : !array.nd<f32[s0]> loc("saved_functions.py":33:0)
+  } loc("saved_functions.py":33:0)
+} loc(unknown)
