@@ -22,9 +22,9 @@ from castwise.frontend.trace import place_of, trace_call
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
 from castwise.partition.streaming import streaming_executable
+from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.executable import Executable
-from castwise.runtime.programs import Counters
 from castwise.runtime.selection import select_device
 
 T = TypeVar("T")

@@ -18,9 +18,9 @@ from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
 from castwise.ir.sizes import bind_sizes
 from castwise.partition.streaming import streaming_executable
+from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.executable import Executable
-from castwise.runtime.programs import Counters
 from castwise.runtime.selection import select_device
 
 _KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}

@@ -19,15 +19,15 @@ from castwise.partition import pieces
 from castwise.partition.pieces import LENGTH, START, Box, Part, Piece
 from castwise.passes import pipeline
 from castwise.passes.expand_reductions import expand_reductions
+from castwise.runtime.counters import Counters
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.executable import Executable
+from castwise.runtime.host_plan import Runnable, check_result
 from castwise.runtime.host_values import captured_value
-from castwise.runtime.plan import Run, check_result
 from castwise.runtime.pool import amount
-from castwise.runtime.programs import Counters
 
-Planner: TypeAlias = Callable[[Mapping[str, int]], Run]
+Planner: TypeAlias = Callable[[Mapping[str, int]], Runnable]
 Known: TypeAlias = dict[SSAValue, Any]
 """The values that the host has: the arguments, and what has been computed from them so far."""
 

@@ -11,8 +11,9 @@ import numpy as np
 from castwise.errors import ArgumentError, DeviceError
 from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
+from castwise.runtime.counters import Counters
+from castwise.runtime.kernel_cache import KernelCache
 from castwise.runtime.pool import Pool, amount
-from castwise.runtime.programs import Counters, Programs
 from castwise.runtime.transfers import Bytes, Transfers, as_bytes
 
 _TRIAL = """\
@@ -38,7 +39,7 @@ class Device:
         self.memory_bytes: int = queue.device.global_mem_size
         self.target = drivers.target_of(queue.device)
         self._finish = drivers.finisher(queue)
-        self.programs = Programs(queue)
+        self.kernel_cache = KernelCache(queue)
         self.transfers = Transfers(queue, staged=self.kind != "CPU")
         checked = self.target.name == "oclgrind"
         self.in_place = self._try_out() and self.kind == "CPU" and not checked
@@ -49,7 +50,7 @@ class Device:
 
     def _try_out(self) -> bool:
         """Builds and runs a kernel, and tells whether it worked on the host's memory itself."""
-        program = self.programs.get(_TRIAL, "-cl-std=CL1.2", Counters())
+        program = self.kernel_cache.get(_TRIAL, "-cl-std=CL1.2", Counters())
         kernel = program.kernels["trial"].handle
         memory, result = np.full(5, 3, np.float32)[1:], np.zeros(4, np.float32)
         sharing = cl.mem_flags.USE_HOST_PTR if self.kind == "CPU" else cl.mem_flags.COPY_HOST_PTR

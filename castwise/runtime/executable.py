@@ -18,9 +18,10 @@ from castwise.ir.sizes import describe
 from castwise.passes import pipeline
 from castwise.runtime import cache
 from castwise.runtime.binding import refuse_after_fork
+from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
-from castwise.runtime.plan import Plan, Run, works_in_place
-from castwise.runtime.programs import Counters, Program
+from castwise.runtime.host_plan import Plan, Runnable, works_in_place
+from castwise.runtime.kernel_cache import Batch
 
 _PLANS = 64
 
@@ -38,21 +39,21 @@ class Executable:
         build: Callable[[], ModuleOp],
         counters: Counters,
         *,
-        oversized: Callable[[ModuleOp], Run] | None = None,
+        oversized: Callable[[ModuleOp], Runnable] | None = None,
         warns: bool = True,
     ) -> None:
         self.device = device
         self._build, self._counters = build, counters
         self._oversized, self._warns = oversized, warns
         self._key = cache.digest(
-            cache.COMPILER, np.__version__, device.programs.driver, device.target, key
+            cache.COMPILER, np.__version__, device.kernel_cache.driver, device.target, key
         )
         self._variants: list[Manifest] = []
-        self._programs: dict[str, Program] = {}
-        self._plans: dict[tuple[tuple[str, int], ...], Run] = {}
+        self._programs: dict[str, Batch] = {}
+        self._plans: dict[tuple[tuple[str, int], ...], Runnable] = {}
         self._lock = threading.RLock()
 
-    def plan(self, sizes: Mapping[str, int]) -> Run:
+    def plan(self, sizes: Mapping[str, int]) -> Runnable:
         refuse_after_fork()
         key = tuple(sizes.items())
         with self._lock:
@@ -62,7 +63,7 @@ class Executable:
                 del self._plans[next(iter(self._plans))]
             return plan
 
-    def _new_plan(self, sizes: Mapping[str, int]) -> Run:
+    def _new_plan(self, sizes: Mapping[str, int]) -> Runnable:
         manifest = self._manifest(sizes)
         if manifest.demoted_at and self._warns:
             self._warn(manifest.demoted_at)
@@ -72,7 +73,7 @@ class Executable:
             if level_of(function.first_function(module)) == "array":
                 return self._oversized(module)
         if manifest.source not in self._programs:
-            self._programs[manifest.source] = self.device.programs.get(
+            self._programs[manifest.source] = self.device.kernel_cache.get(
                 manifest.source, manifest.build_options, self._counters
             )
         return Plan(self.device, manifest, self._programs[manifest.source], known)

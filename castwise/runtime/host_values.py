@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from castwise.backends.opencl.manifest import Port
+from castwise.backends.opencl.manifest import PortEntry
 from castwise.backends.storage import convert_scalar
 from castwise.errors import ArgumentError
 from castwise.ir.dtypes import DType
@@ -27,7 +27,7 @@ _PACKED: dict[str, tuple[type, str]] = {
 """The conversions that `struct` does as NumPy does, in a tenth of the time."""
 
 
-def name_of(port: Port) -> str:
+def name_of(port: PortEntry) -> str:
     return f"argument {port.name!r}" if port.name else f"argument {port.source}"
 
 
@@ -39,7 +39,7 @@ def captured_value(data: str, dtype: DType, shape: tuple[int, ...]) -> NDArray[A
         raise ArgumentError(f"a port's data does not fill the shape {shape}") from None
 
 
-def scalar_encoder(port: Port) -> Callable[[Any], bytes]:
+def scalar_encoder(port: PortEntry) -> Callable[[Any], bytes]:
     storage, name = port.storage, name_of(port)
 
     def encode(value: Any) -> bytes:
@@ -69,7 +69,7 @@ class HostArguments:
         self.borrowed: list[tuple[int, int, Any]] = []
         """The address ranges that kernels will read in place, each with its buffer."""
 
-    def buffer(self, port: Port, value: Any) -> Any:
+    def buffer(self, port: PortEntry, value: Any) -> Any:
         storage, name = port.storage, name_of(port)
         if isinstance(value, DeviceData):
             if value.device.queue is not self.device.queue:

@@ -83,7 +83,7 @@ def test_operators_and_numpy_functions_run_on_the_device(device):
 def test_a_new_number_or_position_builds_nothing(device, monkeypatch):
     a, expected = cw.asarray(X), X.copy()
     a[0] = a[0] * 2.0
-    monkeypatch.setattr(device.programs, "get", None)
+    monkeypatch.setattr(device.kernel_cache, "get", None)
     for row in range(3):
         a[row] = a[row] * (row + 0.5)
         expected[row] *= (row + 0.5) * (2 if row == 0 else 1)

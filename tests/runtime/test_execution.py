@@ -11,7 +11,7 @@ import pytest
 
 import castwise as cw
 from castwise.runtime.binding import cl
-from castwise.runtime.plan import Plan
+from castwise.runtime.host_plan import Plan
 from castwise.runtime.selection import select_device
 
 

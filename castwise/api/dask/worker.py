@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from castwise.dialects import text
 from castwise.partition.streaming import streaming_executable
+from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.executable import Executable
-from castwise.runtime.programs import Counters
 from castwise.runtime.selection import select_device
 
 

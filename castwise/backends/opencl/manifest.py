@@ -24,7 +24,7 @@ from castwise.ir.types import Tensor, type_of
 
 FORMAT = 1
 
-Formula: TypeAlias = "int | str | list[Any]"
+SizeFormula: TypeAlias = "int | str | list[Any]"
 """A number, the name of a size, or a list of an operator and its operands."""
 
 _OPERATORS: dict[str, Callable[..., int]] = {
@@ -37,23 +37,23 @@ _OPERATORS: dict[str, Callable[..., int]] = {
 }
 
 
-def formula(index: Index) -> Formula:
-    def joined(operator: str, parts: list[Formula]) -> Formula:
+def formula(index: Index) -> SizeFormula:
+    def joined(operator: str, parts: list[SizeFormula]) -> SizeFormula:
         return parts[0] if len(parts) == 1 else [operator, *parts]
 
-    def atom(part: Atom) -> Formula:
+    def atom(part: Atom) -> SizeFormula:
         if isinstance(part, str):
             return part
         return [part.function, formula(part.left), formula(part.right)]
 
     terms = []
     for monomial, factor in extents.terms(index).items():
-        scale: list[Formula] = [] if factor == 1 and monomial else [factor]
+        scale: list[SizeFormula] = [] if factor == 1 and monomial else [factor]
         terms.append(joined("*", scale + [atom(part) for part in monomial]))
     return joined("+", terms)
 
 
-def compute(expression: Formula, sizes: Mapping[str, int]) -> int:
+def compute(expression: SizeFormula, sizes: Mapping[str, int]) -> int:
     if isinstance(expression, int):
         return expression
     if isinstance(expression, str):
@@ -62,13 +62,13 @@ def compute(expression: Formula, sizes: Mapping[str, int]) -> int:
 
 
 @dataclass(frozen=True)
-class Port:
+class PortEntry:
     """An argument or a result, as the host sees it. See `dialects.function.Port`."""
 
     name: str
     buffer: int
     dtype: str
-    shape: list[Formula]
+    shape: list[SizeFormula]
     floats: int
     """How many float32 stand for each float64, or 0 if it is stored as it is."""
     source: int | None
@@ -84,15 +84,15 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Buffer:
+class BufferEntry:
     dtype: str
-    bytes: Formula
+    bytes: SizeFormula
 
 
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    items: Formula
+    items: SizeFormula
     group: int
     parameters: list[dict[str, Any]]
     """Each is {buffer}, or by value {scalar, offset, bytes} or {size, bytes}."""
@@ -105,11 +105,11 @@ class Manifest:
     build_options: str
     target: dict[str, Any]
     sizes: dict[str, int]
-    assumes: list[Formula]
+    assumes: list[SizeFormula]
     demoted_at: str
-    arguments: list[Port]
-    results: list[Port]
-    buffers: list[Buffer]
+    arguments: list[PortEntry]
+    results: list[PortEntry]
+    buffers: list[BufferEntry]
     launches: list[Launch]
 
     @staticmethod
@@ -163,15 +163,20 @@ class Manifest:
     def from_json(text: str | bytes) -> Manifest:
         fields = json.loads(text)
         del fields["format"]
-        kinds = {"arguments": Port, "results": Port, "buffers": Buffer, "launches": Launch}
+        kinds = {
+            "arguments": PortEntry,
+            "results": PortEntry,
+            "buffers": BufferEntry,
+            "launches": Launch,
+        }
         for name, kind in kinds.items():
             fields[name] = [kind(**entry) for entry in fields[name]]
         return Manifest(**fields)
 
 
-def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -> Port:
+def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -> PortEntry:
     host = port.host or type_of(value)
-    return Port(
+    return PortEntry(
         name=port.name,
         buffer=slot,
         dtype=dtypes.name_of(host.dtype),
@@ -186,9 +191,9 @@ def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -
     )
 
 
-def _buffer(tensor: Tensor) -> Buffer:
+def _buffer(tensor: Tensor) -> BufferEntry:
     size = extents.product(tensor.shape) * tensor.dtype.itemsize
-    return Buffer(dtypes.name_of(tensor.dtype), formula(size))
+    return BufferEntry(dtypes.name_of(tensor.dtype), formula(size))
 
 
 def _launch(

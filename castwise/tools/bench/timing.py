@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from castwise.runtime.binding import cl
+from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
-from castwise.runtime.programs import Counters
 
 _BATCH_SECONDS, _BUDGET_SECONDS = 0.01, 0.3
 _MAX_CALLS, _MAX_BATCHES = 500, 11
@@ -51,7 +51,9 @@ def copy_bandwidth(device: Device, elements: int) -> float:
     cl.enqueue_copy(queue, source, np.ones(size, np.uint8))
 
     def with_kernel(lanes: int) -> Callable[[], Any]:
-        kernel = device.programs.get(_COPY, f"-DT=float{lanes}", Counters()).kernels["copy"].handle
+        kernel = (
+            device.kernel_cache.get(_COPY, f"-DT=float{lanes}", Counters()).kernels["copy"].handle
+        )
         kernel.set_arg(0, source)
         kernel.set_arg(1, target)
         return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)

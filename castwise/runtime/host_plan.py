@@ -6,22 +6,22 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from castwise.backends.opencl.manifest import Launch, Manifest, Port, compute
+from castwise.backends.opencl.manifest import Launch, Manifest, PortEntry, compute
 from castwise.errors import ArgumentError, DeviceError, Error, failed_check
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
+from castwise.runtime.kernel_cache import Batch, BuiltKernel
 from castwise.runtime.pool import is_out_of_memory
-from castwise.runtime.programs import Kernel, Program
 from castwise.runtime.transfers import Bytes
 
-Run: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
+Runnable: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
 """A `Plan`, or something that is called like one."""
 
 
-class _Step(NamedTuple):
-    kernel: Kernel
+class _ReadyLaunch(NamedTuple):
+    kernel: BuiltKernel
     items: tuple[int]
     group: tuple[int]
     buffers: list[tuple[int, int]]
@@ -34,9 +34,9 @@ class _Step(NamedTuple):
     """The temporaries that are last used here."""
 
 
-def _step(launch: Launch, kernel: Kernel, sizes: Mapping[str, int]) -> _Step:
+def _step(launch: Launch, kernel: BuiltKernel, sizes: Mapping[str, int]) -> _ReadyLaunch:
     groups = -(-compute(launch.items, sizes) // launch.group)
-    step = _Step(kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [])
+    step = _ReadyLaunch(kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [])
     for position, parameter in enumerate(launch.parameters):
         if "buffer" in parameter:
             step.buffers.append((position, parameter["buffer"]))
@@ -68,9 +68,9 @@ class Plan:
     """Each value of the program has a slot: the arguments come first, as in the manifest."""
 
     def __init__(
-        self, device: Device, manifest: Manifest, program: Program, sizes: Mapping[str, int]
+        self, device: Device, manifest: Manifest, program: Batch, sizes: Mapping[str, int]
     ) -> None:
-        def shape(port: Port) -> tuple[int, ...]:
+        def shape(port: PortEntry) -> tuple[int, ...]:
             return tuple([compute(extent, sizes) for extent in port.shape])
 
         self._device, self._program = device, program
@@ -98,7 +98,7 @@ class Plan:
             for launch in manifest.launches
             if compute(launch.items, sizes) > 0
         ]
-        last_use: dict[int, _Step] = {}
+        last_use: dict[int, _ReadyLaunch] = {}
         returned = {slot for slot, _, _ in self._results}
         for step in self._steps:
             for _, slot in step.buffers:
@@ -109,7 +109,7 @@ class Plan:
         for slot, step in last_use.items():
             step.drops.append(slot)
 
-    def _constant(self, port: Port, value: Any) -> Any:
+    def _constant(self, port: PortEntry, value: Any) -> Any:
         if port.scalar:
             return scalar_encoder(port)(value)
         return DeviceData.upload(self._device, value, port.storage, "a captured array").buffer

@@ -6,24 +6,16 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from castwise.errors import DeviceError
 from castwise.runtime import cache
 from castwise.runtime.binding import cl
+from castwise.runtime.counters import Counters
 from castwise.runtime.drivers import driver_of
 
 
-@dataclass
-class Counters:
-    traces: int = 0
-    builds: int = 0
-    warned: set[str] = field(default_factory=set, repr=False, compare=False)
-    """The lines that a function's `PrecisionWarning`s have named."""
-
-
-class Kernel:
+class BuiltKernel:
     """A kernel object, which remembers its arguments and so is not thread-safe."""
 
     __slots__ = ("handle", "sizes")
@@ -34,26 +26,26 @@ class Kernel:
         """The size arguments that are set now."""
 
 
-class Program:
+class Batch:
     def __init__(self, kernels: Iterable[Any] = ()) -> None:
-        self.kernels = {kernel.function_name: Kernel(kernel) for kernel in kernels}
+        self.kernels = {kernel.function_name: BuiltKernel(kernel) for kernel in kernels}
         self.lock = threading.Lock()
         """Held from setting a kernel's first argument until it is enqueued."""
 
 
-class Programs:
+class KernelCache:
     def __init__(self, queue: Any) -> None:
         self._context, self._device = queue.context, queue.device
         device = self._device
         self.driver = cache.digest(
             device.platform.name, device.platform.version, device.name, device.driver_version
         )
-        self._built: weakref.WeakValueDictionary[str, Program] = weakref.WeakValueDictionary()
+        self._built: weakref.WeakValueDictionary[str, Batch] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def get(self, source: str, options: str, counters: Counters) -> Program:
+    def get(self, source: str, options: str, counters: Counters) -> Batch:
         if not source:
-            return Program()
+            return Batch()
         name = cache.digest(self.driver, source, options) + ".binary"
         with self._lock:
             program = self._built.get(name) or self._load(name, options)
@@ -68,19 +60,19 @@ class Programs:
             return program
 
     # `pyopencl.Program` would add include paths, a cache of its own and warnings about the log.
-    def _load(self, name: str, options: str) -> Program | None:
+    def _load(self, name: str, options: str) -> Batch | None:
         if binary := cache.read(name):
             with contextlib.suppress(cl.Error):
                 handle = cl._cl._Program(self._context, [self._device], [binary])
                 handle._build(options.encode(), [self._device])
-                return Program(handle.all_kernels())
+                return Batch(handle.all_kernels())
         return None
 
-    def _compile(self, name: str, source: str, options: str) -> Program:
+    def _compile(self, name: str, source: str, options: str) -> Batch:
         handle = cl._cl._Program(self._context, source)
         try:
             handle._build(options.encode(), [self._device])
-            program = Program(handle.all_kernels())
+            program = Batch(handle.all_kernels())
         except cl.Error as error:
             log = handle.get_build_info(self._device, cl.program_build_info.LOG).strip()
             raise DeviceError(
