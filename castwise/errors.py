@@ -1,7 +1,7 @@
 """Everything that castwise raises or warns about."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 
 class Place(NamedTuple):
@@ -33,6 +33,22 @@ class DTypeError(Error, TypeError):
 
 class TraceError(Error, TypeError):
     """The Python code does something that cannot be compiled."""
+
+
+class UnknownFunctionError(TraceError):
+    """A function of NumPy's or SciPy's that has no traced form."""
+
+    function: str
+
+    @classmethod
+    def of(cls, function: str, remedy: str, place: Place | None = None) -> Self:
+        error = cls(f"{function} cannot be compiled: {remedy}", place)
+        error.function = function
+        return error
+
+
+class PlainArrayError(TraceError):
+    """A traced array would have to become a NumPy array, or be written into one."""
 
 
 class AttributeMissingError(TraceError, AttributeError):

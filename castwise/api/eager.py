@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.errors import Error, TraceError
+from castwise.errors import Error, TraceError, UnknownFunctionError
 from castwise.frontend.python.frames import user_place
-from castwise.frontend.tracing.dispatch import OUTSIDE
 from castwise.ir import dtypes
 from castwise.runtime.data import DeviceData
 
@@ -89,7 +88,9 @@ def call(
         result = _jitted(function, positional, named, _fp64_mode(operands))(*operands)
     except Error as error:
         error.place = error.place and user_place(error.place, None)
-        error.message = error.message.replace(OUTSIDE, "pass it np.asarray(a), a copy on the host")
+        if isinstance(error, UnknownFunctionError):  # the user has written no compiled function
+            remedy = "pass it np.asarray(a), a copy on the host"
+            raise UnknownFunctionError.of(error.function, remedy, error.place) from None
         raise
     out = kwargs.get("out")
     if out is None:

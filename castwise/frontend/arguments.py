@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.python import trees
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.operands import host_array
@@ -108,7 +109,7 @@ def _is_number_list(item: Any) -> bool:
 
 
 def _convert(leaf: Any) -> tuple[Any, Hashable]:
-    if hasattr(type(leaf), "forced"):
+    if is_stand_in(leaf):
         raise context.escaped()
     if type(leaf) is list:
         values = host_array(leaf)

@@ -15,15 +15,10 @@ import numpy as np
 
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
-from castwise.errors import Error, Place, TraceError
-from castwise.frontend import numpy  # noqa: F401
+from castwise.errors import Error, Place, PlainArrayError, TraceError
 from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
-from castwise.frontend.numpy import (
-    indexing,  # noqa: F401
-    interception,
-    makers,
-    ufuncs,  # noqa: F401
-)
+from castwise.frontend.numpy import interception, makers
+from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.program import Program, Result, Write
 from castwise.frontend.python import frames, trees
 from castwise.frontend.python.captures import Captures
@@ -32,9 +27,15 @@ from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.operands import listed_dtype
-from castwise.frontend.tracing.scalars import HostScalar, from_slot, is_number, scalar_type
+from castwise.frontend.tracing.scalars import (
+    HostScalar,
+    from_slot,
+    is_number,
+    sample_of,
+    scalar_type,
+)
 from castwise.frontend.tracing.tape import Slot
-from castwise.frontend.tracing.tracer import AS_ARRAY, Tracer
+from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.types import Tensor
 
@@ -53,7 +54,7 @@ class _ListTracer(Tracer):
         item = trace.tape.record(trace.values, operator.getitem, self.slot, operator.index(key))
         return from_slot(trace, item)
 
-    def forced(self, message: str = AS_ARRAY) -> Any:
+    def forced(self, message: str | None = None) -> Any:
         trace = self.cell.trace
         if self.cell.first_write is not None or trace is not context.THREAD.trace:
             return super().forced(message)
@@ -135,18 +136,17 @@ def trace_call(
     def attempt(*, thorough: bool) -> Program:
         trace = _start(call, options, place or place_of(function))
         trace.forced, trace.thorough = loose, thorough
-        with interception.intercepting(captures.makers + (captures.tables() if thorough else [])):
+        with interception.intercepting(captures, thorough):
             program = _record(trace, function, call, options, captures, same or {})
         captures.accept_growth()
         return program
 
     try:
         return attempt(thorough=False)
-    except TraceError as error:
+    except PlainArrayError:
         # A tracer met a plain array where NumPy does not dispatch. Making tracers of all such
         # arrays is slower, and more code can tell them from real ones, so it is the second try.
-        if error.message not in (AS_ARRAY, primitives.OUTSIDE):
-            raise
+        pass
     return attempt(thorough=True)
 
 
@@ -162,7 +162,7 @@ def _start(call: Call, options: Options, place: Place) -> Trace:
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
-    return Trace(mode, call.leaves, place)
+    return Trace(mode, call.leaves, place, NUMPY)
 
 
 def _record(
@@ -219,7 +219,7 @@ def inline(function: Callable[..., Any], promotion: str, args: Any, kwargs: Any)
     leaves, structure = trees.flatten((args, kwargs))
     leaves = [_as_argument(leaf) for leaf in leaves]
     arrays = [leaf.dtype for leaf in leaves if isinstance(leaf, Tracer)]
-    numbers = [getattr(leaf, "sample", leaf) for leaf in leaves if is_number(leaf)]
+    numbers = [sample_of(leaf) for leaf in leaves if is_number(leaf)]
     args, kwargs = trees.unflatten(structure, leaves)
     outer = trace.mode
     own = _mode(promotion, arrays, [number for number in numbers if not isinstance(number, bool)])

@@ -21,13 +21,16 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current, recording
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import flatten, replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _FEW_INDICES = 64
 

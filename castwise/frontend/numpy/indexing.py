@@ -11,12 +11,15 @@ from castwise.dialects import promotion
 from castwise.errors import ArgumentError, IndexingError, TraceError
 from castwise.frontend.numpy import gathers, masks
 from castwise.frontend.tracing import primitives
-from castwise.frontend.tracing.registry import implements
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Expr, Index
 from castwise.ir.types import Tensor
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 def _normalized(item: Any) -> Any:

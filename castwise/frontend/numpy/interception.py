@@ -10,20 +10,22 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from castwise.errors import DTypeError
+from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.numpy.joining import Joiner
 from castwise.frontend.numpy.makers import Grid
-from castwise.frontend.python import bytecode, frames, trees
+from castwise.frontend.python import bytecode, frames, stand_ins, trees
+from castwise.frontend.python.captures import Captures
+from castwise.frontend.python.stand_ins import Swap
 from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.dispatch import call_function
 from castwise.frontend.tracing.operands import is_traced
-from castwise.frontend.tracing.registry import IMPLEMENTATIONS
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, promoted
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -156,7 +158,7 @@ def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     if is_traced(args):
         if isinstance(function, np.ufunc):
             args = tuple(primitives.asarray(a) if isinstance(a, list | tuple) else a for a in args)
-        elif function in IMPLEMENTATIONS:
+        elif function in NUMPY:
             return call_function(function, args, kwargs)
     result = function(*args, **kwargs)
     if context.THREAD.trace is None or not isinstance(result, np.ndarray):
@@ -191,54 +193,37 @@ class Table(np.ndarray[Any, Any]):
         return _traced_result(getattr(ufunc, method), *inputs, **options)
 
 
-def traced_form(value: Any) -> Any:
-    """If `value` is a maker: a new object, so that it leads back to one variable alone."""
-    form = _BY_IDENTITY.get(id(value))
-    return form and functools.partial(form)
-
-
-class Swap(NamedTuple):
-    """A variable of the user's, and what it holds while a trace is recorded."""
-
-    variables: Any
-    name: Hashable
-    original: Any
-    stand_in: Any
-
-    def replace(self, old: Any, new: Any) -> None:
-        if self.variables.get(self.name, None) is old:
-            self.variables[self.name] = new
+def _swaps_for(captures: Captures, thorough: bool) -> list[Swap]:
+    """For names bound as by `from numpy import zeros`, and if `thorough` for captured arrays."""
+    # Each substitute is a new object, since its id must identify the variable to restore.
+    makers = [
+        Swap(variables, name, maker, functools.partial(_BY_IDENTITY[id(maker)]))
+        for variables, name, maker in captures.called(lambda value: id(value) in _BY_IDENTITY)
+    ]
+    arrays = captures.arrays() if thorough else []
+    return makers + [Swap(variables, name, a, a.view(Table)) for variables, name, a in arrays]
 
 
 _lock = threading.Lock()
 _tracing = 0
-_swaps: dict[int, Swap] = {}
 _module_class: type = ModuleType
 
 
-def original_of(value: Any) -> Any:
-    swap = _swaps.get(id(value))
-    return value if swap is None else swap.original
-
-
 @contextlib.contextmanager
-def intercepting(swaps: Iterable[Swap]) -> Iterator[None]:
-    """All stand-ins stay until the last thread's trace has ended."""
+def intercepting(captures: Captures, thorough: bool) -> Iterator[None]:
+    """What is swapped stays so until the last thread's trace has ended."""
     global _tracing, _module_class
+    swaps = _swaps_for(captures, thorough)
     try:
         with _lock:
             _tracing += 1
             if _tracing == 1:
                 _module_class, np.__class__ = type(np), _TracingModule
-            for swap in swaps:
-                _swaps[id(swap.stand_in)] = swap
-                swap.replace(swap.original, swap.stand_in)
+            stand_ins.swap_in(swaps)
         yield
     finally:
         with _lock:
             _tracing -= 1
             if not _tracing:
                 np.__class__ = _module_class
-                for swap in _swaps.values():
-                    swap.replace(swap.stand_in, swap.original)
-                _swaps.clear()
+                stand_ins.restore_originals()

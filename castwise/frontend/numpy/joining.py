@@ -18,13 +18,16 @@ from castwise.frontend.numpy.parameters import (
     shape_text,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import is_traced
 from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _MAX_INTERLEAVED = 4
 

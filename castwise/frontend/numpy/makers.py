@@ -13,14 +13,17 @@ from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import is_traced
 from castwise.frontend.tracing.primitives import checked_shape
-from castwise.frontend.tracing.registry import implements
-from castwise.frontend.tracing.scalars import HostScalar, is_number
+from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
 from castwise.frontend.tracing.tracer import AS_NUMBER, Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Expr
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _ROW, _COLUMN = extents.axis_symbols(2)
 
@@ -240,7 +243,7 @@ def _asking_of_type(question: Callable[..., Any]) -> None:
     def outline(value: Any) -> Any:
         if isinstance(value, Tracer):
             return np.empty([0] * value.ndim, value.dtype)
-        return getattr(value, "sample", value)
+        return sample_of(value)
 
     implements(question)(lambda *given, **options: question(*map(outline, given), **options))
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from castwise.errors import Error, IndexingError, TraceError
+from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current, recording
 from castwise.frontend.tracing.dispatch import call_ufunc
@@ -53,10 +54,8 @@ def _are_equal(left: Node, right: Node) -> bool:
     return True
 
 
-class Selection(NDArrayOperatorsMixin):
+class Selection(NDArrayOperatorsMixin, StandIn):
     """Elementwise work is done on all of `whole`, and `mask` is applied when it is stored."""
-
-    known = False
 
     def __init__(self, whole: Tracer, mask: Tracer, trailing: int) -> None:
         self.whole = whole
@@ -65,6 +64,10 @@ class Selection(NDArrayOperatorsMixin):
         self.trailing = trailing
         """How many axes follow those that the mask selects along."""
         self.place = current().here()
+
+    @property
+    def known(self) -> bool:
+        return False
 
     def forced(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TraceError(

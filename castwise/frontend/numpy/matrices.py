@@ -17,12 +17,15 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, integer, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import axis_symbols
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 @implements(np.meshgrid)

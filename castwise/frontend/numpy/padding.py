@@ -20,12 +20,15 @@ from castwise.frontend.numpy.parameters import (
     is_sequence,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": statistics.mean}
 _OPTIONS: dict[str, tuple[str, Any]] = {

@@ -17,11 +17,14 @@ from castwise.frontend.numpy.parameters import (
     inexact_dtype,
 )
 from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 @implements(np.where)

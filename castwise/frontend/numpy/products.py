@@ -27,12 +27,15 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.extents import Index, axis_symbols
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _rule_of = functools.cache(promotion.ufunc_rule)
 

@@ -24,12 +24,15 @@ from castwise.frontend.numpy.parameters import (
     widened,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, I64, DType
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _MAX_IN_ORDER = 256
 """A ufunc whose order matters is unrolled, along an axis of at most this length."""

@@ -15,13 +15,16 @@ from castwise.frontend.numpy.parameters import (
     listed,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:

@@ -20,11 +20,14 @@ from castwise.frontend.numpy.parameters import (
     stable,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, I64
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 def _precedes(x: Tracer, y: Tracer) -> Any:

@@ -24,11 +24,14 @@ from castwise.frontend.numpy.parameters import (
 from castwise.frontend.numpy.pointwise import by_parts, conjugated, imag, real
 from castwise.frontend.numpy.reductions import finish, mask_of, reduced_axes
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F64, I64, DType
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _SHRINK = 2.0**-80
 """Brings any bfloat16 down so far that float32 can sum its squares."""

@@ -17,12 +17,15 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, integer, sizes
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 def _shifts(x: Tracer, axis: int, count: int) -> list[Tracer]:

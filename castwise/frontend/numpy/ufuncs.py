@@ -15,13 +15,16 @@ from castwise.frontend.numpy.masks import Selection, on_selections
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import constant_in, literal, node_of
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.scalars import compute, is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.extents import Expr
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 _OPS_OF = {
     **{name: (name,) for name, row in OPS.items() if not row.internal},

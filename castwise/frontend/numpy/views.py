@@ -17,12 +17,15 @@ from castwise.frontend.numpy.parameters import (
     shape_text,
 )
 from castwise.frontend.tracing import memory, primitives
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes, view
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
+
+LIBRARY = Library()
+implements = LIBRARY.implements
 
 
 def placed(x: Tracer, axes: Sequence[int], rank: int) -> Tracer:

@@ -19,15 +19,17 @@ import random
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from castwise.frontend.numpy import interception
-from castwise.frontend.numpy.interception import Swap, Table
 from castwise.frontend.python import bytecode, frames
-from castwise.frontend.tracing.tape import same_value
+from castwise.frontend.python.equality import same_value
+from castwise.frontend.python.stand_ins import is_stand_in, original_of
+
+Variable: TypeAlias = tuple[Any, Hashable, Any]
+"""A mapping such as a module's globals, a key of it, and the value that was found there."""
 
 _MISSING: Any = object()
 _NUMBERS = (int, float, complex, np.generic)
@@ -70,7 +72,7 @@ def _items(container: Any) -> list[Any]:
 
 
 def _same(old: Any, new: Any) -> bool:
-    new = interception.original_of(new)
+    new = original_of(new)
     return old is new or (isinstance(old, (*_NUMBERS, str)) and same_value(old, new))
 
 
@@ -95,9 +97,9 @@ _CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDiction
 
 class Captures:
     def __init__(self, roots: Iterable[Any]) -> None:
-        self.makers: list[Swap] = []
-        """Stand-ins for names that were bound as by `from numpy import zeros`."""
-        self._variables: list[tuple[Any, Hashable, Any]] = []
+        self._variables: list[Variable] = []
+        self._mentions: list[tuple[CodeType, str, Variable]] = []
+        """The globals and closure cells of the user's functions, with the name that each uses."""
         self._containers: list[tuple[Any, list[Any]]] = []
         self._contents: list[_Content] = []
         self._versions: list[tuple[Callable[[Any], Any], Any, Any]] = []
@@ -133,10 +135,18 @@ class Captures:
             if len(now := _items(container)) > len(items):
                 items[:] = now
 
-    def tables(self) -> list[Swap]:
-        """Stand-ins through which captured arrays can meet traced ones."""
+    def called(self, is_wanted: Callable[[Any], bool]) -> list[Variable]:
+        """The globals and closure cells that the code calls, of those whose value is wanted."""
         return [
-            Swap(variables, name, value, value.view(Table))
+            variable
+            for code, name, variable in self._mentions
+            if is_wanted(variable[2]) and bytecode.is_called(code, name)
+        ]
+
+    def arrays(self) -> list[Variable]:
+        """The variables that hold a plain NumPy array, and can be assigned."""
+        return [
+            (variables, name, value)
             for variables, name, value in self._variables
             if type(value) is np.ndarray and hasattr(variables, "__setitem__")
         ]
@@ -157,14 +167,14 @@ class Captures:
         self._owners.clear()
 
     def _watch(self, variables: Any, name: Hashable) -> Any:
-        value = interception.original_of(variables.get(name, _MISSING))
+        value = original_of(variables.get(name, _MISSING))
         self._variables.append((variables, name, value))
         return value
 
     def _visit(self, value: Any) -> list[Any]:
         """Records what can change in `value`, and gives what it leads to."""
         kind = type(value)
-        if hasattr(kind, "forced"):
+        if is_stand_in(value):
             return []
         if _is_a_stream(value):
             self._streams.append(value)
@@ -236,8 +246,7 @@ class Captures:
         places += [(n, function.__globals__, n) for n in reached]
         for name, variables, key in places:
             found.append(value := self._watch(variables, key))
-            if (form := interception.traced_form(value)) and bytecode.is_called(code, name):
-                self.makers.append(Swap(variables, key, value, form))
+            self._mentions.append((code, name, (variables, key, value)))
         imported = (sys.modules.get(name) for name in names if name not in function.__globals__)
         return found + [m for m in imported if m is not None and not frames.is_library(m)]
 

@@ -14,6 +14,7 @@ from castwise.dialects.promotion import Mode
 from castwise.errors import Place, TraceError
 from castwise.frontend.python import frames
 from castwise.frontend.tracing.graph import Graph, Node
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tape import Slot, Tape
 from castwise.ir.extents import Shape
@@ -33,7 +34,9 @@ class Input(NamedTuple):
 
 
 class Trace:
-    def __init__(self, mode: Mode, leaves: Sequence[Any], place: Place) -> None:
+    def __init__(self, mode: Mode, leaves: Sequence[Any], place: Place, library: Library) -> None:
+        self.library = library
+        """The functions that can be called on this trace's values."""
         self.declared_mode = self.mode = mode
         """`mode` differs from the declared one inside a nested `jit`."""
         self.place = place

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import TraceError
+from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.python import trees
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context
-from castwise.frontend.tracing.registry import IMPLEMENTATIONS
 
 _DATA_SHAPED = (
     "its result's shape depends on the data; keep the shape, with np.where(mask, x, fill) "
@@ -21,29 +21,30 @@ _REMEDIES = {
     **dict.fromkeys(("nonzero", "flatnonzero", "argwhere", "extract", "compress"), _DATA_SHAPED),
     **dict.fromkeys(("unique", "trim_zeros", "setdiff1d", "intersect1d"), _DATA_SHAPED),
 }
-OUTSIDE = "call it outside the compiled function, and pass its result in"
 
 
 def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    implementation = IMPLEMENTATIONS.get(function)
+    trace = context.THREAD.trace
+    implementation = None if trace is None else trace.library.get(function)
     module = getattr(function, "__module__", None) or "numpy"
     name = f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
-    if implementation is None or context.THREAD.trace is None:
+    if implementation is None:
         return unsupported(name, function, arguments, options)
     return _call(name, implementation, arguments, options)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
-    if context.THREAD.trace is None:
+    trace = context.THREAD.trace
+    if trace is None:
         return unsupported(ufunc.__name__, getattr(ufunc, method), inputs, options)
     if method == "__call__" and ufunc.signature is None:
-        return IMPLEMENTATIONS[np.ufunc](ufunc, *inputs, **options)
+        return trace.library[np.ufunc](ufunc, *inputs, **options)
     if len(options.get("out", ())) == 1:
         options["out"] = options["out"][0]
     if method == "__call__":
         return call_function(ufunc, inputs, options)
     name = f"np.{ufunc.__name__}.{method}"
-    implementation = IMPLEMENTATIONS.get(getattr(np.ufunc, method))
+    implementation = trace.library.get(getattr(np.ufunc, method))
     if implementation is None:
         return unsupported(name, getattr(ufunc, method), inputs, options)
     return _call(name, implementation, (ufunc, *inputs), options)
@@ -67,12 +68,14 @@ def unsupported(
 ) -> Any:
     """NumPy computes it now if its operands are constants. Anything else is refused."""
     leaves, structure = trees.flatten((tuple(arguments), dict(options)))
-    traced = [hasattr(type(leaf), "forced") for leaf in leaves]
-    if not all(getattr(leaf, "known", True) for leaf, is_ours in zip(leaves, traced) if is_ours):
+    if not all(leaf.known for leaf in leaves if is_stand_in(leaf)):
         context.current()  # outside any trace, the cause is another
-        remedy = _REMEDIES.get(name.rpartition(".")[2], OUTSIDE)
-        raise TraceError(f"{name} cannot be compiled: {remedy}")
-    values = [leaf.forced() if is_ours else leaf for leaf, is_ours in zip(leaves, traced)]
+        if remedy := _REMEDIES.get(name.rpartition(".")[2]):
+            raise TraceError(f"{name} cannot be compiled: {remedy}")
+        raise UnknownFunctionError.of(
+            name, "call it outside the compiled function, and pass its result in"
+        )
+    values = [leaf.forced() if is_stand_in(leaf) else leaf for leaf in leaves]
     arguments, options = trees.unflatten(structure, values)
     with context.recording(None):
         return function(*arguments, **options)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import sys
-import weakref
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,10 +15,11 @@ from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode, check_fits, stabilize
 from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend.python import frames, trees
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context
+from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.registry import implements
 from castwise.frontend.tracing.scalars import HostScalar, is_number, scalar_type
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -30,8 +29,6 @@ from castwise.ir.extents import Expr
 from castwise.ir.types import WEAK_DTYPES, Tensor
 
 _MAX_LOOSE_NUMBERS = 48
-_COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDictionary()
-"""Captured arrays by content, so that the traces for many shapes share one copy."""
 
 
 def is_traced(tree: Any) -> bool:
@@ -81,12 +78,12 @@ def node_of(value: Any) -> Node:
         return trace.add(array.IndexOp, (), Tensor(I64), value=value)
     if isinstance(value, list | tuple) and is_traced(value):
         return _stacked(trace, value)
-    if hasattr(type(value), "forced"):
+    if is_stand_in(value):
         value.forced()  # a masked selection, which says why it is no value
     values = host_array(value)
     if isinstance(value, list | tuple):
         values = values.astype(listed_dtype(value, values.dtype, trace.mode))
-    return _captured(trace, values)
+    return captured(trace, values)
 
 
 def listed_dtype(items: Any, found: DType, mode: Mode) -> DType:
@@ -135,25 +132,6 @@ def _scalar_input(trace: Trace, key: Hashable, sample: Any, source: Any) -> Node
     tensor = scalar_type(sample, trace.mode)
     port = Port(f"number{len(trace.inputs)}", scalar=not tensor.weak)
     return trace.input(key, tensor, port, source)
-
-
-@implements(np.ndarray.__array__)
-def _captured(trace: Trace, values: NDArray[Any]) -> Node:
-    values = np.asarray(values, dtypes.supported(values.dtype), order="C")
-    if not values.ndim and not trace.loose:
-        number = array.literal(values, values.dtype)
-        return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)
-    content = hashlib.sha256(values.reshape(-1).view(np.uint8).data).digest()
-    key = (values.dtype, values.shape, content)
-    if key in trace.inputs:
-        return trace.inputs[key].node
-    if (copy := _COPIES.get(key)) is None:
-        copy = _COPIES[key] = values.copy()
-        copy.flags.writeable = False
-    shape = tuple(map(trace.symbols.fresh, copy.shape)) if trace.symbols.read else copy.shape
-    node = trace.input(key, Tensor(copy.dtype, shape), Port(f"captured{len(trace.inputs)}"), copy)
-    trace.evaluated[node] = copy
-    return node
 
 
 def _stacked(trace: Trace, items: Any) -> Node:

@@ -15,7 +15,7 @@ import numpy as np
 from castwise.dialects import array
 from castwise.dialects.elementwise import OP_CLASSES, OPS
 from castwise.dialects.promotion import Mode
-from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
+from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
 from castwise.frontend.tracing import memory
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
@@ -28,11 +28,6 @@ from castwise.ir.dtypes import BOOL, I64, DType
 from castwise.ir.extents import Expr, Index, Shape
 from castwise.ir.index_maps import replaced
 from castwise.ir.types import Tensor
-
-OUTSIDE = (
-    "cannot write into an array from outside the compiled function; "
-    "pass it as an argument, or write `a = a + b` for `a += b`"
-)
 
 
 def mode() -> Mode:
@@ -243,7 +238,10 @@ def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
 def assign(target: Any, value: Any) -> None:
     """`target[...] = value`: every view of `target` sees it, as does an argument's caller."""
     if not isinstance(target, Tracer):
-        raise TraceError(OUTSIDE)
+        raise PlainArrayError(
+            "cannot write into an array from outside the compiled function; "
+            "pass it as an argument, or write `a = a + b` for `a += b`"
+        )
     shape = target.dims
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects.promotion import PYTHON_TYPES, Mode, stabilize
+from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
@@ -53,7 +54,7 @@ def _forcing(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *arguments: function(self.forced(), *arguments)
 
 
-class HostScalar:
+class HostScalar(StandIn):
     """Arithmetic between such numbers is done by the host, in Python, again for each call.
 
     This is no subclass of float, whose value C code such as `math.exp` would read unnoticed.
@@ -144,10 +145,15 @@ class HostScalar:
         return call_function(function, arguments, options)
 
 
+def sample_of(value: Any) -> Any:
+    """The number that a `HostScalar` holds in this call. Anything else is left as it is."""
+    return value.sample if type(value) is HostScalar else value
+
+
 def promoted(function: Callable[..., Any], *operands: Any) -> Any:
     """Narrow NumPy scalars are promoted as arrays are. Wide integers keep the host's double."""
     mode = context.current().mode
-    types = [scalar_type(getattr(operand, "sample", operand), mode) for operand in operands]
+    types = [scalar_type(sample_of(operand), mode) for operand in operands]
     if all(t.weak or (dtypes.is_integer(t.dtype) and t.dtype.itemsize > 2) for t in types):
         return compute(function, *operands)
     operands = tuple(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from castwise.frontend.python.equality import same_value
+
 
 class Slot(int):
     """A position among the call's leaves, or after them among the results of the tape's steps."""
@@ -14,13 +16,6 @@ class _Step(NamedTuple):
     function: Callable[..., Any]
     operands: tuple[Any, ...]
     gives: type
-
-
-def same_value(left: Any, right: Any) -> bool:
-    """Equality for which NaN is NaN, and 0.0 is neither -0.0 nor 0."""
-    if type(left) is not type(right):
-        return False
-    return bool(left == right) if isinstance(left, int) else repr(left) == repr(right)
 
 
 class Tape:

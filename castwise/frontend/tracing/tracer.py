@@ -12,13 +12,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from castwise.errors import AttributeMissingError, DTypeError, TraceError
+from castwise.errors import AttributeMissingError, DTypeError, PlainArrayError, TraceError
+from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.tracing import context, memory
+from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
 from castwise.frontend.tracing.folding import fold
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.memory import Cell, Path, Step
-from castwise.frontend.tracing.registry import IMPLEMENTATIONS
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
@@ -39,7 +41,7 @@ _AS_TRUTH = (
     "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
     "it; write np.where(condition, a, b), & and |, or np.minimum and np.maximum"
 )
-AS_ARRAY = (
+_AS_ARRAY = (
     "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
     "to store it, pass the other array as an argument, and in place of a function that needs "
     "its values, write the formula with NumPy's own or call that function outside"
@@ -55,7 +57,7 @@ def _conversion(convert: Callable[[Any], Any], message: str) -> Callable[[Tracer
     return lambda self: convert(self.forced(message))
 
 
-class Tracer(NDArrayOperatorsMixin):
+class Tracer(NDArrayOperatorsMixin, StandIn):
     """`Tracer(node)` is a new array. `through` makes a view, which shares its memory."""
 
     __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
@@ -89,20 +91,25 @@ class Tracer(NDArrayOperatorsMixin):
         return self._seen[1]
 
     def _adopt(self) -> None:
-        """A constant that outlived its trace, as in a memo, is a captured array to the next."""
+        """Moves a constant that outlived its trace, as in a memo, into the running trace."""
         trace = context.current()
-        node = IMPLEMENTATIONS[np.ndarray.__array__](trace, self.forced())
+        node = captured(trace, self.forced())
         self.cell, self.path, self._tensor, self.writable = Cell(trace, node), (), node.type, False
+
+    def _library(self) -> Library:
+        return (context.THREAD.trace or self.cell.trace).library
 
     @property
     def known(self) -> bool:
-        """Whether it depends on no array argument, so that `forced` can give its elements."""
         return self.cell.node.known
 
-    def forced(self, message: str = AS_ARRAY) -> NDArray[Any]:
+    def forced(self, message: str | None = None) -> NDArray[Any]:
+        """`message` is for the error, where something else than a NumPy array is wanted."""
         trace = self.cell.trace
         if not self.known:
-            raise TraceError(message) if trace is context.THREAD.trace else context.escaped()
+            if trace is not context.THREAD.trace:
+                raise context.escaped()
+            raise PlainArrayError(_AS_ARRAY) if message is None else TraceError(message)
         with context.recording(trace):
             return fold(trace, self.node)
 
@@ -176,10 +183,10 @@ class Tracer(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Any:
         if context.THREAD.trace is None:
             return self.forced()[key]
-        return IMPLEMENTATIONS[np.ndarray.__getitem__](self, key)
+        return self._library()[np.ndarray.__getitem__](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        IMPLEMENTATIONS[np.ndarray.__setitem__](self, key, value)
+        self._library()[np.ndarray.__setitem__](self, key, value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.forced(), dtype, copy=copy)
@@ -237,11 +244,11 @@ class Tracer(NDArrayOperatorsMixin):
     __copy__ = __deepcopy__
 
     def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Tracer:
-        result: Tracer = IMPLEMENTATIONS[np.ndarray.astype](self, dtype, *arguments, **options)
+        result: Tracer = self._library()[np.ndarray.astype](self, dtype, *arguments, **options)
         return result
 
     def view(self, dtype: Any = None) -> Tracer:
-        result: Tracer = IMPLEMENTATIONS[np.ndarray.view](self, dtype)
+        result: Tracer = self._library()[np.ndarray.view](self, dtype)
         return result
 
     def fill(self, value: Any) -> None:

@@ -8,7 +8,7 @@ from commands import ROOT
 from tracing import traced
 
 import castwise as cw
-from castwise.frontend.tracing.registry import IMPLEMENTATIONS
+from castwise.frontend.numpy.catalogue import NUMPY
 
 
 def is_traceable(ufunc):
@@ -27,6 +27,6 @@ def test_the_list_is_complete_and_true():
     table = page.split("## Supported functions\n\n")[1].split("\n\n")[0].split("\n", 1)[1]
     listed = {operator.attrgetter(name)(np) for name in re.findall(r"`([\w.]+)`", table)}
     methods = [np.ufunc, *vars(np.ndarray).values()]
-    functions = {function for function in IMPLEMENTATIONS if function not in methods}
+    functions = {function for function in NUMPY if function not in methods}
     ufuncs = {each for each in vars(np).values() if isinstance(each, np.ufunc)}
     assert listed == functions | set(filter(is_traceable, ufuncs))
