@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Collection, Iterator
@@ -12,7 +13,6 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from castwise.api import eager
-from castwise.api.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.backends.storage import Storage
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
 from castwise.frontend.python import trees
@@ -20,6 +20,8 @@ from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
+from castwise.runtime.device_array import DeviceArray
+from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.selection import select_device
 
 _NUMBERS = (int, float, complex)
@@ -34,16 +36,13 @@ _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np
 _EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
 
 
-class Array(NDArrayOperatorsMixin):
+class Array(NDArrayOperatorsMixin, DeviceArray):
     """An array on a device, made by `cw.asarray` or a compiled function.
 
     Operators, indexing and NumPy's functions run on the device. `np.asarray(a)` copies to the host.
     """
 
-    __slots__ = ("__weakref__", "_data")
-
-    def __init__(self, data: DeviceData) -> None:
-        self._data = data
+    __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,15 +86,6 @@ class Array(NDArrayOperatorsMixin):
         self._data = self._data.stored_as(Storage(self.dtype), "the array")
         return to_pyopencl(self._data)
 
-    def _assign(self, values: DeviceData | NDArray[Any]) -> None:
-        """Gives the whole array new content."""
-        if not isinstance(values, DeviceData):
-            values = DeviceData.upload(self.device, values)
-        self._write(values)
-
-    def _write(self, values: DeviceData) -> None:
-        self._data = self._data.with_part(0, values) if self._data.shared else values
-
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("a cw.Array cannot come to the host without a copy")
@@ -106,9 +96,9 @@ class Array(NDArrayOperatorsMixin):
             if hasattr(value, "__array_ufunc__") and not isinstance(value, Array | np.ndarray):
                 return NotImplemented
         if method != "__call__":
-            return eager.call(getattr(ufunc, method), inputs, kwargs)
+            return _eagerly(getattr(ufunc, method), inputs, kwargs)
         inputs = tuple([host_array(x) if isinstance(x, list | tuple) else x for x in inputs])
-        return eager.call(ufunc, inputs, kwargs, _NUMBERS)
+        return _eagerly(ufunc, inputs, kwargs, _NUMBERS)
 
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
@@ -121,13 +111,13 @@ class Array(NDArrayOperatorsMixin):
         if function in _EXPORTS:
             args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
             return function(*args, **kwargs)
-        return eager.call(function, args, kwargs)
+        return _eagerly(function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name in _PROPERTIES:
-            return eager.call(getattr, (self, name), {})
+            return _eagerly(getattr, (self, name), {})
         if name in _METHODS:
-            return lambda *args, **kwargs: eager.call(_call_method, (self, name, *args), kwargs)
+            return lambda *args, **kwargs: _eagerly(_call_method, (self, name, *args), kwargs)
         raise AttributeMissingError(
             f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
         )
@@ -144,7 +134,7 @@ class Array(NDArrayOperatorsMixin):
     def _select(self, key: Any) -> DeviceData:
         if run := _run_of(self, key):
             return self._data.part(*run)
-        selected: Array = eager.call(operator.getitem, (self, key), {})
+        selected: Array = _eagerly(operator.getitem, (self, key), {})
         return selected._data
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -152,11 +142,11 @@ class Array(NDArrayOperatorsMixin):
             value = host_array(value)
         if run := _run_of(self, key):  # so that a loop over positions builds one kernel
             part = Array(self._data.part(*run))
-            eager.call(operator.setitem, (part, ..., value), {}, _NUMBERS)
+            _eagerly(operator.setitem, (part, ..., value), {}, _NUMBERS)
             self._write(self._data.with_part(run[0], part._data))
         else:
             key = key if isinstance(key, tuple) else (key,)
-            eager.call(operator.setitem, (self, key, value), {}, _NUMBERS)
+            _eagerly(operator.setitem, (self, key, value), {}, _NUMBERS)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -221,6 +211,9 @@ class Array(NDArrayOperatorsMixin):
         )
 
 
+_eagerly = functools.partial(eager.call, Array)
+
+
 class _View(Array):
     """`base[key]`. It holds a contiguous copy, and keeps that in step with its base."""
 
@@ -235,6 +228,10 @@ class _View(Array):
         if current is not self._seen or current.shared:
             self._copy, self._seen = self._base._select(self._key), current
         return self._copy
+
+    def _origin(self) -> tuple[DeviceArray, tuple[Any, ...]]:
+        owner, keys = self._base._origin()
+        return owner, (*keys, self._key)
 
     def _write(self, values: DeviceData) -> None:
         self._base[self._key] = Array(values)

@@ -2,117 +2,48 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from castwise.api import writes
-from castwise.api.array import Array, asarray
-from castwise.api.interchange import is_pyopencl
+from castwise.api.lowered import Lowered
+from castwise.api.prepared import MISS, ArrayClass, Prepared
 from castwise.dialects.function import Options
-from castwise.frontend import arguments
-from castwise.frontend.arguments import Call, Static
-from castwise.frontend.program import Program, Result
-from castwise.frontend.python import captures
+from castwise.dialects.target import Target
+from castwise.frontend.arguments import DescribedCall, Static, describe_call, plain_key
+from castwise.frontend.program import TracedProgram
+from castwise.frontend.python import trees
 from castwise.frontend.python.captures import Captures
-from castwise.frontend.trace import place_of, trace_call
-from castwise.frontend.tracing.tape import Slot
-from castwise.ir import dtypes
+from castwise.frontend.trace import definition_place, inline, trace_call
+from castwise.frontend.tracing.context import THREAD
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
+from castwise.runtime.device_array import DeviceArray
 from castwise.runtime.executable import Executable
 from castwise.runtime.selection import select_device
 
 T = TypeVar("T")
-MISS: Any = object()
 
 _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
 _MAX_OLD_BYTES = 1 << 26
-_MAX_RESIDENT_BYTES = 1 << 27
-_RESIDENT: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
-"""Captured arrays, which are sent to a device once and not for each call."""
 
 
-def _array_kind(array: Array) -> Hashable:
-    data = array._data
-    return data.dtype, data.shape, (), (), False, data.device
-
-
-_kind: Any
-for _kind in (Array, *Array.__subclasses__()):
-    arguments.KINDS[_kind] = _array_kind
-    captures.VERSIONS[_kind] = lambda array: array.copy() if array._data.shared else array._data
-arguments.CONVERSIONS.append((is_pyopencl, asarray))
-
-
-def device_for(call: Call, choice: Any) -> Device:
+def _device_for(call: DescribedCall, choice: Any) -> Device:
     """The one that was asked for, or else the one that holds the first device array."""
-    resident = (leaf.device for leaf in call.leaves if isinstance(leaf, Array))
+    resident = (leaf._data.device for leaf in call.leaves if isinstance(leaf, DeviceArray))
     return select_device(next(resident, None) if choice is None else choice)
 
 
-def _is_worth_keeping(source: Any) -> bool:
-    """Doubles are left out: their form on the device depends on the function's options."""
-    is_array = type(source) is np.ndarray and source.ndim > 0
-    return is_array and source.nbytes <= _MAX_RESIDENT_BYTES and not dtypes.is_double(source.dtype)
-
-
-def _on_device(captured: Any, device: Device) -> Array:
-    """Whoever holds the result holds `captured` too, so its id stays its own."""
-    if (array := _RESIDENT.get((id(captured), device))) is None:
-        array = _RESIDENT[id(captured), device] = asarray(captured, device)
-    return array
-
-
-class Prepared:
-    """One trace, with its kernels for one set of sizes."""
-
-    def __init__(
-        self, program: Program, call: Call, same: dict[int, int], device: Device, run: Any
-    ) -> None:
-        self.program, self.captures, self._run, self.same = program, program.captures, run, same
-        self._on_device = any(isinstance(leaf, Array) for leaf in call.leaves)
-        tape, sources = program.tape, program.sources
-        self.captured = {id(s): s.nbytes for s in sources if type(s) is np.ndarray}
-        self._resident = {
-            position: _on_device(source, device)
-            for position, source in enumerate(sources)
-            if _is_worth_keeping(source)
-        }
-        self._replay = tape.replay if tape.steps or tape.guards else None
-        self._in_order = all(type(s) is Slot and s == k for k, s in enumerate(sources))
-        self._single = program.structure is None and type(program.outputs[0]) is Result
-
-    def __call__(self, leaves: Sequence[Any]) -> Any:
-        """The function's result, or `MISS` if these leaves need another trace."""
-        values = leaves if self._replay is None else self._replay(leaves)
-        if values is None:
-            return MISS
-        program = self.program
-        if program.writes and not (
-            all(writes.identical(leaves[a], leaves[b]) for a, b in self.same.items())
-            and not writes.aliases(program, leaves)
-        ):
-            return MISS
-        given: Any = values if self._in_order else program.arguments(values)
-        for position, array in self._resident.items():
-            given[position] = array._data
-        if self._on_device:
-            given = [value._data if isinstance(value, Array) else value for value in given]
-        results = self._run(given, self._on_device)
-        if program.writes:
-            writes.write_back(program, leaves, results)
-        if self._on_device:
-            if self._single:
-                return Array(results[0])
-            results = list(map(Array, results))
-        return program.nest(results, values)
+def _has_dask_arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return "dask" in sys.modules and any(
+        hasattr(type(leaf), "__dask_graph__") and leaf.__dask_graph__() is not None
+        for leaf in trees.flatten((args, kwargs))[0]
+    )
 
 
 def _remember(cache: dict[Any, T], key: Hashable, value: T, limit: int) -> T:
@@ -124,24 +55,61 @@ def _remember(cache: dict[Any, T], key: Hashable, value: T, limit: int) -> T:
 
 
 class CallCache:
-    def __init__(self, function: Callable[..., Any], options: Options, device: Any) -> None:
+    """Runs a function's calls, tracing and compiling it for each kind of call that is new.
+
+    `array_class` is `cw.Array`. It is passed in, since that class computes by means of this one.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        options: Options,
+        device: Any,
+        array_class: ArrayClass,
+    ) -> None:
+        self._array_class = array_class
         self._function, self._options, self._device = function, options, device
-        self._place = place_of(function)
+        self._place = definition_place(function)
         self.counters = Counters()
-        self.prepared: dict[Hashable, tuple[Prepared, ...]] = {}
+        self._prepared: dict[Hashable, tuple[Prepared, ...]] = {}
         """By the call's signature, newest first. It is read without the lock."""
         self._executables: dict[Hashable, Executable] = {}
         self._captures: Captures | None = None
-        self._latest: list[tuple[Hashable, Program]] = []
+        self._latest: list[tuple[Hashable, TracedProgram]] = []
         """What `lower` traced last, since a call often follows it."""
         self._loose = False
+        """Outside state has changed between calls, so its numbers are passed at run time."""
         self._lock = threading.RLock()
 
-    def traced(self, call: Call) -> tuple[Program, list[Any]]:
-        """A program for the call, and its tape's values. It takes all leaves to be distinct."""
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if THREAD.trace is not None:
+            return inline(self._function, self._options.promotion, args, kwargs)
+        leaves: Sequence[Any] = args
+        described = None
+        if kwargs or (key := plain_key(args)) is None:
+            if _has_dask_arrays(args, kwargs):
+                from castwise.api.dask import call_lazily  # an optional dependency
+
+                return call_lazily(self.lower, self._device, args, kwargs)
+            described = describe_call(args, kwargs)
+            key, leaves = described.key, described.leaves
+        for prepared in self._prepared.get(key, ()):
+            if prepared.captures.unchanged() and (result := prepared(leaves)) is not MISS:
+                return result
+        return self._run_new(described or describe_call(args, kwargs))
+
+    def lower(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], target: Target | None = None
+    ) -> Lowered:
+        call = describe_call(args, kwargs)
+        program, values = self._traced(call)
+        return Lowered(program, values, lambda: target or _device_for(call, self._device).target)
+
+    def _traced(self, call: DescribedCall) -> tuple[TracedProgram, list[Any]]:
+        """A program for the call, and its tape's values. It assumes no array is passed twice."""
         key = call.key
         with self._lock:
-            known = [p.program for p in self.prepared.get(key, ()) if not p.same]
+            known = [p.program for p in self._prepared.get(key, ()) if not p.same]
             for program in known + [p for k, p in self._latest if k == key]:
                 values = program.tape.replay(call.leaves)
                 if values is not None and program.captures.unchanged():
@@ -152,14 +120,14 @@ class CallCache:
         assert values is not None
         return program, values
 
-    def _trace(self, call: Call, same: dict[int, int]) -> Program:
+    def _trace(self, call: DescribedCall, same: dict[int, int]) -> TracedProgram:
         statics = [kind.value for kind in call.kinds if type(kind) is Static]
         shared = self._captures
         if shared is not None and not shared.unchanged():
             shared, self._loose = None, True
         if shared is None:
             shared = self._captures = Captures([self._function])
-        reachable = Captures([self._function, *statics]) if _lead_on(statics) else shared
+        reachable = Captures([self._function, *statics]) if _may_hold_state(statics) else shared
         self.counters.traces += 1
         return trace_call(
             self._function,
@@ -171,49 +139,51 @@ class CallCache:
             place=self._place,
         )
 
-    def run(self, call: Call) -> Any:
-        """For a call that nothing in `prepared` serves."""
+    def _run_new(self, call: DescribedCall) -> Any:
+        """For a call that nothing in `_prepared` serves."""
         key = call.key
-        tried = self.prepared.get(key, ())
+        tried = self._prepared.get(key, ())
         with self._lock:
             # Another thread may have traced it while this one waited.
-            others = [p for p in self.prepared.get(key, ()) if p not in tried]
+            others = [p for p in self._prepared.get(key, ()) if p not in tried]
             others = [p for p in others if p.captures.unchanged()]
             own = None if others else self._prepare(key, call)
         for prepared in others:
             if (result := prepared(call.leaves)) is not MISS:
                 return result
-        return self.run(call) if own is None else own(call.leaves)
+        return self._run_new(call) if own is None else own(call.leaves)
 
-    def _prepare(self, key: Hashable, call: Call) -> Prepared:
-        known = self.prepared.get(key, ())
+    def _prepare(self, key: Hashable, call: DescribedCall) -> Prepared:
+        known = self._prepared.get(key, ())
         kept = [prepared for prepared in known if prepared.captures.unchanged()]
         self._loose |= len(kept) < len(known)
-        program = self.traced(call)[0]
+        program = self._traced(call)[0]
         same: dict[int, int] = {}
         while found := writes.aliases(program, call.leaves):
             same |= found
             program = self._trace(call, same)
-        device = device_for(call, self._device)
-        prepared = Prepared(program, call, same, device, self._plan(program, device))
+        device = _device_for(call, self._device)
+        prepared = Prepared(
+            program, call, same, device, self._plan(program, device), self._array_class
+        )
         if program.volatile:
             self._loose = True
             return prepared
-        _remember(self.prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
+        _remember(self._prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
         if prepared.captured:
-            self._shed(prepared)
+            self._forget_large_constants(prepared)
         return prepared
 
-    def _shed(self, newest: Prepared) -> None:
+    def _forget_large_constants(self, newest: Prepared) -> None:
         """Forgets the old signatures whose own constants, such as grids, take too much room."""
         held: dict[int, int] = {}
-        for key, entries in reversed(list(self.prepared.items())[:-1]):
+        for key, entries in reversed(list(self._prepared.items())[:-1]):
             for entry in entries:
                 held |= {k: n for k, n in entry.captured.items() if k not in newest.captured}
             if sum(held.values()) > _MAX_OLD_BYTES:
-                del self.prepared[key]
+                del self._prepared[key]
 
-    def _plan(self, program: Program, device: Device) -> Any:
+    def _plan(self, program: TracedProgram, device: Device) -> Any:
         listing = program.listing
         if not listing.results:
             return lambda arguments, on_device: []
@@ -225,5 +195,5 @@ class CallCache:
         return executable.plan(listing.symbols.sizes())
 
 
-def _lead_on(statics: Sequence[Any]) -> bool:
+def _may_hold_state(statics: Sequence[Any]) -> bool:
     return any(not (value is None or isinstance(value, bool)) for value in statics)

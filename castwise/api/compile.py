@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from castwise.api.array import Array, asarray
-from castwise.api.interchange import is_pyopencl
 from castwise.dialects import function, text
 from castwise.dialects.function import Options, Parameter
 from castwise.dialects.verify import level_of, verify
@@ -21,6 +20,7 @@ from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.executable import Executable
+from castwise.runtime.interchange import is_pyopencl
 from castwise.runtime.selection import select_device
 
 _KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}

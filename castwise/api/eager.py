@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from castwise.api.calls import CallCache
+from castwise.api.prepared import ArrayClass
+from castwise.dialects.function import Options
 from castwise.errors import Error, TraceError, UnknownFunctionError
 from castwise.frontend.python.frames import user_place
 from castwise.ir import dtypes
-from castwise.runtime.data import DeviceData
+from castwise.runtime.device_array import DeviceArray
 
 _OPERAND = object()
 
@@ -56,14 +59,13 @@ def _filled(form: Any, operands: Iterator[Any]) -> Any:
 
 
 @functools.lru_cache(maxsize=512)
-def _jitted(
+def _cache_for(
+    array_class: ArrayClass,
     function: Callable[..., Any],
     positional: tuple[Any, ...],
     named: tuple[tuple[str, Any], ...],
     fp64: str,
-) -> Callable[..., Any]:
-    from castwise.api.jit import jit  # which itself takes and gives arrays
-
+) -> CallCache:
     def eager(*operands: Any) -> Any:
         given = iter(operands)
         args = [_filled(form, given) for form in positional]
@@ -71,10 +73,11 @@ def _jitted(
         result = function(*args, **kwargs)
         return result if kwargs.get("out") is None else None
 
-    return jit(eager, fp64=fp64)
+    return CallCache(eager, Options(fp64=fp64), None, array_class)
 
 
 def call(
+    array_class: ArrayClass,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -85,7 +88,8 @@ def call(
     positional = tuple([_form(value, numbers, operands) for value in args])
     named = tuple([(name, _form(value, (), operands)) for name, value in kwargs.items()])
     try:
-        result = _jitted(function, positional, named, _fp64_mode(operands))(*operands)
+        cache = _cache_for(array_class, function, positional, named, _fp64_mode(operands))
+        result = cache.call(tuple(operands), {})
     except Error as error:
         error.place = error.place and user_place(error.place, None)
         if isinstance(error, UnknownFunctionError):  # the user has written no compiled function
@@ -100,12 +104,8 @@ def call(
 
 def _fp64_mode(operands: list[Any]) -> str:
     """Arithmetic on emulated or demoted float64 stays in that form."""
-    stored = (getattr(value, "_data", None) for value in operands)
-    forms = {
-        data.storage.floats
-        for data in stored
-        if isinstance(data, DeviceData) and dtypes.is_double(data.dtype)
-    }
+    stored = (value._data for value in operands if isinstance(value, DeviceArray))
+    forms = {data.storage.floats for data in stored if dtypes.is_double(data.dtype)}
     return "emulate" if 2 in forms else "demote" if forms == {1} else "auto"
 
 

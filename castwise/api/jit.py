@@ -1,4 +1,4 @@
-"""`cw.jit`."""
+"""`cw.jit`, and what it returns: a wrapper with options, which binds as a method and pickles."""
 
 from __future__ import annotations
 
@@ -9,15 +9,12 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
-from castwise.api.calls import MISS, CallCache, device_for
+from castwise.api.array import Array
+from castwise.api.calls import CallCache
 from castwise.api.lowered import Lowered
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target, named_target
 from castwise.errors import DTypeError
-from castwise.frontend.arguments import KINDS, describe
-from castwise.frontend.python import trees
-from castwise.frontend.trace import inline
-from castwise.frontend.tracing.context import THREAD
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -39,47 +36,16 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], device: Any, options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.device, self.options = function, device, options
-        self._cache = CallCache(function, options, device)
+        self._cache = CallCache(function, options, device, Array)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R
-        if THREAD.trace is not None:
-            result = inline(self.function, self.options.promotion, args, kwargs)
-            return result
-        if not kwargs:  # the usual call, whose key needs no walk through containers
-            try:
-                kinds = tuple([KINDS[type(arg)](arg) for arg in args])
-            except (KeyError, DTypeError):
-                pass
-            else:
-                for prepared in self._cache.prepared.get(kinds, ()):
-                    if prepared.captures.unchanged() and (result := prepared(args)) is not MISS:
-                        return result
-                result = self._cache.run(describe(args, kwargs))
-                return result
-        result = self._call_nested(args, kwargs)
+        result: R = self._cache.call(args, kwargs)
         return result
-
-    def _call_nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if "dask" in sys.modules and any(
-            hasattr(type(leaf), "__dask_graph__") and leaf.__dask_graph__() is not None
-            for leaf in trees.flatten((args, kwargs))[0]
-        ):
-            from castwise.api.dask import call_lazily  # an optional dependency
-
-            return call_lazily(self, args, kwargs)
-        call = describe(args, kwargs)
-        for prepared in self._cache.prepared.get(call.key, ()):
-            if prepared.captures.unchanged() and (result := prepared(call.leaves)) is not MISS:
-                return result
-        return self._cache.run(call)
 
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         """The program for these arguments, for a named target or else for the function's device."""
         named = target if target is None or isinstance(target, Target) else named_target(target)
-        call = describe(args, kwargs)
-        program, values = self._cache.traced(call)
-        return Lowered(program, values, lambda: named or device_for(call, self.device).target)
+        return self._cache.lower(args, kwargs, named)
 
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self._cache.counters.traces, self._cache.counters.builds)
@@ -105,7 +71,12 @@ class Jitted(Generic[P, R]):
 
     @functools.cached_property
     def _plain(self) -> FunctionType:
-        """The function under a name that leads to it. Its own leads to this wrapper."""
+        """A copy of the wrapped function that can be pickled, named `f._plain`.
+
+        Pickle stores a function as its name, and checks that the name finds that very object. After
+        `@jit def f`, the name `f` finds this wrapper, while `f._plain` finds the copy. Stored
+        pickles hold that name, so it must stay.
+        """
         own: Any = self.function
         plain = FunctionType(own.__code__, own.__globals__, None, own.__defaults__, own.__closure__)
         plain.__kwdefaults__, plain.__qualname__ = own.__kwdefaults__, f"{own.__qualname__}._plain"

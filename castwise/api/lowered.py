@@ -12,14 +12,16 @@ from castwise.backends.opencl import Manifest
 from castwise.backends.opencl.manifest import Launch
 from castwise.dialects import function, text
 from castwise.dialects.target import Target
-from castwise.frontend.program import Program
+from castwise.frontend.program import TracedProgram
 from castwise.passes import pipeline
 
 
 class Lowered:
     """Each level is computed on demand. A device is needed only if no target is named."""
 
-    def __init__(self, program: Program, values: list[Any], target: Callable[[], Target]) -> None:
+    def __init__(
+        self, program: TracedProgram, values: list[Any], target: Callable[[], Target]
+    ) -> None:
         self.program = program
         self._values, self._target = values, target
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from castwise.api.array import Array
 from castwise.errors import ArgumentError
-from castwise.frontend.program import Program
+from castwise.frontend.program import TracedProgram
+from castwise.runtime.device_array import DeviceArray
 
 _OVERLAP_WORK = 100_000
 """Deciding overlap exactly can take exponential time. Past this effort it is assumed."""
 
 
 def _overlap(left: Any, right: Any) -> bool:
-    if isinstance(left, Array) and isinstance(right, Array):
-        return _base(left) is _base(right) and (left is right or not _are_disjoint(left, right))
+    if isinstance(left, DeviceArray) and isinstance(right, DeviceArray):
+        return left is right or _views_overlap(left, right)
     if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)):
         return left is right
     try:
@@ -26,20 +28,16 @@ def _overlap(left: Any, right: Any) -> bool:
         return True
 
 
-def _base(array: Any) -> Any:
-    return array if type(array) is Array else _base(array._base)
-
-
-def _are_disjoint(left: Array, right: Array) -> bool:
-    """For two views of one device array, by the same views of a host array that is never read."""
-    shape = _base(left).shape
+def _views_overlap(left: DeviceArray, right: DeviceArray) -> bool:
+    """NumPy decides, on the same views of a host array of that shape, which is never read."""
+    (owner, left_keys), (right_owner, right_keys) = left._origin(), right._origin()
+    if owner is not right_owner:
+        return False
+    shape = owner._data.shape
     strides = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)
-
-    def viewed(array: Any) -> Any:
-        return model if type(array) is Array else viewed(array._base)[array._key]
-
-    return not _overlap(viewed(left), viewed(right))
+    views = (functools.reduce(operator.getitem, keys, model) for keys in (left_keys, right_keys))
+    return _overlap(*views)
 
 
 def identical(left: Any, right: Any) -> bool:
@@ -48,7 +46,7 @@ def identical(left: Any, right: Any) -> bool:
     return left is right
 
 
-def aliases(program: Program, leaves: Sequence[Any]) -> dict[int, int]:
+def aliases(program: TracedProgram, leaves: Sequence[Any]) -> dict[int, int]:
     """The leaves that the program takes for separate arrays, although they are one.
 
     It refuses a call whose writes could not be made.
@@ -76,10 +74,10 @@ def aliases(program: Program, leaves: Sequence[Any]) -> dict[int, int]:
     return same
 
 
-def write_back(program: Program, leaves: Sequence[Any], results: Sequence[Any]) -> None:
+def write_back(program: TracedProgram, leaves: Sequence[Any], results: Sequence[Any]) -> None:
     for write in program.writes:
         target, content = leaves[write.leaf], results[write.position]
-        if isinstance(target, Array):
+        if isinstance(target, DeviceArray):
             target._assign(content)
             continue
         if not isinstance(content, np.ndarray):

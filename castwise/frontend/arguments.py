@@ -19,9 +19,13 @@ from castwise.frontend.tracing import context
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
+from castwise.runtime.device_array import DeviceArray
+from castwise.runtime.interchange import from_pyopencl, is_pyopencl
 
 
 class ArrayKind(NamedTuple):
+    """What a trace assumes of an array. Common calls give a plain tuple, which is quicker made."""
+
     dtype: DType
     shape: tuple[int, ...]
     order: tuple[int, ...] = ()
@@ -67,10 +71,10 @@ class Static:
 _BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
-def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
+def _ndarray_kind(values: NDArray[Any]) -> Hashable:
     dtype = values.dtype if dtypes.name_of(values.dtype) else dtypes.supported(values.dtype)
     if values.flags.c_contiguous:
-        return ArrayKind(dtype, values.shape)
+        return dtype, values.shape, (), (), False, None, ()
     axes, shape, strides = range(values.ndim), values.shape, values.strides
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
@@ -80,16 +84,33 @@ def _ndarray_kind(values: NDArray[Any]) -> ArrayKind:
     return ArrayKind(dtype, shape, strides=tuple(-(-step // dtype.itemsize) for step in strides))
 
 
-KINDS: dict[type, Callable[[Any], Hashable]] = {
+def _device_kind(array: DeviceArray) -> Hashable:
+    data = array._data
+    return data.dtype, data.shape, (), (), False, data.device
+
+
+_KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {
     np.ndarray: _ndarray_kind,
     Outline: lambda outline: ArrayKind(dtypes.supported(outline.dtype), outline.shape),
     **dict.fromkeys((int, float, complex), type),
     **{dtype.type: type for dtype in dtypes.NUMPY_DTYPES},
     **dict.fromkeys((bool, str, type(None)), Static),
 }
-"""How to describe a leaf of each type that needs no conversion. The API adds its device array."""
-CONVERSIONS: list[tuple[Callable[[Any], bool], Callable[[Any], Any]]] = []
-"""Tests for other leaves that should not come to the host, each with its conversion."""
+"""How to describe a leaf of each type that needs no conversion."""
+
+
+def plain_key(args: Sequence[Any]) -> Hashable | None:
+    """A short cut to `describe_call(args, {}).key`, or None if that must walk or convert them."""
+    kinds = []
+    for arg in args:
+        if issubclass(type(arg), DeviceArray):
+            kinds.append(_device_kind(arg))
+        else:
+            try:
+                kinds.append(_KIND_BY_TYPE[type(arg)](arg))
+            except (KeyError, DTypeError):
+                return None
+    return tuple(kinds)
 
 
 def _is_number_list(item: Any) -> bool:
@@ -114,20 +135,21 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
     if type(leaf) is list:
         values = host_array(leaf)
         return leaf, ArrayKind(values.dtype, values.shape, listed=True)
-    if convert := next((convert for test, convert in CONVERSIONS if test(leaf)), None):
-        leaf = convert(leaf)
-    elif isinstance(leaf, np.generic) and not isinstance(leaf, str):
+    if is_pyopencl(leaf):
+        resident = DeviceArray(from_pyopencl(leaf, None))
+        return resident, _device_kind(resident)
+    if isinstance(leaf, np.generic) and not isinstance(leaf, str):
         scalar: Any = dtypes.supported(leaf.dtype).type
         return scalar(leaf), scalar
-    elif not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
+    if not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)
-    return leaf, KINDS.get(type(leaf), Static)(leaf)
+    return leaf, _KIND_BY_TYPE.get(type(leaf), Static)(leaf)
 
 
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
 
 
-class Call(NamedTuple):
+class DescribedCall(NamedTuple):
     leaves: Sequence[Any]
     structure: Structure
     """Of `(args, kwargs)`."""
@@ -145,13 +167,15 @@ def _positional(count: int) -> Structure:
     return trees.flatten(((None,) * count, {}))[1]
 
 
-def describe(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+def describe_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> DescribedCall:
     leaves, structure = trees.flatten((tuple(args), dict(kwargs)), _is_number_list)
     kinds = []
     for k, leaf in enumerate(leaves):
         try:
-            if type(leaf) in KINDS:
-                kinds.append(KINDS[type(leaf)](leaf))
+            if type(leaf) in _KIND_BY_TYPE:
+                kinds.append(_KIND_BY_TYPE[type(leaf)](leaf))
+            elif issubclass(type(leaf), DeviceArray):
+                kinds.append(_device_kind(leaf))
             else:
                 leaves[k], kind = _convert(leaf)
                 kinds.append(kind)
@@ -159,7 +183,7 @@ def describe(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
             name = leaf_names(_anonymous, structure)[k].removeprefix("__")
             error.message = f"argument {name}: {error.message}"
             raise
-    return Call(leaves, structure, tuple(kinds))
+    return DescribedCall(leaves, structure, tuple(kinds))
 
 
 def _anonymous(*_: Any, **__: Any) -> None:

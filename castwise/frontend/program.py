@@ -39,7 +39,7 @@ class Write(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class TracedProgram:
     listing: Listing
     tape: Tape
     sources: Sequence[Any]

@@ -16,10 +16,10 @@ import numpy as np
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, TraceError
-from castwise.frontend.arguments import ArrayKind, Call, Static, leaf_names
+from castwise.frontend.arguments import ArrayKind, DescribedCall, Static, leaf_names
 from castwise.frontend.numpy import interception, makers
 from castwise.frontend.numpy.catalogue import NUMPY
-from castwise.frontend.program import Program, Result, Write
+from castwise.frontend.program import Result, TracedProgram, Write
 from castwise.frontend.python import frames, trees
 from castwise.frontend.python.captures import Captures
 from castwise.frontend.tracing import context, primitives
@@ -102,7 +102,9 @@ def _array_argument(trace: Trace, slot: Slot, kind: ArrayKind, name: str) -> Tra
     return primitives.broadcast(tracer, dims) if kind.repeated else tracer
 
 
-def _stand_ins(trace: Trace, call: Call, names: list[str], same: Mapping[int, int]) -> list[Any]:
+def _stand_ins(
+    trace: Trace, call: DescribedCall, names: list[str], same: Mapping[int, int]
+) -> list[Any]:
     given: list[Any] = []
     for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
         if k in same:
@@ -120,21 +122,21 @@ def _stand_ins(trace: Trace, call: Call, names: list[str], same: Mapping[int, in
 
 def trace_call(
     function: Callable[..., Any],
-    call: Call,
+    call: DescribedCall,
     options: Options,
     captures: Captures,
     *,
     same: Mapping[int, int] | None = None,
     loose: bool = False,
     place: Place | None = None,
-) -> Program:
+) -> TracedProgram:
     """`same` maps a leaf to an earlier one that is the same array.
 
     With `loose`, numbers from outside the function are passed at run time, since they change.
     """
 
-    def attempt(*, thorough: bool) -> Program:
-        trace = _start(call, options, place or place_of(function))
+    def attempt(*, thorough: bool) -> TracedProgram:
+        trace = _start(call, options, place or definition_place(function))
         trace.forced, trace.thorough = loose, thorough
         with interception.intercepting(captures, thorough):
             program = _record(trace, function, call, options, captures, same or {})
@@ -150,7 +152,7 @@ def trace_call(
     return attempt(thorough=True)
 
 
-def place_of(function: Callable[..., Any]) -> Place:
+def definition_place(function: Callable[..., Any]) -> Place:
     """Where the user defined the function, or else the user's line that is running."""
     code = getattr(_unwrapped(function), "__code__", None)
     if code and frames.is_users_file(code.co_filename):
@@ -158,7 +160,7 @@ def place_of(function: Callable[..., Any]) -> Place:
     return frames.user_place(Place("<function>", 1), None)
 
 
-def _start(call: Call, options: Options, place: Place) -> Trace:
+def _start(call: DescribedCall, options: Options, place: Place) -> Trace:
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
@@ -168,11 +170,11 @@ def _start(call: Call, options: Options, place: Place) -> Trace:
 def _record(
     trace: Trace,
     function: Callable[..., Any],
-    call: Call,
+    call: DescribedCall,
     options: Options,
     captures: Captures,
     same: Mapping[int, int],
-) -> Program:
+) -> TracedProgram:
     options = dataclasses.replace(options, working_float=dtypes.name_of(trace.mode.working))
     names = leaf_names(function, call.structure)
     states, trace.root = captures.stream_states(), sys._getframe()
@@ -184,7 +186,9 @@ def _record(
             leaves, structure = trees.flatten(returned)
             results, outputs, writes = _results(trace, given, leaves)
     except Error as error:
-        error.place = error.place or frames.blamed_place(error.__traceback__) or place_of(function)
+        error.place = (
+            error.place or frames.blamed_place(error.__traceback__) or definition_place(function)
+        )
         raise
     except ValueError as error:
         # NumPy hides the refusal behind its own error when one element of an array is assigned.
@@ -208,7 +212,7 @@ def _record(
     listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
     sources = [source for _, _, source in inputs]
     volatile = trace.volatile or states != captures.stream_states()
-    return Program(
+    return TracedProgram(
         listing, trace.tape, sources, outputs, structure, writes, names, captures, volatile
     )
 

@@ -13,7 +13,7 @@ from castwise.dialects.target import TARGETS
 from castwise.errors import ArgumentError
 from castwise.runtime.pool import amount
 from castwise.runtime.selection import devices, select_device
-from castwise.tools import arrays, diagnostics, files, programs
+from castwise.tools import arrays, diagnostics, files, named_program
 from castwise.tools.bench import command as bench
 from castwise.tools.tables import aligned
 from castwise.version import __version__
@@ -42,9 +42,9 @@ def _devices(options: argparse.Namespace) -> int:
 
 def _load(
     options: argparse.Namespace, *, types: bool
-) -> tuple[programs.Script | programs.IrFile, arrays.Arguments]:
+) -> tuple[named_program.Script | named_program.IrFile, arrays.Arguments]:
     given = {name: value for name in JIT_OPTIONS if (value := getattr(options, name, None))}
-    program = programs.load(options.file, given)
+    program = named_program.load(options.file, given)
     return program, arrays.read_arguments(options.arguments, program.names, types=types)
 
 

@@ -10,7 +10,7 @@ from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
 from castwise.errors import failed_check
-from castwise.frontend.arguments import describe
+from castwise.frontend.arguments import describe_call
 from castwise.frontend.python import trees
 from castwise.frontend.python.captures import Captures
 from castwise.frontend.trace import trace_call
@@ -19,7 +19,7 @@ from castwise.passes.promote_types import PromoteTypes
 
 
 def traced(fn, *args, **options):
-    return trace_call(fn, describe(args, {}), Options(**options), Captures([fn]))
+    return trace_call(fn, describe_call(args, {}), Options(**options), Captures([fn]))
 
 
 def digest(fn, *args, **options):
@@ -29,7 +29,7 @@ def digest(fn, *args, **options):
 
 def run(fn, *args, **options):
     """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
-    call = describe(args, {})
+    call = describe_call(args, {})
     program = trace_call(fn, call, Options(**options), Captures([fn]))
     module = program.module()
     verify(module)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import dask.array as da
 from dask.base import is_dask_collection
 
 from castwise.api.dask.partition import Partition
+from castwise.api.lowered import Lowered
 from castwise.dialects.function import first_function
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.arguments import Outline
@@ -17,9 +19,6 @@ from castwise.ir.op import place_of
 from castwise.passes import pipeline
 from castwise.passes.expand_reductions import expand_reductions
 from castwise.runtime.selection import select_device
-
-if TYPE_CHECKING:
-    from castwise.api.jit import Jitted
 
 
 def _outline(lazy: Any) -> Outline:
@@ -36,7 +35,12 @@ def _outline(lazy: Any) -> Outline:
     return Outline(lazy.dtype, tuple(map(int, lazy.shape)))
 
 
-def call_lazily(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_lazily(
+    lower: Callable[[tuple[Any, ...], dict[str, Any]], Lowered],
+    device: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
     """Needs no device: each worker picks its own."""
     lazy: dict[int, da.Array] = {}
 
@@ -48,7 +52,7 @@ def call_lazily(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[st
         return outline
 
     args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
-    lowered = jitted.lower(*args, **kwargs)
+    lowered = lower(args, kwargs)
     module = lowered.module()
     func = first_function(module)
     if lowered.program.writes:
@@ -60,7 +64,6 @@ def call_lazily(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[st
     pipeline.lower(module, "array")
     expand_reductions(func)
     arguments = [lazy.get(id(value), value) for value in lowered.arguments]
-    device = jitted.device
     if not (device is None or isinstance(device, str)):
         device = select_device(device)  # a command queue does not pickle
     return lowered.nest(Partition(func, arguments, device).results())

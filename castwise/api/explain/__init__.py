@@ -8,7 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from castwise.api.explain.kernels import kernel_entries
+from castwise.api.explain.launches import kernel_entries
 from castwise.api.explain.lines import line_entries
 from castwise.api.explain.origins import float64_origins
 from castwise.api.explain.report import Report

@@ -19,7 +19,7 @@ _TAGGED = {
 }
 
 
-class Conversion(NamedTuple):
+class ExplainedCast(NamedTuple):
     source: Tensor
     result: DType
     rule: str
@@ -28,20 +28,20 @@ class Conversion(NamedTuple):
         return f"{describe(self.source)} -> {self.result.name}: {self.rule}"
 
 
-def conversions(op: Op, mode: Mode) -> Iterator[Conversion]:
+def conversions(op: Op, mode: Mode) -> Iterator[ExplainedCast]:
     if isinstance(op, array.CastOp) and op.why:
-        yield Conversion(op.inputs[0], op.type.dtype, _tagged_rule(op, mode))
+        yield ExplainedCast(op.inputs[0], op.type.dtype, _tagged_rule(op, mode))
     elif isinstance(op, ElementwiseOp):
         wanted, by_numpy = (op.row.resolve(op.inputs, each).inputs for each in (mode, Mode()))
         for operand, dtype, numpy in zip(op.inputs, wanted, by_numpy):
             if operand.weak or operand.dtype != dtype:
-                yield Conversion(operand, dtype, _promotion_rule(op, operand, dtype, numpy))
+                yield ExplainedCast(operand, dtype, _promotion_rule(op, operand, dtype, numpy))
     elif isinstance(op, array.ReduceOp | array.ScanOp) and op.kind in array.REORDERABLE:
         source, result = op.inputs[0], op.type.dtype
         if source.dtype != result:
-            yield Conversion(source, result, "elements are converted to the reduction's dtype")
+            yield ExplainedCast(source, result, "elements are converted to the reduction's dtype")
         if dtypes.wide(result) != result:
-            yield Conversion(Tensor(result), dtypes.wide(result), _TAGGED["wide"])
+            yield ExplainedCast(Tensor(result), dtypes.wide(result), _TAGGED["wide"])
 
 
 def _tagged_rule(op: array.CastOp, mode: Mode) -> str:

@@ -85,7 +85,7 @@ def _joint_shape(shapes: Sequence[Shape]) -> Shape:
         raise IndexingError(f"indexing arrays: {error.message}") from None
 
 
-class _Table(NamedTuple):
+class _Arranged(NamedTuple):
     """An array and its indices, arranged so that one gather along the last axis does the work.
 
     All four begin with the axes of NumPy's result, in its order.
@@ -101,7 +101,7 @@ class _Table(NamedTuple):
     """Of NumPy's result."""
 
 
-def _table(x: Tracer, indices: Mapping[int, Tracer], leading: bool) -> _Table:
+def _table(x: Tracer, indices: Mapping[int, Tracer], leading: bool) -> _Arranged:
     """An index such as `np.arange(len(x))` pairs up rows. It is an axis, and needs no search."""
     joint = _joint_shape([each.dims for each in indices.values()])
     start = 0 if leading else min(indices)
@@ -123,7 +123,9 @@ def _table(x: Tracer, indices: Mapping[int, Tracer], leading: bool) -> _Table:
     rows = primitives.reshape(view, (*view.dims[:rank], extents.product(view.dims[rank:])))
     offsets = primitives.broadcast(offsets, joint)
     offsets = views.placed(offsets, range(start, start + len(joint)), rank + 1)
-    return _Table(view, rows, offsets, sizes().broadcast([view.dims[:rank], offsets.dims[:rank]]))
+    return _Arranged(
+        view, rows, offsets, sizes().broadcast([view.dims[:rank], offsets.dims[:rank]])
+    )
 
 
 def select(x: Tracer, indices: Mapping[int, Tracer], leading: bool = False) -> Tracer:

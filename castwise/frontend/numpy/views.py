@@ -16,7 +16,7 @@ from castwise.frontend.numpy.parameters import (
     listed,
     shape_text,
 )
-from castwise.frontend.tracing import memory, primitives
+from castwise.frontend.tracing import aliasing, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes, view
 from castwise.frontend.tracing.tracer import Tracer
@@ -116,18 +116,20 @@ def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -
 
 
 def _in_fortran_order(x: Tracer, order: str) -> bool:
-    return memory.layout(x.cell, x.path).flags.fnc if order == "A" else order == "F"
+    return aliasing.layout(x.cell, x.path).flags.fnc if order == "A" else order == "F"
 
 
 @implements(np.ravel)
 def ravel(a: Any, order: Any = "C") -> Tracer:
     x = asarray(a)
     if choice(order or "C", "order", tuple("CFAK")) == "K":
-        strides = memory.layout(x.cell, x.path).strides
+        strides = aliasing.layout(x.cell, x.path).strides
         x = transpose(x, sorted(range(x.ndim), key=lambda axis: -abs(strides[axis])))
     elif _in_fortran_order(x, order):
         x = transpose(x)
-    contiguous = memory.layout(x.cell, x.path).flags.c_contiguous  # unlike reshape, ravel needs it
+    contiguous = aliasing.layout(
+        x.cell, x.path
+    ).flags.c_contiguous  # unlike reshape, ravel needs it
     return primitives.reshape(x if contiguous else x.copy(), [extents.product(x.dims)])
 
 

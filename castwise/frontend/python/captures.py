@@ -27,6 +27,7 @@ import numpy as np
 from castwise.frontend.python import bytecode, frames
 from castwise.frontend.python.equality import same_value
 from castwise.frontend.python.stand_ins import is_stand_in, original_of
+from castwise.runtime.device_array import DeviceArray
 
 Variable: TypeAlias = tuple[Any, Hashable, Any]
 """A mapping such as a module's globals, a key of it, and the value that was found there."""
@@ -41,9 +42,6 @@ _RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
 _NAMESPACES = (SimpleNamespace, argparse.Namespace)
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
-
-VERSIONS: dict[type, Callable[[Any], Any]] = {}
-"""For a type of array that is costly to read: an object that is another after each change."""
 
 
 class _Attributes:
@@ -102,7 +100,7 @@ class Captures:
         """The globals and closure cells of the user's functions, with the name that each uses."""
         self._containers: list[tuple[Any, list[Any]]] = []
         self._contents: list[_Content] = []
-        self._versions: list[tuple[Callable[[Any], Any], Any, Any]] = []
+        self._versions: list[tuple[DeviceArray, object]] = []
         self._streams: list[Any] = []
         self._names: set[str] = {"__call__", "__getitem__", "__wrapped__"}
         self._classes: set[type] = set()
@@ -120,8 +118,8 @@ class Captures:
                 all(map(operator.is_, items, now)) or all(map(_same, items, now))
             ):
                 return False
-        for version, holder, value in self._versions:
-            if version(holder) is not value:
+        for holder, version in self._versions:
+            if holder._version() is not version:
                 return False
         return not self._contents or all(map(_Content.unchanged, self._contents))
 
@@ -179,8 +177,8 @@ class Captures:
         if _is_a_stream(value):
             self._streams.append(value)
             return []
-        if version := VERSIONS.get(kind):
-            self._versions.append((version, value, version(value)))
+        if issubclass(kind, DeviceArray):  # too costly to read at each call
+            self._versions.append((value, value._version()))
             return []
         if isinstance(value, (tuple, frozenset, *_CONTAINERS)):
             if kind.__module__ != "builtins":

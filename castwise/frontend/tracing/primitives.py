@@ -16,10 +16,10 @@ from castwise.dialects import array
 from castwise.dialects.elementwise import OP_CLASSES, OPS
 from castwise.dialects.promotion import Mode
 from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
-from castwise.frontend.tracing import memory
+from castwise.frontend.tracing import aliasing
+from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Reshaped
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.memory import Affine, Bits, Part, Reshaped
 from castwise.frontend.tracing.operands import constant_in, convert, default_dtype, node_of
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tracer import Tracer
@@ -208,7 +208,7 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
     if not sizes().unify(extents.product(source.dims), extents.product(shape)):
         given, wanted = map(sizes().concrete, (source.dims, shape))
         raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
-    if not memory.reshapes_in_place(source.cell, source.path, shape):
+    if not aliasing.reshapes_in_place(source.cell, source.path, shape):
         source = source.copy()
     return source.through(Reshaped(shape), Tensor(source.dtype, shape))
 
@@ -222,7 +222,7 @@ def bitcast(value: Any, dtype: DType) -> Tracer:
 def part(value: Any, name: str) -> Tracer:
     """A view of the `real` or `imag` parts of complex numbers."""
     source = asarray(value)
-    result = source.through(Part(name), Tensor(dtypes.real_of(source.dtype), source.dims))
+    result = source.through(ComplexPart(name), Tensor(dtypes.real_of(source.dtype), source.dims))
     result.scalar = source.scalar
     return result
 
@@ -249,7 +249,7 @@ def assign(target: Any, value: Any) -> None:
     dims = current().dims(node)
     if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
         node = Reshaped(dims[extra:]).read(current(), node)
-    memory.write(target.cell, target.path, _stretched(node, shape))
+    aliasing.write(target.cell, target.path, _stretched(node, shape))
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:

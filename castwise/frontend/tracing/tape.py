@@ -12,7 +12,7 @@ class Slot(int):
     """A position among the call's leaves, or after them among the results of the tape's steps."""
 
 
-class _Step(NamedTuple):
+class _Computation(NamedTuple):
     function: Callable[..., Any]
     operands: tuple[Any, ...]
     gives: type
@@ -20,13 +20,13 @@ class _Step(NamedTuple):
 
 class Tape:
     def __init__(self) -> None:
-        self.steps: list[_Step] = []
+        self.steps: list[_Computation] = []
         self.guards: dict[Slot, Any] = {}
         """The values that the traced code has looked at. The trace holds only while they stay."""
 
     def record(self, values: list[Any], function: Callable[..., Any], *operands: Any) -> Slot:
         values.append(function(*[values[o] if type(o) is Slot else o for o in operands]))
-        self.steps.append(_Step(function, operands, type(values[-1])))
+        self.steps.append(_Computation(function, operands, type(values[-1])))
         return Slot(len(values) - 1)
 
     def replay(self, leaves: Sequence[Any]) -> list[Any] | None:

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from castwise.errors import AttributeMissingError, DTypeError, PlainArrayError, TraceError
 from castwise.frontend.python.stand_ins import StandIn
-from castwise.frontend.tracing import context, memory
+from castwise.frontend.tracing import aliasing, context
+from castwise.frontend.tracing.aliasing import Cell, Path, ViewStep
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
 from castwise.frontend.tracing.folding import fold
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.memory import Cell, Path, Step
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
@@ -71,9 +71,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         self._tensor = node.type
         self._seen: tuple[Node, Node] | None = None
 
-    def through(self, step: Step, tensor: Tensor, *, writable: bool = True) -> Tracer:
+    def through(self, step: ViewStep, tensor: Tensor, *, writable: bool = True) -> Tracer:
         view = Tracer(self.cell.node)
-        view.cell, view.path, view._tensor = self.cell, memory.extend(self.path, step), tensor
+        view.cell, view.path, view._tensor = self.cell, aliasing.extend(self.path, step), tensor
         view.writable, view.scalar = self.writable and writable, False
         return view
 
@@ -87,7 +87,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         if not self.path:
             return cell.node
         if self._seen is None or self._seen[0] is not cell.node:
-            self._seen = cell.node, memory.read(cell, self.path)
+            self._seen = cell.node, aliasing.read(cell, self.path)
         return self._seen[1]
 
     def _adopt(self) -> None:
@@ -151,7 +151,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     @property
     def flags(self) -> Any:
-        model = memory.layout(self.cell, self.path)
+        model = aliasing.layout(self.cell, self.path)
         return as_strided(model, writeable=self.writable).flags
 
     def __len__(self) -> int:

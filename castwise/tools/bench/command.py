@@ -51,7 +51,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
     with measure.empty_caches(), tqdm(total=len(wanted), unit="case", disable=options.quiet) as bar:
         device = select_device(options.device)
         elements = options.size or (_CPU_ELEMENTS if device.target.cpu else _GPU_ELEMENTS)
-        run = measure.Run(device, peers, elements, options.host)
+        run = measure.Benchmark(device, peers, elements, options.host)
         for case in measure.make_cases(wanted, elements):
             bar.set_description(case.function.__name__)
             run.add(case)

@@ -54,7 +54,7 @@ def make_cases(wanted: Sequence[tuple[str, str]], elements: int) -> Iterator[Cas
             yield cases.pop(0)
 
 
-class Run:
+class Benchmark:
     def __init__(self, device: Device, peers: Sequence[str], elements: int, host: bool) -> None:
         self.host = host
         self.contenders: list[Contender] = [Castwise(device)]

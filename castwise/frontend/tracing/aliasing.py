@@ -78,7 +78,7 @@ class Reshaped(NamedTuple):
         return Reshaped(whole.type.shape).read(trace, part)
 
 
-class Part(NamedTuple):
+class ComplexPart(NamedTuple):
     name: str
     """`real` or `imag`."""
 
@@ -87,7 +87,9 @@ class Part(NamedTuple):
         return trace.add(OP_CLASSES[self.name], [whole], tensor)
 
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
-        parts = [part if n == self.name else Part(n).read(trace, whole) for n in ("real", "imag")]
+        parts = [
+            part if n == self.name else ComplexPart(n).read(trace, whole) for n in ("real", "imag")
+        ]
         return trace.add(OP_CLASSES["complex"], parts, whole.type)
 
 
@@ -102,11 +104,11 @@ class Bits(NamedTuple):
         return Bits(whole.type.dtype).read(trace, part)
 
 
-Step: TypeAlias = Affine | Reshaped | Part | Bits
-Path: TypeAlias = tuple[Step, ...]
+ViewStep: TypeAlias = Affine | Reshaped | ComplexPart | Bits
+Path: TypeAlias = tuple[ViewStep, ...]
 
 
-def extend(path: Path, step: Step) -> Path:
+def extend(path: Path, step: ViewStep) -> Path:
     last = path[-1] if path else None
     if isinstance(step, Affine) and isinstance(last, Affine):
         at = tuple(extents.at_position(index, step.at) for index in last.at)

@@ -1,0 +1,38 @@
+"""What the tracer and compiled functions know of `cw.Array`, which is itself built on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from castwise.runtime.data import DeviceData
+
+
+class DeviceArray:
+    """An array that can be written to, over data on a device. A write replaces `_data`.
+
+    Its names begin with an underscore, so that they are no part of `cw.Array`'s public interface.
+    """
+
+    __slots__ = ("__weakref__", "_data")
+
+    def __init__(self, data: DeviceData) -> None:
+        self._data = data
+
+    def _version(self) -> object:
+        """An object that is the same at two times only if the content is."""
+        return object() if self._data.shared else self._data  # pyopencl writes to it unseen
+
+    def _origin(self) -> tuple[DeviceArray, tuple[Any, ...]]:
+        """The array that owns the elements, and the keys that lead from that to this view."""
+        return self, ()
+
+    def _assign(self, values: DeviceData | NDArray[Any]) -> None:
+        """Gives the whole array new content."""
+        if not isinstance(values, DeviceData):
+            values = DeviceData.upload(self._data.device, values)
+        self._write(values)
+
+    def _write(self, values: DeviceData) -> None:
+        self._data = self._data.with_part(0, values) if self._data.shared else values
