@@ -1,5 +1,6 @@
 import copy
 import pickle
+import subprocess
 import sys
 import types
 
@@ -131,6 +132,25 @@ def test_copies_and_pickles(device):
     a += 1
     for each in copies:
         same(each, X)
+
+
+def test_a_pyopencl_array_gives_an_array_where_only_a_pickle_has_loaded_jit(device):
+    script = """
+import pickle, sys
+negated = pickle.load(sys.stdin.buffer)
+import numpy as np, pyopencl.array
+from castwise.runtime.selection import select_device
+result = negated(pyopencl.array.to_device(select_device(None).queue, np.float32([1, 2])))
+import castwise as cw
+assert type(result) is cw.Array and result.tolist() == [-1, -2]
+"""
+    stored = pickle.dumps(cw.jit(np.negative))
+    subprocess.run([sys.executable, "-c", script], input=stored, check=True)
+
+
+def test_a_function_that_cannot_be_compiled_says_to_copy_to_the_host(device):
+    with pytest.raises(cw.Error, match=r"test_array.py:\d+: np.fft.fft .*: pass it np.asarray"):
+        np.fft.fft(cw.asarray(X))
 
 
 def test_pyopencl_arrays_share_their_buffer(device):

@@ -116,3 +116,24 @@ def _arrays():
 
 
 ARRAYS = _arrays()
+
+
+class Comparisons:
+    """The tests of a group of functions. A subclass gives the cases, as text with one on a line."""
+
+    agreed: str
+    refused: str
+
+    def pytest_generate_tests(self, metafunc):
+        for name in {"agreed", "refused"}.intersection(metafunc.fixturenames):
+            metafunc.parametrize(name, lines(getattr(self, name)))
+
+    def test_agrees_with_numpy(self, agreed):
+        agrees(agreed, ARRAYS)
+
+    @pytest.mark.long
+    def test_agrees_with_numpy_on_a_device(self, agreed, device_with_double):
+        agrees(agreed, ARRAYS, device_with_double)
+
+    def test_refuses_what_numpy_refuses(self, refused):
+        refuses(refused, ARRAYS)

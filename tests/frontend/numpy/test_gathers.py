@@ -1,7 +1,6 @@
 """Arrays of indices, and searches."""
 
-import pytest
-from against_numpy import ARRAYS, agrees, lines, refuses
+from against_numpy import Comparisons
 
 AGREED = """
 v[k], a[j], a[:, k], a[k, k], a[k[:, None], j], t[:, k, 1:], t[..., j], v[[0, -2]], a[k[0]], v[k[0]]
@@ -48,17 +47,5 @@ np.histogram(v, 0)
 """
 
 
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy(source):
-    agrees(source, ARRAYS)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy_on_a_device(source, device_with_double):
-    agrees(source, ARRAYS, device_with_double)
-
-
-@pytest.mark.parametrize("source", lines(REFUSED))
-def test_refuses_what_numpy_refuses(source):
-    refuses(source, ARRAYS)
+class TestCases(Comparisons):
+    agreed, refused = AGREED, REFUSED

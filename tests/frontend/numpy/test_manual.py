@@ -1,6 +1,8 @@
 """The table in docs/functions.md lists exactly what can be traced."""
 
+import importlib
 import operator
+import pkgutil
 import re
 
 import numpy as np
@@ -8,6 +10,7 @@ from commands import ROOT
 from tracing import traced
 
 import castwise as cw
+from castwise.frontend import numpy as functions
 from castwise.frontend.numpy.catalogue import NUMPY
 
 
@@ -27,6 +30,12 @@ def test_the_list_is_complete_and_true():
     table = page.split("## Supported functions\n\n")[1].split("\n\n")[0].split("\n", 1)[1]
     listed = {operator.attrgetter(name)(np) for name in re.findall(r"`([\w.]+)`", table)}
     methods = [np.ufunc, *vars(np.ndarray).values()]
-    functions = {function for function in NUMPY if function not in methods}
+    entered = {function for function in NUMPY if function not in methods}
     ufuncs = {each for each in vars(np).values() if isinstance(each, np.ufunc)}
-    assert listed == functions | set(filter(is_traceable, ufuncs))
+    assert listed == entered | set(filter(is_traceable, ufuncs))
+
+
+def test_the_catalogue_has_every_modules_functions():
+    names = (each.name for each in pkgutil.iter_modules(functions.__path__))
+    modules = (importlib.import_module(f"{functions.__name__}.{name}") for name in names)
+    assert NUMPY.keys() == {each for module in modules for each in vars(module).get("LIBRARY", ())}

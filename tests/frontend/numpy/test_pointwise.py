@@ -1,7 +1,6 @@
 """The elementwise functions that are no ufuncs."""
 
-import pytest
-from against_numpy import ARRAYS, agrees, lines, refuses
+from against_numpy import Comparisons
 
 AGREED = """
 np.where(m, a, b), np.where(a > 0, 1, 0), np.where(m, h, 0.5)
@@ -35,17 +34,5 @@ np.isposinf(z)
 """
 
 
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy(source):
-    agrees(source, ARRAYS)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy_on_a_device(source, device_with_double):
-    agrees(source, ARRAYS, device_with_double)
-
-
-@pytest.mark.parametrize("source", lines(REFUSED))
-def test_refuses_what_numpy_refuses(source):
-    refuses(source, ARRAYS)
+class TestCases(Comparisons):
+    agreed, refused = AGREED, REFUSED

@@ -1,7 +1,6 @@
 """Products of arrays, and functions of neighbouring elements."""
 
-import pytest
-from against_numpy import ARRAYS, agrees, lines, refuses
+from against_numpy import Comparisons
 
 AGREED = """
 a @ c, v @ u, a @ a[0], k @ a, t @ c, s @ t, t[:, None] @ t.mT
@@ -62,17 +61,5 @@ np.convolve(v, w, "some")
 """
 
 
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy(source):
-    agrees(source, ARRAYS)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy_on_a_device(source, device_with_double):
-    agrees(source, ARRAYS, device_with_double)
-
-
-@pytest.mark.parametrize("source", lines(REFUSED))
-def test_refuses_what_numpy_refuses(source):
-    refuses(source, ARRAYS)
+class TestCases(Comparisons):
+    agreed, refused = AGREED, REFUSED

@@ -1,7 +1,6 @@
 """Means, variances, norms and covariances."""
 
-import pytest
-from against_numpy import ARRAYS, agrees, lines, refuses
+from against_numpy import Comparisons
 
 AGREED = """
 [(x.mean(), x.var(0), x.std(1)) for x in (a, d, z, i, n, m)], h.mean(), one.var(), t.var(())
@@ -39,17 +38,5 @@ np.cov(v, w)
 """
 
 
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy(source):
-    agrees(source, ARRAYS)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy_on_a_device(source, device_with_double):
-    agrees(source, ARRAYS, device_with_double)
-
-
-@pytest.mark.parametrize("source", lines(REFUSED))
-def test_refuses_what_numpy_refuses(source):
-    refuses(source, ARRAYS)
+class TestCases(Comparisons):
+    agreed, refused = AGREED, REFUSED

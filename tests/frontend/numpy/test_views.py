@@ -1,7 +1,6 @@
 """Functions that rearrange axes, and the writes that pass through them."""
 
-import pytest
-from against_numpy import ARRAYS, agrees, lines, refuses
+from against_numpy import Comparisons
 
 AGREED = """
 t.T, t.transpose(1, 2, 0), np.transpose(t, (-1, 0, 1)), t.mT, np.matrix_transpose(t), one.T
@@ -41,17 +40,5 @@ a.diagonal()[0] = 1; a
 """
 
 
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy(source):
-    agrees(source, ARRAYS)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("source", lines(AGREED))
-def test_agrees_with_numpy_on_a_device(source, device_with_double):
-    agrees(source, ARRAYS, device_with_double)
-
-
-@pytest.mark.parametrize("source", lines(REFUSED))
-def test_refuses_what_numpy_refuses(source):
-    refuses(source, ARRAYS)
+class TestCases(Comparisons):
+    agreed, refused = AGREED, REFUSED

@@ -157,3 +157,13 @@ def test_a_global_that_is_looked_up_by_its_text(device, read):
     assert scaled(np.ones(3, np.float32))[0] == 2
     namespace["gain"] = 3.0
     assert scaled(np.ones(3, np.float32))[0] == 3
+
+
+def test_an_object_is_not_mistaken_for_a_tracer_by_its_attributes_names(device):
+    class Oscillator:
+        forced, gain = True, 2.0
+
+    model, x = Oscillator(), np.ones(3, np.float32)
+    captured, passed = cw.jit(lambda x: x * model.gain), cw.jit(lambda x, m: x * m.gain)
+    for model.gain in (2.0, 3.0):
+        assert captured(x)[0] == passed(x, model)[0] == model.gain
