@@ -11,7 +11,7 @@ from castwise.errors import DTypeError
 from castwise.ir.types import WEAK_DTYPES, Tensor
 from castwise.testing.real import ULPS
 
-PAGE = Path(__file__).parents[1] / "docs" / "types.md"
+PAGE = Path(__file__).parents[2] / "docs" / "types.md"
 ARRAYS = {name: Tensor(dtype) for dtype, name in NAMES.items()}
 NUMBERS = {f"`{number!r}`": Tensor(WEAK_DTYPES[type(number)], weak=True) for number in (1, 1.0, 1j)}
 
