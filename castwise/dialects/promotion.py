@@ -72,7 +72,10 @@ def where_rule(operands: Sequence[Tensor]) -> Loop:
 
 
 def special_rule(operands: Sequence[Tensor]) -> Loop:
-    """`scipy.special`: float32 if that is all it is given, else float64."""
+    """`scipy.special`: float32 if that is all it is given, else float64.
+
+    SciPy's own choice varies by version, and saved IR must not: the front end writes it as casts.
+    """
     if dtypes.is_complex(common_rule(operands).output):
         raise TypeError
     dtype = F32 if all(operand.dtype == F32 for operand in operands) else F64
@@ -156,6 +159,16 @@ def check_fits(number: object, dtype: DType) -> None:
         limits = np.iinfo(dtype)
         if not limits.min <= number <= limits.max:
             raise RangeError(f"Python integer {number} is out of bounds for {dtype.name}")
+
+
+@functools.cache
+def where_wraps() -> bool:
+    """Whether the installed `np.where` wraps a Python int that does not fit, or refuses it."""
+    try:
+        np.where(True, np.zeros(1, np.uint8), -1)
+    except OverflowError:
+        return False
+    return True
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:

@@ -12,7 +12,7 @@ from castwise.api.explain.rules import conversions
 from castwise.dialects import array
 from castwise.dialects.elementwise import ElementwiseOp, mode_of
 from castwise.dialects.function import float64_form, options_of, target_of
-from castwise.dialects.promotion import Mode, describe
+from castwise.dialects.promotion import Mode, describe, special_rule
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F64, DType
@@ -65,7 +65,8 @@ def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note
         if not (isinstance(op, array.CastOp) and op.why):
             yield Note("dtypes", signature(op))
         yield from (Note("cast", str(each)) for each in conversions(op, mode))
-        if isinstance(op, ElementwiseOp):
+        # What SciPy gives depends on its version, which only the trace behind `in_numpy` knows.
+        if isinstance(op, ElementwiseOp) and op.row.rule is not special_rule:
             numpy = op.row.resolve(op.inputs, Mode()).output
             if numpy != op.type.dtype:
                 differs = True

@@ -16,6 +16,7 @@ from castwise.ir.types import Tensor
 _TAGGED = {
     "wide": "the steps of a reduction stay wide, and its result is rounded once",
     "assignment": "a value takes the dtype of the array that it is stored in",
+    "scipy": "SciPy picks this loop for these operands",
 }
 
 

@@ -55,6 +55,8 @@ def apply_ufunc(
     casting = options.get("casting", "same_kind")
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
+    if OPS[names[0]].rule is promotion.special_rule and primitives.mode().name == "numpy":
+        inputs = _in_scipys_loop(ufunc, names[0], inputs)
     if ufunc in (np.degrees, np.radians) and str(getattr(inputs[0], "dtype", "")) == "bfloat16":
         inputs = (primitives.cast(inputs[0], dtypes.F32),)  # only their twins have its loop
     results = [_apply(name, inputs, where) for name in names]
@@ -101,6 +103,16 @@ def _converted(
     if not wanted or (name in COMPARISONS and dtype is not None and signature[-1] == BOOL):
         return tuple(inputs)
     return tuple(primitives.cast(o, dtypes.supported(d)) for o, d in zip(inputs, loop))
+
+
+def _in_scipys_loop(ufunc: np.ufunc, name: str, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """The operands, cast where the installed SciPy picks another loop than the op's rule does."""
+    types, mode = [primitives.type_of(operand) for operand in inputs], primitives.mode()
+    ours = OPS[name].resolve(types, mode)
+    scipys = promotion.ufunc_rule(ufunc)(types)
+    if scipys == ours:
+        return tuple(inputs)
+    return tuple(primitives.cast(o, dtype, "scipy") for o, dtype in zip(inputs, scipys.inputs))
 
 
 def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:

@@ -14,7 +14,7 @@ import numpy as np
 
 from castwise.dialects import array
 from castwise.dialects.elementwise import OP_CLASSES, OPS
-from castwise.dialects.promotion import Mode
+from castwise.dialects.promotion import Mode, where_wraps
 from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
 from castwise.frontend.tracing import aliasing
 from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Reshaped
@@ -167,7 +167,7 @@ def _wrapped(choice: Any, other: Any) -> Any:
 
 def elementwise(name: str, *operands: Any) -> Tracer:
     """The op of that name, with promotion and broadcasting. A named size counts as a Python int."""
-    if name == "where":
+    if name == "where" and (current().mode.name != "numpy" or where_wraps()):
         operands = (operands[0], _wrapped(*operands[1:]), _wrapped(*operands[:0:-1]))
     nodes = [node_of(operand) for operand in operands]
     types = [type_of(o) if isinstance(o, Expr) else node.type for o, node in zip(operands, nodes)]

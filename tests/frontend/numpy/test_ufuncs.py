@@ -8,6 +8,8 @@ from all_dtypes import BF16, C32, NAMES
 from tracing import assert_like_numpy, run, traced
 
 import castwise as cw
+from castwise.backends.reference import evaluate
+from castwise.dialects import text
 
 f16, f32, f64, i8, u8, i32, i64 = "f2", "f4", "f8", "i1", "u1", "i4", "i8"
 DTYPES = list(NAMES)
@@ -104,6 +106,39 @@ def test_where_has_numpys_dtype_with_the_number_on_either_side(dtype, number):
     assert_like_numpy(lambda x, m: (np.where(m, number, x), np.where(m, x, number)), x, mask)
 
 
+@pytest.mark.parametrize(
+    "fn", [lambda m, a, k: np.where(m, a, -1), lambda m, a, k: np.where(m, k, a)[::-1]]
+)
+def test_where_with_an_int_that_does_not_fit(fn, device):
+    """It wraps, except that `promotion="numpy"` raises if the installed NumPy does."""
+    given = np.array([True, False]), np.array([7, 7], u8), 511
+    assert cw.jit(fn)(*given).tolist() == [7, 255]
+    try:
+        fn(*given)
+    except OverflowError:
+        with pytest.raises(OverflowError, match="out of bounds for uint8"):
+            cw.jit(fn, promotion="numpy")(*given)
+    else:
+        assert cw.jit(fn, promotion="numpy")(*given).tolist() == [7, 255]
+
+
+@pytest.mark.parametrize("dtype", [i8, f16, i32])
+def test_scipys_choice_of_loop_is_spelt_out_in_the_ir(dtype):
+    """The op's own rule is fixed, so the text means the same beside any version of SciPy."""
+    x = np.arange(3).astype(dtype)
+    module = traced(scipy.special.erf, x, promotion="numpy").module()
+    expected = scipy.special.erf(x)
+    assert ("array.cast" in text.render(module)) == (expected.dtype == f32)
+    (result,) = evaluate(text.parse(text.render(module)), [x])
+    np.testing.assert_allclose(result, expected, rtol=2e-7, strict=True)
+
+
+def test_explain_quotes_the_installed_scipy():
+    x = np.arange(3, dtype=i8)
+    report = str(cw.explain(lambda x: scipy.special.erf(x), x, target="cpu"))
+    assert ("gives float64" in report) == (scipy.special.erf(x).dtype == f64)
+
+
 def test_numpy_scalars_are_promoted_as_arrays_are():
     assert run(np.arccos, np.False_) == np.float32(np.pi / 2)
     assert run(np.arccos, np.False_, promotion="numpy").dtype == f16
@@ -185,7 +220,6 @@ def test_the_power_operator_takes_numpys_short_cuts():
         lambda a, x, out: np.power(a, -a // 100, out=out, where=a < 0),
         lambda a, x, out: np.subtract(x[1:], x[:-1], out=x[1:]),
         lambda a, x, out: np.add(1, 2, out=out),
-        lambda a, x, out: np.where(x > 2, a.view(u8), -1),
         lambda a, x, out: (a < 1000, a == -129, a > -(2**80), 200 != a, np.logical_and(a, 1000)),  # noqa: SIM300
         lambda a, x, out: (x.view(i32), out.view(f64).view("u8"), x.astype("c8").view(i64)),
         lambda a, x, out: ((a > 0).view(u8), out.view("c8").view(i64), x.view()),
