@@ -17,6 +17,7 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="castwise-cache-", ignore_cleanup_errors=True)
     config.add_cleanup(cache.cleanup)
     os.environ["CASTWISE_CACHE_DIR"] = cache.name
+    os.environ.setdefault("CASTWISE_VERIFY", "1")  # the IR is verified after each pass of `jit`
 
 
 def pytest_collect_file(parent, file_path):

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from castwise.api.array import Array, asarray
 from castwise.dialects import function, text
-from castwise.dialects.function import Options, Parameter
-from castwise.dialects.verify import level_of, verify
+from castwise.dialects.function import Options, Parameter, level_of
+from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError, DTypeError, IRError
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes

@@ -1,7 +1,7 @@
 """The elementwise ops: one row each, with its type rule and its reference function.
 
-A row's derivative is in `passes/derivatives.py`. Its spelling is in `passes/spelling.py`, or it has
-a formula in `passes/formulas`. The same ops work on tensors, and on a kernel's scalars and vectors.
+A row's derivative is in `passes/differentiate/derivatives.py`. Its spelling is in
+`rewriting/spelling.py`, or it has a formula in `rewriting/formulas`.
 """
 
 from __future__ import annotations
@@ -9,18 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy._core import umath
-from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import promotion
-from castwise.dialects.function import argument_types, enclosing_function, options_of
 from castwise.dialects.promotion import Loop, Mode, TypeRule, exact_rule
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, U16
-from castwise.ir.op import PURE, Op
 from castwise.ir.types import Tensor
 
 
@@ -34,6 +31,13 @@ class Elementwise:
     summary: str = ""
     internal: bool = False
     """Made only by passes that run after `differentiate`."""
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """The names of its op's operands."""
+        if self.name == "where":
+            return "condition", "chosen", "otherwise"
+        return (("operand",), ("lhs", "rhs"), ("first", "second", "third"))[self.arity - 1]
 
     def resolve(self, operands: Sequence[Tensor], mode: Mode) -> Loop:
         return promotion.resolve(self.name, self.rule, operands, mode)
@@ -174,46 +178,4 @@ OPS: dict[str, Elementwise] = {
         _internal("encode_f16", lambda x: x.astype(F16).view(U16), "float16 bits", (F32, U16)),
         _internal("decode_f16", lambda x: x.view(F16), "The value of float16 bits", (U16, F32)),
     )
-}
-
-
-def mode_of(function: FuncOp) -> Mode:
-    options = options_of(function)
-    if options.explicit:
-        return Mode()
-    if options.working_float:
-        return Mode(options.promotion, dtypes.named(options.working_float))
-    arrays = (tensor.dtype for tensor in argument_types(function) if not tensor.weak)
-    return Mode(options.promotion, promotion.working_float(arrays))
-
-
-class ElementwiseOp(Op):
-    """Operands are converted and broadcast as in NumPy, until `promote-types` makes it explicit."""
-
-    traits = PURE
-    row: ClassVar[Elementwise]
-
-    def check(self) -> None:
-        function, inputs = enclosing_function(self), self.inputs
-        loop = self.row.resolve(inputs, mode_of(function))
-        result = Tensor(loop.output, promotion.broadcast_shapes([i.shape for i in inputs]))
-        if options_of(function).explicit:
-            for given, dtype in zip(inputs, loop.inputs):
-                wanted = Tensor(dtype, result.shape)
-                same = given == wanted and len(set(loop.inputs[-2:])) == 1
-                self.expect(
-                    same or (given == wanted and self.row.name == "ldexp"),
-                    f"converts {given} implicitly; after promote-types that takes "
-                    "an array.cast or an array.broadcast",
-                )
-        self.expect(self.type == result, f"gives {result} here, not {self.type}")
-
-
-OP_CLASSES: dict[str, type[ElementwiseOp]] = {
-    name: type(
-        f"{name.title().replace('_', '')}Op",
-        (ElementwiseOp,),
-        {"name": f"array.{name}", "row": row, "operand_count": row.arity, "__doc__": row.summary},
-    )
-    for name, row in OPS.items()
 }

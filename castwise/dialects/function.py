@@ -1,4 +1,4 @@
-"""What a `func.func` says beyond its body: options, target, sizes, and how the host calls it."""
+"""What a `func.func` says beyond its body: level, options, target, sizes, and the host's ports."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from castwise.dialects.target import Target
 from castwise.errors import ArgumentError, IRError
 from castwise.ir import attributes
 from castwise.ir.attributes import BindingsAttr, ConditionsAttr, Readable
-from castwise.ir.op import place_of, yielded
+from castwise.ir.op import OpError, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import Tensor, type_of
 
 R = TypeVar("R")
 PROMOTIONS = ("stable", "numpy", "strict")
 FP64_MODES = ("auto", "demote", "emulate", "require")
+LEVELS = ("array", "kernel", "ocl")
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,7 @@ FUNCTION_ATTRIBUTES: dict[str, type[Readable[Any]]] = {
     "array.target": TargetAttr,
     "array.sizes": BindingsAttr,
     "array.assumes": ConditionsAttr,
+    "array.level": attributes.TextAttr,
 }
 
 
@@ -166,7 +168,8 @@ def enclosing_function(op: Operation) -> FuncOp:
     parent = op.parent_op()
     while parent is not None and not isinstance(parent, FuncOp):
         parent = parent.parent_op()
-    assert parent is not None
+    if parent is None:
+        raise OpError(f"'{op.name}' must be in a function", place_of(op))
     return parent
 
 
@@ -179,6 +182,21 @@ def _set(function: FuncOp, name: str, value: object) -> None:
         function.attributes.pop(name, None)
     else:
         function.attributes[name] = FUNCTION_ATTRIBUTES[name].new(value)
+
+
+def level_of(function: FuncOp) -> str:
+    """One of `LEVELS`. Whatever makes or lowers a function records that."""
+    return _get(function, "array.level", "") or _unstated_level(function)
+
+
+def _unstated_level(function: FuncOp) -> str:
+    """Text may leave the level out, as release 0.1 did. It is then the dialect of the ops."""
+    dialects = (op.name.partition(".")[0] for op in function.body.block.ops)
+    return next((name for name in dialects if name in LEVELS), "array")
+
+
+def set_level(function: FuncOp, level: str) -> None:
+    _set(function, "array.level", level)
 
 
 def options_of(function: FuncOp) -> Options:

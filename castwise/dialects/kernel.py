@@ -5,8 +5,29 @@ Bodies hold the `array` dialect's elementwise ops, on scalars and, after `vector
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Dialect, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    opt_region_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import (
+    IsolatedFromAbove,
+    NoMemoryEffect,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from castwise.ir.attributes import (
     BoundsAttr,
@@ -15,10 +36,12 @@ from castwise.ir.attributes import (
     IndexAttr,
     IntegerAttr,
     IntegersAttr,
+    TensorType,
     TextAttr,
 )
 from castwise.ir.dtypes import BOOL, I32, I64
-from castwise.ir.op import PURE, Field, Op
+from castwise.ir.op import Op
+from castwise.ir.traits import allocates, reads, writes
 from castwise.ir.types import Tensor, type_of
 
 VECTOR_WIDTHS = (2, 4, 8, 16)
@@ -42,47 +65,72 @@ def is_buffer(value: SSAValue) -> bool:
     return is_argument or isinstance(owner, AllocOp)
 
 
+@irdl_op_definition
 class AllocOp(Op):
     """A buffer on the device, in C order, with no content yet."""
 
     name = "kernel.alloc"
-    operand_count = 0
+    buffer = result_def(TensorType)
+    traits = traits_def(allocates("buffer"))
 
 
+@irdl_op_definition
 class LaunchOp(Op):
-    """Runs its body once for each point of `over`, in any order.
+    """Runs its body for all points of `over` at once. Within a point, a load sees earlier stores.
 
     After `schedule`, a point is a work-item, the last variable moves fastest, `group` consecutive
     points form a work-group, and `strategy` names the plan. `wide` asks for 64-bit indices.
     """
 
     name = "kernel.launch"
-    operand_count = 0
-    result_count = 0
-    region_counts = (1,)
-    over = Field(BoundsAttr, lead=True)
-    group = Field(IntegerAttr, 0)
-    strategy = Field(TextAttr, "")
-    wide = Field(FlagAttr, False)
-    why = Field(TextAttr, "")
+    over = prop_def(BoundsAttr)
+    group = opt_prop_def(IntegerAttr, IntegerAttr(0))
+    strategy = opt_prop_def(TextAttr, TextAttr(""))
+    wide = opt_prop_def(FlagAttr, FlagAttr(False))
+    why = opt_prop_def(TextAttr, TextAttr(""))
     """Why a later kernel reads this one's result from memory, and does not compute it."""
+    unordered = opt_prop_def(FlagAttr, FlagAttr(False))
+    """No element is written twice, or read once it is written, so accesses may change places."""
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "over"
 
     def check(self) -> None:
         self.expect_region(0, [])
 
 
+@irdl_op_definition
 class LoopOp(Op):
     """Runs its body for each point of `over`, in any order.
 
     With results it reduces: its operands are the identities, and its second region joins two
-    states. `lanes` marks a loop that `vectorize` is to turn into vector ops.
+    states. `lanes` marks a loop whose points may run at once, as the lanes of vector ops.
     """
 
     name = "kernel.loop"
-    result_count = None
-    region_counts = (1, 2)
-    over = Field(BoundsAttr, lead=True)
-    lanes = Field(FlagAttr, False)
+    identities = var_operand_def(TensorType)
+    over = prop_def(BoundsAttr)
+    lanes = opt_prop_def(FlagAttr, FlagAttr(False))
+    totals = var_result_def(TensorType)
+    body = region_def("single_block")
+    join = opt_region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "over"
+
+    @property
+    def joining(self) -> Block:
+        """For a loop with results."""
+        assert self.join is not None
+        return self.join.block
+
+    def captured_by_join(self) -> list[SSAValue]:
+        """The values from outside that the second region uses. Only constants may be among them."""
+        ops = [op for region in self.regions[1:] for block in region.blocks for op in block.ops]
+        own = {value for op in ops for value in op.results}
+        own.update(a for region in self.regions[1:] for block in region.blocks for a in block.args)
+        return [value for op in ops for value in op.operands if value not in own]
 
     def is_closed(self, region: int) -> bool:
         return region == 1
@@ -94,108 +142,133 @@ class LoopOp(Op):
         self.expect_region(0, [], state)
         if state:
             self.expect_region(1, state + state, state)
-        vector = len(self.over) == 1 and self.over[0][1] in VECTOR_WIDTHS
-        self.expect(vector or not self.lanes, f"needs one extent of {VECTOR_WIDTHS} for `lanes`")
+        over = self.over.data
+        vector = len(over) == 1 and over[0][1] in VECTOR_WIDTHS
+        self.expect(
+            vector or not self.lanes.data, f"needs one extent of {VECTOR_WIDTHS} for `lanes`"
+        )
 
 
+@irdl_op_definition
 class ForOp(Op):
     """Runs its body for each value of one variable, in order, and carries values along."""
 
     name = "kernel.for"
-    result_count = None
-    region_counts = (1,)
-    over = Field(BoundsAttr, lead=True)
+    initial = var_operand_def(TensorType)
+    over = prop_def(BoundsAttr)
+    final = var_result_def(TensorType)
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "over"
 
     def check(self) -> None:
-        self.expect(len(self.over) == 1, "has one variable")
+        self.expect(len(self.over.data) == 1, "has one variable")
         self.expect(self.inputs == self.types, "needs one initial value for each result")
         self.expect_region(0, self.types, self.types)
 
 
+@irdl_op_definition
 class IfOp(Op):
     """Runs its first region if all the conditions hold, and otherwise its second."""
 
     name = "kernel.if"
-    operand_count = 0
-    result_count = 0
-    region_counts = (1, 2)
-    conditions = Field(ConditionsAttr, lead=True)
+    conditions = prop_def(ConditionsAttr)
+    then = region_def("single_block")
+    otherwise = opt_region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "conditions"
 
     def check(self) -> None:
         for region in range(len(self.regions)):
             self.expect_region(region, [])
 
 
+@irdl_op_definition
 class TestOp(Op):
     """Whether all the conditions hold."""
 
     name = "kernel.test"
-    traits = PURE
-    operand_count = 0
-    conditions = Field(ConditionsAttr, lead=True)
+    conditions = prop_def(ConditionsAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "conditions"
 
     def check(self) -> None:
         self.expect(self.type == Tensor(BOOL), "gives bool")
 
 
+@irdl_op_definition
 class LoadOp(Op):
-    """The element at `at`, plus a second operand if there is one; or a vector from there on.
+    """The element at `at`, plus `offset` if there is one; or a vector from there on.
 
     A `guarded` load may fall outside the buffer, and gives 0 there. An `aligned` one starts at a
     multiple of its own width.
     """
 
     name = "kernel.load"
-    traits = PURE
-    at = Field(IndexAttr)
-    guarded = Field(FlagAttr, False)
-    aligned = Field(FlagAttr, False)
+    buffer = operand_def(TensorType)
+    offset = opt_operand_def(TensorType)
+    at = prop_def(IndexAttr)
+    guarded = opt_prop_def(FlagAttr, FlagAttr(False))
+    aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    result = result_def(TensorType)
+    traits = traits_def(reads("buffer"))
 
     def check(self) -> None:
-        self.expect(self.operands and is_buffer(self.operands[0]), "reads from a buffer")
-        self.expect(self.inputs[0].dtype == self.type.dtype, "gives its buffer's dtype")
-        offsets: tuple[list[Tensor], ...] = ([], [Tensor(I32)], [Tensor(I64)])
-        self.expect(self.inputs[1:] in offsets, "takes at most one scalar i32 or i64 offset")
+        self.expect(is_buffer(self.buffer), "reads from a buffer")
+        self.expect(type_of(self.buffer).dtype == self.type.dtype, "gives its buffer's dtype")
+        whole = self.offset is None or type_of(self.offset) in (Tensor(I32), Tensor(I64))
+        self.expect(whole, "takes at most one scalar i32 or i64 offset")
 
 
+@irdl_op_definition
 class StoreOp(Op):
     """Writes a scalar or a vector at `at` in an allocated buffer, if the conditions hold."""
 
     name = "kernel.store"
-    operand_count = 2
-    result_count = 0
-    at = Field(IndexAttr)
-    when = Field(ConditionsAttr, ())
-    aligned = Field(FlagAttr, False)
+    value = operand_def(TensorType)
+    buffer = operand_def(TensorType)
+    at = prop_def(IndexAttr)
+    when = opt_prop_def(ConditionsAttr, ConditionsAttr(()))
+    aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    traits = traits_def(writes("buffer"))
 
     def check(self) -> None:
-        value, buffer = self.operands
+        value, buffer = self.value, self.buffer
         self.expect(isinstance(buffer.owner, AllocOp), "writes to the result of a kernel.alloc")
         self.expect(type_of(value).dtype == type_of(buffer).dtype, "needs its buffer's dtype")
 
 
+@irdl_op_definition
 class ShuffleOp(Op):
     """Picks lanes from its operands, which are counted through from the first to the last."""
 
     name = "kernel.shuffle"
-    traits = PURE
-    pick = Field(IntegersAttr)
+    parts = var_operand_def(TensorType)
+    pick = prop_def(IntegersAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
         available = sum(map(lanes_of, self.inputs))
         self.expect({t.dtype for t in self.inputs} == {self.type.dtype}, "needs one dtype")
-        self.expect(len(self.pick) == lanes_of(self.type), "needs one pick for each lane")
-        self.expect(max(self.pick) < available, f"has only {available} lanes to pick from")
+        self.expect(len(self.pick.data) == lanes_of(self.type), "needs one pick for each lane")
+        self.expect(max(self.pick.data) < available, f"has only {available} lanes to pick from")
 
 
+@irdl_op_definition
 class CombineOp(Op):
     """Joins the scalars of each `across` consecutive work-items, and gives each the result."""
 
     name = "kernel.combine"
-    traits = PURE
-    result_count = None
-    region_counts = (1,)
-    across = Field(IntegerAttr)
+    state = var_operand_def(TensorType)
+    across = prop_def(IntegerAttr)
+    totals = var_result_def(TensorType)
+    join = region_def("single_block")
+    traits = traits_def(NoMemoryEffect(), IsolatedFromAbove())
 
     def is_closed(self, region: int) -> bool:
         return True
@@ -207,7 +280,8 @@ class CombineOp(Op):
         launch = self.parent_op()
         self.expect(isinstance(launch, LaunchOp), "must be reached by every work-item of a launch")
         assert isinstance(launch, LaunchOp)
-        fits = self.across.bit_count() == 1 and launch.group and launch.group % self.across == 0
+        across, group = self.across.data, launch.group.data
+        fits = across.bit_count() == 1 and group and group % across == 0
         self.expect(fits, "needs a power of two that divides the work-group")
 
 

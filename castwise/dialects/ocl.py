@@ -7,9 +7,32 @@ A type whose extent is not a constant is a pointer.
 from __future__ import annotations
 
 import re
+from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    opt_region_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import (
+    IsolatedFromAbove,
+    MemoryAllocEffect,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoMemoryEffect,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from castwise.dialects.kernel import is_register, lanes_of
 from castwise.ir import dtypes, extents
@@ -23,10 +46,12 @@ from castwise.ir.attributes import (
     IntegerAttr,
     IntegersAttr,
     LiteralAttr,
+    TensorType,
     TextAttr,
 )
 from castwise.ir.dtypes import F32, I32, I64, U16, U32, DType
-from castwise.ir.op import PURE, Field, Op
+from castwise.ir.op import Op
+from castwise.ir.traits import allocates, reads, writes
 from castwise.ir.types import Tensor, type_of
 
 C_NAMES = {
@@ -54,6 +79,10 @@ BUILTINS = frozenset(
 """`unlikely` is no built-in but a hint on a mask, which `branch-unlikely` removes."""
 
 
+_DEFINES_NAMES = MemoryAllocEffect()
+"""An index variable is no SSA value, so only an effect keeps `dce` from dropping its definition."""
+
+
 def pointer_to(dtype: DType) -> Tensor:
     return Tensor(dtype, (extents.symbol("any"),))
 
@@ -62,6 +91,7 @@ def is_pointer(tensor: Tensor) -> bool:
     return tensor == pointer_to(tensor.dtype)
 
 
+@irdl_op_definition
 class KernelOp(Op):
     """A `__kernel` function. After its region's arguments it takes `sizes` integers n0, n1, ...
 
@@ -70,38 +100,44 @@ class KernelOp(Op):
     """
 
     name = "ocl.kernel"
-    operand_count = 0
-    result_count = 0
-    region_counts = (1,)
-    symbol = Field(TextAttr, lead=True)
-    group = Field(IntegerAttr)
-    sizes = Field(IntegerAttr, 0)
-    writes = Field(IntegersAttr, ())
-    wide = Field(FlagAttr, False)
-    contract = Field(FlagAttr, False)
-    subgroup = Field(IntegerAttr, 0)
+    symbol = prop_def(TextAttr)
+    group = prop_def(IntegerAttr)
+    sizes = opt_prop_def(IntegerAttr, IntegerAttr(0))
+    writes = opt_prop_def(IntegersAttr, IntegersAttr(()))
+    wide = opt_prop_def(FlagAttr, FlagAttr(False))
+    contract = opt_prop_def(FlagAttr, FlagAttr(False))
+    subgroup = opt_prop_def(IntegerAttr, IntegerAttr(0))
+    body = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove())
+
+    LEAD: ClassVar[str] = "symbol"
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [type_of(argument) for argument in self.body().args]
+        return [type_of(argument) for argument in self.block().args]
 
     def check(self) -> None:
-        valid = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*_k[0-9]+", self.symbol)
+        valid = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*_k[0-9]+", self.symbol.data)
         self.expect(valid, "needs a name of letters, digits and underscores that ends like _k0")
-        self.expect(self.group > 0 and self.sizes < 1024, "needs a group size, and few sizes")
+        self.expect(
+            self.group.data > 0 and self.sizes.data < 1024, "needs a group size, and few sizes"
+        )
         self.expect_region(0, self.parameters)
         for tensor in self.parameters:
             plain = is_pointer(tensor) or tensor == Tensor(tensor.dtype)
             self.expect(plain and tensor.dtype in C_NAMES, f"cannot take {tensor}")
 
 
+@irdl_op_definition
 class BufferOp(Op):
     """A buffer that the host allocates."""
 
     name = "ocl.buffer"
-    operand_count = 0
+    buffer = result_def(TensorType)
+    traits = traits_def(allocates("buffer"))
 
 
+@irdl_op_definition
 class LaunchOp(Op):
     """Enqueues a kernel on `items` work-items, rounded up to whole work-groups.
 
@@ -109,20 +145,23 @@ class LaunchOp(Op):
     """
 
     name = "ocl.launch"
-    result_count = 0
-    kernel = Field(TextAttr, lead=True)
-    items = Field(IndexAttr)
-    sizes = Field(IndicesAttr, ())
-    picks = Field(IntegersAttr, ())
-    strategy = Field(TextAttr, "")
-    why = Field(TextAttr, "")
+    arguments = var_operand_def(TensorType)
+    kernel = prop_def(TextAttr)
+    items = prop_def(IndexAttr)
+    sizes = opt_prop_def(IndicesAttr, IndicesAttr(()))
+    picks = opt_prop_def(IntegersAttr, IntegersAttr(()))
+    strategy = opt_prop_def(TextAttr, TextAttr(""))
+    why = opt_prop_def(TextAttr, TextAttr(""))
+    traits = traits_def(reads("arguments"), writes("arguments"))
+
+    LEAD: ClassVar[str] = "kernel"
 
     def callee(self) -> KernelOp:
         module = self.get_toplevel_object()
         assert isinstance(module, ModuleOp)
         kernels = (op for op in module.ops if isinstance(op, KernelOp))
-        found = next((op for op in kernels if op.symbol == self.kernel), None)
-        self.expect(found, f"names no kernel: {self.kernel!r}")
+        found = next((op for op in kernels if op.symbol.data == self.kernel.data), None)
+        self.expect(found, f"names no kernel: {self.kernel.data!r}")
         assert found is not None
         return found
 
@@ -131,8 +170,10 @@ class LaunchOp(Op):
         matches = [t.dtype.itemsize for t in self.inputs] == [
             t.dtype.itemsize for t in kernel.parameters
         ]
-        self.expect(matches and len(self.sizes) == kernel.sizes, "does not match its kernel")
-        self.expect(len(self.picks) in (0, len(self.inputs)), "needs a pick for each operand")
+        self.expect(
+            matches and len(self.sizes.data) == kernel.sizes.data, "does not match its kernel"
+        )
+        self.expect(len(self.picks.data) in (0, len(self.inputs)), "needs a pick for each operand")
 
 
 class DeviceOp(Op):
@@ -148,148 +189,188 @@ class DeviceOp(Op):
         super().verify_()
 
 
+@irdl_op_definition
 class IdOp(DeviceOp):
     """Defines `gid` as the global id of the work-item, or `lid` as its local id."""
 
     name = "ocl.id"
-    operand_count = 0
-    result_count = 0
-    variable = Field(TextAttr, lead=True)
+    variable = prop_def(TextAttr)
+    traits = traits_def(_DEFINES_NAMES)
+
+    LEAD: ClassVar[str] = "variable"
 
     def check(self) -> None:
-        self.expect(self.variable in ("gid", "lid"), "defines gid or lid")
+        self.expect(self.variable.data in ("gid", "lid"), "defines gid or lid")
 
 
+@irdl_op_definition
 class LetOp(DeviceOp):
     """Defines index variables."""
 
     name = "ocl.let"
-    operand_count = 0
-    result_count = 0
-    bindings = Field(BindingsAttr, lead=True)
+    bindings = prop_def(BindingsAttr)
+    traits = traits_def(_DEFINES_NAMES)
+
+    LEAD: ClassVar[str] = "bindings"
 
 
+@irdl_op_definition
 class IndexOp(DeviceOp):
     """An index expression as a value."""
 
     name = "ocl.index"
-    traits = PURE
-    operand_count = 0
-    value = Field(IndexAttr, lead=True)
+    value = prop_def(IndexAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "value"
 
     def check(self) -> None:
         self.expect(self.type in (Tensor(I32), Tensor(I64)), "gives i32 or i64")
 
 
+@irdl_op_definition
 class TestOp(DeviceOp):
     """1 if all the conditions hold, else 0."""
 
     name = "ocl.test"
-    traits = PURE
-    operand_count = 0
-    conditions = Field(ConditionsAttr, lead=True)
+    conditions = prop_def(ConditionsAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "conditions"
 
     def check(self) -> None:
         self.expect(self.type == Tensor(I32), "gives i32")
 
 
+@irdl_op_definition
 class ConstantOp(DeviceOp):
     """A literal of exactly the result's type."""
 
     name = "ocl.constant"
-    traits = PURE
-    operand_count = 0
-    value = Field(LiteralAttr, lead=True)
+    value = prop_def(LiteralAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "value"
 
     def check(self) -> None:
-        number, dtype = self.value.number, self.type.dtype
+        number, dtype = self.value.data.number, self.type.dtype
         fits = type(number) is (float if dtypes.is_float(dtype) else int)
         exact = fits and repr(dtypes.as_number(number, dtype)) == repr(number)
-        self.expect(exact, f"cannot hold {self.value} exactly in {dtype.name}")
+        self.expect(exact, f"cannot hold {self.value.data} exactly in {dtype.name}")
 
 
+@irdl_op_definition
 class OperatorOp(DeviceOp):
     """A C operator, on operands of one type."""
 
     name = "ocl.operator"
-    traits = PURE
-    symbol = Field(TextAttr, lead=True)
+    arguments = var_operand_def(TensorType)
+    symbol = prop_def(TextAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "symbol"
 
     def check(self) -> None:
         count = len(self.inputs)
-        self.expect(self.symbol in OPERATORS.get(count, ()), f"has no {self.symbol!r} of {count}")
+        self.expect(
+            self.symbol.data in OPERATORS.get(count, ()), f"has no {self.symbol.data!r} of {count}"
+        )
         self.expect(len(set(self.inputs[-2:])) == 1, "needs operands of one type")
 
 
+@irdl_op_definition
 class CallOp(DeviceOp):
     """A built-in function. Its arguments have one type, so exactly one overload matches."""
 
     name = "ocl.call"
-    traits = PURE
-    callee = Field(TextAttr, lead=True)
+    arguments = var_operand_def(TensorType)
+    callee = prop_def(TextAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    LEAD: ClassVar[str] = "callee"
 
     def check(self) -> None:
-        self.expect(self.callee in BUILTINS, f"knows no built-in {self.callee!r}")
-        same = self.inputs[:-1] if self.callee in ("select", "ldexp") else self.inputs
+        self.expect(self.callee.data in BUILTINS, f"knows no built-in {self.callee.data!r}")
+        same = self.inputs[:-1] if self.callee.data in ("select", "ldexp") else self.inputs
         self.expect(len(set(same)) == 1, "is ambiguous: its arguments differ in type")
 
 
+@irdl_op_definition
 class ConvertOp(DeviceOp):
     """`convert_T`, or `convert_T_sat`."""
 
     name = "ocl.convert"
-    traits = PURE
-    operand_count = 1
-    saturate = Field(FlagAttr, False)
+    source = operand_def(TensorType)
+    saturate = opt_prop_def(FlagAttr, FlagAttr(False))
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
-        self.expect(self.inputs[0].shape == self.type.shape, "cannot change the number of lanes")
+        self.expect(
+            type_of(self.source).shape == self.type.shape, "cannot change the number of lanes"
+        )
 
 
+@irdl_op_definition
 class ReinterpretOp(DeviceOp):
     """`as_T`."""
 
     name = "ocl.reinterpret"
-    traits = PURE
-    operand_count = 1
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
-        before, after = (t.dtype.itemsize * lanes_of(t) for t in (self.inputs[0], self.type))
+        before, after = (t.dtype.itemsize * lanes_of(t) for t in (type_of(self.source), self.type))
         self.expect(before == after, "cannot change the number of bytes")
 
 
+@irdl_op_definition
 class HalfOp(DeviceOp):
     """float16 bits to f32, or f32 to the nearest float16 bits, through a private copy."""
 
     name = "ocl.half"
-    traits = PURE
-    operand_count = 1
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
-        source = self.inputs[0]
+        source = type_of(self.source)
         valid = {source.dtype, self.type.dtype} == {U16, F32} and source.shape == self.type.shape
         self.expect(valid, "converts between u16 and f32")
 
 
+@irdl_op_definition
 class SwizzleOp(DeviceOp):
     """Some lanes of a vector."""
 
     name = "ocl.swizzle"
-    traits = PURE
-    operand_count = 1
-    pick = Field(IntegersAttr)
+    source = operand_def(TensorType)
+    pick = prop_def(IntegersAttr)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
-        source = self.inputs[0]
-        valid = source.shape and len(self.pick) == lanes_of(self.type)
-        self.expect(valid and max(self.pick) < lanes_of(source), "picks lanes that do not match")
+        source = type_of(self.source)
+        valid = source.shape and len(self.pick.data) == lanes_of(self.type)
+        self.expect(
+            valid and max(self.pick.data) < lanes_of(source), "picks lanes that do not match"
+        )
 
 
+@irdl_op_definition
 class VectorOp(DeviceOp):
     """A vector literal, from one scalar for all lanes or from pieces."""
 
     name = "ocl.vector"
-    traits = PURE
+    parts = var_operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
 
     def check(self) -> None:
         lanes = sum(map(lanes_of, self.inputs))
@@ -297,83 +378,107 @@ class VectorOp(DeviceOp):
         self.expect(valid and {t.dtype for t in self.inputs} == {self.type.dtype}, "is malformed")
 
 
+@irdl_op_definition
 class LoadOp(DeviceOp):
     """`p[at]`, `vloadN`, or if `aligned` one access through a vector pointer.
 
-    It gives 0 without reading, unless the conditions hold. A second operand is added to `at`.
+    It gives 0 without reading, unless the conditions hold. `offset` is added to `at`.
     """
 
     name = "ocl.load"
-    at = Field(IndexAttr)
-    when = Field(ConditionsAttr, ())
-    aligned = Field(FlagAttr, False)
+    pointer = operand_def(TensorType)
+    offset = opt_operand_def(TensorType)
+    at = prop_def(IndexAttr)
+    when = opt_prop_def(ConditionsAttr, ConditionsAttr(()))
+    aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    result = result_def(TensorType)
+    traits = traits_def(reads("pointer"))
 
     def check(self) -> None:
-        self.expect(len(self.inputs) <= 2, "takes a pointer and at most one offset")
-        self.expect(self.aligned or self.inputs[0].dtype == self.type.dtype, "changes the dtype")
+        self.expect(
+            self.aligned.data or type_of(self.pointer).dtype == self.type.dtype, "changes the dtype"
+        )
 
 
+@irdl_op_definition
 class StoreOp(DeviceOp):
     """`p[at] = value`, `vstoreN`, or if `aligned` one access through a vector pointer."""
 
     name = "ocl.store"
-    operand_count = 2
-    result_count = 0
-    at = Field(IndexAttr)
-    aligned = Field(FlagAttr, False)
+    value = operand_def(TensorType)
+    pointer = operand_def(TensorType)
+    at = prop_def(IndexAttr)
+    aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    traits = traits_def(writes("pointer"))
 
     def check(self) -> None:
         value, pointer = self.inputs
-        self.expect(self.aligned or value.dtype == pointer.dtype, "changes the dtype")
+        self.expect(self.aligned.data or value.dtype == pointer.dtype, "changes the dtype")
 
 
+@irdl_op_definition
 class LocalOp(DeviceOp):
     """An array of `count` elements in local memory."""
 
     name = "ocl.local"
-    operand_count = 0
-    count = Field(IntegerAttr, lead=True)
+    count = prop_def(IntegerAttr)
+    pointer = result_def(TensorType)
+    traits = traits_def(allocates("pointer"))
+
+    LEAD: ClassVar[str] = "count"
 
     def check(self) -> None:
         self.expect(is_pointer(self.type), "gives a pointer")
         self.expect(isinstance(self.parent_op(), KernelOp), "must be at a kernel's top level")
 
 
+@irdl_op_definition
 class BarrierOp(DeviceOp):
     """Waits for the work-group, and makes its writes to local memory visible."""
 
     name = "ocl.barrier"
-    operand_count = 0
-    result_count = 0
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
+@irdl_op_definition
 class ExchangeOp(DeviceOp):
     """The value of the work-item whose lane differs by the bits of `mask`.
 
-    It moves within a sub-group if the kernel asks for them, and otherwise within NVIDIA's warp.
+    Every work-item must reach it. It moves within a sub-group if the kernel asks for them, and
+    otherwise within NVIDIA's warp.
     """
 
     name = "ocl.exchange"
-    operand_count = 1
-    mask = Field(IntegerAttr)
+    source = operand_def(TensorType)
+    mask = prop_def(IntegerAttr)
+    result = result_def(TensorType)
+    traits = traits_def(NoMemoryEffect())
 
     def check(self) -> None:
-        self.expect(self.inputs[0] == self.type == Tensor(U32) and self.mask < 32, "moves a u32")
+        self.expect(
+            type_of(self.source) == self.type == Tensor(U32) and self.mask.data < 32, "moves a u32"
+        )
 
 
+@irdl_op_definition
 class ForOp(DeviceOp):
     """A counted loop that carries values."""
 
     name = "ocl.for"
-    result_count = None
-    region_counts = (1,)
-    over = Field(BoundsAttr, lead=True)
+    initial = var_operand_def(TensorType)
+    over = prop_def(BoundsAttr)
+    final = var_result_def(TensorType)
+    body = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "over"
 
     def check(self) -> None:
-        self.expect(len(self.over) == 1 and self.inputs == self.types, "is malformed")
+        self.expect(len(self.over.data) == 1 and self.inputs == self.types, "is malformed")
         self.expect_region(0, self.types, self.types)
 
 
+@irdl_op_definition
 class IfOp(DeviceOp):
     """`if`, with an optional `else`. With results, both regions yield them.
 
@@ -381,9 +486,14 @@ class IfOp(DeviceOp):
     """
 
     name = "ocl.if"
-    result_count = None
-    region_counts = (1, 2)
-    conditions = Field(ConditionsAttr, lead=True)
+    mask = opt_operand_def(TensorType)
+    conditions = prop_def(ConditionsAttr)
+    outputs = var_result_def(TensorType)
+    then = region_def("single_block")
+    otherwise = opt_region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect())
+
+    LEAD: ClassVar[str] = "conditions"
 
     def check(self) -> None:
         masks = [dtypes.kind(tensor.dtype) for tensor in self.inputs]

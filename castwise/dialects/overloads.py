@@ -8,7 +8,7 @@ from castwise.dialects import ocl
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F32, I32
 from castwise.ir.op import Op
-from castwise.ir.types import Tensor
+from castwise.ir.types import Tensor, type_of
 
 _ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "popcount", "unlikely")
 _ON_ANY = ("min", "max", "select")
@@ -24,30 +24,30 @@ def check_types(op: Op) -> None:
     """For an op that has passed its own checks."""
     match op:
         case ocl.OperatorOp():
-            if op.symbol == "?:":
+            if op.symbol.data == "?:":
                 _check_mask(op, op.inputs[0], op.inputs[1], any_scalar=True)
-            _check_result(op, op.symbol, op.inputs[-1])
+            _check_result(op, op.symbol.data, op.inputs[-1])
         case ocl.CallOp():
             _check_call(op)
         case ocl.ConvertOp():
             op.expect(
-                dtypes.is_integer(op.type.dtype) or not op.saturate, "saturates only integers"
+                dtypes.is_integer(op.type.dtype) or not op.saturate.data, "saturates only integers"
             )
         case ocl.SwizzleOp():
-            op.expect(op.type.dtype == op.inputs[0].dtype, "cannot change the dtype")
+            op.expect(op.type.dtype == type_of(op.source).dtype, "cannot change the dtype")
         case ocl.LoadOp():
             whole = all(dtypes.is_integer(t.dtype) and not t.shape for t in op.inputs[1:])
             op.expect(whole, "needs a scalar integer as its offset")
-        case ocl.StoreOp() if isinstance(pointer := op.operands[1], BlockArgument):
+        case ocl.StoreOp() if isinstance(pointer := op.pointer, BlockArgument):
             kernel = pointer.owner.parent_op()
-            listed = isinstance(kernel, ocl.KernelOp) and pointer.index in kernel.writes
+            listed = isinstance(kernel, ocl.KernelOp) and pointer.index in kernel.writes.data
             op.expect(listed, "writes through a pointer that is not in its kernel's `writes`")
         case ocl.LocalOp():
-            op.expect(op.count > 0, "needs at least one element")
+            op.expect(op.count.data > 0, "needs at least one element")
 
 
 def _check_call(op: ocl.CallOp) -> None:
-    name, arity = op.callee, _ARITIES.get(op.callee, 1)
+    name, arity = op.callee.data, _ARITIES.get(op.callee.data, 1)
     op.expect(len(op.inputs) == arity, f"passes {name} {len(op.inputs)} argument(s), not {arity}")
     data, last = op.inputs[0], op.inputs[-1]
     if name not in (*_ON_INTEGERS, *_ON_ANY):

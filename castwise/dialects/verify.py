@@ -7,10 +7,12 @@ import re
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import VerifyException
 
 from castwise.dialects import array, function, kernel, ocl, overloads
-from castwise.dialects.elementwise import ElementwiseOp
-from castwise.dialects.promotion import Mode
+from castwise.dialects.array import ElementwiseOp
+from castwise.dialects.function import level_of
 from castwise.errors import Error, IRError
 from castwise.ir import dtypes, extents
 from castwise.ir.attributes import TensorType
@@ -25,17 +27,14 @@ _IN_KERNEL: tuple[type[Operation], ...] = (
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in kernel.Kernel.operations if op not in (kernel.AllocOp, kernel.LaunchOp)),
 )
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, ocl.ForOp)
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
-    "array": (array.ArrayOp, ElementwiseOp),
+    "array": (array.ArrayOp,),
     "kernel": (kernel.AllocOp, kernel.LaunchOp),
     "ocl": (ocl.BufferOp, ocl.LaunchOp),
 }
-
-
-def level_of(func: FuncOp) -> str:
-    """`array`, `kernel` or `ocl`."""
-    first = func.body.block.first_op
-    return next((name for name, ops in _HOST_OPS.items() if isinstance(first, ops)), "array")
+_OUT_OF_SCOPE = "uses a value that is not in scope"
+_EARLY_YIELD = "'array.yield' must be the last op of a region"
 
 
 def _expect(condition: object, message: str, op: Operation) -> None:
@@ -54,9 +53,9 @@ def verify(module: ModuleOp) -> None:
         else:
             assert isinstance(op, ocl.KernelOp)
             _verify_op(op)
-            sizes = frozenset(f"n{k}" for k in range(op.sizes))
-            _verify_block(op.body(), (ocl.DeviceOp, YieldOp), set(), sizes)
-            name = op.symbol
+            sizes = frozenset(f"n{k}" for k in range(op.sizes.data))
+            _verify_block(op.block(), (ocl.DeviceOp, YieldOp), set(), sizes)
+            name = op.symbol.data
         _expect(name not in symbols, f"{name!r} is defined twice", op)
         symbols.add(name)
 
@@ -80,6 +79,7 @@ def _verify_function(func: FuncOp) -> None:
     for name, value in func.attributes.items():
         known = type(value) is function.FUNCTION_ATTRIBUTES.get(name)
         _expect(known, f"unknown function attribute {name} = {value}", func)
+    _expect(level_of(func) in _HOST_OPS, f"a level is one of {', '.join(_HOST_OPS)}", func)
     _verify_ports(func)
 
     values = function.sizes_of(func).values
@@ -138,6 +138,8 @@ def _verify_op(op: Op) -> None:
     except Error as error:
         error.place = error.place or place_of(op)
         raise
+    except VerifyException as error:  # from the op's IRDL definition
+        raise op.error(f"is malformed: {' '.join(str(error).split())}") from None
 
 
 def _expect_bound(op: Operation, indices: list[Index], names: frozenset[str]) -> None:
@@ -168,8 +170,11 @@ def _verify_block(
         parent = block.parent_op()
         assert parent is not None
         _expect(isinstance(op, allowed), f"'{op.name}' is not allowed here, in '{parent.name}'", op)
-        for operand in op.operands:
-            _expect(operand in visible, f"'{op.name}' uses a value that is not in scope", op)
+        _expect(visible.issuperset(op.operands), f"'{op.name}' {_OUT_OF_SCOPE}", op)
+        # The op's trait checks this too, but would blame the op and not the one inside it.
+        for inner in op.walk() if op.regions and op.has_trait(IsolatedFromAbove) else ():
+            outside = inner is not op and not visible.isdisjoint(inner.operands)
+            _expect(not outside, f"'{inner.name}' {_OUT_OF_SCOPE}", inner)
         if not isinstance(op, Op):
             _expect(not op.results and op.next_op is None, "func.return must come last", op)
             continue
@@ -177,28 +182,21 @@ def _verify_block(
             _expect_bound(op, [extent for tensor in op.types for extent in tensor.shape], names)
         elif ocl.DeviceOp not in allowed:
             _expect_registers(op)
+        _expect(op.next_op is None or not isinstance(op, YieldOp), _EARLY_YIELD, op)
         _verify_op(op)
         if isinstance(op, ElementwiseOp) and level_of(function.enclosing_function(op)) != "array":
-            _expect_no_conversion(op)
-        rank = 0
-        if on_host and isinstance(op, array.IndexOp | array.ViewOp | array.UpdateOp):
-            rank = len((op.inputs[1] if isinstance(op, array.UpdateOp) else op.type).shape)
+            op.expect(op.is_explicit, "converts implicitly; in a kernel, use array.cast")
+        rank = op.named_axes if on_host and isinstance(op, array.ArrayOp) else 0
         _expect_bound(op, list(indices_of(op)), names | {f"d{axis}" for axis in range(rank)})
         if isinstance(op, ocl.IdOp):
-            names = _define(op, op.variable, names)
-        for name, index in op.bindings if isinstance(op, ocl.LetOp) else ():
+            names = _define(op, op.variable.data, names)
+        for name, index in op.bindings.data if isinstance(op, ocl.LetOp) else ():
             _expect_bound(op, [index], names)
             names = _define(op, name, names)
         _verify_regions(op, visible, names)
         defined += op.results
         visible.update(op.results)
     visible.difference_update(defined)
-
-
-def _expect_no_conversion(op: ElementwiseOp) -> None:
-    loop = op.row.resolve(op.inputs, Mode())
-    exact = [Tensor(dtype, op.type.shape) for dtype in (*loop.inputs, loop.output)]
-    op.expect(op.inputs + op.types == exact, "converts implicitly; in a kernel, use array.cast")
 
 
 def _expect_registers(op: Op) -> None:
@@ -209,13 +207,13 @@ def _expect_registers(op: Op) -> None:
         fits = kernel.is_register(type_of(value)) and not kernel.is_buffer(value)
         op.expect(fits, f"works on scalars and vectors here, not on {type_of(value)}")
     scalar = not isinstance(op, array.IndexOp) or not op.type.shape
-    splat = not isinstance(op, array.BroadcastOp) or not op.inputs or not op.inputs[0].shape
+    splat = not isinstance(op, array.BroadcastOp) or not op.inputs or not type_of(op.source).shape
     op.expect(scalar and splat, "works on scalars here")
 
 
 def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> None:
     inner = names
-    for name, extent in getattr(op, "over", ()):
+    for name, extent in op.over.data if isinstance(op, _COUNTING) else ():
         inner = _define(op, name, inner)
         if isinstance(op, kernel.LaunchOp) and isinstance(extent, int):
             op.expect(extent > 0, f"has no work for '{name}'; leave the launch out")
@@ -223,6 +221,19 @@ def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> No
         if isinstance(op, ocl.DeviceOp):
             _verify_block(region.block, (ocl.DeviceOp, YieldOp), visible, inner)
         elif op.is_closed(number):
-            _verify_block(region.block, _IN_CLOSED_REGION, set(), names)
+            captured = op.captured_by_join() if isinstance(op, kernel.LoopOp) else ()
+            constants = {value for value in captured if value in visible and _is_constant(value)}
+            _verify_block(region.block, _IN_CLOSED_REGION, constants, names)
         else:
             _verify_block(region.block, _IN_KERNEL, visible, inner)
+
+
+def _is_constant(value: SSAValue) -> bool:
+    """Whether it is computed from constants alone."""
+    pending, seen = [value], {value}
+    while pending:
+        if not isinstance(op := pending.pop().owner, _IN_CLOSED_REGION):
+            return False
+        pending += [operand for operand in op.operands if operand not in seen]
+        seen.update(op.operands)
+    return True

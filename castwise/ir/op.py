@@ -1,37 +1,35 @@
-"""The base of every castwise op. All of them share one syntax:
-
-    %results = name LEAD %operands KEYWORD value ... : result types (%arguments) { region } ...
-
-An op lists its `Field`s, and gets its parser, its printer and its structural checks from them.
-"""
+"""The base of every castwise op: an IRDL op on `!array.nd` values, which knows the user's line."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
-from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
+from xdsl.ir import Block, IRNode, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
 
 from castwise.errors import IRError, Place
+from castwise.ir import syntax
 from castwise.ir.attributes import (
     BoundsAttr,
     ConditionsAttr,
-    FlagAttr,
     IndexAttr,
     IndicesAttr,
-    Readable,
     TensorType,
 )
 from castwise.ir.extents import Index
+from castwise.ir.sizes import Condition
+from castwise.ir.syntax import fields_of
 from castwise.ir.types import Tensor, type_of
 
-T = TypeVar("T")
-REQUIRED: Any = object()
-PURE = OpTraits(lambda: (Pure(),))
+
+class OpError(IRError, VerifyException):
+    """An op breaks its rules. xDSL's own tools report it as a failed verification."""
 
 
 def place_of(op: Operation) -> Place | None:
@@ -45,55 +43,51 @@ def location_of(place: Place) -> LocationAttr:
     return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
 
 
-class Field(Generic[T]):
-    """A property of an op. The `lead` is written first and bare; the others after their name."""
+class Op(IRDLOperation):
+    """Its IRDL definition gives it a parser, a printer and its structural checks.
 
-    def __init__(
-        self, attribute: type[Readable[T]], default: T = REQUIRED, *, lead: bool = False
-    ) -> None:
-        self.attribute = attribute
-        self.default = default
-        self.lead = lead
+    Its properties are called fields. `make` and `settings` take and give their plain values.
+    """
 
-    def __set_name__(self, owner: type[Op], name: str) -> None:
-        self.name = name
-        owner.fields = {**owner.fields, name: self}
-
-    def __get__(self, op: Op, owner: type[Op]) -> T:
-        if op is None:
-            return self
-        stored: Any = op.properties.get(self.name)
-        return self.default if stored is None else stored.data
-
-
-class Op(Operation):
-    traits = OpTraits(lambda: ())
-    fields: ClassVar[dict[str, Field[Any]]] = {}
-    operand_count: ClassVar[int | None] = None
-    """None for any number."""
-    result_count: ClassVar[int | None] = 1
-    region_counts: ClassVar[tuple[int, ...]] = (0,)
+    LEAD: ClassVar[str] = ""
+    """The field that is written first, without its name."""
 
     @classmethod
     def make(
         cls,
         operands: Sequence[SSAValue],
         types: Sequence[Tensor],
-        fields: dict[str, Any],
+        fields: Mapping[str, Any],
         bodies: Sequence[Block] = (),
         location: LocationAttr | None = None,
     ) -> Self:
+        known = fields_of(cls)
         return cls.create(
             operands=operands,
             result_types=[TensorType.of(tensor) for tensor in types],
             properties={
-                name: cls.fields[name].attribute.of(value)
+                name: known[name].attribute.of(value)
                 for name, value in fields.items()
-                if value != cls.fields[name].default
+                if value != known[name].default
             },
             regions=[Region(body) for body in bodies],
             location=location,
         )
+
+    @classmethod
+    def map_indices(
+        cls, fields: Mapping[str, Any], change: Callable[[Index], Index]
+    ) -> dict[str, Any]:
+        """`fields`, with `change` applied to each index expression, but for the bounds of loops."""
+        known, changed = fields_of(cls), dict(fields)
+        for name, value in fields.items():
+            if known[name].attribute is IndexAttr:
+                changed[name] = change(value)
+            elif known[name].attribute is IndicesAttr:
+                changed[name] = tuple(map(change, value))
+            elif known[name].attribute is ConditionsAttr:
+                changed[name] = tuple(Condition(change(a), rule, change(b)) for a, rule, b in value)
+        return changed
 
     @property
     def type(self) -> Tensor:
@@ -111,17 +105,31 @@ class Op(Operation):
     @property
     def settings(self) -> dict[str, Any]:
         """The fields that are set, in the form that `make` takes."""
-        return {name: getattr(self, name) for name in self.properties}
+        return {name: getattr(self, name).data for name in self.properties}
 
-    def body(self, region: int = 0) -> Block:
+    def set(self, **fields: Any) -> None:
+        known = fields_of(type(self))
+        self.properties.update((name, known[name].attribute.of(v)) for name, v in fields.items())
+
+    def block(self, region: int = 0) -> Block:
         return self.regions[region].block
 
     def is_closed(self, region: int) -> bool:
-        """Whether the region may use only its own arguments, so that it can be copied anywhere."""
+        """Whether the region holds only scalar arithmetic on its own arguments and on constants.
+
+        It can then be copied to any place.
+        """
         return False
 
-    def error(self, message: str) -> IRError:
-        return IRError(f"'{self.name}' {message}", place_of(self))
+    def is_structurally_equivalent(
+        self, other: IRNode, context: dict[IRNode | SSAValue, IRNode | SSAValue] | None = None
+    ) -> bool:
+        # xDSL leaves result types out, so `cse` would merge two regions that differ only in a cast.
+        same_types = isinstance(other, Op) and self.result_types == other.result_types
+        return same_types and super().is_structurally_equivalent(other, context)
+
+    def error(self, message: str) -> OpError:
+        return OpError(f"'{self.name}' {message}", place_of(self))
 
     def expect(self, condition: object, message: str) -> None:
         if not condition:
@@ -130,7 +138,7 @@ class Op(Operation):
     def expect_region(
         self, region: int, takes: Sequence[Tensor], gives: Sequence[Tensor] = ()
     ) -> None:
-        block = self.body(region)
+        block = self.block(region)
         self.expect(
             [type_of(argument) for argument in block.args] == list(takes),
             f"needs a region that takes ({', '.join(map(str, takes))})",
@@ -141,81 +149,37 @@ class Op(Operation):
         )
 
     def check(self) -> None:
-        """The op's own rules, beyond its counts and fields."""
+        """The op's own rules. Its operands, results, fields and regions are as defined."""
 
     def verify_(self) -> None:
-        for noun, wanted, found in (
-            ("operand", self.operand_count, len(self._operands)),
-            ("result", self.result_count, len(self.results)),
-        ):
-            self.expect(wanted in (None, found), f"takes {wanted} {noun}(s), not {found}")
-        self.expect(len(self.regions) in self.region_counts, "has the wrong number of regions")
         for region in self.regions:
-            ends = len(region.blocks) == 1 and isinstance(region.block.last_op, YieldOp)
-            self.expect(ends, "needs regions of one block that ends in array.yield")
-        for name, value in self.properties.items():
-            known = name in self.fields and type(value) is self.fields[name].attribute
-            self.expect(known, f"has no property {name} = {value}")
-        for name, field in self.fields.items():
-            self.expect(name in self.properties or field.default is not REQUIRED, f"needs `{name}`")
-        self.expect(not self.attributes and not self.successors, "takes no attributes")
-        values = (*self._operands, *self.results)
-        self.expect(all(isinstance(v.type, TensorType) for v in values), "works on !array.nd only")
+            self.expect(isinstance(region.block.last_op, YieldOp), "must end in array.yield")
+        self.expect(not self.attributes, "takes no attributes")
         self.check()
 
     def print(self, printer: Printer) -> None:
-        written: list[tuple[Field[Any], Any]] = [
-            (field, self.properties[name])
-            for name, field in self.fields.items()
-            if name in self.properties
-        ]
-        for field, value in written:
-            if field.lead:
-                printer.print_string(" ")
-                value.write(printer)
-        if self._operands:
-            printer.print_string(" ")
-            printer.print_list(self._operands, printer.print_ssa_value)
-        for field, value in written:
-            if not field.lead:
-                printer.print_string(f" {field.name}")
-                if field.attribute is not FlagAttr:
-                    printer.print_string(" ")
-                    value.write(printer)
-        if self.results:
-            printer.print_string(" : " + ", ".join(map(str, self.types)))
-        for region in self.regions:
-            _print_region(printer, region)
+        syntax.print_op(printer, self, self.LEAD)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        fields = {n: f.attribute.read(parser) for n, f in cls.fields.items() if f.lead}
-        operands = [] if cls.operand_count == 0 else list(_parse_operands(parser))
-        keywords = [name for name in cls.fields if name not in fields]
-        while name := parser.parse_optional_keyword_in(keywords):
-            attribute = cls.fields[name].attribute
-            fields[name] = True if attribute is FlagAttr else attribute.read(parser)
-        types: list[Tensor] = []
-        if parser.parse_optional_punctuation(":"):
-            types = parser.parse_comma_separated_list(
-                parser.Delimiter.NONE, lambda: TensorType.read(parser)
-            )
-        op = cls.make(operands, types, fields)
-        while len(op.regions) < max(cls.region_counts) and (region := _parse_region(parser)):
+        op = cls.make(*syntax.parse_op(parser, cls, cls.LEAD))
+        for region in syntax.parse_regions(parser, cls):
+            if not isinstance(region.blocks[0].last_op, YieldOp):
+                region.blocks[0].add_op(YieldOp.make((), (), {}))
             op.add_region(region)
         return op
 
 
+@irdl_op_definition
 class YieldOp(Op):
     """Ends a region, and gives its values to the op that holds it. Left out when it gives none."""
 
     name = "array.yield"
-    traits = OpTraits(lambda: (IsTerminator(),))
-    result_count = 0
+    values = var_operand_def(TensorType)
+    traits = traits_def(IsTerminator(), Pure())
 
     def check(self) -> None:
-        last = self.next_op is None and isinstance(self.parent_op(), Op)
-        self.expect(last, "must be the last op of a region")
+        self.expect(isinstance(self.parent_op(), Op), "must be the last op of a region")
 
 
 def yielded(block: Block) -> Sequence[SSAValue]:
@@ -242,46 +206,3 @@ def indices_of(op: Op) -> Iterator[Index]:
             yield from (extent for _, extent in value.data)
         elif isinstance(value, ConditionsAttr):
             yield from (side for c in value.data for side in (c.left, c.right))
-
-
-def _parse_operands(parser: Parser) -> Iterator[SSAValue]:
-    # A value must be defined before it is used, so its type need not be written again.
-    while (operand := parser.parse_optional_unresolved_operand()) is not None:
-        defined = parser.ssa_values.get(operand.operand_name, ())
-        if operand.index >= len(defined):
-            parser.raise_error(f"{operand.span.text} is not defined before this use", operand.span)
-        yield defined[operand.index]
-        if not parser.parse_optional_punctuation(","):
-            return
-
-
-def _parse_region(parser: Parser) -> Region | None:
-    def argument() -> Parser.Argument:
-        name = parser.parse_argument(expect_type=False)
-        parser.parse_punctuation(":")
-        return name.resolve(TensorType.of(TensorType.read(parser)))
-
-    arguments = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, argument)
-    region = parser.parse_region(arguments) if arguments else parser.parse_optional_region()
-    if region is not None and not region.blocks:
-        region.add_block(Block())
-    if region is not None and not isinstance(region.blocks[0].last_op, YieldOp):
-        region.blocks[0].add_op(YieldOp.make((), (), {}))
-    return region
-
-
-def _print_region(printer: Printer, region: Region) -> None:
-    def argument(value: SSAValue) -> None:
-        printer.print_ssa_value(value)
-        printer.print_string(f": {type_of(value)}")
-
-    printer.print_string(" ")
-    if region.block.args:
-        with printer.in_parens():
-            printer.print_list(region.block.args, argument)
-        printer.print_string(" ")
-    printer.print_region(
-        region,
-        print_entry_block_args=False,
-        print_block_terminators=bool(yielded(region.block)),
-    )

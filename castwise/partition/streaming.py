@@ -18,7 +18,7 @@ from castwise.ir.types import type_of
 from castwise.partition import pieces
 from castwise.partition.pieces import LENGTH, START, Box, Part, Piece
 from castwise.passes import pipeline
-from castwise.passes.expand_reductions import expand_reductions
+from castwise.passes.expand_reductions import ExpandReductions
 from castwise.runtime.counters import Counters
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
@@ -62,7 +62,7 @@ class Streamed:
     ) -> None:
         pipeline.lower(module, "array")
         self._func = func = function.first_function(module)
-        expand_reductions(func)
+        pipeline.run(module, [ExpandReductions()])
         self._device, self._compile = device, compile_piece
         self._sizes = function.sizes_of(func).values
         self._budget = min(_PIECE_BYTES, device.pool.largest // 4)
@@ -84,7 +84,9 @@ class Streamed:
                 self._large.update(op.results)
 
     def _crosses(self, op: array.FoldOp) -> bool:
-        return not op.running and any(k in op.axes for k in self._axes(op.inputs[0].shape)[:1])
+        return not op.running.data and any(
+            k in op.axes.data for k in self._axes(op.inputs[0].shape)[:1]
+        )
 
     def _shape(self, shape: extents.Shape) -> tuple[int, ...]:
         return tuple(extents.evaluate(extent, self._sizes) for extent in shape)

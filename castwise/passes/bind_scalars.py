@@ -17,6 +17,7 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor, type_of
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.rewriter import Rewriter
@@ -61,8 +62,8 @@ class _Binder(Rewriter):
         return first
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
-        if isinstance(op, array.CastOp) and (op.operands[0], op.type.dtype) in self.converted:
-            return [self.converted[op.operands[0], op.type.dtype]]
+        if isinstance(op, array.CastOp) and (op.source, op.type.dtype) in self.converted:
+            return [self.converted[op.source, op.type.dtype]]
         return super().rewrite(op, operands)
 
 
@@ -76,12 +77,10 @@ class BindScalars(FunctionPass):
 
     name = "bind-scalars"
 
+    def has_work(self, func: FuncOp) -> bool:
+        return needs.BOUND_SCALARS.offender(func) is not None
+
     def run(self, func: FuncOp) -> None:
-        bind_scalars(func)
-
-
-def bind_scalars(func: FuncOp) -> None:
-    if any(tensor.weak for tensor in function.argument_types(func)):
         binder = _Binder(func)
         binder.run()
         function.set_ports(func, binder.ports, function.result_ports(func))

@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue, Use
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from castwise.dialects import ocl
-from castwise.ir.op import PURE, Op, YieldOp
-from castwise.rewriting.function_pass import FunctionPass
+from castwise.ir.op import Op, YieldOp
+from castwise.ir.traits import is_pure
 
 
 def _is_hint(op: object) -> bool:
-    return isinstance(op, ocl.CallOp) and op.callee == "unlikely"
+    return isinstance(op, ocl.CallOp) and op.callee.data == "unlikely"
 
 
 def _is_hinted(mask: SSAValue) -> bool:
@@ -29,9 +36,9 @@ def _is_hinted(mask: SSAValue) -> bool:
 
 def _choice(op: Operation) -> tuple[SSAValue, SSAValue] | None:
     """The mask of a hinted select, and the operand that it gives where that is not set."""
-    if isinstance(op, ocl.CallOp) and op.callee == "select":
+    if isinstance(op, ocl.CallOp) and op.callee.data == "select":
         usual, _, mask = op.operands
-    elif isinstance(op, ocl.OperatorOp) and op.symbol == "?:":
+    elif isinstance(op, ocl.OperatorOp) and op.symbol.data == "?:":
         mask, _, usual = op.operands
     else:
         return None
@@ -40,8 +47,8 @@ def _choice(op: Operation) -> tuple[SSAValue, SSAValue] | None:
 
 def _is_movable(op: Operation) -> bool:
     if isinstance(op, ocl.ForOp):
-        return all(each.traits is PURE or isinstance(each, YieldOp) for each in op.body().ops)
-    return op.traits is PURE and not isinstance(op, ocl.ConstantOp)
+        return all(is_pure(type(each)) for each in op.block().ops)
+    return is_pure(type(op)) and not isinstance(op, ocl.ConstantOp | YieldOp)
 
 
 def _branch(block: Block) -> None:
@@ -87,8 +94,19 @@ def _guard(select: Operation, cold: dict[Operation, int]) -> None:
     block.erase_op(select)
 
 
+class DropHint(RewritePattern):
+    """Before: `%1 = ocl.call unlikely %0`, and a select by `%1`
+    After:  a select by `%0`
+    """
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ocl.CallOp, rewriter: PatternRewriter, /) -> None:
+        if _is_hint(op):
+            rewriter.replace(op, (), op.arguments)
+
+
 @dataclass(frozen=True)
-class BranchUnlikely(FunctionPass):
+class BranchUnlikely(ModulePass):
     """Moves what only the unlikely side of a select needs into an `if`. No lane's value changes.
 
     Before: `select(polynomial, sin(x), unlikely(large))`
@@ -96,12 +114,11 @@ class BranchUnlikely(FunctionPass):
     """
 
     name = "branch-unlikely"
-    level = "ocl"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in list(op.walk_blocks()):
-            _branch(block)
-        for hint in list(filter(_is_hint, op.walk())):
-            hint.results[0].replace_all_uses_with(hint.operands[0])
-            assert hint.parent is not None
-            hint.parent.erase_op(hint)
+        for kernel in op.ops:
+            if any(map(_is_hint, kernel.walk())):
+                for block in list(kernel.walk_blocks()):
+                    _branch(block)
+                walker = PatternRewriteWalker(DropHint(), apply_recursively=False)
+                walker.rewrite_region(kernel.regions[0])

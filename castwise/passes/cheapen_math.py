@@ -10,11 +10,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, Use
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import float64_form, options_of, target_of
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F32, F64
 from castwise.ir.op import Op
+from castwise.ir.types import type_of
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.formulas import elementary
 from castwise.rewriting.formulas.integers import by_squaring
@@ -53,7 +54,7 @@ def _rounded_to_half(function: FuncOp) -> set[Operation]:
 def _is_from_integer(value: Value) -> bool:
     """Then as a float32 it is finite, and neither tiny nor -0.0."""
     op = value.ssa.owner
-    from_integer = isinstance(op, array.CastOp) and not dtypes.is_inexact(op.inputs[0].dtype)
+    from_integer = isinstance(op, array.CastOp) and not dtypes.is_inexact(type_of(op.source).dtype)
     return from_integer and value.dtype == F32
 
 
@@ -62,7 +63,7 @@ def _is_shared_by_row(value: Value) -> bool:
     op = value.ssa.owner
     if not isinstance(op, array.BroadcastOp):
         return False
-    return op.inputs[0].shape[-1:] in ((), (1,)) and value.shape[-1] != 1
+    return type_of(op.source).shape[-1:] in ((), (1,)) and value.shape[-1] != 1
 
 
 def _multiplied_out(x: Value, exponent: int) -> Value:
@@ -173,6 +174,8 @@ class CheapenMath(TargetedPass):
 
     name = "cheapen-math"
 
+    def has_work(self, function: FuncOp) -> bool:
+        return any(map(_is_costly, all_ops(function)))
+
     def run(self, function: FuncOp) -> None:
-        if any(map(_is_costly, all_ops(function))):
-            _Cheapener(function).run()
+        _Cheapener(function).run()

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import argument_types, target_of
 from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F64, DType
 from castwise.ir.op import place_of
-from castwise.passes.bind_scalars import bind_scalars
-from castwise.passes.expand_reductions import expand_reductions
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Operand, Value
 from castwise.rewriting.formulas import formula_of
 from castwise.rewriting.formulas.workarounds import EVERY_DRIVERS_FAULTS, WORKAROUNDS
@@ -26,7 +25,7 @@ from castwise.rewriting.spelling import spelling_of
 _SPREAD_NAN = ("add", "subtract", "multiply", "divide", "fmod", "remainder", "floor_divide", "fma")
 
 
-class _Expander(Rewriter):
+class _Disambiguator(Rewriter):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
         self.faults = {*EVERY_DRIVERS_FAULTS, *target_of(function).faults.split()}
@@ -92,10 +91,9 @@ class DisambiguateCalls(TargetedPass):
     """
 
     name = "disambiguate-calls"
+    needs = (needs.BOUND_SCALARS, needs.FOLDS)
 
     def run(self, function: FuncOp) -> None:
-        bind_scalars(function)
-        expand_reductions(function)
         _check_types(function)
-        _Expander(function).run()
+        _Disambiguator(function).run()
         _check_spellings(function)

@@ -5,46 +5,29 @@ The legalization passes then treat a complex product or an emulated sum like any
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
+from castwise.dialects.array import extreme_of, identity_of
 from castwise.dialects.function import set_sizes, sizes_of
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, I32, I64, DType, Number
+from castwise.ir.dtypes import I32, I64, Number
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.function_pass import FunctionPass
-from castwise.rewriting.rewriter import Rewriter, all_ops
+from castwise.rewriting.rewriter import Rewriter
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
 
 _SCAN_RUN = 32
 """A scan is computed in order for this many elements, and in parallel across such runs."""
-
-
-def _extreme(dtype: DType, *, highest: bool) -> Number:
-    if dtype == BOOL:
-        return highest
-    if dtypes.is_integer(dtype):
-        return int(np.iinfo(dtype).max if highest else np.iinfo(dtype).min)
-    infinity = math.inf if highest else -math.inf
-    return complex(infinity, infinity) if dtypes.is_complex(dtype) else infinity
-
-
-def identity_of(kind: str, dtype: DType) -> Number:
-    if kind in ("fmax", "fmin") and dtypes.is_inexact(dtype):
-        return complex(math.nan, math.nan) if dtypes.is_complex(dtype) else math.nan
-    if kind in ("maximum", "fmax", "logaddexp", "logaddexp2", "minimum", "fmin"):
-        return _extreme(dtype, highest=kind in ("minimum", "fmin"))
-    return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(kind, 0)
 
 
 def _join_positions(largest: bool) -> Join:
@@ -78,13 +61,15 @@ class _Expander(Rewriter):
             return super().rewrite(op, operands)
         value = operands[0].astype(dtypes.wide(operands[0].dtype))
         if isinstance(op, array.ScanOp):
-            result = self._scan(op.kind, value, op.axis)
-        elif op.kind == "deviation":
-            result = self._deviation(value, op.axes)
-        elif op.kind in ("argmax", "argmin"):
-            result = self._position(op.kind == "argmax", value, op.axes[0])
+            result = self._scan(op.kind.data, value, op.axis.data)
+        elif op.kind.data == "deviation":
+            result = self._deviation(value, op.axes.data)
+        elif op.kind.data in ("argmax", "argmin"):
+            result = self._position(op.kind.data == "argmax", value, op.axes.data[0])
         else:
-            result = self._combine(op.kind, value, op.axes, identity_of(op.kind, value.dtype))
+            result = self._combine(
+                op.kind.data, value, op.axes.data, identity_of(op.kind.data, value.dtype)
+            )
         return [result.astype(op.type.dtype)]
 
     def _fold(
@@ -110,7 +95,7 @@ class _Expander(Rewriter):
     def _position(self, largest: bool, value: Value, axis: int) -> Value:
         dtype = I32 if self.sizes.fits_int32(value.shape[axis]) else I64
         positions = self.index(extents.symbol(f"d{axis}"), dtype, value.shape)
-        starts = [_extreme(value.dtype, highest=not largest), _extreme(dtype, highest=True)]
+        starts = [extreme_of(value.dtype, highest=not largest), extreme_of(dtype, highest=True)]
         return self._fold([value, positions], starts, _join_positions(largest), (axis,))[1]
 
     def _deviation(self, value: Value, axes: tuple[int, ...]) -> Value:
@@ -160,12 +145,10 @@ class ExpandReductions(FunctionPass):
 
     name = "expand-reductions"
 
+    def has_work(self, function: FuncOp) -> bool:
+        return needs.FOLDS.offender(function) is not None
+
     def run(self, function: FuncOp) -> None:
-        expand_reductions(function)
-
-
-def expand_reductions(function: FuncOp) -> None:
-    if any(isinstance(op, array.ReduceOp | array.ScanOp) for op in all_ops(function)):
         expander = _Expander(function)
         expander.run()
         set_sizes(function, expander.sizes)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType, Number
-from castwise.passes.expand_reductions import expand_reductions
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.conversion import Conversion, Parts, uses_dtype
 from castwise.rewriting.formulas import complex_arithmetic as arithmetic
@@ -120,8 +120,10 @@ class LegalizeComplex(FunctionPass):
     """
 
     name = "legalize-complex"
+    needs = (needs.FOLDS,)
+
+    def has_work(self, function: FuncOp) -> bool:
+        return uses_dtype(function, dtypes.is_complex) is not None
 
     def run(self, function: FuncOp) -> None:
-        if uses_dtype(function, dtypes.is_complex) is not None:
-            expand_reductions(function)
-            _Splitter(function).run()
+        _Splitter(function).run()

@@ -14,13 +14,12 @@ from xdsl.ir import SSAValue
 
 from castwise.dialects.array import CastOp
 from castwise.dialects.function import options_of, target_of
-from castwise.errors import IRError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F32, F64, U16, U32, DType, Number, is_half
-from castwise.ir.op import place_of
-from castwise.passes.expand_reductions import expand_reductions
+from castwise.ir.types import type_of
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Operand, Value, fn
-from castwise.rewriting.conversion import Conversion, Parts, uses_dtype
+from castwise.rewriting.conversion import Conversion, Parts, uses_dtype, without_dtype
 from castwise.rewriting.formulas import Formula, floats, integers
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.rewriter import Rewriter
@@ -80,10 +79,10 @@ class _Widener(Rewriter):
             value = _round_to_odd(value) if rounds else super().cast(value, F32)
         elif (
             isinstance(op := value.ssa.owner, CastOp)
-            and op.inputs[0].dtype == dtype
+            and type_of(op.source).dtype == dtype
             and is_half(dtype)
         ):
-            return Value(self, op.operands[0])
+            return Value(self, op.source)
         return super().cast(value, dtype, why)
 
     def apply(self, name: str, *operands: Operand) -> Value:
@@ -154,12 +153,11 @@ class LegalizeHalf(TargetedPass):
     """
 
     name = "legalize-half"
+    needs = (without_dtype("legalize-complex", dtypes.is_complex), needs.FOLDS)
+
+    def has_work(self, function: FuncOp) -> bool:
+        return uses_dtype(function, lambda dtype: is_half(dtypes.real_of(dtype))) is not None
 
     def run(self, function: FuncOp) -> None:
-        if uses_dtype(function, lambda dtype: is_half(dtypes.real_of(dtype))) is None:
-            return
-        if (left := uses_dtype(function, dtypes.is_complex)) is not None:
-            raise IRError(f"run legalize-complex before {self.name}", place_of(left))
-        expand_reductions(function)
         _Widener(function).run()
         _Storer(function).run()

@@ -1,20 +1,24 @@
-"""The passes in order. `cw.jit` and `opencl-pipeline` both run exactly this."""
+"""The passes in order, and the one way to run them: for `cw.jit`, `castwise-opt` and `xdsl-opt`."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from castwise.dialects import text
-from castwise.dialects.function import functions, set_target
+from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
-from castwise.dialects.verify import level_of
+from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError
 from castwise.passes.bind_scalars import BindScalars
 from castwise.passes.branch_unlikely import BranchUnlikely
@@ -30,10 +34,12 @@ from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.schedule import Schedule
 from castwise.passes.share_kernels import ShareKernels
+from castwise.passes.sink_constants import SinkConstants
 from castwise.passes.vectorize import Vectorize
 from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.needs import UnmetNeed
 
-STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
+STAGES: dict[str, tuple[type[ModulePass], ...]] = {
     "array": (PromoteTypes, Differentiate),
     "kernel": (
         BindScalars,
@@ -53,6 +59,9 @@ STAGES: dict[str, tuple[type[FunctionPass], ...]] = {
 
 PASSES = tuple(each for stage in STAGES.values() for each in stage)
 
+Observer: TypeAlias = Callable[[ModulePass], None]
+"""It is told of each pass that has ended, and takes over the verifying."""
+
 _OBJECTS_PER_COLLECTION = 20_000
 
 
@@ -70,13 +79,48 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(young, *older)
 
 
+def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None = None) -> None:
+    """Runs each pass in place, and before it those that its automatic needs call for.
+
+    With `CASTWISE_VERIFY=1`, the module is verified after each pass that has worked on it.
+    """
+    with _rare_collections():
+        for each in passes:
+            if isinstance(each, OpenclPipeline):
+                each.prepare(module)
+                run(module, (step() for step in PASSES), after)
+                continue
+            if isinstance(each, FunctionPass):
+                worked = any([_run_on(function, each) for function in functions(module)])
+            else:
+                each.apply(text.context(), module)
+                worked = True
+            if after is not None:
+                after(each)
+            elif worked and os.environ.get("CASTWISE_VERIFY") == "1":
+                verify(module)
+
+
+def _run_on(function: FuncOp, wanted: FunctionPass) -> bool:
+    try:
+        return wanted.apply_to(function)
+    except UnmetNeed as unmet:
+        if not unmet.need.automatic:
+            raise
+        provider = BY_NAME[unmet.need.provider]()
+        assert isinstance(provider, FunctionPass)
+        _run_on(function, provider)
+        if unmet.need.offender(function) is not None:
+            raise
+    _run_on(function, wanted)
+    return True
+
+
 def lower(module: ModuleOp, to: str = "ocl") -> None:
     """Runs, in place, every pass up to the end of the level `to`."""
     if to not in STAGES:
         raise ArgumentError(f"unknown level {to!r}; choose from {', '.join(STAGES)}")
-    with _rare_collections():
-        for each in PASSES[: PASSES.index(STAGES[to][-1]) + 1]:
-            each().apply(text.context(), module)
+    run(module, (each() for each in PASSES[: PASSES.index(STAGES[to][-1]) + 1]))
 
 
 @dataclass(frozen=True)
@@ -94,5 +138,20 @@ class OpenclPipeline(ModulePass):
                 set_target(function, named_target(self.target))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        self.prepare(op)
-        lower(op)
+        run(op, [self])
+
+
+_OTHERS: tuple[type[ModulePass], ...] = (SinkConstants, OpenclPipeline)
+BY_NAME = {each.name: each for each in PASSES + _OTHERS}
+
+
+@functools.cache
+def self_contained(name: str) -> type[ModulePass]:
+    """A pass for xDSL's own tools, which know nothing of needs or of castwise's verifier."""
+    plain = BY_NAME[name]
+
+    def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
+        verify(op)
+        run(op, [plain(**vars(self))])
+
+    return type(plain.__name__, (plain,), {"apply": apply, "__doc__": plain.__doc__})

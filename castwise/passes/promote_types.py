@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import COMPARISONS, ElementwiseOp, mode_of
+from castwise.dialects.array import ElementwiseOp, mode_of
+from castwise.dialects.elementwise import COMPARISONS
 from castwise.dialects.function import options_of, set_options
 from castwise.dialects.promotion import Mode, broadcast_shapes, check_fits
 from castwise.ir import dtypes
@@ -27,9 +28,7 @@ class _Promoter(Rewriter):
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if isinstance(op, ElementwiseOp):
             return [self._elementwise(op, operands)]
-        if isinstance(op, array.ScanOp) or (
-            isinstance(op, array.ReduceOp) and op.kind in array.REORDERABLE
-        ):
+        if isinstance(op, array.CombiningOp) and op.kind.data in array.REORDERABLE:
             operands = [self.cast(operands[0], op.type.dtype)]
         return super().rewrite(op, operands)
 
@@ -84,7 +83,9 @@ class PromoteTypes(FunctionPass):
     name = "promote-types"
     needs_explicit_types = False
 
+    def has_work(self, function: FuncOp) -> bool:
+        return not options_of(function).explicit
+
     def run(self, function: FuncOp) -> None:
-        if not options_of(function).explicit:
-            _Promoter(function).run()
-            set_options(function, explicit=True)
+        _Promoter(function).run()
+        set_options(function, explicit=True)

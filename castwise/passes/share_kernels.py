@@ -85,7 +85,7 @@ def _holds_amounts(op: Operation, name: str) -> bool:
 def _visit_fields(op: Op, visit: _Visit) -> dict[str, Any]:
     """The fields of `op` that hold amounts, with those replaced."""
     if isinstance(op, ocl.ConstantOp) and _is_count(op):
-        return {"value": visit(_Amount(int(op.value.number.real), None))}
+        return {"value": visit(_Amount(int(op.value.data.number.real), None))}
     fields: dict[str, Any] = {}
     for name, field in op.properties.items():
         if isinstance(field, IndexAttr):
@@ -103,7 +103,7 @@ def _visit_fields(op: Op, visit: _Visit) -> dict[str, Any]:
 
 
 def _inner_ops(kernel: ocl.KernelOp) -> list[Op]:
-    return [op for op in kernel.body().walk() if isinstance(op, Op)]
+    return [op for op in kernel.block().walk() if isinstance(op, Op)]
 
 
 def _binds_a_size(op: Op) -> bool:
@@ -123,7 +123,7 @@ def _amounts(kernel: ocl.KernelOp) -> list[_Amount]:
     return found
 
 
-class _Step(NamedTuple):
+class _Member(NamedTuple):
     launch: ocl.LaunchOp
     kernel: ocl.KernelOp
     values: list[Index]
@@ -132,17 +132,17 @@ class _Step(NamedTuple):
 
 def _families(
     kernels: Sequence[ocl.KernelOp], launches: Mapping[str, Sequence[ocl.LaunchOp]]
-) -> list[list[_Step]]:
+) -> list[list[_Member]]:
     """The launches of kernels with one fingerprint, sorted by the form of their indices."""
-    families: dict[Hashable, list[_Step]] = defaultdict(list)
+    families: dict[Hashable, list[_Member]] = defaultdict(list)
     for kernel in kernels:
         amounts = _amounts(kernel)
         roles = tuple(amount.role for amount in amounts)
-        for launch in launches[kernel.symbol]:
-            given = {f"n{k}": size for k, size in enumerate(launch.sizes)}
+        for launch in launches[kernel.symbol.data]:
+            given = {f"n{k}": size for k, size in enumerate(launch.sizes.data)}
             values = [extents.substitute(amount.value, given) for amount in amounts]
             fixed = tuple(value for value, amount in zip(values, amounts) if amount.fixed)
-            families[roles, fixed].append(_Step(launch, kernel, values))
+            families[roles, fixed].append(_Member(launch, kernel, values))
     return list(families.values())
 
 
@@ -162,7 +162,7 @@ def _generalized(kernel: ocl.KernelOp, shifts: Sequence[Index]) -> ocl.KernelOp:
     for op in _inner_ops(copy):
         fields = _visit_fields(op, lambda amount: amount.value + next(pending))
         if not _is_count(op):
-            _set(op, **fields)
+            op.set(**fields)
         elif isinstance(fields["value"], Expr):
             index, block = ocl.IndexOp.make((), op.types, fields, (), op.location), op.parent
             assert block is not None
@@ -172,27 +172,23 @@ def _generalized(kernel: ocl.KernelOp, shifts: Sequence[Index]) -> ocl.KernelOp:
     return copy
 
 
-def _share(steps: Sequence[_Step], func: FuncOp, sizes: Sizes, symbol: str) -> None:
+def _share(steps: Sequence[_Member], func: FuncOp, sizes: Sizes, symbol: str) -> None:
     """Points the steps at one kernel: the first's, which is also told how each differs from it."""
     launch, first, values = steps[0]
     columns = [tuple(step.values[k] - value for step in steps) for k, value in enumerate(values)]
     varying = list(dict.fromkeys(c for c in columns if any(each != 0 for each in c)))
-    count = first.sizes + len(varying)
+    count = first.sizes.data + len(varying)
     room = min(function.target_of(func).max_argument_bytes // 8, 1023) - len(first.parameters)
     if count > room or not _fits([each for column in varying for each in column], sizes):
         return
-    names = {column: extents.symbol(f"n{first.sizes + k}") for k, column in enumerate(varying)}
+    names = {column: extents.symbol(f"n{first.sizes.data + k}") for k, column in enumerate(varying)}
     shared = _generalized(first, [names.get(column, 0) for column in columns])
-    _set(shared, symbol=symbol, sizes=count)
+    shared.set(symbol=symbol, sizes=count)
     assert first.parent is not None
     first.parent.insert_op_before(shared, first)
-    own = launch.sizes
+    own = launch.sizes.data
     for k, step in enumerate(steps):
-        _set(step.launch, kernel=symbol, sizes=(*own, *(column[k] for column in varying)))
-
-
-def _set(op: Op, **fields: Any) -> None:
-    op.properties.update((name, op.fields[name].attribute.of(v)) for name, v in fields.items())
+        step.launch.set(kernel=symbol, sizes=(*own, *(column[k] for column in varying)))
 
 
 def _launches(func: FuncOp) -> list[ocl.LaunchOp]:
@@ -209,32 +205,34 @@ class ShareKernels(FunctionPass):
 
     name = "share-kernels"
     level = "ocl"
-    needs_explicit_types = False
 
     def run(self, func: FuncOp) -> None:
         launches: dict[str, list[ocl.LaunchOp]] = defaultdict(list)
         for launch in _launches(func):
-            launches[launch.kernel].append(launch)
+            launches[launch.kernel.data].append(launch)
         module = func.parent
         if len(launches) < _FEWEST_KERNELS or module is None:
             return
         kernels = [op for op in module.ops if isinstance(op, ocl.KernelOp)]
         alike: dict[Hashable, list[ocl.KernelOp]] = defaultdict(list)
         for kernel in kernels:
-            if kernel.symbol in launches and not any(map(_binds_a_size, _inner_ops(kernel))):
+            if kernel.symbol.data in launches and not any(map(_binds_a_size, _inner_ops(kernel))):
                 alike[fingerprint(kernel, _holds_amounts)].append(kernel)
         sizes = function.sizes_of(func)
-        number = 1 + max(int(kernel.symbol.rpartition("_k")[2]) for kernel in kernels)
+        number = 1 + max(int(kernel.symbol.data.rpartition("_k")[2]) for kernel in kernels)
         for group in (group for group in alike.values() if len(group) >= _FEWEST_KERNELS):
             for steps in _families(group, launches):
                 if len({step.kernel for step in steps}) >= _FEWEST_KERNELS:
-                    stem = steps[0].kernel.symbol.rpartition("_k")[0]
+                    stem = steps[0].kernel.symbol.data.rpartition("_k")[0]
                     _share(steps, func, sizes, f"{stem}_k{number}")
                     number += 1
         function.set_sizes(func, sizes)
         used = {
-            op.kernel for each in module.ops if isinstance(each, FuncOp) for op in _launches(each)
+            op.kernel.data
+            for each in module.ops
+            if isinstance(each, FuncOp)
+            for op in _launches(each)
         }
         for kernel in kernels:
-            if kernel.symbol in launches and kernel.symbol not in used:
+            if kernel.symbol.data in launches and kernel.symbol.data not in used:
                 module.erase_op(kernel)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from castwise.dialects import kernel
 from castwise.ir import extents
@@ -45,18 +45,18 @@ class Access(NamedTuple):
 
 def accesses(root: Operation) -> list[Access]:
     return [
-        Access(op.at, type_of(op.operands[0]).dtype.itemsize, isinstance(op, kernel.StoreOp))
+        Access(op.at.data, type_of(op.buffer).dtype.itemsize, isinstance(op, kernel.StoreOp))
         for op in root.walk()
         if isinstance(op, kernel.LoadOp | kernel.StoreOp)
     ]
 
 
 def bounds_in(root: Operation) -> Iterator[Bounds]:
-    return (op.over for op in root.walk() if isinstance(op, _COUNTING))
+    return (op.over.data for op in root.walk() if isinstance(op, _COUNTING))
 
 
 def loops_of(launch: kernel.LaunchOp) -> list[kernel.LoopOp]:
-    return [op for op in ops_of(launch.body()) if isinstance(op, kernel.LoopOp) and op.over]
+    return [op for op in ops_of(launch.block()) if isinstance(op, kernel.LoopOp) and op.over.data]
 
 
 def length(over: Bounds) -> Index:
@@ -66,8 +66,8 @@ def length(over: Bounds) -> Index:
 
 def work(launch: kernel.LaunchOp) -> Index:
     """The number of points of a launch and its loops."""
-    inner = [length(op.over) for op in ops_of(launch.body()) if isinstance(op, _COUNTING)]
-    return length(launch.over) * (sum(dict.fromkeys(inner)) or 1)
+    inner = [length(op.over.data) for op in ops_of(launch.block()) if isinstance(op, _COUNTING)]
+    return length(launch.over.data) * (sum(dict.fromkeys(inner)) or 1)
 
 
 def is_large(launch: kernel.LaunchOp, sizes: Sizes) -> bool:
@@ -80,7 +80,7 @@ def op_count(root: Operation) -> int:
 
 def runs_along_rows(launch: kernel.LaunchOp, loop: kernel.LoopOp) -> bool:
     """Whether memory is contiguous along the loop, and not from one work-item to the next."""
-    name, outer = loop.over[-1][0], [name for name, _ in launch.over]
+    name, outer = loop.over.data[-1][0], [name for name, _ in launch.over.data]
     moving = [access for access in accesses(loop) if access.moves_with(name)]
     if not outer:
         return True
@@ -99,7 +99,7 @@ def is_multiple(index: Index, factor: int, variables: frozenset[str], sizes: Siz
 
 def transposed_variable(launch: kernel.LaunchOp) -> int | None:
     """Which variable an operand is contiguous along, while it strides along the last one."""
-    names = [name for name, _ in launch.over]
+    names = [name for name, _ in launch.over.data]
     for access in accesses(launch) if names else ():
         if access.moves_with(names[-1]) and not access.stride(names[-1]):
             found = [axis for axis, name in enumerate(names[:-1]) if access.stride(name)]
@@ -110,12 +110,37 @@ def transposed_variable(launch: kernel.LaunchOp) -> int | None:
 
 def is_stencil(launch: kernel.LaunchOp) -> bool:
     """Whether one buffer is read in neighbouring rows."""
-    if len(launch.over) < 2:
+    if len(launch.over.data) < 2:
         return False
-    name = launch.over[-2][0]
-    loads = {(op.operands[0], op.at) for op in launch.walk() if isinstance(op, kernel.LoadOp)}
+    name = launch.over.data[-2][0]
+    loads = {(op.buffer, op.at.data) for op in launch.walk() if isinstance(op, kernel.LoadOp)}
     below = {name: extents.symbol(name) + 1}
     return any(
         name in extents.names(at) and (buffer, extents.substitute(at, below)) in loads
         for buffer, at in loads
     )
+
+
+def depends_on_order(body: Block) -> bool:
+    """Whether a load may see a store of the same launch, or one store may overwrite another."""
+    stores: dict[SSAValue, list[kernel.StoreOp]] = {}
+    loaded = set()
+    for op in body.walk():
+        if isinstance(op, kernel.StoreOp):
+            stores.setdefault(op.buffer, []).append(op)
+        elif isinstance(op, kernel.LoadOp):
+            loaded.add(op.buffer)
+    return not loaded.isdisjoint(stores) or not all(map(_are_apart, stores.values()))
+
+
+def _are_apart(stores: Sequence[kernel.StoreOp]) -> bool:
+    """Whether they stand in one block, and write scalars at fixed distances from each other."""
+    first = stores[0]
+    distances = {
+        distance
+        for store in stores
+        if store.parent is first.parent
+        and not type_of(store.value).shape
+        and isinstance(distance := store.at.data - first.at.data, int)
+    }
+    return len(stores) in (1, len(distances))

@@ -1,6 +1,6 @@
 """Builds IR so that a formula reads like mathematics: `fn.exp(x) * fn.cos(y)`.
 
-The builder numbers values, so a repeated expression is emitted once. It also folds constants.
+The builder numbers values, so a repeated pure expression is emitted once. It also folds constants.
 """
 
 from __future__ import annotations
@@ -10,24 +10,22 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import COMPARISONS, OP_CLASSES, OPS
+from castwise.dialects.array import OP_CLASSES, folding
+from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
-from castwise.ir import dtypes
-from castwise.ir.attributes import TensorType
-from castwise.ir.dtypes import BOOL, I32, DType, Number
+from castwise.ir.attributes import Literal, TensorType
+from castwise.ir.dtypes import I32, DType, Number
 from castwise.ir.extents import Index, Shape, axis_symbols
-from castwise.ir.op import PURE, Op, YieldOp
+from castwise.ir.op import Op, YieldOp
+from castwise.ir.syntax import fields_of
+from castwise.ir.traits import is_pure
 from castwise.ir.types import Tensor, type_of
 
 Operand: TypeAlias = "Value | Number"
-
-_CANCELLING = (*COMPARISONS, "subtract", "bitwise_xor", "logical_xor")
-"""Of an integer and itself, these give the same for every value."""
 
 
 def _binary(name: str, *, swap: bool = False) -> Callable[[Value, Operand], Value]:
@@ -161,10 +159,9 @@ class Builder:
     ) -> list[Value]:
         inputs = tuple(operand.ssa for operand in operands)
         key = None
-        if op.traits is PURE and not bodies:
-            given = frozenset(
-                item for item in fields.items() if item[1] != op.fields[item[0]].default
-            )
+        if types and not bodies and self.gives_the_same(op, inputs):
+            known = fields_of(op)
+            given = frozenset(item for item in fields.items() if item[1] != known[item[0]].default)
             key = (op, inputs, tuple(types), given)
             if (found := self.scope.find(key)) is not None:
                 return found
@@ -174,6 +171,10 @@ class Builder:
         if key is not None:
             self.scope.known[key] = results
         return results
+
+    def gives_the_same(self, op: type[Op], operands: Sequence[SSAValue]) -> bool:
+        """Whether an earlier op with the same operands and fields can stand in for this one."""
+        return is_pure(op)
 
     def one(self, op: type[Op], operands: Sequence[Value], tensor: Tensor, **fields: Any) -> Value:
         return self.emit(op, operands, (tensor,), (), **fields)[0]
@@ -205,37 +206,34 @@ class Builder:
         assert [v.type for v in values] == [Tensor(dtype, shape) for dtype in loop.inputs], (
             f"{name} of {', '.join(str(value.type) for value in values)} needs a cast or broadcast"
         )
-        numbers = [value.constant for value in values]
-        same_sides = len(values) == 2 and values[0].ssa is values[1].ssa
-        if same_sides and name in _CANCELLING and not dtypes.is_inexact(values[0].dtype):
-            # Rusticl finds such a zero too, and then takes `0 / x` to be 0 even where x is 0.
-            numbers = [0, 0]
-        if None not in numbers:
-            arrays = [np.array(number, value.dtype) for number, value in zip(numbers, values)]
-            return self.constant(OPS[name].evaluate(arrays, loop.output), loop.output, shape)
-        if (same := _identity(name, values, numbers)) is not None:
-            return same
-        return self.one(OP_CLASSES[name], values, Tensor(loop.output, shape))
+        tensor = Tensor(loop.output, shape)
+        folded = folding.fold_elementwise(name, [value.ssa for value in values], loop.output)
+        return self._unless(folded, OP_CLASSES[name], values, tensor)
 
     def cast(self, value: Value, dtype: DType, why: str = "") -> Value:
-        if value.type == Tensor(dtype, value.shape):
-            return value
-        if (number := value.constant) is not None:
-            exact = number if value.type.weak else np.array(number, value.dtype)
-            return self.constant(exact, dtype, value.shape)
-        return self.one(array.CastOp, (value,), Tensor(dtype, value.shape), why=why)
+        folded = folding.fold_cast(value.ssa, dtype)
+        return self._unless(folded, array.CastOp, (value,), Tensor(dtype, value.shape), why=why)
 
     def bitcast(self, value: Value, dtype: DType) -> Value:
-        if value.dtype == dtype:
-            return value
-        if (number := value.constant) is not None:
-            bits = np.array(number, value.dtype).view(dtype)
-            # A literal cannot hold the payload of a NaN.
-            if not (dtypes.is_float(dtype) and np.isnan(bits)):
-                return self.constant(bits, dtype, value.shape)
-        if isinstance(value.ssa.owner, array.BitcastOp):
-            return self.bitcast(Value(self, value.ssa.owner.operands[0]), dtype)
-        return self.one(array.BitcastOp, (value,), Tensor(dtype, value.shape))
+        if value.dtype != dtype and isinstance(value.ssa.owner, array.BitcastOp):
+            return self.bitcast(Value(self, value.ssa.owner.source), dtype)
+        folded = folding.fold_bitcast(value.ssa, dtype)
+        return self._unless(folded, array.BitcastOp, (value,), Tensor(dtype, value.shape))
+
+    def _unless(
+        self,
+        folded: SSAValue | Literal | None,
+        op: type[Op],
+        operands: Sequence[Value],
+        tensor: Tensor,
+        **fields: Any,
+    ) -> Value:
+        """The op, unless it was `folded`."""
+        if folded is None:
+            return self.one(op, operands, tensor, **fields)
+        if isinstance(folded, Literal):
+            return self.constant(folded.number, tensor.dtype, tensor.shape)
+        return Value(self, folded)
 
     def _rearrange(self, op: type[Op], value: Value, shape: Shape, **fields: Any) -> Value:
         if (number := value.constant) is not None:
@@ -274,23 +272,3 @@ class Builder:
         scalars = [Tensor(I32), *(Tensor(value.dtype) for value in state)]
         body = self.region(scalars, step, closed=True)
         return self.emit(array.RepeatOp, state, [v.type for v in state], (body,), times=times)
-
-
-def _identity(name: str, values: list[Value], numbers: list[Number | None]) -> Value | None:
-    """The operand that the op gives back unchanged, for every value of the others."""
-    if name == "where":
-        if values[1].ssa is values[2].ssa or numbers[0] is not None:
-            return values[1 if numbers[0] else 2]
-        return None
-    if len(values) != 2 or dtypes.is_complex(values[0].dtype):
-        return None
-    integer, truth = dtypes.is_integer(values[0].dtype), values[0].dtype == BOOL
-    for kept, number in zip(values, reversed(numbers)):
-        if number is None:
-            continue
-        if truth and name in ("bitwise_and", "bitwise_or"):
-            return kept if number == (name == "bitwise_and") else kept.like(number)
-        neutral = "0" if integer else "-0.0"  # adding 0.0 would change -0.0
-        if (name == "multiply" and number == 1) or (name == "add" and repr(number) == neutral):
-            return kept
-    return None

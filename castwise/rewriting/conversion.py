@@ -14,17 +14,25 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array, function
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import Port
 from castwise.errors import IRError
 from castwise.ir.dtypes import DType, Number
 from castwise.ir.extents import axis_symbols
+from castwise.ir.interfaces import Copying, Stateful
 from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.traits import remover_of
 from castwise.ir.types import Tensor, type_of
 from castwise.rewriting.builder import Builder, Value
+from castwise.rewriting.needs import Need
 from castwise.rewriting.rewriter import all_ops, blaming, replace_body
 
 Parts: TypeAlias = Sequence[Value]
+
+
+def without_dtype(provider: str, test: Callable[[DType], bool]) -> Need:
+    """That the pass `provider` has removed the dtypes that pass `test`."""
+    return Need(provider, lambda func: uses_dtype(func, test))
 
 
 def uses_dtype(func: FuncOp, test: Callable[[DType], bool]) -> Op | FuncOp | None:
@@ -123,7 +131,7 @@ class Conversion(Builder):
 
     def _op(self, op: Op, operands: list[Parts]) -> Sequence[Parts]:
         touched = any(self.is_illegal(tensor.dtype) for tensor in op.types + op.inputs)
-        if op.regions or not touched:
+        if isinstance(op, Stateful) or not touched:
             flat = [part for parts in operands for part in parts]
             types = [t for tensor in op.types for t in self._types(tensor)]
             bodies = [self._region(region.block) for region in op.regions]
@@ -139,11 +147,12 @@ class Conversion(Builder):
         if isinstance(op, ElementwiseOp):
             return [self.compute(op, operands)]
         if isinstance(op, array.CastOp | array.BitcastOp):
-            source, result = op.inputs[0].dtype, op.type.dtype
+            source, result = type_of(op.source).dtype, op.type.dtype
             hook = self.convert if isinstance(op, array.CastOp) else self.reinterpret
             return [operands[0] if source == result else hook(operands[0], source, result)]
-        if isinstance(op, array.GatherOp):
-            operands = [operands[0], list(operands[1]) * len(types)]
-        elif not isinstance(op, array.MOVES):
-            raise IRError(f"'{op.name}' cannot be legalized; run differentiate first")
-        return [[self.one(type(op), each, types[0], **op.settings) for each in zip(*operands)]]
+        if not isinstance(op, Copying):
+            remover = remover_of(type(op))
+            raise op.error("cannot be legalized" + f"; run {remover} first" * bool(remover))
+        # An operand of a legal dtype, such as an index, serves every part.
+        spread = [list(parts) * (len(types) // len(parts)) for parts in operands]
+        return [[self.one(type(op), each, types[0], **op.settings) for each in zip(*spread)]]

@@ -1,4 +1,4 @@
-"""The base of every pass."""
+"""The base of a pass. It states its level and its needs, and never runs another pass itself."""
 
 from __future__ import annotations
 
@@ -10,38 +10,58 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from castwise.dialects.function import functions, options_of, set_target
+from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
-from castwise.dialects.verify import level_of
 from castwise.errors import IRError
 from castwise.ir.op import place_of
+from castwise.rewriting.needs import EXPLICIT_TYPES, Need, UnmetNeed
 from castwise.rewriting.rewriter import blaming
 
 
 @dataclass(frozen=True)
 class FunctionPass(ModulePass):
-    """Runs on each function that is at the pass's level. One at a lower level is left alone."""
+    """Runs on each function that is at the pass's level."""
 
     level: ClassVar[str] = "array"
+    needs: ClassVar[tuple[Need, ...]] = ()
+    """What must hold of a function in which it has work to do."""
     needs_explicit_types: ClassVar[bool] = True
+    """At `array` level, `promote-types` must have run, whether or not there is work."""
 
     def prepare(self, function: FuncOp) -> None:
         """Stores the pass's options on the function, where later passes find them too."""
+
+    def has_work(self, function: FuncOp) -> bool:
+        return True
 
     def run(self, function: FuncOp) -> None:
         raise NotImplementedError
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            level = level_of(function)
-            if level == "array" and self.needs_explicit_types and not options_of(function).explicit:
-                raise IRError(f"run promote-types before {self.name}", place_of(function))
-            if level == "array" != self.level and function.function_type.outputs:
+            self.apply_to(function)
+
+    def apply_to(self, function: FuncOp) -> bool:
+        """Tells whether it ran. It raises `UnmetNeed` before it has changed any op."""
+        level = level_of(function)
+        if level != self.level:
+            if level == "array" and function.function_type.outputs:
                 raise IRError(f"run fuse before {self.name}", place_of(function))
-            if level in (self.level, "array"):
-                with blaming(function):
-                    self.prepare(function)
-                    self.run(function)
+            return False
+        if level == "array" and self.needs_explicit_types:
+            self._expect(EXPLICIT_TYPES, function)
+        with blaming(function):
+            self.prepare(function)
+            if not self.has_work(function):
+                return False
+            for need in self.needs:
+                self._expect(need, function)
+            self.run(function)
+        return True
+
+    def _expect(self, need: Need, function: FuncOp) -> None:
+        if (offender := need.offender(function)) is not None:
+            raise UnmetNeed(need, self.name, place_of(offender))
 
 
 @dataclass(frozen=True)

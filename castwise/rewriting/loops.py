@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
+from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import array, kernel
 from castwise.dialects.function import argument_types, set_sizes, sizes_of, target_of
 from castwise.ir import extents
-from castwise.ir.attributes import Bounds, ConditionsAttr, IndexAttr
+from castwise.ir.attributes import Bounds
 from castwise.ir.dtypes import BOOL, I32
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition, Sizes, undecided
+from castwise.ir.traits import affected, is_pure
 from castwise.ir.types import Tensor
 from castwise.rewriting.builder import Value
 from castwise.rewriting.rewriter import Rewriter
@@ -42,7 +44,12 @@ class LoopBuilder(Rewriter):
         """The variables of the new IR that are in scope, with their extents."""
         self.when: tuple[Condition, ...] = ()
         """Added to the conditions of each store that is copied."""
+        self.changing: set[SSAValue] = set()
+        """The buffers in which a load of this launch may see one of its stores."""
         self._numbers = itertools.count()
+
+    def gives_the_same(self, op: type[Op], operands: Sequence[SSAValue]) -> bool:
+        return operands[0] not in self.changing if op is kernel.LoadOp else is_pure(op)
 
     def run(self) -> None:
         super().run()
@@ -73,13 +80,7 @@ class LoopBuilder(Rewriter):
 
     def settings(self, op: Op) -> dict[str, Any]:
         """The fields of `op`, in the new variables."""
-        settings = op.settings
-        for name, value in settings.items():
-            if op.fields[name].attribute is IndexAttr:
-                settings[name] = self.renamed(value)
-            elif op.fields[name].attribute is ConditionsAttr:
-                settings[name] = tuple(condition.substitute(self.names) for condition in value)
-        return settings
+        return op.map_indices(op.settings, self.renamed)
 
     def test(self, conditions: Sequence[Condition]) -> Value:
         left = undecided(conditions, self.ranges)
@@ -150,24 +151,28 @@ class LoopBuilder(Rewriter):
     def extents_of(self, over: Bounds) -> list[Index]:
         return [self.renamed(extent) for _, extent in over]
 
-    def body_at(self, op: Op, position: Sequence[Index], carried: Sequence[Value] = ()) -> State:
+    def body_at(
+        self,
+        op: kernel.LaunchOp | kernel.LoopOp | kernel.ForOp,
+        position: Sequence[Index],
+        carried: Sequence[Value] = (),
+    ) -> State:
         """Copies the body of a launch or a loop, for one value of its variables."""
-        over: Bounds = getattr(op, "over")  # noqa: B009
-        with self.assuming(dict(zip((name for name, _ in over), position, strict=True))):
-            return self.inline(op.body(), carried)
+        with self.assuming(dict(zip((name for name, _ in op.over.data), position, strict=True))):
+            return self.inline(op.block(), carried)
 
     def join(self, op: kernel.LoopOp, left: State, right: State) -> State:
-        return self.inline(op.body(1), left + right) if left else []
+        return self.inline(op.joining, left + right) if left else []
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         match op:
             case array.IndexOp():
-                return [self.index(self.renamed(op.value), op.type.dtype)]
+                return [self.index(self.renamed(op.value.data), op.type.dtype)]
             case array.RepeatOp() if not self.scope.closed:
                 return self.count(
-                    op.times,
+                    op.times.data,
                     operands,
-                    lambda k, state: self.inline(op.body(), [self.index(k, I32), *state]),
+                    lambda k, state: self.inline(op.block(), [self.index(k, I32), *state]),
                 )
             case kernel.TestOp():
                 return [self.test(self.settings(op)["conditions"])]
@@ -181,20 +186,24 @@ class LoopBuilder(Rewriter):
                 self.branch(self.settings(op)["conditions"], *arms)
                 return []
             case kernel.ForOp():
-                (extent,) = self.extents_of(op.over)
+                (extent,) = self.extents_of(op.over.data)
                 return self.count(extent, operands, lambda k, state: self.body_at(op, [k], state))
             case kernel.LoopOp():
                 return self.rewrite_loop(op, operands)
             case kernel.LaunchOp():
+                written = () if op.unordered.data else affected(op, MemoryEffectKind.WRITE)
+                self.changing = {self.values[buffer].ssa for buffer in written}
                 self.rewrite_launch(op)
                 return []
         return super().rewrite(op, operands)
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        self.launch(self.extents_of(op.over), lambda *at: self.body_at(op, at), **traits(op))
+        self.launch(self.extents_of(op.over.data), lambda *at: self.body_at(op, at), **traits(op))
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        return self.loop(op, starts, self.extents_of(op.over), lambda *at: self.body_at(op, at))
+        return self.loop(
+            op, starts, self.extents_of(op.over.data), lambda *at: self.body_at(op, at)
+        )
 
     def loop(
         self,
@@ -209,7 +218,7 @@ class LoopBuilder(Rewriter):
             bodies = [self.region([], lambda: body(*position))]
         if starts:
             bodies.append(self.copy_region(op, 1))
-        lanes = op.lanes if lanes is None else lanes
+        lanes = op.lanes.data if lanes is None else lanes
         return self.emit(kernel.LoopOp, starts, op.types, bodies, over=over, lanes=lanes)
 
 

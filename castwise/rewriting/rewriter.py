@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
-from castwise.dialects import array, kernel
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects import array
+from castwise.dialects.array import ElementwiseOp
 from castwise.errors import Error
-from castwise.ir.op import PURE, Op, ops_of, place_of, yielded
+from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.types import type_of
 from castwise.rewriting.builder import Builder, Value
 
@@ -31,15 +32,10 @@ def all_ops(function: FuncOp) -> Iterator[Op]:
     return (op for op in function.body.walk() if isinstance(op, Op))
 
 
-def _has_effect(op: Operation) -> bool:
-    if isinstance(op, kernel.LoopOp | kernel.ForOp | kernel.IfOp):
-        return any(isinstance(inner, kernel.StoreOp) for inner in op.walk())
-    return op.traits is not PURE
-
-
 def remove_dead_code(block: Block) -> None:
+    """One backward sweep. xDSL's `dce` goes to a fixed point, which these blocks never need."""
     for op in reversed(list(block.ops)):
-        if all(result.first_use is None for result in op.results) and not _has_effect(op):
+        if is_trivially_dead(op):
             block.erase_op(op, safe_erase=False)
         else:
             for region in op.regions:
@@ -95,7 +91,7 @@ class Rewriter(Builder):
         if isinstance(op, ElementwiseOp):
             return [self.apply(op.row.name, *operands)]
         if isinstance(op, array.CastOp):
-            return [self.cast(operands[0], op.type.dtype, op.why)]
+            return [self.cast(operands[0], op.type.dtype, op.why.data)]
         if isinstance(op, array.BitcastOp):
             return [self.bitcast(operands[0], op.type.dtype)]
         if isinstance(op, array.BroadcastOp):
@@ -106,7 +102,7 @@ class Rewriter(Builder):
         return [self.copy_region(op, number) for number in range(len(op.regions))]
 
     def copy_region(self, op: Op, number: int) -> Block:
-        block = op.body(number)
+        block = op.block(number)
         return self.region(
             [type_of(argument) for argument in block.args],
             lambda *arguments: self.inline(block, arguments),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Operation
 
 from castwise.dialects import kernel
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
@@ -53,7 +53,10 @@ class Run(NamedTuple):
 
 def scheduled(launch: kernel.LaunchOp, strategy: str, group: int) -> dict[str, Any]:
     """The fields of `launch`, once it has this strategy and work-group size."""
-    return traits(launch) | {"group": group, "strategy": f"{strategy} {launch.strategy}".strip()}
+    return traits(launch) | {
+        "group": group,
+        "strategy": f"{strategy} {launch.strategy.data}".strip(),
+    }
 
 
 def _step(index: Index) -> Index:
@@ -66,7 +69,7 @@ def _rounds(op: kernel.LoopOp) -> bool:
         isinstance(each, ElementwiseOp)
         and each.row.name in ("add", "multiply", "hypot")
         and dtypes.is_float(each.type.dtype)
-        for each in op.body(1).ops
+        for each in op.joining.ops
     )
 
 
@@ -77,7 +80,7 @@ class Sweeper(LoopBuilder):
         def advance(position: Sequence[Index], state: State) -> State:
             return self.join(op, state, self.body_at(op, position))
 
-        return self.nest(op, self.extents_of(op.over), starts, advance)
+        return self.nest(op, self.extents_of(op.over.data), starts, advance)
 
     def nest(
         self,

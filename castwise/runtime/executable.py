@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from castwise.backends.opencl.manifest import Manifest, compute
 from castwise.dialects import function
-from castwise.dialects.verify import level_of
+from castwise.dialects.function import level_of
 from castwise.errors import ArgumentError, PrecisionWarning
 from castwise.ir.op import place_of
 from castwise.ir.sizes import describe

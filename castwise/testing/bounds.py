@@ -22,7 +22,7 @@ from castwise.ir import dtypes
 from castwise.passes import pipeline
 from castwise.runtime.selection import select_device
 from castwise.testing.compare import exact_and_bound, problem_with
-from castwise.testing.evaluate import Outcome, Program, has_double
+from castwise.testing.evaluate import BoundedFunction, Outcome, has_double
 
 
 class MismatchError(Error, AssertionError):
@@ -39,7 +39,7 @@ class ErrorBound(NamedTuple):
 
 
 class _Evaluation(NamedTuple):
-    program: Program
+    program: BoundedFunction
     outcomes: list[Outcome]
     structure: trees.Structure
     leaves: list[Any]
@@ -61,7 +61,9 @@ def _evaluate(
     arguments = [
         x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
     ]
-    program = Program(func, arguments, accumulate == "narrow", _float64(func, fn, jitted.device))
+    program = BoundedFunction(
+        func, arguments, accumulate == "narrow", _float64(func, fn, jitted.device)
+    )
     outcomes = program.evaluate()
     for port, outcome in zip(function.result_ports(func), outcomes):
         if port.raises and outcome.values.exact:

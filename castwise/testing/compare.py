@@ -10,7 +10,7 @@ import numpy as np
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import C128, F64
-from castwise.testing.evaluate import Outcome, Program
+from castwise.testing.evaluate import BoundedFunction, Outcome
 from castwise.testing.intervals import Box, Enclosure, Interval
 
 
@@ -66,7 +66,9 @@ def _excess(outcome: Outcome, result: Any) -> Any:
     return np.where(accepted, 0, np.fmax(np.nan_to_num(error / radius, nan=np.inf), 1))
 
 
-def problem_with(result: Any, name: str, outcome: Outcome, program: Program, number: int) -> str:
+def problem_with(
+    result: Any, name: str, outcome: Outcome, program: BoundedFunction, number: int
+) -> str:
     """Why `result` cannot be result `number` of the program, or nothing if it can."""
     shape = outcome.values.exact.shape
     if result.shape != shape:
@@ -101,7 +103,9 @@ def _allowed(outcome: Outcome, at: tuple[int, ...], bound: float) -> str:
     return ""
 
 
-def _source_of_bound(program: Program, number: int, outcome: Outcome, at: tuple[int, ...]) -> str:
+def _source_of_bound(
+    program: BoundedFunction, number: int, outcome: Outcome, at: tuple[int, ...]
+) -> str:
     """The line whose rounding alone, as later ops grow it, gives the largest bound."""
     shares: dict[Place | None, float] = {}
     if _radius(outcome.values)[at] > 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,10 +16,11 @@ from xdsl.ir import SSAValue
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.backends.storage import convert_scalar
 from castwise.dialects import array, function
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, F32, F64, I64, DType
+from castwise.ir.interfaces import Alias, Generator, Lookup, Movement
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
@@ -43,7 +44,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class BoundedFunction:
     """A function after `promote-types` and `differentiate`, with what is known of its evaluator."""
 
     func: FuncOp
@@ -70,7 +71,9 @@ def has_double(func: FuncOp) -> bool:
 
 
 class _Evaluator:
-    def __init__(self, program: Program, rounding_at: Sequence[Place | None] | None) -> None:
+    def __init__(
+        self, program: BoundedFunction, rounding_at: Sequence[Place | None] | None
+    ) -> None:
         self.program, self.rounding_at = program, rounding_at
         func = program.func
         self.block = func.body.block
@@ -133,43 +136,43 @@ class _Evaluator:
         return by_parts(rounding.store, x) if approximate else x
 
     def _op(self, op: Op, operands: list[Any]) -> Any:
-        if not isinstance(op, array.ArrayOp | ElementwiseOp) or op.regions:
-            raise op.error("has no error bound; write it with array.reduce or array.scan")
-        dtype, result = op.type.dtype, op.results[0]
-        if op.type.weak:
-            return array.constant_of(result)
-        if not operands:
-            return self._constant(op)
-        if isinstance(op, array.CastOp):
-            return self._cast(op, operands[0])
-        held = next((self.unwidened[v] for v in op.operands if v in self.unwidened), None)
-        if held and dtypes.real_of(dtype) == F32:
-            self.unwidened[result] = held
-        if isinstance(op, ElementwiseOp):
-            return self._elementwise(op, operands, held)
-        if isinstance(op, array.ReduceOp | array.ScanOp):
-            return self._reduction(op, operands[0], held)
-        if isinstance(op, array.GatherOp):
-            return self._gather(op, *operands)
-        if isinstance(op, array.BitcastOp):
-            source = op.inputs[0].dtype
-            bits = real.reinterpret(operands[0], source, dtype, self.working)
-            return self._stored(bits, dtype, self._rounding(dtype, place_of(op)))
-        if isinstance(op, array.ReshapeOp | array.ViewOp) and op.operands[0] in self.choices:
-            choices, before = self.choices[op.operands[0]], operands[0].exact
-            moved = self.plain.op(op, [np.arange(before.size).reshape(before.shape)])[0]
-            self.choices[result] = choices.reshape(-1, choices.shape[-1])[moved]
-        return rearrange(lambda *fields: self.plain.op(op, list(fields))[0], *operands)
+        rule = rule_for(type(op))
+        if rule is None:
+            advice = "; write it with array.reduce or array.scan" * bool(op.regions)
+            raise op.error(f"has no error bound{advice}")
+        held = None if isinstance(op, array.CastOp) else self._held(op)
+        if held is not None and dtypes.real_of(op.type.dtype) == F32:
+            self.unwidened[op.results[0]] = held
+        return rule(self, op, *operands)
 
-    def _constant(self, op: Op) -> Enclosure:
-        values = self.plain.op(op, [])[0]
+    def _held(self, op: Op) -> DType | None:
+        """The type in which a narrow evaluator holds the op's operands, if it is not their own."""
+        return next((self.unwidened[v] for v in op.operands if v in self.unwidened), None)
+
+    def _bitcast(self, op: array.BitcastOp, x: Interval) -> Enclosure:
+        dtype = op.type.dtype
+        bits = real.reinterpret(x, type_of(op.source).dtype, dtype, self.working)
+        return self._stored(bits, dtype, self._rounding(dtype, place_of(op)))
+
+    def _movement(self, op: Movement, *operands: Enclosure) -> Any:
+        if isinstance(op, Alias) and op.source in self.choices:
+            choices, before = self.choices[op.source], operands[0].exact
+            moved = op.evaluate(self.plain, np.arange(before.size).reshape(before.shape))[0]
+            self.choices[op.results[0]] = choices.reshape(-1, choices.shape[-1])[moved]
+        return rearrange(lambda *fields: op.evaluate(self.plain, *fields)[0], *operands)
+
+    def _generator(self, op: Generator) -> Any:
+        if op.type.weak:
+            return array.constant_of(op.results[0])
+        (values,) = op.evaluate(self.plain)
         if values.dtype == F64 and self.program.float64 != "native":
             # Without double, `finfo(float64).max` stands for the largest number that there is.
             limit = np.copysign(np.finfo(F32).max, values)
             values = np.where(abs(values) == np.finfo(F64).max, limit, values)
         return self._enclose(values, self._rounding(op.type.dtype, place_of(op)))
 
-    def _elementwise(self, op: ElementwiseOp, operands: list[Any], held: DType | None) -> Any:
+    def _elementwise(self, op: ElementwiseOp, *given: Any) -> Any:
+        operands, held = list(given), self._held(op)
         name, computed = op.row.name, op.inputs[op.row.name == "where"].dtype
         passed_on = name in ("where", "absolute", "negative") and self.cheapened & set(op.operands)
         if computed == F32 and (passed_on or name in ("power", "sin", "cos")):
@@ -180,17 +183,17 @@ class _Evaluator:
         return real.apply(name, operands, op.type.dtype, rounding)
 
     def _cast(self, op: array.CastOp, x: Any) -> Enclosure:
-        source, dtype, place = op.inputs[0], op.type.dtype, place_of(op)
+        source, dtype, place = type_of(op.source), op.type.dtype, place_of(op)
         rounding = self._rounding(dtype, place)
         if source.weak:
             return self._enclose(convert_scalar(x, dtype), rounding)
-        if op.why == "wide" and dtypes.is_inexact(source.dtype) and dtypes.is_inexact(dtype):
+        if op.why.data == "wide" and dtypes.is_inexact(source.dtype) and dtypes.is_inexact(dtype):
             # Not the user's cast: it is one more rounding, and the exact value does not see it.
             if self.program.narrow and dtypes.wide(source.dtype) == dtype != source.dtype:
                 self.unwidened[op.results[0]] = source.dtype
             return self._as_kind(by_parts(rounding.store, x), dtype)
         x = by_parts(self._rounding(source.dtype, place).flush, x)
-        if op.operands[0] in self.cheapened and dtypes.wide(dtype) != dtype:
+        if op.source in self.cheapened and dtypes.wide(dtype) != dtype:
             x = rounding.off_by(x, np.where(np.isinf(x.largest), 0, _CHEAPENED * x.largest))
         if isinstance(x, Box) and dtype == BOOL:
             return image(np.logical_or, *(real.convert(part, BOOL, self.working) for part in x))
@@ -203,48 +206,63 @@ class _Evaluator:
             return x if dtypes.is_complex(dtype) else x.real
         return Box(x, Interval.of(np.zeros_like(x.exact))) if dtypes.is_complex(dtype) else x
 
-    def _reduction(
-        self, op: array.ReduceOp | array.ScanOp, x: Enclosure, held: DType | None
-    ) -> Any:
+    def _reduction(self, op: array.ReduceOp | array.ScanOp, x: Enclosure) -> Any:
         running = isinstance(op, array.ScanOp)
-        axes = (op.axis,) if isinstance(op, array.ScanOp) else op.axes
-        dtype, place, shape = op.inputs[0].dtype, place_of(op), x.exact.shape
+        axes = (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
+        dtype, place, shape = type_of(op.source).dtype, place_of(op), x.exact.shape
         kept = [extent for axis, extent in enumerate(shape) if axis not in axes]
         length, last = math.prod(shape[axis] for axis in axes), range(-len(axes), 0)
         x = rearrange(lambda v: np.moveaxis(v, axes, last).reshape(*kept, length), x)
-        accumulator = (held or dtype) if self.program.narrow else dtypes.wide(dtype)
+        accumulator = (self._held(op) or dtype) if self.program.narrow else dtypes.wide(dtype)
         reduction = Reduction(dtype, self._rounding(accumulator, place), running)
-        if op.kind in ("argmax", "argmin"):
+        if op.kind.data in ("argmax", "argmin"):
             return self._position(op, x, reduction.rounding)
-        if op.kind == "deviation":
+        if op.kind.data == "deviation":
             assert isinstance(x, Interval)
             total = reduction.deviation(x)
         else:
-            total = reduction.combine(op.kind, x)
+            total = reduction.combine(op.kind.data, x)
         if accumulator != dtype:
             total = by_parts(self._rounding(dtype, place).store, total)
         return rearrange(lambda v: np.moveaxis(v, -1, axes[0]) if running else v[..., 0], total)
 
     def _position(self, op: array.ReduceOp | array.ScanOp, x: Enclosure, rounding: Rounding) -> Any:
-        largest = op.kind == "argmax"
+        largest = op.kind.data == "argmax"
         exact = np.asarray((np.argmax if largest else np.argmin)(x.exact, -1), I64)
         choices = self.choices[op.results[0]] = contenders(x, largest, rounding)
         last = choices.shape[-1] - 1 - np.argmax(choices[..., ::-1], -1)
         return Interval.of(exact).including(np.argmax(choices, -1), last)
 
-    def _gather(self, op: array.GatherOp, source: Enclosure, index: Interval) -> Any:
+    def _lookup(self, op: Lookup, source: Enclosure, index: Interval) -> Any:
         def take(positions: Any, x: Interval) -> Any:
-            return rearrange(lambda v: self.plain.op(op, [v, positions])[0].astype(v.dtype), x)
+            return rearrange(lambda v: op.evaluate(self.plain, v, positions)[0].astype(v.dtype), x)
 
         def reachable(x: Interval) -> Interval:
             found: Interval = take(index.exact, x)
             if not np.any(index.varies) or not x.exact.size:
                 return found
             # Between its two ends, an uncertain index may pick any element along the axis.
-            over = functools.partial(np.ufunc.reduce, axis=op.axis, keepdims=True)
+            over = functools.partial(np.ufunc.reduce, axis=op.picked_axis, keepdims=True)
             low, high = over(np.fmin, x.low), over(np.fmax, x.high)
             inside = real.has_inside(index)
             found = found.including(low, high, inside, over(np.logical_or, x.nan))
             return found.union(take(index.low, x)).union(take(index.high, x))
 
         return by_parts(reachable, source)
+
+
+_RULES: dict[Any, Callable[..., Any]] = {
+    Generator: _Evaluator._generator,
+    Movement: _Evaluator._movement,
+    Lookup: _Evaluator._lookup,
+    ElementwiseOp: _Evaluator._elementwise,
+    array.CastOp: _Evaluator._cast,
+    array.BitcastOp: _Evaluator._bitcast,
+    array.ReduceOp: _Evaluator._reduction,
+    array.ScanOp: _Evaluator._reduction,
+}
+"""By interface where that says all, since nothing is computed; otherwise by op."""
+
+
+def rule_for(op: type[Op]) -> Callable[..., Any] | None:
+    return next((_RULES[base] for base in op.__mro__ if base in _RULES), None)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects.array import identity_of
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
-from castwise.passes.expand_reductions import identity_of
 from castwise.testing import complexes, real
 from castwise.testing.intervals import ZEROS, Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.rounding import NEAREST, Rounding

@@ -18,8 +18,8 @@ from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
 from castwise.backends.opencl import Manifest
 from castwise.dialects import function, text
+from castwise.dialects.function import level_of
 from castwise.dialects.target import Target, named_target
-from castwise.dialects.verify import level_of
 from castwise.errors import ArgumentError, Error, Place
 from castwise.ir.sizes import bind_sizes
 from castwise.passes import pipeline

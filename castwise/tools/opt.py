@@ -17,6 +17,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.targets.mlir import MLIRTarget
+from xdsl.transforms.canonicalize import CanonicalizePass
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+from xdsl.transforms.dead_code_elimination import DeadCodeElimination
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.utils.target import Target
@@ -24,17 +27,24 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from castwise.backends.opencl import print_source
 from castwise.dialects import text
-from castwise.dialects.function import functions
+from castwise.dialects.function import functions, level_of
 from castwise.dialects.target import TARGETS, named_target
-from castwise.dialects.verify import level_of, verify
+from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError, Error, IRError, Place
 from castwise.ir.op import place_of
-from castwise.passes.pipeline import PASSES, OpenclPipeline
+from castwise.passes import pipeline
+from castwise.passes.pipeline import OpenclPipeline
 from castwise.tools import diagnostics, expectations, files
 from castwise.version import __version__
 
 PROGRAM = "castwise-opt"
-ALL_PASSES: tuple[type[ModulePass], ...] = (*PASSES, OpenclPipeline)
+ALL_PASSES: tuple[type[ModulePass], ...] = tuple(pipeline.BY_NAME.values())
+XDSL_PASSES: dict[type[ModulePass], str] = {
+    CommonSubexpressionElimination: "Merges repeated ops, and loads with no store between them.",
+    DeadCodeElimination: "Drops the ops whose results are unused, and that write nothing.",
+    CanonicalizePass: "Folds constants, joins chains of views, and drops ops that change nothing.",
+}
+"""xDSL's own, which work at every level. `opencl-pipeline` needs none of them."""
 _SEPARATOR = "// -----"
 
 
@@ -50,6 +60,7 @@ class OpenclTarget(Target):
     name = "opencl"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        verify(module)  # `xdsl-opt` has checked each op, but not the whole
         for function in functions(module):
             if (level := level_of(function)) != "ocl" and function.function_type.outputs:
                 message = f"-t opencl prints ocl IR, not {level} IR; add -p {OpenclPipeline.name}"
@@ -59,9 +70,10 @@ class OpenclTarget(Target):
 
 def _describe_passes() -> str:
     lines = [f"passes, in the order that {OpenclPipeline.name} runs them:"]
-    for each in ALL_PASSES:
+    for each in (*ALL_PASSES, *XDSL_PASSES):
         options = " ".join(f"{field.name}=..." for field in dataclasses.fields(each))
-        summary = (inspect.getdoc(each) or "").split("\n\n")[0]
+        summary = XDSL_PASSES.get(each) or (inspect.getdoc(each) or "").split("\n\n")[0]
+        lines += ["\nother passes:"] * (each is ALL_PASSES[len(pipeline.PASSES)])
         lines.append(f"  {each.name}" + (f"{{{options}}}" if options else ""))
         lines += textwrap.wrap(summary, 80, initial_indent=" " * 6, subsequent_indent=" " * 6)
     return "\n".join(
@@ -81,7 +93,7 @@ class OptMain(xDSLOptMain):
         """None of xDSL's: `text.parse` reads every file, whatever its name ends in."""
 
     def register_all_passes(self) -> None:
-        for each in ALL_PASSES:
+        for each in (*ALL_PASSES, *XDSL_PASSES):
             self.register_pass(each.name, lambda each=each: each)  # type: ignore[misc]
 
     def register_all_targets(self) -> None:
@@ -141,19 +153,11 @@ class OptMain(xDSLOptMain):
                 named_target(target)
         self.pipeline = PassPipeline(tuple(passes))
 
-    def _steps(self, module: ModuleOp) -> Iterator[ModulePass]:
-        """The named pipeline is taken apart, so that each of its passes is verified and shown."""
-        for each in self.pipeline.passes:
-            if isinstance(each, OpenclPipeline):
-                each.prepare(module)
-                yield from (step() for step in PASSES)
-            else:
-                yield each
-
     def apply_passes(self, prog: ModuleOp) -> None:
-        for each in self._steps(prog):
-            start = time.perf_counter()
-            each.apply(self.ctx, prog)
+        start = time.perf_counter()
+
+        def after(each: ModulePass) -> None:
+            nonlocal start
             if self.args.time_passes:
                 print(f"{each.name}: {(time.perf_counter() - start) * 1e3:.1f} ms", file=sys.stderr)
             if self.args.print_ir_after_all:
@@ -162,6 +166,9 @@ class OptMain(xDSLOptMain):
                 )
                 print(f"// IR after {each.name}\n{ir}", file=sys.stderr)
             verify(prog)
+            start = time.perf_counter()
+
+        pipeline.run(prog, self.pipeline.passes, after)
 
     def _pieces(self, source: str) -> Iterator[tuple[str, Place]]:
         separator = rf"(?m)^[ \t]*{_SEPARATOR}+[ \t\r]*$"

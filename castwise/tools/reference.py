@@ -13,14 +13,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from xdsl.ir import Dialect
+from xdsl.irdl import OptionalDef, VariadicDef
 
 from castwise.dialects import text
-from castwise.dialects.elementwise import OPS, ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
+from castwise.dialects.elementwise import OPS
 from castwise.dialects.function import Options, Port
 from castwise.dialects.target import TARGETS, Target
 from castwise.ir import attributes
-from castwise.ir.op import REQUIRED, Op
-from castwise.tools.opt import ALL_PASSES
+from castwise.ir.op import Op
+from castwise.ir.syntax import REQUIRED, fields_of
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.tools.opt import ALL_PASSES, XDSL_PASSES
 
 _INTRODUCTION = """\
 # Dialect and pass reference
@@ -98,31 +102,37 @@ def _fields(cls: Any, noun: str) -> Iterator[str]:
     return _table((noun, "Default", "Meaning"), rows) if rows else iter(())
 
 
+def _written(name: str, definition: object, form: str) -> str:
+    if isinstance(definition, OptionalDef):
+        return f"({form.format(name)})?"
+    return form.format(name) + "..." * isinstance(definition, VariadicDef)
+
+
 def _form(op: type[Op]) -> str:
-    leads, others = [], []
-    for name, field in op.fields.items():
+    leads, others, defined = [], [], op.get_irdl_definition()
+    for name, field in fields_of(op).items():
         if field.attribute is attributes.FlagAttr:
             others.append(f"({name})?")
-        elif field.lead:
+        elif name == op.LEAD:
             leads.append(_VALUES[field.attribute][0])
         else:
             written = f"{name} {_VALUES[field.attribute][0]}"
             others.append(written if field.default is REQUIRED else f"({written})?")
-    count = op.operand_count
-    operands = "%a, ..." if count is None else ", ".join(f"%{name}" for name in "abc"[:count])
-    results = {0: "", 1: ": TYPE", None: ": TYPE, ..."}[op.result_count]
-    fewest, most = min(op.region_counts), max(op.region_counts)
-    regions = ["{...}"] * fewest + ["({...})?"] * (most - fewest)
-    return " ".join(filter(None, [op.name, *leads, operands, *others, results, *regions]))
+    operands = ", ".join(_written(*each, "%{}") for each in defined.operands)
+    results = [_written(*each, ": TYPE") for each in defined.results]
+    regions = [_written(*each, "{{{}}}") for each in defined.regions]
+    return " ".join(filter(None, [op.name, *leads, operands, *others, *results, *regions]))
 
 
 def _dialect(dialect: Dialect) -> Iterator[str]:
     ops = [op for op in dialect.operations if issubclass(op, Op)]
     yield f"## `{dialect.name}` ops\n"
-    yield f"{inspect.getdoc(sys.modules[ops[0].__module__])}\n"
+    yield f"{inspect.getdoc(sys.modules[f'castwise.dialects.{dialect.name}'])}\n"
     rows = []
     for op in (op for op in ops if not issubclass(op, ElementwiseOp)):
-        notes = (f"`{name}`: {doc}" for name, doc in _field_docs(op).items() if name in op.fields)
+        notes = (
+            f"`{name}`: {doc}" for name, doc in _field_docs(op).items() if name in fields_of(op)
+        )
         rows.append((f"`{_form(op)}`", " ".join([inspect.getdoc(op) or "", *notes])))
     yield from _table(("Form", "Meaning"), rows)
 
@@ -145,6 +155,8 @@ def _page() -> Iterator[str]:
     yield "## Function attributes\n"
     yield "`array.sizes = #array.bindings<BINDINGS>` gives the sizes at hand, and"
     yield "`array.assumes = #array.conditions<CONDITIONS>` the size class that is relied on."
+    yield "`array.level = #array.text<kernel>` records the level: `array`, `kernel` or `ocl`."
+    yield "Text that leaves it out is at the level of its ops."
     yield "The others list the fields that differ from their defaults, as in"
     yield "`array.options = #array.options<promotion = numpy, fast_math = true>`.\n"
     for name, record in (("options", Options), ("port", Port), ("target", Target)):
@@ -157,10 +169,17 @@ def _page() -> Iterator[str]:
         ((f"`{n}`", *(str(getattr(t, n) or "") for t in TARGETS.values())) for n in names),
     )
     yield "## Passes\n"
+    yield "Each leaves alone a function that is already lowered past its level."
+    yield "Those on `array` IR all need `promote-types` first.\n"
     for each in ALL_PASSES:
         yield f"### `{each.name}`\n"
         yield re.sub(r"(?m)^([A-Z]\w+:) +", r"- \1 ", inspect.getdoc(each) or "") + "\n"
+        if issubclass(each, FunctionPass) and each.needs:
+            listed = (f"`{n.provider}`" + " (run if need be)" * n.automatic for n in each.needs)
+            yield f"Needs {', '.join(listed)}.\n"
         yield from _fields(each, "Option")
+    yield "### xDSL's own\n"
+    yield from _table(("Pass", "Effect"), ((f"`{p.name}`", t) for p, t in XDSL_PASSES.items()))
 
 
 def page() -> str:

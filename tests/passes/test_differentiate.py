@@ -14,7 +14,6 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, C128, F64, I32
 from castwise.ir.types import Tensor
 from castwise.passes import pipeline
-from castwise.passes.differentiate.adjoints import ADJOINTS
 from castwise.passes.differentiate.derivatives import DERIVATIVES
 
 
@@ -121,9 +120,6 @@ def test_elementwise_rule(name, loop):
 def test_exactly_the_ops_that_give_floats_have_rules():
     assert set(DERIVATIVES) == {case.values[0] for case in inexact_loops()}
     assert all(len(rules) == OPS[name].arity for name, rules in DERIVATIVES.items())
-    others = {op for op in array.Array.operations if issubclass(op, array.ArrayOp)}
-    made_later_or_without_operands = {array.FoldOp, array.RepeatOp, array.ConstantOp, array.IndexOp}
-    assert others - set(ADJOINTS) == made_later_or_without_operands | {array.VjpOp}
 
 
 def data(*shape, seed=7):

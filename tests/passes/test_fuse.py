@@ -65,7 +65,7 @@ def test_sibling_reductions_read_their_input_once():
 def test_a_costly_value_is_not_computed_again_under_a_broadcast():
     (first, second), temporary = plan(lambda x, b: x * np.tan(b), blank(500, 500), blank(500))
     assert count(first, "array.tan") and not count(second, "array.tan")
-    assert "broadcast" in first.why
+    assert "broadcast" in first.why.data
     assert temporary == 500 * 4
 
 
@@ -106,7 +106,9 @@ def test_a_loop_over_rows_writes_in_place():
             x[row] += np.sin(x[row - 1])
 
     launches, temporary = plan(recurrence, blank(40, 5000))
-    assert sum("in place" in launch.why for launch in launches) >= 35  # the first few are fused
+    assert (
+        sum("in place" in launch.why.data for launch in launches) >= 35
+    )  # the first few are fused
     assert temporary < 5 * 5000 * 4
 
 
@@ -117,7 +119,7 @@ def test_no_kernel_takes_more_arguments_than_the_target_allows():
     )
     for launch in lowered.module("ocl").walk():
         if launch.name == "ocl.launch":
-            assert 8 * (len(launch.operands) + len(launch.sizes)) <= 1024
+            assert 8 * (len(launch.operands) + len(launch.sizes.data)) <= 1024
     total, *rest = evaluate(lowered.module("kernel"), lowered.arguments)
     np.testing.assert_array_equal(total, sum(arguments))
     np.testing.assert_array_equal(rest, np.add(arguments, 1))
@@ -141,8 +143,8 @@ def test_a_few_long_rows_are_shared_out_like_many(target):
 def test_indices_are_64_bits_wide_only_where_they_must_be():
     def wide(*shape):
         launches, _ = plan(lambda x: np.broadcast_to(x, shape).sum(), blank(shape[-1], dtype="u1"))
-        return any(launch.wide for launch in launches)
+        return any(launch.wide.data for launch in launches)
 
     assert not wide(1000, 1000)
     (launch,), _ = plan(lambda x: x + 1, blank(2**31, dtype="u1"))
-    assert launch.wide
+    assert launch.wide.data

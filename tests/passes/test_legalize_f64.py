@@ -5,13 +5,14 @@ from edges import applying, grid, ops_on, program
 from float64_cases import EDGES, assert_emulates, method
 
 from castwise.backends.reference import evaluate
-from castwise.dialects import function, text
+from castwise.dialects import function
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.target import Target
 from castwise.dialects.verify import verify
 from castwise.errors import DTypeError, RangeError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, F16, F32, F64, I64, U64
+from castwise.passes import pipeline
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.rewriting.builder import fn
 from castwise.rewriting.conversion import uses_dtype
@@ -22,7 +23,7 @@ NOT_EMULATED = ("gammaln", "nextafter", "spacing")
 
 def legalized(body, arguments, fp64="emulate", target=TARGETS[0], **options):
     module = program(body, arguments, target, fp64=fp64, **options)
-    LegalizeF64().apply(text.context(), module)
+    pipeline.run(module, [LegalizeF64()])
     assert uses_dtype(next(function.functions(module)), dtypes.is_double) is None
     return module
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import castwise as cw
-from castwise.dialects import text
 from castwise.passes import pipeline
 
 OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "share-kernels", "branch-unlikely")
@@ -18,9 +17,7 @@ def test_the_main_passes_alone_give_a_program_that_runs(device):
 
     arguments = np.ones((5, 7), np.float16), np.linspace(0, 2j, 9, dtype=np.complex64), 0.5
     module = cw.jit(program, device=device).lower(*arguments).module("array")
-    for each in pipeline.PASSES:
-        if each.name not in OPTIONAL:
-            each().apply(text.context(), module)
+    pipeline.run(module, [each() for each in pipeline.PASSES if each.name not in OPTIONAL])
     cw.testing.assert_close(cw.compile(module, device=device)(*arguments), program, *arguments)
 
 

@@ -5,8 +5,7 @@ from release import SAVED, assert_computes, every, function_of
 
 import castwise as cw
 from castwise.dialects import text
-from castwise.dialects.function import functions
-from castwise.dialects.verify import level_of
+from castwise.dialects.function import functions, level_of
 
 EVERY_FILE = pytest.mark.parametrize("name", every("ir/*.mlir"))
 

@@ -6,6 +6,7 @@ import pytest
 from commands import command, environment
 from written_ir import function_text
 
+from castwise.passes.pipeline import PASSES
 from castwise.passes.promote_types import PromoteTypes
 from castwise.tools.opt import ALL_PASSES
 
@@ -66,7 +67,7 @@ def test_verify_diagnostics_holds_errors_to_the_comments(source, comment, compla
 def test_the_pipeline_prints_after_each_of_its_passes():
     status, out, err = opt("-p", "opencl-pipeline{target=mali}", "--print-ir-after-all")
     assert status == 0
-    assert re.findall("// IR after (.*)", err) == [each.name for each in ALL_PASSES[:-1]]
+    assert re.findall("// IR after (.*)", err) == [each.name for each in PASSES]
     assert err.strip().endswith(out.strip())
 
 

@@ -17,7 +17,7 @@ from castwise.frontend.arguments import Outline
 from castwise.frontend.python import trees
 from castwise.ir.op import place_of
 from castwise.passes import pipeline
-from castwise.passes.expand_reductions import expand_reductions
+from castwise.passes.expand_reductions import ExpandReductions
 from castwise.runtime.selection import select_device
 
 
@@ -62,7 +62,7 @@ def call_lazily(
             place_of(func),
         )
     pipeline.lower(module, "array")
-    expand_reductions(func)
+    pipeline.run(module, [ExpandReductions()])
     arguments = [lazy.get(id(value), value) for value in lowered.arguments]
     if not (device is None or isinstance(device, str)):
         device = select_device(device)  # a command queue does not pickle

@@ -48,8 +48,10 @@ class Partition:
         for op in ops_of(func.body.block):
             if (
                 isinstance(op, array.FoldOp)
-                and not op.running
-                and any(self.layouts.is_split(v, op.axes) for v in op.operands[: len(op.results)])
+                and not op.running.data
+                and any(
+                    self.layouts.is_split(v, op.axes.data) for v in op.operands[: len(op.results)]
+                )
             ):
                 for result, data in zip(op.results, self._fold(op)):
                     self.known[result] = data
@@ -98,7 +100,10 @@ class Partition:
     def _fold(self, op: array.FoldOp) -> list[da.Array]:
         """Folds each block, and then the blocks' states, in a tree. The state is already wide."""
         grid = self.layouts.grid(*op.operands[: len(op.results)])
-        box, kept = _box(op.operands[0], grid), [k for k in range(len(grid)) if k not in op.axes]
+        box, kept = (
+            _box(op.operands[0], grid),
+            [k for k in range(len(grid)) if k not in op.axes.data],
+        )
         layer, partial = self._run(pieces.cut_fold(self.function, op, box, self.known), grid)
         states: dict[Block, list[TaskRef]] = {}
         for block, task in partial.items():

@@ -14,10 +14,10 @@ from castwise.api.explain.origins import float64_origins
 from castwise.api.explain.report import Report
 from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.dialects import function
-from castwise.dialects.elementwise import mode_of
+from castwise.dialects.array import mode_of
+from castwise.dialects.function import level_of
 from castwise.dialects.promotion import describe
 from castwise.dialects.target import Target
-from castwise.dialects.verify import level_of
 from castwise.errors import Error
 from castwise.passes import pipeline
 

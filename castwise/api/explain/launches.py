@@ -21,7 +21,7 @@ def _buffers(launch: ocl.LaunchOp, *, written: bool) -> list[SSAValue]:
     return [
         operand
         for k, (operand, tensor) in enumerate(zip(launch.operands, kernel.parameters))
-        if ocl.is_pointer(tensor) and (k in kernel.writes) == written
+        if ocl.is_pointer(tensor) and (k in kernel.writes.data) == written
     ]
 
 
@@ -39,12 +39,12 @@ def _lines(places: set[Place | None]) -> str:
 
 def _apart(launch: ocl.LaunchOp, later: Sequence[ocl.LaunchOp]) -> Iterator[Note]:
     written = set(_buffers(launch, written=True))
-    if readers := [other.kernel for other in later if written.intersection(other.operands)]:
-        why = launch.why or "work-groups cannot wait for each other's results within a kernel"
+    if readers := [other.kernel.data for other in later if written.intersection(other.operands)]:
+        why = launch.why.data or "work-groups cannot wait for each other's results within a kernel"
         yield Note("apart", f"not fused with {', '.join(readers)}: {why}")
-    if later and later[0].kernel not in readers:
+    if later and later[0].kernel.data not in readers:
         why = "neither needs the other; they loop differently, or would take too many arguments"
-        yield Note("apart", f"not fused with {later[0].kernel}: {why}")
+        yield Note("apart", f"not fused with {later[0].kernel.data}: {why}")
 
 
 def kernel_entries(func: FuncOp) -> list[Entry]:
@@ -54,14 +54,16 @@ def kernel_entries(func: FuncOp) -> list[Entry]:
     for number, launch in enumerate(launches):
         kernel = launch.callee()
         # One constant serves every line that uses it, and names only the first.
-        places = {place_of(op) for op in kernel.body().walk() if op.operands}
+        places = {place_of(op) for op in kernel.block().walk() if op.operands}
         reads, writes = (_bytes(_buffers(launch, written=w), sizes) for w in (False, True))
-        items = extents.substitute(launch.items, sizes)
+        items = extents.substitute(launch.items.data, sizes)
         notes = [
             Note("lines", _lines(places - {place_of(func)} or places)),
-            Note("launch", f"{items} work-item{'s' * (items != 1)} in groups of {kernel.group}"),
+            Note(
+                "launch", f"{items} work-item{'s' * (items != 1)} in groups of {kernel.group.data}"
+            ),
             Note("memory", f"reads {reads}, writes {writes}"),
             *_apart(launch, launches[number + 1 :]),
         ]
-        entries.append(Entry(launch.kernel, launch.strategy, notes))
+        entries.append(Entry(launch.kernel.data, launch.strategy.data, notes))
     return entries

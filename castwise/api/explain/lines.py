@@ -10,15 +10,17 @@ from xdsl.ir import SSAValue
 from castwise.api.explain.report import Entry, Note, label_of, source_at
 from castwise.api.explain.rules import conversions
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp, mode_of
+from castwise.dialects.array import ElementwiseOp, mode_of
 from castwise.dialects.function import float64_form, options_of, target_of
 from castwise.dialects.promotion import Mode, describe, special_rule
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F64, DType
+from castwise.ir.interfaces import Copying, Generator
 from castwise.ir.op import Op, ops_of, place_of
 
-_ARITHMETIC = (ElementwiseOp, array.CastOp, array.ReduceOp, array.ScanOp, array.VjpOp)
+_SILENT = (Copying, Generator, array.BitcastOp, array.WatchOp)
+"""These convert nothing, so a line shows one only if it has no other op."""
 
 
 def signature(op: Op) -> str:
@@ -28,7 +30,7 @@ def signature(op: Op) -> str:
         return f"gradient -> {results}"
     name = op.name.removeprefix("array.")
     if isinstance(op, array.ReduceOp | array.ScanOp):
-        name = f"{op.kind}.{'reduce' if isinstance(op, array.ReduceOp) else 'accumulate'}"
+        name = f"{op.kind.data}.{'reduce' if isinstance(op, array.ReduceOp) else 'accumulate'}"
     return f"{name}({', '.join(map(describe, op.inputs))}) -> {results}"
 
 
@@ -61,8 +63,8 @@ def _target_note(func: FuncOp, dtype: DType) -> str | None:
 
 def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note]:
     mode, differs = mode_of(func), False
-    for op in [op for op in ops if isinstance(op, _ARITHMETIC)] or ops[-1:]:
-        if not (isinstance(op, array.CastOp) and op.why):
+    for op in [op for op in ops if not isinstance(op, _SILENT)] or ops[-1:]:
+        if not (isinstance(op, array.CastOp) and op.why.data):
             yield Note("dtypes", signature(op))
         yield from (Note("cast", str(each)) for each in conversions(op, mode))
         # What SciPy gives depends on its version, which only the trace behind `in_numpy` knows.

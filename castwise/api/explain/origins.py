@@ -11,7 +11,7 @@ from castwise.api.explain.lines import signature
 from castwise.api.explain.report import label_of
 from castwise.api.explain.rules import conversions
 from castwise.dialects import array, function
-from castwise.dialects.elementwise import mode_of
+from castwise.dialects.array import mode_of
 from castwise.dialects.promotion import Mode
 from castwise.ir import dtypes
 from castwise.ir.op import Op, ops_of, place_of, yielded

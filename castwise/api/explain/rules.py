@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.promotion import Mode, common_rule, describe
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, F16, DType
 from castwise.ir.op import Op
-from castwise.ir.types import Tensor
+from castwise.ir.types import Tensor, type_of
 
 _TAGGED = {
     "wide": "the steps of a reduction stay wide, and its result is rounded once",
@@ -30,15 +30,15 @@ class ExplainedCast(NamedTuple):
 
 
 def conversions(op: Op, mode: Mode) -> Iterator[ExplainedCast]:
-    if isinstance(op, array.CastOp) and op.why:
-        yield ExplainedCast(op.inputs[0], op.type.dtype, _tagged_rule(op, mode))
+    if isinstance(op, array.CastOp) and op.why.data:
+        yield ExplainedCast(type_of(op.source), op.type.dtype, _tagged_rule(op, mode))
     elif isinstance(op, ElementwiseOp):
         wanted, by_numpy = (op.row.resolve(op.inputs, each).inputs for each in (mode, Mode()))
         for operand, dtype, numpy in zip(op.inputs, wanted, by_numpy):
             if operand.weak or operand.dtype != dtype:
                 yield ExplainedCast(operand, dtype, _promotion_rule(op, operand, dtype, numpy))
-    elif isinstance(op, array.ReduceOp | array.ScanOp) and op.kind in array.REORDERABLE:
-        source, result = op.inputs[0], op.type.dtype
+    elif isinstance(op, array.ReduceOp | array.ScanOp) and op.kind.data in array.REORDERABLE:
+        source, result = type_of(op.source), op.type.dtype
         if source.dtype != result:
             yield ExplainedCast(source, result, "elements are converted to the reduction's dtype")
         if dtypes.wide(result) != result:
@@ -47,15 +47,15 @@ def conversions(op: Op, mode: Mode) -> Iterator[ExplainedCast]:
 
 def _tagged_rule(op: array.CastOp, mode: Mode) -> str:
     """Where the dtypes show a rule, that says more than the cast's own words."""
-    if op.why in _TAGGED:
-        return _TAGGED[op.why]
-    source, result = op.inputs[0].dtype, op.type.dtype
+    if op.why.data in _TAGGED:
+        return _TAGGED[op.why.data]
+    source, result = type_of(op.source).dtype, op.type.dtype
     if dtypes.is_integer(result) and result.itemsize == 8 and not dtypes.is_inexact(source):
         return "NumPy widens small integers and bool in a sum, a product or an index"
     if result == mode.working and not dtypes.is_inexact(source):
         name = "NumPy's default float" if mode.name == "numpy" else "the working float"
         return f"the function computes with floats, and takes {name}"
-    return op.why
+    return op.why.data
 
 
 def _promotion_rule(op: ElementwiseOp, operand: Tensor, dtype: DType, numpy: DType) -> str:

@@ -126,7 +126,7 @@ class Manifest:
             for slot, (port, value) in enumerate(zip(function.argument_ports(func), block.args))
         ]
         scalars = {port.buffer for port in arguments if port.scalar}
-        kernels = {op.symbol: op for op in module.ops if isinstance(op, ocl.KernelOp)}
+        kernels = {op.symbol.data: op for op in module.ops if isinstance(op, ocl.KernelOp)}
         exact = target.exact_division and not function.options_of(func).fast_math
         options = "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
         if target.name == "oclgrind":  # its optimizer emits intrinsics that it cannot interpret
@@ -145,7 +145,7 @@ class Manifest:
             ],
             buffers=[_buffer(type_of(value)) for value in slots],
             launches=[
-                _launch(op, kernels[op.kernel], slots, scalars, len(arguments))
+                _launch(op, kernels[op.kernel.data], slots, scalars, len(arguments))
                 for op in block.ops
                 if isinstance(op, ocl.LaunchOp)
             ],
@@ -204,7 +204,7 @@ def _launch(
     argument_count: int,
 ) -> Launch:
     parameters: list[dict[str, Any]] = []
-    picks: Sequence[int] = op.picks or [0] * len(op.operands)
+    picks: Sequence[int] = op.picks.data or [0] * len(op.operands)
     for position, (operand, tensor) in enumerate(zip(op.operands, kernel.parameters)):
         slot, size = slots[operand], tensor.dtype.itemsize
         by_value = not ocl.is_pointer(tensor)
@@ -214,7 +214,13 @@ def _launch(
             op.expect(isinstance(count, int) and picks[position] < count, "picks a missing element")
             parameters.append({"scalar": slot, "offset": picks[position] * size, "bytes": size})
         else:
-            op.expect(slot >= argument_count or position not in kernel.writes, "writes an argument")
+            op.expect(
+                slot >= argument_count or position not in kernel.writes.data, "writes an argument"
+            )
             parameters.append({"buffer": slot})
-    parameters += [{"size": formula(size), "bytes": 8 if kernel.wide else 4} for size in op.sizes]
-    return Launch(op.kernel, formula(op.items), kernel.group, parameters, op.strategy)
+    parameters += [
+        {"size": formula(size), "bytes": 8 if kernel.wide.data else 4} for size in op.sizes.data
+    ]
+    return Launch(
+        op.kernel.data, formula(op.items.data), kernel.group.data, parameters, op.strategy.data
+    )

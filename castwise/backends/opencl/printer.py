@@ -28,8 +28,8 @@ def print_source(module: ModuleOp) -> str:
     lines = [f"#pragma OPENCL EXTENSION {e} : enable" for d, e in _EXTENSIONS.items() if d in used]
     contract = None
     for kernel in kernels:
-        if kernel.op.contract != contract:
-            contract = kernel.op.contract
+        if kernel.op.contract.data != contract:
+            contract = kernel.op.contract.data
             lines.append(f"#pragma OPENCL FP_CONTRACT {'ON' if contract else 'OFF'}")
         lines += ["", *kernel.lines]
     return "".join(line + "\n" for line in lines)
@@ -40,27 +40,27 @@ class _KernelPrinter:
         self.op = op
         self.lines: list[str] = []
         self.dtypes: set[object] = set()
-        self.indices = IndexSpelling(I64 if op.wide else I32)
+        self.indices = IndexSpelling(I64 if op.wide.data else I32)
         self._names: dict[SSAValue, str] = {}
         self._numbers = itertools.count()
         self._depth = 0
         self._comment = ""
 
-        parameters = [self._parameter(k, value) for k, value in enumerate(op.body().args)]
-        parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes)]
-        self.line(f"__kernel __attribute__((reqd_work_group_size({op.group}, 1, 1)))")
-        if op.subgroup:
-            self.line(f"__attribute__((intel_reqd_sub_group_size({op.subgroup})))")
-        if op.group == 1:
+        parameters = [self._parameter(k, value) for k, value in enumerate(op.block().args)]
+        parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes.data)]
+        self.line(f"__kernel __attribute__((reqd_work_group_size({op.group.data}, 1, 1)))")
+        if op.subgroup.data:
+            self.line(f"__attribute__((intel_reqd_sub_group_size({op.subgroup.data})))")
+        if op.group.data == 1:
             # There is nothing to vectorize across. Intel's compiler tries anyway, and can crash.
             self.line("__attribute__((vec_type_hint(int4)))")
         listed = ",".join(f"\n{_INDENT}{parameter}" for parameter in parameters)
-        self.line(f"void {op.symbol}({listed or 'void'})")
+        self.line(f"void {op.symbol.data}({listed or 'void'})")
         with self.braces(""):
-            self.block(op.body())
+            self.block(op.block())
 
     def _parameter(self, position: int, value: SSAValue) -> str:
-        tensor, written = type_of(value), position in self.op.writes
+        tensor, written = type_of(value), position in self.op.writes.data
         element = self.type(Tensor(tensor.dtype))
         if not ocl.is_pointer(tensor):
             self._names[value] = f"arg{position}"
@@ -133,23 +133,23 @@ def _lanes(tensor: Tensor) -> str:
 
 
 def _id(out: _KernelPrinter, op: ocl.IdOp) -> None:
-    function = {"gid": "get_global_id", "lid": "get_local_id"}[op.variable]
-    out.line(f"const {out.indices.type} {op.variable} = {function}(0);")
+    function = {"gid": "get_global_id", "lid": "get_local_id"}[op.variable.data]
+    out.line(f"const {out.indices.type} {op.variable.data} = {function}(0);")
 
 
 def _let(out: _KernelPrinter, op: ocl.LetOp) -> None:
-    for name, index in op.bindings:
+    for name, index in op.bindings.data:
         out.line(f"const {out.indices.type} {name} = {out.indices.index(index)};")
 
 
 def _constant(out: _KernelPrinter, op: ocl.ConstantOp) -> str:
-    text = literal(op.value.number, op.type.dtype)
+    text = literal(op.value.data.number, op.type.dtype)
     return f"({out.type(op.type)})({text})" if op.type.shape else text
 
 
 def _operator(out: _KernelPrinter, op: ocl.OperatorOp) -> str:
     form = {1: "{symbol}{0}", 2: "{0} {symbol} {1}", 3: "{0} ? {1} : {2}"}[len(op.operands)]
-    return form.format(*out.operands(op), symbol=op.symbol)
+    return form.format(*out.operands(op), symbol=op.symbol.data)
 
 
 def _call(out: _KernelPrinter, op: Op, function: str) -> str:
@@ -167,27 +167,31 @@ def _half(out: _KernelPrinter, op: ocl.HalfOp) -> str | None:
 
 
 def _swizzle(out: _KernelPrinter, op: ocl.SwizzleOp) -> str:
-    return f"{out.operands(op)[0]}.s{''.join(f'{lane:x}' for lane in op.pick)}"
+    return f"{out.operands(op)[0]}.s{''.join(f'{lane:x}' for lane in op.pick.data)}"
 
 
 def _load(out: _KernelPrinter, op: ocl.LoadOp) -> str:
     pointer, *offsets = out.operands(op)
-    at = " + ".join([out.indices.index(op.at)] * (op.at != 0 or not offsets) + offsets)
-    if op.aligned:
-        value = out.vector_pointer(op.operands[0], op.type, at, "const ")
+    at = " + ".join([out.indices.index(op.at.data)] * (op.at.data != 0 or not offsets) + offsets)
+    if op.aligned.data:
+        value = out.vector_pointer(op.pointer, op.type, at, "const ")
     elif op.type.shape:
         value = f"vload{_lanes(op.type)}(0, {_offset(pointer, at)})"
     else:
         value = f"{pointer}[{at}]"
-    if not op.when:
+    if not op.when.data:
         return value
-    return f"({out.indices.conditions(op.when)}) ? {value} : ({out.type(op.type)})(0)"
+    return f"({out.indices.conditions(op.when.data)}) ? {value} : ({out.type(op.type)})(0)"
 
 
 def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
-    (value, pointer), tensor, at = out.operands(op), op.inputs[0], out.indices.index(op.at)
-    if op.aligned:
-        out.line(f"{out.vector_pointer(op.operands[1], tensor, at, '')} = {value};")
+    (value, pointer), tensor, at = (
+        out.operands(op),
+        type_of(op.value),
+        out.indices.index(op.at.data),
+    )
+    if op.aligned.data:
+        out.line(f"{out.vector_pointer(op.pointer, tensor, at, '')} = {value};")
     elif tensor.shape:
         out.line(f"vstore{_lanes(tensor)}({value}, 0, {_offset(pointer, at)});")
     else:
@@ -197,36 +201,40 @@ def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
 def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     name = out.fresh(*op.results, prefix="shared")
     element = out.type(Tensor(op.type.dtype))
-    out.line(f"__local {element} {name}[{op.count}] __attribute__((aligned(64)));")
+    out.line(f"__local {element} {name}[{op.count.data}] __attribute__((aligned(64)));")
 
 
 def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> str | None:
-    if out.op.subgroup:
-        return f"intel_sub_group_shuffle_xor({out.operands(op)[0]}, {op.mask}u)"
+    if out.op.subgroup.data:
+        return f"intel_sub_group_shuffle_xor({out.operands(op)[0]}, {op.mask.data}u)"
     (source,), name = out.operands(op), out.fresh(*op.results)
     out.line(f"uint {name};")
     out.line(
-        f'__asm__ volatile("shfl.sync.bfly.b32 %0, %1, {op.mask}, 31, 0xffffffff;"'
+        f'__asm__ volatile("shfl.sync.bfly.b32 %0, %1, {op.mask.data}, 31, 0xffffffff;"'
         f' : "=r"({name}) : "r"({source}));'
     )
     return None
 
 
 def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
-    carried = [out.fresh(*pair) for pair in zip(op.results, op.body().args)]
+    carried = [out.fresh(*pair) for pair in zip(op.results, op.block().args)]
     for name, tensor, start in zip(carried, op.types, out.operands(op)):
         out.line(f"{out.type(tensor)} {name} = {start};")
-    ((name, extent),) = op.over
+    ((name, extent),) = op.over.data
     bound = out.indices.index(extent)
     with out.braces(f"for ({out.indices.type} {name} = 0; {name} < {bound}; ++{name})"):
-        out.block(op.body(), carried)
+        out.block(op.block(), carried)
 
 
 def _if(out: _KernelPrinter, op: ocl.IfOp) -> None:
     carried = [out.fresh(result) for result in op.results]
     for name, tensor in zip(carried, op.types):
         out.line(f"{out.type(tensor)} {name};")
-    tests = [out.indices.conditions(op.conditions)] if op.conditions or not op.operands else []
+    tests = (
+        [out.indices.conditions(op.conditions.data)]
+        if op.conditions.data or not op.operands
+        else []
+    )
     tests += [f"any({m})" if t.shape else m for m, t in zip(out.operands(op), op.inputs)]
     for head, region in zip((f"if ({' && '.join(tests)})", "else"), op.regions):
         with out.braces(head):
@@ -236,13 +244,15 @@ def _if(out: _KernelPrinter, op: ocl.IfOp) -> None:
 _ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.IdOp: _id,
     ocl.LetOp: _let,
-    ocl.IndexOp: lambda out, op: out.indices.index(op.value),
-    ocl.TestOp: lambda out, op: out.indices.conditions(op.conditions),
+    ocl.IndexOp: lambda out, op: out.indices.index(op.value.data),
+    ocl.TestOp: lambda out, op: out.indices.conditions(op.conditions.data),
     ocl.ConstantOp: _constant,
     ocl.OperatorOp: _operator,
-    ocl.CallOp: lambda out, op: _call(out, op, "" if op.callee == "unlikely" else op.callee),
+    ocl.CallOp: lambda out, op: _call(
+        out, op, "" if op.callee.data == "unlikely" else op.callee.data
+    ),
     ocl.ConvertOp: lambda out, op: _call(
-        out, op, f"convert_{out.type(op.type)}{'_sat' if op.saturate else ''}"
+        out, op, f"convert_{out.type(op.type)}{'_sat' if op.saturate.data else ''}"
     ),
     ocl.ReinterpretOp: lambda out, op: _call(out, op, f"as_{out.type(op.type)}"),
     ocl.HalfOp: _half,

@@ -13,7 +13,7 @@ from castwise.backends.reference.kernels import KernelEvaluator
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.backends.storage import Storage, convert_scalar
 from castwise.dialects import function, text
-from castwise.dialects.verify import level_of
+from castwise.dialects.function import level_of
 from castwise.errors import IRError
 from castwise.ir.sizes import bind_sizes
 from castwise.passes.promote_types import PromoteTypes

@@ -15,6 +15,7 @@ from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.dialects import array, kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.ir.interfaces import Pointwise
 from castwise.ir.op import Op
 from castwise.ir.sizes import RELATIONS, Condition
 
@@ -37,7 +38,7 @@ class KernelEvaluator(TensorEvaluator):
 
     def _where(self, mask: Any, op: Op, region: int, arguments: Sequence[Any]) -> list[Any]:
         outer, self.active = self.active, self.active & mask
-        results = self.block(op.body(region), arguments)
+        results = self.block(op.block(region), arguments)
         self.active = outer
         return results
 
@@ -48,20 +49,20 @@ class KernelEvaluator(TensorEvaluator):
                 count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
                 return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
             case kernel.LaunchOp():
-                shape = self.shape(tuple(extent for _, extent in op.over))
+                shape = self.shape(tuple(extent for _, extent in op.over.data))
                 self.points = int(np.prod(shape))
                 grid = np.indices(shape).reshape(len(shape), self.points)
-                self.names.update(zip((name for name, _ in op.over), grid))
-                return self.block(op.body(), ()) if self.points else ()
+                self.names.update(zip((name for name, _ in op.over.data), grid))
+                return self.block(op.block(), ()) if self.points else ()
             case kernel.LoopOp() | kernel.ForOp():
                 return self._loop(op, operands)
             case kernel.IfOp():
-                taken = self._holds(op.conditions)
+                taken = self._holds(op.conditions.data)
                 for region, mask in zip(range(len(op.regions)), (taken, ~taken)):
                     self._where(mask, op, region, ())
                 return ()
             case kernel.TestOp():
-                return [self._holds(op.conditions)]
+                return [self._holds(op.conditions.data)]
             case kernel.LoadOp():
                 return [self._load(op, operands[0].reshape(-1), *operands[1:])]
             case kernel.StoreOp():
@@ -70,55 +71,55 @@ class KernelEvaluator(TensorEvaluator):
             case kernel.ShuffleOp():
                 rows = max(len(value) for value in operands)
                 parts = [np.broadcast_to(value, (rows, value.shape[1])) for value in operands]
-                return [np.concatenate(parts, axis=1)[:, op.pick]]
+                return [np.concatenate(parts, axis=1)[:, op.pick.data]]
             case kernel.CombineOp():
                 return self._combine(op, operands)
             case array.IndexOp():
-                return [self._at(op.value).astype(op.type.dtype)]
+                return [self._at(op.value.data).astype(op.type.dtype)]
             case array.ConstantOp():
-                number = np.array(array.constant_of(op.results[0]), op.type.dtype)
+                number = np.array(op.number, op.type.dtype)
                 return [np.full((1, kernel.lanes_of(op.type)), number)]
             case array.BroadcastOp():
                 return [np.repeat(operands[0], kernel.lanes_of(op.type), axis=1)]
-            case array.RepeatOp():
-                return super().op(op, list(np.broadcast_arrays(*operands)))
-        return super().op(op, operands)
+            case Pointwise():
+                return op.evaluate(self, *operands)
+        raise op.error("has no meaning in a kernel")
 
     def _loop(self, op: kernel.LoopOp | kernel.ForOp, state: list[Any]) -> list[Any]:
-        limits = [self._at(extent) for _, extent in op.over]
+        limits = [self._at(extent) for _, extent in op.over.data]
         for position in itertools.product(*(range(int(limit.max())) for limit in limits)):
-            self.names.update(zip((name for name, _ in op.over), position))
+            self.names.update(zip((name for name, _ in op.over.data), position))
             running = np.ones((1, 1), bool)
             for index, limit in zip(position, limits):
                 running = running & (index < limit)
             after = self._where(running, op, 0, state if isinstance(op, kernel.ForOp) else ())
             if isinstance(op, kernel.LoopOp) and state:
-                after = self.block(op.body(1), state + after)
+                after = self.block(op.joining, state + after)
             state = [np.where(running, new, old) for new, old in zip(after, state)]
         return state
 
     def _addresses(self, op: kernel.LoadOp | kernel.StoreOp, first: Any, lanes: int) -> Any:
         op.expect(
-            not op.aligned or not np.any(self.active & (first % lanes != 0)), "is not aligned"
+            not op.aligned.data or not np.any(self.active & (first % lanes != 0)), "is not aligned"
         )
         return first + np.arange(lanes)
 
     def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> Any:
-        at = self._addresses(op, self._at(op.at) + offset, kernel.lanes_of(op.type))
+        at = self._addresses(op, self._at(op.at.data) + offset, kernel.lanes_of(op.type))
         inside = (at >= 0) & (at < buffer.size)
-        op.expect(op.guarded or not np.any(self.active & ~inside), "reads outside its buffer")
+        op.expect(op.guarded.data or not np.any(self.active & ~inside), "reads outside its buffer")
         padded = np.append(buffer, np.zeros(1, buffer.dtype))
         return padded[np.where(inside, at, buffer.size)]
 
     def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> None:
-        at = self._addresses(op, self._at(op.at), value.shape[1])
-        at, value, taken = np.broadcast_arrays(at, value, self.active & self._holds(op.when))
+        at = self._addresses(op, self._at(op.at.data), value.shape[1])
+        at, value, taken = np.broadcast_arrays(at, value, self.active & self._holds(op.when.data))
         op.expect(np.all((at[taken] >= 0) & (at[taken] < buffer.size)), "writes outside its buffer")
         buffer[at[taken]] = value[taken]
 
     def _combine(self, op: kernel.CombineOp, state: list[Any]) -> list[Any]:
-        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across) for v in state]
+        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across.data) for v in state]
         while half := state[0].shape[1] // 2:
             halves = [v[:, :half] for v in state] + [v[:, half:] for v in state]
-            state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.body(), halves)]
-        return [np.repeat(value, op.across, axis=0) for value in state]
+            state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.block(), halves)]
+        return [np.repeat(value, op.across.data, axis=0) for value in state]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from castwise.dialects import promotion
+from castwise.dialects.array import identity_of
 from castwise.errors import ArgumentError, AxisError
 from castwise.frontend.tracing import operands, primitives
 from castwise.frontend.tracing.context import current
@@ -13,7 +14,6 @@ from castwise.frontend.tracing.primitives import integer
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, DType, Number
-from castwise.passes.expand_reductions import identity_of
 
 
 def is_sequence(value: Any) -> bool:

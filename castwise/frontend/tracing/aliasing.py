@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import OP_CLASSES
+from castwise.dialects.array import OP_CLASSES
 from castwise.errors import ArgumentError, Place
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.graph import Node

@@ -41,11 +41,9 @@ class Listing:
 
     def _fields(self, node: Node) -> dict[str, Any]:
         fields = dict(node.fields)
-        if "at" in fields:
-            fields["at"] = self.symbols.resolve_all(fields["at"])
-        elif node.op is array.IndexOp:
-            fields["value"] = self.symbols.resolve(fields["value"])
-        return fields
+        if node.op is None or node.op is array.VjpOp:  # theirs count results, and are no op's own
+            return fields
+        return node.op.map_indices(fields, self.symbols.resolve) if fields else fields
 
     def digest(self) -> str:
         """Equal for two listings exactly when their modules differ at most in the sizes at hand."""
@@ -86,6 +84,7 @@ class Listing:
         func = FuncOp(self.name, (block.arg_types, end.operand_types), Region(block))
         func.location = end.location = locate(self.place)
         func.attributes["array.options"] = OptionsAttr.new(self.options)
+        function.set_level(func, "array")
         assumed = [*self.symbols.conditions(), *pinned]
         function.set_sizes(func, Sizes(self.symbols.sizes(), assumed))
         function.set_ports(func, [p for _, p in self.arguments], [p for _, p in self.results])

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import OP_CLASSES, OPS
+from castwise.dialects.array import OP_CLASSES
+from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, where_wraps
 from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
 from castwise.frontend.tracing import aliasing

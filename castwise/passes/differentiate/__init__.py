@@ -7,17 +7,25 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+from xdsl.transforms.common_subexpression_elimination import cse
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.ir import dtypes
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.adjoints import ADJOINTS
 from castwise.passes.differentiate.derivatives import DERIVATIVES
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.function_pass import FunctionPass
-from castwise.rewriting.rewriter import Rewriter, all_ops
+from castwise.rewriting.rewriter import Rewriter
 
 
 def _widened(value: Value) -> Value:
@@ -97,9 +105,14 @@ class _Differentiator(Rewriter):
         ]
 
 
-class _Unwatcher(Rewriter):
-    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
-        return operands if isinstance(op, array.WatchOp) else super().rewrite(op, operands)
+class DropWatch(RewritePattern):
+    """Before: `%1 = array.watch %0`, and `array.sin %1`
+    After:  `array.sin %0`
+    """
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: array.WatchOp, rewriter: PatternRewriter, /) -> None:
+        rewriter.replace(op, (), (op.source,))
 
 
 @dataclass(frozen=True)
@@ -112,9 +125,10 @@ class Differentiate(FunctionPass):
 
     name = "differentiate"
 
+    def has_work(self, function: FuncOp) -> bool:
+        return needs.WRITTEN_GRADIENTS.offender(function) is not None
+
     def run(self, function: FuncOp) -> None:
-        present = set(map(type, all_ops(function)))
-        if array.VjpOp in present:
-            _Differentiator(function).run()
-        if array.WatchOp in present:
-            _Unwatcher(function).run()
+        _Differentiator(function).run()
+        PatternRewriteWalker(DropWatch(), apply_recursively=False).rewrite_region(function.body)
+        cse(function)  # what was computed both from a value and from its watch

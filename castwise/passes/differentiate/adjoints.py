@@ -80,7 +80,7 @@ def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
     of its own in the target, and a sum over those axes follows.
     """
     builder, position = g.builder, axis_symbols(len(g.shape))
-    read = extents.names(*op.at)
+    read = extents.names(*op.at.data)
     g = _sum_to(g, tuple(e if str(d) in read else 1 for d, e in zip(position, g.shape)))
 
     def length(axis: int) -> tuple[bool, int]:
@@ -88,7 +88,7 @@ def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
         return (False, extent) if isinstance(extent, int) else (True, -axis)
 
     apart: list[int] = []
-    for index in op.at:
+    for index in op.at.data:
         steps = {axis: extents.coefficient(index, str(d)) for axis, d in enumerate(position)}
         moving = [
             a for a, step in steps.items() if step != 0 and g.shape[a] != 1 and a not in apart
@@ -96,12 +96,15 @@ def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
         solved = max((a for a in moving if isinstance(steps[a], int)), key=length, default=None)
         apart += [axis for axis in moving if axis != solved]
     target = builder.constant(0, g.dtype, (*(g.shape[axis] for axis in apart), *x.shape))
-    written = builder.update(target, g, (*(position[axis] for axis in apart), *op.at))
+    written = builder.update(target, g, (*(position[axis] for axis in apart), *op.at.data))
     return [builder.reduce("add", written, range(len(apart)))]
 
 
 def _update(op: array.UpdateOp, g: Value, result: Value, base: Value, part: Value) -> list[Value]:
-    return [g.builder.update(g, part.like(0), op.at), g.builder.view(g, op.at, part.shape)]
+    return [
+        g.builder.update(g, part.like(0), op.at.data),
+        g.builder.view(g, op.at.data, part.shape),
+    ]
 
 
 def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) -> list[Value]:
@@ -117,11 +120,11 @@ def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
 
 def _gather(op: array.GatherOp, g: Value, result: Value, x: Value, index: Value) -> list[Value]:
     """Each element sums the cotangents whose index names it. Unlike atomics, that is repeatable."""
-    builder, length = g.builder, x.shape[op.axis]
+    builder, length = g.builder, x.shape[op.axis.data]
     last = builder.index(length - 1, I64, index.shape)
-    g, index = _pairs(op.axis, length, g, fn.minimum(fn.maximum(index.astype(I64), 0), last))
-    hits = fn.where(index == _positions(index, op.axis), g, 0)
-    return [_sum_to(builder.reduce("add", hits, [op.axis + 1]), x.shape)]
+    g, index = _pairs(op.axis.data, length, g, fn.minimum(fn.maximum(index.astype(I64), 0), last))
+    hits = fn.where(index == _positions(index, op.axis.data), g, 0)
+    return [_sum_to(builder.reduce("add", hits, [op.axis.data + 1]), x.shape)]
 
 
 def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
@@ -149,17 +152,19 @@ _SHARES: dict[str, Callable[[Value, Value], Value]] = {
 
 
 def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value]:
-    g, result = (_spread(value, op.axes, x.shape) for value in (g, result))
-    if op.kind == "add":
+    g, result = (_spread(value, op.axes.data, x.shape) for value in (g, result))
+    if op.kind.data == "add":
         return [g]
-    if op.kind == "multiply":
-        return [g * _product_of_others(x, op.axes)]
-    if op.kind == "deviation":  # the second centring removes the rounding error of a large mean
-        return [2 * g * _centred(_centred(x, op.axes), op.axes)]
-    if op.kind in _EXTREMES:
-        ties = _total((x == result).astype(x.dtype), op.axes)
+    if op.kind.data == "multiply":
+        return [g * _product_of_others(x, op.axes.data)]
+    if (
+        op.kind.data == "deviation"
+    ):  # the second centring removes the rounding error of a large mean
+        return [2 * g * _centred(_centred(x, op.axes.data), op.axes.data)]
+    if op.kind.data in _EXTREMES:
+        ties = _total((x == result).astype(x.dtype), op.axes.data)
         return [fn.where(x == result, g / ties, 0)]
-    return [g * _SHARES[op.kind](x, result)]
+    return [g * _SHARES[op.kind.data](x, result)]
 
 
 def _running_product(g: Value, result: Value, x: Value, axis: int) -> Value:
@@ -192,17 +197,17 @@ def _running_extreme(g: Value, result: Value, x: Value, axis: int) -> Value:
 
 
 def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
-    axis = op.axis
-    if op.kind == "add":
+    axis = op.axis.data
+    if op.kind.data == "add":
         return [_suffixes("add", g, axis)]
-    if op.kind == "multiply":
+    if op.kind.data == "multiply":
         return [_running_product(g, result, x, axis)]
-    if op.kind in _EXTREMES:
+    if op.kind.data in _EXTREMES:
         return [_running_extreme(g, result, x, axis)]
     g, result = _pairs(axis, x.shape[axis], g, result)
     element = _spread(x, [axis + 1], g.shape)
     later = _positions(g, axis + 1) >= _positions(g, axis)
-    shares = _SHARES[op.kind](fn.where(later, element, result), result)
+    shares = _SHARES[op.kind.data](fn.where(later, element, result), result)
     return [g.builder.reduce("add", fn.where(later, g * shares, 0), [axis + 1])]
 
 

@@ -10,39 +10,30 @@ from xdsl.ir import Block, OpResult
 
 from castwise.dialects import array, function, kernel
 from castwise.ir import extents
+from castwise.ir.attributes import Literal
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
+from castwise.ir.interfaces import Fusible, Generator, Lookup, Movement, Pointwise
 from castwise.ir.op import Op, YieldOp, ops_of, place_of
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.types import Tensor, type_of
-from castwise.passes.bind_scalars import bind_scalars
-from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.fuse.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
 from castwise.passes.fuse.planner import Planner
+from castwise.rewriting import analysis, needs
 from castwise.rewriting.builder import Scope, Value, fn
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.loops import LoopBuilder
 from castwise.rewriting.rewriter import replace_body
 
+KINDS = (Generator, Pointwise, Movement, Lookup, array.FoldOp)
+"""The ops that can be fused."""
 
-def _require_shapes(op: Op, sizes: Sizes) -> None:
-    """What the verifier cannot know of run-time extents, and what keeps accesses in bounds."""
-    place = place_of(op)
-    op.expect(not isinstance(op, array.VjpOp | array.WatchOp), "is left; run differentiate first")
+
+def _admit(op: Op, sizes: Sizes) -> None:
+    op.expect(isinstance(op, KINDS), "cannot be fused: it is of no kind in castwise.ir.interfaces")
     op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run promote-types first")
-    if isinstance(op, (*array.MOVES, array.ConstantOp, array.IndexOp)):
-        for extent in op.type.shape:
-            sizes.require(Condition(extent, ">=", 0), "an extent is negative", place)
-    if isinstance(op, array.ReshapeOp):
-        before, after = (extents.product(t.shape) for t in (op.inputs[0], op.type))
-        sizes.require(Condition(before, "==", after), "cannot reshape", place)
-    if isinstance(op, array.ViewOp | array.UpdateOp):
-        part = (op.type if isinstance(op, array.ViewOp) else op.inputs[1]).shape
-        ranges = extents.by_axis(part)
-        for index, extent in zip(() if sizes.is_empty(part) else op.at, op.inputs[0].shape):
-            low, high = extents.span(index, ranges) or (0, 0)
-            for condition in (Condition(low, ">=", 0), Condition(high, "<", extent)):
-                sizes.require(condition, "an index is out of range", place)
+    for condition, complaint in op.requirements(sizes) if isinstance(op, Fusible) else ():
+        sizes.require(condition, complaint, place_of(op))
 
 
 class _Emitter(LoopBuilder):
@@ -97,7 +88,7 @@ class _Emitter(LoopBuilder):
                 level = action.demand.site.level
                 self._enter(level.outermost_for((action.at,)) if not scan else level)
                 self.emit(kernel.StoreOp, (value, buffer), (), at=action.at)
-            elif isinstance(action.op, array.FoldOp) and action.op.running:
+            elif isinstance(action.op, array.FoldOp) and action.op.running.data:
                 scan = action, self._scan(action)
             elif action.serves[0] not in self.known:
                 self._step(action)
@@ -109,7 +100,9 @@ class _Emitter(LoopBuilder):
             self.emit(kernel.LoopOp, (), (), (body,), over=planned.rest.bounds)
         body, self.scope = self._close(planned.launch), self.host
         over, why = planned.launch.bounds, planned.why
-        self.emit(kernel.LaunchOp, (), (), (body,), over=over, why=why, wide=planned.wide)
+        # An update in place reads its own buffer, but only the elements that its `Patch` spares.
+        flags = {"wide": planned.wide, "unordered": analysis.depends_on_order(body)}
+        self.emit(kernel.LaunchOp, (), (), (body,), over=over, why=why, **flags)
 
     def _value(self, demand: Demand) -> Value:
         if demand not in self.known:
@@ -141,29 +134,30 @@ class _Emitter(LoopBuilder):
             self._loop(step.loop)
             return
         operands = [self._value(demand) for demand in step.operands if not demand.whole]
-        at = extents.at_position(op.value, site.position) if isinstance(op, array.IndexOp) else 0
-        self._enter_for(site, operands, at)
+        element = op.element(site.position) if isinstance(op, Generator) else 0
+        self._enter_for(site, operands, 0 if isinstance(element, Literal) else element)
         results: Sequence[Value]
-        if isinstance(op, array.ConstantOp):
-            results = [self.constant(array.constant_of(op.results[0]), dtype)]
-        elif isinstance(op, array.IndexOp):
-            results = [self.index(at, dtype)]
-        elif isinstance(op, array.GatherOp):
+        if isinstance(element, Literal):
+            results = [self.constant(element.number, dtype)]
+        elif isinstance(op, Generator):
+            results = [self.index(element, dtype)]
+        elif isinstance(op, Lookup):
             results = [self._gather(step, op, *operands) if operands else self.constant(0, dtype)]
         elif isinstance(op, array.FoldOp):  # of no elements
             results = operands
-        elif isinstance(op, array.MOVES):
+        elif isinstance(op, Movement):
             results = operands[-1:]
-            for tests, value in zip(step.choices, operands):
+            for tests, value in reversed(list(zip(step.choices, operands))):
                 sides = [side for test in tests for side in (test.left, test.right)]
                 self._enter_for(site, [value, *results], *sides)
                 results = [fn.where(self.test(tests), value, results[0])]
         else:
+            assert isinstance(op, Pointwise)
             results = self.rewrite(op, operands)
         self._serve(step, results)
 
-    def _gather(self, step: Step, op: array.GatherOp, index: Value) -> Value:
-        source, length = step.operands[0], op.inputs[0].shape[op.axis]
+    def _gather(self, step: Step, op: Lookup, index: Value) -> Value:
+        source, length = step.operands[0], type_of(op.source).shape[op.picked_axis]
         shape, buffer = type_of(source.value).shape, source.buffer
         assert buffer is not None
         at = buffer.address(source.site.position, shape)
@@ -188,7 +182,7 @@ class _Emitter(LoopBuilder):
             joined: list[Value] = []
             for step in steps:
                 own = slice(len(joined), len(joined) + len(step.op.results))
-                joined += self.inline(step.op.body(), state[own] + state[len(items) :][own])
+                joined += self.inline(step.op.block(), state[own] + state[len(items) :][own])
             return joined
 
         body, types = self._close(loop, items), [start.type for start in starts]
@@ -204,7 +198,7 @@ class _Emitter(LoopBuilder):
         items = [self._value(demand) for demand in step.operands[: len(step.op.results)]]
         self._enter(step.site.level)
         carried = [self.argument(item.type) for item in items]
-        state = self.inline(step.op.body(), carried + items)
+        state = self.inline(step.op.block(), carried + items)
         self._serve(step, state)
         return state
 
@@ -232,14 +226,14 @@ class Fuse(TargetedPass):
     """
 
     name = "fuse"
+    needs = (needs.WRITTEN_GRADIENTS, needs.BOUND_SCALARS, needs.FOLDS)
 
     def run(self, func: FuncOp) -> None:
-        bind_scalars(func)
-        expand_reductions(func)
         sizes = function.sizes_of(func)
         for op in ops_of(func.body.block):
-            _require_shapes(op, sizes)
+            _admit(op, sizes)
         planner = Planner(func, sizes)
         planner.run()
         _Emitter(func, planner).run()
         function.set_sizes(func, sizes)
+        function.set_level(func, "kernel")

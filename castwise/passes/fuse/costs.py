@@ -9,7 +9,8 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
+from castwise.ir.interfaces import Fusible
 from castwise.ir.op import Op, ops_of
 from castwise.ir.types import type_of
 from castwise.rewriting.spelling import spelling_of
@@ -44,15 +45,14 @@ def _work(op: Op) -> int:
     if isinstance(op, ElementwiseOp):
         simple = spelling_of(op.row.name, op.inputs[-1].dtype) in _ONE_INSTRUCTION
         return 1 if simple else _FUNCTION_WORK
-    if isinstance(op, array.ConstantOp | array.BitcastOp | array.ReshapeOp):
-        return 0
-    return 3 if isinstance(op, array.UpdateOp | array.GatherOp) else 1
+    assert isinstance(op, Fusible)
+    return op.WORK
 
 
 def _cost(op: Op, operands: list[Cost]) -> Cost:
     depth = max((cost.depth for cost in operands), default=0)
     if isinstance(op, array.FoldOp):
-        return Cost(None, frozenset(op.results), not op.running, depth + 1)
+        return Cost(None, frozenset(op.results), not op.running.data, depth + 1)
     if isinstance(op, array.BroadcastOp):  # what is behind it is cheap, or is computed once
         return Cost({op: 1}, depth=depth)
     ops: dict[Op, int] | None = None

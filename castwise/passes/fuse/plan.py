@@ -15,7 +15,7 @@ from castwise.ir.extents import Index, Shape
 from castwise.ir.index_maps import flatten, invert
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition, undecided
-from castwise.ir.types import Tensor
+from castwise.ir.types import Tensor, type_of
 
 PICKED = "picked'"
 """Stands for a gather's run-time index in a position."""
@@ -117,7 +117,7 @@ class Patch(NamedTuple):
 
     @property
     def position(self) -> Shape:
-        return tuple(extents.at_position(index, self.site.position) for index in self.op.at)
+        return tuple(extents.at_position(index, self.site.position) for index in self.op.at.data)
 
     def spares(self, demand: Demand) -> bool:
         """Whether the buffer still holds the element of the base when it is wanted."""
@@ -128,7 +128,7 @@ class Patch(NamedTuple):
             return False
         if level is self.site.level and position == self.position:
             return True
-        hit = invert(self.op.at, self.op.inputs[1].shape, position)
+        hit = invert(self.op.at.data, type_of(self.op.part).shape, position)
         return hit is not None and undecided(hit.conditions, level.ranges) is None
 
 

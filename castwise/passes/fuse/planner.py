@@ -13,12 +13,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from castwise.dialects import array, function
-from castwise.ir import extents, index_maps
+from castwise.ir import extents
 from castwise.ir.attributes import Bounds
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Shape
 from castwise.ir.index_maps import long_axes, on_long_axes
+from castwise.ir.interfaces import Alias, Generator, Lookup, Movement, Pointwise, Source
 from castwise.ir.op import Op, ops_of, yielded
-from castwise.ir.sizes import Condition, Sizes, undecided
+from castwise.ir.sizes import Sizes, undecided
 from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import estimate
 from castwise.passes.fuse.plan import (
@@ -80,7 +81,7 @@ class Planner:
     def _unreshaped(self, value: SSAValue) -> SSAValue:
         """A value with the same elements in C order, which needs no division to index."""
         while isinstance(op := value.owner, array.ReshapeOp):
-            source = op.operands[0]
+            source = op.source
             if source in self.arguments and self.arguments[source].order:
                 break
             value = source
@@ -98,7 +99,7 @@ class Planner:
         demands = [demand for value in op.results for demand in self.demands.pop(value, ())]
         if not demands and not any(value in self.sinks for value in op.results):
             return
-        if isinstance(op, array.FoldOp) and op.running:
+        if isinstance(op, array.FoldOp) and op.running.data:
             self._plan_scan(op, demands)
             return
         if isinstance(op, array.UpdateOp) and self._plan_in_place(op, demands):
@@ -131,7 +132,7 @@ class Planner:
             early = (site for site in sites if site.level.kernel.number > overwriter)
             home = next((site for site in early if site.covers(op.type.shape)), None)
             if home is None and isinstance(op, array.InterleaveOp):
-                self._store_parts(op, self._place(op.inputs[0].shape, last, why))
+                self._store_parts(op, self._place(op.type.shape[:-1], last, why))
             else:
                 home = home or self._place(op.type.shape, last, why, op)
                 home.level.kernel.why = home.level.kernel.why or why
@@ -160,12 +161,12 @@ class Planner:
 
     def _plan_in_place(self, op: array.UpdateOp, demands: list[Demand]) -> bool:
         """Stores the base in the result's own buffer, and then writes only the part over it."""
-        (base, part), result = op.operands, op.results[0]
+        base, part, result = op.base, op.part, op.result
         buffers = {*self.sinks.get(result, ()), *map(self._readable, demands)}
         if len(buffers) > 1 or base in self.patches or not self.policy.prefers_in_place(op):
             return False
         self._read(demands)
-        (buffer,), shape = self.sinks[result], op.inputs[1].shape
+        (buffer,), shape = self.sinks[result], type_of(op.part).shape
         launch = self._launch(shape, "it writes a small part of a large array in place")
         site = Site(launch, on_long_axes(shape, _symbols(launch.bounds)))
         self.patches[base] = patch = Patch(op, site, buffer)
@@ -177,7 +178,7 @@ class Planner:
         self._write(value, self._want(value, site), site.position, op)
 
     def _store_parts(self, op: array.InterleaveOp, site: Site) -> None:
-        for k, part in enumerate(op.operands):
+        for k, part in enumerate(op.parts):
             self._write(op.results[0], self._want(part, site), (*site.position, k), op)
 
     def _write(self, value: SSAValue, demand: Demand, position: Shape, op: Op | None) -> None:
@@ -226,7 +227,7 @@ class Planner:
 
     def _plan_scan(self, op: array.FoldOp, demands: list[Demand]) -> None:
         self._read(demands)
-        (axis,), shape = op.axes, op.type.shape
+        (axis,), shape = op.axes.data, op.type.shape
         kept = shape[:axis] + shape[axis + 1 :]
         launch = self._launch(kept, "a scan runs in order" if demands else "")
         kernel, outer = launch.kernel, on_long_axes(kept, _symbols(launch.bounds))
@@ -234,70 +235,56 @@ class Planner:
         ((name, _),) = self._variables(kernel, list(launch.ranges), (2,))
         loop = Level(kernel, launch, ((name, shape[axis]),))
         site = Site(loop, (*outer[:axis], extents.symbol(name), *outer[axis:]))
-        step, count = Step(op, site, [], loop=loop), len(op.results)
+        step = Step(op, site, [], loop=loop)
         for value in op.results:
             if value in self.sinks:
                 self._store(value, site, op)
                 step.serves += self.demands.pop(value)
-        step.operands = [self._want(value, site) for value in op.operands[:count]]
-        step.operands += [self._want(value, Site(launch, ())) for value in op.operands[count:]]
+        step.operands = [self._want(value, site) for value in op.items]
+        step.operands += [self._want(value, Site(launch, ())) for value in op.identities]
         kernel.actions.append(step)
 
     def _compute(self, step: Step) -> None:
         op, site = step.op, step.site
-        position = site.position
         site.level.kernel.actions.append(step)
-
-        def want(value: SSAValue, at: Sequence[Index], guarded: bool = site.guarded) -> None:
-            step.operands.append(self._want(value, Site(site.level, tuple(at), guarded)))
-
-        if isinstance(op, array.VIEWS):
-            want(op.operands[0], self._through(op, position, site.level.kernel))
-        elif isinstance(op, array.UpdateOp):
-            ranges, shape = site.level.ranges, op.inputs[1].shape
-            found = (
-                None if self.sizes.is_empty(shape) else index_maps.invert(op.at, shape, position)
-            )
-            tests = undecided(found.conditions, ranges) if found else None
-            if found and tests is not None:
-                want(op.operands[1], found.position, site.guarded or bool(tests))
-                step.choices += [tests] if tests else []
-            if tests != ():
-                want(op.operands[0], position)
-        elif isinstance(op, array.InterleaveOp):
-            last, count = position[-1], len(op.operands)
-            picks = [last % count] if isinstance(last, int) else range(count)
-            for k in picks:
-                want(op.operands[k], position[:-1])
-            step.choices = [(Condition(last, "==", k),) for k in picks[:-1]]
-        elif isinstance(op, array.GatherOp):
-            if not self.sizes.is_empty(op.inputs[0].shape):
+        if isinstance(op, Movement):
+            self._move(step, op)
+        elif isinstance(op, Lookup):
+            if not self.sizes.is_empty(type_of(op.source).shape):
                 step.operands.append(self._want(*self._gathered(op, site), whole=True))
-                want(op.operands[1], position)
+                step.operands.append(self._want(op.indices, site))
         elif isinstance(op, array.FoldOp):
             self._fold(step, op)
         else:
-            for operand in op.operands:
-                want(operand, position)
+            assert isinstance(op, Generator | Pointwise)
+            step.operands = [self._want(operand, site) for operand in op.operands]
 
-    def _through(self, op: Op, position: Shape, kernel: Kernel) -> Shape:
-        """The position in the operand of a view, a broadcast or a reshape."""
-        source = op.inputs[0].shape
-        if isinstance(op, array.ViewOp):
-            return tuple(extents.at_position(index, position) for index in op.at)
-        if isinstance(op, array.BroadcastOp):
-            return index_maps.through_broadcast(position, source)
-        kernel.wide |= not self.sizes.fits_int32(extents.product(source))
-        return index_maps.through_reshape(position, op.type.shape, source)
+    def _move(self, step: Step, op: Movement) -> None:
+        """Wants each source that may be the one, up to the first that must be."""
+        level, position, guarded = step.site
+        for source in op.sources(position, self.sizes):
+            tests = undecided(source.when, level.ranges) if source.when else ()
+            if tests is None:
+                continue
+            outside = guarded or (bool(tests) and not source.inside)
+            site = Site(level, self._position(source, level.kernel), outside)
+            step.operands.append(self._want(source.operand, site))
+            if not tests:
+                return
+            step.choices.append(tests)
+        raise op.error("gives no source for some of its elements")
 
-    def _gathered(self, op: array.GatherOp, site: Site) -> tuple[SSAValue, Site]:
+    def _position(self, source: Source, kernel: Kernel) -> Shape:
+        kernel.wide |= not self.sizes.fits_int32(source.largest)
+        return source.position
+
+    def _gathered(self, op: Lookup, site: Site) -> tuple[SSAValue, Site]:
         """The furthest value behind views whose address is still a steady function of the index."""
-        value, shape = op.operands[0], op.inputs[0].shape
-        position = index_maps.through_broadcast(site.position, shape)
-        position = (*position[: op.axis], extents.symbol(PICKED), *position[op.axis + 1 :])
+        value, position = op.source, op.source_position(site.position, extents.symbol(PICKED))
         found = value, site._replace(position=position)
-        while isinstance(view := value.owner, array.VIEWS):
-            value, position = view.operands[0], self._through(view, position, site.level.kernel)
+        while isinstance(view := value.owner, Alias):
+            value = view.source
+            position = self._position(view.source_of(position), site.level.kernel)
             buffer = self.arguments.get(value) or Buffer(type_of(value))
             if extents.coefficient(buffer.address(position, buffer.type.shape), PICKED) is not None:
                 found = value, site._replace(position=position)
@@ -305,8 +292,8 @@ class Planner:
 
     def _fold(self, step: Step, op: array.FoldOp) -> None:
         level, position, guarded = step.site
-        shape, count, kernel = op.inputs[0].shape, len(op.results), level.kernel
-        if not self.sizes.is_empty(reduced := tuple(shape[axis] for axis in op.axes)):
+        shape, kernel = op.item_shape, level.kernel
+        if not self.sizes.is_empty(reduced := tuple(shape[axis] for axis in op.axes.data)):
             key = self.policy.loop_key(op)
             if key not in level.loops:
                 bounds = self._variables(kernel, list(level.ranges), reduced)
@@ -314,10 +301,10 @@ class Planner:
             loop = step.loop = level.loops[key]
             loop.folds.append(step)
             inner, outer = iter(on_long_axes(reduced, _symbols(loop.bounds))), iter(position)
-            at = tuple(next(inner if axis in op.axes else outer) for axis in range(len(shape)))
+            at = tuple(next(inner if axis in op.axes.data else outer) for axis in range(len(shape)))
             site = Site(loop, at, guarded)
             if site.covers(shape):
                 moving = tuple(index for index, extent in zip(at, shape) if extent != 1)
                 kernel.spaces.setdefault(long_axes(shape), Site(loop, moving))
-            step.operands = [self._want(value, site) for value in op.operands[:count]]
-        step.operands += [self._want(value, Site(level, ())) for value in op.operands[count:]]
+            step.operands = [self._want(value, site) for value in op.items]
+        step.operands += [self._want(value, Site(level, ())) for value in op.identities]

@@ -12,12 +12,14 @@ from castwise.dialects.target import Target
 from castwise.ir import extents
 from castwise.ir.extents import Index, Shape
 from castwise.ir.index_maps import long_axes
+from castwise.ir.interfaces import Alias, Generator
 from castwise.ir.op import Op
 from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import Cost
 from castwise.passes.fuse.plan import Kernel, Site
 
-_FREE = (array.ConstantOp, array.IndexOp, *array.VIEWS)
+_FREE = (Generator, Alias)
 
 _CHEAP_WORK = 8
 """Work that may be done again for every element of a broadcast."""
@@ -73,7 +75,9 @@ class Policy:
 
     def prefers_in_place(self, op: array.UpdateOp) -> bool:
         """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""
-        if self.costs[op.results[0]].work <= _SPARE_WORK or self.sizes.is_empty(op.inputs[1].shape):
+        if self.costs[op.results[0]].work <= _SPARE_WORK or self.sizes.is_empty(
+            type_of(op.part).shape
+        ):
             return False
         whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
         return self.sizes.exceeds(whole, _LARGE) and self.sizes.exceeds(whole - 4 * part, 0)
@@ -122,12 +126,12 @@ class Policy:
 
     def loop_key(self, op: array.FoldOp) -> tuple[int, Shape]:
         """Folds with one key can share a loop."""
-        reduced = (op.inputs[0].shape[axis] for axis in op.axes)
+        reduced = (op.item_shape[axis] for axis in op.axes.data)
         return self.costs[op.results[0]].depth, long_axes(reduced)
 
     def trails(self, op: array.FoldOp) -> bool:
-        long = [axis for axis, extent in enumerate(op.inputs[0].shape) if extent != 1]
-        return not long or long[-1] in op.axes
+        long = [axis for axis, extent in enumerate(op.item_shape) if extent != 1]
+        return not long or long[-1] in op.axes.data
 
     def _admits(self, op: array.FoldOp, site: Site) -> bool:
         level, key = site.level, self.loop_key(op)

@@ -9,17 +9,16 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from castwise.dialects import array
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import float64_form, options_of, set_options, target_of
-from castwise.errors import DTypeError, IRError
+from castwise.errors import DTypeError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import C128, F32, F64, DType, Number
 from castwise.ir.op import place_of
-from castwise.passes.bind_scalars import bind_scalars
-from castwise.passes.expand_reductions import expand_reductions
 from castwise.passes.legalize_f64.emulation import emulate
 from castwise.passes.legalize_f64.narrowing import expand_bitcasts, within_range
-from castwise.rewriting.conversion import Conversion, Parts, uses_dtype
+from castwise.rewriting import needs
+from castwise.rewriting.conversion import Conversion, Parts, uses_dtype, without_dtype
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.rewriter import all_ops
 
@@ -61,6 +60,11 @@ class LegalizeF64(TargetedPass):
     """
 
     name = "legalize-f64"
+    needs = (
+        needs.BOUND_SCALARS,
+        without_dtype("legalize-complex", lambda dtype: dtype == C128),
+        needs.FOLDS,
+    )
 
     fp64: str | None = None
     """`auto`, `demote`, `emulate` or `require`. Without one: the function's own."""
@@ -70,16 +74,13 @@ class LegalizeF64(TargetedPass):
         if self.fp64 is not None:
             set_options(function, fp64=self.fp64)
 
+    def has_work(self, function: FuncOp) -> bool:
+        if target_of(function).double and float64_form(function) == "native":
+            return False
+        return uses_dtype(function, dtypes.is_double) is not None
+
     def run(self, function: FuncOp) -> None:
         mode, target = options_of(function).fp64, target_of(function)
-        if target.double and float64_form(function) == "native":
-            return
-        bind_scalars(function)
-        if (left := uses_dtype(function, lambda dtype: dtype == C128)) is not None:
-            raise IRError(f"run legalize-complex before {self.name}", place_of(left))
-        if uses_dtype(function, dtypes.is_double) is None:
-            return
-        expand_reductions(function)
         place = place_of(_first_use(function) or function)
         if mode == "require":
             raise DTypeError(

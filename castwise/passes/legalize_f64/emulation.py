@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import set_options, target_of
 from castwise.errors import DTypeError
 from castwise.ir.dtypes import F32, F64, DType, Number

@@ -10,6 +10,7 @@ from castwise.dialects import array
 from castwise.errors import RangeError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F32, F64, I32, I64, DType, Number
+from castwise.ir.types import type_of
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.rewriter import Rewriter, all_ops
 
@@ -55,5 +56,5 @@ class _BitcastExpander(Rewriter):
 def expand_bitcasts(function: FuncOp) -> None:
     """Computes the bits that a double of the same value would have, and the reverse."""
     bitcasts = (op for op in all_ops(function) if isinstance(op, array.BitcastOp))
-    if any(F64 in (op.type.dtype, op.inputs[0].dtype) for op in bitcasts):
+    if any(F64 in (op.type.dtype, type_of(op.source).dtype) for op in bitcasts):
         _BitcastExpander(function).run()

@@ -12,6 +12,7 @@ from castwise.dialects import function, kernel, ocl
 from castwise.ir import extents
 from castwise.ir.op import Op
 from castwise.passes.lower_to_opencl.kernels import KernelLowerer
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
 from castwise.rewriting.fingerprints import fingerprint
 from castwise.rewriting.function_pass import TargetedPass
@@ -24,7 +25,7 @@ class _HostLowerer(Rewriter):
         assert func.parent is not None
         self.module = func.parent
         self.sizes = function.sizes_of(func)
-        self.earlier = {op.symbol for op in self.module.ops if isinstance(op, ocl.KernelOp)}
+        self.earlier = {op.symbol.data for op in self.module.ops if isinstance(op, ocl.KernelOp)}
         self.kernels: dict[Hashable, ocl.KernelOp] = {}
         words = re.findall(r"[A-Za-z][A-Za-z0-9]*", func.sym_name.data)
         self.stem = "_".join(words)[:48] or "function"
@@ -33,7 +34,6 @@ class _HostLowerer(Rewriter):
         if isinstance(op, kernel.AllocOp):
             return self.emit(ocl.BufferOp, (), op.types)
         assert isinstance(op, kernel.LaunchOp)
-        op.expect(op.group, "has no work-group size; run schedule first")
         number = len(self.kernels)
         while f"{self.stem}_k{number}" in self.earlier:
             number += 1
@@ -41,19 +41,19 @@ class _HostLowerer(Rewriter):
         made = lowerer.lower(f"{self.stem}_k{number}")
         callee = self.kernels.setdefault(fingerprint(made), made)
         if callee is made:
-            self.earlier.add(made.symbol)
+            self.earlier.add(made.symbol.data)
             self.module.insert_op_before(made, self.function)
         picks = tuple(element or 0 for _, element in lowerer.parameters)
         return self.emit(
             ocl.LaunchOp,
             [self.values[host] for host, _ in lowerer.parameters],
             (),
-            kernel=callee.symbol,
-            items=extents.product(extent for _, extent in op.over),
+            kernel=callee.symbol.data,
+            items=extents.product(extent for _, extent in op.over.data),
             sizes=tuple(lowerer.variables.parameters),
             picks=picks if any(picks) else (),
-            strategy=op.strategy,
-            why=op.why,
+            strategy=op.strategy.data,
+            why=op.why.data,
         )
 
 
@@ -67,8 +67,10 @@ class LowerToOpencl(TargetedPass):
 
     name = "lower-to-opencl"
     level = "kernel"
+    needs = (needs.SCHEDULED, needs.CLOSED_JOINS)
 
     def run(self, func: FuncOp) -> None:
         lowerer = _HostLowerer(func)
         lowerer.run()
         function.set_sizes(func, lowerer.sizes)
+        function.set_level(func, "ocl")

@@ -25,7 +25,7 @@ class Combiner:
         self.lid = extents.symbol("lid")
 
     def run(self, state: State) -> State:
-        across, target = self.op.across, self.out.target
+        across, target = self.op.across.data, self.out.target
         size = WARP if target.ptx else target.subgroup
         if not size or self.group % size or across > size**2:
             return self._in_local_memory(state, across)
@@ -39,11 +39,11 @@ class Combiner:
         return self._butterfly(self._read(shared, first + self.lid % warps), warps)
 
     def _join(self, left: State, right: State) -> State:
-        joined = self.out.inline(self.op.body(), left + right)
+        joined = self.out.inline(self.op.block(), left + right)
         return [self.out.convert(new, old.dtype) for new, old in zip(joined, left)]
 
     def _butterfly(self, state: State, count: int) -> State:
-        out, commutes = self.out, len(list(ops_of(self.op.body()))) == 1
+        out, commutes = self.out, len(list(ops_of(self.op.block()))) == 1
         for mask in (1 << bit for bit in range(count.bit_length() - 1)):
             other = [self._exchange(value, mask) for value in state]
             if not commutes:  # both partners must get the same bits, so both take one order

@@ -8,7 +8,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from castwise.dialects import array, function, kernel, ocl
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, F16, F64, U8, U32, DType
 from castwise.ir.extents import Index
@@ -38,16 +38,14 @@ def _as_moved(tensor: Tensor) -> Tensor:
 class KernelLowerer(Control):
     def __init__(self, func: FuncOp, sizes: Sizes, launch: kernel.LaunchOp) -> None:
         super().__init__(func, sizes)
-        self.launched, self.wide, self.root = launch, launch.wide, self.scope
+        self.launched, self.wide, self.root = launch, launch.wide.data, self.scope
         self.parameters: dict[tuple[SSAValue, int | None], Value] = {}
         """By the host's value, and for one passed by value, the element."""
         self.written: set[SSAValue] = set()
         self.ports = function.argument_ports(func)
         self.names = marked(self.size_names)
         buffers = {
-            op.operands[isinstance(op, kernel.StoreOp)]
-            for op in launch.walk()
-            if isinstance(op, kernel.LoadOp | kernel.StoreOp)
+            op.buffer for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)
         }
         self.values.update((buffer, Value(self, buffer)) for buffer in buffers)
         used = extents.names(*(extent for b in buffers for extent in type_of(b).shape))
@@ -56,13 +54,15 @@ class KernelLowerer(Control):
 
     def lower(self, symbol: str) -> ocl.KernelOp:
         launch, self.location = self.launched, self.launched.location
-        shape, gid = self.extents_of(launch.over), extents.symbol("gid")
+        shape, gid = self.extents_of(launch.over.data), extents.symbol("gid")
         self.emit(ocl.IdOp, (), (), variable="gid")
         items = extents.product(shape)
-        spare = [] if items % launch.group == 0 else [Condition(gid, "<", items)]
-        if any(isinstance(op, kernel.CombineOp) for op in launch.body().ops):
+        spare = [] if items % launch.group.data == 0 else [Condition(gid, "<", items)]
+        if any(isinstance(op, kernel.CombineOp) for op in launch.block().ops):
             self.emit(ocl.IdOp, (), (), variable="lid")
-            whole = Condition(extents.product(n for _, n in launch.over) % launch.group, "==", 0)
+            whole = Condition(
+                extents.product(n for _, n in launch.over.data) % launch.group.data, "==", 0
+            )
             self.sizes.require(whole, "kernel.combine needs whole work-groups", place_of(launch))
             spare = []
         position = [self.variables.let(self.variables.spell(i)) for i in unflatten(gid, shape)]
@@ -72,10 +72,10 @@ class KernelLowerer(Control):
         exchanges = any(isinstance(op, ocl.ExchangeOp) for op in self.root.block.ops)
         fields = {
             "symbol": symbol,
-            "group": launch.group,
+            "group": launch.group.data,
             "sizes": len(self.variables.parameters),
             "writes": tuple(k for k, (v, _) in enumerate(self.parameters) if v in self.written),
-            "wide": launch.wide,
+            "wide": launch.wide.data,
             "subgroup": self.target.subgroup if exchanges else 0,
             "contract": function.options_of(self.function).fast_math,
         }
@@ -108,13 +108,13 @@ class KernelLowerer(Control):
                 assert number is not None
                 return [self.literal(number, op.type.dtype, op.type.shape)]
             case array.CastOp():
-                return [self.lower_cast(operands[0], op.inputs[0].dtype, op.type.dtype)]
+                return [self.lower_cast(operands[0], type_of(op.source).dtype, op.type.dtype)]
             case array.BitcastOp():
                 return [self.reinterpret(operands[0], op.type)]
             case array.BroadcastOp():
                 return [self.lower_splat(operands[0], op.type)]
             case kernel.ShuffleOp():
-                return [self.lower_shuffle(operands, op.pick, op.type.dtype)]
+                return [self.lower_shuffle(operands, op.pick.data, op.type.dtype)]
             case kernel.LoadOp():
                 loaded = self._load(op, *operands)
                 return [self.lower_cast(loaded, loaded.dtype, op.type.dtype)]
@@ -122,11 +122,11 @@ class KernelLowerer(Control):
                 self._store(op, *operands)
                 return []
             case kernel.CombineOp():
-                return Combiner(self, op, self.launched.group).run(operands)
+                return Combiner(self, op, self.launched.group.data).run(operands)
         return super().rewrite(op, operands)
 
     def _load(self, op: kernel.LoadOp, buffer: Value, *offset: Value) -> Value:
-        at, tensor = self.renamed(op.at), op.type._replace(dtype=_in_memory(op.type.dtype))
+        at, tensor = self.renamed(op.at.data), op.type._replace(dtype=_in_memory(op.type.dtype))
         size, lanes = self.renamed(extents.product(buffer.shape)), kernel.lanes_of(tensor)
         if isinstance(buffer.ssa, BlockArgument) and self.ports[buffer.ssa.index].scalar:
             return self._by_value(op, buffer, at, size)
@@ -134,23 +134,23 @@ class KernelLowerer(Control):
 
         def inside(first: Index, count: int) -> tuple[Condition, ...]:
             tests = (Condition(first, ">=", 0), Condition(first + count - 1, "<", size))
-            return self.variables.spell_all(tests if op.guarded else ())
+            return self.variables.spell_all(tests if op.guarded.data else ())
 
         def read(tensor: Tensor, at: Index, when: tuple[Condition, ...], *offset: Value) -> Value:
-            aligned = op.aligned and bool(tensor.shape)
+            aligned = op.aligned.data and bool(tensor.shape)
             fields = {"at": self.variables.spell(at), "when": when, "aligned": aligned}
             moved = _as_moved(tensor) if aligned else tensor
             return self.reinterpret(
                 self.one(ocl.LoadOp, (pointer, *offset), moved, **fields), tensor
             )
 
-        if op.guarded and offset:
+        if op.guarded.data and offset:
             op.expect(not tensor.shape, "cannot guard a vector that has an offset")
             total = self.wrapping("+", self.index(at, offset[0].dtype), offset[0])
             low = self.call("max", total, self.literal(0, total.dtype))
             clamped = self.call("min", low, self.index(size - 1, total.dtype))
             return read(tensor, 0, (), clamped)
-        if not op.guarded or lanes == 1:
+        if not op.guarded.data or lanes == 1:
             return read(tensor, at, inside(at, lanes), *offset)
 
         def each_lane() -> list[Value]:
@@ -175,7 +175,7 @@ class KernelLowerer(Control):
     def _store(self, op: kernel.StoreOp, value: Value, buffer: Value) -> None:
         settings, pointer = self.settings(op), self._parameter(buffer)
         self.written.add(buffer.ssa)
-        aligned = op.aligned and bool(value.shape)
+        aligned = op.aligned.data and bool(value.shape)
 
         def write() -> None:
             stored = self.lower_cast(value, buffer.dtype, pointer.dtype)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from castwise.dialects import array, kernel, ocl
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.target import Target
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, I8, I32, I64, U32, U64, DType, Number
@@ -53,7 +53,7 @@ class Arithmetic(Builder):
 
     def reinterpret(self, value: Value, tensor: Tensor) -> Value:
         if isinstance(value.ssa.owner, ocl.ReinterpretOp):
-            value = Value(self, value.ssa.owner.operands[0])
+            value = Value(self, value.ssa.owner.source)
         return value if value.type == tensor else self.one(ocl.ReinterpretOp, (value,), tensor)
 
     def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:

@@ -7,36 +7,49 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import function, kernel
+from castwise.dialects.target import Target
 from castwise.ir import extents
-from castwise.ir.attributes import FlagAttr
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of
 from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.gpu import GpuScheduler
 from castwise.passes.schedule.reshape import Reshaper
 from castwise.passes.schedule.split import Splitter
-from castwise.rewriting import analysis
+from castwise.rewriting import analysis, needs
 from castwise.rewriting.function_pass import TargetedPass
+
+_SERIAL_GROUP = 64
 
 
 def _launches(func: FuncOp) -> list[kernel.LaunchOp]:
     return [op for op in ops_of(func.body.block) if isinstance(op, kernel.LaunchOp)]
 
 
+def _keep_order(launch: kernel.LaunchOp, target: Target) -> None:
+    """Every other strategy shares a point out, or moves its accesses past each other."""
+    if not (launch.group.data or launch.unordered.data) and analysis.depends_on_order(
+        launch.block()
+    ):
+        launch.set(
+            group=1 if target.cpu else min(_SERIAL_GROUP, target.max_group), strategy="serial"
+        )
+
+
 def _choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
     """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
     variables = {name for over in analysis.bounds_in(launch) for name, _ in over}
-    amounts: list[Index] = [analysis.length(launch.over)]
+    amounts: list[Index] = [analysis.length(launch.over.data)]
     amounts += [extent for over in analysis.bounds_in(launch) for _, extent in over]
     for op in launch.walk():
         if isinstance(op, kernel.LoadOp | kernel.StoreOp):
-            amounts.append(extents.product(op.inputs[isinstance(op, kernel.StoreOp)].shape))
+            amounts.append(extents.product(type_of(op.buffer).shape))
         if isinstance(op, Op):
             amounts += map(extents.symbol, sorted(extents.names(*indices_of(op))))
     fixed = (amount for amount in dict.fromkeys(amounts) if not extents.names(amount) & variables)
     if not all(map(sizes.fits_int32, fixed)):
-        launch.properties["wide"] = FlagAttr.of(True)
+        launch.set(wide=True)
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,7 @@ class Schedule(TargetedPass):
 
     Variables are merged and tiny ones unrolled, and a long reduction becomes two kernels. Then a
     launch is a `map`, runs down `columns`, shares out `rows`, or tiles a `transpose` or `stencil`.
+    One whose loads may see its own stores stays `serial`: a work-item runs a point as written.
 
     Before: `kernel.launch [i < n]` around a reducing `kernel.loop [j < m]`
     After:  on a GPU, a team of work-items for each `i`, a `lanes` loop, and a `kernel.combine`
@@ -52,10 +66,14 @@ class Schedule(TargetedPass):
 
     name = "schedule"
     level = "kernel"
+    needs = (needs.CLOSED_JOINS,)
+
+    def has_work(self, func: FuncOp) -> bool:
+        return needs.SCHEDULED.offender(func) is not None
 
     def run(self, func: FuncOp) -> None:
-        if all(launch.group for launch in _launches(func)):
-            return
+        for launch in _launches(func):
+            _keep_order(launch, function.target_of(func))
         Reshaper(func).run()
         while (splitter := Splitter(func)).plans:
             splitter.run()
@@ -65,6 +83,6 @@ class Schedule(TargetedPass):
         (CpuScheduler if splitter.target.cpu else GpuScheduler)(func).run()
         sizes = function.sizes_of(func)
         for launch in _launches(func):
-            if not sizes.fits_int32(analysis.length(launch.over)):
-                launch.properties["wide"] = FlagAttr.of(True)
+            if not sizes.fits_int32(analysis.length(launch.over.data)):
+                launch.set(wide=True)
         function.set_sizes(func, sizes)

@@ -25,13 +25,13 @@ class CpuScheduler(Sweeper):
         self.row_loops: list[kernel.LoopOp] = []
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        if op.group:
+        if op.group.data:
             return super().rewrite_launch(op)
-        loops, shape = analysis.loops_of(op), self.extents_of(op.over)
+        loops, shape = analysis.loops_of(op), self.extents_of(op.over.data)
         rows = any(analysis.runs_along_rows(op, loop) for loop in loops)
         self.row_loops = loops if rows else []
-        width = self.width(op, op.over[-1][0]) if shape and not rows else 1
-        inner = analysis.work(op) // analysis.length(op.over) if shape else 1
+        width = self.width(op, op.over.data[-1][0]) if shape and not rows else 1
+        inner = analysis.work(op) // analysis.length(op.over.data) if shape else 1
         if not extents.names(inner) <= self.size_names or len(extents.terms(inner)) > 4:
             inner = TILE
         tiling = Tiling.of(shape, width * extents.maximum(1, TILE // width // inner))
@@ -75,8 +75,8 @@ class CpuScheduler(Sweeper):
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
         if op not in self.row_loops:
             return super().rewrite_loop(op, starts)
-        *leading, extent = self.extents_of(op.over)
-        width = self.width(op, op.over[-1][0])
+        *leading, extent = self.extents_of(op.over.data)
+        width = self.width(op, op.over.data[-1][0])
 
         def sweep(row: Sequence[Index], state: State) -> State:
             def point(position: Sequence[Index], state: State) -> State:

@@ -58,15 +58,15 @@ class GpuScheduler(Sweeper):
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         loops = analysis.loops_of(op)
-        self.large = bool(loops or op.over[1:]) and analysis.is_large(op, self.sizes)
-        if op.group:
+        self.large = bool(loops or op.over.data[1:]) and analysis.is_large(op, self.sizes)
+        if op.group.data:
             super().rewrite_launch(op)
         elif any(analysis.runs_along_rows(op, loop) for loop in loops) or self._starved(op, loops):
             self._rows(op, loops)
         elif not loops and (axis := analysis.transposed_variable(op)) is not None:
             self._strips(op, axis, STRIP, "transpose")
         elif not loops and analysis.is_stencil(op):
-            self._strips(op, len(op.over) - 2, STENCIL_STRIP, "stencil")
+            self._strips(op, len(op.over.data) - 2, STENCIL_STRIP, "stencil")
         else:
             self._map(op, "columns" if loops else "map")
 
@@ -97,14 +97,15 @@ class GpuScheduler(Sweeper):
         return self.count(count - done, state, lambda k, state: advance(done + k, state))
 
     def _starved(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> bool:
-        return any(self.sizes.exceeds(analysis.length(loop.over), 64) for loop in loops) and (
-            op.strategy != "parts" and self.sizes.at_most(analysis.length(op.over), FEW_COLUMNS)
+        return any(self.sizes.exceeds(analysis.length(loop.over.data), 64) for loop in loops) and (
+            op.strategy.data != "parts"
+            and self.sizes.at_most(analysis.length(op.over.data), FEW_COLUMNS)
         )
 
     def _map(self, op: kernel.LaunchOp, strategy: str) -> None:
         """One work-item for each vector of the last variable, and one for each scalar left over."""
-        fields, shape = scheduled(op, strategy, self.group), self.extents_of(op.over)
-        width = self.width(op, op.over[-1][0]) if shape else 1
+        fields, shape = scheduled(op, strategy, self.group), self.extents_of(op.over.data)
+        width = self.width(op, op.over.data[-1][0]) if shape else 1
         large = len(shape) > 1 and self.large
         if width == 1:
             self.launch(shape, lambda *position: self.body_at(op, position), **fields)
@@ -118,8 +119,8 @@ class GpuScheduler(Sweeper):
             return extents.ceil_div(count, warp) * warp
 
         def cut(row: Sequence[Index]) -> Run:
-            with self.assuming(dict(zip((name for name, _ in op.over), row))):
-                return self.cut(op, op.over[-1][0], shape[-1], width, large)
+            with self.assuming(dict(zip((name for name, _ in op.over.data), row))):
+                return self.cut(op, op.over.data[-1][0], shape[-1], width, large)
 
         def body(*position: Index) -> None:
             *row, item = position
@@ -146,7 +147,7 @@ class GpuScheduler(Sweeper):
 
     def _strips(self, op: kernel.LaunchOp, axis: int, height: int, strategy: str) -> None:
         """Work-items run along the last variable, and each takes a few values of another one."""
-        shape = self.extents_of(op.over)
+        shape = self.extents_of(op.over.data)
         across = min(STRIP_COLUMNS, self.group) if strategy == "transpose" else self.group
         down, run = self.group // across, Run(shape[axis], height)
         tiles = list(shape)
@@ -177,7 +178,7 @@ class GpuScheduler(Sweeper):
 
     def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
         """A team of work-items for each point of the launch, which shares out its loops."""
-        shape = self.extents_of(op.over)
+        shape = self.extents_of(op.over.data)
         size = max(self._team_size(op, loop, loops) for loop in loops)
         group = max(size, min(ROW_GROUP, self.most_members)) if shape else size
         rows, teams = extents.product(shape), group // size
@@ -197,17 +198,19 @@ class GpuScheduler(Sweeper):
 
     def _row_width(self, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]) -> int:
         """Loops along one row use one width, so that what one has loaded serves the next."""
-        shape = self.extents_of(loop.over)
-        along = (other for other in loops if self.extents_of(other.over) == shape)
-        return min(self.width(other, other.over[-1][0]) for other in along)
+        shape = self.extents_of(loop.over.data)
+        along = (other for other in loops if self.extents_of(other.over.data) == shape)
+        return min(self.width(other, other.over.data[-1][0]) for other in along)
 
     def _team_size(
         self, op: kernel.LaunchOp, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]
     ) -> int:
-        length = analysis.length(loop.over)
+        length = analysis.length(loop.over.data)
         if not self.large:
-            return min(self.group, 32 if op.over and self.sizes.at_most(length, 2048) else GROUP)
-        most = self.most_members if loops[1:] or not op.over else self.group
+            return min(
+                self.group, 32 if op.over.data and self.sizes.at_most(length, 2048) else GROUP
+            )
+        most = self.most_members if loops[1:] or not op.over.data else self.group
         width = self._row_width(loop, loops)
         # Narrow elements leave less time for each combine, so a member takes more of them.
         slots = SLOTS * (2 if width > 4 else 1)
@@ -225,7 +228,7 @@ class GpuScheduler(Sweeper):
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
         if op not in self.team.loops:
             return super().rewrite_loop(op, starts)
-        *leading, extent = self.extents_of(op.over)
+        *leading, extent = self.extents_of(op.over.data)
         (_, size, member), large = self.team, self.large
         width = self._row_width(op, self.team.loops)
         along = size  # members along the last variable; the others take different rows
@@ -236,8 +239,8 @@ class GpuScheduler(Sweeper):
 
         def sweep(position: Sequence[Index], state: State) -> State:
             row = [*position[:-1], position[-1] * down + first] if leading else []
-            with self.assuming(dict(zip((name for name, _ in op.over), row))):
-                run = self.cut(op, op.over[-1][0], extent, width, large)
+            with self.assuming(dict(zip((name for name, _ in op.over.data), row))):
+                run = self.cut(op, op.over.data[-1][0], extent, width, large)
             total = self._sweep(op, row, run, along, member)
             return self.join(op, state, total) if leading else total
 
@@ -296,7 +299,7 @@ class GpuScheduler(Sweeper):
     def _slots(self, op: kernel.LoopOp, run: Run, size: int) -> int:
         """How many vectors each member holds in registers across the loops, or 0 to read again."""
         team, capacity = self.team, size * run.width
-        if len(team.loops) < 2 or not self.large or len(op.over) > 1:
+        if len(team.loops) < 2 or not self.large or len(op.over.data) > 1:
             return 0
         if not extents.names(run.extent) <= self.size_names:
             return 0

@@ -52,11 +52,11 @@ def _pin(extent: Index, value: int | None) -> dict[str, Index]:
 
 
 def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:
-    if len(op.over) < 2:
-        return list(op.over), []
-    indices = {i for inner in op.body().walk() if isinstance(inner, Op) for i in indices_of(inner)}
-    kept, merged = [op.over[0]], []
-    for name, extent in op.over[1:]:
+    if len(op.over.data) < 2:
+        return list(op.over.data), []
+    indices = {i for inner in op.block().walk() if isinstance(inner, Op) for i in indices_of(inner)}
+    kept, merged = [op.over.data[0]], []
+    for name, extent in op.over.data[1:]:
         outer, count = kept[-1]
         flat = {outer: 0, name: extents.symbol(outer) * extent + extents.symbol(name)}
         if all(extents.substitute(index, flat) == index for index in indices):
@@ -74,14 +74,14 @@ class Reshaper(LoopBuilder):
         self.spaces: dict[Op, _Space] = {}
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        if op.group:
+        if op.group.data:
             return super().rewrite_launch(op)
         pinned: dict[str, Index] = {}
         self._plan(op, op, pinned)
         space = self.spaces[op]
 
         def body(*position: Index) -> None:
-            self._copy(op.body(), self._fork(_Copy(self.names, self.values), space, position))
+            self._copy(op.block(), self._fork(_Copy(self.names, self.values), space, position))
 
         with self.assuming(pinned):
             self.launch(self.extents_of(space.kept), body, **traits(op))
@@ -91,7 +91,7 @@ class Reshaper(LoopBuilder):
         self, op: kernel.LaunchOp | kernel.LoopOp, launch: kernel.LaunchOp, pinned: dict[str, Index]
     ) -> int:
         """Finds the new space of `op` and of the loops in it, and gives its size in ops."""
-        inner = list(ops_of(op.body()))
+        inner = list(ops_of(op.block()))
         size = sum(
             self._plan(each, launch, pinned) if isinstance(each, kernel.LoopOp) else 1
             for each in inner
@@ -163,7 +163,7 @@ class Reshaper(LoopBuilder):
 
         def body(*position: Index) -> list[State]:
             forks = [self._fork(copy, space, position) for copy in copies]
-            items = iter(self._copy(op.body(), [fork for group in forks for fork in group]))
+            items = iter(self._copy(op.block(), [fork for group in forks for fork in group]))
             totals = []
             for group, start in zip(forks, starts):
                 total = next(items) if space.kept else self.join(op, start, next(items))

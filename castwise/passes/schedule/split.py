@@ -35,7 +35,7 @@ class Splitter(LoopBuilder):
         self.plans = {
             op: plan
             for op in ops_of(function.body.block)
-            if isinstance(op, kernel.LaunchOp) and not op.group and (plan := self._plan(op))
+            if isinstance(op, kernel.LaunchOp) and not op.group.data and (plan := self._plan(op))
         }
 
     def _plan(self, launch: kernel.LaunchOp) -> tuple[kernel.LoopOp, Index] | None:
@@ -44,11 +44,11 @@ class Splitter(LoopBuilder):
         if not loops or not all(loop.results for loop in loops):
             return None
         for loop in loops:
-            length = extents.product(extent for _, extent in loop.over)
+            length = extents.product(extent for _, extent in loop.over.data)
             if not extents.names(length) <= self.size_names:
                 continue
             if analysis.runs_along_rows(launch, loop) or self._joins_parts(launch):
-                whole = not launch.over and not launch.strategy and not sizes.values
+                whole = not launch.over.data and not launch.strategy.data and not sizes.values
                 if whole or sizes.exceeds(length, 4 * ROW_PART):
                     return loop, ROW_PART
             elif len(loops) == 1 and (rows := self._column_part(launch, loop, length)):
@@ -57,16 +57,16 @@ class Splitter(LoopBuilder):
 
     def _column_part(self, launch: kernel.LaunchOp, loop: kernel.LoopOp, length: Index) -> Index:
         """How many rows one part of a reduction down columns takes, or 0 to leave it whole."""
-        sizes, points = self.sizes, analysis.length(launch.over)
+        sizes, points = self.sizes, analysis.length(launch.over.data)
         if not analysis.is_large(launch, sizes):
             return 0
-        rank = len(launch.over) + len(loop.over)
+        rank = len(launch.over.data) + len(loop.over.data)
         streams = [
             access.itemsize
             for access in analysis.accesses(loop)
             if access.rank(self.size_names) == rank
         ]
-        if self.target.cpu and streams and not launch.strategy:
+        if self.target.cpu and streams and not launch.strategy.data:
             # A prefetcher follows only so many rows. The parts are a twelfth of what is read.
             state = sum(tensor.dtype.itemsize for tensor in loop.types)
             rows = PREFETCHED_ROWS * max(1, -(-state // sum(streams)))
@@ -82,15 +82,15 @@ class Splitter(LoopBuilder):
         return extents.minimum(LONGEST_COLUMN, share)
 
     def _joins_parts(self, launch: kernel.LaunchOp) -> bool:
-        return launch.strategy == "join" and not self.target.cpu
+        return launch.strategy.data == "join" and not self.target.cpu
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         if op not in self.plans:
             return super().rewrite_launch(op)
         loop, points = self.plans[op]
-        tiling = Tiling.of([extent for _, extent in loop.over], points)
-        outer, counts = self.extents_of(op.over), tiling.counts
-        names = [name for name, _ in op.over]
+        tiling = Tiling.of([extent for _, extent in loop.over.data], points)
+        outer, counts = self.extents_of(op.over.data), tiling.counts
+        names = [name for name, _ in op.over.data]
         shape = (extents.product(counts), *outer)
         self.location = loop.location
         parts = [self.one(kernel.AllocOp, (), Tensor(t.dtype, shape)) for t in loop.types]
@@ -102,7 +102,7 @@ class Splitter(LoopBuilder):
                 return self.body_at(loop, [a + b for a, b in zip(tiling.origin(which), at)])
 
             with self.assuming(dict(zip(names, row))):
-                for each in ops_of(op.body()):
+                for each in ops_of(op.block()):
                     if each is loop:
                         break
                     if not isinstance(each, kernel.StoreOp):
@@ -118,7 +118,7 @@ class Splitter(LoopBuilder):
                 return [self.one(kernel.LoadOp, (p,), Tensor(p.dtype), at=at) for p in parts]
 
             with self.assuming(dict(zip(names, row))):
-                for each in ops_of(op.body()):
+                for each in ops_of(op.block()):
                     self.location = each.location
                     if each is loop:
                         totals = self.loop(loop, self._operands(loop), shape[:1], item)
@@ -126,7 +126,7 @@ class Splitter(LoopBuilder):
                     else:
                         self._copy(each)
 
-        self.launch([*counts, *outer], reduce_part, wide=op.wide, why=_WHY, strategy="parts")
+        self.launch([*counts, *outer], reduce_part, wide=op.wide.data, why=_WHY, strategy="parts")
         self.location = op.location
         self.launch(outer, join_parts, **traits(op) | {"strategy": "join"})
         return None

@@ -9,13 +9,14 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array, kernel
-from castwise.dialects.elementwise import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp
 from castwise.ir import extents
 from castwise.ir.dtypes import I32, I64, DType
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.sizes import RELATIONS, Condition, undecided
 from castwise.passes.vectorize.memory import VectorMemory
+from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.loops import State
@@ -23,10 +24,10 @@ from castwise.rewriting.loops import State
 
 def _is_vectorizable(loop: kernel.LoopOp) -> bool:
     """Whether its body is scalar code whose control flow is the same in every lane."""
-    for op in loop.body().walk():
+    for op in loop.block().walk():
         assert isinstance(op, Op)
         control = isinstance(op, kernel.ForOp | kernel.IfOp)
-        if control and loop.over[0][0] in extents.names(*indices_of(op)):
+        if control and loop.over.data[0][0] in extents.names(*indices_of(op)):
             return False
         vectors = any(tensor.shape for tensor in op.types + op.inputs[:1] * (not op.results))
         if vectors or isinstance(op, kernel.LoopOp | kernel.ShuffleOp):
@@ -38,11 +39,11 @@ def _find_varying(block: Block, lane: str, varying: set[SSAValue]) -> None:
     """Adds the values that differ between lanes. The others stay scalar."""
     for op in ops_of(block):
         if isinstance(op, kernel.ForOp):
-            carried, count = op.body().args, -1
+            carried, count = op.block().args, -1
             varying.update(a for a, start in zip(carried, op.operands) if start in varying)
             while count < (count := sum(argument in varying for argument in carried)):
-                _find_varying(op.body(), lane, varying)
-                varying.update(a for a, end in zip(carried, yielded(op.body())) if end in varying)
+                _find_varying(op.block(), lane, varying)
+                varying.update(a for a, end in zip(carried, yielded(op.block())) if end in varying)
             varying.update(r for r, argument in zip(op.results, carried) if argument in varying)
         elif isinstance(op, kernel.IfOp):
             for region in op.regions:
@@ -58,15 +59,15 @@ class _Vectorizer(VectorMemory):
         self.index_dtype = I32
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        self.index_dtype = I64 if op.wide else I32
+        self.index_dtype = I64 if op.wide.data else I32
         super().rewrite_launch(op)
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        if not op.lanes or not _is_vectorizable(op):
+        if not op.lanes.data or not _is_vectorizable(op):
             return super().rewrite_loop(op, starts)
-        ((name, width),) = op.over
+        ((name, width),) = op.over.data
         assert isinstance(width, int)
-        _find_varying(op.body(), name, self.varying)
+        _find_varying(op.block(), name, self.varying)
         self.width, self.lane = width, self.fresh("l")
         state = self.body_at(op, [extents.symbol(self.lane)])
         self.width, self.lane = 1, ""
@@ -86,19 +87,21 @@ class _Vectorizer(VectorMemory):
             return super().rewrite(op, [self.broadcast(operand, shape) for operand in operands])
         if not self.lane:
             return super().rewrite(op, operands)
+        if op.regions or isinstance(op, kernel.LoadOp):
+            self.finish_stores_before(op)
         match op:
             case kernel.ForOp():
-                wide = [argument in self.varying for argument in op.body().args]
+                wide = [argument in self.varying for argument in op.block().args]
                 operands = [self.splat(v) if each else v for v, each in zip(operands, wide)]
             case array.IndexOp():
-                return [self._indices(self.renamed(op.value), op.type.dtype)]
+                return [self._indices(self.renamed(op.value.data), op.type.dtype)]
             case kernel.TestOp():
                 return [self._test(self.settings(op)["conditions"])]
             case kernel.LoadOp():
-                return [self.load_lanes(self.renamed(op.at), op.guarded, *operands)]
+                return [self.load_lanes(self.renamed(op.at.data), op.guarded.data, *operands)]
             case kernel.StoreOp():
-                when = tuple(condition.substitute(self.names) for condition in op.when)
-                self.store_lanes(operands[0], operands[1], self.renamed(op.at), when)
+                when = tuple(condition.substitute(self.names) for condition in op.when.data)
+                self.store_lanes(operands[0], operands[1], self.renamed(op.at.data), when)
                 return []
         return super().rewrite(op, operands)
 
@@ -136,7 +139,10 @@ class Vectorize(TargetedPass):
 
     name = "vectorize"
     level = "kernel"
+    needs = (needs.CLOSED_JOINS,)
+
+    def has_work(self, function: FuncOp) -> bool:
+        return any(isinstance(op, kernel.LoopOp) and op.lanes.data for op in function.walk())
 
     def run(self, function: FuncOp) -> None:
-        if any(isinstance(op, kernel.LoopOp) and op.lanes for op in function.walk()):
-            _Vectorizer(function).run()
+        _Vectorizer(function).run()

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
+from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.ir.op import Op
 from castwise.ir.sizes import Condition, Sizes
+from castwise.ir.traits import affected
 from castwise.ir.types import Tensor
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
@@ -26,6 +29,12 @@ class _Records(NamedTuple):
     start: Index
     stride: int
     when: tuple[Condition, ...]
+
+    def may_overlap(self, other: _Records) -> bool:
+        """Whether they are not the same records, and yet may have an element in common."""
+        gap = self.start - other.start
+        apart = self.stride == other.stride and isinstance(gap, int) and gap != 0
+        return self.buffer is other.buffer and self != other and not apart
 
 
 class VectorMemory(LoopBuilder):
@@ -130,11 +139,13 @@ class VectorMemory(LoopBuilder):
         if uniform and isinstance(step, int) and 1 <= step <= analysis.MAX_STRIDE:
             phase = extents.constant_term(each[0]) % step
             records = _Records(buffer.ssa, each[0] - phase, step, when)
+            self._finish_stores(lambda held: held.may_overlap(records))
             fields = self._pending.setdefault(records, {})
             fields[phase] = self.splat(value)
             if len(fields) == step:
                 self._store_records(records, self._pending.pop(records))
             return
+        self._finish_stores(lambda held: held.buffer is buffer.ssa)
         for lane, index in enumerate(each):
             conditions = [condition.substitute({self.lane: lane}) for condition in when]
             self.store(self.pick(value, [lane]), buffer, index, conditions)
@@ -153,11 +164,21 @@ class VectorMemory(LoopBuilder):
         """Stores in one block that fill whole records are merged. The rest come at its end."""
         outer, self._pending = self._pending, {}
         yield
-        for records, fields in self._pending.items():
-            for phase, value in fields.items():
+        self._finish_stores(lambda held: True)
+        self._pending = outer
+
+    def finish_stores_before(self, op: Op) -> None:
+        """No store is held back past an op that reads or writes its buffer."""
+        if self._pending:
+            touched = affected(op, MemoryEffectKind.READ) | affected(op, MemoryEffectKind.WRITE)
+            buffers = {self.values[buffer].ssa for buffer in touched}
+            self._finish_stores(lambda held: held.buffer in buffers)
+
+    def _finish_stores(self, chosen: Callable[[_Records], bool]) -> None:
+        """Writes those of the incomplete records that are `chosen`, lane by lane."""
+        for records in [held for held in self._pending if chosen(held)]:
+            buffer = Value(self, records.buffer)
+            for phase, value in self._pending.pop(records).items():
                 for lane in range(self.width):
                     at = records.start + lane * records.stride + phase
-                    self.store(
-                        self.pick(value, [lane]), Value(self, records.buffer), at, records.when
-                    )
-        self._pending = outer
+                    self.store(self.pick(value, [lane]), buffer, at, records.when)

@@ -1,0 +1,44 @@
+"""The `array` dialect: whole tensors with run-time extents. Index maps name axes d0, d1..."""
+
+from xdsl.ir import Dialect, Operation
+
+from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
+from castwise.dialects.array.gradients import VjpOp, WatchOp
+from castwise.dialects.array.moves import (
+    AliasOp,
+    BroadcastOp,
+    GatherOp,
+    InterleaveOp,
+    ReshapeOp,
+    UpdateOp,
+    ViewOp,
+)
+from castwise.dialects.array.pointwise import (
+    OP_CLASSES,
+    BitcastOp,
+    CastOp,
+    ElementwiseOp,
+    RepeatOp,
+    mode_of,
+)
+from castwise.dialects.array.reductions import (
+    REORDERABLE,
+    CombiningOp,
+    FoldOp,
+    ReduceOp,
+    ScanOp,
+    extreme_of,
+    identity_of,
+    reduced_shape,
+)
+from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
+from castwise.ir.attributes import ATTRIBUTES
+from castwise.ir.op import YieldOp
+
+_OPERATIONS: list[type[Operation]] = [
+    *(ConstantOp, IndexOp, CastOp, BitcastOp),
+    *(BroadcastOp, ViewOp, UpdateOp, ReshapeOp, InterleaveOp, GatherOp),
+    *(ReduceOp, ScanOp, FoldOp, RepeatOp, WatchOp, VjpOp, YieldOp),
+    *OP_CLASSES.values(),
+]
+Array = Dialect("array", _OPERATIONS, [*ATTRIBUTES, OptionsAttr, TargetAttr, PortAttr])
