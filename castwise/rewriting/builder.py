@@ -149,6 +149,14 @@ class Builder:
         self.location = location
         return scope.block
 
+    def statements(self, body: Callable[[], object]) -> Block:
+        """A region that yields nothing, whatever `body` gives."""
+
+        def silent() -> None:
+            body()
+
+        return self.region([], silent)
+
     def emit(
         self,
         op: type[Op],

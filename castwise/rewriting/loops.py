@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import array, kernel
@@ -29,6 +29,12 @@ Advance: TypeAlias = Callable[[Index, State], State]
 """One iteration: from its index and the carried values, to the next carried values."""
 
 
+def size_names(function: FuncOp, sizes: Sizes) -> frozenset[str]:
+    """The names that stand for the same number throughout the function."""
+    shapes = (tensor.shape for tensor in argument_types(function))
+    return extents.names(*(extent for shape in shapes for extent in shape)).union(sizes.values)
+
+
 class LoopBuilder(Rewriter):
     """While it copies, `names` says what each variable of the old IR has become."""
 
@@ -36,9 +42,7 @@ class LoopBuilder(Rewriter):
         super().__init__(function)
         self.target = target_of(function)
         self.sizes = sizes or sizes_of(function)
-        self.size_names = extents.names(
-            *(extent for tensor in argument_types(function) for extent in tensor.shape)
-        ).union(self.sizes.values)
+        self.size_names = size_names(function, self.sizes)
         self.names: dict[str, Index] = {}
         self.ranges: dict[str, Index] = {}
         """The variables of the new IR that are in scope, with their extents."""
@@ -103,21 +107,9 @@ class LoopBuilder(Rewriter):
         """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""
         left = undecided(conditions, self.ranges)
         if left:
-            self.emit_branch(left, *arms)
+            self.emit(kernel.IfOp, (), (), [self.statements(arm) for arm in arms], conditions=left)
         elif left is not None or arms[1:]:
             arms[left is None]()
-
-    def emit_branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
-        bodies = [self.statements(arm) for arm in arms]
-        self.emit(kernel.IfOp, (), (), bodies, conditions=conditions)
-
-    def statements(self, body: Callable[[], object]) -> Block:
-        """A region that yields nothing, whatever `body` gives."""
-
-        def silent() -> None:
-            body()
-
-        return self.region([], silent)
 
     def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
         """A `kernel.for` that starts with `state`."""

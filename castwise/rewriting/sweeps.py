@@ -1,67 +1,26 @@
-"""The loops that every strategy is made of: serial ones, and vectors with their edges."""
+"""Runs a `kernel.loop` in one work-item, as nested counted loops that add long sums in blocks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
-
-from xdsl.ir import Operation
+from typing import TypeAlias
 
 from castwise.dialects import kernel
 from castwise.dialects.array import ElementwiseOp
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Index
-from castwise.ir.op import Op
-from castwise.rewriting import analysis
-from castwise.rewriting.loops import Advance, LoopBuilder, State, traits
+from castwise.rewriting.loops import Advance, State
+from castwise.rewriting.rewriter import Rewriter
 
 _BLOCK = 16
 """A sum adds this many terms in order, then this many such blocks, and then the rest."""
-_MOST_LANE_OPS = 2400
-"""A GPU's compiler makes a copy of the body for each lane."""
 
-
-class Run(NamedTuple):
-    """A range cut into `head` scalars, then whole vectors, then the scalars that are left."""
-
-    extent: Index
-    width: int
-    head: Index = 0
-    exact: bool = False
-    """There is nothing but whole vectors."""
-
-    @property
-    def vectors(self) -> Index:
-        rest = self.extent if self.head == 0 else extents.maximum(0, self.extent - self.head)
-        return rest // self.width
-
-    @property
-    def edges(self) -> Index:
-        return 0 if self.exact else self.extent - self.vectors * self.width
-
-    @property
-    def most_edges(self) -> Index:
-        return self.edges if self.head == 0 else 2 * self.width - 2
-
-    def element(self, vector: Index, lane: Index) -> Index:
-        return self.head + vector * self.width + lane
-
-    def edge(self, index: Index) -> Index:
-        past_head = 1 if self.head == 0 else _step(index - self.head)
-        return index + past_head * self.vectors * self.width
-
-
-def scheduled(launch: kernel.LaunchOp, strategy: str, group: int) -> dict[str, Any]:
-    """The fields of `launch`, once it has this strategy and work-group size."""
-    return traits(launch) | {
-        "group": group,
-        "strategy": f"{strategy} {launch.strategy.data}".strip(),
-    }
-
-
-def _step(index: Index) -> Index:
-    """0 for a negative index, and otherwise 1."""
-    return extents.minimum(1, extents.maximum(0, index + 1))
+Count: TypeAlias = Callable[[Index, State, Advance], State]
+"""Emits a counted loop, from its extent, its first state and one iteration."""
+Innermost: TypeAlias = Callable[[kernel.LoopOp, Index, State, Advance], State]
+"""Like `Count`, for the loop that holds the body of the `kernel.loop`."""
+Visit: TypeAlias = Callable[[Sequence[Index], State], State]
+"""One point of a nest: from its position and the carried values, to the next carried values."""
 
 
 def _rounds(op: kernel.LoopOp) -> bool:
@@ -73,37 +32,43 @@ def _rounds(op: kernel.LoopOp) -> bool:
     )
 
 
-class Sweeper(LoopBuilder):
-    """A `kernel.loop` that is not given another treatment becomes nested `kernel.for`s."""
+class SerialLoops:
+    """Where a method takes a `kernel.loop`, it reduces as that does. With None it only repeats."""
 
-    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        def advance(position: Sequence[Index], state: State) -> State:
-            return self.join(op, state, self.body_at(op, position))
+    def __init__(self, out: Rewriter, count: Count, innermost: Innermost | None = None) -> None:
+        self._out, self._count, self._innermost = out, count, innermost
 
-        return self.nest(op, self.extents_of(op.over.data), starts, advance)
+    def starts(self, op: kernel.LoopOp) -> State:
+        return [self._out.values[identity] for identity in op.identities]
 
-    def nest(
+    def join(self, op: kernel.LoopOp, left: State, right: State) -> State:
+        return self._out.inline(op.joining, left + right) if left else []
+
+    def reduce(
         self,
-        op: kernel.LoopOp | None,
+        op: kernel.LoopOp,
         shape: Sequence[Index],
         state: State,
-        advance: Callable[[Sequence[Index], State], State],
+        items: Callable[[Sequence[Index]], State],
+    ) -> State:
+        """Joins to `state` the `items` of each position in `shape`."""
+        return self.nest(op, shape, state, lambda at, total: self.join(op, total, items(at)))
+
+    def nest(
+        self, op: kernel.LoopOp | None, shape: Sequence[Index], state: State, visit: Visit
     ) -> State:
         if not shape:
-            return advance((), state)
+            return visit((), state)
 
         def outer(first: Index, state: State) -> State:
             if op is None or not shape[1:]:
-                return self.nest(op, shape[1:], state, lambda rest, s: advance((first, *rest), s))
-            inner = self.nest(op, shape[1:], self.starts(op), lambda r, s: advance((first, *r), s))
+                return self.nest(op, shape[1:], state, lambda rest, s: visit((first, *rest), s))
+            inner = self.nest(op, shape[1:], self.starts(op), lambda r, s: visit((first, *r), s))
             return self.join(op, state, inner)
 
-        return self.serial(op, shape[0], state, outer)
+        return self.along(op, shape[0], state, outer)
 
-    def starts(self, op: kernel.LoopOp) -> State:
-        return [self.values[operand] for operand in op.operands]
-
-    def serial(
+    def along(
         self,
         op: kernel.LoopOp | None,
         count: Index,
@@ -111,78 +76,17 @@ class Sweeper(LoopBuilder):
         advance: Advance,
         most: int | None = None,
     ) -> State:
-        """A loop, in blocks if `op` is a long sum. `most` bounds `count`, where that is known."""
+        """One loop, in blocks if `op` is a long sum. `most` bounds `count`, where that is known."""
         most = most or extents.upper_bound(count)
         if op is None or not _rounds(op) or (most is not None and most <= _BLOCK):
-            return self.innermost(op, count, state, advance)
+            if op is None or self._innermost is None:
+                return self._count(count, state, advance)
+            return self._innermost(op, count, state, advance)
         size = _BLOCK if most is not None and most <= _BLOCK**2 else _BLOCK**2
 
         def block(which: Index, state: State) -> State:
-            assert op is not None
-            left = extents.minimum(size, count - which * size)
-            first = which * size
-            total = self.serial(op, left, self.starts(op), lambda k, s: advance(first + k, s), size)
+            left, first = extents.minimum(size, count - which * size), which * size
+            total = self.along(op, left, self.starts(op), lambda k, s: advance(first + k, s), size)
             return self.join(op, state, total)
 
-        return self.count(extents.ceil_div(count, size), state, block)
-
-    def innermost(
-        self, op: kernel.LoopOp | None, count: Index, state: State, advance: Advance
-    ) -> State:
-        return self.count(count, state, advance)
-
-    def lanes(self, op: kernel.LoopOp | None, width: int, body: Callable[[Index], State]) -> State:
-        """A loop for `vectorize`. It reduces the way `op` does."""
-        if width == 1:
-            return body(0)
-        if op is not None:
-            return self.loop(op, self.starts(op), [width], body, lanes=True)
-        with self.points([width], "j") as (over, (lane,)):
-            block = self.statements(lambda: body(lane))
-        return self.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
-
-    def width(self, root: Operation, name: str) -> int:
-        """How many values of the variable `name` one vector should hold."""
-        inner = [extent for over in analysis.bounds_in(root) for _, extent in over]
-        if name in extents.names(*inner):
-            return 1
-        size = analysis.op_count(root)
-        streams = [(a.itemsize, a.stride(name)) for a in self._main_streams(root, name)]
-        if self.target.cpu:
-            ops = (op for op in root.walk() if isinstance(op, Op))
-            widest = max((tensor.dtype.itemsize for op in ops for tensor in op.types), default=4)
-            width = min(16, self.target.vector_bytes // widest) if streams or size > 32 else 1
-        elif streams:
-            widest = max(itemsize * (stride if stride <= 2 else 1) for itemsize, stride in streams)
-            width = min(16, max(2, self.target.vector_bytes // widest), _MOST_LANE_OPS // size)
-        else:
-            width = 1
-        return 1 << max(width, 1).bit_length() - 1
-
-    def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
-        """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
-        found = {
-            access: access.rank(self.size_names)
-            for access in analysis.accesses(root)
-            if access.stride(name)
-        }
-        return [access for access, rank in found.items() if rank == max(found.values())]
-
-    def cut(self, root: Operation, name: str, extent: Index, width: int, large: bool) -> Run:
-        """On a GPU, vectors start where the widest store, or else the widest load, is aligned."""
-        variables = frozenset(self.ranges)
-        if width == 1 or extent % width == 0:
-            exact = True
-        else:  # a range of its own is not worth a size class; the rows of a matrix are
-            rows = large and bool(variables) and extents.names(extent) <= self.size_names
-            exact = rows and self.sizes.is_multiple(extent, width)
-        streams = self._main_streams(root, name)
-        if self.target.cpu or not large or not streams or width == 1:
-            return Run(extent, width, 0, exact)
-        anchor = max(streams, key=lambda a: (a.store, a.itemsize))
-        start = extents.substitute(anchor.at, self.names | {name: 0}) // anchor.stride(name)
-        steady = extents.names(anchor.at) <= self.size_names | self.names.keys() | {name}
-        forward = extents.coefficient(anchor.at, name) != -1
-        if not steady or not forward or analysis.is_multiple(start, width, variables, self.sizes):
-            return Run(extent, width, 0, exact)
-        return Run(extent, width, (start + width - 1) // width * width - start)
+        return self._count(extents.ceil_div(count, size), state, block)

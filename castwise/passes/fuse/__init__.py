@@ -17,7 +17,16 @@ from castwise.ir.interfaces import Fusible, Generator, Lookup, Movement, Pointwi
 from castwise.ir.op import Op, YieldOp, ops_of, place_of
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.types import Tensor, type_of
-from castwise.passes.fuse.plan import PICKED, Buffer, Demand, Kernel, Level, Site, Step, Store
+from castwise.passes.fuse.plan import (
+    PICKED,
+    Computation,
+    Demand,
+    Level,
+    PlannedBuffer,
+    PlannedKernel,
+    Site,
+    Store,
+)
 from castwise.passes.fuse.planner import Planner
 from castwise.rewriting import analysis, needs
 from castwise.rewriting.builder import Scope, Value, fn
@@ -43,7 +52,7 @@ class _Emitter(LoopBuilder):
         super().__init__(func, planner.sizes)
         self.planner, self.host = planner, self.scope
         made = self.arguments(func.body.block)
-        self.buffers: dict[Buffer, Value] = dict(zip(planner.arguments.values(), made))
+        self.buffers: dict[PlannedBuffer, Value] = dict(zip(planner.arguments.values(), made))
         self.scopes: dict[Level, Scope] = {}
         self.levels: dict[Block | None, Level] = {}
         self.known: dict[Demand, Value] = {}
@@ -55,7 +64,7 @@ class _Emitter(LoopBuilder):
         results = [self._buffer(buffer) for buffer in self.planner.results]
         replace_body(self.function, self.host.block, results)
 
-    def _buffer(self, buffer: Buffer) -> Value:
+    def _buffer(self, buffer: PlannedBuffer) -> Value:
         if buffer not in self.buffers:
             with self.inside(self.host):
                 self.buffers[buffer] = self.one(kernel.AllocOp, (), buffer.type)
@@ -79,7 +88,7 @@ class _Emitter(LoopBuilder):
         self.emit(YieldOp, results, ())
         return self.scope.block
 
-    def _kernel(self, planned: Kernel) -> None:
+    def _kernel(self, planned: PlannedKernel) -> None:
         scan = None
         for action in reversed(planned.actions):
             self.location = (action.op or self.function).location
@@ -111,7 +120,7 @@ class _Emitter(LoopBuilder):
             self.known[demand] = self._load(demand.buffer, demand.site, at)
         return self.known[demand]
 
-    def _load(self, buffer: Buffer, site: Site, at: Index, *offset: Value) -> Value:
+    def _load(self, buffer: PlannedBuffer, site: Site, at: Index, *offset: Value) -> Value:
         guarded = site.guarded
         if guarded and not offset:
             inside = (
@@ -123,12 +132,12 @@ class _Emitter(LoopBuilder):
         self._enter_for(site, offset, at)
         return self.one(kernel.LoadOp, operands, Tensor(buffer.type.dtype), at=at, guarded=guarded)
 
-    def _serve(self, step: Step, results: Sequence[Value]) -> None:
+    def _serve(self, step: Computation, results: Sequence[Value]) -> None:
         for demand in step.serves:
             assert isinstance(demand.value, OpResult)
             self.known[demand] = results[demand.value.index]
 
-    def _step(self, step: Step) -> None:
+    def _step(self, step: Computation) -> None:
         op, site, dtype = step.op, step.site, step.op.type.dtype
         if step.loop is not None:
             self._loop(step.loop)
@@ -156,7 +165,7 @@ class _Emitter(LoopBuilder):
             results = self.rewrite(op, operands)
         self._serve(step, results)
 
-    def _gather(self, step: Step, op: Lookup, index: Value) -> Value:
+    def _gather(self, step: Computation, op: Lookup, index: Value) -> Value:
         source, length = step.operands[0], type_of(op.source).shape[op.picked_axis]
         shape, buffer = type_of(source.value).shape, source.buffer
         assert buffer is not None
@@ -194,7 +203,7 @@ class _Emitter(LoopBuilder):
             self._serve(step, results)
             results = results[len(step.op.results) :]
 
-    def _scan(self, step: Step) -> list[Value]:
+    def _scan(self, step: Computation) -> list[Value]:
         items = [self._value(demand) for demand in step.operands[: len(step.op.results)]]
         self._enter(step.site.level)
         carried = [self.argument(item.type) for item in items]
@@ -202,7 +211,7 @@ class _Emitter(LoopBuilder):
         self._serve(step, state)
         return state
 
-    def _finish_scan(self, step: Step, state: list[Value]) -> None:
+    def _finish_scan(self, step: Computation, state: list[Value]) -> None:
         loop, starts = step.site.level, [self._value(d) for d in step.operands[len(state) :]]
         body = self._close(loop, state)
         self._enter(loop.kernel.launch)

@@ -22,7 +22,7 @@ PICKED = "picked'"
 
 
 @dataclass(eq=False)
-class Buffer:
+class PlannedBuffer:
     type: Tensor
     order: tuple[int, ...] = ()
     """The leading axes from slowest to fastest, when that is not C order."""
@@ -37,10 +37,10 @@ class Buffer:
 class Level:
     """A launch or a loop. Without folds, a loop holds the part of a row that is only stored."""
 
-    kernel: Kernel
+    kernel: PlannedKernel
     parent: Level | None
     bounds: Bounds
-    folds: list[Step] = field(default_factory=list)
+    folds: list[Computation] = field(default_factory=list)
     loops: dict[tuple[int, Shape], Level] = field(default_factory=dict)
     """Its loops with folds, by their depth and extents."""
     trailing: bool = True
@@ -91,12 +91,12 @@ class Demand:
     site: Site
     whole: bool = False
     """The element is picked at run time, so the value must be in memory."""
-    buffer: Buffer | None = None
+    buffer: PlannedBuffer | None = None
     """Where it is read from, if no step computes it."""
 
 
 @dataclass(eq=False)
-class Step:
+class Computation:
     """One op, computed at one site."""
 
     op: Op
@@ -113,7 +113,7 @@ class Patch(NamedTuple):
 
     op: array.UpdateOp
     site: Site
-    buffer: Buffer
+    buffer: PlannedBuffer
 
     @property
     def position(self) -> Shape:
@@ -134,14 +134,14 @@ class Patch(NamedTuple):
 
 class Store(NamedTuple):
     demand: Demand
-    buffer: Buffer
+    buffer: PlannedBuffer
     at: Index
     op: Op | None
     """The op whose line it gets."""
 
 
 @dataclass(eq=False)
-class Kernel:
+class PlannedKernel:
     """Kernels are planned from the results backwards: one with a higher `number` runs earlier."""
 
     number: int
@@ -149,7 +149,7 @@ class Kernel:
     launch: Level = field(init=False)
     rest: Level | None = None
     """Once the launch is over rows only: the loop along a row."""
-    actions: list[Step | Store] = field(default_factory=list)
+    actions: list[Computation | Store] = field(default_factory=list)
     """The last one first."""
     spaces: dict[Shape, Site] = field(default_factory=dict)
     """Where a value with these extents, those of 1 left out, could be computed and stored."""

@@ -24,13 +24,13 @@ from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import estimate
 from castwise.passes.fuse.plan import (
     PICKED,
-    Buffer,
+    Computation,
     Demand,
-    Kernel,
     Level,
     Patch,
+    PlannedBuffer,
+    PlannedKernel,
     Site,
-    Step,
     Store,
 )
 from castwise.passes.fuse.policy import Policy
@@ -49,15 +49,15 @@ class Planner:
         self.sizes = sizes
         self.costs = estimate(block)
         self.policy = Policy(function.target_of(func), sizes, self.costs)
-        self.kernels: list[Kernel] = []
+        self.kernels: list[PlannedKernel] = []
         self.demands: dict[SSAValue, list[Demand]] = defaultdict(list)
-        self.sinks: dict[SSAValue, list[Buffer]] = defaultdict(list)
+        self.sinks: dict[SSAValue, list[PlannedBuffer]] = defaultdict(list)
         self.patches: dict[SSAValue, Patch] = {}
-        self.arguments: dict[SSAValue, Buffer] = {
-            argument: Buffer(type_of(argument), port.order)
+        self.arguments: dict[SSAValue, PlannedBuffer] = {
+            argument: PlannedBuffer(type_of(argument), port.order)
             for argument, port in zip(block.args, function.argument_ports(func))
         }
-        self.results = [Buffer(type_of(value)) for value in yielded(block)]
+        self.results = [PlannedBuffer(type_of(value)) for value in yielded(block)]
         self.taken = extents.names(*(n for b in self.arguments.values() for n in b.type.shape))
         self.taken |= sizes.values.keys()
 
@@ -141,15 +141,15 @@ class Planner:
                     sites.setdefault(home, []).extend(self.demands.pop(value))
         for site, served in sites.items():
             site.level.kernel.ports.difference_update(op.results)
-            self._compute(Step(op, site, served))
+            self._compute(Computation(op, site, served))
 
     def _read(self, demands: list[Demand]) -> None:
         for demand in demands:
             if (buffer := self._readable(demand)) is None:
-                self.sinks[demand.value].append(buffer := Buffer(type_of(demand.value)))
+                self.sinks[demand.value].append(buffer := PlannedBuffer(type_of(demand.value)))
             demand.buffer = buffer
 
-    def _readable(self, demand: Demand) -> Buffer | None:
+    def _readable(self, demand: Demand) -> PlannedBuffer | None:
         patch = self.patches.get(demand.value)
         lost = patch.buffer if patch and not patch.spares(demand) else None
         return next((b for b in self.sinks.get(demand.value, ()) if b is not lost), None)
@@ -200,12 +200,12 @@ class Planner:
         return Site(launch, on_long_axes(shape, _symbols(launch.bounds)))
 
     def _launch(self, shape: Shape, why: str) -> Level:
-        kernel = Kernel(len(self.kernels), why)
+        kernel = PlannedKernel(len(self.kernels), why)
         self.kernels.append(kernel)
         kernel.launch = Level(kernel, None, self._variables(kernel, (), shape))
         return kernel.launch
 
-    def _variables(self, kernel: Kernel, outer: Sequence[str], shape: Shape) -> Bounds:
+    def _variables(self, kernel: PlannedKernel, outer: Sequence[str], shape: Shape) -> Bounds:
         key = (tuple(outer), long_axes(shape))
         if key not in kernel.variables:
             letter = "j" if kernel.variables else "i"
@@ -235,7 +235,7 @@ class Planner:
         ((name, _),) = self._variables(kernel, list(launch.ranges), (2,))
         loop = Level(kernel, launch, ((name, shape[axis]),))
         site = Site(loop, (*outer[:axis], extents.symbol(name), *outer[axis:]))
-        step = Step(op, site, [], loop=loop)
+        step = Computation(op, site, [], loop=loop)
         for value in op.results:
             if value in self.sinks:
                 self._store(value, site, op)
@@ -244,7 +244,7 @@ class Planner:
         step.operands += [self._want(value, Site(launch, ())) for value in op.identities]
         kernel.actions.append(step)
 
-    def _compute(self, step: Step) -> None:
+    def _compute(self, step: Computation) -> None:
         op, site = step.op, step.site
         site.level.kernel.actions.append(step)
         if isinstance(op, Movement):
@@ -259,7 +259,7 @@ class Planner:
             assert isinstance(op, Generator | Pointwise)
             step.operands = [self._want(operand, site) for operand in op.operands]
 
-    def _move(self, step: Step, op: Movement) -> None:
+    def _move(self, step: Computation, op: Movement) -> None:
         """Wants each source that may be the one, up to the first that must be."""
         level, position, guarded = step.site
         for source in op.sources(position, self.sizes):
@@ -274,7 +274,7 @@ class Planner:
             step.choices.append(tests)
         raise op.error("gives no source for some of its elements")
 
-    def _position(self, source: Source, kernel: Kernel) -> Shape:
+    def _position(self, source: Source, kernel: PlannedKernel) -> Shape:
         kernel.wide |= not self.sizes.fits_int32(source.largest)
         return source.position
 
@@ -285,12 +285,12 @@ class Planner:
         while isinstance(view := value.owner, Alias):
             value = view.source
             position = self._position(view.source_of(position), site.level.kernel)
-            buffer = self.arguments.get(value) or Buffer(type_of(value))
+            buffer = self.arguments.get(value) or PlannedBuffer(type_of(value))
             if extents.coefficient(buffer.address(position, buffer.type.shape), PICKED) is not None:
                 found = value, site._replace(position=position)
         return found
 
-    def _fold(self, step: Step, op: array.FoldOp) -> None:
+    def _fold(self, step: Computation, op: array.FoldOp) -> None:
         level, position, guarded = step.site
         shape, kernel = op.item_shape, level.kernel
         if not self.sizes.is_empty(reduced := tuple(shape[axis] for axis in op.axes.data)):

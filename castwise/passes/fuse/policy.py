@@ -17,7 +17,7 @@ from castwise.ir.op import Op
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import Cost
-from castwise.passes.fuse.plan import Kernel, Site
+from castwise.passes.fuse.plan import PlannedKernel, Site
 
 _FREE = (Generator, Alias)
 
@@ -45,7 +45,7 @@ class Policy:
     sizes: Sizes
     costs: Mapping[SSAValue, Cost]
 
-    def has_room(self, kernel: Kernel, ports: int) -> bool:
+    def has_room(self, kernel: PlannedKernel, ports: int) -> bool:
         spare = (self.target.max_argument_bytes - _SIZE_BYTES) // 8 - len(kernel.ports)
         return len(kernel.actions) < _MOST_STEPS and ports <= spare
 

@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import function, kernel, ocl
 from castwise.ir import extents
 from castwise.ir.op import Op
-from castwise.passes.lower_to_opencl.kernels import KernelLowerer
+from castwise.passes.lower_to_opencl.lowerer import KernelLowerer
 from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
 from castwise.rewriting.fingerprints import fingerprint
@@ -43,10 +43,10 @@ class _HostLowerer(Rewriter):
         if callee is made:
             self.earlier.add(made.symbol.data)
             self.module.insert_op_before(made, self.function)
-        picks = tuple(element or 0 for _, element in lowerer.parameters)
+        picks = tuple(element or 0 for _, element in lowerer.memory.parameters)
         return self.emit(
             ocl.LaunchOp,
-            [self.values[host] for host, _ in lowerer.parameters],
+            [self.values[host] for host, _ in lowerer.memory.parameters],
             (),
             kernel=callee.symbol.data,
             items=extents.product(extent for _, extent in op.over.data),

@@ -15,17 +15,19 @@ from castwise.ir.types import Tensor
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State
+from castwise.rewriting.rewriter import Rewriter
 
 _FAN_IN = 16
 
 
 class Combiner:
-    def __init__(self, out: Control, op: kernel.CombineOp, group: int) -> None:
-        self.out, self.op, self.group = out, op, group
+    def __init__(self, out: Rewriter, control: Control, op: kernel.CombineOp, group: int) -> None:
+        self.out, self.control, self.math = out, control, control.math
+        self.op, self.group = op, group
         self.lid = extents.symbol("lid")
 
     def run(self, state: State) -> State:
-        across, target = self.op.across.data, self.out.target
+        across, target = self.op.across.data, self.math.target
         size = WARP if target.ptx else target.subgroup
         if not size or self.group % size or across > size**2:
             return self._in_local_memory(state, across)
@@ -40,16 +42,17 @@ class Combiner:
 
     def _join(self, left: State, right: State) -> State:
         joined = self.out.inline(self.op.block(), left + right)
-        return [self.out.convert(new, old.dtype) for new, old in zip(joined, left)]
+        return [self.math.convert(new, old.dtype) for new, old in zip(joined, left)]
 
     def _butterfly(self, state: State, count: int) -> State:
-        out, commutes = self.out, len(list(ops_of(self.op.block()))) == 1
+        commutes = len(list(ops_of(self.op.block()))) == 1
         for mask in (1 << bit for bit in range(count.bit_length() - 1)):
             other = [self._exchange(value, mask) for value in state]
             if not commutes:  # both partners must get the same bits, so both take one order
-                low = out.test([Condition(self.lid // mask % 2, "==", 0)])
+                low = self.control.test([Condition(self.lid // mask % 2, "==", 0)])
                 pairs = [
-                    (out.select(low, a, b), out.select(low, b, a)) for a, b in zip(state, other)
+                    (self.math.select(low, a, b), self.math.select(low, b, a))
+                    for a, b in zip(state, other)
                 ]
                 state, other = map(list, zip(*pairs))
             state = self._join(state, other)
@@ -58,12 +61,14 @@ class Combiner:
     def _exchange(self, value: Value, mask: int) -> Value:
         out = self.out
         if value.dtype.itemsize == 8:
-            pair = out.reinterpret(value, Tensor(U32, (2,)))
-            halves = [self._exchange(out.lower_shuffle([pair], [k], U32), mask) for k in (0, 1)]
-            return out.reinterpret(out.lower_shuffle(halves, [0, 1], U32), value.type)
-        bits = out.reinterpret(value, Tensor(dtypes.unsigned(value.dtype)))
-        moved = out.one(ocl.ExchangeOp, (out.convert(bits, U32),), Tensor(U32), mask=mask)
-        return out.reinterpret(out.convert(moved, bits.dtype), value.type)
+            pair = self.math.reinterpret(value, Tensor(U32, (2,)))
+            halves = [
+                self._exchange(self.math.lower_shuffle([pair], [k], U32), mask) for k in (0, 1)
+            ]
+            return self.math.reinterpret(self.math.lower_shuffle(halves, [0, 1], U32), value.type)
+        bits = self.math.reinterpret(value, Tensor(dtypes.unsigned(value.dtype)))
+        moved = out.one(ocl.ExchangeOp, (self.math.convert(bits, U32),), Tensor(U32), mask=mask)
+        return self.math.reinterpret(self.math.convert(moved, bits.dtype), value.type)
 
     def _in_local_memory(self, state: State, across: int) -> State:
         """The first few work-items each join a stride of the values, and then all join those."""
@@ -80,13 +85,13 @@ class Combiner:
         def advance(k: Index, state: State) -> State:
             return self._join(state, self._read(shared, first + (k + 1) * step))
 
-        return self.out.count(count - 1, self._read(shared, first), advance)
+        return self.control.count(count - 1, self._read(shared, first), advance)
 
     def _allocate(self, state: State, count: int) -> State:
         return [self.out.one(ocl.LocalOp, (), ocl.pointer_to(v.dtype), count=count) for v in state]
 
     def _read(self, shared: State, at: Index) -> State:
-        at = self.out.variables.spell(at)
+        at = self.control.variables.spell(at)
         return [self.out.one(ocl.LoadOp, (array,), Tensor(array.dtype), at=at) for array in shared]
 
     def _publish(
@@ -94,7 +99,7 @@ class Combiner:
     ) -> None:
         def write() -> None:
             for pair in zip(values(), shared):
-                self.out.emit(ocl.StoreOp, pair, (), at=self.out.variables.spell(at))
+                self.out.emit(ocl.StoreOp, pair, (), at=self.control.variables.spell(at))
 
-        self.out.branch(when, write)
+        self.control.branch(when, write)
         self.out.emit(ocl.BarrierOp, (), ())

@@ -8,45 +8,55 @@ from collections.abc import Callable, Sequence
 from castwise.dialects import ocl
 from castwise.ir import extents
 from castwise.ir.dtypes import BOOL, I32, I64, DType
-from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.extents import Expr, Index
 from castwise.ir.sizes import Condition, undecided
 from castwise.ir.types import Tensor
 from castwise.passes.lower_to_opencl.indices import Variables
 from castwise.passes.lower_to_opencl.values import Arithmetic
-from castwise.rewriting.builder import Value
+from castwise.rewriting.builder import Builder, Value
 from castwise.rewriting.loops import Advance, State
-from castwise.rewriting.sweeps import Sweeper
 
 
-class Control(Arithmetic, Sweeper):
-    variables: Variables
-    wide: bool
+class Control:
+    def __init__(self, out: Builder, math: Arithmetic, variables: Variables, wide: bool) -> None:
+        self.out, self.math, self.variables = out, math, variables
+        self.index_dtype = I64 if wide else I32
+        self._ranges: dict[str, Index] = {}
+        """The variables of the enclosing loops, with their extents."""
 
-    def index(self, value: Index, dtype: DType, shape: Shape = ()) -> Value:
+    def index(self, value: Index, dtype: DType) -> Value:
+        math = self.math
         if isinstance(value, int):
-            return self.literal(value, dtype)
+            return math.literal(value, dtype)
         spelled = self.variables.spell(value)
         small = all(abs(factor) < 2**31 for factor in extents.terms(spelled).values())
-        if self.wide or (dtype == I32 and small) or extents.is_atomic(spelled):
-            own = Tensor(I64 if self.wide else I32)
-            return self.convert(self.one(ocl.IndexOp, (), own, value=spelled), dtype)
+        if self.index_dtype == I64 or (dtype == I32 and small) or extents.is_atomic(spelled):
+            own = self.out.one(ocl.IndexOp, (), Tensor(self.index_dtype), value=spelled)
+            return math.convert(own, dtype)
         # Each name fits in 32 bits, but their products need not.
         terms = []
         for monomial, factor in extents.terms(spelled).items():
-            factors = [self.literal(factor, I64)] if factor != 1 or not monomial else []
+            factors = [math.literal(factor, I64)] if factor != 1 or not monomial else []
             for name in monomial:
                 factors.append(self.index(Expr({(name,): 1}), I64))
-            terms.append(functools.reduce(functools.partial(self.operator, "*"), factors))
-        return self.convert(functools.reduce(functools.partial(self.operator, "+"), terms), dtype)
+            terms.append(functools.reduce(functools.partial(math.operator, "*"), factors))
+        return math.convert(functools.reduce(functools.partial(math.operator, "+"), terms), dtype)
 
     def test(self, conditions: Sequence[Condition]) -> Value:
-        if not (left := undecided(conditions, self.ranges)):
-            return self.literal(left is not None, BOOL)
-        return self.one(ocl.TestOp, (), Tensor(I32), conditions=self.variables.spell_all(left))
+        if not (left := undecided(conditions, self._ranges)):
+            return self.math.literal(left is not None, BOOL)
+        spelled = self.variables.spell_all(left)
+        return self.out.one(ocl.TestOp, (), Tensor(I32), conditions=spelled)
 
-    def emit_branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
-        spelled = self.variables.spell_all(conditions)
-        self.emit(ocl.IfOp, (), (), [self.statements(arm) for arm in arms], conditions=spelled)
+    def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
+        """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""
+        left = undecided(conditions, self._ranges)
+        if left:
+            spelled = self.variables.spell_all(left)
+            bodies = [self.out.statements(arm) for arm in arms]
+            self.out.emit(ocl.IfOp, (), (), bodies, conditions=spelled)
+        elif left is not None or arms[1:]:
+            arms[left is None]()
 
     def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
         name, bound = self.variables.fresh(), self.variables.spell(extent)
@@ -54,9 +64,11 @@ class Control(Arithmetic, Sweeper):
         def body(*carried: Value) -> State:
             self.variables.enter(name)
             after = advance(extents.symbol(name), list(carried))
-            return [self.convert(new, old.dtype) for new, old in zip(after, carried, strict=True)]
+            pairs = zip(after, carried, strict=True)
+            return [self.math.convert(new, old.dtype) for new, old in pairs]
 
         types = [value.type for value in state]
-        with self.assuming(ranges=((name, extent),)):
-            block = self.region(types, body)
-        return self.emit(ocl.ForOp, state, types, (block,), over=((name, bound),))
+        self._ranges[name] = extent
+        block = self.out.region(types, body)
+        del self._ranges[name]
+        return self.out.emit(ocl.ForOp, state, types, (block,), over=((name, bound),))

@@ -23,22 +23,23 @@ def _mask_for(value: Value) -> Tensor:
     return Tensor(dtypes.signed(value.dtype) if value.shape else I32, value.shape)
 
 
-class Arithmetic(Builder):
+class Arithmetic:
     """A scalar bool is an `i32` 0 or 1. A vector one is a mask, as wide as what it came from."""
 
-    target: Target
+    def __init__(self, out: Builder, target: Target) -> None:
+        self.out, self.target = out, target
 
     def literal(self, number: Number, dtype: DType, shape: Shape = ()) -> Value:
         if dtype == BOOL:
             number, dtype = -int(bool(number)) if shape else int(bool(number)), I32
         value = array.literal(number, dtype)
-        return self.one(ocl.ConstantOp, (), Tensor(dtype, shape), value=value)
+        return self.out.one(ocl.ConstantOp, (), Tensor(dtype, shape), value=value)
 
     def operator(self, symbol: str, *operands: Value, gives: Tensor | None = None) -> Value:
-        return self.one(ocl.OperatorOp, operands, gives or operands[-1].type, symbol=symbol)
+        return self.out.one(ocl.OperatorOp, operands, gives or operands[-1].type, symbol=symbol)
 
     def call(self, callee: str, *operands: Value, gives: Tensor | None = None) -> Value:
-        return self.one(ocl.CallOp, operands, gives or operands[0].type, callee=callee)
+        return self.out.one(ocl.CallOp, operands, gives or operands[0].type, callee=callee)
 
     def convert(self, value: Value, dtype: DType, saturate: bool = False) -> Value:
         if value.dtype == dtype:
@@ -49,12 +50,12 @@ class Arithmetic(Builder):
             sign = self.literal(2**31, U64, value.shape)
             extended = self.operator("-", self.operator("^", bits, sign), sign)
             return self.reinterpret(extended, Tensor(dtype, value.shape))
-        return self.one(ocl.ConvertOp, (value,), Tensor(dtype, value.shape), saturate=saturate)
+        return self.out.one(ocl.ConvertOp, (value,), Tensor(dtype, value.shape), saturate=saturate)
 
     def reinterpret(self, value: Value, tensor: Tensor) -> Value:
         if isinstance(value.ssa.owner, ocl.ReinterpretOp):
-            value = Value(self, value.ssa.owner.source)
-        return value if value.type == tensor else self.one(ocl.ReinterpretOp, (value,), tensor)
+            value = Value(self.out, value.ssa.owner.source)
+        return value if value.type == tensor else self.out.one(ocl.ReinterpretOp, (value,), tensor)
 
     def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:
         if not mask.shape and chosen.dtype != I8:  # Rusticl's compiler crashes on `?:` of a char
@@ -86,7 +87,7 @@ class Arithmetic(Builder):
             return value
         if result.dtype == BOOL:
             value = self.operator("-", value)
-        return self.one(ocl.VectorOp, (value,), Tensor(value.dtype, result.shape))
+        return self.out.one(ocl.VectorOp, (value,), Tensor(value.dtype, result.shape))
 
     def lower_shuffle(self, parts: Sequence[Value], pick: Sequence[int], dtype: DType) -> Value:
         if dtype == BOOL:
@@ -100,14 +101,14 @@ class Arithmetic(Builder):
                 pieces.append(self._swizzle(parts[source], tuple(run[:count])))
                 run = run[count:]
         if pieces[1:]:
-            return self.one(ocl.VectorOp, pieces, Tensor(pieces[0].dtype, (len(pick),)))
+            return self.out.one(ocl.VectorOp, pieces, Tensor(pieces[0].dtype, (len(pick),)))
         return self.nonzero(pieces[0]) if dtype == BOOL and not pick[1:] else pieces[0]
 
     def _swizzle(self, value: Value, pick: tuple[int, ...]) -> Value:
         if pick == tuple(range(kernel.lanes_of(value.type))):
             return value
         tensor = Tensor(value.dtype, (len(pick),) if pick[1:] else ())
-        return self.one(ocl.SwizzleOp, (value,), tensor, pick=pick)
+        return self.out.one(ocl.SwizzleOp, (value,), tensor, pick=pick)
 
     def _alike(self, masks: Sequence[Value]) -> list[Value]:
         """The masks, all as wide as the first."""
@@ -122,7 +123,7 @@ class Arithmetic(Builder):
             arms = self._alike(operands[1:]) if dtype == BOOL else operands[1:]
             return self.select(operands[0], *arms)
         if spelling in ("vload_half", "vstore_half"):
-            return self.one(ocl.HalfOp, operands, result)
+            return self.out.one(ocl.HalfOp, operands, result)
         if dtype == BOOL:
             operands = self._alike(operands)
             spelling = "!" if spelling == "~" and not result.shape else spelling

@@ -9,10 +9,10 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
 from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import State
-from castwise.rewriting.sweeps import Run, Sweeper, scheduled
 
 TILE = 2**15
 TRANSPOSED_TILE = 256
@@ -48,9 +48,9 @@ class CpuScheduler(Sweeper):
                 return self.body_at(op, [a + b for a, b in zip(origin, position)])
 
             if width == 1:
-                self.nest(None, sides, [], point)
+                self.serial.nest(None, sides, [], point)
             else:
-                self.nest(
+                self.serial.nest(
                     None, sides[:-1], [], lambda at, _: self._map(at, sides[-1], width, point)
                 )
 
@@ -64,7 +64,7 @@ class CpuScheduler(Sweeper):
         width: int,
         point: Callable[[Sequence[Index], State], State],
     ) -> State:
-        run = Run(extent, width)
+        run = Cut(extent, width)
 
         def vector(index: Index, state: State) -> State:
             return self.lanes(None, width, lambda lane: point([*row, run.element(index, lane)], []))
@@ -84,10 +84,10 @@ class CpuScheduler(Sweeper):
 
             if not starts:
                 return self._map(row, extent, width, point)
-            run = Run(extent, width)
+            run = Cut(extent, width)
 
             def lane(lane: Index) -> State:
-                return self.serial(
+                return self.serial.along(
                     op, run.vectors, starts, lambda k, s: point([*row, run.element(k, lane)], s)
                 )
 
@@ -95,4 +95,4 @@ class CpuScheduler(Sweeper):
             total = self.count(run.edges, total, lambda k, s: point([*row, run.edge(k)], s))
             return self.join(op, state, total) if leading else total
 
-        return self.nest(op, leading, starts, sweep)
+        return self.serial.nest(op, leading, starts, sweep)

@@ -14,10 +14,10 @@ from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
+from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.loops import Advance, State
-from castwise.rewriting.sweeps import Run, Sweeper, scheduled
 
 GROUP = 256
 ROW_GROUP = 64
@@ -70,11 +70,9 @@ class GpuScheduler(Sweeper):
         else:
             self._map(op, "columns" if loops else "map")
 
-    def innermost(
-        self, op: kernel.LoopOp | None, count: Index, state: State, advance: Advance
-    ) -> State:
+    def innermost(self, op: kernel.LoopOp, count: Index, state: State, advance: Advance) -> State:
         """Makes the loads of several iterations first, so that their waits for memory overlap."""
-        if op is None or not self.large or len(list(analysis.bounds_in(op))) > 1:
+        if not self.large or len(list(analysis.bounds_in(op))) > 1:
             return self.count(count, state, advance)
         streams = any(a.rank(self.size_names) > 1 for a in analysis.accesses(op))
         times = min(UNROLL, MOST_UNROLLED_OPS // analysis.op_count(op)) if streams else 1
@@ -118,7 +116,7 @@ class GpuScheduler(Sweeper):
         def whole_warps(count: Index) -> Index:
             return extents.ceil_div(count, warp) * warp
 
-        def cut(row: Sequence[Index]) -> Run:
+        def cut(row: Sequence[Index]) -> Cut:
             with self.assuming(dict(zip((name for name, _ in op.over.data), row))):
                 return self.cut(op, op.over.data[-1][0], shape[-1], width, large)
 
@@ -149,7 +147,7 @@ class GpuScheduler(Sweeper):
         """Work-items run along the last variable, and each takes a few values of another one."""
         shape = self.extents_of(op.over.data)
         across = min(STRIP_COLUMNS, self.group) if strategy == "transpose" else self.group
-        down, run = self.group // across, Run(shape[axis], height)
+        down, run = self.group // across, Cut(shape[axis], height)
         tiles = list(shape)
         tiles[axis] = extents.ceil_div(shape[axis], height * down)
         tiles[-1] = extents.ceil_div(shape[-1], across)
@@ -246,7 +244,7 @@ class GpuScheduler(Sweeper):
 
         if leading:
             leading[-1] = (leading[-1] - first + down - 1) // down
-        total = self.nest(op, leading, starts, sweep)
+        total = self.serial.nest(op, leading, starts, sweep)
         if not starts or size == 1:
             return total
         return self.emit(kernel.CombineOp, total, op.types, (self.copy_region(op, 1),), across=size)
@@ -257,10 +255,10 @@ class GpuScheduler(Sweeper):
         return self.sizes.at_most(whole, limit)
 
     def _sweep(
-        self, op: kernel.LoopOp, row: list[Index], run: Run, size: int, member: Index
+        self, op: kernel.LoopOp, row: list[Index], run: Cut, size: int, member: Index
     ) -> State:
         """This member's share of one run of the loop's last variable."""
-        starts, slots = self.starts(op), self._slots(op, run, size)
+        starts, slots = self.serial.starts(op), self._slots(op, run, size)
 
         def point(index: Index, state: State) -> State:
             return self.join(op, state, self.body_at(op, [*row, index]))
@@ -268,7 +266,7 @@ class GpuScheduler(Sweeper):
         def looped(lane: Index) -> State:
             count = (run.vectors - member + size - 1) // size
             most = extents.upper_bound(run.extent)
-            return self.serial(
+            return self.serial.along(
                 op,
                 count,
                 starts,
@@ -296,7 +294,7 @@ class GpuScheduler(Sweeper):
         edges = 0 if run.exact else (run.edges - member + size - 1) // size
         return self.count(edges, total, lambda k, s: point(run.edge(k * size + member), s))
 
-    def _slots(self, op: kernel.LoopOp, run: Run, size: int) -> int:
+    def _slots(self, op: kernel.LoopOp, run: Cut, size: int) -> int:
         """How many vectors each member holds in registers across the loops, or 0 to read again."""
         team, capacity = self.team, size * run.width
         if len(team.loops) < 2 or not self.large or len(op.over.data) > 1:

@@ -1,0 +1,132 @@
+"""A kernel's parameters, and its loads and stores in global memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import BlockArgument, SSAValue
+
+from castwise.dialects import kernel, ocl
+from castwise.dialects.function import Port
+from castwise.ir import extents
+from castwise.ir.dtypes import BOOL, U8, U32, DType
+from castwise.ir.extents import Index
+from castwise.ir.sizes import Condition
+from castwise.ir.types import Tensor, type_of
+from castwise.passes.lower_to_opencl.control import Control
+from castwise.passes.lower_to_opencl.indices import marked
+from castwise.rewriting.builder import Value
+
+
+def in_memory(dtype: DType) -> DType:
+    return U8 if dtype == BOOL else dtype
+
+
+def _as_moved(tensor: Tensor) -> Tensor:
+    """The type of an aligned access. NVIDIA splits one of narrow elements into many."""
+    words, left = divmod(tensor.dtype.itemsize * kernel.lanes_of(tensor), 4)
+    if tensor.dtype.itemsize >= 4 or left:
+        return tensor
+    return Tensor(U32, (words,) if words > 1 else ())
+
+
+def _length(buffer: SSAValue) -> Index:
+    length = extents.product(type_of(buffer).shape)
+    return extents.substitute(length, marked(extents.names(length)))
+
+
+def _inside(buffer: SSAValue, first: Index, count: int) -> tuple[Condition, ...]:
+    return Condition(first, ">=", 0), Condition(first + count - 1, "<", _length(buffer))
+
+
+class GlobalMemory:
+    """A buffer becomes a parameter when it is first used."""
+
+    def __init__(self, control: Control, ports: Sequence[Port]) -> None:
+        self.control, self.out, self.math = control, control.out, control.math
+        self.variables, self._root, self._ports = control.variables, self.out.scope, ports
+        self.parameters: dict[tuple[SSAValue, int | None], Value] = {}
+        """By the host's value, and for one passed by value, the element."""
+        self.written: set[SSAValue] = set()
+
+    def _parameter(self, buffer: SSAValue, element: int | None = None) -> Value:
+        if (buffer, element) not in self.parameters:
+            dtype = in_memory(type_of(buffer).dtype)
+            with self.out.inside(self._root):
+                tensor = ocl.pointer_to(dtype) if element is None else Tensor(dtype)
+                self.parameters[buffer, element] = self.out.argument(tensor)
+        return self.parameters[buffer, element]
+
+    def load(self, op: kernel.LoadOp, at: Index, *offset: Value) -> Value:
+        tensor = op.type._replace(dtype=in_memory(op.type.dtype))
+        if isinstance(op.buffer, BlockArgument) and self._ports[op.buffer.index].scalar:
+            loaded = self._by_value(op, at)
+        elif not op.guarded.data:
+            loaded = self._read(op, tensor, at, *offset)
+        elif offset:
+            op.expect(not tensor.shape, "cannot guard a vector that has an offset")
+            loaded = self._clamped_pick(op, tensor, at, *offset)
+        elif tensor.shape:
+            loaded = self._guarded_vector(op, tensor, at)
+        else:
+            loaded = self._guarded_scalar(op, tensor, at)
+        return self.math.lower_cast(loaded, loaded.dtype, op.type.dtype)
+
+    def _read(
+        self,
+        op: kernel.LoadOp,
+        tensor: Tensor,
+        at: Index,
+        *offset: Value,
+        when: Sequence[Condition] = (),
+    ) -> Value:
+        aligned, tests = op.aligned.data and bool(tensor.shape), self.variables.spell_all(when)
+        fields = {"at": self.variables.spell(at), "when": tests, "aligned": aligned}
+        moved, pointer = _as_moved(tensor) if aligned else tensor, self._parameter(op.buffer)
+        loaded = self.out.one(ocl.LoadOp, (pointer, *offset), moved, **fields)
+        return self.math.reinterpret(loaded, tensor)
+
+    def _clamped_pick(self, op: kernel.LoadOp, tensor: Tensor, at: Index, offset: Value) -> Value:
+        math, index = self.math, self.control.index
+        total = math.wrapping("+", index(at, offset.dtype), offset)
+        low = math.call("max", total, math.literal(0, total.dtype))
+        clamped = math.call("min", low, index(_length(op.buffer) - 1, total.dtype))
+        return self._read(op, tensor, 0, clamped)
+
+    def _guarded_scalar(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
+        return self._read(op, tensor, at, when=_inside(op.buffer, at, 1))
+
+    def _guarded_vector(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
+        out, lanes = self.out, kernel.lanes_of(tensor)
+
+        def each_lane() -> list[Value]:
+            parts = [self._guarded_scalar(op, Tensor(tensor.dtype), at + k) for k in range(lanes)]
+            return [out.one(ocl.VectorOp, parts, tensor)]
+
+        arms = out.region([], lambda: [self._read(op, tensor, at)]), out.region([], each_lane)
+        whole = self.variables.spell_all(_inside(op.buffer, at, lanes))
+        return out.emit(ocl.IfOp, (), [tensor], arms, conditions=whole)[0]
+
+    def _by_value(self, op: kernel.LoadOp, at: Index) -> Value:
+        size = _length(op.buffer)
+        op.expect(not op.type.shape and isinstance(size, int), "reads a vector from a scalar")
+        assert isinstance(size, int)
+        if isinstance(at, int) or size == 1:
+            return self._parameter(op.buffer, at % size if isinstance(at, int) else 0)
+        value = self._parameter(op.buffer, 0)
+        for k in range(1, size):
+            wanted = self.control.test([Condition(at, "==", k)])
+            value = self.math.select(wanted, self._parameter(op.buffer, k), value)
+        return value
+
+    def store(self, op: kernel.StoreOp, value: Value, at: Index, when: Sequence[Condition]) -> None:
+        pointer, aligned = self._parameter(op.buffer), op.aligned.data and bool(value.shape)
+        self.written.add(op.buffer)
+
+        def write() -> None:
+            stored = self.math.lower_cast(value, type_of(op.buffer).dtype, pointer.dtype)
+            moved = self.math.reinterpret(stored, _as_moved(stored.type)) if aligned else stored
+            fields = {"at": self.variables.spell(at), "aligned": aligned}
+            self.out.emit(ocl.StoreOp, (moved, pointer), (), (), **fields)
+
+        self.control.branch(when, write)
