@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -74,9 +74,14 @@ class Rewriter(Builder):
 
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         """Rewrites the ops of `block` into the current scope, and gives what it yields."""
+        self.values.update(zip(block.args, arguments, strict=True))
+        self.rewrite_all(ops_of(block))
+        return [self.values[value] for value in yielded(block)]
+
+    def rewrite_all(self, ops: Iterable[Op]) -> None:
+        """Rewrites `ops` into the current scope, and notes their new results in `values`."""
         values, location = self.values, self.location
-        values.update(zip(block.args, arguments, strict=True))
-        for op in ops_of(block):
+        for op in ops:
             self.location = op.location
             try:
                 results = self.rewrite(op, [values[operand] for operand in op.operands])
@@ -85,7 +90,6 @@ class Rewriter(Builder):
                 raise
             values.update(zip(op.results, results, strict=True))
         self.location = location
-        return [values[value] for value in yielded(block)]
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if isinstance(op, ElementwiseOp):

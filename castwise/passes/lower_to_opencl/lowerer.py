@@ -45,6 +45,7 @@ class KernelLowerer(Rewriter):
         self.math = Arithmetic(self, self.target)
         self.control = Control(self, self.math, self.variables, launch.wide.data)
         self.memory = GlobalMemory(self.control, function.argument_ports(func))
+        self.combiner = Combiner(self, self.control, launch)
         self.serial = SerialLoops(self, self.control.count)
 
     def lower(self, symbol: str) -> ocl.KernelOp:
@@ -53,7 +54,7 @@ class KernelLowerer(Rewriter):
         self.emit(ocl.IdOp, (), (), variable="gid")
         items = extents.product(shape)
         spare = [] if items % group == 0 else [Condition(gid, "<", items)]
-        if any(isinstance(op, kernel.CombineOp) for op in launch.block().ops):
+        if self.combiner.routes:
             self.emit(ocl.IdOp, (), (), variable="lid")
             whole = Condition(extents.product(n for _, n in launch.over.data) % group, "==", 0)
             self.sizes.require(whole, "kernel.combine needs whole work-groups", place_of(launch))
@@ -148,5 +149,5 @@ class KernelLowerer(Rewriter):
                 shape = self._extents(op)
                 return self.serial.reduce(op, shape, operands, lambda at: self._body_at(op, at))
             case kernel.CombineOp():
-                return Combiner(self, control, op, self.launch.group.data).run(operands)
+                return self.combiner.combine(op, operands)
         raise op.error("has no form in OpenCL C")

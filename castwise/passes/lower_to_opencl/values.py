@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from castwise.dialects import array, kernel, ocl
 from castwise.dialects.array import ElementwiseOp
@@ -56,6 +56,19 @@ class Arithmetic:
         if isinstance(value.ssa.owner, ocl.ReinterpretOp):
             value = Value(self.out, value.ssa.owner.source)
         return value if value.type == tensor else self.out.one(ocl.ReinterpretOp, (value,), tensor)
+
+    def to_words(self, value: Value) -> Iterator[Value]:
+        """The bits of a scalar, as one or two `u32`."""
+        if value.dtype.itemsize == 8:
+            pair = self.reinterpret(value, Tensor(U32, (2,)))
+            yield from (self._swizzle(pair, (k,)) for k in (0, 1))
+        else:
+            yield self.convert(self.reinterpret(value, Tensor(dtypes.unsigned(value.dtype))), U32)
+
+    def from_words(self, words: Sequence[Value], dtype: DType) -> Value:
+        if dtype.itemsize == 8:
+            return self.reinterpret(self.lower_shuffle(words, [0, 1], U32), Tensor(dtype))
+        return self.reinterpret(self.convert(words[0], dtypes.unsigned(dtype)), Tensor(dtype))
 
     def select(self, mask: Value, chosen: Value, otherwise: Value) -> Value:
         if not mask.shape and chosen.dtype != I8:  # Rusticl's compiler crashes on `?:` of a char

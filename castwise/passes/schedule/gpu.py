@@ -14,9 +14,10 @@ from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
-from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
+from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.joins import WORD_BYTES, independent_parts
 from castwise.rewriting.loops import Advance, State
 
 GROUP = 256
@@ -53,7 +54,7 @@ class GpuScheduler(Sweeper):
         super().__init__(function)
         self.team = _Team()
         self.large = False
-        self.most_members = 1 << max(self.target.max_group, 1).bit_length() - 1
+        self.most_members = power_of_two_within(self.target.max_group)
         self.group = min(GROUP, self.most_members)
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
@@ -177,8 +178,9 @@ class GpuScheduler(Sweeper):
     def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
         """A team of work-items for each point of the launch, which shares out its loops."""
         shape = self.extents_of(op.over.data)
-        size = max(self._team_size(op, loop, loops) for loop in loops)
-        group = max(size, min(ROW_GROUP, self.most_members)) if shape else size
+        most = self._largest_group(loops)
+        size = min(most, max(self._team_size(op, loop, loops) for loop in loops))
+        group = max(size, min(ROW_GROUP, most)) if shape else size
         rows, teams = extents.product(shape), group // size
 
         def body(which: Index, team: Index, member: Index) -> None:
@@ -193,6 +195,12 @@ class GpuScheduler(Sweeper):
 
         fields = scheduled(op, "rows", group)
         self.launch([extents.ceil_div(rows, teams), teams, size], body, **fields)
+
+    def _largest_group(self, loops: Sequence[kernel.LoopOp]) -> int:
+        """Local memory must hold, for each work-item, the values that cannot be joined apart."""
+        parts = (part for loop in loops if loop.results for part in independent_parts(loop.joining))
+        needed = WORD_BYTES * max((part.words for part in parts), default=1)
+        return min(self.most_members, power_of_two_within(self.target.local_bytes // needed))
 
     def _row_width(self, loop: kernel.LoopOp, loops: Sequence[kernel.LoopOp]) -> int:
         """Loops along one row use one width, so that what one has loaded serves the next."""

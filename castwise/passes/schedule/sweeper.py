@@ -58,6 +58,11 @@ def scheduled(launch: kernel.LaunchOp, strategy: str, group: int) -> dict[str, A
     }
 
 
+def power_of_two_within(limit: int) -> int:
+    """The largest one that does not exceed `limit`, and at least 1."""
+    return 1 << max(limit, 1).bit_length() - 1
+
+
 def _step(index: Index) -> Index:
     """0 for a negative index, and otherwise 1."""
     return extents.minimum(1, extents.maximum(0, index + 1))
@@ -103,7 +108,7 @@ class Sweeper(LoopBuilder):
             width = min(16, max(2, self.target.vector_bytes // widest), _MOST_LANE_OPS // size)
         else:
             width = 1
-        return 1 << max(width, 1).bit_length() - 1
+        return power_of_two_within(width)
 
     def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
         """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
