@@ -47,7 +47,7 @@ class _Evaluation(NamedTuple):
 
 
 def _evaluate(
-    fn: Any, args: tuple[Any, ...], accumulate: str, given: dict[str, Any]
+    fn: Any, args: tuple[Any, ...], accumulate: str, given: dict[str, Any], numpy: bool = True
 ) -> _Evaluation:
     if accumulate not in ("wide", "narrow"):
         raise ArgumentError(f"accumulate must be 'wide' or 'narrow', not {accumulate!r}")
@@ -61,9 +61,8 @@ def _evaluate(
     arguments = [
         x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
     ]
-    program = BoundedFunction(
-        func, arguments, accumulate == "narrow", _float64(func, fn, jitted.device)
-    )
+    float64 = _float64(func, fn, jitted.device)
+    program = BoundedFunction(func, arguments, accumulate == "narrow", float64, numpy)
     outcomes = program.evaluate()
     for port, outcome in zip(function.result_ports(func), outcomes):
         if port.raises and outcome.values.exact:
@@ -147,7 +146,17 @@ def assert_close(
     bound, and the line of `fn` that adds most to that bound.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    found = _evaluate(fn, args, accumulate, options)
+    _compare(result, _evaluate(fn, args, accumulate, options))
+
+
+def assert_as_promised(result: Any, fn: Callable[..., Any], /, *args: Any, **options: Any) -> None:
+    """For castwise's own tests: `assert_close`, without what it allows only for NumPy's sake."""
+    __tracebackhide__ = True
+    _compare(result, _evaluate(fn, args, "wide", options, numpy=False))
+
+
+def _compare(result: Any, found: _Evaluation) -> None:
+    __tracebackhide__ = True
     for (name, given), leaf in zip(_leaves(result, found.structure, "result"), found.leaves):
         if type(leaf) is Result:
             values, outcome = _as_numbers(given, name), found.outcomes[leaf.position]

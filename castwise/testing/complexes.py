@@ -26,6 +26,7 @@ from castwise.testing.intervals import (
     image,
     select,
 )
+from castwise.testing.numpy_formulas import including_numpys
 from castwise.testing.rounding import Rounding
 
 _FUNCTION_ULPS = 16
@@ -100,9 +101,10 @@ def apply(name: str, operands: list[Any], rounding: Rounding) -> Enclosure:
             return unknown(clipped, z.nan | operands[1].nan | operands[2].nan)
     flushed: list[Box] = [by_parts(rounding.flush, operand) for operand in operands]
     if name in _SLOPES:
-        return _function(name, flushed[0], rounding)
+        return including_numpys(name, _function(name, flushed[0], rounding), flushed, rounding)
     if name in ("divide", "power"):
-        return (_divide if name == "divide" else _power)(flushed[0], flushed[1], rounding)
+        accurate = (_divide if name == "divide" else _power)(flushed[0], flushed[1], rounding)
+        return including_numpys(name, accurate, flushed, rounding)
     if name in ("maximum", "minimum", "fmax", "fmin"):
         left, right = flushed
         first = _test("greater_equal" if "max" in name else "less_equal", flushed)

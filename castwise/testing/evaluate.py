@@ -52,6 +52,8 @@ class BoundedFunction:
     narrow: bool = False
     """Reductions over float16, bfloat16 and complex32 accumulate in that type."""
     float64: str = "native"
+    numpy: bool = True
+    """The evaluator may be NumPy, with the errors of its own functions."""
 
     def places(self) -> list[Place | None]:
         return list(dict.fromkeys(map(place_of, ops_of(self.func.body.block))))
@@ -120,7 +122,7 @@ class _Evaluator:
     def _rounding(self, dtype: DType, place: Place | None) -> Rounding:
         if self.rounding_at is not None and place not in self.rounding_at:
             return Rounding()
-        return Rounding.of(dtype, self.program.float64, self.fast)
+        return Rounding.of(dtype, self.program.float64, self.fast, self.program.numpy)
 
     def _enclose(self, values: Any, rounding: Rounding) -> Enclosure:
         """Given numbers, which a device without double holds only roughly."""

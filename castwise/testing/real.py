@@ -12,6 +12,7 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, DType
 from castwise.testing.intervals import ZEROS, Interval, image, select
+from castwise.testing.libm import NUMPY_ULPS, including_scipys
 from castwise.testing.rounding import Rounding
 
 ULPS: dict[str, float] = {
@@ -75,6 +76,8 @@ def apply(name: str, operands: list[Interval], dtype: DType, rounding: Rounding)
 def _with_error(
     name: str, result: Interval, operands: list[Interval], rounding: Rounding
 ) -> Interval:
+    if name in ("multiply", "square") and rounding.digits == 53:
+        return _with_unrounded_product(rounding.round(result), operands[0], operands[-1])
     if name in _ROUNDED:
         return rounding.round(result)
     if name == "floor_divide":
@@ -88,7 +91,9 @@ def _with_error(
     if name not in ULPS:
         return rounding.settle(result) if result.is_float else result
     ulps = rounding.function_ulps(ULPS[name])
-    result = rounding.within(result, ulps)
+    if rounding.numpy:
+        ulps = max(ulps, NUMPY_ULPS.get((name, rounding.digits), 0))
+    result = including_scipys(name, rounding.within(result, ulps), operands[0], rounding)
     if name in ("logaddexp", "logaddexp2"):  # max + log1p(exp(-gap)), and the two may cancel
         a, b = operands
         gap = np.fmax(np.fmax(a.low - b.high, b.low - a.high), 0)
@@ -99,6 +104,20 @@ def _with_error(
     if rounding.fast and name.startswith(("sin", "cos", "tan", "log", "arc", "erf", "expm1")):
         return rounding.off_by(result, ulps * rounding.ulp(np.ones_like(result.low)))
     return result
+
+
+def _with_unrounded_product(result: Interval, a: Interval, b: Interval) -> Interval:
+    """A fused multiply-add keeps all 106 digits of a product, which long double may have lost."""
+
+    def halves(x: Any) -> tuple[Any, Any]:
+        mantissa, exponent = np.frexp(x)
+        high = np.ldexp(np.rint(mantissa * 2**26), exponent - 26)
+        return high, x - high
+
+    (a_high, a_low), (b_high, b_low) = halves(a.exact), halves(b.exact)
+    lost = a_high * b_high - result.exact + (a_high * b_low + a_low * b_high) + a_low * b_low
+    below, above = (np.nextafter(result.exact, end) for end in (-np.inf, np.inf))
+    return result.including(below, above, abs(lost) > 0)
 
 
 def _integer(name: str, operands: list[Interval], dtype: DType) -> Interval:

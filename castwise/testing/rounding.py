@@ -30,30 +30,32 @@ class Rounding:
     """Even a result that the format can hold may be missed."""
     fast: bool = False
     """`fast_math` allows less accurate functions."""
+    numpy: bool = False
+    """The result may be NumPy's or SciPy's, which in places is less accurate than a device's."""
 
     @staticmethod
-    def of(dtype: DType, float64: str = "native", fast: bool = False) -> Rounding:
+    def of(
+        dtype: DType, float64: str = "native", fast: bool = False, numpy: bool = False
+    ) -> Rounding:
         """`float64` says what the device makes of it: `native`, `demote` or `emulate`."""
         if not dtypes.is_inexact(dtype):
             return Rounding()
         real = dtypes.real_of(dtype)
         if real == F64 and float64 == "demote":
-            return Rounding.of(F32, fast=fast)
+            return Rounding.of(F32, fast=fast, numpy=numpy)
         if real == F64 and float64 == "emulate":
             # Half an ulp of 43 digits is the promised 2**-44. The low word underflows first.
-            single = Rounding.of(F32)
+            single = Rounding.of(F32, numpy=numpy)
             floor = 8 * single.flushed_below
             return dataclasses.replace(single, digits=43, smallest=floor, emulated=True)
         info = dtypes.finfo(real)
         # OpenCL makes float32 subnormals optional, and bfloat16 is computed in float32.
         flushed = 0.0 if real in (F16, F64) else float(info.smallest_normal)
-        digits = info.nmant + 1
+        digits, smallest, largest = info.nmant + 1, float(info.smallest_subnormal), float(info.max)
         if real == F64 and np.finfo(np.longdouble).nmant < digits:
             # Where long double is only double, the exact value is as uncertain as the result.
-            return Rounding(
-                digits - 2, float(info.smallest_subnormal) * 4, float(info.max), 0, True
-            )
-        return Rounding(digits, float(info.smallest_subnormal), float(info.max), flushed, fast=fast)
+            return Rounding(digits - 2, smallest * 4, largest, emulated=True, numpy=numpy)
+        return Rounding(digits, smallest, largest, flushed, fast=fast, numpy=numpy)
 
     @property
     def unit(self) -> float:

@@ -7,6 +7,7 @@ import pytest
 
 import castwise as cw
 from castwise.passes import pipeline
+from castwise.testing.bounds import assert_as_promised
 
 OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "share-kernels", "branch-unlikely")
 
@@ -18,7 +19,7 @@ def test_the_main_passes_alone_give_a_program_that_runs(device):
     arguments = np.ones((5, 7), np.float16), np.linspace(0, 2j, 9, dtype=np.complex64), 0.5
     module = cw.jit(program, device=device).lower(*arguments).module("array")
     pipeline.run(module, [each() for each in pipeline.PASSES if each.name not in OPTIONAL])
-    cw.testing.assert_close(cw.compile(module, device=device)(*arguments), program, *arguments)
+    assert_as_promised(cw.compile(module, device=device)(*arguments), program, *arguments)
 
 
 def test_lowering_leaves_the_garbage_collector_as_it_was():

@@ -83,12 +83,12 @@ def loops(dtype):
 
 @pytest.mark.parametrize("dtype", [BOOL, I8, U8, I64, F16, BF16, F32, F64], ids=str)
 def test_real_ops_hold_what_numpy_computes(dtype):
-    rng = np.random.default_rng(0)
+    rng, rounding = np.random.default_rng(0), Rounding.of(dtype, numpy=True)
     for row, loop in loops(dtype):
         if row.name == "complex":
             continue
         values, intervals = zip(*(operand(rng, each) for each in loop.inputs))
-        found = real.apply(row.name, list(intervals), loop.output, Rounding.of(dtype))
+        found = real.apply(row.name, list(intervals), loop.output, rounding)
         assert_holds(found, row.evaluate(list(values), loop.output), [[row.name] * COUNT, *values])
 
 
@@ -107,6 +107,15 @@ def test_complex_ops_hold_the_rounded_wide_result(dtype):
             computed = np.where(abs(wide[0]) < 0.1, series, computed)
         computed = computed.astype(C128) if computed.dtype != BOOL else computed
         assert_holds(found, dtypes.cast(computed, loop.output), [[row.name] * COUNT, *values])
+
+
+@pytest.mark.parametrize("dtype", [C32, C64, C128], ids=str)
+def test_complex_ops_hold_what_numpy_computes(dtype):
+    rng = np.random.default_rng(0)
+    for row, loop in loops(dtype):
+        values, boxes = zip(*(operand(rng, each, edges=0.3) for each in loop.inputs))
+        found = complexes.apply(row.name, list(boxes), Rounding.of(dtype, numpy=True))
+        assert_holds(found, row.evaluate(list(values), loop.output), [[row.name] * COUNT, *values])
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)

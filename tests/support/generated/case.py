@@ -120,7 +120,8 @@ class Case:
         return (
             f"{inspect.getsource(arguments)}\n\n"
             "import castwise as cw\n"
-            "from castwise.runtime.selection import select_device\n\n\n"
+            "from castwise.runtime.selection import select_device\n"
+            "from castwise.testing.bounds import assert_as_promised\n\n\n"
             f"{self.source}\n\n"
             f"device = select_device({device.platform!r}).with_target(**{self.features!r})\n"
             f"compiled = cw.jit(program, device=device, **{self.options!r})\n"
@@ -129,5 +130,5 @@ class Case:
             "    print('castwise:', result)\n"
             + "    print('NumPy:', program(*fresh_arguments(growth)))\n"
             * all(program.flavour != "gradient" for program in self.programs)
-            + "    cw.testing.assert_close(result, compiled, *fresh_arguments(growth))\n"
+            + "    assert_as_promised(result, compiled, *fresh_arguments(growth))\n"
         )

@@ -8,6 +8,7 @@ import numpy as np
 import castwise as cw
 from castwise.dialects import function
 from castwise.ir import dtypes
+from castwise.testing.bounds import assert_as_promised
 from generated.case import namespace, quietly
 
 _REFUSALS = ("has no emulation", "float32's range", 'promotion="strict" forbids')
@@ -105,7 +106,7 @@ def _check_call(case, device, compiled, growth, fresh):
     found = [_native(x.dtype) for x in _flat(results)]
     wanted = _traced_dtypes(compiled.with_options(), fresh())
     assert found == wanted, f"dtypes {found} are not the traced {wanted}"
-    cw.testing.assert_close(results, compiled, *fresh())
+    assert_as_promised(results, compiled, *fresh())
     if case.on_device and not (device.target.double and case.options["fp64"] == "auto"):
         return
     names = [name for each in case.programs for name in each.arguments]
