@@ -20,7 +20,7 @@ _OPERAND = object()
 
 
 class _Fixed(NamedTuple):
-    """A value that is compiled in. Its text tells 1 from True, and 0.0 from -0.0."""
+    """A value that is compiled in. `text` keeps apart equal values: 1 and True, 0.0 and -0.0."""
 
     value: Any
     text: str

@@ -78,7 +78,7 @@ def _snapshot(leaf: Any) -> Any:
 
 
 def _in_dtype_of(output: Any, cotangent: Any) -> Any:
-    """Converted before the call, so that a float64 `np.ones` does not bring double into it."""
+    """A host cotangent in its output's dtype, so that a float64 `np.ones` brings in no double."""
     on_host = isinstance(cotangent, np.ndarray | list) and not is_traced(cotangent)
     if on_host and hasattr(output, "dtype"):
         return np.asarray(cotangent, output.dtype)

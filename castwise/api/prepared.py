@@ -26,7 +26,10 @@ _RESIDENT: weakref.WeakValueDictionary[Hashable, DeviceArray] = weakref.WeakValu
 
 
 def _is_worth_keeping(source: Any) -> bool:
-    """Doubles are left out: their form on the device depends on the function's options."""
+    """Whether a captured array stays on the device.
+
+    Doubles do not: their form on the device depends on the function's options.
+    """
     is_array = type(source) is np.ndarray and source.ndim > 0
     return is_array and source.nbytes <= _MAX_RESIDENT_BYTES and not dtypes.is_double(source.dtype)
 

@@ -47,9 +47,9 @@ def identical(left: Any, right: Any) -> bool:
 
 
 def aliases(program: TracedProgram, leaves: Sequence[Any]) -> dict[int, int]:
-    """The leaves that the program takes for separate arrays, although they are one.
+    """Maps each leaf to an earlier one that is the same array, where a write makes that matter.
 
-    It refuses a call whose writes could not be made.
+    It raises if an array that is written to is read-only, or partly overlaps one that is used.
     """
     same: dict[int, int] = {}
     for write in program.writes:

@@ -24,7 +24,7 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl
 
 
 class ArrayKind(NamedTuple):
-    """What a trace assumes of an array. Common calls give a plain tuple, which is quicker made."""
+    """What a trace assumes of an array. For speed, common calls use a plain tuple for it."""
 
     dtype: DType
     shape: tuple[int, ...]
@@ -157,7 +157,7 @@ class DescribedCall(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """For positional arguments that are all leaves, simply their kinds."""
+        """Equal for calls that can share a trace. For flat positional arguments, their kinds."""
         flat = self.structure == _positional(len(self.leaves))
         return self.kinds if flat else (self.structure, self.kinds, None)
 

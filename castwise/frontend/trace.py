@@ -146,8 +146,8 @@ def trace_call(
     try:
         return attempt(thorough=False)
     except PlainArrayError:
-        # A tracer met a plain array where NumPy does not dispatch. Making tracers of all such
-        # arrays is slower, and more code can tell them from real ones, so it is the second try.
+        # A tracer met a plain array where NumPy does not dispatch, as in `TABLE[codes]`. The cure
+        # is to replace plain arrays too. That is slower and easier to notice, so it is tried last.
         pass
     return attempt(thorough=True)
 

@@ -14,7 +14,7 @@ from castwise.ir.types import type_of
 from castwise.partition import pieces
 
 _WHOLE: Chunks = ()
-"""For an axis of which each block would have to compute all."""
+"""The chunks of an axis that cannot be split, since any part needs all of it computed."""
 
 
 def _agreed(wishes: Sequence[Chunks | None]) -> Chunks | None:

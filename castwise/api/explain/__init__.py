@@ -51,7 +51,7 @@ def explain_module(module: ModuleOp, as_numpy: FuncOp | None = None) -> Report:
     lowered = module.clone()
     try:
         pipeline.lower(lowered)
-    except Error as error:  # the types are of most use just when they are refused
+    except Error as error:  # still report the types, which often show why it is refused
         summary.append(f"It does not compile: {error}")
     else:
         kernels = kernel_entries(function.first_function(lowered))

@@ -26,7 +26,7 @@ def _buffers(launch: ocl.LaunchOp, *, written: bool) -> list[SSAValue]:
 
 
 def _bytes(buffers: Sequence[SSAValue], sizes: Mapping[str, int]) -> str:
-    """As a formula where the sizes are unknown, as in IR that was written by hand."""
+    """The buffers' total size. It is a formula if the IR, written by hand, gives no sizes."""
     tensors = map(type_of, dict.fromkeys(buffers))
     total = sum(extents.product(tensor.shape) * tensor.dtype.itemsize for tensor in tensors)
     known = extents.substitute(total, sizes)
@@ -53,7 +53,7 @@ def kernel_entries(func: FuncOp) -> list[Entry]:
     entries = []
     for number, launch in enumerate(launches):
         kernel = launch.callee()
-        # One constant serves every line that uses it, and names only the first.
+        # Constants are left out: several lines share one, and it names only the first.
         places = {place_of(op) for op in kernel.block().walk() if op.operands}
         reads, writes = (_bytes(_buffers(launch, written=w), sizes) for w in (False, True))
         items = extents.substitute(launch.items.data, sizes)

@@ -19,10 +19,10 @@ from castwise.ir.types import type_of
 
 
 class _Origin(NamedTuple):
-    """Where two meet, the lesser is to blame."""
+    """Where a double comes from. An op with several blames the one that sorts first."""
 
     incidental: bool
-    """A constant or a count, which is mostly double only because its partner is."""
+    """A constant or a count. It sorts last: it is usually double only to match another operand."""
     order: int
     text: str
 

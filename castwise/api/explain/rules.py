@@ -46,7 +46,7 @@ def conversions(op: Op, mode: Mode) -> Iterator[ExplainedCast]:
 
 
 def _tagged_rule(op: array.CastOp, mode: Mode) -> str:
-    """Where the dtypes show a rule, that says more than the cast's own words."""
+    """The rule behind a cast: one that its dtypes show, or else the vaguer text of its `why`."""
     if op.why.data in _TAGGED:
         return _TAGGED[op.why.data]
     source, result = type_of(op.source).dtype, op.type.dtype

@@ -61,7 +61,7 @@ def _checked(indices: Tracer, extent: Index) -> Tracer:
 
 
 def _counted_axis(indices: Tracer, extent: Index) -> int | None:
-    """The axis, from the end, along which `indices` counts from 0 up to `extent`, if it does."""
+    """If `indices` is `np.arange(extent)` along one axis: that axis, counted from the end."""
     node, nodes = indices.node, current().graph.nodes
     steps = []
     while node.op is array.ViewOp:
@@ -140,7 +140,11 @@ def select(x: Tracer, indices: Mapping[int, Tracer], leading: bool = False) -> T
 def _inverse(
     indices: Mapping[int, Tracer], offsets: Tracer, spread: Sequence[int], length: Index
 ) -> Tracer | None:
-    """For many constant indices: the last that names each element, or -1. It spares the search."""
+    """For each element, the position of the last index that names it, or -1.
+
+    The host works this out where the indices are many and constant, so that the device need not
+    search them. Otherwise the result is None.
+    """
     shape = sizes().concrete(offsets.dims)
     constant = all(each.node in current().evaluated for each in indices.values())
     count = math.prod(shape[axis] for axis in spread)
@@ -200,7 +204,7 @@ def _integers(indices: Any) -> Tracer:
 @implements(np.ufunc.at)
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
     if not isinstance(a, Tracer):
-        return primitives.assign(a, b)  # says why it cannot
+        return primitives.assign(a, b)  # raises: the target is an array from outside
     if ufunc is np.subtract:
         ufunc, b = np.add, -converted(b, a.dtype)
     key = [_integers(each) for each in (indices if isinstance(indices, tuple) else [indices])]
@@ -258,7 +262,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     if not isinstance(arr, Tracer):
-        return primitives.assign(arr, values)  # says why it cannot
+        return primitives.assign(arr, values)  # raises: the target is an array from outside
     x, where, axis = _along_axis(arr, indices, axis)
     counters = (views.placed(positions((extent,)), [k], x.ndim) for k, extent in enumerate(x.dims))
     store(x, {**dict(enumerate(counters)), axis: where}, False, values)

@@ -88,17 +88,20 @@ _WHEN_CALLED = {
         if any(value is dtype.type for dtype in dtypes.NUMPY_DTYPES)
     },
 }
-"""Any other use, as in `dtype=np.float32`, needs the real one."""
+"""The traced forms of names that are replaced only in a call: `dtype=np.float32` is not."""
 _ANY_ARRAY = _ArrayClass("ndarray", (), {})
 
 
 def _invents_float16(value: Any) -> bool:
-    """Its first loop that bool can take is float16's, as for `np.arccos`."""
+    """Whether `value` is a ufunc that gives float16 for bool, as `np.arccos` does."""
     return isinstance(value, np.ufunc) and value.types[0].startswith("e")
 
 
 def with_promotion(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls `function`. NumPy dispatches no ufunc of plain scalars, such as `np.arccos(False)`."""
+    """Calls `function`, under the trace's promotion even if it is a ufunc of plain numbers.
+
+    NumPy would compute `np.arccos(False)` in float16 by itself, since no tracer takes part.
+    """
     narrow = any(type(arg) in (bool, np.bool_, np.int8, np.uint8) for arg in args)
     if narrow and not kwargs and _invents_float16(function) and all(map(is_number, args)):
         return promoted(function, *args)

@@ -164,7 +164,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
         sizes().holds(length % count, "==", extra)
         each = length // count
         cuts = [k * each + min(k, extra) for k in range(1, count)]
-        length = count * each + extra  # so that equal sections have one name
+        length = count * each + extra  # in terms of `each`, so equal sections match in shape
     return [
         views.sliced(x, axis, start, stop - start if sizes().holds(stop, ">=", start) else 0)
         for start, stop in itertools.pairwise([0, *cuts, length])

@@ -53,7 +53,7 @@ def _pairs(value: Any, rank: int, name: str) -> list[tuple[Any, Any]]:
 
 
 def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tracer:
-    """What goes before `x`."""
+    """The `width` elements that pad the start of `axis`."""
     shape, edge = replaced(x.dims, axis, width), views.sliced(x, axis, 0, 1)
     if mode == "linear_ramp":
         dtype = dtypes.wide(inexact_dtype(x))
@@ -72,7 +72,7 @@ def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Trace
 
 
 def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tracer:
-    """What goes before `x`, one period at a time."""
+    """Like `_margin`, for the modes that repeat or mirror `x`: built one period at a time."""
     skip, odd = int(mode == "reflect"), option == "odd"
     period, parts, last = x.dims[axis] - skip, [], x
     while sizes().holds(width, ">=", 1):

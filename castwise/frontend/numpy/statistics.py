@@ -34,7 +34,7 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 _SHRINK = 2.0**-80
-"""Brings any bfloat16 down so far that float32 can sum its squares."""
+"""A factor that makes any bfloat16 so small that float32 can sum the squares."""
 
 
 def _guarded(compute: Callable[[Tracer], Tracer], x: Tracer, dtype: DType, degree: int) -> Tracer:
@@ -137,7 +137,7 @@ def _deviation(x: Tracer, axes: Sequence[int], mask: Tracer | None) -> Tracer:
 
 
 def _centred(x: Tracer, axes: Sequence[int], mask: Tracer | None = None) -> Tracer:
-    """Twice: the second mean is the rounding error of the first, which a large mean makes large."""
+    """`x` less its mean. A second round removes the first mean's rounding error."""
     for _ in range(2):
         x = x - views.expand_dims(_mean(x, axes, mask), axes)
         x = x if mask is None else elementwise("where", mask, x, constant(0, x.dtype))
@@ -370,6 +370,6 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     scatter = _scatter(_centred(rows, [1]))
     lengths = elementwise("sqrt", real(views.diagonal(scatter)))
     ratios = _over(_over(scatter, views.expand_dims(lengths, 1)), lengths)
-    # Only rounding takes a ratio past 1, so `where` and not `clip`, which halves a gradient at 1.
+    # Rounding can take a ratio past 1. `clip` would mend that too, but halve the gradient at 1.
     ratios = by_parts(lambda r: elementwise("where", abs(r) > 1, elementwise("sign", r), r), ratios)
     return rounded(views.squeeze(ratios), result)

@@ -57,8 +57,9 @@ def apply_ufunc(
         inputs = _converted(ufunc, names[0], inputs, **options)
     if OPS[names[0]].rule is promotion.special_rule and primitives.mode().name == "numpy":
         inputs = _in_scipys_loop(ufunc, names[0], inputs)
-    if ufunc in (np.degrees, np.radians) and str(getattr(inputs[0], "dtype", "")) == "bfloat16":
-        inputs = (primitives.cast(inputs[0], dtypes.F32),)  # only their twins have its loop
+    if ufunc in (np.degrees, np.radians) and dtypes.is_bfloat16(primitives.type_of(*inputs).dtype):
+        # ml_dtypes gives a bfloat16 loop to rad2deg and deg2rad, but not to these two.
+        inputs = (primitives.cast(inputs[0], dtypes.F32),)
     results = [_apply(name, inputs, where) for name in names]
     if out is not None or where is not True:
         targets = out if isinstance(out, tuple) else (None,) * len(results)

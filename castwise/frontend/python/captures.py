@@ -278,7 +278,7 @@ _WRAPPERS: tuple[tuple[Any, tuple[str, ...]], ...] = (
 def _is_a_stream(value: Any) -> bool:
     """Whether `value` gives something else each time that it is used."""
     if isinstance(value, Iterator):
-        return not hasattr(value, "write")  # a file, which is more likely a log
+        return not hasattr(value, "write")  # a file is taken for a log, which is only written
     sources = (random, np.random, np.random.default_rng)
     return isinstance(value, _RANDOM) or any(value is source for source in sources)
 
@@ -288,7 +288,7 @@ def _state_of(stream: Any) -> Any:
         return stream.getstate()
     if isinstance(stream, np.random.Generator | np.random.RandomState):
         return pickle.dumps(stream)
-    return object()  # it cannot be told, so it counts as used
+    return object()  # its state cannot be read, so it counts as changed
 
 
 def _is_operator(value: Any, name: str) -> bool:

@@ -34,7 +34,8 @@ class Cell:
     """In elements, of an argument that is contiguous in no order."""
     first_write: int | None = None
     last_read: int = -1
-    """Both count the trace's ops. They decide whether two arguments may overlap."""
+    """Both are counts of the trace's ops. An argument that is read after another was written to
+    must not overlap that one."""
     written_at: Place | None = None
 
 

@@ -79,7 +79,7 @@ def node_of(value: Any) -> Node:
     if isinstance(value, list | tuple) and is_traced(value):
         return _stacked(trace, value)
     if is_stand_in(value):
-        value.forced()  # a masked selection, which says why it is no value
+        value.forced()  # raises: `x[mask]` cannot be used as a value
     values = host_array(value)
     if isinstance(value, list | tuple):
         values = values.astype(listed_dtype(value, values.dtype, trace.mode))
@@ -87,7 +87,7 @@ def node_of(value: Any) -> Node:
 
 
 def listed_dtype(items: Any, found: DType, mode: Mode) -> DType:
-    """For a list that NumPy makes an array of `found`. Its Python floats ask for no precision."""
+    """A list's dtype under `mode`, where NumPy's is `found`. Python floats do not force double."""
     if not dtypes.is_double(found):
         return found
     samples = {(type(leaf), getattr(leaf, "dtype", None)): leaf for leaf in trees.flatten(items)[0]}
@@ -118,7 +118,8 @@ def _number(trace: Trace, value: Any) -> Node:
     plain = dtypes.as_number(value, value.dtype) if isinstance(value, np.generic) else value
     if plain in (0, 1, -1) or not abs(plain) < 2**63 or frames.is_written_out(value):
         return literal(trace, value)
-    # Two extents may be equal by chance, so each use is kept apart while there is room.
+    # Two numbers may be equal only for this call's sizes. So each place in the code gets its own
+    # argument, until half of the allowed number are taken.
     roomy = trace.loose_numbers < _MAX_LOOSE_NUMBERS // 2
     key: Any = (type(value), repr(value), frames.user_site() if roomy else None)
     if key not in trace.inputs:

@@ -139,7 +139,8 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     """An elementwise op on `nodes`, promoted as if they had `types`."""
     trace, row = current(), OPS[name]
     loop = row.resolve(types, trace.mode)
-    # The IR is read in the declared mode, by the nodes' own types: anything else is spelt out.
+    # `promote-types` will see only the declared mode and the nodes' own types. Where other ones
+    # apply, as in a nested `jit`, the casts must be written here.
     if trace.mode != trace.declared_mode or any(
         n.type.weak != t.weak for n, t in zip(nodes, types)
     ):

@@ -67,7 +67,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         self.path: Path = ()
         self.writable = True
         self.scalar = not node.type.shape
-        """NumPy would give a scalar here, and not an array without axes."""
+        """Whether NumPy would give a scalar here, and not an array without axes."""
         self._tensor = node.type
         self._seen: tuple[Node, Node] | None = None
 

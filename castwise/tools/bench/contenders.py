@@ -19,7 +19,7 @@ from castwise.version import __version__
 
 
 class Contender:
-    """By itself, NumPy."""
+    """A library that is timed. This base class is plain NumPy."""
 
     name: ClassVar[str] = "numpy"
     version: str = np.__version__
