@@ -56,3 +56,11 @@ def device():
     from castwise.runtime.selection import select_device
 
     return select_device(None)
+
+
+@pytest.fixture
+def native_half(device):
+    """The device, computing in half. Intel's runtime can, though it does not promise subnormals."""
+    if not (device.target.half or device.target.name == "intel-cpu"):
+        pytest.skip("the device has no float16 arithmetic")
+    return device.with_target(half=True)

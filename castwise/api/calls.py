@@ -36,7 +36,7 @@ _MAX_OLD_BYTES = 1 << 26
 def _device_for(call: DescribedCall, choice: Any) -> Device:
     """The one that was asked for, or else the one that holds the first device array."""
     resident = (leaf._data.device for leaf in call.leaves if isinstance(leaf, DeviceArray))
-    return select_device(next(resident, None) if choice is None else choice)
+    return select_device(next(resident, None) if choice is None else choice, to_build=True)
 
 
 def _has_dask_arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

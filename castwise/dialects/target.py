@@ -48,16 +48,27 @@ def _modern(name: str, max_group: int, **features: Any) -> Target:
 TARGETS = {
     target.name: target
     for target in (
-        _modern("nvidia", 1024, double=True, exact_division=True, ptx=True, local_bytes=49152),
-        _modern("amd", 256, double=True, half=True, exact_division=True),
-        _modern("intel-xe", 256, half=True, exact_division=True),
+        _modern(
+            "nvidia",
+            1024,
+            double=True,
+            exact_division=True,
+            ptx=True,
+            max_argument_bytes=4352,
+            local_bytes=49152,
+        ),
+        _modern("amd", 256, double=True, half=True, exact_division=True, local_bytes=65536),
+        _modern(
+            "intel-xe", 512, half=True, subgroup=16, max_argument_bytes=2048, local_bytes=65536
+        ),
         Target("apple-m", max_group=256, fma=True),
-        _modern("mali", 64, half=True),
-        Target("cpu", cpu=True, double=True, vector_bytes=64, subnormals=True),
+        _modern("mali", 256, half=True),
+        _modern("cpu", 1024, cpu=True, double=True, vector_bytes=64, local_bytes=262144),
         # Without cl_khr_fp16, clang 14 does not declare vload_half and vstore_half.
         Target("minimal", faults="decode_f16.u16 encode_f16.f32"),
     )
 }
+"""What the runtime reads from such a device. `cpu` is what Intel's runtime and PoCL both have."""
 
 
 def named_target(name: str) -> Target:

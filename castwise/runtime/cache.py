@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
@@ -88,18 +88,25 @@ def read_all(prefix: str) -> Iterator[bytes]:
 
 
 def write(name: str, payload: bytes) -> None:
+    write_all({name: payload})
+
+
+def write_all(entries: Mapping[str, bytes]) -> None:
     if (path := folder()) is None:
         return
-    with contextlib.suppress(OSError):
-        handle, temporary = tempfile.mkstemp(dir=path, prefix=".")
-        try:
-            with open(handle, "wb") as file:
-                file.write(_checksum(name, payload) + payload)
-            os.replace(temporary, path / name)  # a reader sees all of one writer's entry
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-    large = len(payload) * _WRITES_BETWEEN_TRIMS > _capacity() / 16
-    if next(_writes) % _WRITES_BETWEEN_TRIMS == 0 or large:
+    due = False
+    for name, payload in entries.items():
+        with contextlib.suppress(OSError):
+            handle, temporary = tempfile.mkstemp(dir=path, prefix=".")
+            try:
+                with open(handle, "wb") as file:
+                    file.write(_checksum(name, payload) + payload)
+                os.replace(temporary, path / name)  # a reader sees all of one writer's entry
+            finally:
+                Path(temporary).unlink(missing_ok=True)
+        large = len(payload) * _WRITES_BETWEEN_TRIMS > _capacity() / 16
+        due |= next(_writes) % _WRITES_BETWEEN_TRIMS == 0 or large
+    if due:
         _trim(path)
 
 

@@ -1,27 +1,33 @@
-"""A device that has been seen to work, with its queue and its memory."""
+"""A device, with its queue, its memory and its kernels, and the trial that shows it to work."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from castwise.backends.opencl.manifest import Manifest, build_options
+from castwise.backends.opencl.splitting import KernelSource, split_source
 from castwise.errors import ArgumentError, DeviceError
 from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.counters import Counters
-from castwise.runtime.kernel_cache import KernelCache
+from castwise.runtime.kernel_cache import BuiltKernel, KernelCache
 from castwise.runtime.pool import Pool, amount
 from castwise.runtime.transfers import Bytes, Transfers, as_bytes
 
-_TRIAL = """\
+_TRIAL = KernelSource(
+    "trial",
+    """\
 __kernel __attribute__((reqd_work_group_size(1, 1, 1))) void trial(__global float *x)
 {
     x[0] = x[0] * 2.0f + 1.0f;
 }
-"""
+""",
+)
 
 
 class Device:
@@ -41,28 +47,47 @@ class Device:
         self._finish = drivers.finisher(queue)
         self.kernel_cache = KernelCache(queue)
         self.transfers = Transfers(queue, staged=self.kind != "CPU")
-        checked = self.target.name == "oclgrind"
-        self.in_place = self._try_out() and self.kind == "CPU" and not checked
-        """Kernels read and write the host's own memory, however it is aligned."""
-        self.takes_pointers = self.in_place and drivers.shares_all_memory(queue.device)
-        self.pool = Pool(queue, shares_host=self.kind == "CPU", checked=checked)
+        self._checked = self.target.name == "oclgrind"
+        self.pool = Pool(queue, shares_host=self.kind == "CPU", checked=self._checked)
         self.backlog = Backlog()
+        self.in_place = self.takes_pointers = self._tried = False
+        """Kernels read and write the host's own memory, however it is aligned. See `try_out`."""
+        self.confirm: Callable[[], object] = lambda: None
+        """Set by whoever puts the trial off: it runs the trial, and explains a failure."""
 
-    def _try_out(self) -> bool:
-        """Builds and runs a kernel, and tells whether it worked on the host's memory itself."""
-        program = self.kernel_cache.get(_TRIAL, "-cl-std=CL1.2", Counters())
-        kernel = program.kernels["trial"].handle
+    def try_out(self) -> None:
+        """Builds and runs a kernel, once, and sees whether it works on the host's memory itself."""
+        if self._tried:
+            return
+        kernel = self.kernel_cache.get([_TRIAL], build_options(self.target), Counters())["trial"]
         memory, result = np.full(5, 3, np.float32)[1:], np.zeros(4, np.float32)
         sharing = cl.mem_flags.USE_HOST_PTR if self.kind == "CPU" else cl.mem_flags.COPY_HOST_PTR
         buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | sharing, hostbuf=memory)
-        kernel.set_arg(0, buffer)
-        cl.enqueue_nd_range_kernel(self.queue, kernel, (1,), (1,))
+        with kernel.lock:
+            kernel.handle.set_arg(0, buffer)
+            cl.enqueue_nd_range_kernel(self.queue, kernel.handle, (1,), (1,))
         self._finish()
-        in_place = bool(memory[0] == 7)
+        in_place = bool(memory[0] == 7) and self.kind == "CPU" and not self._checked
         self.transfers.read(buffer, as_bytes(result))
         if result[0] != 7:
             raise DeviceError(f"{self.name} gave a wrong answer to a trial kernel")
-        return in_place
+        self.in_place = in_place
+        self.takes_pointers = in_place and drivers.shares_all_memory(self.queue.device)
+        self._tried = True
+
+    def build(self, manifest: Manifest, counters: Counters) -> dict[str, BuiltKernel]:
+        """The manifest's kernels, by name. A trial that is still due shares their build."""
+        sources, options = split_source(manifest.source), manifest.build_options
+        if self._tried:
+            return self.kernel_cache.get(sources, options, counters)
+        along = [_TRIAL] if options == build_options(self.target) else []
+        try:
+            kernels = self.kernel_cache.get(sources, options, counters, along)
+        except DeviceError:
+            self.confirm()  # the fault may be the device's, and not these kernels'
+            raise
+        self.confirm()
+        return kernels
 
     def lend(self, memory: Bytes, access: int) -> Any:
         """A kernel's argument that is the host's own `memory`."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import platform
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from castwise.dialects.target import Target
 from castwise.runtime.binding import cl
@@ -16,7 +17,15 @@ FAULTS = {
 }
 """For each driver, the built-in functions that it gets wrong."""
 
-_CPU_ORDER = ("intel-cpu", "pocl", "cpu", "llvmpipe", "oclgrind")
+BUILD_THREADS = {"intel-cpu": 4}
+"""How many builds are worth running at once. docs/measure_first_calls.py finds that out.
+
+PoCL builds under one lock. Rusticl compiles in a call for which pyopencl keeps the GIL.
+"""
+
+_RANKS = ("gpu", "intel-cpu", "pocl", "cpu", "llvmpipe", "accelerator", "oclgrind")
+_SOFTWARE_GPUS = ("basic render driver", "swiftshader")
+"""The names of emulators that call themselves GPUs."""
 _SUBGROUPS = {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
 _NVIDIA = 0x10DE
 
@@ -39,11 +48,16 @@ def driver_of(device: Any) -> str:
 
 
 def rank_of(device: Any) -> tuple[int, bool]:
-    """Lower is better: discrete GPUs, integrated ones, and then the CPU drivers."""
+    """Lower is better: discrete GPUs, integrated ones, CPUs, and then accelerators and emulators.
+
+    The accelerator that most machines list is Intel's emulator of an FPGA.
+    """
     driver = driver_of(device)
-    if driver in _CPU_ORDER:
-        return 1 + _CPU_ORDER.index(driver), False
-    return 0, bool(device.host_unified_memory)
+    if driver not in ("gpu", "nvidia"):
+        return _RANKS.index(driver), False
+    if kind_of(device) != "GPU" or any(name in device.name.lower() for name in _SOFTWARE_GPUS):
+        return _RANKS.index("accelerator"), False
+    return _RANKS.index("gpu"), bool(device.host_unified_memory)
 
 
 def target_of(device: Any) -> Target:
@@ -55,7 +69,7 @@ def target_of(device: Any) -> Target:
         name=driver,
         cpu=cpu,
         double="cl_khr_fp64" in extensions,
-        half="cl_khr_fp16" in extensions,
+        half="cl_khr_fp16" in extensions and _has_ieee_half(device),
         vector_bytes=64 if cpu else 16,
         max_group=min(device.max_work_group_size, device.max_work_item_sizes[0], 1024),
         max_argument_bytes=device.max_parameter_size,
@@ -76,6 +90,36 @@ def shares_all_memory(device: Any) -> bool:
     try:
         return bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
     except (cl.Error, AttributeError):  # OpenCL 1.2 has no such query
+        return False
+
+
+class KernelLimits(NamedTuple):
+    max_group: int
+    local_needed: int
+    local_available: float
+
+
+def limits_of(kernel: Any, device: Any) -> KernelLimits:
+    """A built kernel's own limits. Its registers can hold its groups below the device's."""
+    driver, query = driver_of(device), cl.kernel_work_group_info
+    max_group = min(device.max_work_group_size, device.max_work_item_sizes[0])
+    # These two report a small constant, and run any group that the kernel's source requires.
+    if driver not in ("nvidia", "llvmpipe"):
+        max_group = min(max_group, kernel.get_work_group_info(query.WORK_GROUP_SIZE, device))
+    needed = kernel.get_work_group_info(query.LOCAL_MEM_SIZE, device)
+    # NVIDIA reports 48 KiB, runs kernels that declare more, and refuses to build the rest.
+    return KernelLimits(
+        max_group, needed, math.inf if driver == "nvidia" else device.local_mem_size
+    )
+
+
+def _has_ieee_half(device: Any) -> bool:
+    """`cl_khr_fp16` alone allows rounding to zero, and flushing subnormals."""
+    flags = cl.device_fp_config
+    needed = flags.ROUND_TO_NEAREST | flags.INF_NAN | flags.DENORM
+    try:
+        return bool(device.half_fp_config & needed == needed)
+    except cl.Error:
         return False
 
 
@@ -103,16 +147,22 @@ _POCL_COMMANDS = {
 }
 
 
+_INTEL_COMMAND = 'pip install intel-opencl-rt intel-cmplr-lib-rt "pyopencl>=2026.1.5"'
+"""The `cpu` extra, spelt out: castwise is not on PyPI, so pip could not find its extras."""
+_CONDA_COMMAND = "pip uninstall pyopencl && conda install -c conda-forge pyopencl pocl"
+"""pip's pyopencl has a loader of its own, which does not look among conda's drivers."""
+
+
 def installation_advice() -> str:
     """How to get a driver on this system."""
     ways = []
     if platform.machine().lower() in ("x86_64", "amd64") and sys.platform != "darwin":
-        ways.append("pip install 'castwise[cpu]' (Intel's runtime, for any x86-64 processor)")
+        ways.append(f"{_INTEL_COMMAND} (Intel's runtime, for any x86-64 processor)")
     try:
         release = platform.freedesktop_os_release()
     except OSError:
         release = {}
     families = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
     commands = (_POCL_COMMANDS[family] for family in families if family in _POCL_COMMANDS)
-    ways.append(f"{next(commands, 'conda install -c conda-forge pocl')} (PoCL)")
+    ways.append(f"{next(commands, f'in a conda environment, {_CONDA_COMMAND}')} (PoCL)")
     return f"Install your GPU's OpenCL driver, or one for the CPU: {', or '.join(ways)}"

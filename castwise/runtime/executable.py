@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from castwise.backends.opencl.manifest import Manifest, compute
 from castwise.dialects import function
 from castwise.dialects.function import level_of
-from castwise.errors import ArgumentError, PrecisionWarning
+from castwise.errors import ArgumentError, DeviceError, PrecisionWarning
 from castwise.ir.op import place_of
 from castwise.ir.sizes import describe
 from castwise.passes import pipeline
@@ -21,7 +23,8 @@ from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.host_plan import Plan, Runnable, works_in_place
-from castwise.runtime.kernel_cache import Batch
+from castwise.runtime.kernel_cache import BuiltKernel
+from castwise.runtime.limits import excess_of
 
 _PLANS = 64
 
@@ -48,8 +51,10 @@ class Executable:
         self._key = cache.digest(
             cache.COMPILER, np.__version__, device.kernel_cache.driver, device.target, key
         )
-        self._variants: list[Manifest] = []
-        self._programs: dict[str, Batch] = {}
+        self._variants: dict[int | None, list[Manifest]] = defaultdict(list)
+        """By the limit on their groups, which is None unless a driver has asked for less."""
+        self._kernels: dict[str, dict[str, BuiltKernel]] = {}
+        """By their source."""
         self._plans: dict[tuple[tuple[str, int], ...], Runnable] = {}
         self._lock = threading.RLock()
 
@@ -67,33 +72,55 @@ class Executable:
         manifest = self._manifest(sizes)
         if manifest.demoted_at and self._warns:
             self._warn(manifest.demoted_at)
-        known = {**manifest.sizes, **sizes}
-        if self._oversized is not None and not self._fits(manifest, known):
+        if self._oversized is not None and not self._fits(manifest, {**manifest.sizes, **sizes}):
             module = self._module(sizes)
             if level_of(function.first_function(module)) == "array":
                 return self._oversized(module)
-        if manifest.source not in self._programs:
-            self._programs[manifest.source] = self.device.kernel_cache.get(
-                manifest.source, manifest.build_options, self._counters
-            )
-        return Plan(self.device, manifest, self._programs[manifest.source], known)
+        manifest, kernels = self._within_limits(manifest, sizes)
+        return Plan(self.device, manifest, kernels, {**manifest.sizes, **sizes})
 
-    def _manifest(self, sizes: Mapping[str, int]) -> Manifest:
-        manifest = next((known for known in self._variants if known.serves(sizes)), None)
+    def _within_limits(
+        self, manifest: Manifest, sizes: Mapping[str, int]
+    ) -> tuple[Manifest, dict[str, BuiltKernel]]:
+        """Builds the kernels, and lowers again for smaller groups until the device can run them.
+
+        Every process takes the same steps, from the cache if it can. Starting from the last one
+        would make the order of a sum depend on which sizes had been met before.
+        """
+        attempts = Counters()
+        while True:
+            if manifest.source not in self._kernels:
+                self._kernels[manifest.source] = self.device.build(manifest, attempts)
+            kernels = self._kernels[manifest.source]
+            if (excess := excess_of(self.device, manifest, kernels)) is None:
+                self._counters.builds += attempts.builds > 0
+                return manifest, kernels
+            if not excess.max_group:
+                raise DeviceError(excess.cause)
+            manifest = self._manifest(sizes, excess.max_group)
+            if any(launch.group > excess.max_group for launch in manifest.launches):
+                raise DeviceError(
+                    f"{excess.cause}. This IR is already scheduled: compile it from the array "
+                    "level, or schedule it for this device"
+                )
+
+    def _manifest(self, sizes: Mapping[str, int], max_group: int | None = None) -> Manifest:
+        variants = self._variants[max_group]
+        manifest = next((known for known in variants if known.serves(sizes)), None)
         if manifest is None:
-            manifest = self._stored(sizes) or self._lowered(sizes)
-            self._variants.append(manifest)
+            manifest = self._stored(sizes, max_group) or self._lowered(sizes, max_group)
+            variants.append(manifest)
         return manifest
 
     def _fits(self, manifest: Manifest, sizes: Mapping[str, int]) -> bool:
         pool, needs = self.device.pool, [compute(b.bytes, sizes) for b in manifest.buffers]
         ports = sum(needs[port.buffer] for port in manifest.arguments + manifest.results)
         return max(needs, default=0) <= pool.largest and (
-            works_in_place(self.device, manifest) or ports <= pool.capacity
+            ports <= pool.capacity or works_in_place(self.device, manifest)
         )
 
-    def _stored(self, sizes: Mapping[str, int]) -> Manifest | None:
-        manifests = map(Manifest.from_json, cache.read_all(self._key))
+    def _stored(self, sizes: Mapping[str, int], max_group: int | None) -> Manifest | None:
+        manifests = map(Manifest.from_json, cache.read_all(cache.digest(self._key, max_group)))
         return next((manifest for manifest in manifests if manifest.serves(sizes)), None)
 
     def _module(self, sizes: Mapping[str, int]) -> ModuleOp:
@@ -112,10 +139,16 @@ class Executable:
             function.set_target(func, self.device.target)
         return module
 
-    def _lowered(self, sizes: Mapping[str, int]) -> Manifest:
-        pipeline.lower(module := self._module(sizes))
+    def _lowered(self, sizes: Mapping[str, int], max_group: int | None) -> Manifest:
+        module = self._module(sizes)
+        if max_group is not None:
+            func = function.first_function(module)
+            target = dataclasses.replace(function.target_of(func), max_group=max_group)
+            function.set_target(func, target)
+        pipeline.lower(module)
         manifest = Manifest.of(module)
-        cache.write(f"{self._key}-{cache.digest(manifest.assumes)}", manifest.to_json().encode())
+        name = f"{cache.digest(self._key, max_group)}-{cache.digest(manifest.assumes)}"
+        cache.write(name, manifest.to_json().encode())
         return manifest
 
     def _warn(self, place: str) -> None:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from castwise.backends.opencl.manifest import Launch, Manifest, PortEntry, compute
 from castwise.errors import ArgumentError, DeviceError, Error, failed_check
+from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
-from castwise.runtime.kernel_cache import Batch, BuiltKernel
-from castwise.runtime.pool import is_out_of_memory
+from castwise.runtime.kernel_cache import BuiltKernel
+from castwise.runtime.pool import amount, is_out_of_memory
 from castwise.runtime.transfers import Bytes
 
 Runnable: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
@@ -55,6 +56,7 @@ def _step(launch: Launch, kernel: BuiltKernel, sizes: Mapping[str, int]) -> _Rea
 
 def works_in_place(device: Device, manifest: Manifest) -> bool:
     """A GPU's schedule casts pointers to vector types, and so needs buffers that are aligned."""
+    device.try_out()
     return device.in_place and bool(manifest.target["cpu"])
 
 
@@ -64,16 +66,29 @@ def check_result(port_raises: str, flag: Any) -> None:
         raise failed_check(port_raises)
 
 
+def _lacks_resources(error: Exception) -> bool:
+    """At a launch, this one code stands for registers, local memory and global memory alike."""
+    return bool(
+        isinstance(error, cl.Error)
+        and error.code == cl.status_code.OUT_OF_RESOURCES
+        and error.routine == "clEnqueueNDRangeKernel"
+    )
+
+
 class Plan:
     """Each value of the program has a slot: the arguments come first, as in the manifest."""
 
     def __init__(
-        self, device: Device, manifest: Manifest, program: Batch, sizes: Mapping[str, int]
+        self,
+        device: Device,
+        manifest: Manifest,
+        kernels: Mapping[str, BuiltKernel],
+        sizes: Mapping[str, int],
     ) -> None:
         def shape(port: PortEntry) -> tuple[int, ...]:
             return tuple([compute(extent, sizes) for extent in port.shape])
 
-        self._device, self._program = device, program
+        self._device, self._flush = device, device.queue.flush
         self._in_place = works_in_place(device, manifest)
         self._bytes = [compute(buffer.bytes, sizes) for buffer in manifest.buffers]
         self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
@@ -94,7 +109,7 @@ class Plan:
                 self._slots[port.buffer] = device.pool.buffer(0)
 
         self._steps = [
-            _step(launch, program.kernels[launch.kernel], sizes)
+            _step(launch, kernels[launch.kernel], sizes)
             for launch in manifest.launches
             if compute(launch.items, sizes) > 0
         ]
@@ -138,9 +153,24 @@ class Plan:
                 return self._run(arguments, on_device)
             except (cl.Error, MemoryError) as again:
                 error = again
+        if _lacks_resources(error):
+            raise DeviceError(self._too_demanding()) from error
         if is_out_of_memory(error):
             raise device.pool.exhausted(sum(self._bytes)) from error
         raise DeviceError(f"{device.name} could not run the kernel: {error}") from error
+
+    def _too_demanding(self) -> str:
+        device = self._device
+        group = max(step.group[0] for step in self._steps)
+        local = max(
+            drivers.limits_of(step.kernel.handle, device.queue.device).local_needed
+            for step in self._steps
+        )
+        return (
+            f"{device.name} lacks the resources to launch a kernel, and does not say which: the "
+            f"kernels take groups of up to {group} work-items, {amount(local)} of local memory "
+            f"and {amount(sum(self._bytes))} of arrays"
+        )
 
     def _run(self, arguments: Sequence[Any], on_device: bool) -> list[Any]:
         device, slots, host = self._device, self._slots.copy(), None
@@ -162,6 +192,7 @@ class Plan:
             results.append(DeviceData(device, buffer, shape, storage))
         try:
             self._launch(slots)
+            self._flush()  # a driver need not start before that, and the caller may not wait
         finally:
             if host and host.borrowed:  # the caller may change or free that memory
                 device.finish()
@@ -191,7 +222,7 @@ class Plan:
             for slot, size in needs:
                 slots[slot] = device.pool.buffer(size)
             handle = kernel.handle
-            with self._program.lock:
+            with kernel.lock:
                 for position, slot in buffers:
                     handle.set_arg(position, slots[slot])
                 for position, slot, part in scalars:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from castwise.errors import DeviceMemoryError
 from castwise.runtime.binding import cl
+from castwise.runtime.drivers import finisher
 
 _SMALLEST = 16
 """OpenCL has no empty buffer."""
@@ -82,7 +83,7 @@ class Pool:
     def free(self) -> None:
         """Gives back all memory that nothing uses."""
         gc.collect()
-        self._queue.finish()
+        finisher(self._queue)()
         self._buffers.free_held()
         self._forget_loans(0)
 

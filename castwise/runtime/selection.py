@@ -43,13 +43,20 @@ def _listed() -> list[Any]:
 
 
 @functools.cache
+def _untried(handle: Any) -> Device:
+    context = cl.Context([handle])  # Intel's queues do not keep their context alive
+    return _on_queue(cl.CommandQueue(context))
+
+
+@functools.cache
 def _opened(handle: Any) -> Device | str:
     """The device, or why it does not work."""
     try:
-        context = cl.Context([handle])  # Intel's queues do not keep their context alive
-        return _on_queue(cl.CommandQueue(context))
+        device = _untried(handle)
+        device.try_out()
     except (cl.Error, DeviceError) as error:
         return f"{_label(handle)} does not work ({str(error).splitlines()[0]})"
+    return device
 
 
 def _on_queue(queue: Any) -> Device:
@@ -69,8 +76,11 @@ def devices() -> list[Device]:
         return list(_working(_listed()))
 
 
-def select_device(choice: Any = None) -> Device:
-    """The device for `device=`: None, part of a name, a `Device` or a pyopencl command queue."""
+def select_device(choice: Any = None, *, to_build: bool = False) -> Device:
+    """The device for `device=`: None, part of a name, a `Device` or a pyopencl command queue.
+
+    `to_build` says that kernels are about to be built, whose build the device's trial may share.
+    """
     refuse_after_fork()
     if isinstance(choice, Device):
         return choice
@@ -78,27 +88,45 @@ def select_device(choice: Any = None) -> Device:
         choice = os.environ.get("CASTWISE_DEVICE", "")
     with _lock:
         if isinstance(choice, str):
-            return _named(choice)
+            return _named_to_build(choice) if to_build else _named(choice)
         if isinstance(choice, cl.CommandQueue):
-            return _on_queue(choice)
+            device = _on_queue(choice)
+            device.try_out()
+            return device
     raise ArgumentError(
         "device must be part of a platform's or device's name, one of cw.devices() or a "
         f"pyopencl.CommandQueue, not {type(choice).__name__}"
     )
 
 
+def _matching(part: str) -> list[Any]:
+    _reveal(part)
+    alias = "portable computing" if part == "pocl" else part
+    matches = [handle for handle in _listed() if alias in handle.platform.name.lower()]
+    matches += [handle for handle in _listed() if part in handle.name.lower()]
+    return list(dict.fromkeys(matches))
+
+
+@functools.lru_cache(maxsize=64)
+def _named_to_build(text: str) -> Device:
+    """With one candidate the trial cannot change the choice, and so it can wait."""
+    matches = _matching(text.strip().lower())
+    if len(matches) == 1:
+        with contextlib.suppress(cl.Error):
+            device = _untried(matches[0])
+            device.confirm = functools.partial(select_device, text)
+            return device
+    return _named(text)
+
+
 @functools.lru_cache(maxsize=64)
 def _named(text: str) -> Device:
     part = text.strip().lower()
-    _reveal(part)
-    listed = _listed()
-    alias = "portable computing" if part == "pocl" else part
-    matches = [handle for handle in listed if alias in handle.platform.name.lower()]
-    matches += [handle for handle in listed if part in handle.name.lower()]
+    matches = _matching(part)
     if device := next(_working(matches), None):
         return device
-    causes = "".join(f"; {_opened(handle)}" for handle in dict.fromkeys(matches))
-    if others := [_label(handle) for handle in listed if handle not in matches]:
+    causes = "".join(f"; {_opened(handle)}" for handle in matches)
+    if others := [_label(handle) for handle in _listed() if handle not in matches]:
         hint = ". Rusticl's CPU device needs RUSTICL_ENABLE=llvmpipe" * (part == "rusticl")
         raise DeviceError(
             f"no working device matches {text!r}{causes}; choose from {'; '.join(others)}{hint}"

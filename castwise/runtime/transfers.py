@@ -60,6 +60,7 @@ class Transfers:
         """Between two buffers. Only this copy is merely enqueued."""
         if size and destination is not source:
             cl.enqueue_copy(self._commands, destination, source, byte_count=size, **offsets)
+            self._commands.flush()
 
     def _in_chunks(self, move: Callable[[int, Bytes, Bytes], None], host: Bytes) -> None:
         def chunk(start: int) -> None:

@@ -38,11 +38,9 @@ def test_regression(name, device):
     assert check(CASES[name], device)
 
 
-def test_half_arithmetic_does_not_crash_intels_vectorizer(device):
-    if not device.target.half:
-        pytest.skip("the device has no float16 arithmetic")
+def test_half_arithmetic_does_not_crash_intels_vectorizer(native_half):
     statements = "v1 = np.square(x0); v2 = np.diff(v1 - np.mean(v1, keepdims=True))"
-    assert check(case(["(3, 31), f16"], statements, "gradient"), device)
+    assert check(case(["(3, 31), f16"], statements, "gradient"), native_half)
 
 
 @pytest.mark.oclgrind

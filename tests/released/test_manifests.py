@@ -8,8 +8,8 @@ from release import SAVED, assert_computes, every, function_of
 
 from castwise.backends.opencl import Manifest
 from castwise.dialects import text
-from castwise.runtime.plan import Plan
-from castwise.runtime.programs import Counters
+from castwise.runtime.counters import Counters
+from castwise.runtime.host_plan import Plan
 
 EVERY_FILE = pytest.mark.parametrize("name", every("manifests/*.json"))
 
@@ -21,8 +21,7 @@ def saved(name):
 @EVERY_FILE
 def test_it_gives_numpys_results(name, device):
     manifest = Manifest.from_json(saved(name))
-    program = device.programs.get(manifest.source, manifest.build_options, Counters())
-    plan = Plan(device, manifest, program, manifest.sizes)
+    plan = Plan(device, manifest, device.build(manifest, Counters()), manifest.sizes)
 
     def run(*arguments):
         returned = []

@@ -46,7 +46,7 @@ def test_a_second_process_neither_lowers_nor_builds_nor_unpickles(builds, folder
 
 def test_entries_are_keyed_by_compiler_target_and_options(builds, folder, monkeypatch):
     def manifests():
-        return len([path for path in folder.iterdir() if path.suffix != ".binary"])
+        return len([path for path in folder.iterdir() if not path.suffix])
 
     builds()
     builds(target={"max_argument_bytes": 512})
@@ -68,7 +68,8 @@ def test_truncated_entries_are_rebuilt(builds, folder):
 def test_a_binary_that_the_driver_refuses_is_rebuilt(builds, folder):
     builds()
     for path in folder.glob("*.binary"):
-        cache.write(path.name, b"")
+        table = cache.read(path.name).partition(b"\n")[0]
+        cache.write(path.name, table + b"\n")
     assert builds() == 1
 
 

@@ -1,3 +1,4 @@
+import functools
 import pickle
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from commands import environment
 
 import castwise as cw
+from castwise.backends.opencl.splitting import KernelSource
 from castwise.errors import DeviceError
 from castwise.runtime import drivers, selection
 from castwise.runtime.binding import cl
@@ -68,15 +70,38 @@ except cw.Error as error:
     assert out.startswith("[]\nno OpenCL device works.") and " install " in out and "pocl" in out
 
 
-def test_a_device_that_fails_its_trial_is_not_trusted(device, monkeypatch):
-    monkeypatch.setattr("castwise.runtime.device._TRIAL", "not OpenCL C")
-    verdict = selection._opened.__wrapped__(device.queue.device)
-    assert "does not work" in verdict and "refused the kernel" in verdict
+@pytest.fixture
+def only_device(device, monkeypatch, tmp_path):
+    """As in a new process with an empty cache, on a machine that has this one device."""
+    monkeypatch.setenv("CASTWISE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(selection, "_listed", lambda: [device.queue.device])
-    monkeypatch.setattr(selection, "_opened", lambda handle: verdict)
+    for name in ("_untried", "_opened", "_named", "_named_to_build"):
+        monkeypatch.setattr(selection, name, functools.cache(getattr(selection, name).__wrapped__))
+
+
+@pytest.mark.usefixtures("only_device")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("not OpenCL C", "refused the kernel"),
+        ("__kernel void trial(__global float *x) { x[0] = 5.0f; }", "wrong answer"),
+    ],
+)
+def test_a_device_that_fails_its_trial_is_not_trusted(monkeypatch, text, cause):
+    monkeypatch.setattr("castwise.runtime.device._TRIAL", KernelSource("trial", text))
+    for use in (cw.jit(lambda x: x + 1), cw.jit(lambda x: x + 1), cw.asarray):
+        with pytest.raises(DeviceError, match=f"no OpenCL device works; .* not work .*{cause}"):
+            use(np.ones(4, np.float32))
     assert cw.devices() == []
-    with pytest.raises(DeviceError, match=r"no OpenCL device works; .* does not work"):
-        selection._named.__wrapped__("")
+
+
+@pytest.mark.usefixtures("only_device")
+def test_the_only_devices_trial_shares_the_first_build(device, tmp_path):
+    function = cw.jit(lambda x: x + 1)
+    assert function(np.ones(4, np.float32)).tolist() == [2] * 4
+    assert len(list(tmp_path.glob("kernels/*.binary"))) == function.cache_info().builds == 1
+    (opened,) = cw.devices()
+    assert opened is not device and opened.in_place == device.in_place
 
 
 def test_compiling_alone_loads_no_driver():
@@ -101,7 +126,7 @@ def test_a_users_own_queue(device):
 def test_the_target_describes_the_device(device):
     extensions = device.queue.device.extensions
     assert device.target.double == ("cl_khr_fp64" in extensions)
-    assert device.target.half == ("cl_khr_fp16" in extensions)
+    assert device.target.half <= ("cl_khr_fp16" in extensions)
     assert device.target.vector_bytes == (64 if device.target.cpu else 16)
     assert device.target.local_bytes == device.queue.device.local_mem_size
     other = device.with_target(double=False)

@@ -44,6 +44,12 @@ def test_every_op_in_the_scalar_code_of_a_tail(dtype, device):
     check_in_kernels(device.with_target(vector_bytes=1), names, arguments)
 
 
+@pytest.mark.parametrize("vector_bytes", [1, 16])
+def test_every_op_in_native_half(vector_bytes, native_half):
+    arguments, names = every_op(F16)
+    check_in_kernels(native_half.with_target(vector_bytes=vector_bytes), names, arguments)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("dtype", NAMES, ids=str)
 def test_every_op_on_random_bits(dtype, device):
@@ -96,6 +102,14 @@ def test_arithmetic_with_a_literal_zero(zero, device):
 
 
 def test_every_cast(device):
+    check_casts(device)
+
+
+def test_every_cast_with_native_half(native_half):
+    check_casts(native_half)
+
+
+def check_casts(device):
     kinds = [dtype for dtype in NAMES if device.target.double or not dtypes.is_double(dtype)]
     kinds = [dtype for dtype in kinds if not dtypes.is_complex(dtype)]
     limits = np.array([2.0**k for k in (7, 8, 15, 16, 31, 32, 63, 64)])

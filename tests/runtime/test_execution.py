@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -175,6 +176,31 @@ def test_a_launch_that_runs_out_of_memory_is_tried_again(device, monkeypatch, fa
     else:
         with pytest.raises(cw.Error, match=r"out of memory: 1\.2 KiB more was needed"):
             axpy(2.0, x, x)
+
+
+def test_a_launch_that_lacks_resources_is_not_called_out_of_memory(device, monkeypatch):
+    def failing(*arguments):
+        code, routine = cl.status_code.OUT_OF_RESOURCES, "clEnqueueNDRangeKernel"
+        raise cl.RuntimeError(cl._cl._ErrorRecord(routine=routine, code=code, msg=""))
+
+    x = ramp(100)
+    axpy(2.0, x, x)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", failing)
+    with pytest.raises(
+        cw.Error, match=r"groups of up to \d+ work-items, .* local memory"
+    ) as caught:
+        axpy(2.0, x, x)
+    assert not isinstance(caught.value, MemoryError) and "out of memory" not in str(caught.value)
+
+
+def test_work_starts_though_nobody_waits(own, monkeypatch):
+    x, events, enqueue = cw.asarray(ramp(100), own), [], cl.enqueue_nd_range_kernel
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", lambda *args: events.append(enqueue(*args)))
+    axpy(2.0, x, x)
+    deadline = time.monotonic() + 60  # only so that a failure ends
+    while events[-1].command_execution_status != cl.command_execution_status.COMPLETE:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 def test_memory_is_flat_over_many_calls(own):

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from castwise.backends.opencl.printer import print_source
 from castwise.backends.storage import Storage
 from castwise.dialects import function, ocl
+from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Atom, Index
@@ -59,6 +60,17 @@ def compute(expression: SizeFormula, sizes: Mapping[str, int]) -> int:
     if isinstance(expression, str):
         return sizes[expression]
     return _OPERATORS[expression[0]](*[compute(part, sizes) for part in expression[1:]])
+
+
+def build_options(target: Target, fast_math: bool = False) -> str:
+    # Without -w, PoCL counts its warnings on stderr. Some come from the processor and not from
+    # the source, such as that a vector is wider than its registers.
+    options = "-cl-std=CL1.2 -w"
+    if target.exact_division and not fast_math:
+        options += " -cl-fp32-correctly-rounded-divide-sqrt"
+    if target.name == "oclgrind":  # its optimizer emits intrinsics that it cannot interpret
+        options += " -cl-opt-disable"
+    return options
 
 
 @dataclass(frozen=True)
@@ -127,13 +139,9 @@ class Manifest:
         ]
         scalars = {port.buffer for port in arguments if port.scalar}
         kernels = {op.symbol.data: op for op in module.ops if isinstance(op, ocl.KernelOp)}
-        exact = target.exact_division and not function.options_of(func).fast_math
-        options = "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
-        if target.name == "oclgrind":  # its optimizer emits intrinsics that it cannot interpret
-            options += " -cl-opt-disable"
         return Manifest(
             source=source,
-            build_options=options,
+            build_options=build_options(target, function.options_of(func).fast_math),
             target=dataclasses.asdict(target),
             sizes=sizes.values,
             assumes=[[c.relation, formula(c.left), formula(c.right)] for c in sizes.assumed],

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.backends.opencl.splitting import KernelSource
 from castwise.runtime.binding import cl
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
@@ -51,9 +52,10 @@ def copy_bandwidth(device: Device, elements: int) -> float:
     cl.enqueue_copy(queue, source, np.ones(size, np.uint8))
 
     def with_kernel(lanes: int) -> Callable[[], Any]:
-        kernel = (
-            device.kernel_cache.get(_COPY, f"-DT=float{lanes}", Counters()).kernels["copy"].handle
+        built = device.kernel_cache.get(
+            [KernelSource("copy", _COPY)], f"-DT=float{lanes}", Counters()
         )
+        kernel = built["copy"].handle
         kernel.set_arg(0, source)
         kernel.set_arg(1, target)
         return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)

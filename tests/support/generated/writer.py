@@ -275,8 +275,10 @@ def _features(random, target):
             features["max_group"] = min(target.max_group, random.choice([1, 64, 256, 256, 1024]))
         elif not target.max_iterations:  # Rusticl takes minutes to build long vectors
             features |= random.choice([{"ptx": False}, {"cpu": True, "vector_bytes": 64}])
+    if target.name == "intel-cpu":  # the one driver at hand that can compute in half
+        features["half"] = True
     for name in ("half", "double", "fma", "exact_division"):
-        if getattr(target, name) and random.random() < 0.15:
+        if features.get(name, getattr(target, name)) and random.random() < 0.15:
             features[name] = False
     return features
 
