@@ -86,6 +86,7 @@ class GpuScheduler(Sweeper):
             for k in range(times):
                 state = advance(which * times + k, state)
             loads = [o for o in block.ops if isinstance(o, kernel.LoadOp) and not o.operands[1:]]
+            loads = [load for load in loads if load.buffer not in self.changing]
             for load in reversed(loads if last is None else []):
                 if load is not block.first_op and block.first_op is not None:
                     block.insert_op_before(block.detach_op(load), block.first_op)
