@@ -2,10 +2,14 @@
 
 import ast
 import graphlib
+import pkgutil
 import subprocess
 import sys
 
 from commands import ROOT
+
+from castwise import passes
+from castwise.passes import pipeline
 
 IMPORT_ALL = """
 import importlib, importlib.machinery, pkgutil, sys
@@ -77,3 +81,12 @@ def test_no_circle_passes_through_a_packages_own_file():
     graph = {name: set(imported(path)) & files.keys() for name, path in files.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())  # a circle raises, with its path
     assert order.index("castwise.api.calls") < order.index("castwise.api.array")
+
+
+def test_passes_holds_one_module_for_each_pass_and_nothing_else():
+    homes = {name.replace("-", "_"): each for name, each in pipeline.BY_NAME.items()}
+    del homes["opencl_pipeline"]
+    present = {module.name for module in pkgutil.iter_modules(passes.__path__)}
+    # `rewrite` is the path by which the released manual imports the bases of a pass.
+    assert present == {*homes, "pipeline", "rewrite"}
+    assert [each.__module__ for each in homes.values()] == [f"castwise.passes.{n}" for n in homes]
