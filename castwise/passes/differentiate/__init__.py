@@ -60,7 +60,8 @@ class _Differentiator(Rewriter):
         for step in reversed(tape):
             if any(result in cotangents for result in step.results):
                 self.location = step.location
-                for operand, part in zip(step.operands, self._pull(step, cotangents, active)):
+                parts = self._pull(step, cotangents, active)
+                for operand, part in zip(step.operands, parts, strict=True):
                     if part is not None and operand in active:
                         accumulate(operand, part)
         self.location = op.location
@@ -96,11 +97,14 @@ class _Differentiator(Rewriter):
         rules = DERIVATIVES.get(op.row.name) if isinstance(op, ElementwiseOp) else None
         op.expect(rules or type(op) in ADJOINTS, "has no derivative")
         values = [_widened(Value(self, value)) for value in (*op.results, *op.operands)]
-        g = cotangents[op.results[0]]
+        given = [
+            cotangents[result] if result in cotangents else value.like(0)
+            for result, value in zip(op.results, values)
+        ]
         if rules is None:
-            return ADJOINTS[type(op)](op, g, *values)
+            return ADJOINTS[type(op)](op, *given, *values)
         return [
-            rule(g, *values) if rule and operand in active else None
+            rule(*given, *values) if rule and operand in active else None
             for rule, operand in zip(rules, op.operands, strict=True)
         ]
 

@@ -1,7 +1,8 @@
 """The derivatives of the `array` ops that are not elementwise: views, gathers, reductions, scans.
 
-A rule takes the op, the cotangent `g`, the op's result and its operands, and gives a cotangent for
-each operand. Rules emit only ops that have rules themselves, so they can be differentiated again.
+A rule takes the op, a cotangent `g` for each result, the results and the operands. It gives a
+cotangent or None for each operand. Rules emit only ops that have rules themselves, so they can be
+differentiated again.
 """
 
 from __future__ import annotations
@@ -118,13 +119,15 @@ def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
     return [_spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
 
 
-def _gather(op: array.GatherOp, g: Value, result: Value, x: Value, index: Value) -> list[Value]:
+def _gather(
+    op: array.GatherOp, g: Value, result: Value, x: Value, index: Value
+) -> list[Value | None]:
     """Each element sums the cotangents whose index names it. Unlike atomics, that is repeatable."""
     builder, length = g.builder, x.shape[op.axis.data]
     last = builder.index(length - 1, I64, index.shape)
     g, index = _pairs(op.axis.data, length, g, fn.minimum(fn.maximum(index.astype(I64), 0), last))
     hits = fn.where(index == _positions(index, op.axis.data), g, 0)
-    return [_sum_to(builder.reduce("add", hits, [op.axis.data + 1]), x.shape)]
+    return [_sum_to(builder.reduce("add", hits, [op.axis.data + 1]), x.shape), None]
 
 
 def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
@@ -157,9 +160,8 @@ def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value
         return [g]
     if op.kind.data == "multiply":
         return [g * _product_of_others(x, op.axes.data)]
-    if (
-        op.kind.data == "deviation"
-    ):  # the second centring removes the rounding error of a large mean
+    if op.kind.data == "deviation":
+        # The second centring removes the rounding error of a large mean.
         return [2 * g * _centred(_centred(x, op.axes.data), op.axes.data)]
     if op.kind.data in _EXTREMES:
         ties = _total((x == result).astype(x.dtype), op.axes.data)
@@ -211,10 +213,10 @@ def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
     return [g.builder.reduce("add", fn.where(later, g * shares, 0), [axis + 1])]
 
 
-ADJOINTS: dict[type[Op], Callable[..., Sequence[Value]]] = {
+ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.WatchOp: lambda op, g, result, x: [g],
     array.CastOp: _cast,
-    array.BitcastOp: lambda op, g, result, x: [],
+    array.BitcastOp: lambda op, g, result, x: [None],
     array.BroadcastOp: lambda op, g, result, x: [_sum_to(g, x.shape)],
     array.ReshapeOp: lambda op, g, result, x: [g.builder.reshape(g, x.shape)],
     array.ViewOp: _view,
