@@ -1,1 +1,1 @@
-"""The three dialects, and the types, extents and promotion rules that they share."""
+"""The three dialects, with their promotion and overload rules, their verifier, and `Target`."""

@@ -80,7 +80,7 @@ BUILTINS = frozenset(
 
 
 _DEFINES_NAMES = MemoryAllocEffect()
-"""An index variable is no SSA value, so only an effect keeps `dce` from dropping its definition."""
+"""Index variables and kernels are used by name, so only an effect keeps them from `dce`."""
 
 
 def pointer_to(dtype: DType) -> Tensor:
@@ -108,7 +108,7 @@ class KernelOp(Op):
     contract = opt_prop_def(FlagAttr, FlagAttr(False))
     subgroup = opt_prop_def(IntegerAttr, IntegerAttr(0))
     body = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove())
+    traits = traits_def(IsolatedFromAbove(), _DEFINES_NAMES)
 
     LEAD: ClassVar[str] = "symbol"
 

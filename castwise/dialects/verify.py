@@ -22,7 +22,7 @@ from castwise.ir.types import Tensor, type_of
 
 _SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
 _IN_CLOSED_REGION: tuple[type[Operation], ...] = (*_SCALAR, array.RepeatOp)
-_IN_KERNEL: tuple[type[Operation], ...] = (
+IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in kernel.Kernel.operations if op not in (kernel.AllocOp, kernel.LaunchOp)),
@@ -225,7 +225,7 @@ def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> No
             constants = {value for value in captured if value in visible and _is_constant(value)}
             _verify_block(region.block, _IN_CLOSED_REGION, constants, names)
         else:
-            _verify_block(region.block, _IN_KERNEL, visible, inner)
+            _verify_block(region.block, IN_KERNEL, visible, inner)
 
 
 def _is_constant(value: SSAValue) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
@@ -180,6 +181,15 @@ class YieldOp(Op):
 
     def check(self) -> None:
         self.expect(isinstance(self.parent_op(), Op), "must be the last op of a region")
+
+
+def ops_defined_in(*modules: ModuleType) -> Iterator[type[Op]]:
+    """The op classes of these modules, in order, without the bases that have no op name."""
+    for module in modules:
+        for value in vars(module).values():
+            is_op = isinstance(value, type) and issubclass(value, Op) and "name" in vars(value)
+            if is_op and value.__module__ == module.__name__:
+                yield value
 
 
 def yielded(block: Block) -> Sequence[SSAValue]:

@@ -100,9 +100,9 @@ class _KernelPrinter:
             if place and (text := comment(place)) != self._comment:
                 self._comment = text
                 self.line(text)
-            if type(op) not in _ROWS:
+            if type(op) not in ROWS:
                 raise op.error("has no spelling in OpenCL C")
-            if (expression := _ROWS[type(op)](self, op)) is not None:
+            if (expression := ROWS[type(op)](self, op)) is not None:
                 self.line(f"const {self.type(op.type)} {self.fresh(*op.results)} = {expression};")
         self._assign(carried, yielded(block))
 
@@ -241,7 +241,7 @@ def _if(out: _KernelPrinter, op: ocl.IfOp) -> None:
             out.block(region.block, carried)
 
 
-_ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
+ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.IdOp: _id,
     ocl.LetOp: _let,
     ocl.IndexOp: lambda out, op: out.indices.index(op.value.data),

@@ -6,7 +6,7 @@ A value has one row for each point, or one row for all, and one column for each 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,49 +43,38 @@ class KernelEvaluator(TensorEvaluator):
         return results
 
     def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        match op:
-            case kernel.AllocOp():
-                # Not zeros, so that an element which no kernel writes is noticed.
-                count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
-                return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
-            case kernel.LaunchOp():
-                shape = self.shape(tuple(extent for _, extent in op.over.data))
-                self.points = int(np.prod(shape))
-                grid = np.indices(shape).reshape(len(shape), self.points)
-                self.names.update(zip((name for name, _ in op.over.data), grid))
-                return self.block(op.block(), ()) if self.points else ()
-            case kernel.LoopOp() | kernel.ForOp():
-                return self._loop(op, operands)
-            case kernel.IfOp():
-                taken = self._holds(op.conditions.data)
-                for region, mask in zip(range(len(op.regions)), (taken, ~taken)):
-                    self._where(mask, op, region, ())
-                return ()
-            case kernel.TestOp():
-                return [self._holds(op.conditions.data)]
-            case kernel.LoadOp():
-                return [self._load(op, operands[0].reshape(-1), *operands[1:])]
-            case kernel.StoreOp():
-                self._store(op, *operands)
-                return ()
-            case kernel.ShuffleOp():
-                rows = max(len(value) for value in operands)
-                parts = [np.broadcast_to(value, (rows, value.shape[1])) for value in operands]
-                return [np.concatenate(parts, axis=1)[:, op.pick.data]]
-            case kernel.CombineOp():
-                return self._combine(op, operands)
-            case array.IndexOp():
-                return [self._at(op.value.data).astype(op.type.dtype)]
-            case array.ConstantOp():
-                number = np.array(op.number, op.type.dtype)
-                return [np.full((1, kernel.lanes_of(op.type)), number)]
-            case array.BroadcastOp():
-                return [np.repeat(operands[0], kernel.lanes_of(op.type), axis=1)]
-            case Pointwise():
-                return op.evaluate(self, *operands)
-        raise op.error("has no meaning in a kernel")
+        if (rule := rule_for(type(op))) is None:
+            raise op.error("has no meaning in a kernel")
+        return rule(self, op, *operands)
 
-    def _loop(self, op: kernel.LoopOp | kernel.ForOp, state: list[Any]) -> list[Any]:
+    def _alloc(self, op: kernel.AllocOp) -> list[Any]:
+        # Not zeros, so that an element which no kernel writes is noticed.
+        count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
+        return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
+
+    def _launch(self, op: kernel.LaunchOp) -> list[Any]:
+        shape = self.shape(tuple(extent for _, extent in op.over.data))
+        self.points = int(np.prod(shape))
+        grid = np.indices(shape).reshape(len(shape), self.points)
+        self.names.update(zip((name for name, _ in op.over.data), grid))
+        return self.block(op.block(), ()) if self.points else []
+
+    def _if(self, op: kernel.IfOp) -> list[Any]:
+        taken = self._holds(op.conditions.data)
+        for region, mask in zip(range(len(op.regions)), (taken, ~taken)):
+            self._where(mask, op, region, ())
+        return []
+
+    def _shuffle(self, op: kernel.ShuffleOp, *values: Any) -> list[Any]:
+        rows = max(len(value) for value in values)
+        parts = [np.broadcast_to(value, (rows, value.shape[1])) for value in values]
+        return [np.concatenate(parts, axis=1)[:, op.pick.data]]
+
+    def _constant(self, op: array.ConstantOp) -> list[Any]:
+        return [np.full((1, kernel.lanes_of(op.type)), np.array(op.number, op.type.dtype))]
+
+    def _loop(self, op: kernel.LoopOp | kernel.ForOp, *initial: Any) -> list[Any]:
+        state = list(initial)
         limits = [self._at(extent) for _, extent in op.over.data]
         for position in itertools.product(*(range(int(limit.max())) for limit in limits)):
             self.names.update(zip((name for name, _ in op.over.data), position))
@@ -104,22 +93,47 @@ class KernelEvaluator(TensorEvaluator):
         )
         return first + np.arange(lanes)
 
-    def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> Any:
+    def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> list[Any]:
+        buffer = buffer.reshape(-1)
         at = self._addresses(op, self._at(op.at.data) + offset, kernel.lanes_of(op.type))
         inside = (at >= 0) & (at < buffer.size)
         op.expect(op.guarded.data or not np.any(self.active & ~inside), "reads outside its buffer")
         padded = np.append(buffer, np.zeros(1, buffer.dtype))
-        return padded[np.where(inside, at, buffer.size)]
+        return [padded[np.where(inside, at, buffer.size)]]
 
-    def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> None:
+    def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> list[Any]:
         at = self._addresses(op, self._at(op.at.data), value.shape[1])
         at, value, taken = np.broadcast_arrays(at, value, self.active & self._holds(op.when.data))
         op.expect(np.all((at[taken] >= 0) & (at[taken] < buffer.size)), "writes outside its buffer")
         buffer[at[taken]] = value[taken]
+        return []
 
-    def _combine(self, op: kernel.CombineOp, state: list[Any]) -> list[Any]:
-        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across.data) for v in state]
+    def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
+        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across.data) for v in own]
         while half := state[0].shape[1] // 2:
             halves = [v[:, :half] for v in state] + [v[:, half:] for v in state]
             state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.block(), halves)]
         return [np.repeat(value, op.across.data, axis=0) for value in state]
+
+
+_RULES: dict[type, Callable[..., Sequence[Any]]] = {
+    kernel.AllocOp: KernelEvaluator._alloc,
+    kernel.LaunchOp: KernelEvaluator._launch,
+    kernel.LoopOp: KernelEvaluator._loop,
+    kernel.ForOp: KernelEvaluator._loop,
+    kernel.IfOp: KernelEvaluator._if,
+    kernel.TestOp: lambda on, op: [on._holds(op.conditions.data)],
+    kernel.LoadOp: KernelEvaluator._load,
+    kernel.StoreOp: KernelEvaluator._store,
+    kernel.ShuffleOp: KernelEvaluator._shuffle,
+    kernel.CombineOp: KernelEvaluator._combine,
+    array.IndexOp: lambda on, op: [on._at(op.value.data).astype(op.type.dtype)],
+    array.ConstantOp: KernelEvaluator._constant,
+    array.BroadcastOp: lambda on, op, x: [np.repeat(x, kernel.lanes_of(op.type), axis=1)],
+    Pointwise: lambda on, op, *operands: op.evaluate(on, *operands),
+}
+"""A rule takes the evaluator, the op and its operands, and gives the results."""
+
+
+def rule_for(op: type[Op]) -> Callable[..., Sequence[Any]] | None:
+    return next((_RULES[base] for base in op.__mro__ if base in _RULES), None)

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect, Operation
 
+from castwise.dialects.array import base, gradients, moves, pointwise, reductions
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
 from castwise.dialects.array.gradients import VjpOp, WatchOp
 from castwise.dialects.array.moves import (
@@ -33,12 +34,11 @@ from castwise.dialects.array.reductions import (
 )
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
-from castwise.ir.op import YieldOp
+from castwise.ir.op import YieldOp, ops_defined_in
 
 _OPERATIONS: list[type[Operation]] = [
-    *(ConstantOp, IndexOp, CastOp, BitcastOp),
-    *(BroadcastOp, ViewOp, UpdateOp, ReshapeOp, InterleaveOp, GatherOp),
-    *(ReduceOp, ScanOp, FoldOp, RepeatOp, WatchOp, VjpOp, YieldOp),
+    *ops_defined_in(base, pointwise, moves, reductions, gradients),
+    YieldOp,
     *OP_CLASSES.values(),
 ]
 Array = Dialect("array", _OPERATIONS, [*ATTRIBUTES, OptionsAttr, TargetAttr, PortAttr])

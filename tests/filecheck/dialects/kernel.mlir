@@ -1,6 +1,11 @@
 // RUN: castwise-opt %s | filecheck %s
 // RUN: castwise-opt %s | castwise-opt | filecheck %s
 // RUN: castwise-opt %s --print-op-generic --print-debuginfo | castwise-opt | filecheck %s
+// RUN: castwise-opt %s -p opencl-pipeline -t opencl | filecheck %s --check-prefix LOWERED
+
+// Every op of the dialect is in this file, so each has a form in OpenCL C.
+// LOWERED: void row_sums_k0(
+// LOWERED: void running_k0(
 
 func.func @row_sums(%x: !array.nd<f32[n, 256]>) -> !array.nd<f32[n]> {
   %out = kernel.alloc : f32[n]
