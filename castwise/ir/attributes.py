@@ -146,6 +146,9 @@ class TextAttr(Readable[str]):
 
     @classmethod
     def read(cls, parser: AttrParser) -> str:
+        # xDSL prints text that is not ASCII with escapes, which it then reads only as bytes.
+        if (data := parser.parse_optional_bytes_literal()) is not None:
+            return data.decode(errors="surrogateescape")
         return parser.parse_identifier_or_str_literal()
 
     def write(self, printer: Printer) -> None:

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 import castwise as cw
+from castwise.backends.reference import evaluate
+from castwise.dialects import text
+from castwise.dialects.function import first_function, level_of
 from castwise.passes import pipeline
+from castwise.passes.fuse import Fuse
+from castwise.passes.promote_types import PromoteTypes
+from castwise.rewriting.needs import UnmetNeed
 from castwise.testing.bounds import assert_as_promised
 
 OPTIONAL = ("bind-scalars", "expand-reductions", "cheapen-math", "share-kernels", "branch-unlikely")
@@ -41,3 +47,35 @@ def test_a_literal_nan_reaches_every_element(device):
 
     *nans, _ = cw.jit(program, device=device)(np.full(17, 3e38, np.float32))
     assert np.isnan(nans).all()
+
+
+def test_a_pass_that_is_needed_and_decides_nothing_is_run_for_the_one_that_needs_it():
+    lowered = cw.jit(lambda x, by: (x * by).sum()).lower(np.float32([1, 2]), 0.5, target="cpu")
+    module = lowered.module("array")
+    with pytest.raises(UnmetNeed, match="run bind-scalars before fuse"):
+        Fuse().apply(text.context(), module)  # a pass alone never runs another
+    pipeline.run(module, [Fuse()])
+    assert level_of(first_function(module)) == "kernel"
+    assert evaluate(module, lowered.arguments) == [1.5]
+
+
+def test_every_need_names_a_pass_that_comes_earlier_or_is_run_on_demand():
+    order = [each.name for each in pipeline.PASSES]
+    for position, each in enumerate(pipeline.PASSES):
+        for need in getattr(each, "needs", ()):
+            on_demand = need.automatic and need.provider in pipeline.BY_NAME
+            assert on_demand or need.provider in order[:position], (each.name, need.provider)
+
+
+def test_castwise_verify_finds_a_pass_that_breaks_the_ir(monkeypatch):
+    def reverse(self, function):
+        block = function.body.block
+        block.insert_op_before(block.detach_op(block.last_op.prev_op), block.first_op)
+
+    monkeypatch.setattr(PromoteTypes, "run", reverse)
+    lowered = cw.jit(lambda x: -np.exp(x)).lower(np.float32([1]), target="cpu")
+    monkeypatch.setenv("CASTWISE_VERIFY", "0")
+    pipeline.run(lowered.module(), [PromoteTypes()])
+    monkeypatch.setenv("CASTWISE_VERIFY", "1")
+    with pytest.raises(cw.Error, match="uses a value that is not in scope"):
+        lowered.module("array")
