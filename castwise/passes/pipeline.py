@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -36,7 +37,7 @@ from castwise.passes.schedule import Schedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.sink_constants import SinkConstants
 from castwise.passes.vectorize import Vectorize
-from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.function_pass import FunctionPass, LaunchPass
 from castwise.rewriting.needs import UnmetNeed
 
 STAGES: dict[str, tuple[type[ModulePass], ...]] = {
@@ -85,7 +86,7 @@ def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None =
     With `CASTWISE_VERIFY=1`, the module is verified after each pass that has worked on it.
     """
     with _rare_collections():
-        for each in passes:
+        for each in passes if after else _nested(passes):
             if isinstance(each, OpenclPipeline):
                 each.prepare(module)
                 run(module, (step() for step in PASSES), after)
@@ -97,8 +98,45 @@ def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None =
                 worked = True
             if after is not None:
                 after(each)
-            elif worked and os.environ.get("CASTWISE_VERIFY") == "1":
-                verify(module)
+            elif worked:
+                _verify_if_asked(module)
+
+
+def _verify_if_asked(module: ModuleOp) -> None:
+    if os.environ.get("CASTWISE_VERIFY") == "1":
+        verify(module)
+
+
+@dataclass(frozen=True)
+class _Nest(LaunchPass):
+    """Passes that each launch goes through in one visit, with the same result as one by one."""
+
+    name = "nest"
+    steps: tuple[LaunchPass, ...] = ()
+
+    def run_alone(self, function: FuncOp) -> None:
+        module = function.get_toplevel_object()
+        assert isinstance(module, ModuleOp)
+        for step in self.steps:
+            if level_of(function) == step.level:
+                step.apply_alone(function)
+                _verify_if_asked(module)
+
+    def finish(self, function: FuncOp) -> None:
+        for step in self.steps:
+            step.finish(function)
+
+
+def _nested(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
+    def nests(each: ModulePass) -> bool:
+        return isinstance(each, LaunchPass) and each.target is None
+
+    for together, group in itertools.groupby(passes, nests):
+        steps = tuple(group)
+        if together and steps[1:]:
+            yield _Nest(steps=cast(tuple[LaunchPass, ...], steps))
+        else:
+            yield from steps
 
 
 def _run_on(function: FuncOp, wanted: FunctionPass) -> bool:

@@ -217,7 +217,7 @@ class ShareKernels(FunctionPass):
         alike: dict[Hashable, list[ocl.KernelOp]] = defaultdict(list)
         for kernel in kernels:
             if kernel.symbol.data in launches and not any(map(_binds_a_size, _inner_ops(kernel))):
-                alike[fingerprint(kernel, _holds_amounts)].append(kernel)
+                alike[fingerprint(kernel, ignores=_holds_amounts)].append(kernel)
         sizes = function.sizes_of(func)
         number = 1 + max(int(kernel.symbol.data.rpartition("_k")[2]) for kernel in kernels)
         for group in (group for group in alike.values() if len(group) >= _FEWEST_KERNELS):

@@ -14,7 +14,8 @@ from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
 from castwise.errors import IRError
 from castwise.ir.op import place_of
-from castwise.rewriting.needs import EXPLICIT_TYPES, Need, UnmetNeed
+from castwise.rewriting.needs import CLOSED_JOINS, EXPLICIT_TYPES, Need, UnmetNeed
+from castwise.rewriting.outlining import Outliner
 from castwise.rewriting.rewriter import blaming
 
 
@@ -54,10 +55,13 @@ class FunctionPass(ModulePass):
             self.prepare(function)
             if not self.has_work(function):
                 return False
-            for need in self.needs:
-                self._expect(need, function)
+            self.expect_needs(function)
             self.run(function)
         return True
+
+    def expect_needs(self, function: FuncOp) -> None:
+        for need in self.needs:
+            self._expect(need, function)
 
     def _expect(self, need: Need, function: FuncOp) -> None:
         if (offender := need.offender(function)) is not None:
@@ -72,3 +76,27 @@ class TargetedPass(FunctionPass):
     def prepare(self, function: FuncOp) -> None:
         if self.target is not None:
             set_target(function, named_target(self.target))
+
+
+@dataclass(frozen=True)
+class LaunchPass(TargetedPass):
+    """Works on each launch alone. Its outcome for a launch that it has met before is reused."""
+
+    level = "kernel"
+    needs: ClassVar[tuple[Need, ...]] = (CLOSED_JOINS,)
+
+    def run_alone(self, function: FuncOp) -> None:
+        """Rewrites a function that holds one launch, or those that an earlier pass made of it."""
+        raise NotImplementedError
+
+    def finish(self, function: FuncOp) -> None:
+        """Rewrites what lies between the launches."""
+
+    def run(self, function: FuncOp) -> None:
+        Outliner(function, self.apply_alone, self).run()
+        self.finish(function)
+
+    def apply_alone(self, function: FuncOp) -> None:
+        if self.has_work(function):
+            self.expect_needs(function)
+            self.run_alone(function)

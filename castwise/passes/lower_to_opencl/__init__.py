@@ -2,63 +2,38 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
+from xdsl.rewriter import Rewriter
 
 from castwise.dialects import function, kernel, ocl
 from castwise.ir import extents
-from castwise.ir.op import Op
+from castwise.ir.sizes import Sizes
 from castwise.passes.lower_to_opencl.lowerer import KernelLowerer
 from castwise.rewriting import needs
-from castwise.rewriting.builder import Value
-from castwise.rewriting.fingerprints import fingerprint
-from castwise.rewriting.function_pass import TargetedPass
-from castwise.rewriting.rewriter import Rewriter
+from castwise.rewriting.function_pass import LaunchPass
 
 
-class _HostLowerer(Rewriter):
-    def __init__(self, func: FuncOp) -> None:
-        super().__init__(func)
-        assert func.parent is not None
-        self.module = func.parent
-        self.sizes = function.sizes_of(func)
-        self.earlier = {op.symbol.data for op in self.module.ops if isinstance(op, ocl.KernelOp)}
-        self.kernels: dict[Hashable, ocl.KernelOp] = {}
-        words = re.findall(r"[A-Za-z][A-Za-z0-9]*", func.sym_name.data)
-        self.stem = "_".join(words)[:48] or "function"
-
-    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
-        if isinstance(op, kernel.AllocOp):
-            return self.emit(ocl.BufferOp, (), op.types)
-        assert isinstance(op, kernel.LaunchOp)
-        number = len(self.kernels)
-        while f"{self.stem}_k{number}" in self.earlier:
-            number += 1
-        lowerer = KernelLowerer(self.function, self.sizes, op)
-        made = lowerer.lower(f"{self.stem}_k{number}")
-        callee = self.kernels.setdefault(fingerprint(made), made)
-        if callee is made:
-            self.earlier.add(made.symbol.data)
-            self.module.insert_op_before(made, self.function)
-        picks = tuple(element or 0 for _, element in lowerer.memory.parameters)
-        return self.emit(
-            ocl.LaunchOp,
-            [self.values[host] for host, _ in lowerer.memory.parameters],
-            (),
-            kernel=callee.symbol.data,
-            items=extents.product(extent for _, extent in op.over.data),
-            sizes=tuple(lowerer.variables.parameters),
-            picks=picks if any(picks) else (),
-            strategy=op.strategy.data,
-            why=op.why.data,
-        )
+def _lower(launch: kernel.LaunchOp, func: FuncOp, sizes: Sizes, symbol: str) -> None:
+    lowerer = KernelLowerer(func, sizes, launch)
+    assert func.parent is not None
+    func.parent.insert_op_before(lowerer.lower(symbol), func)
+    picks = tuple(element or 0 for _, element in lowerer.memory.parameters)
+    fields = {
+        "kernel": symbol,
+        "items": extents.product(extent for _, extent in launch.over.data),
+        "sizes": tuple(lowerer.variables.parameters),
+        "picks": picks if any(picks) else (),
+        "strategy": launch.strategy.data,
+        "why": launch.why.data,
+    }
+    buffers = [buffer for buffer, _ in lowerer.memory.parameters]
+    Rewriter.replace_op(launch, ocl.LaunchOp.make(buffers, (), fields, (), launch.location))
 
 
 @dataclass(frozen=True)
-class LowerToOpencl(TargetedPass):
+class LowerToOpencl(LaunchPass):
     """Makes everything explicit that OpenCL C needs: ids, masks, local memory and barriers.
 
     Before: `kernel.launch [i < n] group 256`, with `array.less` of two `f32[4]`
@@ -66,11 +41,17 @@ class LowerToOpencl(TargetedPass):
     """
 
     name = "lower-to-opencl"
-    level = "kernel"
     needs = (needs.SCHEDULED, needs.CLOSED_JOINS)
 
-    def run(self, func: FuncOp) -> None:
-        lowerer = _HostLowerer(func)
-        lowerer.run()
-        function.set_sizes(func, lowerer.sizes)
+    def run_alone(self, func: FuncOp) -> None:
+        sizes = function.sizes_of(func)
+        launches = [op for op in func.body.block.ops if isinstance(op, kernel.LaunchOp)]
+        for number, launch in enumerate(launches):
+            _lower(launch, func, sizes, f"launch_k{number}")
+        function.set_sizes(func, sizes)
+        self.finish(func)
+
+    def finish(self, func: FuncOp) -> None:
+        for op in [op for op in func.body.block.ops if isinstance(op, kernel.AllocOp)]:
+            Rewriter.replace_op(op, ocl.BufferOp.make((), op.types, {}, (), op.location))
         function.set_level(func, "ocl")

@@ -8,7 +8,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from castwise.dialects import kernel, ocl
 from castwise.dialects.function import Port
-from castwise.ir import extents
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, U8, U32, DType
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
@@ -16,6 +16,9 @@ from castwise.ir.types import Tensor, type_of
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.passes.lower_to_opencl.indices import marked
 from castwise.rewriting.builder import Value
+
+_MOST_WRITTEN_LANES = 4
+"""A wider vector that may cross its buffer's end is filled by a loop, which is shorter code."""
 
 
 def in_memory(dtype: DType) -> DType:
@@ -99,13 +102,32 @@ class GlobalMemory:
     def _guarded_vector(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
         out, lanes = self.out, kernel.lanes_of(tensor)
 
-        def each_lane() -> list[Value]:
+        def in_part() -> list[Value]:
+            if lanes > _MOST_WRITTEN_LANES:
+                return self._lanes_inside(op, tensor, at)
             parts = [self._guarded_scalar(op, Tensor(tensor.dtype), at + k) for k in range(lanes)]
             return [out.one(ocl.VectorOp, parts, tensor)]
 
-        arms = out.region([], lambda: [self._read(op, tensor, at)]), out.region([], each_lane)
+        arms = out.region([], lambda: [self._read(op, tensor, at)]), out.region([], in_part)
         whole = self.variables.spell_all(_inside(op.buffer, at, lanes))
         return out.emit(ocl.IfOp, (), [tensor], arms, conditions=whole)[0]
+
+    def _lanes_inside(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> list[Value]:
+        """Zeros, and a loop that fills in the lanes that lie inside the buffer."""
+        math, lanes = self.math, kernel.lanes_of(tensor)
+        mask = Tensor(dtypes.signed(tensor.dtype), tensor.shape)
+        first, end = extents.maximum(0, -at), extents.minimum(lanes, _length(op.buffer) - at)
+        with self.out.inside(self._root):
+            parts = [math.literal(lane, mask.dtype) for lane in range(lanes)]
+            numbers = self.out.one(ocl.VectorOp, parts, mask)
+
+        def fill(k: Index, state: list[Value]) -> list[Value]:
+            element = self._read(op, Tensor(tensor.dtype), at + first + k)
+            lane = math.lower_splat(self.control.index(first + k, mask.dtype), mask)
+            here = math.operator("==", numbers, lane)
+            return [math.select(here, math.lower_splat(element, tensor), state[0])]
+
+        return self.control.count(end - first, [math.literal(0, tensor.dtype, tensor.shape)], fill)
 
     def _by_value(self, op: kernel.LoadOp, at: Index) -> Value:
         size = _length(op.buffer)

@@ -15,10 +15,11 @@ from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.gpu import GpuScheduler
+from castwise.passes.schedule.growth import Room, code_size, less_room
 from castwise.passes.schedule.reshape import Reshaper
 from castwise.passes.schedule.split import Splitter
 from castwise.rewriting import analysis, needs
-from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.function_pass import LaunchPass
 
 _SERIAL_GROUP = 64
 
@@ -52,37 +53,52 @@ def _choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
         launch.set(wide=True)
 
 
+def _schedule(func: FuncOp, room: Room) -> None:
+    """Gives the function a new body, and leaves the old one as it is."""
+    Reshaper(func, room).run()
+    while (splitter := Splitter(func)).plans:
+        splitter.run()
+    for launch in _launches(func):
+        _choose_index_width(launch, splitter.sizes)
+    function.set_sizes(func, splitter.sizes)
+    (CpuScheduler if splitter.target.cpu else GpuScheduler)(func, room).run()
+    sizes = function.sizes_of(func)
+    for launch in _launches(func):
+        if not sizes.fits_int32(analysis.length(launch.over.data)):
+            launch.set(wide=True)
+    function.set_sizes(func, sizes)
+
+
 @dataclass(frozen=True)
-class Schedule(TargetedPass):
+class Schedule(LaunchPass):
     """Gives each launch a work-group size and a strategy, and marks the loops to vectorize.
 
     Variables are merged and tiny ones unrolled, and a long reduction becomes two kernels. Then a
     launch is a `map`, runs down `columns`, shares out `rows`, or tiles a `transpose` or `stencil`.
     One whose loads may see its own stores stays `serial`: a work-item runs a point as written.
+    If the code would be too long once it is vectorized, it gets fewer copies, and then fewer lanes.
 
     Before: `kernel.launch [i < n]` around a reducing `kernel.loop [j < m]`
     After:  on a GPU, a team of work-items for each `i`, a `lanes` loop, and a `kernel.combine`
     """
 
     name = "schedule"
-    level = "kernel"
-    needs = (needs.CLOSED_JOINS,)
 
     def has_work(self, func: FuncOp) -> bool:
         return needs.SCHEDULED.offender(func) is not None
 
-    def run(self, func: FuncOp) -> None:
-        for launch in _launches(func):
-            _keep_order(launch, function.target_of(func))
-        Reshaper(func).run()
-        while (splitter := Splitter(func)).plans:
-            splitter.run()
-        for launch in _launches(func):
-            _choose_index_width(launch, splitter.sizes)
-        function.set_sizes(func, splitter.sizes)
-        (CpuScheduler if splitter.target.cpu else GpuScheduler)(func).run()
-        sizes = function.sizes_of(func)
-        for launch in _launches(func):
-            if not sizes.fits_int32(analysis.length(launch.over.data)):
-                launch.set(wide=True)
-        function.set_sizes(func, sizes)
+    def run_alone(self, func: FuncOp) -> None:
+        (launch,), target = _launches(func), function.target_of(func)
+        _keep_order(launch, target)
+        fused, room = func.body, Room()
+        while True:
+            _schedule(func, room)
+            sizes = function.sizes_of(func)
+            size = max(code_size(each.block(), target.cpu) for each in _launches(func))
+            less = less_room(room, size, launch, sizes, target.cpu)
+            function.set_sizes(func, sizes)
+            if less is None:
+                return
+            func.detach_region(0)
+            func.add_region(fused)
+            room = less

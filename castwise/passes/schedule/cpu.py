@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
 from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
@@ -20,8 +21,8 @@ TRANSPOSED_TILE = 256
 
 
 class CpuScheduler(Sweeper):
-    def __init__(self, function: FuncOp) -> None:
-        super().__init__(function)
+    def __init__(self, function: FuncOp, room: Room) -> None:
+        super().__init__(function, room)
         self.row_loops: list[kernel.LoopOp] = []
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:

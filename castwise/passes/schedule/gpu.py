@@ -14,6 +14,7 @@ from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
+from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
@@ -50,8 +51,8 @@ def _most_slots(loops: Sequence[kernel.LoopOp]) -> int:
 
 
 class GpuScheduler(Sweeper):
-    def __init__(self, function: FuncOp) -> None:
-        super().__init__(function)
+    def __init__(self, function: FuncOp, room: Room) -> None:
+        super().__init__(function, room)
         self.team = _Team()
         self.large = False
         self.most_members = power_of_two_within(self.target.max_group)
@@ -77,7 +78,7 @@ class GpuScheduler(Sweeper):
             return self.count(count, state, advance)
         streams = any(a.rank(self.size_names) > 1 for a in analysis.accesses(op))
         times = min(UNROLL, MOST_UNROLLED_OPS // analysis.op_count(op)) if streams else 1
-        if times < 2:
+        if (times := self.room.take_copies(times)) < 2:
             return self.count(count, state, advance)
 
         def several(which: Index, state: State) -> State:
@@ -147,7 +148,7 @@ class GpuScheduler(Sweeper):
 
     def _strips(self, op: kernel.LaunchOp, axis: int, height: int, strategy: str) -> None:
         """Work-items run along the last variable, and each takes a few values of another one."""
-        shape = self.extents_of(op.over.data)
+        shape, height = self.extents_of(op.over.data), self.room.take_lanes(height)
         across = min(STRIP_COLUMNS, self.group) if strategy == "transpose" else self.group
         down, run = self.group // across, Cut(shape[axis], height)
         tiles = list(shape)
@@ -310,7 +311,8 @@ class GpuScheduler(Sweeper):
             return 0
         if not extents.names(run.extent) <= self.size_names:
             return 0
-        most = _most_slots(team.loops)
+        most = min(_most_slots(team.loops), self.room.copies)
         if not self.sizes.exceeds(run.extent, 2 * run.width):
             return 0
-        return next((k for k in range(1, most + 1) if self._fits(run.extent, k * capacity)), 0)
+        fitting = (k for k in range(1, most + 1) if self._fits(run.extent, k * capacity))
+        return self.room.take_copies(next(fitting, 0))

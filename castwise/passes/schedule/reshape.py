@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
@@ -14,12 +15,15 @@ from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
+from castwise.passes.schedule.growth import Room
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import LoopBuilder, State, traits
 
 _MOST_UNROLLED_OPS = 800
 _SHORT_ROW = 63
+_VECTOR_ROW = 8
+"""A row of this length fills a CPU's vector of doubles."""
 
 
 class _Space(NamedTuple):
@@ -69,8 +73,9 @@ def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]]
 
 
 class Reshaper(LoopBuilder):
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, room: Room) -> None:
         super().__init__(function)
+        self.room = room
         self.spaces: dict[Op, _Space] = {}
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
@@ -105,7 +110,7 @@ class Reshaper(LoopBuilder):
             self.spaces[op] = _Space(tuple(kept), merged, {}, (name, extent))
             return size
         unrolled: dict[str, int] = {}
-        room = min(analysis.MAX_STRIDE, _MOST_UNROLLED_OPS // max(size, 1))
+        room = min(self.room.copies, _MOST_UNROLLED_OPS // max(size, 1))
         long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
 
         def gains(name: str) -> bool:
@@ -115,10 +120,13 @@ class Reshaper(LoopBuilder):
             return any(a.stride(name) == 1 for loop in long for a in analysis.accesses(loop))
 
         while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
+            if op is launch and not long and self._tears(launch, kept, count, pinned):
+                break
             name, extent = kept.pop()
             pinned |= _pin(extent, count)
             unrolled = {name: count} | unrolled
             room, size = room // count, size * count
+        self.room.take_copies(math.prod(unrolled.values()))
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size
 
@@ -127,6 +135,20 @@ class Reshaper(LoopBuilder):
         if self.target.cpu or len(list(analysis.bounds_in(launch))) > 1:
             return False
         return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, _SHORT_ROW)
+
+    def _tears(
+        self,
+        launch: kernel.LaunchOp,
+        kept: Sequence[tuple[str, Index]],
+        count: int,
+        pinned: Mapping[str, Index],
+    ) -> bool:
+        """Whether unrolling trades a CPU's vectors along a row for lanes that lie far apart."""
+        (outer, _), (name, extent) = kept[-2:]
+        pins = {**pinned, **_pin(extent, count)}
+        found = (a._replace(at=extents.substitute(a.at, pins)) for a in analysis.accesses(launch))
+        apart = (a.stride(name) == 1 and a.moves_with(outer) and not a.stride(outer) for a in found)
+        return self.target.cpu and count >= _VECTOR_ROW and any(apart)
 
     def _tiny(self, extent: Index, limit: int, launch: kernel.LaunchOp) -> int | None:
         known = isinstance(extent, int) or analysis.is_large(launch, self.sizes)

@@ -12,6 +12,7 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
+from castwise.passes.schedule.growth import Room
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import Advance, LoopBuilder, State, traits
 from castwise.rewriting.sweeps import SerialLoops
@@ -71,8 +72,9 @@ def _step(index: Index) -> Index:
 class Sweeper(LoopBuilder):
     """A `kernel.loop` that is not given another treatment becomes nested `kernel.for`s."""
 
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, room: Room) -> None:
         super().__init__(function)
+        self.room = room
         self.serial = SerialLoops(self, self.count, self.innermost)
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
@@ -108,7 +110,7 @@ class Sweeper(LoopBuilder):
             width = min(16, max(2, self.target.vector_bytes // widest), _MOST_LANE_OPS // size)
         else:
             width = 1
-        return power_of_two_within(width)
+        return self.room.take_lanes(power_of_two_within(width))
 
     def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
         """The accesses along `name` with the most traffic, as against a bias or a partial sum."""

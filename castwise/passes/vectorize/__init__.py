@@ -16,9 +16,8 @@ from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.sizes import RELATIONS, Condition, undecided
 from castwise.passes.vectorize.memory import VectorMemory
-from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
-from castwise.rewriting.function_pass import TargetedPass
+from castwise.rewriting.function_pass import LaunchPass
 from castwise.rewriting.loops import State
 
 
@@ -128,7 +127,7 @@ class _Vectorizer(VectorMemory):
 
 
 @dataclass(frozen=True)
-class Vectorize(TargetedPass):
+class Vectorize(LaunchPass):
     """Replaces each `lanes` loop by vector ops. What is the same in all lanes stays scalar.
 
     Contiguous and interleaved elements move in whole vectors: on a GPU, aligned ones of 16 bytes.
@@ -138,11 +137,9 @@ class Vectorize(TargetedPass):
     """
 
     name = "vectorize"
-    level = "kernel"
-    needs = (needs.CLOSED_JOINS,)
 
     def has_work(self, function: FuncOp) -> bool:
         return any(isinstance(op, kernel.LoopOp) and op.lanes.data for op in function.walk())
 
-    def run(self, function: FuncOp) -> None:
+    def run_alone(self, function: FuncOp) -> None:
         _Vectorizer(function).run()

@@ -1,0 +1,189 @@
+"""Runs a pass on each launch alone, and remembers what became of it.
+
+A launch is copied into a function of its own, so nothing else in the program can shape its code.
+One that was met before, on other lines or in another program, is then not lowered again.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+
+from castwise.dialects import function, kernel, ocl
+from castwise.dialects.function import Port
+from castwise.ir import extents
+from castwise.ir.attributes import TensorType
+from castwise.ir.dtypes import BOOL
+from castwise.ir.op import ops_of, yielded
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import Tensor, type_of
+from castwise.rewriting.analysis import op_count
+from castwise.rewriting.fingerprints import fingerprint
+from castwise.rewriting.loops import size_names
+
+_REMEMBERED_OPS = 20_000
+"""About 20 MB."""
+
+
+class _Outcome(NamedTuple):
+    """What a pass made of a launch. Nothing changes it: each use takes a copy."""
+
+    alone: FuncOp
+    locations: Sequence[LocationAttr]
+    """Those of the launch that it was made from."""
+    size: int
+
+
+class _Memory:
+    """The most recently used outcomes."""
+
+    def __init__(self) -> None:
+        self._outcomes: OrderedDict[Hashable, _Outcome] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], _Outcome]) -> _Outcome:
+        outcome = self._outcomes.get(key) or make()
+        with self._lock:
+            self._size += 0 if self._outcomes.pop(key, None) else outcome.size
+            self._outcomes[key] = outcome
+            while self._size > _REMEMBERED_OPS:
+                self._size -= self._outcomes.popitem(last=False)[1].size
+        return outcome
+
+
+_MEMORY = _Memory()
+
+
+def _buffers_of(launch: kernel.LaunchOp) -> list[SSAValue]:
+    operands = (value for op in launch.walk() for value in op.operands)
+    return list(dict.fromkeys(filter(kernel.is_buffer, operands)))
+
+
+class _Symbols:
+    """Names a function's kernels, and keeps one of any that are the same."""
+
+    def __init__(self, func: FuncOp) -> None:
+        assert func.parent is not None
+        self._func, self._module = func, func.parent
+        words = re.findall(r"[A-Za-z][A-Za-z0-9]*", func.sym_name.data)
+        stem = "_".join(words)[:48] or "function"
+        taken = {op.symbol.data for op in self._module.ops if isinstance(op, ocl.KernelOp)}
+        names = (f"{stem}_k{number}" for number in itertools.count())
+        self._free = (name for name in names if name not in taken)
+        self._known: dict[Hashable, str] = {}
+
+    def add(self, made: ocl.KernelOp) -> str:
+        if (key := fingerprint(made)) not in self._known:
+            self._known[key] = next(self._free)
+            made.set(symbol=self._known[key])
+            self._module.insert_op_before(made, self._func)
+        return self._known[key]
+
+
+class Outliner:
+    """`work` rewrites a function of one launch. It must do the same whenever `key` is the same."""
+
+    def __init__(self, func: FuncOp, work: Callable[[FuncOp], None], key: Hashable) -> None:
+        self.func, self.work = func, work
+        self.sizes, self.ports = function.sizes_of(func), function.argument_ports(func)
+        self.unknown = sorted(size_names(func, self.sizes) - self.sizes.values.keys())
+        """The sizes whose values are not at hand. Only answers about these follow assumptions."""
+        options = dataclasses.replace(function.options_of(func), demoted_at="")
+        values = tuple(self.sizes.values.items())
+        self.context = key, options, function.target_of(func), values, tuple(self.unknown)
+        self.symbols = _Symbols(func)
+        self.called: dict[Hashable, str] = {}
+
+    def run(self) -> None:
+        for op in list(ops_of(self.func.body.block)):
+            if isinstance(op, kernel.LaunchOp):
+                self._replace(op)
+        function.set_sizes(self.func, self.sizes)
+
+    def _port(self, buffer: SSAValue) -> Port | None:
+        """What a kernel knows of an argument: whether it comes by value. None for an allocation."""
+        if not isinstance(buffer, BlockArgument):
+            return None
+        port = self.ports[buffer.index]
+        return Port(host=port.host, scalar=True) if port.scalar else Port()
+
+    def _replace(self, launch: kernel.LaunchOp) -> None:
+        buffers = _buffers_of(launch)
+        # Locations are told apart by identity, which is much quicker than by value.
+        numbers: dict[int, int] = {}
+        lines = tuple(numbers.setdefault(id(op.location), len(numbers)) for op in launch.walk())
+        locations = list({id(op.location): op.location for op in launch.walk()}.values())
+        assumed = tuple(self.sizes.assumed) if self.unknown else ()
+        taken = tuple((buffer.type, self._port(buffer)) for buffer in buffers)
+        key = self.context, assumed, taken, lines, fingerprint(launch, buffers, places=False)
+
+        def lower() -> _Outcome:
+            alone = self._outline(launch, buffers, Sizes(self.sizes.values, assumed))
+            module = ModuleOp([alone])
+            self.work(alone)
+            return _Outcome(alone, locations, op_count(module))
+
+        outcome = _MEMORY.get(key, lower)
+        self.sizes.assumed.update(function.sizes_of(outcome.alone).assumed)
+        self._splice(outcome, launch, buffers, locations)
+
+    def _outline(self, launch: kernel.LaunchOp, buffers: list[SSAValue], sizes: Sizes) -> FuncOp:
+        """A function that takes the launch's arguments, and returns the buffers that it shares."""
+        arguments = [buffer for buffer in buffers if isinstance(buffer, BlockArgument)]
+        binder = TensorType.of(Tensor(BOOL, tuple(map(extents.symbol, self.unknown))))
+        block = Block(arg_types=[*(argument.type for argument in arguments), binder])
+        inner: dict[SSAValue, SSAValue] = dict(zip(arguments, block.args))
+        shared = [buffer for buffer in buffers if buffer not in inner]
+        for buffer in shared:
+            block.add_op(alloc := kernel.AllocOp.make((), [type_of(buffer)], {}))
+            inner[buffer] = alloc.buffer
+        block.add_ops([launch.clone(inner), end := ReturnOp(*map(inner.__getitem__, shared))])
+        alone = FuncOp("launch", (block.arg_types, end.operand_types), Region(block))
+        alone.attributes, alone.location = dict(self.func.attributes), launch.location
+        function.set_level(alone, "kernel")
+        function.set_sizes(alone, sizes)
+        ports = [port for port in map(self._port, buffers) if port is not None]
+        function.set_ports(alone, [*ports, Port()], ())
+        return alone
+
+    def _splice(
+        self,
+        outcome: _Outcome,
+        launch: kernel.LaunchOp,
+        buffers: list[SSAValue],
+        locations: Sequence[LocationAttr],
+    ) -> None:
+        """Puts a copy of the outcome in the place of `launch`."""
+        block, host = outcome.alone.body.block, self.func.body.block
+        outer: dict[SSAValue, SSAValue] = {}
+        outer.update(zip(block.args, (b for b in buffers if isinstance(b, BlockArgument))))
+        outer.update(zip(yielded(block), (b for b in buffers if not isinstance(b, BlockArgument))))
+        moved = {id(old): new for old, new in zip(outcome.locations, locations)}
+
+        def copy_of(op: Operation) -> Operation:
+            copy = op.clone(outer, clone_name_hints=False)
+            for each in copy.walk():
+                each.location = moved.get(id(each.location), each.location)
+            return copy
+
+        for op in ops_of(block):
+            if op.results and op.results[0] in outer:
+                continue
+            host.insert_op_before(copy := copy_of(op), launch)
+            if isinstance(op, ocl.LaunchOp) and isinstance(copy, ocl.LaunchOp):
+                if (site := (op.callee(), *locations)) not in self.called:
+                    made = copy_of(op.callee())
+                    assert isinstance(made, ocl.KernelOp)
+                    self.called[site] = self.symbols.add(made)
+                copy.set(kernel=self.called[site])
+        host.erase_op(launch)
