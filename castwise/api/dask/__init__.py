@@ -9,14 +9,14 @@ from typing import Any
 import dask.array as da
 from dask.base import is_dask_collection
 
-from castwise.api.dask.partition import Partition
+from castwise.api.dask.stager import BlockStager
 from castwise.api.lowered import Lowered
 from castwise.dialects.function import first_function
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.arguments import Outline
 from castwise.frontend.python import trees
 from castwise.ir.op import place_of
-from castwise.passes import pipeline
+from castwise.partition import stages
 from castwise.passes.expand_reductions import ExpandReductions
 from castwise.runtime.selection import select_device
 
@@ -53,17 +53,14 @@ def call_lazily(
 
     args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
     lowered = lower(args, kwargs)
-    module = lowered.module()
-    func = first_function(module)
+    func = stages.prepare(lowered.module())
     if lowered.program.writes:
         raise ArgumentError(
             "with Dask arrays a call is lazy, so it cannot write to an argument; "
             "write to x.copy() and return that",
             place_of(func),
         )
-    pipeline.lower(module, "array")
-    pipeline.run(module, [ExpandReductions()])
     arguments = [lazy.get(id(value), value) for value in lowered.arguments]
     if not (device is None or isinstance(device, str)):
         device = select_device(device)  # a command queue does not pickle
-    return lowered.nest(Partition(func, arguments, device).results())
+    return lowered.nest(BlockStager(func, arguments, device).results())

@@ -59,7 +59,7 @@ class OwnArrays:
             _store(self.control, value, array, slot)
 
 
-class _Loan(NamedTuple):
+class _Runs(NamedTuple):
     """The common array, cut into one run of `slots` for each word of the state."""
 
     control: Control
@@ -93,4 +93,4 @@ class CommonArray:
             self._array = out.one(ocl.LocalOp, (), ocl.pointer_to(U32), count=self.words)
         else:  # some work-items may still be reading the previous state
             out.emit(ocl.BarrierOp, (), ())
-        return _Loan(self.control, self._array, dtypes, slots)
+        return _Runs(self.control, self._array, dtypes, slots)

@@ -1,4 +1,4 @@
-"""Cuts a function on whole arrays into stages: one for each reduction across blocks, and a last."""
+"""The `Stager` for Dask: each stage becomes a layer of tasks, one for each block."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from castwise.api.dask.layout import Layouts
 from castwise.api.dask.worker import BlockProgram
 from castwise.dialects import array, function, text
 from castwise.dialects.function import Port
-from castwise.ir.op import ops_of, yielded
+from castwise.ir.op import Op, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
-from castwise.partition import pieces
+from castwise.partition import pieces, stages
 from castwise.partition.pieces import Box, Piece
 from castwise.runtime.device import Device
 
@@ -32,9 +32,9 @@ def _box(value: SSAValue, grid: Grid) -> Box:
     return tuple(block if len(chunks) > 1 else whole for chunks, block, whole in ranges)
 
 
-class Partition:
+class BlockStager:
     def __init__(self, func: FuncOp, arguments: Sequence[Any], device: Device | str | None) -> None:
-        """`func` has explicit types and folds. It takes Dask or host arrays, or numbers."""
+        """`func` is prepared for stages. It takes Dask or host arrays, or numbers."""
         self.function, self.device = func, device
         self.sizes = function.sizes_of(func).values
         self.layouts = Layouts(self.sizes)
@@ -45,38 +45,37 @@ class Partition:
             self.layouts.given(value, data.chunks if lazy else None)
             kept = lazy or port.scalar or type_of(value).weak
             self.known[value] = data if kept else da.from_array(np.asarray(data), chunks=-1)
-        for op in ops_of(func.body.block):
-            if (
-                isinstance(op, array.FoldOp)
-                and not op.running.data
-                and any(
-                    self.layouts.is_split(v, op.axes.data) for v in op.operands[: len(op.results)]
-                )
-            ):
-                for result, data in zip(op.results, self._fold(op)):
-                    self.known[result] = data
-                    self.layouts.given(result, data.chunks)
-            else:
-                self.layouts.follow(op)
+        self.gives = list(zip(yielded(func.body.block), function.result_ports(func)))
 
     def results(self) -> list[Any]:
         """A lazy array for each result, but None for one that only raises."""
-        values, ports = yielded(self.function.body.block), function.result_ports(self.function)
-        checks = [(value, port) for value, port in zip(values, ports) if port.raises]
-        groups: dict[Grid, list[SSAValue]] = {}
-        for value, port in zip(values, ports):
-            if not port.raises:
-                groups.setdefault(self.layouts.grid(value), []).append(value)
-        found: dict[SSAValue, da.Array] = {}
-        for grid, group in groups.items():
-            wanted = [(value, _box(value, grid)) for value in group]
-            piece = pieces.cut(self.function, wanted + [(c, ()) for c, _ in checks], self.known)
-            (func,) = function.functions(piece.module)
-            gives = [Port()] * len(group) + [port for _, port in checks]
-            function.set_ports(func, function.argument_ports(func), gives)
-            layer, blocks = self._run(piece, grid)
-            found.update(zip(group, layer.arrays(blocks, grid, [type_of(v).dtype for v in group])))
-        return [found.get(value) for value in values]
+        found = iter(stages.run(self.function, self, [v for v, p in self.gives if not p.raises]))
+        return [None if port.raises else next(found) for _, port in self.gives]
+
+    def follow(self, op: Op) -> None:
+        self.layouts.follow(op)
+
+    def is_split(self, op: array.FoldOp) -> bool:
+        return any(self.layouts.is_split(v, op.axes.data) for v in op.operands[: len(op.results)])
+
+    def reduce(self, op: array.FoldOp) -> None:
+        for result, data in zip(op.results, self._fold(op)):
+            self.known[result] = data
+            self.layouts.given(result, data.chunks)
+
+    def layout(self, value: SSAValue) -> Grid:
+        return self.layouts.grid(value)
+
+    def compute(self, values: Sequence[SSAValue]) -> list[da.Array]:
+        """Each block's task also makes the function's checks."""
+        grid, checks = self.layout(values[0]), [(v, port) for v, port in self.gives if port.raises]
+        wanted = [(value, _box(value, grid)) for value in values]
+        piece = pieces.cut(self.function, wanted + [(c, ()) for c, _ in checks], self.known)
+        func = function.first_function(piece.module)
+        gives = [Port()] * len(values) + [port for _, port in checks]
+        function.set_ports(func, function.argument_ports(func), gives)
+        layer, blocks = self._run(piece, grid)
+        return layer.arrays(blocks, grid, [type_of(value).dtype for value in values])
 
     def _program(self, piece: Piece, grid: Grid) -> BlockProgram:
         # Each task brings the sizes, so that one text serves arrays of any size.
