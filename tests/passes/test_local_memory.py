@@ -96,7 +96,8 @@ def test_shuffles_take_turns_in_local_memory_too(device):
     def sums(x):
         return [(x * k).sum() for k in range(1, 37)]
 
-    x, compiled = data(3000, dtype=np.int32) % 50, cw.jit(sums, device=small)
+    x = np.float32(data(3000, dtype=np.int32) % 50)  # whole numbers, whose sums are exact
+    compiled = cw.jit(sums, device=small)
     module = compiled.lower(x).module("ocl")
     assert any(isinstance(op, ocl.ExchangeOp) for op in module.walk())
     assert sum(isinstance(op, ocl.LocalOp) for op in module.walk()) == 1

@@ -80,7 +80,10 @@ def test_the_ir_of_jit_computes_the_same_after_xdsls_passes(name, level, fresh, 
     ids=["pipeline", "each-pass", "needs"],
 )
 def test_our_passes_give_what_castwise_opt_gives(passes, target):
-    sources = saved(every("ir/*.traced.mlir"))
+    sources = {  # with each op's line, which only our own reader makes up from the file's
+        name: text.render(text.parse(source), locations=True)
+        for name, source in saved(every("ir/*.traced.mlir")).items()
+    }
     for name, printed in each_through(passes, sources, "-t", target).items():
         status, out, _ = command("castwise-opt", "-p", passes, "-t", target, stdin=sources[name])
         assert (status, out.strip()) == (0, printed.strip())

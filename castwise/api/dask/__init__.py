@@ -11,13 +11,11 @@ from dask.base import is_dask_collection
 
 from castwise.api.dask.stager import BlockStager
 from castwise.api.lowered import Lowered
-from castwise.dialects.function import first_function
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.arguments import Outline
 from castwise.frontend.python import trees
 from castwise.ir.op import place_of
 from castwise.partition import stages
-from castwise.passes.expand_reductions import ExpandReductions
 from castwise.runtime.selection import select_device
 
 
