@@ -1,5 +1,6 @@
 """Runs every Python block of the README and the manual, with one namespace for each page."""
 
+import re
 import runpy
 
 import pytest
@@ -23,3 +24,9 @@ def test_only_python_blocks_are_taken_and_keep_their_lines(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("text\n```python\na = 1\n```\n```sh\nls\n```\n  ```python\n  b = a\n  ```\n")
     assert program_of(page).split("\n")[:9] == ["", "", "a = 1", "", "", "", "", "", "b = a"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py|\.mlir|/))`", page.read_text(encoding="utf-8"))
+    assert [n for n in named if not ((ROOT / n).exists() or (ROOT / "castwise" / n).exists())] == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp
 
@@ -10,7 +11,7 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.passes.schedule.growth import Room
-from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
+from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
 from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import State
@@ -18,6 +19,8 @@ from castwise.rewriting.loops import State
 TILE = 2**15
 TRANSPOSED_TILE = 256
 """The side of a square tile, whose rows and columns both stay in the cache."""
+
+_Point: TypeAlias = Callable[[Sequence[Index], State], State]
 
 
 class CpuScheduler(Sweeper):
@@ -41,6 +44,11 @@ class CpuScheduler(Sweeper):
             square = (across, len(shape) - 1)
             tile = [TRANSPOSED_TILE if axis in square else 1 for axis in range(len(shape))]
             tiling, strategy = Tiling(shape, tile), "transpose"
+        along = self._map
+        if strategy == "map" and width > 1 and self._has_short_rows(op):
+            along = self._cover
+            while width > 1 and not self.sizes.exceeds(shape[-1], width - 1):
+                width //= 2
 
         def body(*which: Index) -> None:
             origin, sides = tiling.origin(which), tiling.extents(which)
@@ -52,19 +60,27 @@ class CpuScheduler(Sweeper):
                 self.serial.nest(None, sides, [], point)
             else:
                 self.serial.nest(
-                    None, sides[:-1], [], lambda at, _: self._map(at, sides[-1], width, point)
+                    None, sides[:-1], [], lambda at, _: along(at, sides[-1], width, point)
                 )
 
         self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
         return None
 
-    def _map(
-        self,
-        row: Sequence[Index],
-        extent: Index,
-        width: int,
-        point: Callable[[Sequence[Index], State], State],
-    ) -> State:
+    def _has_short_rows(self, op: kernel.LaunchOp) -> bool:
+        *outer, row = self.extents_of(op.over.data)
+        large = bool(outer) and analysis.is_large(op, self.sizes)
+        return large and self.sizes.at_most(row, SHORT_ROW)
+
+    def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
+        """Vectors alone, of which the last overlaps the one before it. A row holds at least one."""
+
+        def vector(index: Index, state: State) -> State:
+            first = extents.minimum(index * width, extent - width)
+            return self.lanes(None, width, lambda lane: point([*row, first + lane], []))
+
+        return self.count(extents.ceil_div(extent, width), [], vector)
+
+    def _map(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
         run = Cut(extent, width)
 
         def vector(index: Index, state: State) -> State:

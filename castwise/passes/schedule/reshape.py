@@ -16,14 +16,14 @@ from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.sweeper import SHORT_ROW
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import LoopBuilder, State, traits
 
 _MOST_UNROLLED_OPS = 800
-_SHORT_ROW = 63
-_VECTOR_ROW = 8
-"""A row of this length fills a CPU's vector of doubles."""
+_VECTOR_ROW = 4
+"""From this length on, a row is worth a vector of its own on a CPU."""
 
 
 class _Space(NamedTuple):
@@ -134,7 +134,7 @@ class Reshaper(LoopBuilder):
         """On a GPU a short row is best run on into the next, so that stores fill whole sectors."""
         if self.target.cpu or len(list(analysis.bounds_in(launch))) > 1:
             return False
-        return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, _SHORT_ROW)
+        return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, SHORT_ROW)
 
     def _tears(
         self,

@@ -17,6 +17,8 @@ from castwise.rewriting import analysis
 from castwise.rewriting.loops import Advance, LoopBuilder, State, traits
 from castwise.rewriting.sweeps import SerialLoops
 
+SHORT_ROW = 63
+"""Up to this length, the scalars at the end of a row would take much of its time."""
 _MOST_LANE_OPS = 2400
 """A GPU's compiler makes a copy of the body for each lane."""
 
