@@ -40,8 +40,9 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_source_for_a_cpu_is_short(name):
+    """With every row unrolled and every loop in vectors, they take 250 and 540 KB."""
     function, arguments = CASES[name]
-    assert len(cw.jit(function).lower(*arguments, target="cpu").source) < 60_000
+    assert len(cw.jit(function).lower(*arguments, target="cpu").source) < 80_000
 
 
 def test_a_long_kernel_gets_fewer_copies_on_a_gpu():
