@@ -54,7 +54,7 @@ TARGETS = {
             double=True,
             exact_division=True,
             ptx=True,
-            max_argument_bytes=4352,
+            max_argument_bytes=32764,
             local_bytes=49152,
         ),
         _modern("amd", 256, double=True, half=True, exact_division=True, local_bytes=65536),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Self
@@ -44,7 +45,14 @@ def location_of(place: Place) -> LocationAttr:
     return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
 
 
-class Op(IRDLOperation):
+class _Nominal(ABCMeta):
+    """No class is registered as an op, so `isinstance` can skip the slow search for one."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Op(IRDLOperation, metaclass=_Nominal):
     """Its IRDL definition gives it a parser, a printer and its structural checks.
 
     Its properties are called fields. `make` and `settings` take and give their plain values.
@@ -115,6 +123,11 @@ class Op(IRDLOperation):
     def block(self, region: int = 0) -> Block:
         return self.regions[region].block
 
+    def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
+        if reverse or region_first:
+            return super().walk(reverse=reverse, region_first=region_first)
+        return _walk(self) if self.regions else iter((self,))
+
     def is_closed(self, region: int) -> bool:
         """Whether the region holds only scalar arithmetic on its own arguments and on constants.
 
@@ -171,6 +184,18 @@ class Op(IRDLOperation):
         return op
 
 
+def _walk(root: Operation) -> Iterator[Operation]:
+    """In xDSL's order. Its own walk passes each op up through three generators for each level."""
+    yield root
+    pending = [block.first_op for region in root.regions for block in region.blocks][::-1]
+    while pending:
+        if (op := pending.pop()) is not None:
+            pending.append(op.next_op)
+            yield op
+            if op.regions:
+                pending += [block.first_op for each in op.regions for block in each.blocks][::-1]
+
+
 @irdl_op_definition
 class YieldOp(Op):
     """Ends a region, and gives its values to the op that holds it. Left out when it gives none."""
@@ -194,15 +219,16 @@ def ops_defined_in(*modules: ModuleType) -> Iterator[type[Op]]:
 
 def yielded(block: Block) -> Sequence[SSAValue]:
     assert block.last_op is not None
-    return block.last_op.operands
+    return block.last_op._operands
 
 
 def ops_of(block: Block) -> Iterator[Op]:
     """The ops of a verified block, without its terminator."""
-    for op in block.ops:
-        if op.next_op is not None:
-            assert isinstance(op, Op)
-            yield op
+    op = block.first_op
+    while op is not None and (following := op.next_op) is not None:
+        assert isinstance(op, Op)
+        yield op
+        op = following
 
 
 def indices_of(op: Op) -> Iterator[Index]:

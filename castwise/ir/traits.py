@@ -70,6 +70,11 @@ def _names_buffers(op: type[Operation]) -> bool:
 
 
 @_for_each_class
+def writes_a_buffer(op: type[Operation]) -> bool:
+    return any(trait.kind is MemoryEffectKind.WRITE for trait in op.get_traits_of_type(_EffectOn))
+
+
+@_for_each_class
 def is_pure(op: type[Operation]) -> bool:
     return op.has_trait(Pure)
 

@@ -6,6 +6,7 @@ The builder numbers values, so a repeated pure expression is emitted once. It al
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -100,6 +101,15 @@ class _Functions:
 fn = _Functions()
 
 
+@functools.lru_cache(maxsize=4096)
+def _result_of(name: str, *takes: Tensor) -> Tensor:
+    loop, shape = OPS[name].resolve(takes, Mode()), takes[0].shape
+    assert list(takes) == [Tensor(dtype, shape) for dtype in loop.inputs], (
+        f"{name} of {', '.join(map(str, takes))} needs a cast or broadcast"
+    )
+    return Tensor(loop.output, shape)
+
+
 @dataclass(eq=False)
 class Scope:
     """A block under construction, and the pure ops that can be reused from within it."""
@@ -165,12 +175,12 @@ class Builder:
         bodies: Sequence[Block] = (),
         **fields: Any,
     ) -> list[Value]:
-        inputs = tuple(operand.ssa for operand in operands)
+        inputs = tuple([operand.ssa for operand in operands])
         key = None
         if types and not bodies and self.gives_the_same(op, inputs):
             known = fields_of(op)
-            given = frozenset(item for item in fields.items() if item[1] != known[item[0]].default)
-            key = (op, inputs, tuple(types), given)
+            given = [item for item in fields.items() if item[1] != known[item[0]].default]
+            key = (op, inputs, tuple(types), frozenset(given))
             if (found := self.scope.find(key)) is not None:
                 return found
         made = op.make(inputs, types, fields, bodies, self.location)
@@ -201,6 +211,8 @@ class Builder:
         peers = [o for o in operands[name == "where" :] if isinstance(o, Value)]
         if not peers:
             raise TypeError(f"{name} needs a value to take its type from; use Value.like")
+        if len(peers) == len(operands):
+            return peers
         values = [o if isinstance(o, Value) else peers[0].like(o) for o in operands]
         if name == "ldexp" and not isinstance(operands[1], Value):
             values[1] = self.constant(operands[1], I32, peers[0].shape)
@@ -209,13 +221,8 @@ class Builder:
     def apply(self, name: str, *operands: Operand) -> Value:
         """An elementwise op, on operands that need no conversion and no broadcast."""
         values = self.coerce(name, operands)
-        loop = OPS[name].resolve([value.type for value in values], Mode())
-        shape = values[0].shape
-        assert [v.type for v in values] == [Tensor(dtype, shape) for dtype in loop.inputs], (
-            f"{name} of {', '.join(str(value.type) for value in values)} needs a cast or broadcast"
-        )
-        tensor = Tensor(loop.output, shape)
-        folded = folding.fold_elementwise(name, [value.ssa for value in values], loop.output)
+        tensor = _result_of(name, *[value.type for value in values])
+        folded = folding.fold_elementwise(name, [value.ssa for value in values], tensor.dtype)
         return self._unless(folded, OP_CLASSES[name], values, tensor)
 
     def cast(self, value: Value, dtype: DType, why: str = "") -> Value:

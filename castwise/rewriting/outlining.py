@@ -2,6 +2,7 @@
 
 A launch is copied into a function of its own, so nothing else in the program can shape its code.
 One that was met before, on other lines or in another program, is then not lowered again.
+A function of one launch gains nothing from that when it is edited, and so does not pay for it.
 """
 
 from __future__ import annotations
@@ -11,24 +12,26 @@ import itertools
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Region, SSAValue
 
 from castwise.dialects import function, kernel, ocl
 from castwise.dialects.function import Port
 from castwise.ir import extents
 from castwise.ir.attributes import TensorType
 from castwise.ir.dtypes import BOOL
-from castwise.ir.op import ops_of, yielded
-from castwise.ir.sizes import Sizes
+from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 from castwise.rewriting.analysis import op_count
 from castwise.rewriting.fingerprints import fingerprint
 from castwise.rewriting.loops import size_names
+
+_Op = TypeVar("_Op", bound=Op)
 
 _REMEMBERED_OPS = 20_000
 """About 20 MB."""
@@ -70,7 +73,7 @@ def _buffers_of(launch: kernel.LaunchOp) -> list[SSAValue]:
 
 
 class _Symbols:
-    """Names a function's kernels, and keeps one of any that are the same."""
+    """Names a function's kernels, and keeps one for each key."""
 
     def __init__(self, func: FuncOp) -> None:
         assert func.parent is not None
@@ -82,8 +85,8 @@ class _Symbols:
         self._free = (name for name in names if name not in taken)
         self._known: dict[Hashable, str] = {}
 
-    def add(self, made: ocl.KernelOp) -> str:
-        if (key := fingerprint(made)) not in self._known:
+    def add(self, made: ocl.KernelOp, key: Hashable) -> str:
+        if key not in self._known:
             self._known[key] = next(self._free)
             made.set(symbol=self._known[key])
             self._module.insert_op_before(made, self._func)
@@ -105,9 +108,13 @@ class Outliner:
         self.called: dict[Hashable, str] = {}
 
     def run(self) -> None:
-        for op in list(ops_of(self.func.body.block)):
-            if isinstance(op, kernel.LaunchOp):
-                self._replace(op)
+        launches = [op for op in ops_of(self.func.body.block) if isinstance(op, kernel.LaunchOp)]
+        for launch in launches:
+            buffers = _buffers_of(launch)
+            if launches[1:]:
+                self._replace_remembering(launch, buffers)
+            else:
+                self._splice(self._lower(launch, buffers), launch, buffers, None)
         function.set_sizes(self.func, self.sizes)
 
     def _port(self, buffer: SSAValue) -> Port | None:
@@ -117,25 +124,30 @@ class Outliner:
         port = self.ports[buffer.index]
         return Port(host=port.host, scalar=True) if port.scalar else Port()
 
-    def _replace(self, launch: kernel.LaunchOp) -> None:
-        buffers = _buffers_of(launch)
+    def _assumed(self) -> tuple[Condition, ...]:
+        return tuple(self.sizes.assumed) if self.unknown else ()
+
+    def _lower(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> FuncOp:
+        alone = self._outline(launch, buffers, Sizes(self.sizes.values, self._assumed()))
+        ModuleOp([alone])  # for the kernels that it may get
+        self.work(alone)
+        return alone
+
+    def _replace_remembering(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> None:
         # Locations are told apart by identity, which is much quicker than by value.
         numbers: dict[int, int] = {}
         lines = tuple(numbers.setdefault(id(op.location), len(numbers)) for op in launch.walk())
         locations = list({id(op.location): op.location for op in launch.walk()}.values())
-        assumed = tuple(self.sizes.assumed) if self.unknown else ()
         taken = tuple((buffer.type, self._port(buffer)) for buffer in buffers)
-        key = self.context, assumed, taken, lines, fingerprint(launch, buffers, places=False)
+        code = fingerprint(launch, buffers, places=False)
 
         def lower() -> _Outcome:
-            alone = self._outline(launch, buffers, Sizes(self.sizes.values, assumed))
-            module = ModuleOp([alone])
-            self.work(alone)
-            return _Outcome(alone, locations, op_count(module))
+            alone = self._lower(launch, buffers)
+            return _Outcome(alone, locations, op_count(alone.parent_op() or alone))
 
-        outcome = _MEMORY.get(key, lower)
-        self.sizes.assumed.update(function.sizes_of(outcome.alone).assumed)
-        self._splice(outcome, launch, buffers, locations)
+        outcome = _MEMORY.get((self.context, self._assumed(), taken, lines, code), lower)
+        moved = {id(old): new for old, new in zip(outcome.locations, locations)}
+        self._splice(outcome.alone, launch, buffers, moved)
 
     def _outline(self, launch: kernel.LaunchOp, buffers: list[SSAValue], sizes: Sizes) -> FuncOp:
         """A function that takes the launch's arguments, and returns the buffers that it shares."""
@@ -158,32 +170,41 @@ class Outliner:
 
     def _splice(
         self,
-        outcome: _Outcome,
+        alone: FuncOp,
         launch: kernel.LaunchOp,
         buffers: list[SSAValue],
-        locations: Sequence[LocationAttr],
+        moved: Mapping[int, LocationAttr] | None,
     ) -> None:
-        """Puts a copy of the outcome in the place of `launch`."""
-        block, host = outcome.alone.body.block, self.func.body.block
+        """Puts a copy of `alone` in the place of `launch`, with its locations `moved`.
+
+        Without `moved` nothing remembers it, and so its kernels need no copy.
+        """
+        self.sizes.assumed.update(function.sizes_of(alone).assumed)
+        block, host = alone.body.block, self.func.body.block
         outer: dict[SSAValue, SSAValue] = {}
         outer.update(zip(block.args, (b for b in buffers if isinstance(b, BlockArgument))))
         outer.update(zip(yielded(block), (b for b in buffers if not isinstance(b, BlockArgument))))
-        moved = {id(old): new for old, new in zip(outcome.locations, locations)}
 
-        def copy_of(op: Operation) -> Operation:
+        def copy_of(op: _Op) -> _Op:
             copy = op.clone(outer, clone_name_hints=False)
-            for each in copy.walk():
-                each.location = moved.get(id(each.location), each.location)
+            if moved:
+                for each in copy.walk():
+                    each.location = moved.get(id(each.location), each.location)
             return copy
+
+        def symbol_of(callee: ocl.KernelOp) -> str:
+            if moved is None:
+                callee.detach()
+                return self.symbols.add(callee, callee)
+            if (site := (callee, *moved.values())) not in self.called:
+                made = copy_of(callee)
+                self.called[site] = self.symbols.add(made, fingerprint(made))
+            return self.called[site]
 
         for op in ops_of(block):
             if op.results and op.results[0] in outer:
                 continue
             host.insert_op_before(copy := copy_of(op), launch)
-            if isinstance(op, ocl.LaunchOp) and isinstance(copy, ocl.LaunchOp):
-                if (site := (op.callee(), *locations)) not in self.called:
-                    made = copy_of(op.callee())
-                    assert isinstance(made, ocl.KernelOp)
-                    self.called[site] = self.symbols.add(made)
-                copy.set(kernel=self.called[site])
+            if isinstance(op, ocl.LaunchOp):
+                copy.set(kernel=symbol_of(op.callee()))
         host.erase_op(launch)

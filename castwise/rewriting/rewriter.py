@@ -14,6 +14,7 @@ from castwise.dialects import array
 from castwise.dialects.array import ElementwiseOp
 from castwise.errors import Error
 from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.traits import is_pure, writes_a_buffer
 from castwise.ir.types import type_of
 from castwise.rewriting.builder import Builder, Value
 
@@ -32,10 +33,20 @@ def all_ops(function: FuncOp) -> Iterator[Op]:
     return (op for op in function.body.walk() if isinstance(op, Op))
 
 
+def _is_dead(op: Operation) -> bool:
+    """xDSL's answer, with the common cases first: it would gather every effect inside a loop."""
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    if is_pure(type(op)):
+        return op.next_op is not None
+    return not any(writes_a_buffer(type(each)) for each in op.walk()) and is_trivially_dead(op)
+
+
 def remove_dead_code(block: Block) -> None:
     """One backward sweep. xDSL's `dce` goes to a fixed point, which these blocks never need."""
     for op in reversed(list(block.ops)):
-        if is_trivially_dead(op):
+        if _is_dead(op):
             block.erase_op(op, safe_erase=False)
         else:
             for region in op.regions:
@@ -84,7 +95,7 @@ class Rewriter(Builder):
         for op in ops:
             self.location = op.location
             try:
-                results = self.rewrite(op, [values[operand] for operand in op.operands])
+                results = self.rewrite(op, [values[operand] for operand in op._operands])
             except Error as error:
                 error.place = error.place or place_of(op)
                 raise

@@ -41,7 +41,7 @@ def reporting(platform, name, group=256, local=32, arguments=1024, **facts):
 
 GPUS = {
     "nvidia": reporting(
-        *("NVIDIA CUDA", "NVIDIA H200", 1024, 48, 4352),
+        *("NVIDIA CUDA", "NVIDIA H100", 1024, 48, 32764),
         vendor_id=0x10DE,
         extensions="cl_khr_fp64",
         single_fp_config=EXACT,

@@ -94,7 +94,7 @@ class Schedule(LaunchPass):
         while True:
             _schedule(func, room)
             sizes = function.sizes_of(func)
-            size = max(code_size(each.block(), target.cpu) for each in _launches(func))
+            size = max((code_size(op.block(), target.cpu) for op in _launches(func)), default=0)
             less = less_room(room, size, launch, sizes, target.cpu)
             function.set_sizes(func, sizes)
             if less is None:
