@@ -37,6 +37,8 @@ class ArrayKind(NamedTuple):
     device: Any = None
     strides: tuple[int, ...] = ()
     """In elements, if it is contiguous in no order. They decide whether a reshape is a view."""
+    swapped: bool = False
+    """Its bytes are in the other order than the host's."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,15 @@ _BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
 def _ndarray_kind(values: NDArray[Any]) -> Hashable:
-    dtype = values.dtype if dtypes.name_of(values.dtype) else dtypes.supported(values.dtype)
+    if dtypes.name_of(values.dtype):
+        return _layout(values, values.dtype)
+    kind = ArrayKind(*_layout(values, dtypes.supported(values.dtype)))
+    return kind._replace(swapped=not values.dtype.isnative)
+
+
+def _layout(values: NDArray[Any], dtype: DType) -> tuple[Any, ...]:
     if values.flags.c_contiguous:
-        return dtype, values.shape, (), (), False, None, ()
+        return dtype, values.shape, (), (), False, None, (), False
     axes, shape, strides = range(values.ndim), values.shape, values.strides
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
@@ -86,7 +94,7 @@ def _ndarray_kind(values: NDArray[Any]) -> Hashable:
 
 def _device_kind(array: DeviceArray) -> Hashable:
     data = array._data
-    return data.dtype, data.shape, (), (), False, data.device
+    return data.dtype, data.shape, (), (), False, data.device, (), False
 
 
 _KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {

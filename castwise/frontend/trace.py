@@ -116,7 +116,9 @@ def _stand_ins(
             trace.input(Slot(k), tensor, Port(name, scalar=not tensor.weak), Slot(k))
             given.append(HostScalar(trace, Slot(k)))
         else:
-            given.append(_array_argument(trace, Slot(k), ArrayKind(*kind), name))
+            given.append(_array_argument(trace, Slot(k), kind := ArrayKind(*kind), name))
+            if kind.swapped:
+                trace.swapped.add(trace.inputs[Slot(k)].node)
     return given
 
 

@@ -13,7 +13,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -194,7 +194,7 @@ class Outliner:
 
         def symbol_of(callee: ocl.KernelOp) -> str:
             if moved is None:
-                callee.detach()
+                cast(Block, callee.parent).detach_op(callee)
                 return self.symbols.add(callee, callee)
             if (site := (callee, *moved.values())) not in self.called:
                 made = copy_of(callee)

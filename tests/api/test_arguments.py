@@ -42,6 +42,21 @@ def test_any_layout_can_be_read_and_written(layout):
     np.testing.assert_array_equal(x, -CUBE)
 
 
+def test_a_view_that_would_show_swapped_bytes_is_refused():
+    native = np.int16([1, 2, 3, 4])
+    swapped = LAYOUTS["swapped"](native)
+    bits = cw.jit(lambda x: x[::-1].copy().view(np.uint16))
+    assert bits(native).tolist() == [4, 3, 2, 1]
+    for call in (
+        lambda: bits(swapped),
+        lambda: cw.jit(lambda x: x.view(swapped.dtype))(native),
+        lambda: cw.jit(lambda k: swapped[k].view(np.uint16))(np.arange(2)),
+    ):
+        with pytest.raises(cw.Error, match="in the other byte order"):
+            call()
+    assert cw.jit(lambda x: (x + 1).view(np.uint16))(swapped).tolist() == [2, 3, 4, 5]
+
+
 @cw.jit
 def negate(x):
     return np.negative(x, out=x)

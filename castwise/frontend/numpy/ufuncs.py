@@ -22,6 +22,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.extents import Expr
+from castwise.ir.interfaces import Copying
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -209,9 +210,27 @@ def _astype(value: Any, dtype: Any, /, *, copy: bool = True, device: Any = None)
     return astype(value, dtype, copy=copy)
 
 
+_OTHER_ORDER = np.dtype(np.int16).newbyteorder().byteorder
+
+
+def _is_swapped(value: Tracer) -> bool:
+    """NumPy keeps an array's byte order through views, copies, indexing and assignment."""
+    trace, node = current(), value.node
+    while node.op is not None and issubclass(node.op, Copying):
+        node = trace.graph.nodes[node.operands[0]]
+    return node in trace.swapped
+
+
 @implements(np.ndarray.view)
 def _view(source: Tracer, dtype: Any) -> Tracer:
     target = source.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
+    to_swapped = isinstance(dtype, str | np.dtype) and str(dtype).startswith(_OTHER_ORDER)
+    from_swapped = _is_swapped(source)
+    if (from_swapped and target != source.dtype) or (to_swapped and not from_swapped):
+        raise TraceError(
+            "a view of or as a dtype in the other byte order cannot be compiled; "
+            "take the view outside the function"
+        )
     if target == source.dtype:
         result: Tracer = source[...]
         return result

@@ -22,7 +22,13 @@ _COPIES: weakref.WeakValueDictionary[Any, NDArray[Any]] = weakref.WeakValueDicti
 
 def captured(trace: Trace, values: NDArray[Any]) -> Node:
     """An input of the trace that holds a copy of `values`, or a constant for one number."""
-    values = np.asarray(values, dtypes.supported(values.dtype), order="C")
+    node = _captured(trace, np.asarray(values, dtypes.supported(values.dtype), order="C"))
+    if not values.dtype.isnative:
+        trace.swapped.add(node)
+    return node
+
+
+def _captured(trace: Trace, values: NDArray[Any]) -> Node:
     if not values.ndim and not trace.loose:
         number = array.literal(values, values.dtype)
         return trace.add(array.ConstantOp, (), Tensor(values.dtype), value=number)

@@ -48,6 +48,8 @@ class Trace:
         self.values = list(leaves)
         """What each slot holds in this call."""
         self.inputs: dict[Hashable, Input] = {}
+        self.swapped: set[Node] = set()
+        """The inputs whose bytes the user has in the other order than the device."""
         self.checks: dict[Node, str] = {}
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""

@@ -12,12 +12,18 @@ from castwise.testing.bounds import assert_as_promised
 from generated.case import namespace, quietly
 
 _REFUSALS = ("has no emulation", "float32's range", 'promotion="strict" forbids')
+_SWAPPED_VIEW = "in the other byte order"
 
 
 def check(case, device):
     """False if the case is refused for needing more than its options allow."""
     with quietly():
-        check_trace(case)
+        try:
+            check_trace(case)
+        except cw.Error as error:
+            if _SWAPPED_VIEW not in str(error):
+                raise
+            return False
         for program in case.programs:
             if program.flavour == "gradient":
                 check_gradient(replace(case, programs=[program]))
