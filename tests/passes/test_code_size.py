@@ -97,3 +97,16 @@ def test_short_rows_are_covered_by_vectors_that_overlap(dtype, device):
         ours = u.copy()
         np.testing.assert_array_equal(compiled(ours), step(u), strict=True)
         np.testing.assert_array_equal(ours, u)
+
+
+def test_an_update_in_place_of_short_rows_is_made_once(device):
+    def planes(x):
+        x = x.copy()
+        for k in range(len(x)):
+            x[k, :, :21] += 1
+        return x
+
+    compiled = cw.jit(planes, device=device.with_target(cpu=True, vector_bytes=64))
+    x = np.zeros((20, 2000, 24), np.float32)
+    assert "unordered" in compiled.lower(x).ir("kernel")
+    np.testing.assert_array_equal(compiled(x), planes(x))

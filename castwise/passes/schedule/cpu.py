@@ -46,7 +46,8 @@ class CpuScheduler(Sweeper):
             tiling, strategy = Tiling(shape, tile), "transpose"
         along = self._map
         if strategy == "map" and width > 1 and self._has_short_rows(op):
-            along = self._cover
+            if not analysis.depends_on_order(op.block()):  # else a point must run only once
+                along = self._cover
             while width > 1 and not self.sizes.exceeds(shape[-1], width - 1):
                 width //= 2
 
