@@ -62,7 +62,7 @@ def _excess(outcome: Outcome, result: Any) -> Any:
         accepted = accepted & (result == np.rint(result) if result.dtype.kind in "fc" else True)
     if outcome.choices is not None:
         position = np.where(accepted, result.real, 0).astype(np.intp)
-        accepted = accepted & np.take_along_axis(outcome.choices, position[..., None], -1)[..., 0]
+        accepted = accepted & outcome.choices.table[outcome.choices.rows, position]
     return np.where(accepted, 0, np.fmax(np.nan_to_num(error / radius, nan=np.inf), 1))
 
 
@@ -95,7 +95,8 @@ def problem_with(
 def _allowed(outcome: Outcome, at: tuple[int, ...], bound: float) -> str:
     """What a bound alone does not say."""
     if outcome.choices is not None:
-        return f" (possible positions: {np.flatnonzero(outcome.choices[at]).tolist()[:10]})"
+        table, rows = outcome.choices
+        return f" (possible positions: {np.flatnonzero(table[rows[at]]).tolist()[:10]})"
     values = outcome.values
     if isinstance(values, Interval) and np.isinf(bound):
         nan = ", or NaN" if values.nan[at] else ""

@@ -33,14 +33,22 @@ _CHEAPENED = 2.0**-16
 """The relative error of a float32 function whose result is only cast to a narrower float."""
 
 
+class Choices(NamedTuple):
+    """Which positions of an extreme may be given. A broadcast repeats only the `rows`."""
+
+    table: Any
+    """For each reduction, a flag for each position."""
+    rows: Any
+    """For each element of the value, its row of the table."""
+
+
 class Outcome(NamedTuple):
     """One result of the program."""
 
     values: Enclosure
     dtype: DType
     place: Place | None
-    choices: Any = None
-    """For the position of an extreme: along one more axis, which positions may be given."""
+    choices: Choices | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class _Evaluator:
         self.working: DType = np.dtype(np.longdouble) if has_double(func) else F64
 
         self.values: dict[SSAValue, Any] = {}
-        self.choices: dict[SSAValue, Any] = {}
+        self.choices: dict[SSAValue, Choices] = {}
         self.unwidened: dict[SSAValue, DType] = {}
         """Values that castwise holds wide, and the type in which a narrow evaluator holds them."""
         self.cheapened: set[SSAValue] = set()
@@ -158,9 +166,8 @@ class _Evaluator:
 
     def _movement(self, op: Movement, *operands: Enclosure) -> Any:
         if isinstance(op, Alias) and op.source in self.choices:
-            choices, before = self.choices[op.source], operands[0].exact
-            moved = op.evaluate(self.plain, np.arange(before.size).reshape(before.shape))[0]
-            self.choices[op.results[0]] = choices.reshape(-1, choices.shape[-1])[moved]
+            table, rows = self.choices[op.source]
+            self.choices[op.results[0]] = Choices(table, op.evaluate(self.plain, rows)[0])
         return rearrange(lambda *fields: op.evaluate(self.plain, *fields)[0], *operands)
 
     def _generator(self, op: Generator) -> Any:
@@ -231,7 +238,8 @@ class _Evaluator:
     def _position(self, op: array.ReduceOp | array.ScanOp, x: Enclosure, rounding: Rounding) -> Any:
         largest = op.kind.data == "argmax"
         exact = np.asarray((np.argmax if largest else np.argmin)(x.exact, -1), I64)
-        choices = self.choices[op.results[0]] = contenders(x, largest, rounding)
+        choices, rows = contenders(x, largest, rounding), np.arange(exact.size).reshape(exact.shape)
+        self.choices[op.results[0]] = Choices(choices.reshape(-1, choices.shape[-1]), rows)
         last = choices.shape[-1] - 1 - np.argmax(choices[..., ::-1], -1)
         return Interval.of(exact).including(np.argmax(choices, -1), last)
 

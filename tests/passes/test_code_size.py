@@ -110,3 +110,42 @@ def test_an_update_in_place_of_short_rows_is_made_once(device):
     x = np.zeros((20, 2000, 24), np.float32)
     assert "unordered" in compiled.lower(x).ir("kernel")
     np.testing.assert_array_equal(compiled(x), planes(x))
+
+
+def test_the_short_rows_of_a_reduction_stay_unrolled():
+    def softmax(x):
+        e = np.exp(x - x.max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True)
+
+    ir = cw.jit(softmax).lower(np.empty((50_000, 15), np.float32), target="cpu").ir("kernel")
+    assert "strategy map" in ir and "strategy rows" not in ir
+
+
+def test_short_rows_that_are_too_much_to_unroll_get_vectors_that_fit(device):
+    def series(x):
+        term = total = x
+        for k in range(2, 150):
+            term = term * x + k
+            total = total ^ term >> 3
+        return total.sum(axis=1, dtype=np.int32), total.max(axis=1)
+
+    x = RANDOM.integers(-99, 99, (4000, 11), np.int32)
+    compiled = cw.jit(series, device=device.with_target(cpu=True, vector_bytes=64))
+    assert "i32[8]" in compiled.lower(x).ir("kernel")
+    np.testing.assert_array_equal(compiled(x), series(x))
+
+
+def test_a_launch_that_stores_nothing_is_dropped(device):
+    compiled = cw.compile(
+        """func.func @f(%x: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
+          %out = kernel.alloc : f32[n]
+          kernel.launch [i < n] {
+            %a = kernel.load %x at i : f32
+            kernel.store %a, %out at i
+          }
+          kernel.launch [i < n] { %b = kernel.load %x at i : f32 }
+          func.return %out : !array.nd<f32[n]>
+        }""",
+        device=device,
+    )
+    assert compiled(np.float32([1, 2])).tolist() == [1, 2]

@@ -362,3 +362,14 @@ def test_a_function_of_lone_numbers_has_a_bound_too(x):
     assert accepts(np.nextafter(np.sin(x), np.inf), np.sin, x)
     assert not accepts(np.sin(x) * 1.01, np.sin, x)
     assert accepts(x, lambda x: x if x > 0 else -x, x)
+
+
+def test_a_broadcast_position_takes_no_memory_for_each_of_its_candidates():
+    def everywhere(x):
+        return np.broadcast_to(np.argmax(x), x.shape)
+
+    x = np.zeros(2**20, np.float32)
+    x[77] = 1
+    cw.testing.assert_close(everywhere(x), everywhere, x)
+    with pytest.raises(AssertionError, match=r"possible positions: \[77\]"):
+        cw.testing.assert_close(everywhere(x) + 1, everywhere, x)

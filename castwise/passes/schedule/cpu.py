@@ -48,8 +48,7 @@ class CpuScheduler(Sweeper):
         if strategy == "map" and width > 1 and self._has_short_rows(op):
             if not analysis.depends_on_order(op.block()):  # else a point must run only once
                 along = self._cover
-            while width > 1 and not self.sizes.exceeds(shape[-1], width - 1):
-                width //= 2
+            width = self._within(shape[-1], width)
 
         def body(*which: Index) -> None:
             origin, sides = tiling.origin(which), tiling.extents(which)
@@ -71,6 +70,12 @@ class CpuScheduler(Sweeper):
         *outer, row = self.extents_of(op.over.data)
         large = bool(outer) and analysis.is_large(op, self.sizes)
         return large and self.sizes.at_most(row, SHORT_ROW)
+
+    def _within(self, extent: Index, width: int) -> int:
+        """The widest vector, up to `width`, that a row of this extent fills."""
+        while width > 1 and not self.sizes.exceeds(extent, width - 1):
+            width //= 2
+        return width
 
     def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
         """Vectors alone, of which the last overlaps the one before it. A row holds at least one."""
@@ -95,6 +100,8 @@ class CpuScheduler(Sweeper):
             return super().rewrite_loop(op, starts)
         *leading, extent = self.extents_of(op.over.data)
         width = self.width(op, op.over.data[-1][0])
+        if self.room.copies < analysis.MAX_STRIDE and self.sizes.at_most(extent, width):
+            width = self._within(extent, width)  # it was too much code to unroll
 
         def sweep(row: Sequence[Index], state: State) -> State:
             def point(position: Sequence[Index], state: State) -> State:

@@ -75,7 +75,9 @@ def less_room(
         return None
     if sizes.at_most(analysis.work(launch), _FEW_POINTS):
         return Room(1, 1)
-    if size <= (400 + 6 * plain if cpu else 4000 + plain):
+    # On a CPU, unrolling the short rows of a reduction gains ten times, and those of a map little.
+    spare = 4000 if not cpu or analysis.loops_of(launch) else 400
+    if size <= spare + (6 if cpu else 1) * plain:
         return None
     if room.taken_copies > 1:  # copies go first, since lanes gain more
         return Room(room.taken_copies // 2, room.lanes)

@@ -22,8 +22,8 @@ from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import LoopBuilder, State, traits
 
 _MOST_UNROLLED_OPS = 800
-_VECTOR_ROW = 4
-"""From this length on, a row is worth a vector of its own on a CPU."""
+_VECTOR_ROW = 8
+"""From this length on, a row is worth vectors of its own on a CPU."""
 
 
 class _Space(NamedTuple):
@@ -51,8 +51,12 @@ class _Copy(NamedTuple):
 
 
 def _pin(extent: Index, value: int | None) -> dict[str, Index]:
-    """The size that is known to have `value`, so that strides made of it become constants."""
-    return {str(extent): value} if extents.is_name(extent) and value else {}
+    """The size that `extent == value` fixes, so that strides made of it become constants."""
+    for name in extents.names(extent):
+        times = extents.coefficient(extent, name)
+        if value and isinstance(times, int) and extent == times * extents.symbol(name):
+            return {name: value // times}
+    return {}
 
 
 def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:
@@ -146,9 +150,11 @@ class Reshaper(LoopBuilder):
         """Whether unrolling trades a CPU's vectors along a row for lanes that lie far apart."""
         (outer, _), (name, extent) = kept[-2:]
         pins = {**pinned, **_pin(extent, count)}
-        found = (a._replace(at=extents.substitute(a.at, pins)) for a in analysis.accesses(launch))
-        apart = (a.stride(name) == 1 and a.moves_with(outer) and not a.stride(outer) for a in found)
-        return self.target.cpu and count >= _VECTOR_ROW and any(apart)
+        found = [a._replace(at=extents.substitute(a.at, pins)) for a in analysis.accesses(launch)]
+        along = [access for access in found if access.moves_with(name)]
+        apart = (a.stride(name) == 1 and a.moves_with(outer) and not a.stride(outer) for a in along)
+        in_vectors = count >= _VECTOR_ROW and all(access.stride(name) for access in along)
+        return self.target.cpu and in_vectors and any(apart)
 
     def _tiny(self, extent: Index, limit: int, launch: kernel.LaunchOp) -> int | None:
         known = isinstance(extent, int) or analysis.is_large(launch, self.sizes)
