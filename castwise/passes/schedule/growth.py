@@ -66,6 +66,15 @@ def _cpu_size(op: Op, lane: str, width: int) -> int:
     return 2 * width + _GUARDED_VECTOR * guarded
 
 
+def _needs_unrolling(launch: kernel.LaunchOp) -> bool:
+    """Vectors along a short row serve a plain map well, but not a reduction or a shuffle."""
+    if analysis.loops_of(launch) or not launch.over.data:
+        return True
+    row = launch.over.data[-1][0]
+    steps = (extents.coefficient(access.at, row) for access in analysis.accesses(launch))
+    return None in steps
+
+
 def less_room(
     room: Room, size: int, launch: kernel.LaunchOp, sizes: Sizes, cpu: bool
 ) -> Room | None:
@@ -75,8 +84,7 @@ def less_room(
         return None
     if sizes.at_most(analysis.work(launch), _FEW_POINTS):
         return Room(1, 1)
-    # On a CPU, unrolling the short rows of a reduction gains ten times, and those of a map little.
-    spare = 4000 if not cpu or analysis.loops_of(launch) else 400
+    spare = 4000 if not cpu or _needs_unrolling(launch) else 400
     if size <= spare + (6 if cpu else 1) * plain:
         return None
     if room.taken_copies > 1:  # copies go first, since lanes gain more
