@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from castwise.collector import rare_collections
 from castwise.errors import Error, PrecisionWarning
 from castwise.runtime.loader import register_intel_runtime
 from castwise.version import __version__
@@ -49,7 +50,8 @@ if not TYPE_CHECKING:  # a type checker would let any misspelt name pass
             return importlib.import_module("castwise.testing")
         if name not in _HOMES:
             raise AttributeError(f"module 'castwise' has no attribute {name!r}")
-        globals()[name] = getattr(importlib.import_module(f"castwise.{_HOMES[name]}"), name)
+        with rare_collections():
+            globals()[name] = getattr(importlib.import_module(f"castwise.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

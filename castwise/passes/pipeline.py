@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from castwise.collector import rare_collections
 from castwise.dialects import text
 from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
@@ -63,29 +62,13 @@ PASSES = tuple(each for stage in STAGES.values() for each in stage)
 Observer: TypeAlias = Callable[[ModulePass], None]
 """It is told of each pass that has ended, and takes over the verifying."""
 
-_OBJECTS_PER_COLLECTION = 20_000
-
-
-@contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
-    """At Python's usual rate, the collector takes a third of the time of a long program."""
-    young, *older = gc.get_threshold()
-    if not 0 < young < _OBJECTS_PER_COLLECTION:  # another thread, or the user, has seen to it
-        yield
-        return
-    gc.set_threshold(_OBJECTS_PER_COLLECTION, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
-
 
 def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None = None) -> None:
     """Runs each pass in place, and before it those that its automatic needs call for.
 
     With `CASTWISE_VERIFY=1`, the module is verified after each pass that has worked on it.
     """
-    with _rare_collections():
+    with rare_collections():
         for each in passes if after else _nested(passes):
             if isinstance(each, OpenclPipeline):
                 each.prepare(module)
