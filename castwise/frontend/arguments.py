@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.numpy import labelled
 from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
@@ -39,6 +40,8 @@ class ArrayKind(NamedTuple):
     """In elements, if it is contiguous in no order. They decide whether a reshape is a view."""
     swapped: bool = False
     """Its bytes are in the other order than the host's."""
+    labels: Any = None
+    """Its class and the names of its axes, if it is from pandas or xarray."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Static:
 _BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
-def _ndarray_kind(values: NDArray[Any]) -> Hashable:
+def _ndarray_kind(values: NDArray[Any]) -> tuple[Any, ...]:
     if dtypes.name_of(values.dtype):
         return _layout(values, values.dtype)
     kind = ArrayKind(*_layout(values, dtypes.supported(values.dtype)))
@@ -82,7 +85,7 @@ def _ndarray_kind(values: NDArray[Any]) -> Hashable:
 
 def _layout(values: NDArray[Any], dtype: DType) -> tuple[Any, ...]:
     if values.flags.c_contiguous:
-        return dtype, values.shape, (), (), False, None, (), False
+        return dtype, values.shape, (), (), False, None, (), False, None
     axes, shape, strides = range(values.ndim), values.shape, values.strides
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
@@ -94,7 +97,7 @@ def _layout(values: NDArray[Any], dtype: DType) -> tuple[Any, ...]:
 
 def _device_kind(array: DeviceArray) -> Hashable:
     data = array._data
-    return data.dtype, data.shape, (), (), False, data.device, (), False
+    return data.dtype, data.shape, (), (), False, data.device, (), False, None
 
 
 _KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {
@@ -149,6 +152,9 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
     if isinstance(leaf, np.generic) and not isinstance(leaf, str):
         scalar: Any = dtypes.supported(leaf.dtype).type
         return scalar(leaf), scalar
+    if labels := labelled.signature(leaf):
+        carrier = labelled.carrier(leaf)
+        return carrier, ArrayKind(*_ndarray_kind(carrier))._replace(labels=labels)
     if not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)
     return leaf, _KIND_BY_TYPE.get(type(leaf), Static)(leaf)

@@ -17,7 +17,7 @@ from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, TraceError
 from castwise.frontend.arguments import ArrayKind, DescribedCall, Static, leaf_names
-from castwise.frontend.numpy import interception, makers
+from castwise.frontend.numpy import interception, labelled, makers
 from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.program import Result, TracedProgram, Write
 from castwise.frontend.python import frames, trees
@@ -119,6 +119,8 @@ def _stand_ins(
             given.append(_array_argument(trace, Slot(k), kind := ArrayKind(*kind), name))
             if kind.swapped:
                 trace.swapped.add(trace.inputs[Slot(k)].node)
+        if isinstance(kind, tuple):
+            given[k] = labelled.argument(given[k], Slot(k), ArrayKind(*kind).labels)
     return given
 
 
@@ -166,7 +168,7 @@ def _start(call: DescribedCall, options: Options, place: Place) -> Trace:
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
-    return Trace(mode, call.leaves, place, NUMPY)
+    return Trace(mode, call.leaves, place, labelled.minding_labels(NUMPY))
 
 
 def _record(
@@ -240,7 +242,7 @@ def _as_argument(leaf: Any) -> Any:
     """A captured array becomes a tracer, so that the nested function can treat it as its own."""
     if isinstance(leaf, Tracer) or is_number(leaf) or not hasattr(type(leaf), "__array__"):
         return leaf
-    return makers.asarray(leaf)
+    return labelled.lifted(leaf) if labelled.signature(leaf) else makers.asarray(leaf)
 
 
 def _results(
