@@ -16,11 +16,14 @@ from xdsl.pattern_rewriter import (
 from xdsl.transforms.common_subexpression_elimination import cse
 
 from castwise.dialects import array
-from castwise.dialects.array import ElementwiseOp
+from castwise.dialects.array import OP_CLASSES, ElementwiseOp
 from castwise.ir import dtypes
+from castwise.ir.interfaces import Alias
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
+from castwise.passes.differentiate import slopes
 from castwise.passes.differentiate.adjoints import ADJOINTS
+from castwise.passes.differentiate.cotangents import Cotangent, Reach
 from castwise.passes.differentiate.derivatives import DERIVATIVES
 from castwise.rewriting import needs
 from castwise.rewriting.builder import Value, fn
@@ -37,6 +40,14 @@ def _conjugated(value: Value) -> Value:
     return fn.conjugate(value) if dtypes.is_complex(value.dtype) else value
 
 
+def _is_sinc(op: Op, variables: set[SSAValue]) -> bool:
+    """Whether it is `sin(x) / x`, which has a slope of its own. That is how `np.sinc` is traced."""
+    if not isinstance(op, OP_CLASSES["divide"]) or op.operands[0] in variables:
+        return False
+    sine = op.operands[0].owner
+    return isinstance(sine, OP_CLASSES["sin"]) and sine.operands[0] is op.operands[1]
+
+
 class _Differentiator(Rewriter):
     """Sweeps over the ops that it has emitted, so an outer vjp sees an inner one expanded."""
 
@@ -50,23 +61,29 @@ class _Differentiator(Rewriter):
             operands[2 * count :],
         )
         tape, active = self._dependents(variables)
-        cotangents: dict[SSAValue, Value] = {}
+        watched = {variable.ssa for variable in variables}
+        cotangents: dict[SSAValue, Cotangent] = {}
 
-        def accumulate(value: SSAValue, part: Value) -> None:
+        def accumulate(value: SSAValue, part: Cotangent) -> None:
             cotangents[value] = cotangents[value] + part if value in cotangents else part
 
         for output, seed in zip(outputs, seeds):
-            accumulate(output.ssa, _conjugated(_widened(seed)))
+            accumulate(output.ssa, Cotangent(_conjugated(_widened(seed))))
         for step in reversed(tape):
             if any(result in cotangents for result in step.results):
                 self.location = step.location
-                parts = self._pull(step, cotangents, active)
+                if _is_sinc(step, watched):
+                    parts = self._pull_sinc(step, cotangents[step.results[0]])
+                else:
+                    parts = self._pull(step, cotangents, active)
                 for operand, part in zip(step.operands, parts, strict=True):
                     if part is not None and operand in active:
                         accumulate(operand, part)
         self.location = op.location
         return [
-            _conjugated(cotangents[v.ssa]).astype(v.dtype) if v.ssa in cotangents else v.like(0)
+            _conjugated(cotangents[v.ssa].cleared()).astype(v.dtype)
+            if v.ssa in cotangents
+            else v.like(0)
             for v in variables
         ]
 
@@ -91,22 +108,46 @@ class _Differentiator(Rewriter):
         return tape, active
 
     def _pull(
-        self, op: Op, cotangents: dict[SSAValue, Value], active: set[SSAValue]
-    ) -> Sequence[Value | None]:
+        self, op: Op, cotangents: dict[SSAValue, Cotangent], active: set[SSAValue]
+    ) -> Sequence[Cotangent | None]:
         """The cotangent that `op` hands to each of its operands."""
         rules = DERIVATIVES.get(op.row.name) if isinstance(op, ElementwiseOp) else None
         op.expect(rules or type(op) in ADJOINTS, "has no derivative")
         values = [_widened(Value(self, value)) for value in (*op.results, *op.operands)]
         given = [
-            cotangents[result] if result in cotangents else value.like(0)
+            cotangents[result] if result in cotangents else Cotangent(value.like(0))
             for result, value in zip(op.results, values)
         ]
         if rules is None:
-            return ADJOINTS[type(op)](op, *given, *values)
-        return [
-            rule(*given, *values) if rule and operand in active else None
+            return self._pull_structural(op, given, values)
+        (g,) = given
+        parts = [
+            rule(g.value, *values) if rule and operand in active else None
             for rule, operand in zip(rules, op.operands, strict=True)
         ]
+        handed = [g] * len(parts)
+        if isinstance(op, OP_CLASSES["where"]):
+            handed[1:] = [g.restricted(values[1], side) for side in (True, False)]
+        return [None if part is None else each.carrying(part) for each, part in zip(handed, parts)]
+
+    def _pull_sinc(self, op: Op, g: Cotangent) -> Sequence[Cotangent | None]:
+        return [None, g.carrying(g.value * slopes.sinc(_widened(Value(self, op.operands[1]))))]
+
+    def _pull_structural(
+        self, op: Op, given: Sequence[Cotangent], values: Sequence[Value]
+    ) -> Sequence[Cotangent | None]:
+        adjoint, g = ADJOINTS[type(op)], given[0]
+        if isinstance(op, array.CastOp | array.WatchOp):
+            return [
+                None if part is None else g.carrying(part) for part in adjoint(op, g.value, *values)
+            ]
+        parts = adjoint(op, *(each.cleared() for each in given), *values)
+        reach = None
+        if isinstance(op, Alias) and g.reach is not None:
+            # An element counts if any of its copies does, and the adjoint adds those up.
+            (copies,) = adjoint(op, g.reach.mask.astype(dtypes.F32), *values)
+            reach = None if copies is None else Reach(copies > 0)
+        return [None if part is None else Cotangent(part, reach, is_cleared=True) for part in parts]
 
 
 class DropWatch(RewritePattern):

@@ -16,7 +16,8 @@ from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
-from castwise.passes.differentiate.derivatives import nonzero
+from castwise.passes.differentiate import slopes
+from castwise.passes.differentiate.slopes import nonzero
 from castwise.rewriting.builder import Value, fn
 
 _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
@@ -146,12 +147,26 @@ def _centred(x: Value, axes: Sequence[int]) -> Value:
     return x - _total(x, axes) / count.astype(x.dtype)
 
 
-_SHARES: dict[str, Callable[[Value, Value], Value]] = {
-    "logaddexp": lambda x, total: fn.exp(x - total),
-    "logaddexp2": lambda x, total: fn.exp2(x - total),
-    "hypot": lambda x, total: x / nonzero(total),
-}
-"""The slope of a total with respect to one of its elements."""
+def _size(kind: str, x: Value) -> Value:
+    """The elements of a `hypot` or a `logaddexp` are weighed against the largest of this."""
+    return abs(x) if kind == "hypot" else x
+
+
+def _weight(kind: str, x: Value, top: Value) -> Value:
+    """The slope of such a total, up to a common factor.
+
+    The total itself would not serve for `top`: it is rounded, and may be infinite.
+    """
+    if kind == "hypot":
+        return slopes.moderated(x, top)
+    return slopes.weight(x, top, base_two=kind == "logaddexp2")
+
+
+def _common_factor(kind: str, weights: Value, axes: Sequence[int]) -> Value:
+    """What the weights are divided by."""
+    if kind == "hypot":
+        return nonzero(weights.builder.reduce("hypot", weights, axes))
+    return weights.builder.reduce("add", weights, axes)
 
 
 def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value]:
@@ -166,7 +181,10 @@ def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value
     if op.kind.data in _EXTREMES:
         ties = _total((x == result).astype(x.dtype), op.axes.data)
         return [fn.where(x == result, g / ties, 0)]
-    return [g * _SHARES[op.kind.data](x, result)]
+    kind, axes = op.kind.data, op.axes.data
+    top = _spread(x.builder.reduce("maximum", _size(kind, x), axes), axes, x.shape)
+    weights = _weight(kind, x, top)
+    return [g * (weights / _spread(_common_factor(kind, weights, axes), axes, x.shape))]
 
 
 def _running_product(g: Value, result: Value, x: Value, axis: int) -> Value:
@@ -193,9 +211,34 @@ def _running_extreme(g: Value, result: Value, x: Value, axis: int) -> Value:
     ends = builder.broadcast(end, x.shape)
     records = _flip(fn.where(record, _positions(x, axis), ends), axis)
     following = _flip(_prefixes("minimum", _shifted(records, axis, end), axis), axis)
+
+    def between(rest: Value) -> Value:
+        tensor = Tensor(g.dtype, x.shape)
+        beyond = builder.one(array.GatherOp, (rest, following), tensor, axis=axis)
+        return rest - fn.where(following < ends, beyond, 0)
+
+    # Large cotangents further on would swamp the difference. So what the sums lose is summed too.
     rest = _suffixes("add", g, axis)
-    beyond = builder.one(array.GatherOp, (rest, following), Tensor(g.dtype, x.shape), axis=axis)
-    return fn.where(record, rest - fn.where(following < ends, beyond, 0), 0)
+    after = _flip(_shifted(_flip(rest, axis), axis, builder.constant(0, g.dtype)), axis)
+    lost = _suffixes("add", fn.where(fn.isfinite(rest), g - (rest - after), 0), axis)
+    return fn.where(record, between(rest) + between(lost), 0)
+
+
+def _running_shares(kind: str, g: Value, x: Value, axis: int) -> Value:
+    """For `hypot` and `logaddexp`: each element has a share in every prefix that holds it."""
+    square = replaced(x.shape, axis, x.shape[axis], x.shape[axis])
+    tops = _prefixes("maximum", _size(kind, x), axis)
+
+    def weights(element_axis: int, prefix_axis: int) -> tuple[Value, Value]:
+        element, top = _spread(x, [prefix_axis], square), _spread(tops, [element_axis], square)
+        held = _positions(top, element_axis) <= _positions(top, prefix_axis)
+        return held, _weight(kind, element, top)
+
+    # The square is computed for each of its two sums, and so is never stored.
+    factors = _common_factor(kind, fn.where(*weights(axis + 1, axis), 0), [axis + 1])
+    held, each = weights(axis, axis + 1)
+    shares = _spread(g / factors, [axis], square) * each
+    return g.builder.reduce("add", fn.where(held, shares, 0), [axis + 1])
 
 
 def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
@@ -206,11 +249,7 @@ def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
         return [_running_product(g, result, x, axis)]
     if op.kind.data in _EXTREMES:
         return [_running_extreme(g, result, x, axis)]
-    g, result = _pairs(axis, x.shape[axis], g, result)
-    element = _spread(x, [axis + 1], g.shape)
-    later = _positions(g, axis + 1) >= _positions(g, axis)
-    shares = _SHARES[op.kind.data](fn.where(later, element, result), result)
-    return [g.builder.reduce("add", fn.where(later, g * shares, 0), [axis + 1])]
+    return [_running_shares(op.kind.data, g, x, axis)]
 
 
 ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
