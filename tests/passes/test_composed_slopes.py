@@ -114,6 +114,18 @@ def test_a_careful_slope_has_an_accurate_slope_too(call):
         assert_accurate(curvature, [mp.diff(function, each, 2) for each in x.tolist()], 32)
 
 
+@both_floats
+def test_a_power_that_is_written_in_the_code(call, dtype):
+    def powers(x):
+        forms = (lambda x: x**0.1, lambda x: x**-0.3, lambda x: x**-1.1, lambda x: x**2.5)
+        return [slope(form)(x) for form in forms]
+
+    x = np.array([0, *np.geomspace(1e-17, 1e17, 20)], dtype)
+    for found, y in zip(call(powers, x), map(mp.mpf, dtype([0.1, -0.3, -1.1, 2.5]).tolist())):
+        at_zero = 0 if y > 1 else y * INF
+        assert_accurate(found, [at_zero, *(y * each ** (y - 1) for each in x[1:].tolist())])
+
+
 def test_a_small_whole_power_has_an_exact_slope(call):
     x, y = np.float32([2, -3, 0, 0, 5]), np.float32([3, 2, 1, 2, 0])
     found = call(cw.grad(lambda x, y: np.sum(x**y)), x, y)

@@ -87,6 +87,9 @@ def power(x: Value, y: Value, r: Value) -> Value:
     awkward = ((y - 1) + 1 != y) | (abs(y) > 64)
     if awkward.constant is not None and not awkward.constant:
         return y * fn.power(x, y - 1)
+    if isinstance(y.constant, float) and abs(y.constant) < 1:  # one cheap power serves both ways
+        inside = fn.where(fn.isinf(x), 0, y * fn.power(x, y) / x)
+        return fn.where(x == 0, y * math.inf, inside)
     halved = awkward & (x != 0) & fn.isfinite(x) & fn.isfinite(y) & (r == r)
     base = fn.where(halved, abs(x), fn.where((y == 0) & fn.isinf(1 / x), 1, x))
     root = fn.power(base, fn.where(halved, 0.5 * y, y - 1))
