@@ -19,6 +19,7 @@ from castwise.ir.sizes import bind_sizes
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
+from castwise.runtime.device_array import WRITING
 from castwise.runtime.executable import Executable
 from castwise.runtime.interchange import is_pyopencl
 from castwise.runtime.selection import select_device
@@ -56,6 +57,12 @@ class Compiled:
         return functools.partial(compile, device=device), (self._text,)
 
     def __call__(self, *args: Any) -> Any:
+        if any(port.writes is not None for port in self._results):
+            with WRITING:
+                return self._run(args)
+        return self._run(args)
+
+    def _run(self, args: tuple[Any, ...]) -> Any:
         if len(args) != len(self._parameters):
             raise DTypeError(
                 f"the function takes {len(self._parameters)} arguments, not {len(args)}"

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 from numpy.typing import NDArray
 
 from castwise.runtime.data import DeviceData
+from castwise.runtime.footprints import Footprint
+
+WRITING = threading.RLock()
+"""A write to part of an array replaces all of its data. Whoever writes holds this from reading the
+old data to storing the new, or else another thread's write in between would be lost."""
 
 
 class DeviceArray:
@@ -15,10 +21,14 @@ class DeviceArray:
     Its names begin with an underscore, so that they are no part of `cw.Array`'s public interface.
     """
 
-    __slots__ = ("__weakref__", "_data")
+    __slots__ = ("__weakref__", "_data", "_footprint", "_scalar")
 
-    def __init__(self, data: DeviceData) -> None:
+    def __init__(self, data: DeviceData, scalar: bool = True) -> None:
         self._data = data
+        self._scalar = scalar and not data.shape
+        """Whether NumPy would have a scalar here, and not an array without axes."""
+        self._footprint: Footprint | None = None
+        """Only once NumPy would share its memory with another array."""
 
     def _version(self) -> object:
         """An object that is the same at two times only if the content is."""
@@ -35,4 +45,5 @@ class DeviceArray:
         self._write(values)
 
     def _write(self, values: DeviceData) -> None:
-        self._data = self._data.with_part(0, values) if self._data.shared else values
+        with WRITING:
+            self._data = self._data.with_part(0, values) if self._data.shared else values

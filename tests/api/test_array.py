@@ -230,3 +230,10 @@ def test_a_bfloat16_tensor_comes_in_as_its_bits(device, monkeypatch):
     tensor = types.SimpleNamespace(dtype=torch.bfloat16, requires_grad=False, view=values.view)
     monkeypatch.setitem(sys.modules, "torch", torch)
     same(cw.asarray(tensor), values)
+
+
+def test_an_array_can_be_given_by_keyword(device):
+    a = cw.asarray(X)
+    assert (np.shape(a=a), np.ndim(a=a), np.size(a=a, axis=1)) == ((3, 4), 2, 4)
+    assert np.isrealobj(x=a) and not np.iscomplexobj(x=a)
+    same(np.sum(a=a, axis=0), X.sum(axis=0))

@@ -13,6 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from castwise.api import eager
+from castwise.api.array import lost_writes
 from castwise.backends.storage import Storage
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
 from castwise.frontend.python import trees
@@ -20,7 +21,7 @@ from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
-from castwise.runtime.device_array import DeviceArray
+from castwise.runtime.device_array import WRITING, DeviceArray
 from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.selection import select_device
 
@@ -34,6 +35,11 @@ _METHODS = frozenset(
 )
 _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
 _EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
+    # A NumPy scalar is immutable, so `total += x` makes a new one.
+    return lambda self, other: ufunc(self, other, **({} if self._scalar else {"out": (self,)}))
 
 
 class Array(NDArrayOperatorsMixin, DeviceArray):
@@ -79,7 +85,7 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         return self
 
     def copy(self) -> Array:
-        return Array(self._data.part(0, self.shape))
+        return Array(self._data.part(0, self.shape), self._scalar)
 
     def to_pyopencl(self) -> Any:
         """A `pyopencl.array.Array` on the same buffer. Each sees what is written to the other."""
@@ -106,18 +112,22 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         if not all(issubclass(kind, Array | np.ndarray) for kind in types):
             return NotImplemented
         if function in _NEED_NO_DATA:
-            outlines = [eager.outline(x) if isinstance(x, Array) else x for x in args]
-            return function(*outlines, **kwargs)
+            args, kwargs = trees.map_leaves(_outline, (args, kwargs))
+            return function(*args, **kwargs)
         if function in _EXPORTS:
             args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
             return function(*args, **kwargs)
-        return _eagerly(function, args, kwargs)
+        result = _eagerly(function, args, kwargs)
+        lost_writes.note_views(function, args, kwargs, result)
+        return result
 
     def __getattr__(self, name: str) -> Any:
         if name in _PROPERTIES:
-            return _eagerly(getattr, (self, name), {})
+            result = _eagerly(getattr, (self, name), {})
+            lost_writes.note_views(name, (self,), {}, result)
+            return result
         if name in _METHODS:
-            return lambda *args, **kwargs: _eagerly(_call_method, (self, name, *args), kwargs)
+            return functools.partial(_method, self, name)
         raise AttributeMissingError(
             f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
         )
@@ -126,10 +136,11 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         return [*super().__dir__(), *_PROPERTIES, *_METHODS]
 
     def __getitem__(self, key: Any) -> Array:
-        selected = Array(self._select(key))
-        parts = key if isinstance(key, tuple) else (key,)
-        is_basic = all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in parts)
-        return _View(self, key, selected._data) if is_basic and selected.ndim else selected
+        seen, selected = self._data, self._select(key)
+        is_element = not selected.shape and not any(part is ... for part in _parts(key))
+        if is_element or not _is_basic(key):
+            return Array(selected)
+        return _View(self, key, selected, seen)
 
     def _select(self, key: Any) -> DeviceData:
         if run := _run_of(self, key):
@@ -140,13 +151,39 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple):
             value = host_array(value)
-        if run := _run_of(self, key):  # so that a loop over positions builds one kernel
-            part = Array(self._data.part(*run))
-            _eagerly(operator.setitem, (part, ..., value), {}, _NUMBERS)
-            self._write(self._data.with_part(run[0], part._data))
-        else:
-            key = key if isinstance(key, tuple) else (key,)
-            _eagerly(operator.setitem, (self, key, value), {}, _NUMBERS)
+        lost_writes.with_operands(value, _Stale.mark, self._store, key, value)
+
+    def _store(self, key: Any, value: Any, *, checked: bool = False) -> None:
+        with WRITING:
+            run = _run_of(self, key)  # so that a loop over positions builds one kernel
+            part = Array(self._data.part(*run) if run else self._data, scalar=False)
+            _eagerly(operator.setitem, (part, ... if run else _parts(key), value), {}, _NUMBERS)
+            if not checked:
+                self._check_reach(key if _is_basic(key) else ...)
+            self._replace(self._data.with_part(run[0], part._data) if run else part._data)
+
+    def _write(self, values: DeviceData) -> None:
+        self._check_reach(...)
+        self._replace(values)
+
+    def _check_reach(self, key: Any) -> None:
+        owner, keys = self._origin()
+        lost_writes.check(owner, (*keys, key))
+
+    def _replace(self, values: DeviceData) -> None:
+        DeviceArray._write(self, values)
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _in_place(np.power)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise DTypeError("a cw.Array can be written to, and so is unhashable")
+        return hash(self.item())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -200,6 +237,8 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._scalar:
+            return operator.getitem, (asarray(self), ())
         return asarray, (self._data.download(),)
 
     def __repr__(self) -> str:
@@ -211,7 +250,34 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         )
 
 
-_eagerly = functools.partial(eager.call, Array)
+def _eagerly(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *numbers: Any
+) -> Any:
+    return lost_writes.with_operands(
+        args, _Stale.mark, eager.call, Array, function, args, kwargs, *numbers
+    )
+
+
+def _method(array: Array, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    result = _eagerly(_call_method, (array, name, *args), kwargs)
+    lost_writes.note_views(name, (array, *args), kwargs, result)
+    return result
+
+
+class _Stale(Array):
+    """A copy that has missed a write. When it is next used it warns, and is an `Array` again."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def mark(array: Array) -> None:
+        array.__class__ = _Stale
+
+    @property
+    def _data(self) -> DeviceData:  # type: ignore[override]
+        self.__class__ = Array  # type: ignore[assignment]
+        lost_writes.warn_of_stale_copy()
+        return self._data
 
 
 class _View(Array):
@@ -219,8 +285,10 @@ class _View(Array):
 
     __slots__ = ("_base", "_copy", "_key", "_seen")
 
-    def __init__(self, base: Array, key: Any, copy: DeviceData) -> None:
-        self._base, self._key, self._copy, self._seen = base, key, copy, base._data
+    def __init__(self, base: Array, key: Any, copy: DeviceData, seen: DeviceData) -> None:
+        """`seen` is what the base held before `copy` was taken."""
+        self._base, self._key, self._copy, self._seen = base, key, copy, seen
+        self._scalar, self._footprint = False, None
 
     @property
     def _data(self) -> DeviceData:  # type: ignore[override]
@@ -233,8 +301,8 @@ class _View(Array):
         owner, keys = self._base._origin()
         return owner, (*keys, self._key)
 
-    def _write(self, values: DeviceData) -> None:
-        self._base[self._key] = Array(values)
+    def _replace(self, values: DeviceData) -> None:
+        self._base._store(self._key, Array(values), checked=True)
 
     def to_pyopencl(self) -> Any:
         return self.copy().to_pyopencl()
@@ -242,6 +310,10 @@ class _View(Array):
 
 def _on_host(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, Array) else value
+
+
+def _outline(value: Any) -> Any:
+    return eager.outline(value) if isinstance(value, Array) else value
 
 
 def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -252,9 +324,17 @@ def _is_integer(index: object) -> bool:
     return isinstance(index, int | np.integer) and not isinstance(index, bool)
 
 
+def _parts(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _is_basic(key: Any) -> bool:
+    return all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in _parts(key))
+
+
 def _run_of(array: Array, key: Any) -> tuple[int, tuple[int, ...]] | None:
     """The flat start and the shape of `array[key]`, for integers followed by one plain slice."""
-    parts = list(key) if isinstance(key, tuple) else [key]
+    parts = list(_parts(key))
     last = parts.pop() if parts and type(parts[-1]) is slice else None
     if not all(map(_is_integer, parts)) or (last and last.step not in (None, 1)):
         return None
@@ -271,10 +351,7 @@ def _run_of(array: Array, key: Any) -> tuple[int, tuple[int, ...]] | None:
 def asarray(x: Any, device: Any = None) -> Array:
     """`x` on a device. A host array is copied, and a pyopencl array shares its buffer."""
     if is_pyopencl(x):
-        return Array(from_pyopencl(x, device))
-    if isinstance(x, Array) and device is None:
-        return x
-    chosen = select_device(device)
-    if isinstance(x, Array) and x.device is chosen:
-        return x
-    return Array(DeviceData.upload(chosen, host_array(x)))
+        return Array(from_pyopencl(x, device), scalar=False)
+    if isinstance(x, Array) and (device is None or x.device is select_device(device)):
+        return Array(x._data, scalar=False) if x._scalar else x
+    return Array(DeviceData.upload(select_device(device), host_array(x)), scalar=False)
