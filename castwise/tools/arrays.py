@@ -6,7 +6,8 @@ import ast
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from castwise.ir import dtypes
 from castwise.tools import diagnostics, files
 
 _TYPE = re.compile(r"(\w+)\[((?:\s*\d+\s*,?)*+)\]")
+_UNNAMED = re.compile(r"arr_\d+")
 _MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 
 
@@ -25,7 +27,9 @@ class Arguments(NamedTuple):
     named: dict[str, Any]
 
 
-def read_arguments(words: Sequence[str], names: Sequence[str], *, types: bool) -> Arguments:
+def read_arguments(
+    words: Sequence[str], names: Sequence[str], warn: Callable[[str], None], *, types: bool
+) -> Arguments:
     """Each word is a value or `name=value`. With `types`, `f32[8,3]` stands for such an array.
 
     The arrays of an .npz file go by name if all their names are in `names`, and otherwise in order.
@@ -39,6 +43,7 @@ def read_arguments(words: Sequence[str], names: Sequence[str], *, types: bool) -
             if value.keys() <= set(names):
                 found.named.update(value)
             else:
+                _check_order(word, list(value), names, len(found.positional), warn)
                 found.positional.extend(value.values())
         else:
             found.positional.append(value)
@@ -46,6 +51,24 @@ def read_arguments(words: Sequence[str], names: Sequence[str], *, types: bool) -
         if isinstance(value, _Archive):
             found.named[name] = dict(value)
     return found
+
+
+def _check_order(
+    path: str, stored: list[str], names: Sequence[str], start: int, warn: Callable[[str], None]
+) -> None:
+    """The arrays `stored` in an .npz file are about to go to the parameters from `start` on."""
+    moved = [(own, name) for own, name in zip_longest(stored, names[start:]) if own and own != name]
+    strangers = ", ".join(repr(own) for own in stored if own not in names)
+    for own, name in moved:
+        if own in names:
+            raise ArgumentError(
+                f"the function has no parameter {strangers}, so the arrays of {path} would go in "
+                f"order, and {own!r} to {repr(name) if name else 'no parameter'}; name every array "
+                f"after one of ({', '.join(names)})"
+            )
+    renamed = [f"{own!r} to {name!r}" for own, name in moved if name and not _UNNAMED.match(own)]
+    if renamed:
+        warn(f"the arrays of {path} go in order: {', '.join(renamed)}")
 
 
 class _Archive(dict[str, NDArray[Any]]):

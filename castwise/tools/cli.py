@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from castwise.tools.tables import aligned
 from castwise.version import __version__
 
 PROGRAM = "castwise"
+_SHIELD = " "
+"""argparse takes no word that begins with a space for an option."""
 
 
 def _devices(options: argparse.Namespace) -> int:
@@ -45,7 +48,12 @@ def _load(
 ) -> tuple[named_program.Script | named_program.IrFile, arrays.Arguments]:
     given = {name: value for name in JIT_OPTIONS if (value := getattr(options, name, None))}
     program = named_program.load(options.file, given)
-    return program, arrays.read_arguments(options.arguments, program.names, types=types)
+    words = [word.removeprefix(_SHIELD) for word in options.arguments]
+    return program, arrays.read_arguments(words, program.names, _warn, types=types)
+
+
+def _warn(message: str) -> None:
+    print(f"{PROGRAM}: warning: {message}", file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -64,8 +72,7 @@ def _compile(options: argparse.Namespace) -> int:
     program, arguments = _load(options, types=True)
     manifest = program.manifest(arguments, options.target)
     if manifest.demoted_at:
-        demotion = f"{manifest.demoted_at}: float64 is computed as float32 on this target"
-        print(f"{PROGRAM}: warning: {demotion}; see --fp64", file=sys.stderr)
+        _warn(f"{manifest.demoted_at}: float64 is computed as float32 on this target; see --fp64")
     files.write_text(options.output, manifest.source)
     if manifest_path:
         files.write_text(manifest_path, manifest.to_json(indent=1) + "\n")
@@ -120,7 +127,14 @@ def _dispatch(words: list[str]) -> int:
     if not words or words[0] not in _COMMANDS:
         parser.parse_args(words)  # prints the help, the version or an error, and exits
     # Only a parser without subcommands lets options stand between FILE and its ARGs.
-    return _COMMANDS[words[0]](commands.choices[words[0]].parse_intermixed_args(words[1:]))
+    rest = [_SHIELD + word if _looks_like_an_option(word) else word for word in words[1:]]
+    return _COMMANDS[words[0]](commands.choices[words[0]].parse_intermixed_args(rest))
+
+
+def _looks_like_an_option(word: str) -> bool:
+    """Whether it is a negative number that argparse does not know as one, such as -1e-3."""
+    is_number = re.match(r"-(\.?\d|inf|nan)", word, re.IGNORECASE)
+    return bool(is_number) and not re.fullmatch(r"-\d*\.?\d+", word)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -94,6 +94,22 @@ def test_run_reads_and_writes_archives(device):
     assert_one_line("run s.py:both named.npz -o out.npy", "returns 3 arrays; name an .npz file")
 
 
+def test_run_takes_a_negative_number_in_any_form(device):
+    for word in ("-1e-3", "-.5E1", "-2", "-1_0", "-inf"):
+        assert castwise(f"run s.py:centre x.npy {word} -o out.npy") == (0, "", "")
+        np.testing.assert_array_equal(np.load("out.npy"), (X - X.mean()) * float(word))
+
+
+def test_run_gives_no_array_to_another_parameter_in_silence(device):
+    np.savez("crossed.npz", y=Y, z=X)
+    assert_one_line("run s.py:both crossed.npz", "no parameter 'z'")
+    assert_one_line("run f.mlir crossed.npz", "'y' to 'x'")
+    np.savez("renamed.npz", x=X, z=Y)
+    status, _, warning = castwise("run f.mlir renamed.npz -o out.npy")
+    assert status == 0 and "go in order: 'z' to 'y'" in warning
+    np.testing.assert_array_equal(np.load("out.npy"), X - Y, strict=True)
+
+
 def test_run_keeps_bfloat16_and_may_overwrite_its_input(device):
     np.save("b.npy", np.array([1, 2, 6], ml_dtypes.bfloat16))
     assert castwise("run s.py:centre b.npy 2 -o b.npy") == (0, "", "")
