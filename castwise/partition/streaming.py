@@ -137,12 +137,20 @@ class _Slabs:
         piece = pieces.cut_fold(self._func, op, pieces.slab(op.inputs[0].shape, axis), self._known)
         if not (length := self._length(piece.inputs, extent)):
             raise self._refusal(op.results[0], self._bytes(piece.inputs, self._cut(0, extent)))
-        partials = [parts for _, parts in self._slabs(piece, extent, length)]
         join = pieces.join_fold(self._func, op, op.type.shape)
-        stacks = [np.stack(column) for column in zip(*partials)]
-        starts = [self._known[value] for value, _ in join.inputs[len(stacks) :]]
-        totals = self._compile(join.module)(self._cut(0, len(partials)))(stacks + starts, False)
-        self._known.update(zip(op.results, totals))
+        starts = [self._known[value] for value, _ in join.inputs[len(op.results) :]]
+        planner = self._compile(join.module)
+
+        def joined(partials: list[list[Any]]) -> list[Any]:
+            stacks = [np.stack(column) for column in zip(*partials)]
+            return planner(self._cut(0, len(partials)))(stacks + starts, False)
+
+        # The partial results are joined whenever their stack fills the largest buffer.
+        height = self._device.pool.largest // max(1, *map(self.bytes_of, op.results))
+        partials: list[list[Any]] = []
+        for _, parts in self._slabs(piece, extent, length):
+            partials = [*partials, parts] if len(partials) < height else [joined(partials), parts]
+        self._known.update(zip(op.results, joined(partials)))
 
     def shape_of(self, value: SSAValue) -> tuple[int, ...]:
         return tuple(extents.evaluate(extent, self._sizes) for extent in type_of(value).shape)

@@ -47,7 +47,11 @@ PROGRAMS = {
     "scan along columns": lambda x: np.cumsum(x, axis=0),
     "larger result": lambda x: x[:, :1] * x[:40, 1],
     "short leading axis": lambda x: x - x.max(axis=1, keepdims=True),
+    "few long rows": lambda x: x[:, :512].max(axis=0),
+    "position in few long rows": lambda x: x[:, :250].argmax(axis=0),
 }
+SHAPES = {"short leading axis": (2, -1), "few long rows": (7, -1)}
+SHAPES["position in few long rows"] = (14, -1)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -68,7 +72,7 @@ def test_pieces_give_the_whole_answer(small, name):
 
         return plan
 
-    x = GRID.reshape(2, -1) if name == "short leading axis" else GRID
+    x = GRID.reshape(SHAPES.get(name, GRID.shape))
     module = text.parse(cw.jit(PROGRAMS[name]).lower(x, target="cpu").ir("array"))
     (result,) = Streamed(small, module, compile_piece)([x], False)
     np.testing.assert_array_equal(result, PROGRAMS[name](x), strict=True)
