@@ -95,6 +95,7 @@ class Plan:
         self._checks = [(k, port.raises) for k, port in enumerate(manifest.results) if port.raises]
         self._slots: list[Any] = [None] * len(manifest.buffers)
         self._arrays, self._scalars = [], []
+        self._shapes: dict[int, tuple[int, ...]] = {}
         for port in manifest.arguments:
             assert port.source is not None
             if port.data:
@@ -105,6 +106,7 @@ class Plan:
             elif self._bytes[port.buffer]:
                 direct = None if port.order else port.storage
                 self._arrays.append((port.buffer, port.source, direct, port))
+                self._shapes[port.buffer] = shape(port)
             else:
                 self._slots[port.buffer] = device.pool.buffer(0)
 
@@ -180,7 +182,7 @@ class Plan:
                 slots[slot] = value.buffer
             else:
                 host = host or HostArguments(device, self._in_place)
-                slots[slot] = host.buffer(port, value)
+                slots[slot] = host.buffer(port, value, self._shapes[slot])
         for slot, source, encode in self._scalars:
             slots[slot] = encode(arguments[source])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -69,8 +70,12 @@ class HostArguments:
         self.borrowed: list[tuple[int, int, Any]] = []
         """The address ranges that kernels will read in place, each with its buffer."""
 
-    def buffer(self, port: PortEntry, value: Any) -> Any:
+    def buffer(self, port: PortEntry, value: Any, shape: tuple[int, ...]) -> Any:
+        """The kernels will read as many elements as `shape` has, whatever they are given."""
         storage, name = port.storage, name_of(port)
+        given = value.shape if isinstance(value, DeviceData | np.ndarray) else ()
+        if math.prod(given) != math.prod(shape):
+            raise ArgumentError(f"{name} has the shape {given}, but the kernels are for {shape}")
         if isinstance(value, DeviceData):
             if value.device.queue is not self.device.queue:
                 raise ArgumentError(

@@ -172,3 +172,27 @@ def test_what_cannot_be_lazy_is_refused():
         cw.jit(np.sum)(da.ma.masked_greater(x, 3))
     with pytest.raises(cw.Error, match="is no Dask array"):
         cw.jit(np.sum)(dask.delayed(X))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda block: block[:5], r"shape \(5, 14\), but its array declares \(25, 14\)"),
+        (lambda block: np.tile(block, 2), r"shape \(25, 28\)"),
+        (lambda block: block.T, r"shape \(14, 25\)"),
+        (lambda block: block.astype(np.int32), "is int32, but its array declares float32"),
+        (np.ma.masked_invalid, "masked"),
+    ],
+)
+@pytest.mark.parametrize("program", [np.mean, lambda x: x[1:3] + x[:2]])
+def test_a_block_must_be_as_its_array_declares(without_a_driver, program, spoil, words):
+    spoilt = da.from_array(X, chunks=(25, 14)).map_blocks(spoil, meta=X[:0, :0])
+    with pytest.raises(cw.Error, match=words):
+        cw.jit(program)(spoilt).compute()
+
+
+def test_no_kernel_is_launched_on_an_array_of_the_wrong_size(device):
+    program = worker.BlockProgram(cw.jit(np.negative).lower(X).ir("array"), device)
+    np.testing.assert_array_equal(program({}, X)[0], -X)
+    with pytest.raises(cw.Error, match=r"shape \(2, 14\), but the kernels are for \(50, 14\)"):
+        program({}, X[:2])

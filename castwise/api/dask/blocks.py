@@ -14,7 +14,7 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from castwise.api.dask.worker import assemble
+from castwise.api.dask.worker import assemble, checked
 from castwise.ir import extents
 from castwise.ir.dtypes import DType
 from castwise.partition.pieces import Box
@@ -71,10 +71,10 @@ class Layer:
         touched = [_overlaps(e, start, start + length) for e, (start, length) in zip(edges, ranges)]
         parts = []
         for each in itertools.product(*touched):
-            part, slices = TaskRef((data.name, *(k for k, _ in each))), tuple(s for _, s in each)
-            entire = all(s == slice(0, chunks[k]) for (k, s), chunks in zip(each, data.chunks))
+            key, slices = (data.name, *(k for k, _ in each)), tuple(s for _, s in each)
+            shape = tuple(int(chunks[k]) for (k, _), chunks in zip(each, data.chunks))
             # Cut by a task of its own, so that a halo travels between workers without its block.
-            parts.append(part if entire else self.add(operator.getitem, part, slices))
+            parts.append(self.add(checked, TaskRef(key), str(key), shape, data.dtype, slices))
         return self.add(assemble, tuple(map(len, touched)), *parts) if parts[1:] else parts[0]
 
     def arrays(

@@ -10,6 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from castwise.dialects import text
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.tracing.operands import host_array
+from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
@@ -33,6 +37,24 @@ class BlockProgram:
     def join(self, sizes: dict[str, int], *states: list[Any]) -> list[Any]:
         """Runs on several blocks' results, stacked along a new first axis."""
         return self(sizes, *map(np.stack, zip(*states)))
+
+
+def checked(
+    block: Any, key: str, shape: tuple[int, ...], dtype: DType, part: tuple[slice, ...]
+) -> NDArray[Any]:
+    """A part of the block with this key. Dask itself believes what an array declares."""
+    values = host_array(block)
+    if values.shape != shape:
+        raise ArgumentError(
+            f"the Dask block {key} has the shape {values.shape}, but its array declares {shape}; "
+            "pass the true chunks= to map_blocks, or call compute_chunk_sizes()"
+        )
+    if dtypes.supported(values.dtype) != dtypes.supported(dtype):
+        raise DTypeError(
+            f"the Dask block {key} is {values.dtype.name}, but its array declares {dtype.name}; "
+            "pass the true dtype= to map_blocks, or convert the block with astype"
+        )
+    return values[part] if part else values
 
 
 def assemble(counts: tuple[int, ...], *parts: NDArray[Any]) -> NDArray[Any]:
