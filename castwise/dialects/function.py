@@ -38,6 +38,10 @@ class Options:
     """Set by `promote-types`: the verifier now refuses an implicit cast or broadcast."""
     demoted_at: str = ""
     """Set by `legalize-f64` under `auto`: the first line whose float64 became float32."""
+    carried: bool = False
+    """All float64 in it only carries values whose type is float32, so it is never demoted."""
+    raised: str = ""
+    """Set by `legalize-f64`: `1e-300 at model.py:7`, a line for each tiny constant."""
 
     def __post_init__(self) -> None:
         for name, choices in (
@@ -274,6 +278,9 @@ def set_ports(function: FuncOp, arguments: Sequence[Port], results: Sequence[Por
 def float64_form(function: FuncOp) -> str:
     """What float64 becomes in this function: `native`, `demote` or `emulate`."""
     mode = options_of(function).fp64
+    if options_of(function).carried:
+        native = mode in ("auto", "require") and target_of(function).double
+        return "native" if native else "emulate"
     if mode in ("demote", "emulate"):
         return mode
     return "native" if mode == "require" or target_of(function).double else "demote"

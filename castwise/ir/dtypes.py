@@ -22,6 +22,9 @@ U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 F16, F32, F64 = (np.dtype(f"f{size}") for size in (2, 4, 8))
 C64, C128 = (np.dtype(f"c{size}") for size in (8, 16))
 
+SMALLEST_NORMAL = 2.0**-126
+"""Of float32, and so of demoted and emulated float64."""
+
 _NUMPY_TYPES: dict[str, DType] = {
     "bool": BOOL,
     **{"i8": I8, "i16": I16, "i32": I32, "i64": I64},
@@ -149,6 +152,14 @@ def unsigned(dtype: DType) -> DType:
 def finfo(dtype: DType) -> Any:
     library = importlib.import_module("ml_dtypes") if is_bfloat16(dtype) else np
     return library.finfo(real_of(dtype))
+
+
+def too_small(name: str, number: float) -> str:
+    """The warning for a float64 number that is raised to `SMALLEST_NORMAL`."""
+    return (
+        f"{name} {number:g} is too small: float64 has only float32's range here, so it is taken "
+        f"as {np.copysign(SMALLEST_NORMAL, number):.3g}; scale it, or use a device that has double"
+    )
 
 
 def cast(values: Any, dtype: DType) -> NDArray[Any]:

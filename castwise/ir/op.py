@@ -35,7 +35,10 @@ class OpError(IRError, VerifyException):
 
 
 def place_of(op: Operation) -> Place | None:
-    location = op.location
+    return place_at(op.location)
+
+
+def place_at(location: LocationAttr) -> Place | None:
     if not isinstance(location, FileLineColLoc):
         return None
     return Place(location.filename.data, location.line.data, location.column.data)

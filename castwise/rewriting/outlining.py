@@ -101,7 +101,7 @@ class Outliner:
         self.sizes, self.ports = function.sizes_of(func), function.argument_ports(func)
         self.unknown = sorted(size_names(func, self.sizes) - self.sizes.values.keys())
         """The sizes whose values are not at hand. Only answers about these follow assumptions."""
-        options = dataclasses.replace(function.options_of(func), demoted_at="")
+        options = dataclasses.replace(function.options_of(func), demoted_at="", raised="")
         values = tuple(self.sizes.values.items())
         self.context = key, options, function.target_of(func), values, tuple(self.unknown)
         self.symbols = _Symbols(func)

@@ -150,3 +150,30 @@ def test_ir_without_sizes():
     assert "sum.mlir:2" in written
     assert "int8 -> float32: NumPy's common dtype of float32 and int8" in written
     assert "reads 5 * n bytes, writes 4 * n bytes" in written
+
+
+def test_it_shows_where_a_value_is_carried_wide():
+    def energy(t, watts):
+        steps = np.diff(t / 1e9)
+        doubled = watts[1:] * 2
+        return steps * doubled
+
+    written = report(energy, np.arange(X.size), X)
+    assert "comes from" not in written and "-> float32\n" in written
+    assert f"carried wide, in float64, at {line(energy, 1)}\n" in written
+    wide, narrow = written.split("Types")[1].split(line(energy, 2), 1)
+    assert "wide    NumPy's precision is kept here, in float64" in wide
+    assert "float64 -> float32: a value that was carried wide is rounded once" in wide
+    assert "wide  " not in narrow
+    written = report(energy, np.arange(X.size), X, target="apple-m")
+    assert "kept here, in pairs of float32 (apple-m has no double)" in written
+
+
+def test_it_tells_carried_values_from_float64_that_is_asked_for():
+    def both(t, watts):
+        steps = np.diff(t / 1e9)
+        return steps, watts.astype(np.float64)
+
+    (found,) = origins(both, np.arange(X.size), X)
+    assert line(both, 2) in found
+    assert "in float32 only" in report(both, np.arange(X.size), X, target="apple-m")

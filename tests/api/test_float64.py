@@ -9,6 +9,10 @@ from edges import grid
 from float64_cases import EDGES, assert_emulates, method
 
 import castwise as cw
+from castwise.dialects.elementwise import OPS
+from castwise.dialects.function import first_function, options_of
+from castwise.passes import pipeline
+from castwise.passes.legalize_f64 import LegalizeF64
 
 
 def test_arithmetic_keeps_44_bits(device):
@@ -100,3 +104,37 @@ def test_an_argument_that_would_overflow_is_named(device, fp64):
         scale(np.array([1, 2e40]), 2.0)
     with pytest.raises(cw.Error, match="factor"):
         scale(np.array([1.0, 2]), 2e40)
+
+
+@pytest.mark.parametrize("fp64", ["demote", "emulate"])
+def test_number_arguments_are_treated_like_constants(device, fp64):
+    clipped = cw.jit(lambda v, floor, top: np.clip(v, floor, top), device=device, fp64=fp64)
+    with pytest.warns(cw.PrecisionWarning, match="'floor' = 1e-300"):
+        found = clipped(np.array([0, np.inf]), 1e-300, np.finfo(float).max)
+    assert found.tolist() == [np.finfo(np.float32).tiny, np.finfo(np.float32).max]
+
+
+@pytest.mark.parametrize(("target", "raised"), [("nvidia", 0), ("apple-m", 1)])
+def test_a_subnormal_constant_is_raised_only_where_it_would_be_flushed(target, raised):
+    lowered = cw.jit(lambda v: v + 1e-40, fp64="demote").lower(np.zeros(2), target=target)
+    assert len(lowered.manifest.raised) == raised
+
+
+@pytest.mark.long
+def test_no_formula_of_the_compiler_has_a_constant_that_is_too_small():
+    names = [name for name, row in OPS.items() if not row.internal and hasattr(np, name)]
+    ufuncs = [u for name in names if isinstance(u := getattr(np, name), np.ufunc)]
+
+    def everything(x, z):
+        calls = [
+            (u, v)
+            for u in ufuncs
+            for v in (x, z)
+            if f"{v.dtype.char * u.nin}->" in "".join(u.types)
+        ]
+        return [u(*[v + k for k in range(u.nin)]) for u, v in calls]
+
+    module = cw.jit(everything, fp64="demote").lower(np.ones(2), np.ones(2, complex)).module()
+    passes = pipeline.PASSES[: pipeline.PASSES.index(LegalizeF64) + 1]
+    pipeline.run(module, [each() for each in passes])
+    assert not options_of(first_function(module)).raised

@@ -1,4 +1,4 @@
-"""Under "stable", with a float32 working float, nothing brings a double into the source."""
+"""Under "stable", beside float32, only wide integers bring a double into the source."""
 
 import contextlib
 import itertools
@@ -10,10 +10,15 @@ import scipy.special
 from all_dtypes import NAMES
 
 import castwise as cw
+from castwise.dialects.array import CastOp, ConstantOp
+from castwise.dialects.function import first_function, options_of, result_types
 from castwise.ir import dtypes
-from castwise.ir.op import Op
+from castwise.ir.op import ops_of
+from castwise.ir.types import type_of
 
 NARROW = [np.ones(4, dtype) for dtype in NAMES if not dtypes.is_double(dtype)]
+WIDE_INTEGERS = [a for a in NARROW if dtypes.is_integer(a.dtype) and a.itemsize > 2]
+FEW_BITS = [a for a in NARROW if dtypes.is_inexact(a.dtype) or a.itemsize <= 2]
 UFUNCS = sorted(
     {u for u in vars(np).values() if isinstance(u, np.ufunc) and not u.signature} - {np.isnat},
     key=lambda ufunc: ufunc.__name__,
@@ -31,12 +36,18 @@ def every_call(ufuncs, arrays, numbers):
     return results
 
 
-def test_no_ufunc_on_any_pair_of_dtypes_gives_or_computes_in_a_double():
+def test_no_ufunc_on_any_pair_of_dtypes_gives_a_double_and_only_wide_integers_compute_in_one():
     numbers = [3, 1.5, 2j, np.float64(0.3), np.complex128(2j)]
     fn = cw.jit(lambda arrays: every_call(UFUNCS, arrays, numbers))
-    module = fn.lower(NARROW, target="nvidia").module("array")
-    found = {t.dtype for op in module.walk() if isinstance(op, Op) for t in op.types}
-    assert found == {array.dtype for array in NARROW}
+    func = first_function(fn.lower(NARROW, target="nvidia").module("array"))
+    assert {t.dtype for t in result_types(func)} == {array.dtype for array in NARROW}
+    assert options_of(func).carried
+    wide = {v for v in func.args if any(type_of(v).dtype == a.dtype for a in WIDE_INTEGERS)}
+    for op in ops_of(func.body.block):
+        if wide.intersection(op.operands):
+            wide.update(op.results)
+        elif any(dtypes.is_double(t.dtype) for t in op.types):  # an operand of a wide op, at most
+            assert isinstance(op, CastOp | ConstantOp)
 
 
 def assert_no_double_in_source(ufuncs, arrays):
@@ -47,10 +58,10 @@ def assert_no_double_in_source(ufuncs, arrays):
 
 
 def test_no_ufunc_spells_a_double_on_a_target_that_has_it():
-    assert_no_double_in_source(UFUNCS, [np.ones(4, "i8"), np.ones(4, "f4")])
+    assert_no_double_in_source(UFUNCS, [np.ones(4, "i2"), np.ones(4, "f4")])
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
-def test_nor_does_it_for_any_pair_of_dtypes(ufunc):
-    assert_no_double_in_source([ufunc], NARROW)
+def test_nor_does_it_for_any_other_pair_of_dtypes(ufunc):
+    assert_no_double_in_source([ufunc], FEW_BITS)

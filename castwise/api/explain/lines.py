@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from castwise.api.explain.carried import carried_values, carrier
 from castwise.api.explain.report import Entry, Note, label_of, source_at
 from castwise.api.explain.rules import conversions
 from castwise.dialects import array
@@ -18,6 +19,7 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F64, DType
 from castwise.ir.interfaces import Copying, Generator
 from castwise.ir.op import Op, ops_of, place_of
+from castwise.ir.types import type_of
 
 _SILENT = (Copying, Generator, array.BitcastOp, array.WatchOp)
 """These convert nothing, so a line shows one only if it has no other op."""
@@ -61,11 +63,15 @@ def _target_note(func: FuncOp, dtype: DType) -> str | None:
     return None
 
 
-def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note]:
+def _notes(
+    func: FuncOp, ops: list[Op], in_numpy: DType | None, carried: set[SSAValue]
+) -> Iterator[Note]:
     mode, differs = mode_of(func), False
     for op in [op for op in ops if not isinstance(op, _SILENT)] or ops[-1:]:
         if not (isinstance(op, array.CastOp) and op.why.data):
             yield Note("dtypes", signature(op))
+        if carried.intersection((*op.operands, *op.results)):
+            yield Note("wide", f"NumPy's precision is kept here, in {carrier(func)}")
         yield from (Note("cast", str(each)) for each in conversions(op, mode))
         # What SciPy gives depends on its version, which only the trace behind `in_numpy` knows.
         if isinstance(op, ElementwiseOp) and op.row.rule is not special_rule:
@@ -75,7 +81,8 @@ def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note
                 yield Note("NumPy", f"gives {numpy.name} for this {op.row.name}")
     if not differs and in_numpy is not None and in_numpy != ops[-1].type.dtype:
         yield Note("NumPy", f"gives {in_numpy.name} on this line, not {ops[-1].type.dtype.name}")
-    for dtype in dict.fromkeys(t.dtype for op in ops for t in op.inputs + op.types if not t.weak):
+    types = (type_of(v) for op in ops for v in (*op.operands, *op.results) if v not in carried)
+    for dtype in dict.fromkeys(t.dtype for t in types if not t.weak):
         if text := _target_note(func, dtype):
             yield Note("target", text)
 
@@ -83,7 +90,6 @@ def _notes(func: FuncOp, ops: list[Op], in_numpy: DType | None) -> Iterator[Note
 def line_entries(func: FuncOp, as_numpy: FuncOp | None) -> list[Entry]:
     """`as_numpy` is the same Python function, traced with NumPy's own promotion."""
     last = {at: ops[-1].type.dtype for at, ops in (_by_line(as_numpy) if as_numpy else {}).items()}
-    return [
-        Entry(label_of(at), source_at(at), list(dict.fromkeys(_notes(func, ops, last.get(at)))))
-        for at, ops in _by_line(func).items()
-    ]
+    carried = carried_values(func)
+    notes = {at: _notes(func, ops, last.get(at), carried) for at, ops in _by_line(func).items()}
+    return [Entry(label_of(at), source_at(at), list(dict.fromkeys(n))) for at, n in notes.items()]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from castwise.api.explain.carried import carried_values, carrier, is_double
 from castwise.api.explain.lines import signature
 from castwise.api.explain.report import label_of
 from castwise.api.explain.rules import conversions
@@ -27,16 +28,12 @@ class _Origin(NamedTuple):
     text: str
 
 
-def _is_double(value: SSAValue) -> bool:
-    return dtypes.is_double(type_of(value).dtype) and not type_of(value).weak
-
-
 def _cause(op: Op, mode: Mode) -> str | None:
     """Why `op` computes in double although none of its operands is."""
     made = [each for each in conversions(op, mode) if dtypes.is_double(each.result)]
     if made:
         return f"{signature(op)}: {min(made, key=lambda each: each.source.weak).rule}"
-    if not any(map(_is_double, op.results)):
+    if not any(map(is_double, op.results)):
         return None
     asked = signature(op) if op.operands else f"a new {op.type.dtype.name} array"
     if mode.name != "numpy" and not dtypes.is_double(mode.working):
@@ -47,9 +44,10 @@ def _cause(op: Op, mode: Mode) -> str | None:
 def float64_origins(func: FuncOp) -> list[str]:
     """A line for each place where a double enters that something then depends on."""
     block, mode = func.body.block, mode_of(func)
+    carried = carried_values(func)
     origins: dict[SSAValue, _Origin] = {}
     for k, (value, port) in enumerate(zip(block.args, function.argument_ports(func))):
-        if _is_double(value):
+        if is_double(value) and value not in carried:
             first = next((op for op in block.ops if value in op.operands), func)
             name = f"the {type_of(value).dtype.name} argument {port.name or k}"
             if port.name.startswith("captured") and port.name[8:].isdigit():
@@ -59,15 +57,21 @@ def float64_origins(func: FuncOp) -> list[str]:
             )
     blamed: set[_Origin] = set()
     for order, op in enumerate(ops_of(block)):
+        if carried.intersection(op.results):
+            continue
         found = min((origins[each] for each in op.operands if each in origins), default=None)
         if found is None and (cause := _cause(op, mode)):
             incidental = isinstance(op, array.ConstantOp) or not op.type.shape
             found = _Origin(incidental, order, f"{label_of(place_of(op))}: {cause}")
         if found is not None:
-            doubles = list(filter(_is_double, op.results))
+            doubles = list(filter(is_double, op.results))
             origins.update(dict.fromkeys(doubles, found))
             if not doubles:
                 blamed.add(found)
     blamed.update(origins[value] for value in yielded(block) if value in origins)
     texts = dict.fromkeys(origin.text for origin in sorted(blamed))
-    return [f"float64 comes from {text}" for text in texts] or ["Nothing is float64."]
+    lines = [f"float64 comes from {text}" for text in texts]
+    users = (op for op in ops_of(block) if carried.intersection(op.operands))
+    if labels := ", ".join(dict.fromkeys(label_of(place_of(op)) for op in users)):
+        lines.append(f"Values of type float32 are carried wide, in {carrier(func)}, at {labels}")
+    return lines or ["Nothing is float64."]

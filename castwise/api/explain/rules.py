@@ -50,6 +50,10 @@ def _tagged_rule(op: array.CastOp, mode: Mode) -> str:
     if op.why.data in _TAGGED:
         return _TAGGED[op.why.data]
     source, result = type_of(op.source).dtype, op.type.dtype
+    if op.why.data == array.CARRIED:
+        if dtypes.is_double(result):
+            return 'promotion="stable" narrows types, not information'
+        return "a value that was carried wide is rounded once, to its own type"
     if dtypes.is_integer(result) and result.itemsize == 8 and not dtypes.is_inexact(source):
         return "NumPy widens small integers and bool in a sum, a product or an index"
     if result == mode.working and not dtypes.is_inexact(source):

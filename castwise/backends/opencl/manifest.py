@@ -89,10 +89,11 @@ class PortEntry:
     data: str
     writes: int | None
     raises: str
+    carried: bool = False
 
     @property
     def storage(self) -> Storage:
-        return Storage(dtypes.named(self.dtype), self.floats)
+        return Storage(dtypes.named(self.dtype), self.floats, self.carried)
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Manifest:
     results: list[PortEntry]
     buffers: list[BufferEntry]
     launches: list[Launch]
+    raised: list[str] = dataclasses.field(default_factory=list)
+    """`1e-300 at model.py:7`, for each constant that became the smallest normal number."""
 
     @staticmethod
     def of(module: ModuleOp) -> Manifest:
@@ -130,25 +133,25 @@ class Manifest:
         block, target, sizes = func.body.block, function.target_of(func), function.sizes_of(func)
         made = [op.results[0] for op in block.ops if isinstance(op, ocl.BufferOp)]
         slots: dict[SSAValue, int] = {v: slot for slot, v in enumerate([*block.args, *made])}
-        returned = yielded(block)
+        returned, options = yielded(block), function.options_of(func)
         if len(set(returned).intersection(made)) != len(returned):
             raise IRError("each result must be an ocl.buffer of its own", place_of(func))
         arguments = [
-            _port(port, value, slot, port.source_at(slot))
+            _port(port, value, slot, port.source_at(slot), options.carried)
             for slot, (port, value) in enumerate(zip(function.argument_ports(func), block.args))
         ]
         scalars = {port.buffer for port in arguments if port.scalar}
         kernels = {op.symbol.data: op for op in module.ops if isinstance(op, ocl.KernelOp)}
         return Manifest(
             source=source,
-            build_options=build_options(target, function.options_of(func).fast_math),
+            build_options=build_options(target, options.fast_math),
             target=dataclasses.asdict(target),
             sizes=sizes.values,
             assumes=[[c.relation, formula(c.left), formula(c.right)] for c in sizes.assumed],
-            demoted_at=function.options_of(func).demoted_at,
+            demoted_at=options.demoted_at,
             arguments=arguments,
             results=[
-                _port(port, value, slots[value], None)
+                _port(port, value, slots[value], None, options.carried)
                 for port, value in zip(function.result_ports(func), returned)
             ],
             buffers=[_buffer(type_of(value)) for value in slots],
@@ -157,7 +160,13 @@ class Manifest:
                 for op in block.ops
                 if isinstance(op, ocl.LaunchOp)
             ],
+            raised=options.raised.splitlines(),
         )
+
+    def raised_constants(self) -> list[tuple[str, str]]:
+        """The user's line and the warning, for each of `raised`."""
+        entries = (entry.split(" at ", 1) for entry in self.raised)
+        return [(at, dtypes.too_small("the constant", float(number))) for number, at in entries]
 
     def serves(self, sizes: Mapping[str, int]) -> bool:
         """Whether `sizes` are in the size class that the program was compiled for."""
@@ -182,20 +191,24 @@ class Manifest:
         return Manifest(**fields)
 
 
-def _port(port: function.Port, value: SSAValue, slot: int, source: int | None) -> PortEntry:
+def _port(
+    port: function.Port, value: SSAValue, slot: int, source: int | None, carried: bool
+) -> PortEntry:
     host = port.host or type_of(value)
+    storage = Storage.between(host, type_of(value), carried)
     return PortEntry(
         name=port.name,
         buffer=slot,
         dtype=dtypes.name_of(host.dtype),
         shape=[formula(extent) for extent in host.shape],
-        floats=Storage.between(host, type_of(value)).floats,
+        floats=storage.floats,
         source=source,
         scalar=port.scalar,
         order=list(port.order),
         data=port.data,
         writes=port.writes,
         raises=port.raises,
+        carried=storage.carried,
     )
 
 

@@ -41,7 +41,8 @@ def evaluate(module: ModuleOp, arguments: Sequence[Any]) -> list[NDArray[Any]]:
             value = convert_scalar(value, host.dtype)
         if level == "kernel" and port.order:
             value = np.transpose(value, port.order)
-        data = Storage.between(host, tensor).encode(value, port.name or f"argument {k}")
+        storage = Storage.between(host, tensor, function.options_of(func).carried)
+        data = storage.encode(value, port.name or f"argument {k}")
         stored.append(data.reshape(-1).view(tensor.dtype).reshape(evaluator.shape(tensor.shape)))
 
     results = []

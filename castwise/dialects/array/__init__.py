@@ -15,6 +15,7 @@ from castwise.dialects.array.moves import (
     ViewOp,
 )
 from castwise.dialects.array.pointwise import (
+    CARRIED,
     OP_CLASSES,
     BitcastOp,
     CastOp,

@@ -32,6 +32,9 @@ from castwise.ir.dtypes import I32
 from castwise.ir.interfaces import Evaluator, Pointwise, Stateful
 from castwise.ir.types import Tensor, type_of
 
+CARRIED = "carried"
+"""The `why` of a cast into or out of the float64 in which `"stable"` carries a float32 value."""
+
 
 @irdl_op_definition
 class CastOp(ArrayOp, Pointwise):

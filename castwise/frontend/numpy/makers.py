@@ -3,6 +3,8 @@ does not dispatch. A maker without a dtype gives the working float where NumPy g
 
 from __future__ import annotations
 
+import functools
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
-from castwise.errors import ArgumentError
+from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import dispatch, primitives
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.operands import is_traced
+from castwise.frontend.tracing.node import Grade
+from castwise.frontend.tracing.operands import implied, is_traced, narrowed, node_of
+from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.primitives import checked_shape
 from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
 from castwise.frontend.tracing.tracer import AS_NUMBER, Tracer
@@ -39,54 +43,141 @@ def _new(result: Tracer, order: Any = "C") -> Tracer:
     return result.copy(order)
 
 
+def _check_placement(device: Any = None, like: Any = None) -> None:
+    if device is not None and not (isinstance(device, str) and device == "cpu"):
+        raise ArgumentError(f'device= must be "cpu" or None, as in NumPy, not {device!r}')
+    if like is not None and not hasattr(like, "__array_function__"):
+        raise DTypeError(f"like= must be an array, not a {type(like).__name__}")
+
+
+def _of_numbers(value: Any, dtype: DType) -> Tracer:
+    """`value` in a `dtype` that the user did not name, and that may stand for float64."""
+    return Tracer(implied(node_of(value), dtype, least=Grade.NUMBERS))
+
+
+def _from_host(values: Any, dtype: Any, grade: Grade = Grade.WIDE) -> Tracer:
+    """What NumPy has computed from numbers alone. It is a constant of the trace."""
+    if dtype is not None or not dtypes.is_double(values.dtype):
+        return primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
+    return Tracer(narrowed(values, _chosen(None, values.dtype), grade))
+
+
 @implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Tracer:
-    dtype = array(fill_value).dtype if dtype is None else dtypes.supported(dtype)
-    return _new(primitives.full(checked_shape(shape), fill_value, dtype), order)
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tracer:
+    _check_placement(device, like)
+    fill = array(fill_value) if dtype is None else primitives.cast(fill_value, _chosen(dtype))
+    return _new(primitives.full(checked_shape(shape), fill, fill.dtype), order)
 
 
-@implements(np.zeros, np.empty, np.ndarray)
-def zeros(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
-    return full(shape, 0, _chosen(dtype), order)
+def _filled(fill_value: int) -> Callable[..., Tracer]:
+    def make(
+        shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+    ) -> Tracer:
+        return full(shape, float(fill_value), dtype, order, device=device, like=like)
+
+    return make
 
 
-@implements(np.ones)
-def ones(shape: Any, dtype: Any = None, order: Any = "C") -> Tracer:
-    return full(shape, 1, _chosen(dtype), order)
+zeros = implements(np.zeros, np.empty)(_filled(0))
+implements(np.ones)(_filled(1))
+
+
+@implements(np.ndarray)
+def _ndarray(
+    shape: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    offset: Any = 0,
+    strides: Any = None,
+    order: Any = None,
+) -> Any:
+    for name, value in (("buffer", buffer), ("strides", strides)):
+        if value is not None:
+            raise TraceError(f"np.ndarray cannot be compiled with {name}=; use views and reshape")
+    return zeros(shape, dtype, order or "C")
 
 
 @implements(np.full_like)
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: Any = 1, shape: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Tracer:
+    _check_placement(device)
     model = asarray(a)
     dims = model.dims if shape is None else checked_shape(shape)
-    dtype = model.dtype if dtype is None else dtypes.supported(dtype)
-    return _new(primitives.full(dims, fill_value, dtype), order)
+    if dtype is None and is_narrowed(model.cell.node):
+        fill = _of_numbers(fill_value, model.dtype)
+    else:
+        fill = primitives.cast(fill_value, model.dtype if dtype is None else _chosen(dtype))
+    return _new(primitives.full(dims, fill, fill.dtype), order)
 
 
 def _filled_like(fill_value: int) -> Callable[..., Tracer]:
     def like(
-        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None
+        a: Any,
+        dtype: Any = None,
+        order: Any = "K",
+        subok: Any = True,
+        shape: Any = None,
+        *,
+        device: Any = None,
     ) -> Tracer:
-        return full_like(a, fill_value, dtype, order, subok, shape)
+        return full_like(a, fill_value, dtype, order, subok, shape, device=device)
 
     return like
 
 
-implements(np.zeros_like, np.empty_like)(_filled_like(0))
+implements(np.zeros_like)(_filled_like(0))
 implements(np.ones_like)(_filled_like(1))
 
 
+@implements(np.empty_like)
+def _empty_like(
+    prototype: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: Any = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Tracer:
+    return full_like(prototype, 0, dtype, order, subok, shape, device=device)
+
+
 @implements(np.eye)
-def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, order: Any = "C") -> Tracer:
+def eye(
+    N: Any,
+    M: Any = None,
+    k: Any = 0,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tracer:
+    _check_placement(device, like)
     offsets = primitives.index(_COLUMN - _ROW, checked_shape((N, N if M is None else M)))
-    return _new(primitives.cast(offsets == k, _chosen(dtype)), order)
+    convert = _of_numbers if dtype is None else primitives.cast
+    return _new(convert(offsets == k, _chosen(dtype)), order)
 
 
 @implements(np.identity)
-def identity(n: Any, dtype: Any = None) -> Tracer:
-    return eye(n, dtype=dtype)
+def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+    return eye(n, dtype=dtype, like=like)
 
 
 def _plain(number: Any) -> Any:
@@ -96,15 +187,23 @@ def _plain(number: Any) -> Any:
 
 
 @implements(np.arange)
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Tracer:
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tracer:
+    _check_placement(device, like)
     start, stop = (0, start) if stop is None else (start or 0, stop)
     bounds = (start, stop, 1 if step is None else step)
     if bounds[2] == 0:
         raise ArgumentError("the step of np.arange cannot be zero")
     if not all(isinstance(bound, int | np.signedinteger | Expr) for bound in bounds):
         # NumPy's own values, whose roundings no formula on the device would repeat.
-        values = np.arange(*map(_plain, bounds), dtype=dtype)
-        return primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
+        return _from_host(np.arange(*map(_plain, bounds), dtype=dtype), dtype)
     first, last, stride = *map(primitives.as_index, bounds[:2]), operator.index(bounds[2])
     distance = last - first if stride > 0 else first - last
     empty = primitives.sizes().holds(distance, "<", 0)
@@ -117,13 +216,14 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
 def _made_on_host(maker: Callable[..., Any]) -> Callable[..., Any]:
     """For a maker whose arguments are all numbers. Its result is a constant of the trace."""
 
+    @functools.wraps(maker)
     def make(*arguments: Any, **options: Any) -> Any:
-        def traced(values: Any) -> Tracer:
-            return primitives.asarray(values.astype(_chosen(options.get("dtype"), values.dtype)))
+        _check_placement(like=options.pop("like", None))
+        made = dispatch.unsupported(f"np.{maker.__name__}", maker, arguments, options)
+        dtype = inspect.signature(maker).bind(*arguments, **options).arguments.get("dtype")
+        return trees.map_leaves(lambda values: _from_host(values, dtype, grade), made)
 
-        return trees.map_leaves(traced, dispatch.unsupported(name, maker, arguments, options))
-
-    name = f"np.{maker.__name__}"
+    grade = Grade.SMALL if maker is np.tri else Grade.WIDE
     return make
 
 
@@ -155,18 +255,21 @@ def linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
+    *,
+    device: Any = None,
 ) -> Any:
+    _check_placement(device)
     (count,) = checked_shape((num,))
     if all(map(is_number, (start, stop))):
         first, last, points = map(_plain, (start, stop, num))
         values, step = np.linspace(first, last, points, endpoint, retstep=True, dtype=dtype)
-        result = primitives.asarray(values.astype(_chosen(dtype, values.dtype)))
+        result = _from_host(values, dtype)
         return (result, step) if retstep else result
     span = primitives.elementwise("subtract", stop, start) * 1.0
     intervals = count - endpoint
     step = span / (intervals if primitives.sizes().holds(0, "<", intervals) else np.nan)
     position = primitives.index(_ROW, (count, *[1] * span.ndim))
-    result = np.where(position == 0, start, position.astype(span.dtype) * step + start)
+    result = np.where(position == 0, start, _of_numbers(position, span.dtype) * step + start)
     if endpoint and count not in (0, 1):
         result = np.where(position == intervals, stop, result)
     if dtype is not None:
@@ -184,12 +287,19 @@ def array(
     order: Any = "K",
     subok: Any = False,
     ndmin: int = 0,
+    ndmax: int = 0,
+    like: Any = None,
 ) -> Tracer:
+    _check_placement(like=like)
     wanted = None if dtype is None else dtypes.supported(dtype)
     if wanted is not None and isinstance(object, list | tuple) and not is_traced(object):
         object = np.array(object, wanted)  # at once, so that nothing is rounded twice
         copy = True
     result = primitives.asarray(object, wanted)
+    if result is object and wanted is not None and is_narrowed(result.node):
+        result = primitives.cast(result, wanted)
+    if 0 < ndmax < max(result.ndim, ndmin):
+        raise ArgumentError(f"the array has more dimensions than ndmax={ndmax} allows")
     if result is not object or copy or result.scalar:
         result = _new(result.copy(), order)
         # A write would have to reach the array outside.
@@ -198,19 +308,28 @@ def array(
 
 
 @implements(np.asarray, np.asanyarray)
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None) -> Tracer:
-    return array(a, dtype, copy=copy, order=order)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Tracer:
+    _check_placement(device)
+    return array(a, dtype, copy=copy, order=order, like=like)
 
 
 @implements(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
-    result = array(a, dtype, copy=None, ndmin=1)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+    result = array(a, dtype, copy=None, ndmin=1, like=like)
     return result if result.flags.c_contiguous else result.copy()
 
 
 @implements(np.asfortranarray)
-def asfortranarray(a: Any, dtype: Any = None) -> Tracer:
-    result = array(a, dtype, copy=None, ndmin=1)
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+    result = array(a, dtype, copy=None, ndmin=1, like=like)
     return result if result.flags.f_contiguous else _new(result.copy(), "F")
 
 
@@ -224,7 +343,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     given, dtype = primitives.type_of(src), primitives.type_of(dst).dtype
     source = np.result_type(PYTHON_TYPES[given.dtype](), dtype) if given.weak else given.dtype
     primitives.check_cast(source, dtype, casting)
-    src = primitives.cast(src, dtype)
+    src = Tracer(implied(node_of(src), dtype))
     primitives.assign(
         dst, src if where is True else primitives.elementwise("where", where, src, dst)
     )

@@ -85,7 +85,7 @@ def rounded(value: Tracer, dtype: DType) -> Tracer:
 
 def constant(number: Number, dtype: DType) -> Tracer:
     """A number of the library's own, which is never a run-time argument."""
-    return primitives.cast(Tracer(operands.literal(current(), number)), dtype)
+    return Tracer(operands.implied(operands.literal(current(), number), dtype))
 
 
 def identity(kind: str, dtype: DType) -> Tracer:

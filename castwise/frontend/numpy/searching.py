@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import ArgumentError, TraceError
-from castwise.frontend.numpy import reductions, views
+from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy import joining, reductions, views
 from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.parameters import (
     choice,
@@ -19,12 +19,16 @@ from castwise.frontend.numpy.parameters import (
     shape_text,
     stable,
 )
+from castwise.frontend.numpy.pointwise import by_parts
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.operands import as_exact
+from castwise.frontend.tracing.precision import is_lossy, is_narrowed
 from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
-from castwise.ir.dtypes import F64, I64
+from castwise.ir.dtypes import F32, F64, I64
+from castwise.ir.extents import Index
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -32,25 +36,49 @@ implements = LIBRARY.implements
 
 def _precedes(x: Tracer, y: Tracer) -> Any:
     """The order of `np.sort`, which puts NaN last."""
-    return (x < y) | ((y != y) & (x == x)) if dtypes.is_inexact(x.dtype) else x < y
+    if not dtypes.is_inexact(y.dtype):
+        return x < y
+    return (x < y) | ((y != y) & (x == x))
+
+
+def _checked_sorter(sorter: Any, table: Tracer) -> Tracer:
+    order = asarray(sorter)
+    if not dtypes.is_integer(order.dtype):
+        raise DTypeError(f"sorter must hold integers, not {order.dtype.name}")
+    if order.ndim != 1:
+        raise DTypeError(f"sorter needs one dimension, not the shape {shape_text(order)}")
+    if not sizes().unify(order.dims[0], table.dims[0]):
+        raise ArgumentError(f"sorter must have the shape of the table, {shape_text(table)}")
+    order = converted(order, I64)
+    outside = (order < 0) | (order >= primitives.index(table.dims[0]))
+    primitives.check(outside, ValueError, "an index in sorter is out of range")
+    return order
+
+
+def _halvings(length: Index) -> int:
+    """The steps of a binary search. Each power of two of the length is a size class."""
+    steps = sizes().value(length).bit_length()
+    sizes().holds(length, "<", 2**steps)
+    return steps
 
 
 @implements(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: Any = "left") -> Tracer:
-    """A binary search, unrolled. Each power of two of the table's length is a size class."""
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
+    """A binary search, unrolled."""
     dtype = common_dtype("searchsorted", [a, asarray(v)])
-    table, values = converted(a, dtype), converted(v, dtype)
+    table, values = asarray(a), asarray(v)
+    if dtype != F32:  # integers are compared with float32 exactly, if they are left as they are
+        table, values = converted(a, dtype), converted(v, dtype)
     if table.ndim != 1:
         raise ArgumentError(
             f"a sorted table needs one dimension, not the shape {shape_text(table)}"
         )
     left = choice(side, "side", ("left", "right")) == "left"
+    order = None if sorter is None else _checked_sorter(sorter, table)
     found, length = primitives.full(values.dims, 0, I64), primitives.index(table.dims[0])
-    steps = sizes().value(table.dims[0]).bit_length()
-    sizes().holds(table.dims[0], "<", 2**steps)
-    for power in reversed(range(steps)):
+    for power in reversed(range(_halvings(table.dims[0]))):
         further = found + constant(2**power, I64)
-        entry = lookup(table, further - 1)
+        entry = lookup(table, further - 1 if order is None else lookup(order, further - 1))
         passed = _precedes(entry, values) if left else ~_precedes(values, entry)
         found = elementwise("where", passed & (further <= length), further, found)
     return found
@@ -70,19 +98,76 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
     return elementwise("where", falls, falling, rising)
 
 
+def _merged(keys: Tracer, run: int) -> Tracer:
+    """Where each element comes from, if the sorted runs of `run` keys are merged in pairs."""
+    place, length = positions(keys.dims), primitives.index(keys.dims[0])
+    start = place & constant(-2 * run, I64)
+    middle, end = (np.minimum(start + constant(k * run, I64), length) for k in (1, 2))
+    # `left` and `right` are the next elements of the two runs, so their sum is fixed.
+    total = middle + place
+    left, last = np.maximum(start, total - end), np.minimum(place, middle)
+    for power in reversed(range(run.bit_length())):
+        further = left + constant(2**power, I64)
+        overtaken = _precedes(lookup(keys, total - further), lookup(keys, further - 1))
+        left = elementwise("where", (further <= last) & ~overtaken, further, left)
+    right = total - left
+    overtaken = _precedes(lookup(keys, right), lookup(keys, left))
+    return elementwise("where", (left == middle) | ((right < end) & overtaken), right, left)
+
+
+def _periodic(knots: Tracer, values: Tracer, period: Tracer) -> tuple[Tracer, Tracer]:
+    """The table within one period, in order, and with one more knot at each end."""
+    knots = knots % period
+    for level in range(_halvings(knots.dims[0] - 1)):
+        sources = _merged(knots, 2**level)
+        knots, values = lookup(knots, sources), lookup(values, sources)
+    return (
+        joining.joined([knots[-1:] - period, knots, knots[:1] + period], 0),
+        joining.joined([values[-1:], values, values[:1]], 0),
+    )
+
+
+def _distance(x: Tracer, y: Tracer) -> Tracer:
+    """`x - y`. Beside float32 data, a value that is carried wide is rounded only afterwards."""
+    if is_narrowed(x.node) == is_narrowed(y.node) or not (is_lossy(x.node) or is_lossy(y.node)):
+        return elementwise("subtract", x, y)
+    return primitives.cast(Tracer(as_exact(x.node)) - Tracer(as_exact(y.node)), x.dtype)
+
+
 @implements(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tracer:
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Tracer:
     given = [asarray(each) for each in (x, xp, fp)]
     dtype = stable(np.result_type(given[2].dtype, F64), *given)
     points, knots = (converted(each, dtypes.real_of(dtype)) for each in given[:2])
     values = converted(given[2], dtype)
     if knots.ndim != 1 or shape_text(knots) != shape_text(values) or knots.dims[0] == 0:
         raise ArgumentError("np.interp needs xp and fp of one dimension and one length, not 0")
+    if period is not None:
+        length = abs(converted(period, knots.dtype))
+        if length.ndim:
+            raise ArgumentError(f"period must be one number, not of shape {shape_text(length)}")
+        primitives.check(length == 0, ValueError, "period must be a non-zero value")
+        sizes().unify(knots.dims[0], values.dims[0])
+        points, (knots, values) = points % length, _periodic(knots, values, length)
+        left = right = None
     above = searchsorted(knots, points, "right")
-    x0, x1, y0, y1 = (lookup(table, k) for table in (knots, values) for k in (above - 1, above))
+    x0, x1 = lookup(knots, above - 1), lookup(knots, above)
     width = elementwise("where", x1 == x0, 1, x1 - x0)
-    line = (y1 - y0) / converted(width, dtype) * converted(points - x0, dtype) + y0
-    result = elementwise("where", (points == x0) & (line != line), y0, line)
+
+    def between(heights: Tracer) -> Tracer:
+        y0, y1 = lookup(heights, above - 1), lookup(heights, above)
+        slope = (y1 - y0) / width
+        line = slope * _distance(points, x0) + y0
+        # Beside an infinity that is NaN. NumPy then starts from the other end, or keeps the level.
+        level = (points == x0) | (y0 == y1)
+        rescue = elementwise("where", level, y0, slope * _distance(points, x1) + y1)
+        return elementwise("where", elementwise("isnan", line), rescue, line)
+
+    result = by_parts(between, values)
+    if knots.dims[0] != 1:
+        result = elementwise("where", elementwise("isnan", points), constant(np.nan, dtype), result)
     for outside, fill, end in ((points < knots[0], left, 0), (points > knots[-1], right, -1)):
         beyond = values[end] if fill is None else converted(fill, dtype)
         result = elementwise("where", outside, beyond, result)
@@ -90,9 +175,20 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tra
 
 
 @implements(np.isin)
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Any:
-    matches = views.expand_dims(element, -1) == views.ravel(test_elements)
-    found = reductions.reduce(np.logical_or, matches, -1)
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: Any = False,
+    invert: Any = False,
+    *,
+    kind: Any = None,
+) -> Any:
+    """`kind` picks one of NumPy's algorithms, which all give the same."""
+    given, table = views.expand_dims(element, -1), views.ravel(test_elements)
+    is_table = kind is not None and choice(kind, "kind", ("sort", "table")) == "table"
+    if is_table and any(dtypes.is_inexact(each.dtype) for each in (given, table)):
+        raise ArgumentError('kind="table" is only for bool and integer arrays')
+    found = reductions.reduce(np.logical_or, given == table, -1)
     return ~found if invert else found
 
 
@@ -103,6 +199,8 @@ def _even_edges(x: Tracer, count: Any, limits: Any) -> Tracer:
     if limits is None:
         limits = (0, 1) if x.dims[0] == 0 else (reductions.min_(x), reductions.max_(x))
     low, high = (converted(limit, dtype) for limit in limits)
+    if dtypes.is_inexact(x.dtype) and not is_narrowed(x.node):  # NumPy's edges have this dtype too
+        low, high = primitives.cast(low, dtype), primitives.cast(high, dtype)
     valid = elementwise("isfinite", low) & elementwise("isfinite", high) & (low <= high)
     primitives.check(~valid, ValueError, "the range of a histogram must be finite and rising")
     margin = elementwise("where", low == high, constant(0.5, dtype), constant(0, dtype))

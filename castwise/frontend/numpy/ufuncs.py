@@ -17,6 +17,7 @@ from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import constant_in, literal, node_of
+from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.scalars import compute, is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -126,7 +127,7 @@ def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:
             result = primitives.elementwise("where", mask, result, primitives.cast(0, result.dtype))
         else:
             primitives.check_cast(result.dtype, target.dtype, casting)
-            result = primitives.cast(result, target.dtype)
+            result = primitives.cast(result, target.dtype, "assignment")
             result = primitives.elementwise("where", mask, result, target)
     return primitives.deliver(result, target, casting)
 
@@ -198,7 +199,7 @@ def astype(
 ) -> Tracer:
     source, target = primitives.asarray(value), dtypes.supported(dtype)
     primitives.check_cast(source.dtype, target, casting)
-    if target == source.dtype and not copy:
+    if target == source.dtype and not copy and not is_narrowed(source.node):
         return source
     result = primitives.cast(value, target)
     result.scalar = source.scalar

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -15,12 +16,20 @@ from xdsl.ir import Block, Region, SSAValue
 from castwise.dialects import array, function
 from castwise.dialects.function import Options, OptionsAttr, Port
 from castwise.errors import Place
-from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.node import Implied, Node, Unrounded
 from castwise.frontend.tracing.symbols import Symbols
-from castwise.ir.attributes import TensorType
+from castwise.ir import dtypes
+from castwise.ir.attributes import Literal, TensorType
 from castwise.ir.op import location_of
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
+
+
+def _plain(field: Any) -> Any:
+    """Without what it says about the node's precision."""
+    if isinstance(field, Implied):
+        return field.text
+    return Literal(field.number) if isinstance(field, Unrounded) else field
 
 
 @dataclass(frozen=True)
@@ -40,14 +49,21 @@ class Listing:
         return Tensor(dtype, self.symbols.resolve_all(shape), weak)
 
     def _fields(self, node: Node) -> dict[str, Any]:
-        fields = dict(node.fields)
+        fields = {name: _plain(value) for name, value in node.fields}
         if node.op is None or node.op is array.VjpOp:  # theirs count results, and are no op's own
             return fields
         return node.op.map_indices(fields, self.symbols.resolve) if fields else fields
 
+    def _options(self) -> Options:
+        if not any(node.is_twin for node in self.nodes):
+            return self.options
+        nodes = [*self.nodes, *(node for node, _ in self.arguments)]
+        doubles = (n for n in nodes if dtypes.is_double(n.type.dtype) and not n.type.weak)
+        return dataclasses.replace(self.options, carried=all(node.is_twin for node in doubles))
+
     def digest(self) -> str:
         """Equal for two listings exactly when their modules differ at most in the sizes at hand."""
-        lines = [repr((self.name, self.place, self.options, self.symbols.conditions()))]
+        lines = [repr((self.name, self.place, self._options(), self.symbols.conditions()))]
         lines.append(repr(list(self.symbols.sizes())))
         lines += [f"{node.number} {self.type_of(node)} {port}" for node, port in self.arguments]
         lines += [
@@ -71,6 +87,10 @@ class Listing:
             if node.op is not None:
                 operands = [values[number][0] for number in node.operands]
                 types = [self.type_of(node)]
+                keeps_type = node.op is array.CastOp and type_of(operands[0]) == types[0]
+                if keeps_type and not dtypes.is_double(types[0].dtype):
+                    values[node.number] = operands  # it changes only the node's precision
+                    continue
                 if node.op is array.VjpOp:
                     variables = operands[-fields.pop("results") :]
                     types = list(map(type_of, variables))
@@ -83,7 +103,7 @@ class Listing:
         block.add_op(end)
         func = FuncOp(self.name, (block.arg_types, end.operand_types), Region(block))
         func.location = end.location = locate(self.place)
-        func.attributes["array.options"] = OptionsAttr.new(self.options)
+        func.attributes["array.options"] = OptionsAttr.new(self._options())
         function.set_level(func, "array")
         assumed = [*self.symbols.conditions(), *pinned]
         function.set_sizes(func, Sizes(self.symbols.sizes(), assumed))

@@ -1,31 +1,27 @@
-"""The ops of one trace, as light nodes. xDSL's IR is built only when kernels are needed."""
+"""The ops of one trace, as light nodes. xDSL's IR is built only when kernels are needed.
+
+Where `"stable"` narrows NumPy's float64 to float32, the traced code sees a float32 node. If an op
+needs the digits that this lacks, it takes the node's twin: the same computation in float64, which
+is built on demand. `precision` says which ops do. Nodes that no result needs are never emitted.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterable, Sequence
 
+from castwise.dialects import array
+from castwise.dialects.array import OP_CLASSES, ElementwiseOp
 from castwise.errors import Place
+from castwise.frontend.tracing import precision
+from castwise.frontend.tracing.node import Fields as Fields
+from castwise.frontend.tracing.node import Node as Node
+from castwise.frontend.tracing.node import Precision, Unrounded
+from castwise.ir import dtypes
+from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
 
-Fields: TypeAlias = tuple[tuple[str, Any], ...]
-
-
-@dataclass(eq=False, slots=True, repr=False)
-class Node:
-    """One value. Without an `op` it is an input, or else one `result` of its operand."""
-
-    number: int
-    op: type[Op] | None
-    operands: tuple[int, ...]
-    """By number: a chain of references would overflow the stack when it is freed or walked."""
-    type: Tensor
-    fields: Fields
-    place: Place
-    known: bool
-    """It depends on no array argument, so its elements can be computed while tracing."""
+_WHY_WIDE: Fields = (("why", array.CARRIED),)
 
 
 class Graph:
@@ -34,8 +30,9 @@ class Graph:
         self._shared: dict[Hashable, Node] = {}
 
     def input(self, tensor: Tensor, place: Place, *, known: bool) -> Node:
-        self.nodes.append(Node(len(self.nodes), None, (), tensor, (), place, known))
-        return self.nodes[-1]
+        node = self._new(None, (), tensor, (), place)
+        node.known = known
+        return node
 
     def add(
         self,
@@ -45,15 +42,31 @@ class Graph:
         fields: Fields,
         place: Place,
     ) -> Node:
-        numbers = tuple([operand.number for operand in operands])
-        key = (op, numbers, tensor, fields)
+        given = list(operands)
+        key = (op, tuple([operand.number for operand in given]), tensor, fields)
         node = self._shared.get(key)
         if node is None:
-            known = all([self.nodes[number].known for number in numbers])
-            node = Node(len(self.nodes), op, numbers, tensor, fields, place, known)
+            found = precision.of_result(op, given, tensor, fields)
+            if op is None or not precision.needs_twins(op, given, tensor, fields, found):
+                node = self._new(op, given, tensor, fields, place, found)
+            elif tensor.dtype in precision.NARROWED:
+                wide = self._on_twins(op, given, _widened(tensor), fields, place)
+                node = self._new(array.CastOp, [wide], tensor, _WHY_WIDE, place, found)
+                node.twin, wide.is_twin = wide, True
+            else:
+                node = self._on_twins(op, given, tensor, fields, place)
+                node.precision = found
             self._shared[key] = node
-            self.nodes.append(node)
         return node
+
+    def regraded(self, node: Node, found: Precision, twin: Node | None = None) -> Node:
+        """The value of `node`, taken to be the rounded `twin`, or else to be exact."""
+        key = (node.number, found, twin and twin.number)
+        if key not in self._shared:
+            self._shared[key] = self._new(array.CastOp, [node], node.type, (), node.place, found)
+            if twin is not None:
+                self._shared[key].twin, twin.is_twin = twin, True
+        return self._shared[key]
 
     def needed_for(self, roots: Iterable[Node]) -> list[Node]:
         """The nodes that `roots` are computed from, each after its operands."""
@@ -65,3 +78,99 @@ class Graph:
                     seen.add(number)
                     pending.append(number)
         return [self.nodes[number] for number in sorted(seen)]
+
+    def _new(
+        self,
+        op: type[Op] | None,
+        operands: Sequence[Node],
+        tensor: Tensor,
+        fields: Fields,
+        place: Place,
+        found: Precision | None = None,
+    ) -> Node:
+        numbers = tuple([operand.number for operand in operands])
+        known = all([operand.known for operand in operands])
+        found = found or precision.of_data(tensor.dtype, tensor.weak)
+        self.nodes.append(Node(len(self.nodes), op, numbers, tensor, fields, place, known, found))
+        return self.nodes[-1]
+
+    def _on_twins(
+        self, op: type[Op], operands: Sequence[Node], tensor: Tensor, fields: Fields, place: Place
+    ) -> Node:
+        if issubclass(op, ElementwiseOp):
+            wanted = precision.wide_loop(op, operands).inputs
+        else:
+            wanted = tuple(
+                precision.widened(dtype) if dtype in precision.NARROWED else dtype
+                for dtype in (operand.type.dtype for operand in operands)
+            )
+        wide = [
+            self._in_double(operand, dtype, place) if dtypes.is_double(dtype) else operand
+            for operand, dtype in zip(operands, wanted)
+        ]
+        return self._new(op, wide, tensor, fields, place)
+
+    def _in_double(self, node: Node, dtype: DType, place: Place) -> Node:
+        if _has_more_digits(node):
+            node = self._twin(node)
+        if node.type.dtype == dtype and not node.type.weak:
+            return node
+        tensor = Tensor(dtype, node.type.shape)
+        if (number := precision.constant_in(node)) is not None:
+            value = array.literal(number, dtype)
+            made = self._new(array.ConstantOp, (), tensor, (("value", value),), place)
+        else:
+            made = self._new(array.CastOp, [node], tensor, _WHY_WIDE, place)
+        made.is_twin = True
+        return made
+
+    def _twin(self, root: Node) -> Node:
+        """Operands come first, and without recursion: an unrolled loop is a long chain."""
+        missing, pending = set(), [root]
+        while pending:
+            node = pending.pop()
+            if node.twin is None and node.number not in missing and _has_more_digits(node):
+                missing.add(node.number)
+                pending += [self.nodes[number] for number in node.operands]
+        for number in sorted(missing):
+            node = self.nodes[number]
+            node.twin = self._built_twin(node)
+            node.twin.is_twin = True
+        assert root.twin is not None
+        return root.twin
+
+    def _built_twin(self, node: Node) -> Node:
+        operands, tensor = [self.nodes[number] for number in node.operands], _widened(node.type)
+        assert node.op is not None
+        if node.fields and isinstance(constant := node.fields[0][1], Unrounded):
+            value = array.literal(constant.source, tensor.dtype)
+            return self._new(node.op, (), tensor, (("value", value),), node.place)
+        if node.op is array.CastOp:
+            return self._in_double(operands[0], tensor.dtype, node.place)
+        if node.op is array.WatchOp:
+            return self._watched_twin(node, operands[0])
+        return self._on_twins(node.op, operands, tensor, node.fields, node.place)
+
+    def _watched_twin(self, variable: Node, source: Node) -> Node:
+        """`variable + (source's twin - source)`, so that the gradient reaches the one variable."""
+        tensor, place = _widened(variable.type), variable.place
+
+        def apply(op: type[Op], *operands: Node, fields: Fields = ()) -> Node:
+            made = self._new(op, operands, tensor, fields, place)
+            made.is_twin = True
+            return made
+
+        whole = self._in_double(source, tensor.dtype, place)
+        rounded, moving = (apply(array.CastOp, n, fields=_WHY_WIDE) for n in (source, variable))
+        rest = apply(OP_CLASSES["subtract"], whole, rounded)
+        total = apply(OP_CLASSES["add"], moving, rest)
+        finite = self._new(OP_CLASSES["isfinite"], [rest], Tensor(BOOL, tensor.shape), (), place)
+        return apply(OP_CLASSES["where"], finite, total, moving)
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return Tensor(precision.widened(tensor.dtype), tensor.shape)
+
+
+def _has_more_digits(node: Node) -> bool:
+    return precision.is_narrowed(node) and not node.precision.exact

@@ -16,10 +16,11 @@ from castwise.dialects.promotion import Mode, check_fits, stabilize
 from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend.python import frames, trees
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import context
+from castwise.frontend.tracing import context, precision
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.context import Trace
-from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.node import Grade, Implied, Node, Precision, Unrounded
+from castwise.frontend.tracing.precision import constant_in as constant_in
 from castwise.frontend.tracing.scalars import HostScalar, is_number, scalar_type
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -82,7 +83,7 @@ def node_of(value: Any) -> Node:
         value.forced()  # raises: `x[mask]` cannot be used as a value
     values = host_array(value)
     if isinstance(value, list | tuple):
-        values = values.astype(listed_dtype(value, values.dtype, trace.mode))
+        return narrowed(values, listed_dtype(value, values.dtype, trace.mode), Grade.NUMBERS)
     return captured(trace, values)
 
 
@@ -147,7 +148,7 @@ def _stacked(trace: Trace, items: Any) -> Node:
     def stack(item: Any) -> Any:
         return item if isinstance(item, Tracer) else np.stack([stack(each) for each in item])
 
-    parts = [Tracer(convert(node, dtype)) for node in nodes]
+    parts = [Tracer(implied(node, dtype, least=Grade.NUMBERS)) for node in nodes]
     stacked: Tracer = stack(trees.unflatten(structure, parts))
     return stacked.node
 
@@ -159,18 +160,81 @@ def default_dtype(tensor: Tensor) -> DType:
     )
 
 
-def constant_in(node: Node) -> Number | None:
-    number: Number | None = node.fields[0][1].number if node.op is array.ConstantOp else None
-    return number
+def as_array(node: Node) -> Node:
+    """What `np.asarray` makes of a value, which may be a Python number."""
+    return implied(node, default_dtype(node.type), least=Grade.NUMBERS)
 
 
 def convert(node: Node, dtype: DType, why: str = "") -> Node:
+    """Without a `why` it is the user's own cast, which rounds a value that is carried wide."""
+    if why:
+        return implied(node, dtype, why)
+    if node.type.dtype == dtype and not (node.type.weak or precision.is_narrowed(node)):
+        return node
+    return _cast(node, dtype, "")
+
+
+def implied(node: Node, dtype: DType, why: str = "", least: Grade = Grade.NEUTRAL) -> Node:
+    """A conversion that the user did not write. To float32, it narrows the type and no more."""
     if node.type.dtype == dtype and not node.type.weak:
         return node
+    trace, (grade, exact, _) = context.current(), node.precision
+    if dtype not in precision.NARROWED or grade is Grade.OWN or trace.mode.name == "numpy":
+        return _cast(node, dtype, why)
+    tensor, found = Tensor(dtype, node.type.shape), Precision(max(grade, least), exact)
+    if (number := _unrounded(node)) is not None and (
+        dtypes.is_complex(dtype) or not isinstance(number, complex)
+    ):
+        return trace.add(array.ConstantOp, (), tensor, value=Unrounded(number, dtype, found))
+    return trace.add(array.CastOp, [node], tensor, why=Implied(why, found))
+
+
+def as_exact(node: Node) -> Node:
+    """float32 data, as a value that takes the precision of a wide one instead of rounding it."""
+    if precision.is_narrowed(node):
+        return node
+    return context.current().graph.regraded(node, Precision(Grade.NEUTRAL, exact=True))
+
+
+def stored(node: Node, dtype: DType, content: Node) -> Node:
+    """`node`, as an array holds it whose present `content` is float32, or only narrowed to that."""
+    node = implied(node, dtype, "assignment", Grade.NUMBERS)
+    return node if precision.is_narrowed(content) else convert(node, dtype)
+
+
+def _unrounded(node: Node) -> Number | None:
+    value = node.fields[0][1] if node.op is array.ConstantOp else None
+    return value.source if isinstance(value, Unrounded) else constant_in(node)
+
+
+def _cast(node: Node, dtype: DType, why: str) -> Node:
     trace, tensor = context.current(), Tensor(dtype, node.type.shape)
-    if (number := constant_in(node)) is not None:
+    if (number := _unrounded(node)) is not None:
         if node.type.weak:
             check_fits(number, dtype)
-        exact = number if node.type.weak else np.array(number, node.type.dtype)
+        plain = node.type.weak or precision.is_narrowed(node)
+        exact = number if plain else np.array(number, node.type.dtype)
         return trace.add(array.ConstantOp, (), tensor, value=array.literal(exact, dtype))
     return trace.add(array.CastOp, [node], tensor, **({"why": why} if why else {}))
+
+
+def narrowed(values: NDArray[Any], dtype: DType, grade: Grade) -> Node:
+    """An array that NumPy has made of Python numbers, with the `dtype` that the mode gives it."""
+    trace, rounded = context.current(), dtypes.cast(values, dtype)
+    node = captured(trace, rounded)
+    if values.dtype == I64 == dtype and values.size:
+        node.precision = precision.of_integers(grade, max(-int(values.min()), int(values.max())))
+    if dtype == values.dtype or not dtypes.is_double(values.dtype):
+        return node
+    # Values that follow from a size must give the same graph for every size.
+    if not trace.loose and np.array_equal(rounded, values, equal_nan=True):
+        return trace.graph.regraded(node, Precision(grade, exact=True))
+    return with_twin(node, captured(trace, values), grade)
+
+
+def with_twin(node: Node, twin: Node, grade: Grade = Grade.NUMBERS) -> Node:
+    """The float32 input `node`, known to be the rounded float64 input `twin`."""
+    trace = context.current()
+    for extents in zip(node.type.shape, twin.type.shape):
+        trace.symbols.unify(*extents)
+    return trace.graph.regraded(node, Precision(grade), twin)

@@ -21,7 +21,14 @@ from castwise.frontend.tracing import aliasing
 from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Reshaped
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.operands import constant_in, convert, default_dtype, node_of
+from castwise.frontend.tracing.operands import (
+    as_array,
+    constant_in,
+    convert,
+    implied,
+    node_of,
+    stored,
+)
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
@@ -98,7 +105,7 @@ def asarray(value: Any, dtype: DType | None = None) -> Tracer:
     if isinstance(value, Tracer) and (dtype is None or dtype == value.dtype):
         return value
     node = node_of(value)
-    return Tracer(convert(node, default_dtype(node.type) if dtype is None else dtype))
+    return Tracer(as_array(node) if dtype is None else convert(node, dtype))
 
 
 def cast(value: Any, dtype: DType, why: str = "") -> Tracer:
@@ -144,7 +151,7 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     if trace.mode != trace.declared_mode or any(
         n.type.weak != t.weak for n, t in zip(nodes, types)
     ):
-        nodes = [convert(node, dtype) for node, dtype in zip(nodes, loop.inputs)]
+        nodes = [implied(node, dtype) for node, dtype in zip(nodes, loop.inputs)]
     for node, dtype in zip(nodes, loop.inputs):
         if node.type.weak and dtypes.is_integer(dtype) and constant_in(node) is not None:
             convert(node, dtype)  # refuses an int that does not fit, at the user's line
@@ -177,7 +184,7 @@ def elementwise(name: str, *operands: Any) -> Tracer:
 
 
 def full(shape: Sequence[Index], value: Any, dtype: DType) -> Tracer:
-    return Tracer(_stretched(convert(node_of(value), dtype), sizes().settle(shape)))
+    return Tracer(_stretched(implied(node_of(value), dtype), sizes().settle(shape)))
 
 
 def index(value: Index, shape: Sequence[Index] = ()) -> Tracer:
@@ -232,7 +239,7 @@ def part(value: Any, name: str) -> Tracer:
 def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
     """`base`, with `result[at] = value[d0, d1, ...]`. `value` is cast to its dtype."""
     whole = asarray(base).node
-    node = convert(node_of(value), whole.type.dtype)
+    node = implied(node_of(value), whole.type.dtype)
     step = Affine(sizes().resolve_all(at), current().dims(node))
     return Tracer(step.write(current(), whole, node))
 
@@ -247,7 +254,7 @@ def assign(target: Any, value: Any) -> None:
     shape = target.dims
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")
-    node = convert(node_of(value), target.dtype, "assignment")
+    node = stored(node_of(value), target.dtype, target.cell.node)
     dims = current().dims(node)
     if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
         node = Reshaped(dims[extra:]).read(current(), node)

@@ -16,22 +16,19 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import C128, F32, F64, DType, Number
 from castwise.ir.op import place_of
 from castwise.passes.legalize_f64.emulation import emulate
-from castwise.passes.legalize_f64.narrowing import expand_bitcasts, within_range
+from castwise.passes.legalize_f64.narrowing import Narrowing, expand_bitcasts
 from castwise.rewriting import needs
-from castwise.rewriting.conversion import Conversion, Parts, uses_dtype, without_dtype
+from castwise.rewriting.conversion import Parts, uses_dtype, without_dtype
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.rewriter import all_ops
 
 
-class _Demotion(Conversion):
-    def is_illegal(self, dtype: DType) -> bool:
-        return dtype == F64
-
+class _Demotion(Narrowing):
     def part_types(self, dtype: DType) -> Sequence[DType]:
         return [F32]
 
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
-        return [within_range(number)]
+        return [self.within_range(number)]
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
         name = "power" if op.row.name == "float_power" else op.row.name  # it has no float32 loop
@@ -57,6 +54,8 @@ class LegalizeF64(TargetedPass):
     Before:   `array.add %a, %b : f64`
     Demoted:  `array.add %a, %b : f32`, and ports that tell the host to convert
     Emulated: some twenty f32 ops, on the high and the low words of `%a` and `%b`
+
+    float64 that only carries values of type float32 is emulated wherever it is not kept.
     """
 
     name = "legalize-f64"
@@ -82,6 +81,8 @@ class LegalizeF64(TargetedPass):
     def run(self, function: FuncOp) -> None:
         mode, target = options_of(function).fp64, target_of(function)
         place = place_of(_first_use(function) or function)
+        if options_of(function).carried:
+            mode = "emulate"
         if mode == "require":
             raise DTypeError(
                 f"this needs float64, but {target.name!r} has no double and fp64 is 'require'; "

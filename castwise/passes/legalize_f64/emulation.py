@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects.array import ElementwiseOp
-from castwise.dialects.function import set_options, target_of
+from castwise.dialects.function import options_of, set_options, target_of
 from castwise.errors import DTypeError
 from castwise.ir.dtypes import F32, F64, DType, Number
 from castwise.passes.legalize_f64.arithmetic import ARITHMETIC
 from castwise.passes.legalize_f64.casts import from_pair, to_pair
 from castwise.passes.legalize_f64.composites import COMPOSITES
 from castwise.passes.legalize_f64.functions import FUNCTIONS
-from castwise.passes.legalize_f64.narrowing import within_range
+from castwise.passes.legalize_f64.narrowing import Narrowing
 from castwise.passes.legalize_f64.pair import Pair, PairBuilder, split_number
 from castwise.rewriting.builder import Operand, Value
-from castwise.rewriting.conversion import Conversion, Parts
+from castwise.rewriting.conversion import Parts
 from castwise.rewriting.formulas import formula_of
 from castwise.rewriting.rewriter import Rewriter
 
@@ -32,6 +32,8 @@ class _Simplifier(Rewriter):
             return super().apply(name, *values)
         # Pairs are not evenly spaced, so the formula for `spacing` does not hold for them.
         formula = None if name == "spacing" else COMPOSITES.get(name) or formula_of(name, F64)
+        if formula is None and options_of(self.function).carried:
+            return self.apply(name, *(value.astype(F32) for value in values)).astype(F64)
         if formula is None:
             raise DTypeError(
                 f"{name} has no emulation for float64; apply it to x.astype(np.float32), "
@@ -40,19 +42,16 @@ class _Simplifier(Rewriter):
         return formula(*values)
 
 
-class _Emulation(Conversion, PairBuilder):
+class _Emulation(Narrowing, PairBuilder):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
         self.target = target_of(function)
-
-    def is_illegal(self, dtype: DType) -> bool:
-        return dtype == F64
 
     def part_types(self, dtype: DType) -> Sequence[DType]:
         return [F32, F32]
 
     def split(self, number: Number, dtype: DType) -> Sequence[Number]:
-        return split_number(within_range(number))
+        return split_number(self.within_range(number))
 
     def compute(self, op: ElementwiseOp, operands: list[Parts]) -> Parts:
         result = _ON_PAIRS[op.row.name](*(Pair(*p) if len(p) == 2 else p[0] for p in operands))

@@ -7,28 +7,50 @@ import math
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
+from castwise.dialects.function import options_of, set_options, target_of
 from castwise.errors import RangeError
 from castwise.ir import dtypes
-from castwise.ir.dtypes import F32, F64, I32, I64, DType, Number
+from castwise.ir.dtypes import F32, F64, I32, I64, SMALLEST_NORMAL, DType, Number
+from castwise.ir.op import place_at
 from castwise.ir.types import type_of
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.conversion import Conversion
 from castwise.rewriting.rewriter import Rewriter, all_ops
 
 _HIDDEN_BIT = 1 << 52
 _INFINITY = 0x7FF << 52
 
 
-def within_range(number: Number) -> float:
-    """The constant itself, except that "the largest finite number" becomes float32's."""
-    assert isinstance(number, float)
-    if abs(number) == dtypes.finfo(F64).max:
-        return math.copysign(dtypes.finfo(F32).max, number)
-    if math.isfinite(number) and abs(dtypes.as_number(number, F32)) == math.inf:
+class Narrowing(Conversion):
+    """Replaces float64 by float32 parts, and brings its constants into their range."""
+
+    def is_illegal(self, dtype: DType) -> bool:
+        return dtype == F64
+
+    def within_range(self, number: Number) -> float:
+        """The constant, unless it would become zero, or is "the largest finite number"."""
+        assert isinstance(number, float)
+        rounded = abs(dtypes.as_number(number, F32))
+        if number and rounded < SMALLEST_NORMAL:
+            is_kept = rounded and target_of(self.function).subnormals
+            return number if is_kept else self._raised(number)
+        if rounded != math.inf or not math.isfinite(number):
+            return number
+        if abs(number) == dtypes.finfo(F64).max:
+            return math.copysign(dtypes.finfo(F32).max, number)
+        if options_of(self.function).carried:  # its type is float32, in which it is infinite
+            return math.copysign(math.inf, number)
         raise RangeError(
             f"the constant {number:g} is too large: float64 has only float32's range here; "
             "scale it, write np.inf, or use a device that has double"
         )
-    return number
+
+    def _raised(self, number: float) -> float:
+        place = (self.location and place_at(self.location)) or self.function.sym_name.data
+        notes = options_of(self.function).raised.splitlines()
+        notes.append(f"{number!r} at {place}")
+        set_options(self.function, raised="\n".join(dict.fromkeys(notes)))
+        return math.copysign(SMALLEST_NORMAL, number)
 
 
 def _bits_of(x: Value) -> Value:

@@ -160,3 +160,29 @@ def test_a_ufunc_reduces_a_list_of_traced_arrays():
 
 def test_isscalar_answers_as_it_would_for_numpy():
     assert_like_numpy(lambda x, k: [np.isscalar(each) for each in (x, x.sum(), k, [k])], X, 2)
+
+
+def test_the_makers_take_device_like_and_a_dtype_by_position():
+    def made(x):
+        placed = np.zeros(3, x.dtype, device="cpu"), np.full_like(x, 2, device=None)
+        return (
+            *placed,
+            np.eye(2, dtype=int, like=x),
+            np.tri(2, 2, 0, np.float64),
+            np.ndarray(0, "f"),
+        )
+
+    for found, wanted in zip(run(made, X), made(X), strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda x: np.ndarray(3, np.float32, x), "buffer="),
+        (lambda x: np.array(x, ndmax=1), "ndmax="),
+    ],
+)
+def test_what_a_maker_cannot_honour_is_refused_by_name(make, name):
+    with pytest.raises(cw.Error, match=name):
+        run(make, X)
