@@ -22,6 +22,7 @@ OBJECTS = {
     "by_column": pd.Series([1.0, 10.0, 100.0], COLUMNS),
     "df": pd.DataFrame(GRID, ROWS, COLUMNS),
     "square": pd.DataFrame(np.arange(9.0).reshape(3, 3) ** 2),
+    "log": pd.DataFrame({"time": [2**60, 2**60 + 1], "level": [0.5, 1.5]}),
     "index": pd.Index([1.0, np.nan, 4.0]),
     "nullable": pd.Series([1, None, 3], dtype="Int64"),
     "field": xr.DataArray(GRID, {"lat": [10, 20, 30]}, ("lat", "lon")),
@@ -60,6 +61,7 @@ AGREED = """
     df["a"], df[["c", "a"]], df[1:], square[0], df[df > 3], df["a"] * t, [df[c].sum() for c in df]
     (df @ by_column).std(), (square @ v).std(), (v @ square).std(), (square @ square).sum()
     y = df * 1; y["a"] = t; y[y > 5] = 0; y
+    y = df * 1; y[:] = square; z = y.T; z[:] = 0; y
     index.max(), np.min(index), index[0], index * t, np.mean(index)
     field * w, w * field, field + turned, turned - field, w * time, np.maximum(time, field)
     field * v, field - field.mean(axis=1), field / field.sum("lon"), field * variable, w < field
@@ -91,6 +93,8 @@ REFUSED = {
     "2.0 in t": "among the labels",
     "n // n": "divides integers by zero",
     "s.astype(int)": "NaN or infinity",
+    "s.sum(min_count=1)": "with min_count=",
+    "log['time']": "does not hold the integers",
     "nullable > 1": "pd.NA",
     "field * moved": "coordinates along 'lat' differ",
     "w[1:] - w[:-1]": "coordinates along 'lat' differ",

@@ -14,6 +14,7 @@ from castwise.frontend.numpy.labelled.alignment import aligned, by_name, joined,
 from castwise.frontend.numpy.labelled.labels import Axis, Labels, asked, is_pandas_2, on_host
 from castwise.frontend.numpy.labelled.tracer import (
     LabelledTracer,
+    derived,
     labelled,
     labels_of,
     plain,
@@ -117,6 +118,11 @@ def _in_pandas(labels: Labels, key: Any) -> tuple[Any, Labels | None]:
         for mine, theirs in zip(labels.axes, given.axes if given and not given.by_name else ()):
             joined(labels.kind, mine, theirs)
         return plain(key), labels.with_axes([picked(first, key), *others])
+    if labels.rounded:
+        raise TraceError(
+            "a DataFrame is compiled in one dtype, and float64 does not hold the integers of this "
+            "one; pass its columns as separate arguments"
+        )
     if labels.kind != "Index":
         key = _looked_up(labels.kind, labels.axes[-1], key)
     kept = [picked(labels.axes[-1], key)] if _is_array(key) else []
@@ -178,9 +184,7 @@ def get(array: LabelledTracer, key: Any) -> Any:
     result = values[position]
     if isinstance(result, Selection):
         return labelled(result, kept and labels)
-    if kept and not labels.by_name and not is_pandas_2():
-        result = result.copy()
-    return labelled(result, kept)
+    return derived(result, kept)
 
 
 def put(array: LabelledTracer, key: Any, value: Any) -> None:
@@ -199,7 +203,7 @@ def put(array: LabelledTracer, key: Any, value: Any) -> None:
         for axis in given.axes:
             joined(labels.kind, kept.axes[kept.names.index(axis.name)], axis)
         values[position] = by_name(value, kept.names)
-    elif labels.kind == "Series" and not _is_mask(key):
+    elif isinstance(key, slice) or (labels.kind == "Series" and not _is_mask(key)):
         values[position] = plain(value)
     elif _is_mask(key):
         for mine, theirs in zip(labels.axes, given.axes):

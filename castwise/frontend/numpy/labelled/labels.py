@@ -84,6 +84,8 @@ class Labels(NamedTuple):
     kind: str
     """The class's name, such as "Series"."""
     axes: tuple[Axis, ...]
+    rounded: bool = False
+    """It is a DataFrame, and its one dtype for all columns does not hold all of its integers."""
 
     @property
     def by_name(self) -> bool:
@@ -96,7 +98,8 @@ class Labels(NamedTuple):
 
     def with_axes(self, axes: Iterable[Axis]) -> Labels:
         kept = tuple(axes)
-        return Labels("Series" if self.kind == "DataFrame" and len(kept) == 1 else self.kind, kept)
+        is_line = self.kind == "DataFrame" and len(kept) == 1
+        return Labels("Series", kept) if is_line else self._replace(axes=kept)
 
 
 class _Carrier(np.ndarray[Any, Any]):
@@ -152,9 +155,19 @@ def _index(holder: Any, axis: int) -> Any:
     return None
 
 
+def _is_rounded(holder: Any) -> bool:
+    frame = holder.source if type(holder) is _Carrier else holder
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    if len(set(kinds)) < 2:
+        return False
+    integers = (np.asarray(frame.iloc[:, k]) for k, kind in enumerate(kinds) if kind in "iu")
+    return any(np.any(abs(column) > 2**53) for column in integers)
+
+
 def read(holder: Any, kind: str, names: tuple[Hashable, ...]) -> Labels:
     """The labels of an object, or of the carrier that a slot holds."""
     trace = context.current()
     slots = [on_host(_index, holder, axis) for axis in range(len(names))]
     indexes = [None if trace.values[slot] is None else slot for slot in slots]
-    return Labels(kind, tuple(map(Axis, names, indexes)))
+    rounded = kind == "DataFrame" and asked(_is_rounded, holder)
+    return Labels(kind, tuple(map(Axis, names, indexes)), rounded)

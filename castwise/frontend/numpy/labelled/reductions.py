@@ -17,6 +17,7 @@ from castwise.ir import dtypes
 
 _SCANS = ("cumsum", "cumprod")
 NAMES = (*"sum prod mean std var min max any all argmin argmax".split(), *_SCANS)  # noqa: SIM905
+_OPTIONS = {"axis", "dim", "skipna", "ddof", "dtype", "out", "keepdims", "initial", "where"}
 _LEFT_OUT: Any = object()
 
 
@@ -86,6 +87,8 @@ def as_method(array: LabelledTracer, name: str, /, *args: Any, **options: Any) -
         raise TraceError(
             f"{labels.kind}.{name} has other parameters than NumPy's; pass them by keyword"
         )
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise TraceError(f"{labels.kind}.{name} cannot be compiled with {unknown[0]}=")
     axis = args[0] if args else options.pop("dim", _LEFT_OUT)
     if axis is _LEFT_OUT or (axis is None and labels.by_name):
         axis = options.pop("axis", 0 if labels.kind == "DataFrame" else None)

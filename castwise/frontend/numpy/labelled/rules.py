@@ -18,6 +18,7 @@ from castwise.frontend.numpy.labelled.alignment import aligned, joined, named_ax
 from castwise.frontend.numpy.labelled.labels import Labels, kind_of
 from castwise.frontend.numpy.labelled.tracer import (
     LabelledTracer,
+    derived,
     labelled,
     labels_of,
     lifted,
@@ -139,7 +140,7 @@ def _transpose(function: Any, traced: Any, array: Any, /, axes: Any = None) -> A
     moved = [labels.axes[k] for k in order]
     if not labels.by_name:
         moved = [replace(axis, name=name) for axis, name in zip(moved, labels.names)]
-    return labelled(result, labels.with_axes(moved))
+    return derived(result, labels.with_axes(moved))
 
 
 @_OF_THE_FIRST.implements(np.squeeze)
@@ -151,7 +152,7 @@ def _squeeze(function: Any, traced: Any, array: Any, /, axis: Any = None) -> Any
         gone = reductions.numbers(labels, axis if isinstance(axis, tuple | list) else [axis])
         gone = [k % array.ndim for k in gone if labels.by_name or array.shape[k] == 1]
     kept = [each for k, each in enumerate(labels.axes) if k not in gone]
-    return labelled(traced(array.values, tuple(gone)), labels.with_axes(kept))
+    return derived(traced(array.values, tuple(gone)), labels.with_axes(kept))
 
 
 @_OF_THE_FIRST.implements(np.flip)

@@ -86,6 +86,12 @@ def labelled(value: Any, labels: Labels | None) -> Any:
     return result
 
 
+def derived(view: Any, labels: Labels | None) -> Any:
+    """Like `labelled`, for what is a view in NumPy. pandas 3 lets no write through to its base."""
+    copies = labels is not None and not labels.by_name and not host.is_pandas_2()
+    return labelled(view.copy("K") if copies else view, labels)
+
+
 def labels_of(value: Any) -> Labels | None:
     if type(value) is LabelledTracer:
         return value.labels
