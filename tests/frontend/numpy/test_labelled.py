@@ -62,6 +62,7 @@ AGREED = """
     (df @ by_column).std(), (square @ v).std(), (v @ square).std(), (square @ square).sum()
     y = df * 1; y["a"] = t; y[y > 5] = 0; y
     y = df * 1; y[:] = square; z = y.T; z[:] = 0; y
+    y = n * 1; y[0] = 2.0; y[t > 2] = (t * t)[t > 2]; y
     index.max(), np.min(index), index[0], index * t, np.mean(index)
     field * w, w * field, field + turned, turned - field, w * time, np.maximum(time, field)
     field * v, field - field.mean(axis=1), field / field.sum("lon"), field * variable, w < field
@@ -95,6 +96,7 @@ REFUSED = {
     "s.astype(int)": "NaN or infinity",
     "s.sum(min_count=1)": "with min_count=",
     "log['time']": "does not hold the integers",
+    "y = n * 1; y[0] = rate; y": "no fraction among integers",
     "nullable > 1": "pd.NA",
     "field * moved": "coordinates along 'lat' differ",
     "w[1:] - w[:-1]": "coordinates along 'lat' differ",

@@ -187,9 +187,20 @@ def get(array: LabelledTracer, key: Any) -> Any:
     return derived(result, kept)
 
 
+def _check_whole_numbers(value: Any) -> None:
+    """Where NumPy would cut off a fraction, pandas changes the dtype or refuses."""
+    numbers, used = (value.whole, value.mask) if isinstance(value, Selection) else (value, True)
+    if dtypes.is_float(primitives.type_of(numbers).dtype):
+        numbers = primitives.asarray(numbers)
+        message = "pandas stores no fraction among integers; convert them with astype(float)"
+        primitives.check((numbers != np.trunc(numbers)) & used, ValueError, message)
+
+
 def put(array: LabelledTracer, key: Any, value: Any) -> None:
     labels, values, given = array.labels, array.values, labels_of(value)
     position, kept = _located(labels, key)
+    if kept is not None and not labels.by_name and not dtypes.is_inexact(array.dtype):
+        _check_whole_numbers(plain(value))
     if kept is None or given is None or given.by_name != labels.by_name:
         values[position] = plain(value)
     elif isinstance(value, Selection):
