@@ -15,21 +15,25 @@ X = np.arange(9, dtype=np.float32).reshape(3, 3)
 
 PROGRAMS = """
     a.T[1] = -1
+    np.transpose(a=a)[1] = -1
+    b = a.T; a[0] = -1
+    b = a.T; c = a.T; del a; b[0] = -1
+    b = a[0].T; a[0] = -1
+    b = a[0].T; a[1] = -1
+    b = a.T; del a; b[0] = -1
+    b = a.T; del b; a[0] = -1
+    b = a.T.copy(); b[0] = -1
+    a += a.T
+    a = a.T; a[0] = -1
+"""
+MORE_PROGRAMS = """
     a.reshape(-1)[4] = -1
     np.reshape(a, shape=(9,))[4] = -1
-    np.transpose(a=a).fill(-1)
     a[1:].T[0][1] = -1
     a.astype(np.float32, copy=False)[0] = -1
     np.negative(a, out=a.T)
     cw_or_plain(lambda x: x.fill(-1))(a.T)
     b = a.T; b += 1
-    b = a.T; a[0] = -1
-    b = a.T; c = a.reshape(-1); del a; b[0] = -1
-    b = a[0].reshape(-1); a[0, 1] = -1
-    b = a[0].reshape(-1); a[1, 1] = -1
-    b = a.T; del a; b[0] = -1
-    b = a.T; del b; a[0] = -1
-    b = a.T.copy(); b[0] = -1
     b = a.T.reshape(-1); b[4] = -1
     b = a.T.ravel(); b[4] = -1
     b = a.flatten(); b[4] = -1
@@ -37,10 +41,12 @@ PROGRAMS = """
     b, c, d = np.split(a, 3); del a; b[0] = -1
     b, c = np.atleast_2d(a, a + 1); b[0] = -1
     b = a[0, 0, ...]; b += 1
-    a += a.T
     a[0] = a.T[1]
-    a = a.T; a[0] = -1
 """
+
+
+def long(*cases):
+    return [pytest.param(case, marks=pytest.mark.long) for case in cases]
 
 
 def arrays_after(source, start, jit):
@@ -49,7 +55,7 @@ def arrays_after(source, start, jit):
     return {name: np.asarray(names[name]).tolist() for name in "abcd" if name in names}
 
 
-@pytest.mark.parametrize("source", lines(PROGRAMS))
+@pytest.mark.parametrize("source", [*lines(PROGRAMS), *long(*lines(MORE_PROGRAMS))])
 def test_a_write_warns_exactly_when_an_array_ends_up_unlike_numpys(device, source):
     with warnings.catch_warnings(record=True, action="always") as warned:
         got = arrays_after(source, cw.asarray, cw.jit)
@@ -97,7 +103,7 @@ def by_view_of_a_view(a, row):
     a[row:][0][:] += 1
 
 
-@pytest.mark.parametrize("write", [by_item, by_column, by_view_of_a_view])
+@pytest.mark.parametrize("write", [by_item, *long(by_column, by_view_of_a_view)])
 def test_threads_that_write_separate_parts_lose_nothing(device, write):
     a, interval = cw.asarray(np.zeros_like(X)), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
