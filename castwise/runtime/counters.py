@@ -9,4 +9,4 @@ class Counters:
     builds: int = 0
     """The programs for which a driver compiled any kernel from source."""
     warned: set[str] = field(default_factory=set, repr=False, compare=False)
-    """The lines that a function's `PrecisionWarning`s have named."""
+    """The `PrecisionWarning`s that a function has given."""

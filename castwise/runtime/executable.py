@@ -70,8 +70,8 @@ class Executable:
 
     def _new_plan(self, sizes: Mapping[str, int]) -> Runnable:
         manifest = self._manifest(sizes)
-        if manifest.demoted_at and self._warns:
-            self._warn(manifest.demoted_at)
+        if self._warns:
+            self._warn(manifest)
         if self._oversized is not None and not self._fits(manifest, {**manifest.sizes, **sizes}):
             module = self._module(sizes)
             if level_of(function.first_function(module)) == "array":
@@ -151,13 +151,15 @@ class Executable:
         cache.write(name, manifest.to_json().encode())
         return manifest
 
-    def _warn(self, place: str) -> None:
-        if place in self._counters.warned:
-            return
-        message = (
-            f"{place}: float64 is computed as float32, because {self.device.name} has no double; "
+    def _warn(self, manifest: Manifest) -> None:
+        demotion = (
+            f"float64 is computed as float32, because {self.device.name} has no double; "
             'pass fp64="demote" to accept that, or fp64="emulate" for about 48 bits'
         )
-        file, _, line = place.rpartition(":")
-        warnings.warn_explicit(message, PrecisionWarning, file, int(line) if line.isdigit() else 0)
-        self._counters.warned.add(place)
+        demoted = [(manifest.demoted_at, demotion)] if manifest.demoted_at else []
+        for place, text in demoted + manifest.raised_constants():
+            if (message := f"{place}: {text}") not in self._counters.warned:
+                file, _, line = place.rpartition(":")
+                number = int(line) if line.isdigit() else 0
+                warnings.warn_explicit(message, PrecisionWarning, file, number)
+                self._counters.warned.add(message)

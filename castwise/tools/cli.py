@@ -73,6 +73,8 @@ def _compile(options: argparse.Namespace) -> int:
     manifest = program.manifest(arguments, options.target)
     if manifest.demoted_at:
         _warn(f"{manifest.demoted_at}: float64 is computed as float32 on this target; see --fp64")
+    for place, text in manifest.raised_constants():
+        _warn(f"{place}: {text}")
     files.write_text(options.output, manifest.source)
     if manifest_path:
         files.write_text(manifest_path, manifest.to_json(indent=1) + "\n")

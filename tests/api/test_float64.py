@@ -107,6 +107,19 @@ def test_an_argument_that_would_overflow_is_named(device, fp64):
 
 
 @pytest.mark.parametrize("fp64", ["demote", "emulate"])
+def test_a_tiny_constant_becomes_the_smallest_normal_number(device, fp64):
+    def floored(v):
+        return np.maximum(v, 1e-300), np.minimum(v, -2e-50)
+
+    with pytest.warns(cw.PrecisionWarning) as caught:
+        above, below = cw.jit(floored, device=device, fp64=fp64)(np.zeros(2))
+    assert above[0] == np.finfo(np.float32).tiny == -below[0]
+    for warning, number in zip(caught, ("1e-300", "-2e-50"), strict=True):
+        assert f"the constant {number} is too small" in str(warning.message)
+        assert (warning.filename, warning.lineno) == (__file__, floored.__code__.co_firstlineno + 1)
+
+
+@pytest.mark.parametrize("fp64", ["demote", "emulate"])
 def test_number_arguments_are_treated_like_constants(device, fp64):
     clipped = cw.jit(lambda v, floor, top: np.clip(v, floor, top), device=device, fp64=fp64)
     with pytest.warns(cw.PrecisionWarning, match="'floor' = 1e-300"):
