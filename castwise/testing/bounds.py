@@ -21,12 +21,16 @@ from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
 from castwise.passes import pipeline
 from castwise.runtime.selection import select_device
-from castwise.testing.compare import exact_and_bound, problem_with
+from castwise.testing.compare import doubt_about, exact_and_bound, has_wide_bound, problem_with
 from castwise.testing.evaluate import BoundedFunction, Outcome, has_double
 
 
 class MismatchError(Error, AssertionError):
     """A result is not one that its program can give."""
+
+
+class WideBoundError(Error, AssertionError):
+    """A result is within its bound, but so would a wrong one be."""
 
 
 class ErrorBound(NamedTuple):
@@ -143,10 +147,13 @@ def assert_close(
     """Raises an `AssertionError` unless `result` is within `error_bound(fn, *args, ...)`.
 
     `result` may come from anywhere, in any numeric dtype. The error shows the worst element, its
-    bound, and the line of `fn` that adds most to that bound.
+    bound, and the line of `fn` that adds most to that bound. It is also raised where the bound has
+    grown too wide to judge by, as over a long iteration.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    _compare(result, _evaluate(fn, args, accumulate, options))
+    found = _evaluate(fn, args, accumulate, options)
+    _compare(result, found)
+    _refuse_wide_bounds(result, found)
 
 
 def assert_as_promised(result: Any, fn: Callable[..., Any], /, *args: Any, **options: Any) -> None:
@@ -164,6 +171,16 @@ def _compare(result: Any, found: _Evaluation) -> None:
                 raise MismatchError(problem)
         elif not (np.array_equal(given, leaf) or (given != given and leaf != leaf)):
             raise MismatchError(f"{name} is {given!r}, but the function gives {leaf!r}")
+
+
+def _refuse_wide_bounds(result: Any, found: _Evaluation) -> None:
+    __tracebackhide__ = True
+    smooth: list[Outcome] = []
+    for (name, given), leaf in zip(_leaves(result, found.structure, "result"), found.leaves):
+        if type(leaf) is Result and has_wide_bound(outcome := found.outcomes[leaf.position]):
+            smooth = smooth or found.program.evaluate_smoothly()
+            if doubt := doubt_about(_as_numbers(given, name), name, outcome, smooth[leaf.position]):
+                raise WideBoundError(doubt)
 
 
 def _as_numbers(given: Any, name: str) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import C128, F64
+from castwise.testing import width
 from castwise.testing.evaluate import BoundedFunction, Outcome
 from castwise.testing.intervals import Box, Enclosure, Interval
 
@@ -89,6 +90,55 @@ def problem_with(
             lines.append(f"error:         {abs(result[worst] - exact):.3g}")
         lines.append(f"bound:         {bound:.3g}{_allowed(outcome, worst, bound)}")
         lines.append(_source_of_bound(program, number, outcome, worst))
+    return "\n  ".join(lines)
+
+
+def _is_exact(result: Any, outcome: Outcome) -> Any:
+    """Where `result` is the exact value as nearly as its dtype holds it, so it needs no bound."""
+    exact = outcome.values.exact
+    if not dtypes.is_inexact(outcome.dtype):
+        return result == exact
+    info = dtypes.finfo(dtypes.real_of(outcome.dtype))
+    near = abs(result - exact) <= float(info.eps) * abs(exact) + float(info.smallest_subnormal)
+    return near & np.isfinite(exact)
+
+
+def _unjudged(result: Any, outcome: Outcome, smooth: Outcome) -> Any:
+    """The elements of `result` that are within their bound only because it holds too much."""
+    values = outcome.values
+    grown = width.is_wide(values) & width.is_wide(smooth.values, smooth.scale)
+    # An overflow on the way explains an infinity or a NaN, but not any number at all.
+    astray = np.isfinite(result) & ~_inside(smooth.values, result)
+    doubtful = grown | (width.holds_every_real(values) & astray)
+    doubtful = doubtful & (np.isfinite(values.exact) | np.isfinite(result))
+    if 2 * np.count_nonzero(grown & doubtful) >= doubtful.size:
+        return doubtful  # a test that passed on so little could not fail
+    return doubtful & ~_is_exact(result, outcome)
+
+
+def has_wide_bound(outcome: Outcome) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.any(width.is_wide(outcome.values)))
+
+
+def doubt_about(result: Any, name: str, outcome: Outcome, smooth: Outcome) -> str:
+    """Why it means nothing that `result` is within its bound, or nothing if it is judged."""
+    with np.errstate(all="ignore"):
+        unjudged = _unjudged(result, outcome, smooth)
+    if not np.any(unjudged):
+        return ""
+    at = tuple(map(int, np.argwhere(unjudged)[0]))
+    exact, bound = (values[at] for values in exact_and_bound(outcome))
+    lines = [
+        f"the error bound is too wide to judge {np.count_nonzero(unjudged)} of {unjudged.size} "
+        f"elements of {name} ({outcome.dtype.name})",
+        f"first element: {name}{list(at) if at else ''} = {result[at]!s}",
+        f"exact value:   {exact!s}",
+        f"bound:         {bound:.3g}{_allowed(outcome, at, bound)}",
+        f"the result comes from {_quote(outcome.place)}",
+        "check fewer steps at a time, or compare with cw.testing.error_bound(...).exact "
+        "at a tolerance of your own",
+    ]
     return "\n  ".join(lines)
 
 

@@ -24,7 +24,7 @@ from castwise.ir.interfaces import Alias, Generator, Lookup, Movement
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
-from castwise.testing import complexes, real
+from castwise.testing import complexes, real, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.reductions import Reduction, contenders
 from castwise.testing.rounding import Rounding
@@ -49,6 +49,8 @@ class Outcome(NamedTuple):
     dtype: DType
     place: Place | None
     choices: Choices | None = None
+    scale: Any = 0
+    """The largest exact number on the way to it. Only `evaluate_smoothly` finds that."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,11 @@ class BoundedFunction:
         """Every result. With `rounding_at`, the ops of all other lines have no error."""
         with np.errstate(all="ignore"):
             return _Evaluator(self, rounding_at).run()
+
+    def evaluate_smoothly(self) -> list[Outcome]:
+        """Every result, if no tie went the other way and nothing left the range of its type."""
+        with np.errstate(all="ignore"):
+            return _SmoothEvaluator(self).run()
 
 
 def has_double(func: FuncOp) -> bool:
@@ -259,6 +266,49 @@ class _Evaluator:
             return found.union(take(index.low, x)).union(take(index.high, x))
 
         return by_parts(reachable, source)
+
+
+class _SmoothEvaluator(_Evaluator):
+    """Its intervals bound nothing. They show how far rounding errors alone grow: see `width.py`."""
+
+    def __init__(self, program: BoundedFunction) -> None:
+        super().__init__(program, None)
+        self.scales: dict[SSAValue, Any] = {}
+
+    def _rounding(self, dtype: DType, place: Place | None) -> Rounding:
+        return super()._rounding(dtype, place).without_limits()
+
+    def _scale(self, value: SSAValue) -> Any:
+        found = self.values[value]
+        own = 0 if type_of(value).weak else width.largest_finite(found.exact)
+        return max(own, self.scales.get(value, 0))
+
+    def _op(self, op: Op, operands: list[Any]) -> Any:
+        scales = [self._scale(operand) for operand in op.operands]
+        given = operands
+        if width.jumps(op) and not any(tensor.weak for tensor in op.inputs):
+            given = [width.decided(x, scale) for x, scale in zip(operands, scales)]
+        result = super()._op(op, given)
+        if isinstance(op, ElementwiseOp) and isinstance(result, Box):
+            # A complex function of exact operands errs only as far as it is allowed to.
+            inexact = functools.reduce(np.logical_or, map(width.varies, operands))
+            result = width.exact_unless(result, inexact | ~width.is_wide(result))
+        if isinstance(op, array.ReduceOp | array.ScanOp) and op.kind.data == "add":
+            scales.append(self._partial_sums(op, operands[0]))
+            if self.program.narrow and dtypes.is_half(self._held(op) or op.type.dtype):
+                # The caller has asked to allow this sum's own error, however large it is.
+                terms = width.exact_unless(operands[0], False)
+                scales.append(width.scale_that_explains(super()._op(op, [terms])))
+        self.scales[op.results[0]] = max(scales, default=0)
+        return result
+
+    def _partial_sums(self, op: array.ReduceOp | array.ScanOp, terms: Enclosure) -> Any:
+        """The size of what a sum holds on its way, in the worst order."""
+        axes = (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
+        return width.largest_finite(np.sum(abs(terms.exact), axes))
+
+    def _outcome(self, value: SSAValue) -> Outcome:
+        return super()._outcome(value)._replace(scale=self._scale(value))
 
 
 _RULES: dict[Any, Callable[..., Any]] = {

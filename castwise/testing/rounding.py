@@ -57,6 +57,10 @@ class Rounding:
             return Rounding(digits - 2, smallest * 4, largest, emulated=True, numpy=numpy)
         return Rounding(digits, smallest, largest, flushed, fast=fast, numpy=numpy)
 
+    def without_limits(self) -> Rounding:
+        """The same digits, with neither overflow nor underflow."""
+        return Rounding(self.digits, emulated=self.emulated, fast=self.fast)
+
     @property
     def unit(self) -> float:
         """The largest relative error of one rounding."""
