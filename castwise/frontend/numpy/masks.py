@@ -9,49 +9,14 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from castwise.errors import Error, IndexingError, TraceError
+from castwise.frontend.numpy.sameness import are_equal
 from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current, recording
 from castwise.frontend.tracing.dispatch import call_ufunc
-from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import DType
-from castwise.ir.extents import Expr
-
-
-def _are_equal(left: Node, right: Node) -> bool:
-    """Whether two nodes are one expression, as in `a[v > t] = b[v > t]`.
-
-    They are separate nodes if sizes were found equal in between, or if `t` is passed once for each.
-    """
-    trace = current()
-    nodes, numbers = trace.graph.nodes, {}
-    if left is not right:
-        given = trace.inputs.values()
-        numbers = {node: repr(source) for node, _, source in given if is_number(source)}
-
-    def resolved(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(resolved, value))
-        return trace.symbols.resolve(value) if isinstance(value, Expr) else value
-
-    def form(node: Node) -> Any:
-        is_input = node.op is None and not node.operands
-        parts = numbers.get(node, node) if is_input else len(node.operands)
-        return node.op, parts, resolved((node.type, node.fields))
-
-    pending = [(left.number, right.number)]
-    seen = set(pending)
-    while pending:
-        first, second = (nodes[number] for number in pending.pop())
-        if first is not second:
-            if form(first) != form(second):
-                return False
-            operands = set(zip(first.operands, second.operands)) - seen
-            seen |= operands
-            pending += operands
-    return True
 
 
 class Selection(NDArrayOperatorsMixin, StandIn):
@@ -95,7 +60,8 @@ class Selection(NDArrayOperatorsMixin, StandIn):
     def admits(self, value: Any) -> bool:
         """Whether `value` is a number, or a selection of the same elements."""
         if isinstance(value, Selection):
-            return value.trailing == self.trailing and _are_equal(value.mask.node, self.mask.node)
+            same = are_equal(current(), value.mask.node, self.mask.node)
+            return same and value.trailing == self.trailing
         return is_number(value)
 
     def spread(self, value: Any) -> Any:
