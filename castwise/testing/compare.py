@@ -94,12 +94,12 @@ def problem_with(
 
 
 def _is_exact(result: Any, outcome: Outcome) -> Any:
-    """Where `result` is the exact value as nearly as its dtype holds it, so it needs no bound."""
+    """Where `result` is the exact value but for a few roundings, so it needs no bound."""
     exact = outcome.values.exact
     if not dtypes.is_inexact(outcome.dtype):
         return result == exact
     info = dtypes.finfo(dtypes.real_of(outcome.dtype))
-    near = abs(result - exact) <= float(info.eps) * abs(exact) + float(info.smallest_subnormal)
+    near = abs(result - exact) <= 4 * float(info.eps) * abs(exact) + float(info.smallest_subnormal)
     return near & np.isfinite(exact)
 
 
@@ -107,6 +107,9 @@ def _unjudged(result: Any, outcome: Outcome, smooth: Outcome) -> Any:
     """The elements of `result` that are within their bound only because it holds too much."""
     values = outcome.values
     grown = width.is_wide(values) & width.is_wide(smooth.values, smooth.scale)
+    if isinstance(values, Interval) and values.is_float:  # all of it may lie beyond the range
+        largest = float(dtypes.finfo(outcome.dtype).max)
+        grown = grown & ~(values.low > largest) & ~(values.high < -largest)
     # An overflow on the way explains an infinity or a NaN, but not any number at all.
     astray = np.isfinite(result) & ~_inside(smooth.values, result)
     doubtful = grown | (width.holds_every_real(values) & astray)

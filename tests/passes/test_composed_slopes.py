@@ -28,7 +28,9 @@ def assert_accurate(found, exact, ulps=16):
     np.testing.assert_allclose(found, exact, ulps * info.eps, info.tiny)
 
 
-both_floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+both_floats = pytest.mark.parametrize(
+    "dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.long)]
+)
 
 
 @both_floats

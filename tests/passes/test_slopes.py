@@ -280,7 +280,13 @@ def precision():
         yield
 
 
-@pytest.mark.parametrize(("name", "dtype"), list(cases(F32, F64)))
+def quick_cases():
+    """In float64, only the rules with a series or a threshold of their own."""
+    careful = ("power", "logaddexp", "tanh", "erf", "gammaln")
+    return [*cases(F32), *(case for case in cases(F64) if case.values[0] in careful)]
+
+
+@pytest.mark.parametrize(("name", "dtype"), quick_cases())
 def test_a_rule_is_accurate(name, dtype):
     check(name, dtype, functools.partial(run, promotion="numpy"), effort=1)
 

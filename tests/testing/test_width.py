@@ -38,7 +38,7 @@ def test_a_bound_that_holds_everything_passes_nothing(result):
         lambda a: 1 + abs(root(a)),
         lambda a: np.tanh(root(a)),
         lambda a: root(a) > 1,
-        lambda a: root(a + 1j),
+        pytest.param(lambda a: root(a + 1j), marks=pytest.mark.long),
     ],
     ids=["finite", "one-sided", "squashed", "bool", "complex"],
 )
@@ -77,6 +77,13 @@ def test_overflow_either_way_does_not_excuse_any_number():
         assert_close(result, np.sum, x)
     with pytest.raises(AssertionError, match="too wide to judge"):
         assert_close(7.0, np.sum, x)
+
+
+def test_a_certain_overflow_is_judged():
+    def fn(x):
+        return np.exp(np.exp(x))
+
+    assert_close([np.inf], fn, np.float16([6.5]))
 
 
 def test_one_element_without_a_bound_must_be_exact():
