@@ -109,14 +109,16 @@ def _of_positions(index: extents.Index, tensor: Tensor) -> Precision:
     return of_integers(Grade.WIDE, max(abs(e) if isinstance(e, int) else math.inf for e in ends))
 
 
+def _is_lone_number(node: Node) -> bool:
+    return node.type.weak or (not node.type.shape and isinstance(constant_in(node), int))
+
+
 def _joined(op: type[Op], operands: Sequence[Node]) -> Grade:
-    """A choice between numbers is data of few bits. A choice between wide values stays wide."""
+    """A choice between two numbers is data of one bit. Any other has the grade of its choices."""
     if op is array.GatherOp:
         return operands[0].precision.grade
     if op is array.OP_CLASSES["where"]:
-        grade, choices = _common(operands[1:]), operands[1:]
-        from_data = grade is Grade.NUMBERS or all(choice.type.weak for choice in choices)
-        return Grade.SMALL if from_data else grade
+        return Grade.SMALL if all(map(_is_lone_number, operands[1:])) else _common(operands[1:])
     return _common(operands)
 
 
