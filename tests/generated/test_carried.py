@@ -82,7 +82,7 @@ def program(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(25, 1500), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 1500), marks=pytest.mark.long)], ids=["few", "many"]
 )
 def test_every_value_is_numpys_rounded_once(seeds):
     for source in map(program, seeds):

@@ -7,7 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from castwise.backends.reference import evaluate
+from castwise.dialects import array
 from castwise.dialects.function import Options, Port
+from castwise.frontend.tracing import precision
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
@@ -34,6 +36,13 @@ def fold(trace: Trace, node: Node) -> NDArray[Any]:
         trace.evaluated[node].flags.writeable = False
     result: NDArray[Any] = trace.evaluated[node]
     return result
+
+
+def fold_for_python(trace: Trace, node: Node) -> NDArray[Any]:
+    """Like `fold`, for `float()` and its kin: a value that is carried wide keeps its digits."""
+    if precision.is_lossy(node):
+        node = trace.add(array.CastOp, [node], precision.widened_type(node.type))
+    return fold(trace, node)
 
 
 def _names(nodes: list[Node]) -> frozenset[str]:

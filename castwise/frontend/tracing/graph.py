@@ -50,7 +50,7 @@ class Graph:
             if op is None or not precision.needs_twins(op, given, tensor, fields, found):
                 node = self._new(op, given, tensor, fields, place, found)
             elif tensor.dtype in precision.NARROWED:
-                wide = self._on_twins(op, given, _widened(tensor), fields, place)
+                wide = self._on_twins(op, given, precision.widened_type(tensor), fields, place)
                 node = self._new(array.CastOp, [wide], tensor, _WHY_WIDE, place, found)
                 node.twin, wide.is_twin = wide, True
             else:
@@ -140,7 +140,10 @@ class Graph:
         return root.twin
 
     def _built_twin(self, node: Node) -> Node:
-        operands, tensor = [self.nodes[number] for number in node.operands], _widened(node.type)
+        operands, tensor = (
+            [self.nodes[number] for number in node.operands],
+            precision.widened_type(node.type),
+        )
         assert node.op is not None
         if node.fields and isinstance(constant := node.fields[0][1], Unrounded):
             value = array.literal(constant.source, tensor.dtype)
@@ -153,7 +156,7 @@ class Graph:
 
     def _watched_twin(self, variable: Node, source: Node) -> Node:
         """`variable + (source's twin - source)`, so that the gradient reaches the one variable."""
-        tensor, place = _widened(variable.type), variable.place
+        tensor, place = precision.widened_type(variable.type), variable.place
 
         def apply(op: type[Op], *operands: Node, fields: Fields = ()) -> Node:
             made = self._new(op, operands, tensor, fields, place)
@@ -166,10 +169,6 @@ class Graph:
         total = apply(OP_CLASSES["add"], moving, rest)
         finite = self._new(OP_CLASSES["isfinite"], [rest], Tensor(BOOL, tensor.shape), (), place)
         return apply(OP_CLASSES["where"], finite, total, moving)
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    return Tensor(precision.widened(tensor.dtype), tensor.shape)
 
 
 def _has_more_digits(node: Node) -> bool:

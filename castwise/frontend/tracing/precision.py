@@ -51,6 +51,10 @@ def widened(dtype: DType) -> DType:
     return C128 if dtypes.is_complex(dtype) else F64
 
 
+def widened_type(tensor: Tensor) -> Tensor:
+    return Tensor(widened(tensor.dtype), tensor.shape)
+
+
 def wide_loop(op: type[ElementwiseOp], operands: Sequence[Node]) -> Loop:
     """NumPy's loop, if every floating operand were a double."""
     types = [

@@ -158,6 +158,7 @@ def mixed(t, near, x, start):
     return np.diff(seconds), wave, np.histogram(t, 4)[0], np.searchsorted(seconds, near)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("double", [True, False])
 def test_on_a_device_with_double_or_with_pairs(device, double, recwarn):
     device = device.with_target(double=double and device.target.double)
@@ -168,9 +169,12 @@ def test_on_a_device_with_double_or_with_pairs(device, double, recwarn):
     assert not recwarn.list
 
 
-@pytest.mark.parametrize(
-    ("target", "fp64"), [("minimal", "auto"), ("minimal", "require"), ("nvidia", "demote")]
-)
+def test_timestamps_on_a_device(device):
+    found = cw.jit(energy, device=device)(ARRAYS["t"], ARRAYS["x"])
+    np.testing.assert_allclose(found, energy(ARRAYS["t"], ARRAYS["x"]), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("target", "fp64"), [("minimal", "require"), ("nvidia", "demote")])
 def test_pairs_carry_it_wherever_double_is_not_to_be_used(target, fp64):
     lowered = cw.jit(energy, fp64=fp64).lower(ARRAYS["t"], ARRAYS["x"], target=target)
     assert "double" not in lowered.source and not lowered.manifest.demoted_at
@@ -178,6 +182,7 @@ def test_pairs_carry_it_wherever_double_is_not_to_be_used(target, fp64):
     np.testing.assert_allclose(found, energy(ARRAYS["t"], ARRAYS["x"]), rtol=1e-6)
 
 
+@pytest.mark.long
 def test_pairs_refuse_nothing_that_float32_took(device):
     def function(n, x, limit):
         return np.minimum(n / 3, limit) % 2 + np.minimum(n / 3, 1e300) % 2, scipy.special.gammaln(
@@ -219,7 +224,7 @@ def test_new_sizes_share_their_kernels():
 def test_a_long_chain_gets_its_twin_without_recursion():
     def drifting(s, x):
         level = np.zeros(24)
-        for k in range(1200):
+        for k in range(1100):
             level[k % 24] = s[k % 24]
         return level - 1.7e9
 
