@@ -2,6 +2,7 @@
 
 from castwise.frontend.numpy import (
     gathers,
+    gufuncs,
     indexing,
     joining,
     makers,
@@ -10,6 +11,7 @@ from castwise.frontend.numpy import (
     pointwise,
     products,
     reductions,
+    reinterpreting,
     repeating,
     searching,
     statistics,
@@ -21,6 +23,7 @@ from castwise.frontend.tracing.library import Library
 
 NUMPY = Library(
     gathers.LIBRARY,
+    gufuncs.LIBRARY,
     indexing.LIBRARY,
     joining.LIBRARY,
     makers.LIBRARY,
@@ -29,6 +32,7 @@ NUMPY = Library(
     pointwise.LIBRARY,
     products.LIBRARY,
     reductions.LIBRARY,
+    reinterpreting.LIBRARY,
     repeating.LIBRARY,
     searching.LIBRARY,
     statistics.LIBRARY,

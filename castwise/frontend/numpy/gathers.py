@@ -19,7 +19,7 @@ from castwise.frontend.numpy.parameters import (
     identity,
     shape_text,
 )
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current, recording
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, sizes
@@ -134,7 +134,10 @@ def select(x: Tracer, indices: Mapping[int, Tracer], leading: bool = False) -> T
     if 0 in table.shape:
         return primitives.full(table.shape, 0, x.dtype)
     last = len(table.shape)
-    return Tracer(views.picked(primitives.gather(table.rows, table.offsets, last), last, 0).node)
+    picked = views.picked(primitives.gather(table.rows, table.offsets, last), last, 0)
+    others = x.layout.of_axes([axis for axis in range(x.ndim) if axis not in indices])
+    given = [each.layout for each in indices.values()]
+    return Tracer(picked.node, layouts.of_selection(given, others, 0 if leading else min(indices)))
 
 
 def _inverse(
@@ -175,6 +178,9 @@ def store(
         parts = elementwise("where", hits, values, identity(kind, x.dtype))
         total = views.expand_dims(primitives.reduce(kind, parts, spread), spread)
         new = elementwise(kind, rows, total)
+        if kind != "add":  # `hypot(-1, 0)` and `(inf + 0j) * 1` would change what no index names
+            found = views.expand_dims(primitives.reduce("logical_or", hits, spread), spread)
+            new = elementwise("where", found, converted(new, x.dtype), rows)
     elif not spread or (named is None and not primitives.type_of(value).shape):
         found = views.expand_dims(primitives.reduce("logical_or", hits, spread), spread)
         first = values[tuple(slice(1 if axis in spread else None) for axis in range(last))]
@@ -229,7 +235,7 @@ def _in_range(indices: Tracer, extent: Index, mode: str) -> Tracer:
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
     (x, axis), where = views.along(a, axis), _integers(indices)
     if choice(mode, "mode", ("raise", "wrap", "clip")) == "raise" or x.dims[axis] == 0:
-        return deliver(select(x, {axis: where}), out)
+        return deliver(select(x, {axis: where}).copy(), out)
     return deliver(lookup(x, _in_range(where, x.dims[axis], mode), axis), out)
 
 
@@ -256,7 +262,8 @@ def _along_axis(arr: Any, indices: Any, axis: Any) -> tuple[Tracer, Tracer, int]
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
     x, where, axis = _along_axis(arr, indices, axis)
-    return primitives.gather(x, _checked(where, x.dims[axis]), axis)
+    result = primitives.gather(x, _checked(where, x.dims[axis]), axis)
+    return result.copy_in(primitives.order_of([where], x.ndim))
 
 
 @implements(np.put_along_axis)
@@ -282,4 +289,4 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     result = primitives.full(which.dims, 0, dtype)
     for k, option in enumerate(options):
         result = elementwise("where", which == k, converted(option, dtype), result)
-    return deliver(result, out)
+    return deliver(result.copy(), out)

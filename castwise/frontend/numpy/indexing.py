@@ -171,7 +171,7 @@ def _set(target: Tracer, key: Any, value: Any) -> None:
     items, arrays = _parse(key)
     _refuse_conversion(value, target.dtype)
     if not arrays:
-        return primitives.assign(_view(target, _expanded(target, items)), value)
+        return primitives.assign(_view(target, _expanded(target, items)), value, whole=True)
     if len(arrays) == 1 and _is_mask(arrays[0]):
         if len(items) == 1 and (deferred := masks.undeferred(value)) is not value:
             whole, selection = _masked(target, items)

@@ -17,12 +17,13 @@ from castwise.frontend.numpy.parameters import (
     is_sequence,
     shape_text,
 )
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import is_traced
-from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, sizes
+from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, like, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
 
@@ -39,12 +40,17 @@ def _unified(name: str, arrays: Any, out: Any, dtype: Any, casting: Any) -> list
         raise ArgumentError(f"need at least one array to {name}")
     if dtype is None and out is None:
         common = common_dtype(name, [_as_operand(each) for each in given])
-        return [converted(each, common) for each in given]
+        return [_as(each, common) for each in given]
     wanted = asarray(out).dtype if dtype is None else dtypes.supported(dtype)
     for each in map(asarray, given):
         if not np.can_cast(each.dtype, wanted, casting):
             raise DTypeError(f"cannot cast {each.dtype} to {wanted} by the rule {casting!r}")
     return [primitives.cast(each, wanted) for each in given]
+
+
+def _as(value: Any, dtype: DType) -> Tracer:
+    """A part that needs no cast is not copied, since its strides decide the order of a join."""
+    return value if isinstance(value, Tracer) and value.dtype == dtype else converted(value, dtype)
 
 
 def _as_operand(value: Any) -> Any:
@@ -65,7 +71,11 @@ def joined(parts: Sequence[Tracer], axis: int) -> Tracer:
     position = axis_symbols(first.ndim)
     for part, start in zip(parts, starts):
         result = primitives.update(result, part, replaced(position, axis, position[axis] + start))
-    return result
+    return result.copy_in(_order(parts))
+
+
+def _order(parts: Sequence[Tracer]) -> layouts.Order:
+    return layouts.of_join([part.layout for part in parts]) if parts[0].ndim > 1 else ()
 
 
 @implements(np.concatenate)
@@ -88,9 +98,10 @@ def stack(
     if len(shapes := dict.fromkeys(map(shape_text, parts))) > 1:
         raise ArgumentError(f"np.stack needs arrays of one shape, not {' and '.join(shapes)}")
     axis = axis_of(axis, parts[0].ndim + 1)
+    slabs = [views.expand_dims(part, axis) for part in parts]
     if axis == parts[0].ndim and len(parts) <= _MAX_INTERLEAVED:
-        return deliver(primitives.interleave(parts), out)
-    return deliver(joined([views.expand_dims(part, axis) for part in parts], axis), out)
+        return deliver(primitives.interleave(parts).copy_in(_order(slabs)), out)
+    return deliver(joined(slabs, axis), out)
 
 
 @implements(np.vstack)
@@ -130,11 +141,11 @@ def block(arrays: Any) -> Tracer:
 
     def build(item: Any, level: int) -> Tracer:
         if not level:
-            return views.with_rank(asarray(item), final_rank).copy()
+            return views.with_rank(asarray(item), final_rank)
         return concatenate([build(each, level - 1) for each in item], -level)
 
     final_rank = max(depth(arrays), rank(arrays))
-    return build(arrays, depth(arrays))
+    return build(arrays, depth(arrays)) if depth(arrays) else asarray(arrays).copy()
 
 
 @implements(np.append)
@@ -201,10 +212,13 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
     x, axis = views.along(arr, axis)
     if isinstance(obj, slice) or is_sequence(obj):
         gone = obj.forced() if isinstance(obj, Tracer) else obj
-        return gathers.take(x, np.delete(range(sizes().pin(x.dims[axis])), gone), axis)
+        kept = asarray(np.delete(np.arange(sizes().pin(x.dims[axis])), gone))
+        rest = gathers.select(x, {axis: kept})
+        is_run = isinstance(gone, slice) or (np.size(gone) == 1 and np.asarray(gone).dtype != bool)
+        return like(rest, x, "A") if is_run else rest
     place = primitives.position_in(as_index(obj), x.dims[axis], axis)
     after = views.sliced(x, axis, place + 1, x.dims[axis] - place - 1)
-    return joined([views.sliced(x, axis, 0, place), after], axis)
+    return like(joined([views.sliced(x, axis, 0, place), after], axis), x, "A")
 
 
 @implements(np.insert)
@@ -218,7 +232,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
     new = views.moveaxis(views.with_rank(converted(values, x.dtype), x.ndim), 0, axis)
     new = primitives.broadcast(new, replaced(x.dims, axis, new.dims[axis]))
     before, after = views.sliced(x, axis, 0, place), views.sliced(x, axis, place, length - place)
-    return joined([before, new, after], axis)
+    return like(joined([before, new, after], axis), x, "A")
 
 
 @implements(np.apply_along_axis)
@@ -228,7 +242,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     x = views.moveaxis(arr, axis, -1)
     others = tuple(map(sizes().pin, x.dims[:-1]))
     results = stack([func1d(x[place], *args, **kwargs) for place in np.ndindex(others)])
-    results = primitives.reshape(results, (*others, *results.dims[1:]))
+    results = primitives.reshape(results.copy(), (*others, *results.dims[1:]))
     new = range(len(others), results.ndim)
     return views.moveaxis(results, new, range(axis, axis + len(new)))
 
@@ -247,5 +261,5 @@ class Joiner:
             raise TraceError("np.r_ is compiled without a leading string; use np.concatenate")
         parts = [np.r_[item] if isinstance(item, slice) else item for item in items]
         dtype = common_dtype("concatenate", parts)
-        arrays = [views.with_rank(converted(part, dtype), 1) for part in parts]
+        arrays = [views.with_rank(_as(part, dtype), 1) for part in parts]
         return concatenate(arrays) if self.original is np.r_ else column_stack(arrays)

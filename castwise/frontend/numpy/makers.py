@@ -14,7 +14,7 @@ import numpy as np
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.python import trees
-from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing import dispatch, layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.node import Grade
 from castwise.frontend.tracing.operands import implied, is_traced, narrowed, node_of
@@ -40,7 +40,7 @@ def _chosen(dtype: Any, usual: DType = dtypes.F64) -> DType:
 
 def _new(result: Tracer, order: Any = "C") -> Tracer:
     result.scalar = False
-    return result.copy(order)
+    return result.copy(layouts.letter(order, "C", "CF"))
 
 
 def _check_placement(device: Any = None, like: Any = None) -> None:
@@ -123,7 +123,8 @@ def full_like(
         fill = _of_numbers(fill_value, model.dtype)
     else:
         fill = primitives.cast(fill_value, model.dtype if dtype is None else _chosen(dtype))
-    return _new(primitives.full(dims, fill, fill.dtype), order)
+    result = _new(primitives.full(dims, fill, fill.dtype))
+    return primitives.like(result, model, layouts.letter(order, "K"))
 
 
 def _filled_like(fill_value: int) -> Callable[..., Tracer]:
@@ -300,8 +301,12 @@ def array(
         result = primitives.cast(result, wanted)
     if 0 < ndmax < max(result.ndim, ndmin):
         raise ArgumentError(f"the array has more dimensions than ndmax={ndmax} allows")
-    if result is not object or copy or result.scalar:
-        result = _new(result.copy(), order)
+    letter = layouts.letter(order, "K")
+    if letter == "A" and not (copy and result.dtype == getattr(object, "dtype", None)):
+        letter = "K"  # NumPy heeds "A" only in a plain copy
+    if result is not object or copy or result.scalar or not primitives.has_order(result, letter):
+        model = object if isinstance(object, Tracer | np.ndarray) else result
+        result = primitives.like(_new(result.copy()), model, letter)
         # A write would have to reach the array outside.
         result.writable = copy or type(object) is not np.ndarray or object.dtype != result.dtype
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result

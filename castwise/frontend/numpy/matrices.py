@@ -33,7 +33,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
     axes = list(range(len(xi)))
     if choice(indexing, "indexing", ("xy", "ij")) == "xy" and len(xi) > 1:
         axes[:2] = 1, 0
-    lines = tuple(views.placed(views.ravel(x), [axis], len(xi)) for x, axis in zip(xi, axes))
+    lines = tuple(views.placed(views.reshape(x, -1), [axis], len(xi)) for x, axis in zip(xi, axes))
     grids = lines if sparse else views.broadcast_arrays(*lines)
     return trees.map_leaves(Tracer.copy, grids) if copy else grids
 
@@ -46,25 +46,25 @@ def ix_(*args: Any) -> tuple[Tracer, ...]:
     return tuple(views.placed(line, [axis], len(lines)) for axis, line in enumerate(lines))
 
 
-def _above(m: Any, k: Any) -> tuple[Tracer, Tracer]:
-    """The array, and how far each element lies above diagonal `k`. A vector stands for its rows."""
+def _diagonals(m: Any) -> tuple[Tracer, Tracer]:
+    """The array, and the diagonal that each element lies on. A vector stands for its rows."""
     x = asarray(m)
     if not x.ndim:
         raise ArgumentError("a triangle needs an array with at least one axis")
     row, column = axis_symbols(2)
-    return x, primitives.index(column - row, (x.dims * 2)[-2:]) - converted(k, dtypes.I64)
+    return x, primitives.index(column - row, (x.dims * 2)[-2:])
 
 
 @implements(np.triu)
 def triu(m: Any, k: Any = 0) -> Tracer:
-    x, height = _above(m, k)
-    return elementwise("where", height >= 0, x, constant(0, x.dtype))
+    x, diagonal = _diagonals(m)
+    return elementwise("where", diagonal >= converted(k, dtypes.I64), x, constant(0, x.dtype))
 
 
 @implements(np.tril)
 def tril(m: Any, k: Any = 0) -> Tracer:
-    x, height = _above(m, k)
-    return elementwise("where", height <= 0, x, constant(0, x.dtype))
+    x, diagonal = _diagonals(m)
+    return elementwise("where", diagonal <= converted(k, dtypes.I64), x, constant(0, x.dtype))
 
 
 @implements(np.diag)
@@ -85,14 +85,22 @@ def diagflat(v: Any, k: Any = 0) -> Tracer:
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     x = asarray(a)
     if x.ndim < 2 or (x.ndim > 2 and len(set(sizes().concrete(x.dims))) > 1):
         raise ArgumentError("np.fill_diagonal needs a matrix, or an array of equal extents")
-    length = sizes().smaller(*x.dims[:2])
-    values = repeating.resize(val, length) if primitives.type_of(val).shape else val
-    line = primitives.view(x, axis_symbols(1) * x.ndim, [length])
+    rows, columns = x.dims[:2]
+    wraps = wrap and columns != 0 and sizes().holds(columns + 1, "<", rows)
+    if wraps:  # the diagonal of a tall matrix starts again below each square, after one row
+        flat = x.flatten()
+        count = extents.ceil_div(flat.dims[0], step := sizes().pin(columns) + 1)
+        line = views.sliced(flat, 0, 0, count, step)
+    else:
+        line = primitives.view(x, axis_symbols(1) * x.ndim, [sizes().smaller(rows, columns)])
+    values = repeating.resize(val, line.dims[0]) if primitives.type_of(val).shape else val
     primitives.assign(line if x is a else a, values)
+    if wraps:
+        primitives.assign(x, primitives.reshape(flat, x.dims))
 
 
 @implements(np.diag_indices_from)
@@ -121,4 +129,8 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, .
     for extent in dims[::step]:
         offset, position = divmod(offset, primitives.index(extent))
         found.append(position)
-    return tuple(found[::step])
+    if not offset.ndim:
+        return tuple(found[::step])
+    slower = primitives.order_of([indices], offset.ndim) or range(offset.ndim)
+    table = primitives.interleave(found[::step]).copy_in((*slower, offset.ndim))
+    return views.unstack(table, axis=-1)  # NumPy's are views of one array too

@@ -132,4 +132,4 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
             mirrored = margin(views.flip(x, axis), axis, widths[1], settings[axis][1])
             parts.append(views.flip(mirrored, axis))
         x = joined(parts, axis)
-    return x.copy()
+    return primitives.like(x, array, "A")

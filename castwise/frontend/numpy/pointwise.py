@@ -18,7 +18,7 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.tracing import dispatch, primitives
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer
+from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, like
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL
@@ -49,12 +49,21 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     result = converted(default, dtype)
     for condition, value in zip(reversed(conditions), reversed(choices)):
         result = where(condition, converted(value, dtype), result)
-    return result
+    return result.copy()
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, **options: Any) -> Any:
-    x, low, high = asarray(a), options.pop("min", a_min), options.pop("max", a_max)
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    **options: Any,
+) -> Any:
+    x, low, high = asarray(a), a_min if min is None else min, a_max if max is None else max
     if dtypes.is_integer(x.dtype):  # NumPy drops a Python int that is beyond the dtype's range
         limits = np.iinfo(x.dtype)
         low = None if isinstance(low, int) and low <= limits.min else low
@@ -75,8 +84,9 @@ def by_parts(function: Callable[[Tracer], Tracer], x: Tracer) -> Tracer:
     return function(x)
 
 
-def _round_integers(x: Tracer, unit: int) -> Tracer:
+def _round_integers(x: Tracer, places: int) -> Tracer:
     """In integers, where NumPy goes through float64: the device may have no double."""
+    unit = 10 ** min(places, 20)  # no integer dtype has more digits
     if unit // 2 > np.iinfo(x.dtype).max or unit >= 2**63:
         return primitives.full(x.dims, 0, x.dtype)
     exact = x if x.dtype.itemsize == 8 else converted(x, dtypes.I64)
@@ -90,7 +100,8 @@ def _round_integers(x: Tracer, unit: int) -> Tracer:
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
     x, digits = asarray(a), integer(decimals, "decimals")
     if dtypes.is_integer(x.dtype):
-        return deliver(x.copy() if digits >= 0 else _round_integers(x, 10**-digits), out)
+        whole = x.copy("K") if digits >= 0 else like(_round_integers(x, -digits), x, "A")
+        return deliver(whole, out)
 
     def rounded(part: Tracer) -> Tracer:
         if not digits:
@@ -99,7 +110,10 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
         there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
         return elementwise(back, elementwise("rint", elementwise(there, part, scale)), scale)
 
-    return deliver(by_parts(rounded, x), out)
+    result = by_parts(rounded, x)
+    if dtypes.is_complex(x.dtype) or digits:
+        result = like(result, x, "K" if dtypes.is_complex(x.dtype) else "A")
+    return deliver(result, out)
 
 
 @implements(np.fix)
@@ -118,7 +132,7 @@ def imag(val: Any) -> Tracer:
     x = asarray(val)
     if dtypes.is_complex(x.dtype):
         return primitives.part(x, "imag")
-    zeros = primitives.full(x.dims, 0, x.dtype)
+    zeros = like(primitives.full(x.dims, 0, x.dtype), x, "A")
     zeros.writable = False
     return zeros
 
@@ -160,8 +174,8 @@ def nan_to_num(
         return result
 
     source = asarray(x)
-    result = by_parts(replace, source) if dtypes.is_inexact(source.dtype) else source.copy()
-    return deliver(result, None if copy or source.scalar else source)
+    result = by_parts(replace, source) if dtypes.is_inexact(source.dtype) else source
+    return deliver(like(result, source), None if copy or source.scalar else source)
 
 
 @implements(np.isposinf)
@@ -181,7 +195,8 @@ def isreal(x: Any) -> Tracer:
 
 @implements(np.iscomplex)
 def iscomplex(x: Any) -> Tracer:
-    return converted(imag(x), BOOL)
+    result = converted(imag(x), BOOL)
+    return result if dtypes.is_complex(asarray(x).dtype) else result.copy()
 
 
 @implements(np.isclose)
@@ -201,7 +216,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 def polyval(p: Any, x: Any) -> Tracer:
     coefficients, point = asarray(p), asarray(x)
     dtype = common_dtype("polyval", [coefficients, point])
-    result = primitives.full(point.dims, 0, dtype)
+    result = like(primitives.full(point.dims, 0, dtype), point)
     for coefficient in coefficients:
         result = result * converted(point, dtype) + converted(coefficient, dtype)
     return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -11,12 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.dialects import promotion
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.numpy import joining, reductions, views
 from castwise.frontend.numpy.parameters import (
     axes_of,
-    axis_of,
     common_dtype,
     converted,
     is_sequence,
@@ -26,7 +23,7 @@ from castwise.frontend.numpy.parameters import (
     widened,
 )
 from castwise.frontend.numpy.pointwise import conjugated
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -37,10 +34,8 @@ from castwise.ir.extents import Index, axis_symbols
 LIBRARY = Library()
 implements = LIBRARY.implements
 
-_rule_of = functools.cache(promotion.ufunc_rule)
 
-
-class _Term(NamedTuple):
+class Term(NamedTuple):
     array: Tracer
     labels: Sequence[Hashable]
     """One for each axis, as in einsum."""
@@ -52,28 +47,33 @@ class _Term(NamedTuple):
         at = [position[label] for label in self.labels]
         return primitives.view(self.array, at, [found.get(label, 1) for label in labels])
 
+    def layout(self, labels: Sequence[Hashable]) -> layouts.Layout:
+        """With one axis for each of `labels`. Its other axes are left out."""
+        own = list(dict.fromkeys([*labels, *self.labels]))
+        return self.aligned(own).layout.of_axes(range(len(labels)))
 
-def _summed(terms: Sequence[_Term], kept: Sequence[Hashable]) -> _Term:
+
+def _summed(terms: Sequence[Term], kept: Sequence[Hashable]) -> Term:
     labels = list(dict.fromkeys([*kept, *(label for term in terms for label in term.labels)]))
     product = terms[0].aligned(labels)
     for term in terms[1:]:
         product = elementwise("multiply", product, term.aligned(labels))
     kind = "logical_or" if product.dtype == BOOL else "add"
-    return _Term(primitives.reduce(kind, product, range(len(kept), len(labels))), kept)
+    return Term(primitives.reduce(kind, product, range(len(kept), len(labels))), kept)
 
 
-def _contract(
-    name: str, terms: Sequence[_Term], output: Sequence[Hashable], dtype: Any = None
+def contract(
+    name: str, terms: Sequence[Term], output: Sequence[Hashable], dtype: Any = None
 ) -> Tracer:
-    """einsum. Of three or more terms, the pair with the smallest result goes first."""
+    """einsum, in C order. Of three or more terms, the pair with the smallest result goes first."""
     arrays = [term.array for term in terms]
     result: DType = common_dtype(name, arrays) if dtype is None else dtypes.supported(dtype)
     lengths: dict[Hashable, Index] = {}
     for array, labels in terms:
         for label, extent in zip(labels, array.dims, strict=True):
             if extent != 1 and not sizes().unify(lengths.setdefault(label, extent), extent):
-                raise _mismatch(name, *arrays)
-    pending = [_Term(widened(array, result), labels) for array, labels in terms]
+                raise mismatch(name, *arrays)
+    pending = [Term(widened(array, result), labels) for array, labels in terms]
 
     def needed(pair: tuple[int, ...]) -> list[Hashable]:
         rest = [term.labels for k, term in enumerate(pending) if k not in pair]
@@ -87,10 +87,18 @@ def _contract(
         pair = min(itertools.combinations(range(len(pending)), 2), key=size)
         merged = _summed([pending[k] for k in pair], needed(pair))
         pending = [merged, *(term for k, term in enumerate(pending) if k not in pair)]
-    return rounded(_summed(pending, output).array, result)
+    return rounded(_summed(pending, output).array, result).copy()
 
 
-def _mismatch(name: str, *arrays: Tracer) -> ArgumentError:
+def iterated(terms: Sequence[Term], labels: Sequence[Hashable], order: str) -> layouts.Order:
+    """How NumPy's iterator runs over `labels`."""
+    if order == "A":
+        order = "F" if all(term.array.flags.f_contiguous for term in terms) else "C"
+    spread = [term.layout(labels) for term in terms]
+    return layouts.of_ufunc(spread, len(labels), order) or tuple(range(len(labels)))
+
+
+def mismatch(name: str, *arrays: Tracer) -> ArgumentError:
     return ArgumentError(f"{name}: the shapes {' and '.join(map(shape_text, arrays))} do not match")
 
 
@@ -99,11 +107,11 @@ def _paired(name: str, x: Tracer, y: Tracer, left: Sequence[int], right: Sequenc
     if len(left) != len(right) or not all(
         sizes().unify(x.dims[a], y.dims[b]) for a, b in zip(left, right)
     ):
-        raise _mismatch(name, x, y)
+        raise mismatch(name, x, y)
     partner = dict(zip(right, left))
     second = [partner.get(axis, x.ndim + axis) for axis in range(y.ndim)]
     output = [label for label in (*range(x.ndim), *second) if label not in left]
-    return _contract(name, [_Term(x, range(x.ndim)), _Term(y, second)], output)
+    return contract(name, [Term(x, range(x.ndim)), Term(y, second)], output)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -120,14 +128,21 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 def dot(a: Any, b: Any, out: Any = None) -> Tracer:
     x, y = asarray(a), asarray(b)
     axes = ([x.ndim - 1], [max(y.ndim - 2, 0)]) if x.ndim and y.ndim else ((), ())
-    return deliver(_paired("dot", x, y, *axes), out)
+    return deliver(_as_dot(_paired("dot", x, y, *axes), x, y), out)
+
+
+def _as_dot(result: Tracer, x: Tracer, y: Tracer) -> Tracer:
+    """NumPy leaves a product with a scalar to `multiply`, unless BLAS can compute it."""
+    if (x.ndim and y.ndim) or (result.ndim <= 2 and result.dtype.char in "fdFD"):
+        return result
+    return result.copy_in(primitives.order_of([x, y], result.ndim))
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Tracer:
     x, y = asarray(a), asarray(b)
     axes = ([x.ndim - 1], [y.ndim - 1]) if x.ndim and y.ndim else ((), ())
-    return _paired("inner", x, y, *axes)
+    return _as_dot(_paired("inner", x, y, *axes), x, y)
 
 
 @implements(np.vdot)
@@ -144,48 +159,6 @@ def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
 @implements(np.outer, np.linalg.outer)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     return ufunc_outer(np.multiply, views.ravel(a), views.ravel(b), out=out)
-
-
-def _batched(ufunc: np.ufunc, x: Tracer, y: Tracer, signature: str, out: Any, dtype: Any) -> Tracer:
-    """A ufunc with core axes, such as `ik,kj->ij`. It sums over `k`; leading axes broadcast."""
-    name = ufunc.__name__
-    if dtype is None:
-        types = [primitives.type_of(x), primitives.type_of(y)]
-        dtype = promotion.resolve(name, _rule_of(ufunc), types, primitives.mode()).output
-    left, right, result = signature.replace("->", ",").split(",")
-    if x.ndim < len(left) or y.ndim < len(right):
-        raise ArgumentError(f"{name}: an operand has too few dimensions; use * for a scalar")
-    first, second = [*range(len(left) - x.ndim, 0), *left], [*range(len(right) - y.ndim, 0), *right]
-    if not sizes().unify(x.dims[first.index("k")], y.dims[second.index("k")]):
-        raise _mismatch(name, x, y)
-    output = [*range(min(len(left) - x.ndim, len(right) - y.ndim), 0), *result]
-    return deliver(_contract(name, [_Term(x, first), _Term(y, second)], output, dtype), out)
-
-
-@implements(np.matmul, np.linalg.matmul)
-def matmul(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
-    x, y = asarray(x1), asarray(x2)
-    row, column = "i" * (x.ndim > 1), "j" * (y.ndim > 1)
-    return _batched(np.matmul, x, y, f"{row}k,k{column}->{row}{column}", out, dtype)
-
-
-@implements(np.vecdot, np.linalg.vecdot)
-def vecdot(
-    x1: Any, x2: Any, out: Any = None, *, axis: Any = -1, dtype: Any = None, keepdims: Any = False
-) -> Tracer:
-    x, y = views.moveaxis(x1, axis, -1), views.moveaxis(x2, axis, -1)
-    result = _batched(np.vecdot, conjugated(x), y, "k,k->", None, dtype)
-    return deliver(views.expand_dims(result, axis) if keepdims else result, out)
-
-
-@implements(np.matvec)
-def matvec(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
-    return _batched(np.matvec, asarray(x1), asarray(x2), "ik,k->i", out, dtype)
-
-
-@implements(np.vecmat)
-def vecmat(x1: Any, x2: Any, out: Any = None, *, dtype: Any = None) -> Tracer:
-    return _batched(np.vecmat, conjugated(asarray(x1)), asarray(x2), "k,kj->j", out, dtype)
 
 
 def _labels(subscript: str, rank: int) -> list[Hashable]:
@@ -225,7 +198,7 @@ def einsum(
         arrow, output = ("->", _as_subscript(operands[-1])) if len(operands) % 2 else ("", "")
     if len(subscripts) != len(arrays):
         raise ArgumentError(f"einsum: {len(subscripts)} subscripts for {len(arrays)} operands")
-    terms = [_Term(x, _labels(subscript, x.ndim)) for x, subscript in zip(arrays, subscripts)]
+    terms = [Term(x, _labels(subscript, x.ndim)) for x, subscript in zip(arrays, subscripts)]
     for x, labels in terms:
         if not all(sizes().unify(x.dims[labels.index(k)], n) for k, n in zip(labels, x.dims)):
             raise ArgumentError(f"einsum: the diagonal of the shape {shape_text(x)} is not square")
@@ -241,7 +214,10 @@ def einsum(
         raise ArgumentError(f"einsum: each letter of {output!r} must be new to it, and in an input")
     if len(terms) == 1 and len(kept) == len(counts) and dtype is None:
         return deliver(terms[0].aligned(kept), out)  # a view, as in NumPy
-    return deliver(_contract("einsum", terms, kept, dtype), out)
+    result = contract("einsum", terms, kept, dtype)
+    labels = [*kept, *sorted(counts.keys() - set(kept), key=str)]
+    chosen = iterated(terms, labels, layouts.letter(order, "K"))
+    return deliver(result.copy_in(tuple(k for k in chosen if k < len(kept))), out, casting)
 
 
 @implements(np.linalg.multi_dot)
@@ -264,11 +240,11 @@ def matrix_power(a: Any, n: Any) -> Tracer:
         raise TraceError("a negative matrix power cannot be compiled; pass the inverse in")
     if not exponent:
         row, column = axis_symbols(x.ndim)[-2:]
-        return converted(primitives.index(row - column, x.dims) == 0, x.dtype)
-    result = x.copy()
+        return primitives.like(converted(primitives.index(row - column, x.dims) == 0, x.dtype), x)
+    result = x
     for bit in f"{exponent:b}"[1:]:
-        result = matmul(result, result)
-        result = matmul(result, x) if bit == "1" else result
+        result = result @ result
+        result = result @ x if bit == "1" else result
     return result
 
 
@@ -293,7 +269,7 @@ def kron(a: Any, b: Any) -> Tracer:
     return primitives.reshape(blocks, list(map(extents.product, zip(x.dims, y.dims))))
 
 
-@implements(np.cross, np.linalg.cross)
+@implements(np.cross)
 def cross(
     a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
 ) -> Tracer:
@@ -304,4 +280,9 @@ def cross(
         raise ArgumentError("np.cross needs vectors of three elements")
     u, v = views.unstack(x, axis=-1), views.unstack(y, axis=-1)
     parts = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
-    return joining.stack(parts, axis_of(axes[2], parts[0].ndim + 1))
+    return views.moveaxis(joining.stack(parts, -1).copy(), -1, axes[2])
+
+
+@implements(np.linalg.cross)
+def last_cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Tracer:
+    return cross(x1, x2, axis=axis)

@@ -23,7 +23,7 @@ from castwise.frontend.numpy.parameters import (
     stable,
     widened,
 )
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise
 from castwise.frontend.tracing.tracer import Tracer
@@ -41,7 +41,7 @@ _MAX_IN_ORDER = 256
 def finish(result: Tracer, axes: Sequence[int], keepdims: Any, out: Any) -> Tracer:
     """Honours `keepdims=` and `out=`."""
     if keepdims and axes:
-        result = views.expand_dims(result, axes).copy()
+        result = views.expand_dims(result, axes).copy("K")
     if isinstance(out, Tracer) and (given := primitives.sizes().concrete(out.dims)) != (
         wanted := primitives.sizes().concrete(result.dims)
     ):
@@ -112,22 +112,23 @@ def reduce(
             raise ArgumentError(f"{kind} has no identity, so where= needs initial= too")
         if any(x.dims[k] == 0 for k in axes):
             raise ArgumentError(f"{kind} of a zero-size array has no identity; pass initial=")
+    order = layouts.without(primitives.order_of([x, True if mask is None else mask], x.ndim), axes)
     if kind not in REORDERABLE:
         if len(axes) != 1 or mask is not None:
             raise ArgumentError(f"{kind} is not reorderable: give it one axis and no where=")
-        result = _in_order(ufunc, converted(x, loop), axes[0], initial)[-1].copy()
-        return finish(result, axes, keepdims, out)
+        result = _in_order(ufunc, converted(x, loop), axes[0], initial)[-1]
+        return finish(result.copy_in(order), axes, keepdims, out)
     x = converted(x, loop) if dtype is None else primitives.cast(x, loop)
     if mask is not None:
         x = elementwise("where", mask, x, identity(kind, loop))
     if initial is None:
-        return finish(primitives.reduce(kind, x, axes), axes, keepdims, out)
+        return finish(primitives.reduce(kind, x, axes).copy_in(order), axes, keepdims, out)
     if 0 in x.dims:
         kept = [extent for k, extent in enumerate(x.dims) if k not in axes]
         return finish(primitives.full(kept, initial, loop), axes, keepdims, out)
     total = primitives.reduce(kind, widened(x, loop), axes)
     result = rounded(elementwise(kind, widened(initial, loop), total), loop)
-    return finish(result, axes, keepdims, out)
+    return finish(result.copy_in(order), axes, keepdims, out)
 
 
 def _without_nans(a: Any, fill: float) -> Tracer:
@@ -185,7 +186,7 @@ def _position(kind: str, for_nan: float | None = None) -> Callable[..., Any]:
             nothing = all_(elementwise("isnan", x), along)
             primitives.check(nothing, ValueError, "All-NaN slice encountered")
             x = _without_nans(x, for_nan)
-        result = primitives.reduce(kind, x, [along])
+        result = primitives.reduce(kind, x, [along]).copy()
         return finish(result, reduced_axes(axis, source), keepdims, out)
 
     return function
@@ -236,12 +237,13 @@ def accumulate(
 ) -> Tracer:
     x = asarray(array)
     axis, loop = axis_of(axis, x.ndim), _loop_dtype(ufunc, x, dtype, out)
+    order = primitives.order_of([x], x.ndim)
     x = converted(x, loop) if dtype is None else primitives.cast(x, loop)
     if ufunc.__name__ in REORDERABLE:
         x = primitives.scan(ufunc.__name__, x, axis)
     elif x.dims[axis] != 0:
         x = joining.stack(_in_order(ufunc, x, axis), axis)
-    return finish(x, (), False, out)
+    return finish(x.copy_in(order), (), False, out)
 
 
 def _running(ufunc: np.ufunc, prepare: Callable[[Any], Tracer] = asarray) -> Callable[..., Any]:
@@ -266,7 +268,7 @@ def _cumulative(ufunc: np.ufunc) -> Callable[..., Any]:
         result = accumulate(ufunc, source, axis, dtype)
         if include_initial:
             first = primitives.full(replaced(result.dims, axis, 1), ufunc.identity, result.dtype)
-            result = joining.concatenate([first, result], axis)
+            result = joining.concatenate([primitives.like(first, result), result], axis)
         return finish(result, (), False, out)
 
     return function

@@ -16,11 +16,11 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, sizes
+from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
-from castwise.ir.dtypes import I64
-from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.dtypes import I64, U64
+from castwise.ir.extents import Expr, Index, axis_symbols
 from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
@@ -32,8 +32,13 @@ def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
     if length in (0, 1):
         return x
     if isinstance(shift, Tracer) and not shift.known:
-        places = primitives.index(axis_symbols(1)[0], [length]) - converted(shift, I64)
+        exact = converted(shift, U64 if shift.dtype == U64 else I64)
+        turn = converted(exact % converted(primitives.index(length), exact.dtype), I64)
+        places = primitives.index(axis_symbols(1)[0], [length]) - turn
         return gathers.take(x, places, axis, mode="wrap")
+    if not isinstance(shift, Expr) and abs(shift := integer(shift, "shift")) > sizes().value(length):
+        # Whole turns are taken off here: their count times the length need not fit an index.
+        shift %= sizes().reveal((length,))[0]
     tail = as_index(shift)
     tail -= sizes().value(tail) // sizes().value(length) * length
     if sizes().holds(tail, "==", 0):
@@ -55,7 +60,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
         raise ArgumentError("np.roll needs one shift for each axis")
     for k in range(count):
         x = _rolled(x, shifts[k % len(shifts)], axis_of(axes[k % len(axes)], x.ndim))
-    return x.copy()
+    return primitives.like(x, a)
 
 
 @implements(np.fft.fftshift)
@@ -68,10 +73,11 @@ def ifftshift(x: Any, axes: Any = None) -> Tracer:
     return _rolled_by_half(asarray(x), axes, -1)
 
 
-def _rolled_by_half(x: Tracer, axes: Any, sign: int) -> Tracer:
+def _rolled_by_half(source: Tracer, axes: Any, sign: int) -> Tracer:
+    x = source
     for axis in range(x.ndim) if axes is None else [axis_of(k, x.ndim) for k in listed(axes)]:
         x = _rolled(x, x.dims[axis] // 2 * sign, axis)
-    return x.copy()
+    return primitives.like(x, source)
 
 
 def _stretched(x: Tracer, axis: int, count: Index, *, outer: bool) -> Tracer:
@@ -90,7 +96,7 @@ def tile(A: Any, reps: Any) -> Tracer:
     x = views.with_rank(asarray(A), len(counts))
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = x if count == 1 else _stretched(x, axis, count, outer=True)
-    return x.copy()
+    return x.copy("K")
 
 
 @implements(np.resize)

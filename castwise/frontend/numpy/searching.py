@@ -189,7 +189,7 @@ def isin(
     if is_table and any(dtypes.is_inexact(each.dtype) for each in (given, table)):
         raise ArgumentError('kind="table" is only for bool and integer arrays')
     found = reductions.reduce(np.logical_or, given == table, -1)
-    return ~found if invert else found
+    return (~found if invert else found).copy()
 
 
 def _even_edges(x: Tracer, count: Any, limits: Any) -> Tracer:

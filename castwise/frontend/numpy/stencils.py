@@ -12,6 +12,7 @@ from castwise.frontend.numpy.parameters import (
     axes_of,
     axis_of,
     choice,
+    constant,
     converted,
     inexact_dtype,
 )
@@ -20,6 +21,7 @@ from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import replaced
@@ -92,7 +94,13 @@ def _uneven_slope(x: Tracer, axis: int, places: Tracer, edge_order: int) -> list
     if edge_order == 2:
         first = first - end(bend, False) * end(steps, False)
         last = last + end(bend, True) * end(steps, True)
-    return [first, left + bend * left_step, last]
+    # Where all steps are equal NumPy leaves the middle neighbour out, and with it a NaN there.
+    before, _, after = _shifts(x, axis, 3)
+    even = reductions.all_(left_step == right_step)
+    inner = primitives.elementwise(
+        "where", even, (after - before) / (left_step + right_step), left + bend * left_step
+    )
+    return [first, inner, last]
 
 
 @implements(np.gradient)
@@ -111,7 +119,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
             parts = _uneven_slope(x, along, asarray(step), order)
         else:
             parts = _even_slope(x, along, step, order)
-        results.append(joining.joined([converted(part, x.dtype) for part in parts], along))
+        slope = joining.joined([converted(part, x.dtype) for part in parts], along)
+        results.append(primitives.like(slope, f))
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -136,8 +145,18 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
         "same": (half, reach - half),
         "full": (reach, reach),
     }
-    padded = padding.pad(signal, margins[choice(mode, "mode", tuple(margins))])
-    return products.dot(views.windows(padded, kernel.dims, [0]), kernel)
+    widths = margins[choice(mode, "mode", tuple(margins))]
+
+    def windows(x: Tracer) -> Tracer:
+        return views.windows(padding.pad(x, widths), kernel.dims, [0])
+
+    if mode == "valid" or not dtypes.is_inexact(kernel.dtype):
+        return products.dot(windows(signal), kernel)
+    # NumPy multiplies nothing beyond the signal's ends, where 0 * inf would be NaN.
+    inside = windows(primitives.full(signal.dims, True, BOOL))
+    weights = primitives.elementwise("where", inside, kernel, constant(0, kernel.dtype))
+    terms = [products.Term(each, "ik") for each in (windows(signal), weights)]
+    return products.contract("dot", terms, "i")
 
 
 def _signals(a: Any, v: Any) -> tuple[Tracer, Tracer, bool]:

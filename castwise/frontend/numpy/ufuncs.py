@@ -1,4 +1,4 @@
-"""Elementwise ufuncs, with `dtype=`, `out=`, `where=` and `casting=`; and `astype` and `view`."""
+"""Elementwise ufuncs, with `dtype=`, `out=`, `where=` and `casting=`; and `astype`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import numpy as np
 from castwise.dialects import promotion
 from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy.masks import Selection, on_selections
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
 from castwise.frontend.tracing.library import Library
@@ -23,7 +23,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
 from castwise.ir.extents import Expr
-from castwise.ir.interfaces import Copying
+from castwise.ir.types import Tensor
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -54,7 +54,9 @@ def apply_ufunc(
         return unsupported(f"the ufunc {ufunc.__name__}", ufunc, inputs, rest)
     if any(type(operand) is Selection for operand in inputs) and where is True:
         return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
-    casting = options.get("casting", "same_kind")
+    casting, order = options.get("casting", "same_kind"), layouts.letter(options.get("order"), "K")
+    targets = out if isinstance(out, tuple) else (None,) * len(names)
+    operands = [each for each in (*inputs, *targets, where) if each is not None]
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
     if OPS[names[0]].rule is promotion.special_rule and primitives.mode().name == "numpy":
@@ -64,8 +66,12 @@ def apply_ufunc(
         inputs = (primitives.cast(inputs[0], dtypes.F32),)
     results = [_apply(name, inputs, where) for name in names]
     if out is not None or where is not True:
-        targets = out if isinstance(out, tuple) else (None,) * len(results)
         results = [_store(r, target, where, casting) for r, target in zip(results, targets)]
+    # The memory order follows the operands as they were given, and not their casts.
+    results = [
+        r if target is not None else r.copy_in(primitives.order_of(operands, r.ndim, order))
+        for r, target in zip(results, targets)
+    ]
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -81,15 +87,26 @@ def _converted(
     subok: Any = None,
 ) -> tuple[Any, ...]:
     """The operands, in the dtypes of the loop that the options ask for."""
+    types = [primitives.type_of(operand) for operand in inputs]
+    free = dtype is None and signature is None
+    if free:
+        OPS[name].resolve(types, primitives.mode())
+    loop = requested_loop(ufunc, types, dtype, signature, casting)
+    if free or (name in COMPARISONS and dtype is not None and dtypes.supported(dtype) == BOOL):
+        return tuple(inputs)
+    return tuple(primitives.cast(o, dtypes.supported(d)) for o, d in zip(inputs, loop))
+
+
+def requested_loop(
+    ufunc: np.ufunc, types: Sequence[Tensor], dtype: Any, signature: Any, casting: Any
+) -> tuple[DType, ...]:
+    """The dtypes of the operands and results in the loop that NumPy picks under these options."""
     if casting not in _CASTINGS:
         raise ArgumentError(f"casting must be one of {', '.join(map(repr, _CASTINGS))}")
-    types = [primitives.type_of(operand) for operand in inputs]
     given = [PYTHON_TYPES[t.dtype] if t.weak else t.dtype for t in types]
     if dtype is not None:
         signature = (*[None] * ufunc.nin, *[dtypes.supported(dtype)] * ufunc.nout)
     wanted = {} if signature is None else {"signature": signature}
-    if not wanted:
-        OPS[name].resolve(types, primitives.mode())
     try:
         # NumPy's resolver cannot judge Python numbers under the strictest rules; they always pass.
         strictest = casting in ("no", "equiv")
@@ -103,9 +120,7 @@ def _converted(
             f"{ufunc.__name__} of ({operands}) is not allowed with casting rule {casting!r} "
             f"and these options ({error}); convert with astype"
         ) from None
-    if not wanted or (name in COMPARISONS and dtype is not None and signature[-1] == BOOL):
-        return tuple(inputs)
-    return tuple(primitives.cast(o, dtypes.supported(d)) for o, d in zip(inputs, loop))
+    return loop
 
 
 def _in_scipys_loop(ufunc: np.ufunc, name: str, inputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -129,7 +144,7 @@ def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:
             primitives.check_cast(result.dtype, target.dtype, casting)
             result = primitives.cast(result, target.dtype, "assignment")
             result = primitives.elementwise("where", mask, result, target)
-    return primitives.deliver(result, target, casting)
+    return primitives.deliver(result, target, casting, whole=where is True)
 
 
 def _apply(name: str, inputs: Sequence[Any], where: Any) -> Tracer:
@@ -199,9 +214,11 @@ def astype(
 ) -> Tracer:
     source, target = primitives.asarray(value), dtypes.supported(dtype)
     primitives.check_cast(source.dtype, target, casting)
-    if target == source.dtype and not copy and not is_narrowed(source.node):
+    letter = layouts.letter(order, "K")
+    fits = target == source.dtype and primitives.has_order(source, letter)
+    if fits and not copy and not is_narrowed(source.node):
         return source
-    result = primitives.cast(value, target)
+    result = primitives.like(primitives.cast(value, target), source, letter)
     result.scalar = source.scalar
     return result
 
@@ -209,57 +226,3 @@ def astype(
 @implements(np.astype)
 def _astype(value: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
     return astype(value, dtype, copy=copy)
-
-
-_OTHER_ORDER = np.dtype(np.int16).newbyteorder().byteorder
-
-
-def _is_swapped(value: Tracer) -> bool:
-    """NumPy keeps an array's byte order through views, copies, indexing and assignment."""
-    trace, node = current(), value.node
-    while node.op is not None and issubclass(node.op, Copying):
-        node = trace.graph.nodes[node.operands[0]]
-    return node in trace.swapped
-
-
-@implements(np.ndarray.view)
-def _view(source: Tracer, dtype: Any) -> Tracer:
-    target = source.dtype if dtype is None or dtype is np.ndarray else dtypes.supported(dtype)
-    to_swapped = isinstance(dtype, str | np.dtype) and str(dtype).startswith(_OTHER_ORDER)
-    from_swapped = _is_swapped(source)
-    if (from_swapped and target != source.dtype) or (to_swapped and not from_swapped):
-        raise TraceError(
-            "a view of or as a dtype in the other byte order cannot be compiled; "
-            "take the view outside the function"
-        )
-    if target == source.dtype:
-        result: Tracer = source[...]
-        return result
-    if target.itemsize != source.dtype.itemsize:
-        raise TraceError(
-            f"a view of {source.dtype.name} as {target.name} changes the width, which cannot be "
-            "compiled; take the view outside the function, or use .real, .imag or shifts"
-        )
-    if not any(map(dtypes.is_complex, (source.dtype, target))):
-        return primitives.bitcast(source, target)
-    copy = _from_bits(_bits(source), target)
-    copy.writable = False  # a write could not reach `source`
-    return copy
-
-
-def _bits(source: Tracer) -> Tracer:
-    unsigned = dtypes.unsigned(source.dtype)
-    if not dtypes.is_complex(source.dtype):
-        return primitives.bitcast(source, unsigned)
-    low, high = (_bits(primitives.part(source, n)).astype(unsigned) for n in ("real", "imag"))
-    result: Tracer = low | high << 4 * unsigned.itemsize
-    return result
-
-
-def _from_bits(bits: Tracer, dtype: DType) -> Tracer:
-    if not dtypes.is_complex(dtype):
-        return primitives.bitcast(bits, dtype)
-    real = dtypes.real_of(dtype)
-    halves = (bits, bits >> 8 * real.itemsize)
-    parts = (_from_bits(half.astype(dtypes.unsigned(real)), real) for half in halves)
-    return primitives.elementwise("complex", *parts)

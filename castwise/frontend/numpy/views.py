@@ -12,11 +12,10 @@ from castwise.errors import ArgumentError
 from castwise.frontend.numpy.parameters import (
     axes_of,
     axis_of,
-    choice,
     listed,
     shape_text,
 )
-from castwise.frontend.tracing import aliasing, primitives
+from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes, view
 from castwise.frontend.tracing.tracer import Tracer
@@ -106,31 +105,27 @@ def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -
             given = sizes().concrete(tuple(wanted))
             raise ArgumentError(f"cannot reshape an array of shape {shape_text(x)} into {given}")
         wanted[axis] = total // sizes().resolve(rest)
-    if _in_fortran_order(x, choice(order or "C", "order", tuple("CFA"))):
-        result = transpose(primitives.reshape(transpose(x), wanted[::-1]))
-    else:
-        result = primitives.reshape(x, wanted)
+    turned = _in_fortran_order(x, layouts.letter(order, "C", "CFA"))
+    source = transpose(x) if turned else x
+    result = primitives.reshape(source.copy() if copy else source, wanted[:: -1 if turned else 1])
     if copy is False and result.cell is not x.cell:
         raise ArgumentError("this reshape needs a copy, which copy=False forbids")
-    return result.copy() if copy else result
+    return transpose(result) if turned else result
 
 
 def _in_fortran_order(x: Tracer, order: str) -> bool:
-    return aliasing.layout(x.cell, x.path).flags.fnc if order == "A" else order == "F"
+    return x.layout.is_fortran if order == "A" else order == "F"
 
 
 @implements(np.ravel)
 def ravel(a: Any, order: Any = "C") -> Tracer:
-    x = asarray(a)
-    if choice(order or "C", "order", tuple("CFAK")) == "K":
-        strides = aliasing.layout(x.cell, x.path).strides
-        x = transpose(x, sorted(range(x.ndim), key=lambda axis: -abs(strides[axis])))
-    elif _in_fortran_order(x, order):
+    x, letter = asarray(a), layouts.letter(order, "C")
+    if letter == "K":
+        x = transpose(x, layouts.of_ufunc([x.layout], x.ndim))
+    elif _in_fortran_order(x, letter):
         x = transpose(x)
-    contiguous = aliasing.layout(
-        x.cell, x.path
-    ).flags.c_contiguous  # unlike reshape, ravel needs it
-    return primitives.reshape(x if contiguous else x.copy(), [extents.product(x.dims)])
+    # Unlike reshape, ravel copies whatever has gaps.
+    return primitives.reshape(x if x.layout.is_dense() else x.copy(), [extents.product(x.dims)])
 
 
 @implements(np.squeeze)
@@ -229,7 +224,9 @@ def last_diagonal(x: Any, *, offset: Any = 0) -> Tracer:
     return diagonal(x, offset, -2, -1)
 
 
-def windows(x: Tracer, lengths: Sequence[Index], axes: Sequence[int]) -> Tracer:
+def windows(
+    x: Tracer, lengths: Sequence[Index], axes: Sequence[int], writable: bool = False
+) -> Tracer:
     position, shape = axis_symbols(x.ndim + len(axes)), list(x.dims)
     at = list(position[: x.ndim])
     for axis, length, step in zip(axes, lengths, position[x.ndim :]):
@@ -238,7 +235,7 @@ def windows(x: Tracer, lengths: Sequence[Index], axes: Sequence[int]) -> Tracer:
             raise ArgumentError(f"a window of {given} does not fit the shape {shape_text(x)}")
         at[axis] += step
         shape[axis] -= length - 1
-    return view(x, at, (*shape, *lengths), writable=False)
+    return view(x, at, (*shape, *lengths), writable)
 
 
 @implements(sliding_window_view)
@@ -249,7 +246,7 @@ def sliding_windows(
     axes = range(source.ndim) if axis is None else [axis_of(k, source.ndim) for k in listed(axis)]
     if len(axes) != len(lengths):
         raise ArgumentError(f"window_shape needs one length for each of {len(axes)} axes")
-    return windows(source, lengths, axes)
+    return windows(source, lengths, axes, bool(writeable))
 
 
 @implements(np.unstack)

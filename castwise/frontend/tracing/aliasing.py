@@ -7,16 +7,16 @@ path of steps that lead from that content to the array's own. Writing runs the p
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from typing import NamedTuple, TypeAlias
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
-from castwise.errors import ArgumentError, Place
+from castwise.errors import Place
+from castwise.frontend.tracing import windows
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.layouts import Layout, Order
+from castwise.frontend.tracing.symbols import Symbols
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
@@ -28,7 +28,7 @@ from castwise.ir.types import Tensor
 class Cell:
     trace: Trace
     node: Node
-    order: tuple[int, ...] = ()
+    order: Order = ()
     """The axes from slowest to fastest, if NumPy would not hold them in C order."""
     strides: tuple[int, ...] = ()
     """In elements, of an argument that is contiguous in no order."""
@@ -60,11 +60,18 @@ class Affine(NamedTuple):
             return part
         if 0 in self.shape:
             return whole
-        if not is_one_to_one(self.at, self.shape):
-            raise ArgumentError("this view repeats elements, so it is read-only; copy it first")
         if part is self.read(trace, whole):  # `a[1:] += b` ends by assigning the view to itself
             return whole
+        if not is_one_to_one(self.at, self.shape):
+            return windows.store(trace, whole, part, self.at)
         return trace.add(array.UpdateOp, [whole, part], whole.type, at=self.at)
+
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        strides = [0] * len(self.shape)
+        for index, stride in zip(self.at, whole.strides):
+            for axis, step in windows.moving_axes(index, len(strides)).items():
+                strides[axis] += symbols.value(step) * stride
+        return Layout(symbols.concrete(self.shape), tuple(strides), whole.itemsize)
 
 
 class Reshaped(NamedTuple):
@@ -77,6 +84,11 @@ class Reshaped(NamedTuple):
 
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
         return Reshaped(whole.type.shape).read(trace, part)
+
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        found = whole.reshaped(symbols.concrete(self.shape))
+        assert found is not None  # a reshape that needs a copy is made of that copy
+        return found
 
 
 class ComplexPart(NamedTuple):
@@ -93,6 +105,9 @@ class ComplexPart(NamedTuple):
         ]
         return trace.add(OP_CLASSES["complex"], parts, whole.type)
 
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        return whole._replace(itemsize=whole.itemsize // 2)
+
 
 class Bits(NamedTuple):
     dtype: DType
@@ -104,13 +119,71 @@ class Bits(NamedTuple):
     def write(self, trace: Trace, whole: Node, part: Node) -> Node:
         return Bits(whole.type.dtype).read(trace, part)
 
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        return whole
 
-ViewStep: TypeAlias = Affine | Reshaped | ComplexPart | Bits
+
+class Halves(NamedTuple):
+    """A new last axis of two: the parts of complex numbers, or unsigned ones' low and high bits."""
+
+    dtype: DType
+
+    def read(self, trace: Trace, whole: Node) -> Node:
+        tensor = Tensor(self.dtype, whole.type.shape)
+        if dtypes.is_complex(whole.type.dtype):
+            parts = [ComplexPart(name).read(trace, whole) for name in ("real", "imag")]
+        else:
+            high = _shifted(trace, "right_shift", whole)
+            parts = [trace.add(array.CastOp, [each], tensor) for each in (whole, high)]
+        return trace.add(array.InterleaveOp, parts, Tensor(self.dtype, (*tensor.shape, 2)))
+
+    def write(self, trace: Trace, whole: Node, part: Node) -> Node:
+        return Pairs(whole.type.dtype).read(trace, part)
+
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        width = self.dtype.itemsize
+        return Layout((*whole.shape, 2), (*whole.strides, width), width)
+
+
+class Pairs(NamedTuple):
+    """The reverse of `Halves`."""
+
+    dtype: DType
+
+    def read(self, trace: Trace, whole: Node) -> Node:
+        tensor = Tensor(self.dtype, whole.type.shape[:-1])
+        position = extents.axis_symbols(len(tensor.shape))
+        parts = [Affine((*position, k), tensor.shape).read(trace, whole) for k in (0, 1)]
+        if dtypes.is_complex(self.dtype):
+            return trace.add(OP_CLASSES["complex"], parts, tensor)
+        low, high = (trace.add(array.CastOp, [each], tensor) for each in parts)
+        return trace.add(
+            OP_CLASSES["bitwise_or"], [low, _shifted(trace, "left_shift", high)], tensor
+        )
+
+    def write(self, trace: Trace, whole: Node, part: Node) -> Node:
+        return Halves(whole.type.dtype).read(trace, part)
+
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        return Layout(whole.shape[:-1], whole.strides[:-1], self.dtype.itemsize)
+
+
+def _shifted(trace: Trace, direction: str, node: Node) -> Node:
+    """By half of its bits."""
+    dtype = node.type.dtype
+    count = array.literal(4 * dtype.itemsize, dtype)
+    operands = [node, trace.add(array.ConstantOp, (), Tensor(dtype), value=count)]
+    return trace.add(OP_CLASSES[direction], operands, node.type)
+
+
+ViewStep: TypeAlias = Affine | Reshaped | ComplexPart | Bits | Halves | Pairs
 Path: TypeAlias = tuple[ViewStep, ...]
 
 
 def extend(path: Path, step: ViewStep) -> Path:
     last = path[-1] if path else None
+    if isinstance(step, Affine | Reshaped) and isinstance(last, Bits | ComplexPart):
+        return (*extend(path[:-1], step), last)  # so that a write converts only what it names
     if isinstance(step, Affine) and isinstance(last, Affine):
         at = tuple(extents.at_position(index, step.at) for index in last.at)
         return (*path[:-1], Affine(at, step.shape))
@@ -138,30 +211,19 @@ def write(cell: Cell, path: Path, value: Node) -> None:
         cell.first_write, cell.written_at = trace.ops, trace.here()
 
 
-def layout(cell: Cell, path: Path) -> Any:
-    """An array of bytes that has the strides NumPy's would have, and no memory: never read it."""
-    symbols = cell.trace.symbols
-    shape = symbols.concrete(cell.node.type.shape)
-    strides, step = [0] * len(shape), 1
-    for axis in reversed(cell.order or range(len(shape))):
-        strides[axis], step = step, step * shape[axis]
-    model = as_strided(np.empty(1, np.uint8), shape, cell.strides or strides)
-    for each in path:
-        if isinstance(each, Reshaped):
-            model = model.reshape(symbols.concrete(each.shape), copy=False)
-        elif isinstance(each, Affine):
-            offset = sum(index * stride for index, stride in zip(each.at, model.strides))
-            steps = [extents.coefficient(offset, f"d{k}") or 0 for k in range(len(each.shape))]
-            model = as_strided(model, symbols.concrete(each.shape), symbols.concrete(tuple(steps)))
-    return model
+def overlapping_windows(symbols: Symbols, path: Path) -> Path:
+    """The end of `path`, from the first step that shows an element twice."""
+    for k, step in enumerate(path):
+        if isinstance(step, Affine) and windows.overlap(symbols, step.at, step.shape):
+            return path[k:]
+    return ()
 
 
-def reshapes_in_place(cell: Cell, path: Path, shape: Shape) -> bool:
-    """Whether NumPy's reshape would give a view, and not a copy."""
-    if not path and not cell.order and not cell.strides:
-        return True
-    try:
-        layout(cell, path).reshape(cell.trace.symbols.concrete(shape), copy=False)
-    except ValueError:
-        return False
-    return True
+def layout(cell: Cell, path: Path) -> Layout:
+    symbols, (dtype, dims, _) = cell.trace.symbols, cell.node.type
+    found = Layout.dense(symbols.concrete(dims), dtype.itemsize, cell.order)
+    if cell.strides:
+        found = found._replace(strides=tuple(step * dtype.itemsize for step in cell.strides))
+    for step in path:
+        found = step.layout(symbols, found)
+    return found

@@ -1,7 +1,8 @@
 """What NumPy's functions are written with: each `array` op, on tracers.
 
 An operand may be anything array-like. A shape holds ints and named sizes, as `Tracer.dims` does.
-A result is a new array, unless its function says that it is a view.
+A result is a new array, unless its function says that it is a view. It has the memory order that
+NumPy's own op would give it, so a function that is composed as NumPy's is has that one's order.
 """
 
 from __future__ import annotations
@@ -17,10 +18,11 @@ from castwise.dialects.array import OP_CLASSES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, where_wraps
 from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
-from castwise.frontend.tracing import aliasing
-from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Reshaped
+from castwise.frontend.tracing import aliasing, layouts
+from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Halves, Pairs, Reshaped
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.operands import (
     as_array,
     constant_in,
@@ -29,6 +31,7 @@ from castwise.frontend.tracing.operands import (
     node_of,
     stored,
 )
+from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
@@ -100,17 +103,53 @@ def type_of(value: Any) -> Tensor:
     return node.type._replace(shape=current().dims(node))
 
 
+def layout_of(value: Any) -> Layout:
+    if isinstance(value, Tracer):
+        return value.layout
+    if isinstance(value, np.ndarray):
+        return Layout(value.shape, value.strides, value.itemsize)
+    dtype, dims, _ = type_of(value)
+    return Layout.dense(sizes().concrete(dims), dtype.itemsize)
+
+
+def has_order(x: Tracer, order: str) -> bool:
+    """Whether `asarray` and `astype` find that `x` needs no copy to be in this order."""
+    return order == "K" or any(x.flags[each] for each in ("CF" if order == "A" else order))
+
+
+def order_of(operands: Sequence[Any], rank: int, order: str = "K") -> Order:
+    """The memory order of a ufunc's result, which has `rank` axes."""
+    if rank < 2:
+        return ()
+    arrays = [each for each in operands if not (is_number(each) or isinstance(each, Expr))]
+    if order == "K" and all(isinstance(each, Tracer) and each.is_plain for each in arrays):
+        return ()
+    return layouts.of_ufunc([layout_of(each) for each in arrays], rank, order)
+
+
+def like(result: Tracer, model: Any, order: str = "K") -> Tracer:
+    """A copy of `result`, in the memory order of `np.empty_like(model, order=order)`."""
+    return result.copy_in(layouts.of_copy(layout_of(model), order, result.ndim))
+
+
+def _computed(node: Node, *operands: Any) -> Tracer:
+    return Tracer(node, order_of(operands, len(node.type.shape)))
+
+
 def asarray(value: Any, dtype: DType | None = None) -> Tracer:
     """A tracer itself, if it has the dtype. A Python float becomes the working float."""
     if isinstance(value, Tracer) and (dtype is None or dtype == value.dtype):
         return value
     node = node_of(value)
-    return Tracer(as_array(node) if dtype is None else convert(node, dtype))
+    node = as_array(node) if dtype is None else convert(node, dtype)
+    if len(node.type.shape) < 2:
+        return Tracer(node)
+    return Tracer(node, layouts.of_copy(layout_of(value)))
 
 
 def cast(value: Any, dtype: DType, why: str = "") -> Tracer:
     """`why` names the rule behind a cast that the user did not write."""
-    return Tracer(convert(node_of(value), dtype, why))
+    return _computed(convert(node_of(value), dtype, why), value)
 
 
 def _renamed(node: Node, shape: Shape) -> Node:
@@ -127,8 +166,8 @@ def _renamed(node: Node, shape: Shape) -> Node:
 def _stretched(node: Node, shape: Shape) -> Node:
     trace = current()
     dims = trace.dims(node)
-    pairs = zip(reversed(dims), reversed(shape))
-    if len(dims) > len(shape) or not all(a == 1 or trace.symbols.unify(a, b) for a, b in pairs):
+    aligned = zip(reversed(dims), reversed(shape))
+    if len(dims) > len(shape) or not all(a == 1 or trace.symbols.unify(a, b) for a, b in aligned):
         given, wanted = map(trace.symbols.concrete, (dims, shape))
         raise ArgumentError(f"an array of shape {given} cannot be broadcast to shape {wanted}")
     tensor = Tensor(node.type.dtype, trace.symbols.resolve_all(shape))
@@ -180,7 +219,7 @@ def elementwise(name: str, *operands: Any) -> Tracer:
         operands = (operands[0], _wrapped(*operands[1:]), _wrapped(*operands[:0:-1]))
     nodes = [node_of(operand) for operand in operands]
     types = [type_of(o) if isinstance(o, Expr) else node.type for o, node in zip(operands, nodes)]
-    return Tracer(apply(name, nodes, types))
+    return _computed(apply(name, nodes, types), *operands)
 
 
 def full(shape: Sequence[Index], value: Any, dtype: DType) -> Tracer:
@@ -217,7 +256,7 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
     if not sizes().unify(extents.product(source.dims), extents.product(shape)):
         given, wanted = map(sizes().concrete, (source.dims, shape))
         raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
-    if not aliasing.reshapes_in_place(source.cell, source.path, shape):
+    if not source.is_plain and source.layout.reshaped(sizes().concrete(shape)) is None:
         source = source.copy()
     return source.through(Reshaped(shape), Tensor(source.dtype, shape))
 
@@ -225,7 +264,23 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
 def bitcast(value: Any, dtype: DType) -> Tracer:
     """A view of the bits of real numbers, as others of the same width."""
     source = asarray(value)
+    if dtype == source.dtype:
+        return source
     return source.through(Bits(dtype), Tensor(dtype, source.dims))
+
+
+def halves(source: Tracer) -> Tracer:
+    """A view of each complex or unsigned number as two of half the width, on a new last axis."""
+    old = source.dtype
+    new = dtypes.real_of(old) if dtypes.is_complex(old) else np.dtype(f"u{old.itemsize // 2}")
+    return source.through(Halves(new), Tensor(new, (*source.dims, 2)))
+
+
+def pairs(source: Tracer) -> Tracer:
+    """A view that undoes `halves`, of floats or unsigned numbers."""
+    old = source.dtype
+    new = dtypes.complex_of(old) if dtypes.is_float(old) else np.dtype(f"u{old.itemsize * 2}")
+    return source.through(Pairs(new), Tensor(new, source.dims[:-1]))
 
 
 def part(value: Any, name: str) -> Tracer:
@@ -244,8 +299,12 @@ def update(base: Any, value: Any, at: Sequence[Index]) -> Tracer:
     return Tracer(step.write(current(), whole, node))
 
 
-def assign(target: Any, value: Any) -> None:
-    """`target[...] = value`: every view of `target` sees it, as does an argument's caller."""
+def assign(target: Any, value: Any, *, whole: bool = False) -> None:
+    """`target[...] = value`: every view of `target` sees it, as does an argument's caller.
+
+    `whole` says that the user writes every element, so that `value` repeats no old content. In
+    windows that overlap, one window's old content would undo the write to another.
+    """
     if not isinstance(target, Tracer):
         raise PlainArrayError(
             "cannot write into an array from outside the compiled function; "
@@ -254,6 +313,12 @@ def assign(target: Any, value: Any) -> None:
     shape = target.dims
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")
+    repeated = aliasing.overlapping_windows(sizes(), target.path)
+    if repeated and not (whole and all(type(step) in (Bits, ComplexPart) for step in repeated[1:])):
+        raise TraceError(
+            "windows that overlap can be written only through integers and slices, with = or an "
+            "operator such as +=; write to the array itself"
+        )
     node = stored(node_of(value), target.dtype, target.cell.node)
     dims = current().dims(node)
     if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
@@ -269,14 +334,14 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
         )
 
 
-def deliver(result: Tracer, out: Any, casting: Any = "same_kind") -> Tracer:
-    """Honours `out=`, which may be None."""
+def deliver(result: Tracer, out: Any, casting: Any = "same_kind", *, whole: bool = False) -> Tracer:
+    """Honours `out=`, which may be None. `whole` is as for `assign`."""
     if out is None:
         return result
     if isinstance(out, Tracer):
         check_cast(result.dtype, out.dtype, casting)
         result = full(out.dims, result, out.dtype)
-    assign(out, result)
+    assign(out, result, whole=whole)
     assert isinstance(out, Tracer)
     return out
 
@@ -307,13 +372,16 @@ def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = Non
         return cast(source, dtype)
     shape = tuple(extent for axis, extent in enumerate(source.dims) if axis not in axes)
     tensor, axes = Tensor(dtype, shape), tuple(sorted(axes))
-    return Tracer(current().add(array.ReduceOp, [source.node], tensor, kind=kind, axes=axes))
+    node = current().add(array.ReduceOp, [source.node], tensor, kind=kind, axes=axes)
+    return Tracer(node, layouts.without(order_of([source], source.ndim), axes))
 
 
 def scan(kind: str, value: Any, axis: int) -> Tracer:
     source = asarray(value)
     tensor = Tensor(source.dtype, source.dims)
-    return Tracer(current().add(array.ScanOp, [source.node], tensor, kind=kind, axis=axis))
+    return _computed(
+        current().add(array.ScanOp, [source.node], tensor, kind=kind, axis=axis), source
+    )
 
 
 def watch(value: Any) -> Tracer:
@@ -321,7 +389,7 @@ def watch(value: Any) -> Tracer:
     source, trace = asarray(value), current()
     node = trace.add(array.WatchOp, [source.node], type_of(source), tag=len(trace.graph.nodes))
     node.known = False  # computing it while tracing would lose its gradient
-    variable = Tracer(node)
+    variable = _computed(node, source)
     variable.scalar = source.scalar
     return variable
 

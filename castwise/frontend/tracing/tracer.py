@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from castwise.errors import AttributeMissingError, DTypeError, PlainArrayError, TraceError
 from castwise.frontend.python.stand_ins import StandIn
-from castwise.frontend.tracing import aliasing, context
+from castwise.frontend.tracing import aliasing, context, layouts
 from castwise.frontend.tracing.aliasing import Cell, Path, ViewStep
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
 from castwise.frontend.tracing.folding import fold
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.library import Library
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
@@ -62,8 +62,8 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
 
-    def __init__(self, node: Node) -> None:
-        self.cell = Cell(context.current(), node)
+    def __init__(self, node: Node, order: Order = ()) -> None:
+        self.cell = Cell(context.current(), node, () if order == tuple(sorted(order)) else order)
         self.path: Path = ()
         self.writable = True
         self.scalar = not node.type.shape
@@ -93,8 +93,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     def _adopt(self) -> None:
         """Moves a constant that outlived its trace, as in a memo, into the running trace."""
         trace = context.current()
-        node = captured(trace, self.forced())
-        self.cell, self.path, self._tensor, self.writable = Cell(trace, node), (), node.type, False
+        node, order = captured(trace, self.forced()), layouts.of_copy(self.layout)
+        self.cell, self.path = Cell(trace, node, order), ()
+        self._tensor, self.writable = node.type, False
 
     def _library(self) -> Library:
         return (context.THREAD.trace or self.cell.trace).library
@@ -111,7 +112,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
                 raise context.escaped()
             raise PlainArrayError(_AS_ARRAY) if message is None else TraceError(message)
         with context.recording(trace):
-            return fold(trace, self.node)
+            values = fold(trace, self.node)
+        with context.recording(None):
+            return layouts.arranged(values, layouts.of_ufunc([self.layout], self.ndim))
 
     @property
     def dims(self) -> Shape:
@@ -150,9 +153,18 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return self.size * self.itemsize
 
     @property
+    def layout(self) -> Layout:
+        """Like `dims`, it ties the trace to no size."""
+        return aliasing.layout(self.cell, self.path)
+
+    @property
+    def is_plain(self) -> bool:
+        """A quick test that implies C order without gaps."""
+        return not (self.path or self.cell.order or self.cell.strides)
+
+    @property
     def flags(self) -> Any:
-        model = aliasing.layout(self.cell, self.path)
-        return as_strided(model, writeable=self.writable).flags
+        return self.layout.flags(self.writable)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -232,14 +244,16 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return bool(np.any(self == value))
 
     def copy(self, order: Any = "C") -> Tracer:
-        copy = Tracer(self.node)
+        letter = layouts.letter(order, "C")
+        return self.copy_in(() if letter == "C" else layouts.of_copy(self.layout, letter))
+
+    def copy_in(self, order: Order) -> Tracer:
+        copy = Tracer(self.node, order)
         copy.scalar = self.scalar
-        if order == "F":
-            copy.cell.order = tuple(reversed(range(self.ndim)))
         return copy
 
     def __deepcopy__(self, memo: object = None) -> Tracer:
-        return self.copy()
+        return self.copy("K")
 
     __copy__ = __deepcopy__
 
@@ -247,8 +261,8 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         result: Tracer = self._library()[np.ndarray.astype](self, dtype, *arguments, **options)
         return result
 
-    def view(self, dtype: Any = None) -> Tracer:
-        result: Tracer = self._library()[np.ndarray.view](self, dtype)
+    def view(self, *arguments: Any, **options: Any) -> Tracer:
+        result: Tracer = self._library()[np.ndarray.view](self, *arguments, **options)
         return result
 
     def fill(self, value: Any) -> None:
@@ -299,7 +313,7 @@ class _Flat:
         return iter(flat)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._array.flatten()[key]
+        return self._array.flatten()[key].copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         flat = self._array.flatten()
