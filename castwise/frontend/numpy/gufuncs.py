@@ -47,8 +47,8 @@ def _places(
         raise DTypeError(f"{name} takes neither axis= nor keepdims=; use axes=")
     if axes is None:
         return [[*range(-n, 0)] if axis is None else [axis] * n for n in counts]
-    if axis is not None or not isinstance(axes, list):
-        raise DTypeError(f"{name}: axes= must be a list, and cannot be given with axis=")
+    if not isinstance(axes, list):
+        raise DTypeError(f"{name}: axes= must be a list")
     places = [listed(each) for each in axes]
     if len(places) == 2 and ufunc is np.vecdot:
         places.append([-1] * counts[2])

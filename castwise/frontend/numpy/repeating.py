@@ -36,7 +36,9 @@ def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
         turn = converted(exact % converted(primitives.index(length), exact.dtype), I64)
         places = primitives.index(axis_symbols(1)[0], [length]) - turn
         return gathers.take(x, places, axis, mode="wrap")
-    if not isinstance(shift, Expr) and abs(shift := integer(shift, "shift")) > sizes().value(length):
+    if not isinstance(shift, Expr) and abs(shift := integer(shift, "shift")) > sizes().value(
+        length
+    ):
         # Whole turns are taken off here: their count times the length need not fit an index.
         shift %= sizes().reveal((length,))[0]
     tail = as_index(shift)

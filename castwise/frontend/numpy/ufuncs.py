@@ -12,6 +12,7 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy.masks import Selection, on_selections
+from castwise.frontend.numpy.parameters import choice
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
@@ -225,4 +226,6 @@ def astype(
 
 @implements(np.astype)
 def _astype(value: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
+    if device is not None:
+        choice(device, "device", ("cpu",))
     return astype(value, dtype, copy=copy)

@@ -27,9 +27,9 @@ class Layout(NamedTuple):
 
     @classmethod
     def dense(cls, shape: tuple[int, ...], itemsize: int, order: Order = ()) -> Layout:
-        strides, step = [0] * len(shape), itemsize
+        strides, step = [0] * len(shape), 0 if 0 in shape else itemsize
         for axis in reversed(order or range(len(shape))):
-            strides[axis], step = step, step * (shape[axis] or 1)
+            strides[axis], step = step, step * shape[axis]
         return cls(shape, tuple(strides), itemsize)
 
     def is_dense(self, order: Order = ()) -> bool:

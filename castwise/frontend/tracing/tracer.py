@@ -26,7 +26,7 @@ from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
 from castwise.ir.types import Tensor
 
-_LIKE_FUNCTIONS = frozenset(
+LIKE_FUNCTIONS = frozenset(
     """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
 )
@@ -207,7 +207,6 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     __int__, __float__ = _conversion(int, AS_NUMBER), _conversion(float, AS_NUMBER)
     __complex__ = _conversion(complex, AS_NUMBER)
     __index__ = _conversion(operator.index, AS_NUMBER)
-    item = _conversion(np.ndarray.item, AS_NUMBER)
     tolist = _conversion(np.ndarray.tolist, AS_NUMBER)
 
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
@@ -233,6 +232,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     def __ipow__(self, exponent: Any) -> Any:
         return self._power(exponent, **({} if self.scalar else {"out": (self,)}))
+
+    def item(self, *position: Any) -> Any:
+        return self.forced(AS_NUMBER).item(*position)
 
     def __round__(self, digits: int | None = None) -> Any:
         return np.round(self, digits) if digits is not None else np.rint(self).astype(np.int64)
@@ -292,7 +294,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
 
     def __getattr__(self, name: str) -> Any:
-        if name in _LIKE_FUNCTIONS:
+        if name in LIKE_FUNCTIONS:
             return lambda *given, **options: call_function(
                 getattr(np, name), (self, *given), options
             )
