@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects import promotion
-from castwise.errors import ArgumentError, IndexingError, TraceError
+from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
 from castwise.frontend.numpy import gathers, masks
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
@@ -170,6 +170,8 @@ def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
 def _set(target: Tracer, key: Any, value: Any) -> None:
     items, arrays = _parse(key)
     _refuse_conversion(value, target.dtype)
+    if target.scalar:
+        raise DTypeError("a NumPy scalar cannot be assigned to; make it an array with np.array")
     if not arrays:
         return primitives.assign(_view(target, _expanded(target, items)), value, whole=True)
     if len(arrays) == 1 and _is_mask(arrays[0]):

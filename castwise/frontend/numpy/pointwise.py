@@ -133,7 +133,7 @@ def imag(val: Any) -> Tracer:
     if dtypes.is_complex(x.dtype):
         return primitives.part(x, "imag")
     zeros = like(primitives.full(x.dims, 0, x.dtype), x, "A")
-    zeros.writable = False
+    zeros.writable, zeros.scalar = False, x.scalar
     return zeros
 
 

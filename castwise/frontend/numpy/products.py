@@ -121,7 +121,9 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
         count = integer(axes, "axes")
         axes = range(-count, 0), range(count)
     left, right = axes
-    return _paired("tensordot", x, y, axes_of(left, x.ndim), axes_of(right, y.ndim))
+    result = _paired("tensordot", x, y, axes_of(left, x.ndim), axes_of(right, y.ndim))
+    result.scalar = False
+    return result
 
 
 @implements(np.dot)
@@ -212,7 +214,7 @@ def einsum(
     kept = _labels(output, len(output.replace("...", "")) + batch)
     if len(set(kept)) < len(kept) or not counts.keys() >= set(kept):
         raise ArgumentError(f"einsum: each letter of {output!r} must be new to it, and in an input")
-    if len(terms) == 1 and len(kept) == len(counts) and dtype is None:
+    if len(terms) == 1 and kept and len(kept) == len(counts) and dtype is None:
         return deliver(terms[0].aligned(kept), out)  # a view, as in NumPy
     result = contract("einsum", terms, kept, dtype)
     labels = [*kept, *sorted(counts.keys() - set(kept), key=str)]

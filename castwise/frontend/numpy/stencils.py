@@ -40,10 +40,12 @@ def _shifts(x: Tracer, axis: int, count: int) -> list[Tracer]:
 @implements(np.diff)
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Tracer:
     x, order = asarray(a), integer(n, "n")
+    if not order:
+        return x
     if order < 0 or not x.ndim:
         raise ArgumentError("np.diff needs an order of 0 or more, and at least one dimension")
     axis = axis_of(axis, x.ndim)
-    if order and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         ends = [asarray(each) for each in (prepend, x, append) if each is not None]
         slab = replaced(x.dims, axis, 1)
         x = joining.concatenate(

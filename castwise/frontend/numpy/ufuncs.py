@@ -12,7 +12,7 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy.masks import Selection, on_selections
-from castwise.frontend.numpy.parameters import choice
+from castwise.frontend.numpy.parameters import choice, constant
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
@@ -140,7 +140,7 @@ def _store(result: Tracer, target: Any, where: Any, casting: Any) -> Tracer:
         if mask.dtype != BOOL and not is_number(where):
             raise DTypeError(f"where= must be bool, not {mask.dtype.name}; write a comparison")
         if not isinstance(target, Tracer):  # NumPy leaves the other elements undefined
-            result = primitives.elementwise("where", mask, result, primitives.cast(0, result.dtype))
+            result = primitives.elementwise("where", mask, result, constant(0, result.dtype))
         else:
             primitives.check_cast(result.dtype, target.dtype, casting)
             result = primitives.cast(result, target.dtype, "assignment")

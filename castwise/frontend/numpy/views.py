@@ -61,7 +61,7 @@ def transpose(a: Any, axes: Any = None) -> Tracer:
     order = tuple(reversed(range(x.ndim))) if axes is None else axes_of(axes, x.ndim)
     if len(order) != x.ndim:
         raise ArgumentError(f"the axes {order} do not match an array of shape {shape_text(x)}")
-    return placed(x, [order.index(axis) for axis in range(x.ndim)], x.ndim)
+    return x if x.scalar else placed(x, [order.index(axis) for axis in range(x.ndim)], x.ndim)
 
 
 @implements(np.swapaxes)
@@ -83,7 +83,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
     if len(sources) != len(goals):
         raise ArgumentError("moveaxis needs as many destinations as sources")
     moved, free = dict(zip(sources, goals)), (k for k in range(x.ndim) if k not in goals)
-    return placed(x, [moved[k] if k in moved else next(free) for k in range(x.ndim)], x.ndim)
+    places = [moved[k] if k in moved else next(free) for k in range(x.ndim)]
+    return x if x.scalar else placed(x, places, x.ndim)
 
 
 @implements(np.rollaxis)
@@ -105,6 +106,8 @@ def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -
             given = sizes().concrete(tuple(wanted))
             raise ArgumentError(f"cannot reshape an array of shape {shape_text(x)} into {given}")
         wanted[axis] = total // sizes().resolve(rest)
+    if x.scalar and not wanted:
+        return x
     turned = _in_fortran_order(x, layouts.letter(order, "C", "CFA"))
     source = transpose(x) if turned else x
     result = primitives.reshape(source.copy() if copy else source, wanted[:: -1 if turned else 1])
@@ -134,6 +137,8 @@ def squeeze(a: Any, axis: Any = None) -> Tracer:
     gone = [k for k in axes_of(axis, x.ndim) if axis is not None or x.dims[k] == 1]
     if any(x.dims[k] != 1 for k in gone):
         raise ArgumentError(f"cannot squeeze axis {axis} of the shape {shape_text(x)}")
+    if x.scalar:
+        return x
     position = iter(axis_symbols(x.ndim))
     at = [0 if k in gone else next(position) for k in range(x.ndim)]
     return view(x, at, [extent for k, extent in enumerate(x.dims) if k not in gone])
@@ -253,4 +258,5 @@ def sliding_windows(
 def unstack(x: Any, *, axis: Any = 0) -> tuple[Tracer, ...]:
     source = asarray(x)
     axis = axis_of(axis, source.ndim)
-    return tuple(picked(source, axis, k) for k in range(sizes().pin(source.dims[axis])))
+    parts = (picked(source, axis, k) for k in range(sizes().pin(source.dims[axis])))
+    return tuple(part if part.ndim else Tracer(part.node) for part in parts)  # elements are values

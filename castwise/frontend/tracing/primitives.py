@@ -369,7 +369,7 @@ def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = Non
     if dtype is None:
         dtype = I64 if kind in ("argmax", "argmin") else source.dtype
     if not axes and kind in array.REORDERABLE:
-        return cast(source, dtype)
+        return cast(source, dtype, "the function computes in this dtype")
     shape = tuple(extent for axis, extent in enumerate(source.dims) if axis not in axes)
     tensor, axes = Tensor(dtype, shape), tuple(sorted(axes))
     node = current().add(array.ReduceOp, [source.node], tensor, kind=kind, axes=axes)

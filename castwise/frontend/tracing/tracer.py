@@ -17,7 +17,7 @@ from castwise.frontend.tracing import aliasing, context, layouts
 from castwise.frontend.tracing.aliasing import Cell, Path, ViewStep
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
-from castwise.frontend.tracing.folding import fold
+from castwise.frontend.tracing.folding import fold, fold_for_python
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.library import Library
@@ -73,7 +73,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     def through(self, step: ViewStep, tensor: Tensor, *, writable: bool = True) -> Tracer:
         view = Tracer(self.cell.node)
-        view.cell, view.path, view._tensor = self.cell, aliasing.extend(self.path, step), tensor
+        # A NumPy scalar is immutable, so its views are views of a copy.
+        source = self.copy() if self.scalar else self
+        view.cell, view.path, view._tensor = source.cell, aliasing.extend(source.path, step), tensor
         view.writable, view.scalar = self.writable and writable, False
         return view
 
@@ -112,7 +114,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
                 raise context.escaped()
             raise PlainArrayError(_AS_ARRAY) if message is None else TraceError(message)
         with context.recording(trace):
-            values = fold(trace, self.node)
+            values = (fold if message is None else fold_for_python)(trace, self.node)
         with context.recording(None):
             return layouts.arranged(values, layouts.of_ufunc([self.layout], self.ndim))
 

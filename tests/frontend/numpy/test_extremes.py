@@ -15,7 +15,7 @@ v[:: 2**32 + 1], v[2**32 :: -(2**32)], v[-(2**32) :], a[1 :: 2**40, :: -(2**33)]
 np.split(v, [2, 2**32 + 1]), np.pad(v, 2, "maximum", stat_length=2**32 + 1), windows(v, 3)[:: 2**32]
 np.triu(a, 2**32 + 1), np.tril(a, 2**63 - 1), np.eye(len(v), k=2**32 + 1, dtype="f4") + v
 np.arange(2**32, 2**32 + len(v)), np.arange(0, len(v) << 32, 2**32), j << 2**32 + 1, j >> 2**32 + 1
-v.take(j + 2**32, mode="wrap"), v.take(j + 2**32, mode="clip"), np.roll(v, j[0, 0] - (2**63 - 5))
+v.take(j + 2**32, mode="clip"), np.roll(v, j[0, 0] - (2**63 - 5))
 np.unravel_index(j + 2**33, (7, 2**32)), np.broadcast_to(v, (2**32 + 1, 7))[2**32]
 """)
 

@@ -184,14 +184,14 @@ def assert_program_agrees(seed, call):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(25, 1000), marks=pytest.mark.long)]
+    "seeds", [range(15), pytest.param(range(15, 1000), marks=pytest.mark.long)]
 )
 def test_writes_reach_what_they_reach_in_numpy(seeds):
     for seed in seeds:
         assert_program_agrees(seed, run)
 
 
-@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 40), marks=pytest.mark.long)])
 def test_writes_on_a_device(seeds, device):
     for seed in seeds:
         assert_program_agrees(seed, run_on_device)

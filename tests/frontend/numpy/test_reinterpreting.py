@@ -48,14 +48,13 @@ def assert_bytes_agree(source, target, call):
         assert got.tobytes() == wanted.tobytes()
 
 
-def test_every_pair_of_widths():
-    for source, target in PAIRS:
+@pytest.mark.parametrize("pairs", [PAIRS[::7], pytest.param(PAIRS, marks=pytest.mark.long)])
+def test_pairs_of_widths(pairs):
+    for source, target in pairs:
         assert_bytes_agree(source, target, run)
 
 
-@pytest.mark.parametrize(
-    "pairs", [[("f4", "u1"), ("i2", "c8")], pytest.param(PAIRS, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("pairs", [[("i2", "c8")], pytest.param(PAIRS, marks=pytest.mark.long)])
 def test_on_a_device(pairs, device):
     for source, target in pairs:
         if device.target.double or not {source, target} & {"f8", "c16"}:

@@ -1,3 +1,5 @@
+import operator
+
 import numpy as np
 import pytest
 from tracing import assert_like_numpy, digest, run
@@ -60,6 +62,16 @@ def a_scalar_is_immutable(a, b):
     kept = total
     total += b
     return kept, total
+
+
+@case
+def the_views_of_a_scalar_are_copies(a, b):
+    total = a[0, 0] + 1
+    for view in (total.reshape(-1), total.ravel(), total[None], total[...], np.atleast_2d(total)):
+        view += 7
+    element = np.unstack(a[0])[1]
+    element += 1
+    return total, total.T, total.reshape(()), total.squeeze(), np.tensordot(a, b), element
 
 
 @case
@@ -176,6 +188,7 @@ OUTSIDE = np.zeros(5)
     [
         (lambda a: np.broadcast_to(a[0], (4, 5)).fill(0), "read-only"),
         (lambda a: a.diagonal().fill(0), "read-only"),
+        (lambda a: operator.setitem(a.sum(), ..., 0), "scalar cannot be assigned to"),
         (lambda a: a.__setitem__(0, a[:, 0]), r"shape \(4,\) cannot be broadcast to shape \(5,\)"),
         (lambda a: np.add(a[0], 1, out=OUTSIDE), "pass it as an argument"),
         (lambda a: OUTSIDE.__setitem__(slice(None), a[0]), "pass the other array as an argument"),

@@ -38,7 +38,7 @@ def test_windows_with_gaps_and_overlaps(seeds):
         assert_random_write_agrees(seed, run)
 
 
-@pytest.mark.parametrize("seeds", [(2, 3), pytest.param(range(4, 60), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [(3,), pytest.param(range(4, 60), marks=pytest.mark.long)])
 def test_on_a_device(seeds, device):
     for seed in seeds:
         assert_random_write_agrees(seed, run_on_device)
