@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -12,11 +13,11 @@ from castwise.api.lowered import Lowered
 from castwise.api.prepared import MISS, ArrayClass, Prepared
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target
-from castwise.frontend.arguments import DescribedCall, Static, describe_call, plain_key
+from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
 from castwise.frontend.program import TracedProgram
-from castwise.frontend.python import trees
-from castwise.frontend.python.captures import Captures
-from castwise.frontend.trace import definition_place, inline, trace_call
+from castwise.frontend.python import intent, trees
+from castwise.frontend.state.outside import Experience
+from castwise.frontend.trace import Traced, definition_place, inline, trace_call
 from castwise.frontend.tracing.context import THREAD
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
@@ -33,9 +34,10 @@ _EXECUTABLES = 64
 _MAX_OLD_BYTES = 1 << 26
 
 
-def _device_for(call: DescribedCall, choice: Any) -> Device:
+def _device_for(traced: Traced, call: DescribedCall, choice: Any) -> Device:
     """The one that was asked for, or else the one that holds the first device array."""
-    resident = (leaf._data.device for leaf in call.leaves if isinstance(leaf, DeviceArray))
+    arrays = (*call.leaves, *traced.program.arguments(traced.values))
+    resident = (each._data.device for each in arrays if isinstance(each, DeviceArray))
     return select_device(next(resident, None) if choice is None else choice, to_build=True)
 
 
@@ -73,106 +75,100 @@ class CallCache:
         self.counters = Counters()
         self._prepared: dict[Hashable, tuple[Prepared, ...]] = {}
         """By the call's signature, newest first. It is read without the lock."""
+        self._for_instances: dict[Hashable, Prepared] = {}
+        """By the signature and the ids of the objects in it, for many objects of one class."""
         self._executables: dict[Hashable, Executable] = {}
-        self._captures: Captures | None = None
         self._latest: list[tuple[Hashable, TracedProgram]] = []
         """What `lower` traced last, since a call often follows it."""
-        self._loose = False
-        """Outside state has changed between calls, so its numbers are passed at run time."""
+        self._experience = Experience()
         self._lock = threading.RLock()
+
+    @functools.cached_property
+    def _logs(self) -> list[int | str]:
+        return intent.logs(self._function)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if THREAD.trace is not None:
             return inline(self._function, self._options.promotion, args, kwargs)
-        leaves: Sequence[Any] = args
+        given: Sequence[Any] = args
         described = None
         if kwargs or (key := plain_key(args)) is None:
             if _has_dask_arrays(args, kwargs):
                 from castwise.api.dask import call_lazily  # an optional dependency
 
                 return call_lazily(self.lower, self._device, args, kwargs)
-            described = describe_call(args, kwargs)
-            key, leaves = described.key, described.leaves
-        for prepared in self._prepared.get(key, ()):
-            if prepared.captures.unchanged() and (result := prepared(leaves)) is not MISS:
+            described = describe_call(args, kwargs, self._logs)
+            key, given = described.key, described.given
+        tried = self._prepared.get(key, ())
+        for prepared in tried:
+            if (result := prepared(given)) is not MISS:
                 return result
-        return self._run_new(described or describe_call(args, kwargs))
+        return self._run_new(described or describe_call(args, kwargs), tried)
 
     def lower(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], target: Target | None = None
     ) -> Lowered:
-        call = describe_call(args, kwargs)
-        program, values = self._traced(call)
-        return Lowered(program, values, lambda: target or _device_for(call, self._device).target)
-
-    def _traced(self, call: DescribedCall) -> tuple[TracedProgram, list[Any]]:
-        """A program for the call, and its tape's values. It assumes no array is passed twice."""
-        key = call.key
+        call = describe_call(args, kwargs, self._logs)
         with self._lock:
-            known = [p.program for p in self._prepared.get(key, ()) if not p.same]
-            for program in known + [p for k, p in self._latest if k == key]:
-                values = program.tape.replay(call.leaves)
-                if values is not None and program.captures.unchanged():
-                    return program, values
-            program = self._trace(call, {})
-            self._latest = [] if program.volatile else [(key, program)]
-        values = program.tape.replay(call.leaves)
-        assert values is not None
-        return program, values
+            traced = self._traced(call)
+            self._latest = [] if traced.program.volatile else [(call.key, traced.program)]
+        return Lowered(*traced, lambda: target or _device_for(traced, call, self._device).target)
 
-    def _trace(self, call: DescribedCall, same: dict[int, int]) -> TracedProgram:
-        statics = [kind.value for kind in call.kinds if type(kind) is Static]
-        shared = self._captures
-        if shared is not None and not shared.unchanged():
-            shared, self._loose = None, True
-        if shared is None:
-            shared = self._captures = Captures([self._function])
-        reachable = Captures([self._function, *statics]) if _may_hold_state(statics) else shared
+    def _traced(self, call: DescribedCall) -> Traced:
+        """It assumes that no array is passed twice."""
+        known = [each.program for each in self._prepared.get(call.key, ()) if not each.same]
+        for program in (*known, *(program for key, program in self._latest if key == call.key)):
+            if (values := program.tape.replay(call.given)) is not None:
+                return Traced(program, values)
+            self._experience.changes |= program.tape.outdated
+        return self._trace(call, {})
+
+    def _trace(self, call: DescribedCall, same: dict[int, int]) -> Traced:
         self.counters.traces += 1
         return trace_call(
-            self._function,
-            call,
-            self._options,
-            reachable,
-            same=same,
-            loose=self._loose,
-            place=self._place,
+            self._function, call, self._options, self._experience, same=same, place=self._place
         )
 
-    def _run_new(self, call: DescribedCall) -> Any:
-        """For a call that nothing in `_prepared` serves."""
+    def _run_new(self, call: DescribedCall, tried: Sequence[Prepared]) -> Any:
+        """For a call that none of `tried` serves."""
         key = call.key
-        tried = self._prepared.get(key, ())
+        objects = [id(leaf) for leaf, kind in zip(call.leaves, call.kinds) if type(kind) is OfType]
         with self._lock:
             # Another thread may have traced it while this one waited.
-            others = [p for p in self._prepared.get(key, ()) if p not in tried]
-            others = [p for p in others if p.captures.unchanged()]
-            own = None if others else self._prepare(key, call)
-        for prepared in others:
-            if (result := prepared(call.leaves)) is not MISS:
+            others = [*self._prepared.get(key, ()), self._for_instances.get((key, *objects))]
+            untried = [each for each in others if each is not None and each not in tried]
+            if not untried:
+                own, values = self._prepare(key, call, tried)
+                if objects and not own.program.volatile:
+                    _remember(self._for_instances, (key, *objects), own, _SIGNATURES)
+        for prepared in untried:
+            if (result := prepared(call.given)) is not MISS:
                 return result
-        return self._run_new(call) if own is None else own(call.leaves)
+        return self._run_new(call, [*tried, *untried]) if untried else own.run(values)
 
-    def _prepare(self, key: Hashable, call: DescribedCall) -> Prepared:
-        known = self._prepared.get(key, ())
-        kept = [prepared for prepared in known if prepared.captures.unchanged()]
-        self._loose |= len(kept) < len(known)
-        program = self._traced(call)[0]
+    def _prepare(
+        self, key: Hashable, call: DescribedCall, tried: Sequence[Prepared]
+    ) -> tuple[Prepared, list[Any]]:
+        self._experience.changes |= any(each.program.tape.outdated for each in tried)
+        traced = self._traced(call)
         same: dict[int, int] = {}
-        while found := writes.aliases(program, call.leaves):
+        while found := writes.aliases(*traced):
             same |= found
-            program = self._trace(call, same)
-        device = _device_for(call, self._device)
-        prepared = Prepared(
-            program, call, same, device, self._plan(program, device), self._array_class
-        )
-        if program.volatile:
-            self._loose = True
-            return prepared
+            traced = self._trace(call, same)
+        device = _device_for(traced, call, self._device)
+        prepared = Prepared(traced, call.leaves, same, device, self._plan, self._array_class)
+        if traced.program.volatile:
+            self._experience.changes = True
+            return prepared, traced.values
+        obsolete = [each for each in tried if each.program.tape.is_obsolete()]
+        kept = [each for each in self._prepared.get(key, ()) if each not in obsolete]
         _remember(self._prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
+        for name, each in list(self._for_instances.items()):
+            if each in obsolete or each.program.tape.is_orphaned():
+                del self._for_instances[name]
         if prepared.captured:
             self._forget_large_constants(prepared)
-        return prepared
+        return prepared, traced.values
 
     def _forget_large_constants(self, newest: Prepared) -> None:
         """Forgets the old signatures whose own constants, such as grids, take too much room."""
@@ -188,12 +184,9 @@ class CallCache:
         if not listing.results:
             return lambda arguments, on_device: []
         key = (device, listing.digest())
-        executable = self._executables.get(key)
-        if executable is None:
-            executable = streaming_executable(device, key[1], listing.module, self.counters)
-        _remember(self._executables, key, executable, _EXECUTABLES)
+        with self._lock:
+            executable = self._executables.get(key)
+            if executable is None:
+                executable = streaming_executable(device, key[1], listing.module, self.counters)
+            _remember(self._executables, key, executable, _EXECUTABLES)
         return executable.plan(listing.symbols.sizes())
-
-
-def _may_hold_state(statics: Sequence[Any]) -> bool:
-    return any(not (value is None or isinstance(value, bool)) for value in statics)

@@ -11,12 +11,13 @@ import numpy as np
 from castwise.api.array import Array
 from castwise.api.jit import Jitted
 from castwise.dialects.function import Options
-from castwise.errors import DTypeError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import gradients
 from castwise.frontend.arguments import Static
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.context import THREAD
-from castwise.frontend.tracing.operands import is_traced
+from castwise.frontend.tracing.scalars import is_number
+from castwise.ir import dtypes
 
 
 class _Derived(Jitted[..., Any]):
@@ -60,29 +61,25 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> 
     return _Derived(gradients.value_and_grad, fn, _positions(argnums))
 
 
-def _forward(fn: Callable[..., Any], *primals: Any) -> Any:
-    return gradients.vjp(fn, *primals)[0]
-
-
-def _backward(fn: Callable[..., Any], *primals: Any, cotangent: Any) -> Any:
-    return gradients.vjp(fn, *primals)[1](cotangent)
-
-
 @functools.lru_cache(maxsize=32)
-def _both_ways(fn: Static) -> tuple[_Derived, _Derived]:
-    return _Derived(_forward, fn.value), _Derived(_backward, fn.value)
+def _forward(fn: Static) -> _Derived:
+    return _Derived(gradients.forward, fn.value)
 
 
-def _snapshot(leaf: Any) -> Any:
-    return leaf.copy() if isinstance(leaf, np.ndarray | Array) else leaf
-
-
-def _in_dtype_of(output: Any, cotangent: Any) -> Any:
-    """A host cotangent in its output's dtype, so that a float64 `np.ones` brings in no double."""
-    on_host = isinstance(cotangent, np.ndarray | list) and not is_traced(cotangent)
-    if on_host and hasattr(output, "dtype"):
-        return np.asarray(cotangent, output.dtype)
-    return cotangent
+def _seed(output: Any, cotangent: Any) -> Any:
+    """A cotangent in its output's shape and dtype, so that `np.ones` brings in no double."""
+    if not (is_number(output) or hasattr(output, "dtype")):
+        return None
+    dtype, shape = np.result_type(getattr(output, "dtype", output)), np.shape(output)
+    if cotangent is None or is_number(cotangent):
+        return np.broadcast_to(np.asarray(cotangent or 0).astype(dtype), shape)
+    if dtypes.is_inexact(dtype) and np.shape(cotangent) != shape:
+        raise ArgumentError(
+            f"a cotangent has the shape {np.shape(cotangent)}, but its result has {shape}"
+        )
+    if isinstance(cotangent, Array) or hasattr(type(cotangent), "__dask_graph__"):
+        return cotangent if cotangent.dtype == dtype else cotangent.astype(dtype)
+    return np.asarray(cotangent, dtype)
 
 
 def vjp(fn: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -92,15 +89,12 @@ def vjp(fn: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tup
     """
     if THREAD.trace is not None:
         return gradients.vjp(fn, *primals)
-    forward, backward = _both_ways(Static(fn))
-    # The pullback computes the forward values again, fused into its own kernels.
-    saved = trees.map_leaves(_snapshot, primals)
-    result = forward(*primals)
+    result, backward = _forward(Static(fn))(*primals)
     outputs, nesting = trees.flatten(result)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        seeds = map(_in_dtype_of, outputs, gradients.leaves_like(nesting, cotangent))
-        found: tuple[Any, ...] = backward(*saved, cotangent=trees.unflatten(nesting, seeds))
+        seeds = map(_seed, outputs, gradients.leaves_like(nesting, cotangent))
+        found: tuple[Any, ...] = backward(list(seeds))
         return found
 
     return result, pullback

@@ -104,10 +104,9 @@ class _Method(Jitted[..., Any]):
     """A jitted method of one instance. All instances share the class's cache."""
 
     def __init__(self, unbound: Jitted[..., Any], instance: object) -> None:
-        self._unbound, self._instance, self._cache = unbound, instance, unbound._cache
-        self.function = unbound.function.__get__(instance)
-        self.device, self.options = unbound.device, unbound.options
-        functools.update_wrapper(self, self.function, updated=())
+        method = unbound.function.__get__(instance)
+        self.__dict__ = unbound.__dict__ | {"__wrapped__": method, "function": method}
+        self._unbound, self._instance = unbound, instance
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._unbound(self._instance, *args, **kwargs)

@@ -38,13 +38,19 @@ class Lowered:
     def sizes(self) -> dict[str, int]:
         return self.program.listing.symbols.sizes()
 
-    def nest(self, results: Sequence[Any]) -> Any:
+    def nest(self, results: Sequence[Any], *, store: bool = False) -> Any:
         """What the Python function returns, from the results of the IR function."""
-        return self.program.nest(results, self._values)
+        return self.program.nest(results, self._values, store=store)
+
+    def pulled_back(self, cotangents: Sequence[Any]) -> Lowered:
+        """The program for the gradients, if this is the forward pass of `cw.vjp`."""
+        pullback = self.program.pullback
+        assert pullback is not None
+        return Lowered(pullback.program, pullback.values(self._values, cotangents), self._target)
 
     def module(self, level: str | None = None) -> ModuleOp:
         """A fresh module. Without a level it is as traced, with implicit casts and no target."""
-        module = self.program.module()
+        module = self.program.module(self._values)
         if level is not None:
             function.set_target(function.first_function(module), self.target)
             pipeline.lower(module, level)

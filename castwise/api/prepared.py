@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
@@ -9,15 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from castwise.api import writes
-from castwise.frontend.arguments import DescribedCall
+from castwise.frontend.overlap import identical
 from castwise.frontend.program import Result, TracedProgram
+from castwise.frontend.trace import Traced
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
-from castwise.runtime.device_array import DeviceArray
+from castwise.runtime.device_array import WRITING, DeviceArray
 
-ArrayClass: TypeAlias = Callable[[DeviceData], DeviceArray]
+ArrayClass: TypeAlias = Callable[..., DeviceArray]
 MISS: Any = object()
 
 _MAX_RESIDENT_BYTES = 1 << 27
@@ -41,6 +44,10 @@ def _on_device(captured: Any, device: Device) -> DeviceArray:
     return array
 
 
+def _snapshot(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, np.ndarray | DeviceArray) else value
+
+
 class Prepared:
     """One trace, with its kernels for one set of sizes.
 
@@ -50,48 +57,106 @@ class Prepared:
 
     def __init__(
         self,
-        program: TracedProgram,
-        call: DescribedCall,
+        traced: Traced,
+        leaves: Sequence[Any],
         same: dict[int, int],
         device: Device,
-        run: Any,
+        plan: Callable[[TracedProgram, Device], Any],
         array_class: ArrayClass,
     ) -> None:
+        program, sources = traced.program, traced.program.sources
+        self.program, self._run, self.same = program, plan(program, device), same
+        self._device, self._plan, self._leaves = device, plan, len(leaves)
         self._array_class = array_class
-        self.program, self.captures, self._run, self.same = program, program.captures, run, same
-        self._on_device = any(isinstance(leaf, DeviceArray) for leaf in call.leaves)
-        tape, sources = program.tape, program.sources
+        self._on_device = program.effects.on_device or any(
+            isinstance(leaf, DeviceArray) for leaf in leaves
+        )
         self.captured = {id(s): s.nbytes for s in sources if type(s) is np.ndarray}
         self._resident = {
             position: _on_device(source, device)
             for position, source in enumerate(sources)
             if _is_worth_keeping(source)
         }
-        self._replay = tape.replay if tape.steps or tape.guards else None
+        given = program.arguments(traced.values)
+        self._unwrapped = [k for k, each in enumerate(given) if isinstance(each, DeviceArray)]
+        self._elsewhere = [
+            k
+            for k in self._unwrapped
+            if k in program.captured and given[k]._data.device is not device
+        ]
         self._in_order = all(type(s) is Slot and s == k for k, s in enumerate(sources))
-        self._single = program.structure is None and type(program.outputs[0]) is Result
+        steps = (*program.effects.making, *program.effects.storing)
+        operands = [*program.outputs, *(each for step in steps for each in step.operands)]
+        self._results = [each for each in dict.fromkeys(o for o in operands if type(o) is Result)]
+        self._single = program.structure is None and self._results == program.outputs and not steps
+        self._replay: Callable[[Sequence[Any]], list[Any] | None] = self._first_replay
 
-    def __call__(self, leaves: Sequence[Any]) -> Any:
-        """The function's result, or `MISS` if these leaves need another trace."""
-        values = leaves if self._replay is None else self._replay(leaves)
+    def _first_replay(self, given: Sequence[Any]) -> list[Any] | None:
+        self._replay = self.program.tape.replay
+        return self._replay(given)
+
+    def __call__(self, given: Sequence[Any]) -> Any:
+        """The function's result, or `MISS` if this call needs another trace."""
+        values = self._replay(given)
         if values is None:
             return MISS
-        program = self.program
-        if program.writes and not (
-            all(writes.identical(leaves[a], leaves[b]) for a, b in self.same.items())
-            and not writes.aliases(program, leaves)
+        if self.program.writes and not (
+            all(identical(values[a], values[b]) for a, b in self.same.items())
+            and not writes.aliases(self.program, values)
         ):
             return MISS
-        given: Any = values if self._in_order else program.arguments(values)
-        for position, array in self._resident.items():
-            given[position] = array._data
-        if self._on_device:
-            given = [value._data if isinstance(value, DeviceArray) else value for value in given]
-        results = self._run(given, self._on_device)
+        return self.run(values)
+
+    def run(self, values: list[Any]) -> Any:
+        """For the values in the tape's slots."""
+        if self.program.pullback is None:
+            return self._results_for(values)
+        backward = self.program.pullback.program
+        saved = dict.fromkeys(s for s in backward.sources if type(s) is Slot)
+        kept = [_snapshot(value) if k in saved else value for k, value in enumerate(values)]
+        return self._results_for(values), functools.partial(self._pull_back, kept)
+
+    def _pull_back(self, forward: list[Any], cotangents: Sequence[Any]) -> Any:
+        """It computes the forward values again, fused into its own kernels."""
+        assert self.program.pullback is not None
+        traced = Traced(
+            self.program.pullback.program, self.program.pullback.values(forward, cotangents)
+        )
+        leaves = [*forward[: self._leaves], *cotangents]
+        plan = lambda *_: self._backward_run  # noqa: E731
+        return Prepared(traced, leaves, {}, self._device, plan, self._array_class).run(
+            traced.values
+        )
+
+    @functools.cached_property
+    def _backward_run(self) -> Any:
+        assert self.program.pullback is not None
+        return self._plan(self.program.pullback.program, self._device)
+
+    def _results_for(self, values: list[Any]) -> Any:
+        program = self.program
         if program.writes:
-            writes.write_back(program, leaves, results)
+            with WRITING:
+                results = self._launch(values)
+                writes.write_back(program, values, results)
+        else:
+            results = self._launch(values)
         if self._on_device:
             if self._single:
-                return self._array_class(results[0])
-            results = list(map(self._array_class, results))
-        return program.nest(results, values)
+                return self._array_class(results[0], self._results[0].scalar)
+            for position, scalar in self._results:
+                data = results[position]
+                on_host = position in program.effects.to_host
+                results[position] = data.download() if on_host else self._array_class(data, scalar)
+        return program.nest(results, values, store=True)
+
+    def _launch(self, values: list[Any]) -> list[Any]:
+        given = values.copy() if self._in_order else self.program.arguments(values)
+        for position, array in self._resident.items():
+            given[position] = array._data
+        for position in self._unwrapped:
+            given[position] = given[position]._data
+        for position in self._elsewhere:
+            given[position] = given[position].download()
+        results: list[Any] = self._run(given, self._on_device)
+        return results

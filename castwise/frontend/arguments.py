@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import labelled
-from castwise.frontend.python import trees
+from castwise.frontend.python import classes, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing import context
@@ -42,6 +43,8 @@ class ArrayKind(NamedTuple):
     """Its bytes are in the other order than the host's."""
     labels: Any = None
     """Its class and the names of its axes, if it is from pandas or xarray."""
+    scalar: bool = False
+    """It is on a device, and stands for a NumPy scalar."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,24 @@ class Static:
         return type(other) is Static and self.key == other.key
 
 
+class OfType:
+    """An object that the trace knows only by its type. The tape checks what it has read of it."""
+
+    __slots__ = ("kind",)
+
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+
+
+@classes.by_class
+def _of_type(kind: type) -> OfType | None:
+    is_array = any(hasattr(kind, name) for name in _ARRAY_PROTOCOLS)
+    seen_through = kind in classes.CONTAINERS or classes.is_transparent(kind)
+    flattened = kind in (dict, list, OrderedDict, defaultdict)
+    return OfType(kind) if seen_through and not (is_array or flattened) else None
+
+
+_LOG = OfType(list)
 _BY_VALUE = (bool, str, bytes, range, frozenset, np.dtype)
 
 
@@ -85,19 +106,20 @@ def _ndarray_kind(values: NDArray[Any]) -> tuple[Any, ...]:
 
 def _layout(values: NDArray[Any], dtype: DType) -> tuple[Any, ...]:
     if values.flags.c_contiguous:
-        return dtype, values.shape, (), (), False, None, (), False, None
+        return dtype, values.shape, (), (), False, None, (), False, None, False
     axes, shape, strides = range(values.ndim), values.shape, values.strides
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
     permuted = not repeated and values.transpose(order).flags.c_contiguous
-    if permuted or repeated:
-        return ArrayKind(dtype, shape, order if permuted else (), repeated)
-    return ArrayKind(dtype, shape, strides=tuple(-(-step // dtype.itemsize) for step in strides))
+    if permuted:
+        return ArrayKind(dtype, shape, order)
+    steps = tuple(-(-step // dtype.itemsize) for step in strides)
+    return ArrayKind(dtype, shape, (), repeated, strides=steps)
 
 
 def _device_kind(array: DeviceArray) -> Hashable:
     data = array._data
-    return data.dtype, data.shape, (), (), False, data.device, (), False, None
+    return data.dtype, data.shape, (), (), False, data.device, (), False, None, array._scalar
 
 
 _KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {
@@ -116,12 +138,21 @@ def plain_key(args: Sequence[Any]) -> Hashable | None:
     for arg in args:
         if issubclass(type(arg), DeviceArray):
             kinds.append(_device_kind(arg))
-        else:
+        elif type(arg) in _KIND_BY_TYPE:
             try:
                 kinds.append(_KIND_BY_TYPE[type(arg)](arg))
-            except (KeyError, DTypeError):
+            except DTypeError:
                 return None
+        elif kind := _of_type(type(arg)):
+            kinds.append(kind)
+        else:
+            return None
     return tuple(kinds)
+
+
+def kind_of_array(array: Any) -> Any:
+    """The fields of an `ArrayKind`, for a NumPy array or a device's."""
+    return _ndarray_kind(array) if type(array) is np.ndarray else _device_kind(array)
 
 
 def _is_number_list(item: Any) -> bool:
@@ -157,7 +188,7 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
         return carrier, ArrayKind(*_ndarray_kind(carrier))._replace(labels=labels)
     if not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)
-    return leaf, _KIND_BY_TYPE.get(type(leaf), Static)(leaf)
+    return leaf, _of_type(type(leaf)) or _KIND_BY_TYPE.get(type(leaf), Static)(leaf)
 
 
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
@@ -168,6 +199,8 @@ class DescribedCall(NamedTuple):
     structure: Structure
     """Of `(args, kwargs)`."""
     kinds: tuple[Any, ...]
+    given: Sequence[Any]
+    """The first slots of the tape: the leaves, and then the lists and dicts that hold them."""
 
     @property
     def key(self) -> Hashable:
@@ -181,8 +214,17 @@ def _positional(count: int) -> Structure:
     return trees.flatten(((None,) * count, {}))[1]
 
 
-def describe_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> DescribedCall:
-    leaves, structure = trees.flatten((tuple(args), dict(kwargs)), _is_number_list)
+def describe_call(
+    args: Sequence[Any], kwargs: Mapping[str, Any], logs: Iterable[int | str] = ()
+) -> DescribedCall:
+    """`logs` are the parameters that are only appended to, so that their length does not count."""
+    passed: dict[Any, Any] = {**dict(enumerate(args)), **kwargs} if logs else {}
+    grown = [id(passed[key]) for key in logs if type(passed.get(key)) is list]
+    is_leaf = (
+        (lambda item: id(item) in grown or _is_number_list(item)) if grown else _is_number_list
+    )
+    mutable: list[Any] = []
+    leaves, structure = trees.flatten((tuple(args), dict(kwargs)), is_leaf, mutable)
     kinds = []
     for k, leaf in enumerate(leaves):
         try:
@@ -190,6 +232,8 @@ def describe_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> DescribedCa
                 kinds.append(_KIND_BY_TYPE[type(leaf)](leaf))
             elif issubclass(type(leaf), DeviceArray):
                 kinds.append(_device_kind(leaf))
+            elif id(leaf) in grown:
+                kinds.append(_LOG)
             else:
                 leaves[k], kind = _convert(leaf)
                 kinds.append(kind)
@@ -197,7 +241,7 @@ def describe_call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> DescribedCa
             name = leaf_names(_anonymous, structure)[k].removeprefix("__")
             error.message = f"argument {name}: {error.message}"
             raise
-    return DescribedCall(leaves, structure, tuple(kinds))
+    return DescribedCall(leaves, structure, tuple(kinds), leaves + mutable[:-1])
 
 
 def _anonymous(*_: Any, **__: Any) -> None:

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from castwise.dialects.function import Port
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.python import trees
+from castwise.frontend.arguments import Outline
+from castwise.frontend.hooks.follower import active
+from castwise.frontend.numpy import labelled
+from castwise.frontend.python import classes, trees
 from castwise.frontend.python.trees import Structure
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
+from castwise.ir.types import Tensor
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    hooks = active()
+    return hooks.value(hooks.callee(function)(*args, **kwargs))
 
 
 def _is_numeric(leaf: Any) -> bool:
@@ -51,14 +62,40 @@ def _checked_seed(output: Tracer, cotangent: Any) -> Any:
     return cotangent
 
 
+@classes.by_class
+def _fields_of(kind: type) -> type:
+    """A kind of named tuple that holds the fields of a dataclass, and unflattens to one."""
+
+    def make(values: Iterable[Any]) -> Any:
+        record: Any = object.__new__(kind)
+        for field, value in zip(dataclasses.fields(kind), values):
+            object.__setattr__(record, field.name, value)
+        return record
+
+    return type(kind.__name__, (tuple,), {"_make": staticmethod(make)})
+
+
+def _unpacked(leaf: Any) -> Any:
+    if isinstance(leaf, type) or not dataclasses.is_dataclass(leaf):
+        return leaf
+    hooks = active()
+    values = (hooks.value(hooks.attributes(leaf)[f.name]) for f in dataclasses.fields(leaf))
+    return _fields_of(type(leaf))(map(_with_fields, values))
+
+
+def _with_fields(tree: Any) -> Any:
+    return trees.map_leaves(_unpacked, tree)
+
+
 def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]]:
     """The result, and the function from its cotangent to a gradient for each of `primals`."""
-    leaves, structure = trees.flatten(primals)
+    leaves, structure = trees.flatten(_with_fields(primals))
     variables = {k: primitives.watch(x) for k, x in enumerate(leaves) if _is_differentiable(x)}
     # Copies, on both sides: a later write must not change what is differentiated.
     given = [variables.get(k, leaf) for k, leaf in enumerate(leaves)]
-    given = [leaf.copy() if isinstance(leaf, Tracer) else leaf for leaf in given]
-    result = function(*trees.unflatten(structure, given))
+    given = [leaf.copy("K") if isinstance(leaf, Tracer) else leaf for leaf in given]
+    given = list(map(labelled.labelled_like, leaves, given))
+    result = _call(function, *trees.unflatten(structure, given))
     returned, nesting = trees.flatten(result)
     outputs = {
         k: primitives.asarray(leaf).copy()
@@ -75,6 +112,23 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
         return trees.unflatten(structure, map(dict(zip(variables, found)).get, range(len(leaves))))
 
     return result, pullback
+
+
+def forward(function: Callable[..., Any], *primals: Any) -> Any:
+    """The result. The trace also keeps the gradients, for cotangents that will be given later."""
+    trace, (result, pullback) = context.current(), vjp(function, *primals)
+    returned, nesting = trees.flatten(result)
+    slots, seeds = {}, list[Any]([None] * len(returned))
+    for k, leaf in enumerate(returned):
+        if _is_differentiable(leaf):
+            output = primitives.asarray(leaf)
+            outline = Outline(output.dtype, trace.symbols.concrete(output.dims))
+            slot = slots[k] = trace.tape.hold(trace.values, outline)
+            trace.tape.mark_argument(slot)
+            tensor = Tensor(output.dtype, output.dims)
+            seeds[k] = Tracer(trace.input(slot, tensor, Port("cotangent"), slot, known=False))
+    trace.pullback = pullback(trees.unflatten(nesting, seeds)), slots
+    return result
 
 
 def _scalar(value: Any) -> Tracer:
@@ -101,11 +155,11 @@ def value_and_grad(
             raise ArgumentError(
                 f"argnums names argument {number}, but the call has {len(args)} positional ones"
             )
-        leaves = trees.flatten(args[number])[0]
+        leaves = trees.flatten(_with_fields(args[number]))[0]
         if len(leaves) == 1 and hasattr(leaves[0], "__dict__") and not _is_numeric(leaves[0]):
             raise DTypeError(
                 f"argument {number} is a {type(leaves[0]).__name__}, whose attributes are "
-                "constants; pass its arrays in a tuple, a named tuple, a list or a dict"
+                "constants; pass its arrays in a tuple, a list, a dict or a dataclass"
             )
         if not any(map(_is_differentiable, leaves)):
             raise DTypeError(
@@ -116,7 +170,7 @@ def value_and_grad(
 
     def of_chosen(*variables: Any) -> Tracer:
         merged = dict(enumerate(args)) | dict(zip(chosen, variables))
-        return _scalar(function(*merged.values(), **kwargs))
+        return _scalar(_call(function, *merged.values(), **kwargs))
 
     value, pullback = vjp(of_chosen, *(args[k] for k in chosen))
     found = dict(zip(chosen, pullback(1)))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from castwise.errors import Place
 from castwise.frontend.python import trees
-from castwise.frontend.python.captures import Captures
+from castwise.frontend.python.code import Code
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.tape import Slot, Tape
@@ -29,13 +30,81 @@ class Result(NamedTuple):
     """NumPy would give a scalar, and not an array without axes."""
 
 
+class Built(int):
+    """The position of a step of `Effects.making`, which stands for what that step gives."""
+
+
 class Write(NamedTuple):
+    """An array outside that the function has written into."""
+
     leaf: int
+    """Its slot."""
+    name: str
     position: int
-    """The result that holds the leaf's new content."""
-    conflicts: tuple[int, ...]
-    """The leaves that were used after the write, and so must not share its memory."""
+    """The result that holds its new content."""
+    conflicts: Mapping[int, str]
+    """The arguments that were used after the write, and so must not share its memory."""
     place: Place
+
+
+class Step(NamedTuple):
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+    """Each is a `Result`, a `Slot`, a `Built`, or itself."""
+
+
+def _scalar(value: Any) -> Any:
+    return value[()] if type(value) is np.ndarray else value
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What the host does when the kernels have run."""
+
+    making: Sequence[Step]
+    """Builds the new objects that the function returns or stores."""
+    storing: Sequence[Step]
+    on_device: bool
+    """It changes state that is on a device, so the results stay there."""
+    to_host: Sequence[int]
+    """The results that are stored as NumPy arrays even then."""
+
+    @functools.cached_property
+    def run(self) -> Callable[[Sequence[Any], Sequence[Any], bool], list[Any]]:
+        """Takes the results, the tape's values, and whether to store. Gives what was built."""
+        code = Code("results, values, store")
+
+        def spelt(operand: Any) -> str:
+            if type(operand) is Result:
+                result = f"results[{operand.position}]"
+                return f"{code.name(_scalar)}({result})" if operand.scalar else result
+            forms = {Slot: "values[{:d}]", Built: "built[{:d}]"}
+            return (
+                forms[type(operand)].format(operand)
+                if type(operand) in forms
+                else code.name(operand)
+            )
+
+        def call(step: Step) -> str:
+            return f"{code.name(step.function)}({', '.join(map(spelt, step.operands))})"
+
+        code.add("built = []", *(f"built.append({call(step)})" for step in self.making))
+        code.add("if not store: return built", *map(call, self.storing), "return built")
+        return code.function()
+
+
+class Pullback(NamedTuple):
+    """A second program from the same trace, which reads the same slots and some more."""
+
+    program: TracedProgram
+    seeds: Mapping[int, Slot]
+    """By the position of a leaf that is returned, the slot for its cotangent."""
+
+    def values(self, forward: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+        values = list(forward)
+        for position, slot in self.seeds.items():
+            values[slot] = cotangents[position]
+        return values
 
 
 @dataclass(frozen=True)
@@ -44,26 +113,27 @@ class TracedProgram:
     tape: Tape
     sources: Sequence[Any]
     """For each argument of the IR function: a `Slot` of the tape, or the value itself."""
+    captured: set[int]
+    """The positions of those that follow from none of the call's arguments."""
     outputs: Sequence[Any]
-    """For each leaf of what the Python function returns: a `Result`, a `Slot`, or itself."""
+    """For each leaf of what the Python function returns, an operand as in a `Step`."""
     structure: Structure
     writes: Sequence[Write]
-    names: Sequence[str]
-    """Of the call's leaves."""
-    captures: Captures
+    effects: Effects
     volatile: bool
     """It serves only the call that it was traced for."""
+    pullback: Pullback | None = None
 
-    def module(self) -> ModuleOp:
+    def module(self, values: Sequence[Any]) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size
         that the Python code has read, on which it may depend in any way."""
         listing, symbols = self.listing, self.listing.symbols
         arguments = list(listing.arguments)
-        for k, ((node, port), source) in enumerate(zip(arguments, self.sources)):
-            if type(source) is not Slot:
-                data = np.asarray(source, node.type.dtype)
-                if data.nbytes <= _MAX_EMBEDDED_BYTES:
-                    arguments[k] = node, dataclasses.replace(port, data=data.tobytes().hex())
+        for k, ((node, port), value) in enumerate(zip(arguments, self.arguments(values))):
+            small = getattr(value, "size", 1) * node.type.dtype.itemsize <= _MAX_EMBEDDED_BYTES
+            if k in self.captured and small and not port.order:
+                data = np.asarray(value, node.type.dtype).tobytes().hex()
+                arguments[k] = node, dataclasses.replace(port, data=data)
         pins = [Condition(symbols.resolve(e), "==", value) for e, value in symbols.read.items()]
         pins = [pin for pin in pins if pin.decide() is None]
         return dataclasses.replace(listing, arguments=arguments).module(pins)
@@ -72,13 +142,19 @@ class TracedProgram:
         """The IR function's arguments, from the values that `tape.replay` gave."""
         return [values[source] if type(source) is Slot else source for source in self.sources]
 
-    def nest(self, results: Sequence[Any], values: Sequence[Any]) -> Any:
-        """What the Python function returns, from the IR function's results."""
-        leaves = []
+    def nest(self, results: Sequence[Any], values: Sequence[Any], *, store: bool = False) -> Any:
+        """What the Python function returns, from the IR function's results.
+
+        With `store`, its variables and containers get what it has written to them.
+        """
+        effects, leaves = self.effects, []
+        built = effects.run(results, values, store) if effects.making or effects.storing else []
         for output in self.outputs:
             if type(output) is Result:
                 value = results[output.position]
-                leaves.append(value[()] if output.scalar and type(value) is np.ndarray else value)
+                leaves.append(_scalar(value) if output.scalar else value)
+            elif type(output) is Built:
+                leaves.append(built[output])
             else:
                 leaves.append(values[output] if type(output) is Slot else output)
-        return trees.unflatten(self.structure, leaves)
+        return leaves[0] if self.structure is None else trees.unflatten(self.structure, leaves)

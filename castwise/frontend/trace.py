@@ -2,67 +2,45 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import inspect
-import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
-from castwise.errors import Error, Place, PlainArrayError, TraceError
-from castwise.frontend.arguments import ArrayKind, DescribedCall, Static, leaf_names
-from castwise.frontend.numpy import interception, labelled, makers
+from castwise.errors import Error, Place, PlainArrayError
+from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, Static, leaf_names
+from castwise.frontend.hooks.follower import Follower, active
+from castwise.frontend.hooks.refusals import Refused
+from castwise.frontend.numpy import labelled, makers
 from castwise.frontend.numpy.catalogue import NUMPY
-from castwise.frontend.program import Result, TracedProgram, Write
-from castwise.frontend.python import frames, trees
-from castwise.frontend.python.captures import Captures
-from castwise.frontend.tracing import context, primitives
+from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
+from castwise.frontend.python import classes, containers, frames, trees
+from castwise.frontend.python.intent import Intent
+from castwise.frontend.python.trees import Structure
+from castwise.frontend.state.arrays import Root, array_input, is_compilable
+from castwise.frontend.state.ending import Ending
+from castwise.frontend.state.lists import ListTracer
+from castwise.frontend.state.outside import Experience, Outside
+from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.operands import listed_dtype
-from castwise.frontend.tracing.scalars import (
-    HostScalar,
-    from_slot,
-    is_number,
-    sample_of,
-    scalar_type,
-)
+from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of, scalar_type
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes, extents
-from castwise.ir.types import Tensor
+from castwise.ir import dtypes
 
 
-class _ListTracer(Tracer):
-    """A list of numbers is an array, but its items are Python numbers, as they are in NumPy."""
-
-    __slots__ = ("slot",)
-    slot: Slot
-
-    def __getitem__(self, key: Any) -> Any:
-        trace = self.cell.trace
-        if not isinstance(key, int) or self.cell.first_write is not None:
-            return super().__getitem__(key)
-        super().__getitem__(key)  # checks the bounds
-        item = trace.tape.record(trace.values, operator.getitem, self.slot, operator.index(key))
-        return from_slot(trace, item)
-
-    def forced(self, message: str | None = None) -> Any:
-        trace = self.cell.trace
-        if self.cell.first_write is not None or trace is not context.THREAD.trace:
-            return super().forced(message)
-        trace.force(trace.tape.record(trace.values, copy.deepcopy, self.slot))
-        return np.array(trace.values[self.slot])
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(self.cell.trace.symbols.pin(self.dims[0])))
+class Traced(NamedTuple):
+    program: TracedProgram
+    values: list[Any]
+    """What the slots of its tape hold for the call."""
 
 
 def _unwrapped(function: Callable[..., Any]) -> Any:
@@ -80,80 +58,70 @@ def _mode(promotion: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> Mode
     return Mode(promotion, working_float([*arrays, *(t.dtype for t in scalars if not t.weak)]))
 
 
-def _compacted(values: Any, axes: tuple[int, ...]) -> Any:
-    return values[tuple(slice(1 if axis in axes else None) for axis in range(values.ndim))]
-
-
-def _array_argument(trace: Trace, slot: Slot, kind: ArrayKind, name: str) -> Tracer:
-    dims = tuple(map(trace.symbols.fresh, kind.shape))
-    stored = tuple(1 if axis in kind.repeated else extent for axis, extent in enumerate(dims))
-    source, dtype = slot, kind.dtype
-    if kind.repeated:
-        source = trace.tape.record(trace.values, _compacted, slot, kind.repeated)
-    elif kind.listed:
-        dtype = listed_dtype(trace.values[slot], dtype, trace.mode)
-        source = trace.tape.record(trace.values, np.asarray, slot, dtype)
-    port = Port(name, order=kind.order)
-    node = trace.input(slot, Tensor(dtype, stored), port, source, known=False)
-    tracer = _ListTracer(node) if kind.listed else Tracer(node)
-    tracer.cell.order, tracer.cell.strides, tracer.scalar = kind.order, kind.strides, False
-    if isinstance(tracer, _ListTracer):
-        tracer.slot = slot
-    return primitives.broadcast(tracer, dims) if kind.repeated else tracer
-
-
 def _stand_ins(
-    trace: Trace, call: DescribedCall, names: list[str], same: Mapping[int, int]
-) -> list[Any]:
-    given: list[Any] = []
+    outside: Outside, call: DescribedCall, names: list[str], same: Mapping[int, int]
+) -> tuple[Any, Any]:
+    """The positional and the named arguments that the function gets."""
+    trace, given = outside.trace, list[Any]()
     for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
+        if isinstance(kind, type | tuple):
+            trace.tape.mark_argument(Slot(k))
         if k in same:
             given.append(given[same[k]])
-        elif isinstance(kind, Static):
-            given.append(leaf)
         elif isinstance(kind, type):
             tensor = scalar_type(leaf, trace.mode)
             trace.input(Slot(k), tensor, Port(name, scalar=not tensor.weak), Slot(k))
             given.append(HostScalar(trace, Slot(k)))
+        elif not isinstance(kind, tuple):
+            given.append(leaf)
+            continue
+        elif (kind := ArrayKind(*kind)).listed:
+            given.append(outside.add_argument(Slot(k), ListTracer.of(trace, Slot(k), kind, name)))
         else:
-            given.append(_array_argument(trace, Slot(k), kind := ArrayKind(*kind), name))
-            if kind.swapped:
-                trace.swapped.add(trace.inputs[Slot(k)].node)
+            given.append(array_input(trace, Slot(k), kind, name))
         if isinstance(kind, tuple):
             given[k] = labelled.argument(given[k], Slot(k), ArrayKind(*kind).labels)
-    return given
+            if k not in same:
+                outside.arrays.arguments.append(Root(leaf, given[k], Slot(k), name))
+    # Without array arguments, the function computes on the arrays in its other arguments.
+    inputs = not outside.arrays.arguments
+    for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
+        if isinstance(kind, Static | OfType) and not classes.is_plain(leaf):
+            given[k] = outside.add_object(Slot(k), name, inputs=inputs)
+    slots = iter(range(len(given), len(call.given)))
+
+    def adopt(made: Any) -> Any:
+        containers.fill(made, *map(outside.opened, containers.content(made)))
+        return outside.add_argument(Slot(next(slots)), made)
+
+    assert call.structure is not None and call.structure[2][1] is not None
+    leaves, (positional, (_, keys, named)) = iter(given), call.structure[2]  # type: ignore[misc]
+    args = trees.unflatten(positional, leaves, adopt)
+    return args, {key: trees.unflatten(each, leaves, adopt) for key, each in zip(keys, named)}
 
 
 def trace_call(
     function: Callable[..., Any],
     call: DescribedCall,
     options: Options,
-    captures: Captures,
+    experience: Experience | None = None,
     *,
     same: Mapping[int, int] | None = None,
-    loose: bool = False,
     place: Place | None = None,
-) -> TracedProgram:
-    """`same` maps a leaf to an earlier one that is the same array.
-
-    With `loose`, numbers from outside the function are passed at run time, since they change.
-    """
-
-    def attempt(*, thorough: bool) -> TracedProgram:
-        trace = _start(call, options, place or definition_place(function))
-        trace.forced, trace.thorough = loose, thorough
-        with interception.intercepting(captures, thorough):
-            program = _record(trace, function, call, options, captures, same or {})
-        captures.accept_growth()
-        return program
-
-    try:
-        return attempt(thorough=False)
-    except PlainArrayError:
-        # A tracer met a plain array where NumPy does not dispatch, as in `TABLE[codes]`. The cure
-        # is to replace plain arrays too. That is slower and easier to notice, so it is tried last.
-        pass
-    return attempt(thorough=True)
+) -> Traced:
+    """`same` maps a leaf to an earlier one that is the same array."""
+    experience, place = experience or Experience(), place or definition_place(function)
+    for thorough in (False, True):
+        follower = _start(function, call, options, place, experience)
+        follower.outside.trace.thorough = thorough
+        try:
+            return _record(follower, function, call, options, same or {})
+        except PlainArrayError:
+            # In code without source, a tracer met a plain array where NumPy does not dispatch, as
+            # in `TABLE[codes]`. The cure is to replace plain arrays too, which is easier to notice.
+            if thorough or not follower.ran_without_hooks:
+                raise
+    raise AssertionError
 
 
 def definition_place(function: Callable[..., Any]) -> Place:
@@ -164,31 +132,64 @@ def definition_place(function: Callable[..., Any]) -> Place:
     return frames.user_place(Place("<function>", 1), None)
 
 
-def _start(call: DescribedCall, options: Options, place: Place) -> Trace:
+def _expected_state(function: Any, call: DescribedCall, intent: Intent) -> Iterator[Any]:
+    """The arrays that the source both reads and assigns. They count as arguments do."""
+    owners = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, OfType)]
+    owners += [function.__self__] if inspect.ismethod(function) else [function]
+    for owner in owners:
+        intent.meet(type(owner))
+    finders = [getattr(owner, "__dict__", {}).get for owner in owners] + intent.namespaces
+    found = [find(name) for name in intent.read & intent.written for find in finders]
+    return filter(is_compilable, containers.within(found))
+
+
+def _start(
+    function: Any, call: DescribedCall, options: Options, place: Place, experience: Experience
+) -> Follower:
+    intent = Intent()
+    intent.enter(_unwrapped(function))
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
+    arrays = [kind.dtype for kind in kinds if not kind.listed]
+    state = [array.dtype for array in _expected_state(function, call, intent)]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
-    mode = _mode(options.promotion, [kind.dtype for kind in kinds if not kind.listed], numbers)
-    return Trace(mode, call.leaves, place, labelled.minding_labels(NUMPY))
+    mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
+    trace = Trace(mode, call.given, place, labelled.minding_labels(NUMPY))
+    trace.forced = experience.changes
+    follower = trace.follower = Follower(Outside(trace, experience, intent))
+    return follower
+
+
+def _run(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        returned = follower.callee(follower.outside.hold(function))(*args, **kwargs)
+    except (Refused, Exception):
+        if follower.refusals.swallowed is None:
+            raise
+    if follower.refusals.swallowed is not None:
+        raise follower.refusals.swallowed
+    return returned
 
 
 def _record(
-    trace: Trace,
+    follower: Follower,
     function: Callable[..., Any],
     call: DescribedCall,
     options: Options,
-    captures: Captures,
     same: Mapping[int, int],
-) -> TracedProgram:
+) -> Traced:
+    outside, trace = follower.outside, follower.outside.trace
     options = dataclasses.replace(options, working_float=dtypes.name_of(trace.mode.working))
-    names = leaf_names(function, call.structure)
-    states, trace.root = captures.stream_states(), sys._getframe()
+    trace.root = sys._getframe()
     try:
         with context.recording(trace):
-            given = _stand_ins(trace, call, names, same)
-            args, kwargs = trees.unflatten(call.structure, given)
-            returned = interception.with_promotion(function, *args, **kwargs)
-            leaves, structure = trees.flatten(returned)
-            results, outputs, writes = _results(trace, given, leaves)
+            args, kwargs = _stand_ins(outside, call, leaf_names(function, call.structure), same)
+            returned = _run(follower, function, args, kwargs)
+            ending = Ending(outside)
+            ending.store_all()
+            returns = ending.returned(returned)
+            later = Ending(outside)
+            gradients = trace.pullback and later.returned(trace.pullback[0]), later.without_writes()
+            writes, effects = ending.finish()
     except Error as error:
         error.place = (
             error.place or frames.blamed_place(error.__traceback__) or definition_place(function)
@@ -201,82 +202,81 @@ def _record(
         cause.place = frames.blamed_place(error.__traceback__)
         raise cause from None
     finally:
-        trace.root = None
+        outside.arrays.undo_host_writes()
+        trace.root = trace.follower = None
 
     trace.symbols.finish()
-    nodes = trace.graph.needed_for(node for node, _ in results)
-    needed = set(nodes)
-    inputs = [
-        each
-        for key, each in trace.inputs.items()
-        if each.node in needed or (type(key) is Slot and key < len(given))
-    ]
     name = getattr(_unwrapped(function), "__name__", "function")
-    arguments = [(node, port) for node, port, _ in inputs]
+    make = functools.partial(_program, trace, name, options, len(call.leaves))
+    program = make(ending.results, *returns, effects, writes)
+    if trace.pullback and gradients[0]:
+        backward = make(later.results, *gradients[0], gradients[1], [])
+        program = dataclasses.replace(program, pullback=Pullback(backward, trace.pullback[1]))
+    return Traced(program, trace.values)
+
+
+def _program(
+    trace: Trace,
+    name: str,
+    options: Options,
+    leaves: int,
+    results: list[tuple[Node, Port]],
+    outputs: list[Any],
+    structure: Structure,
+    effects: Effects,
+    writes: list[Write],
+) -> TracedProgram:
+    """The IR function takes all of the call's leaves, and whatever else its results need."""
+    nodes = trace.graph.needed_for(node for node, _ in results)
+    needed, written = set(nodes), {write.leaf: write.position for write in writes}
+    inputs = {
+        key: each
+        for key, each in trace.inputs.items()
+        if each.node in needed or (type(key) is Slot and (key < leaves or key in written))
+    }
+    captured = set()
+    for position, key in enumerate(inputs):
+        if type(key) is Slot and key in written:
+            results[written[key]] = results[written[key]][0], Port(writes=position)
+        elif type(key) is not Slot or not trace.tape.follows_from_arguments(key):
+            captured.add(position)
+    arguments = [(node, port) for node, port, _ in inputs.values()]
     listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
-    sources = [source for _, _, source in inputs]
-    volatile = trace.volatile or states != captures.stream_states()
+    sources = [each.source for each in inputs.values()]
     return TracedProgram(
-        listing, trace.tape, sources, outputs, structure, writes, names, captures, volatile
+        listing, trace.tape, sources, captured, outputs, structure, writes, effects, trace.volatile
     )
 
 
 def inline(function: Callable[..., Any], promotion: str, args: Any, kwargs: Any) -> Any:
     """Calls a jitted function from within a trace. It keeps its own promotion rules."""
-    trace = context.current()
-    leaves, structure = trees.flatten((args, kwargs))
-    leaves = [_as_argument(leaf) for leaf in leaves]
-    arrays = [leaf.dtype for leaf in leaves if isinstance(leaf, Tracer)]
+    trace, hooks = context.current(), active()
+    plain = [*args, *kwargs.values()]
+    given = list(map(_as_argument, plain))
+    leaves = list(containers.within(given))
+    arrays = [leaf.dtype for leaf in leaves if isinstance(leaf, Tracer | np.ndarray)]
     numbers = [sample_of(leaf) for leaf in leaves if is_number(leaf)]
-    args, kwargs = trees.unflatten(structure, leaves)
     outer = trace.mode
     own = _mode(promotion, arrays, [number for number in numbers if not isinstance(number, bool)])
     trace.mode = own if arrays else Mode(promotion, outer.working)
     try:
-        return interception.with_promotion(function, *args, **kwargs)
+        named = dict(zip(kwargs, given[len(args) :]))
+        result = hooks.value(hooks.callee(function)(*given[: len(args)], **named))
     finally:
         trace.mode = outer
+    for array, copy in zip(plain, given):
+        if type(array) is np.ndarray and copy.cell.first_write is not None:
+            hooks.items(array)[...] = copy
+    return result
 
 
 def _as_argument(leaf: Any) -> Any:
     """A captured array becomes a tracer, so that the nested function can treat it as its own."""
+    if classes.is_tuple(type(leaf)):
+        items = (makers.asarray(each) if type(each) is np.ndarray else each for each in leaf)
+        return containers.make_tuple(type(leaf), *items)
     if isinstance(leaf, Tracer) or is_number(leaf) or not hasattr(type(leaf), "__array__"):
         return leaf
-    return labelled.lifted(leaf) if labelled.signature(leaf) else makers.asarray(leaf)
-
-
-def _results(
-    trace: Trace, given: list[Any], leaves: list[Any]
-) -> tuple[list[tuple[Node, Port]], list[Any], list[Write]]:
-    """The IR function's results, and how the returned leaves and the writes map to them."""
-    arrays = {k: g for k, g in enumerate(given) if isinstance(g, Tracer) and k in trace.inputs}
-    written = {k: array for k, array in arrays.items() if array.cell.first_write is not None}
-    results: list[tuple[Node, Port]] = []
-    seen: dict[int, Any] = {id(array): Slot(k) for k, array in written.items()}
-
-    def output(leaf: Any) -> Any:
-        if type(leaf) is HostScalar:
-            leaf.sample  # noqa: B018 (refuses one of another trace)
-            return leaf.slot
-        if leaf is None or is_number(leaf) or isinstance(leaf, str | bytes | type | np.dtype):
-            return leaf
-        if id(leaf) not in seen:
-            if not (hasattr(leaf, "__array__") or isinstance(leaf, extents.Expr)):
-                raise TraceError(
-                    f"cannot return a {type(leaf).__name__}; return arrays and numbers, "
-                    "in tuples, lists and dicts"
-                )
-            value = primitives.asarray(leaf)
-            seen[id(leaf)] = Result(len(results), value.scalar)
-            results.append((value.node, Port()))
-        return seen[id(leaf)]
-
-    outputs = [output(leaf) for leaf in leaves]
-    writes, positions = [], {key: position for position, key in enumerate(trace.inputs)}
-    for k, array in written.items():
-        since, place = array.cell.first_write or 0, array.cell.written_at or trace.place
-        used = (j for j, other in arrays.items() if j in written or other.cell.last_read >= since)
-        writes.append(Write(k, len(results), tuple(j for j in used if j != k), place))
-        results.append((array.cell.node, Port(writes=positions[k])))
-    results += [(node, Port(raises=message)) for node, message in trace.checks.items()]
-    return results, outputs, writes
+    if labelled.signature(leaf):
+        return labelled.lifted(leaf)
+    return makers.array(leaf) if type(leaf) is np.ndarray else makers.asarray(leaf)

@@ -4,6 +4,7 @@ import gc
 import inspect
 import math
 import pickle
+import statistics
 import subprocess
 import sys
 import threading
@@ -102,13 +103,14 @@ def test_a_new_number_neither_traces_nor_builds():
     np.testing.assert_array_equal(step(X, -1.0, 0.9, 1), X)
 
 
-def test_a_number_that_python_reads_is_traced_again_but_builds_nothing():
-    fn = cw.jit(lambda x, angle: x * math.cos(angle))
+@pytest.mark.parametrize(("read", "traces"), [(math.cos, 1), (statistics.NormalDist().cdf, 3)])
+def test_a_number_that_a_library_reads_builds_nothing(read, traces):
+    fn = cw.jit(lambda x, angle: x * read(angle))
     fn(X, 0.25)
     builds = fn.cache_info().builds
-    for angle in (0.5, 0.75, 0.5):
-        np.testing.assert_array_equal(fn(X, angle), X * math.cos(angle))
-    assert fn.cache_info() == (3, builds)
+    for angle in (0.5, 0.75):
+        np.testing.assert_array_equal(fn(X, angle), X * read(angle))
+    assert fn.cache_info() == (traces, builds)
 
 
 def test_ints_for_an_axis_or_a_count_are_specialised_on():
@@ -227,12 +229,12 @@ def test_eight_threads_get_right_answers_from_one_build():
 
 
 def test_an_interrupted_trace_leaves_it_usable():
-    interrupts = [KeyboardInterrupt]
+    interrupts = iter([True])
 
     @cw.jit
     def fn(x):
-        if interrupts:
-            raise interrupts.pop()
+        if next(interrupts, False):
+            raise KeyboardInterrupt
         return x * 2.0
 
     with pytest.raises(KeyboardInterrupt):

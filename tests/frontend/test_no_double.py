@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 from all_dtypes import NAMES
+from tracing import without_source
 
 import castwise as cw
 from castwise.dialects.array import CastOp, ConstantOp
@@ -25,6 +26,7 @@ UFUNCS = sorted(
 ) + [getattr(scipy.special, n) for n in ("erf", "erfc", "expit", "logit", "gammaln", "xlogy")]
 
 
+@without_source
 def every_call(ufuncs, arrays, numbers):
     results = []
     for ufunc in ufuncs:

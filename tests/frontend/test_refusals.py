@@ -53,18 +53,18 @@ def test_the_line_is_the_innermost_of_the_users():
     assert caught.value.place.line == helper.__code__.co_firstlineno + 1
 
 
-def test_a_traced_element_cannot_be_stored_in_an_array_outside():
-    def fn(x):
-        X[0] = x[1]
-
+def test_code_without_source_cannot_store_a_traced_element_in_an_array_outside():
+    namespace = {"OUTSIDE": np.zeros(3)}
+    exec("def fn(x):\n    OUTSIDE[0] = x[1]", namespace)
     with pytest.raises(cw.Error, match="has no value") as caught:
-        run(fn, X)
-    assert caught.value.place.line == fn.__code__.co_firstlineno + 1
+        run(namespace["fn"], X)
+    assert caught.value.place.line == 2
 
 
 def test_a_traced_value_cannot_be_used_after_its_call():
     kept = []
-    run(lambda x, k: kept.extend([x, k]), X, 2.0)
+    run(eval("lambda x, k: kept.extend([x, k])", {"kept": kept}), X, 2.0)
+    assert len(kept) == 2
     for value in kept:
         for use in (lambda v: v + 1, np.sum, float, lambda v: run(lambda x: x + v, X)):
             with pytest.raises(cw.Error, match="outside the call that made it"):
@@ -80,7 +80,7 @@ def test_a_long_loop_needs_no_recursion():
         return x
 
     program = traced(fn, X)
-    assert program.listing.digest()
+    assert program.program.listing.digest()
     assert sum(1 for _ in program.module().walk()) > 10_000
 
 

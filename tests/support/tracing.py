@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 import castwise as cw
+from castwise.api.lowered import Lowered
 from castwise.backends.reference import evaluate
 from castwise.dialects import function, text
 from castwise.dialects.function import Options
@@ -12,38 +13,42 @@ from castwise.dialects.verify import verify
 from castwise.errors import failed_check
 from castwise.frontend.arguments import describe_call
 from castwise.frontend.python import trees
-from castwise.frontend.python.captures import Captures
 from castwise.frontend.trace import trace_call
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.promote_types import PromoteTypes
 
 
 def traced(fn, *args, **options):
-    return trace_call(fn, describe_call(args, {}), Options(**options), Captures([fn]))
+    return Lowered(*trace_call(fn, describe_call(args, {}), Options(**options)), target=None)
+
+
+def without_source(fn):
+    """It is traced with no hooks, so it can catch refusals, and its writes are made at once."""
+    fn.__code__ = fn.__code__.replace(co_filename="<no source>")
+    return fn
 
 
 def digest(fn, *args, **options):
     """Equal for two calls that share their kernels."""
-    return traced(fn, *args, **options).listing.digest()
+    return traced(fn, *args, **options).program.listing.digest()
 
 
 def run(fn, *args, **options):
     """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
     call = describe_call(args, {})
-    program = trace_call(fn, call, Options(**options), Captures([fn]))
-    module = program.module()
+    program, values = trace_call(fn, call, Options(**options))
+    module = program.module(values)
     verify(module)
     PromoteTypes().apply(text.context(), module)
     Differentiate().apply(text.context(), module)
     verify(module)
-    values = program.tape.replay(call.leaves)
     results = evaluate(module, program.arguments(values))
     for port, result in zip(function.result_ports(function.first_function(module)), results):
         if port.raises and result:
             raise failed_check(port.raises)
     for write in program.writes:
-        call.leaves[write.leaf][...] = results[write.position]
-    return program.nest(results, values)
+        values[write.leaf][...] = results[write.position]
+    return program.nest(results, values, store=True)
 
 
 def assert_like_numpy(fn, *args, rtol=0.0, call=run, **options):

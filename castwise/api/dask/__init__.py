@@ -51,6 +51,13 @@ def call_lazily(
 
     args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
     lowered = lower(args, kwargs)
+    result = _staged(lowered, lazy, device)
+    if lowered.program.pullback is None:
+        return result
+    return result, lambda seeds: _staged(lowered.pulled_back([*map(stand_in, seeds)]), lazy, device)
+
+
+def _staged(lowered: Lowered, lazy: dict[int, da.Array], device: Any) -> Any:
     func = stages.prepare(lowered.module())
     if lowered.program.writes:
         raise ArgumentError(
@@ -61,4 +68,4 @@ def call_lazily(
     arguments = [lazy.get(id(value), value) for value in lowered.arguments]
     if not (device is None or isinstance(device, str)):
         device = select_device(device)  # a command queue does not pickle
-    return lowered.nest(BlockStager(func, arguments, device).results())
+    return lowered.nest(BlockStager(func, arguments, device).results(), store=True)

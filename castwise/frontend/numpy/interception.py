@@ -1,7 +1,7 @@
-"""Brings `np.zeros` and its kin to the tracer, although NumPy dispatches none of them.
+"""Brings `np.zeros` and its kin to the tracer from code that has no source, and so no hooks.
 
-While any thread traces, the `numpy` module has another class, whose attribute look-up gives the
-traced form to the user's code on a tracing thread, and the real one to all other code.
+While any thread traces such code, the `numpy` module has another class, whose attribute look-up
+gives the traced form to the user's code on a tracing thread, and the real one to all other code.
 """
 
 from __future__ import annotations
@@ -16,121 +16,23 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import DTypeError
-from castwise.frontend.numpy.catalogue import NUMPY
-from castwise.frontend.numpy.joining import Joiner
-from castwise.frontend.numpy.makers import Grid
+from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import bytecode, frames, stand_ins, trees
 from castwise.frontend.python.captures import Captures
 from castwise.frontend.python.stand_ins import Swap
 from castwise.frontend.tracing import context, primitives
-from castwise.frontend.tracing.dispatch import call_function
 from castwise.frontend.tracing.operands import is_traced
-from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, promoted
-from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 
-_MAKERS = """
-    arange array asanyarray asarray ascontiguousarray asfortranarray bartlett blackman copy empty
-    empty_like eye full full_like geomspace hamming hanning identity indices kaiser linspace
-    logspace ndarray ones ones_like tri zeros zeros_like
-"""
-
-
-def _tracing_maker(maker: Callable[..., Any]) -> Any:
-    @functools.wraps(maker, updated=())
-    def make(*args: Any, **kwargs: Any) -> Any:
-        if context.THREAD.trace is not None:
-            for ignored in ("like", "device"):
-                kwargs.pop(ignored, None)
-            try:
-                return call_function(maker, args, kwargs)
-            except DTypeError:  # strings, say, which are the host's business
-                if is_traced((args, kwargs)):
-                    raise
-        return maker(*args, **kwargs)
-
-    return make
-
-
-def _conversion(scalar_type: type) -> Callable[..., Any]:
-    def convert(*args: Any) -> Any:
-        if len(args) == 1 and type(args[0]) is HostScalar:
-            return compute(scalar_type, args[0])
-        if len(args) == 1 and is_traced(args):
-            return primitives.cast(args[0], dtypes.supported(scalar_type))
-        return scalar_type(*args)
-
-    return convert
-
-
-class _ArrayClass(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return (
-            not instance.scalar if isinstance(instance, Tracer) else isinstance(instance, _NDARRAY)
-        )
-
-    def __subclasscheck__(cls, subclass: type) -> bool:
-        return issubclass(subclass, _NDARRAY | Tracer)
-
-
-_NDARRAY = np.ndarray
-_TRACED = {name: _tracing_maker(getattr(np, name)) for name in _MAKERS.split()}
-_BY_IDENTITY = {id(getattr(np, name)): form for name, form in _TRACED.items() if name != "ndarray"}
-_TRACED |= {name: Joiner(getattr(np, name)) for name in ("r_", "c_")}
-_TRACED |= {name: Grid(getattr(np, name)) for name in ("mgrid", "ogrid")}
-_WHEN_CALLED = {
-    "ndarray": _TRACED.pop("ndarray"),
-    "isscalar": lambda value: value.scalar if isinstance(value, Tracer) else np.isscalar(value),
-    **{
-        name: _conversion(value)
-        for name, value in vars(np).items()
-        if any(value is dtype.type for dtype in dtypes.NUMPY_DTYPES)
-    },
-}
-"""The traced forms of names that are replaced only in a call: `dtype=np.float32` is not."""
-_ANY_ARRAY = _ArrayClass("ndarray", (), {})
-
-
-def _invents_float16(value: Any) -> bool:
-    """Whether `value` is a ufunc that gives float16 for bool, as `np.arccos` does."""
-    return isinstance(value, np.ufunc) and value.types[0].startswith("e")
-
-
-def with_promotion(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls `function`, under the trace's promotion even if it is a ufunc of plain numbers.
-
-    NumPy would compute `np.arccos(False)` in float16 by itself, since no tracer takes part.
-    """
-    narrow = any(type(arg) in (bool, np.bool_, np.int8, np.uint8) for arg in args)
-    if narrow and not kwargs and _invents_float16(function) and all(map(is_number, args)):
-        return promoted(function, *args)
-    return function(*args, **kwargs)
-
-
-def _float_ufunc(ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
-    trace = context.THREAD.trace
-    if trace is not None and all(map(is_number, args)):
-        return with_promotion(ufunc, *args, **kwargs)
-    if trace is not None and trace.thorough:
-        return _traced_result(ufunc, *args, **kwargs)
-    return ufunc(*args, **kwargs)
-
-
-_WHEN_CALLED |= {
-    name: functools.partial(_float_ufunc, value)
-    for name, value in vars(np).items()
-    if _invents_float16(value)
-}
+_ALWAYS = undispatched.MAKERS | undispatched.INDEXED
 
 
 class _TracingModule(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         value, trace = ModuleType.__getattribute__(self, name), context.THREAD.trace
-        if trace is not None and name == "random":
-            trace.volatile = True
-        if trace is None or not (name in _TRACED or name in _WHEN_CALLED or trace.thorough):
+        if trace is None or trace.follower is not None:
             return value
+        trace.volatile |= name == "random"
         frame = sys._getframe(1)
         if not frames.is_users(frame) or frame.f_code.co_name == "<module>":
             return value
@@ -138,16 +40,19 @@ class _TracingModule(ModuleType):
         load = bytecode.loads(frame.f_code).get(frame.f_lasti)
         if load is None or load.name != name:
             return value
-        if name in _TRACED:
-            return _TRACED[name]
+        if id(value) in _ALWAYS:
+            return _ALWAYS[id(value)]
+        if load.called and id(value) in undispatched.WHEN_CALLED:
+            return undispatched.WHEN_CALLED[id(value)]
+        if not trace.thorough:
+            narrow = load.called and undispatched.invents_float16(value)
+            return functools.partial(undispatched.call_numpy, value) if narrow else value
         if name == "linalg":
             return _TracingLinalg()
         if isinstance(value, np.ufunc) and load.attribute in ("reduce", "accumulate", "outer"):
-            method = functools.partial(_ufunc_method, getattr(value, load.attribute))
+            method = functools.partial(undispatched.call_numpy, getattr(value, load.attribute))
             return SimpleNamespace(**{load.attribute: method})
-        if load.called:
-            return _WHEN_CALLED.get(name) or functools.partial(_traced_result, value)
-        return _ANY_ARRAY if name == "ndarray" and "isinstance" in frame.f_code.co_names else value
+        return functools.partial(_traced_result, value) if load.called else value
 
 
 class _TracingLinalg:
@@ -158,24 +63,13 @@ class _TracingLinalg:
 
 def _traced_result(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls NumPy, finding tracers even in a list. A new array comes back as a tracer."""
-    if is_traced(args):
-        if isinstance(function, np.ufunc):
-            args = tuple(primitives.asarray(a) if isinstance(a, list | tuple) else a for a in args)
-        elif function in NUMPY:
-            return call_function(function, args, kwargs)
-    result = function(*args, **kwargs)
+    result = undispatched.call_numpy(function, *args, **kwargs)
     if context.THREAD.trace is None or not isinstance(result, np.ndarray):
         return result
     given = [leaf for leaf in trees.flatten((args, kwargs))[0] if isinstance(leaf, np.ndarray)]
     if not dtypes.is_supported(result.dtype) or any(np.may_share_memory(result, g) for g in given):
         return result
-    return call_function(np.array, (result,), {})
-
-
-def _ufunc_method(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """As in `np.maximum.reduce([a, b, c])`."""
-    listed = [isinstance(arg, list | tuple) and is_traced(arg) for arg in args]
-    return method(*(primitives.asarray(a) if own else a for a, own in zip(args, listed)), **kwargs)
+    return undispatched.traced_copy(result)
 
 
 class Table(np.ndarray[Any, Any]):
@@ -200,8 +94,10 @@ def _swaps_for(captures: Captures, thorough: bool) -> list[Swap]:
     """For names bound as by `from numpy import zeros`, and if `thorough` for captured arrays."""
     # Each substitute is a new object, since its id must identify the variable to restore.
     makers = [
-        Swap(variables, name, maker, functools.partial(_BY_IDENTITY[id(maker)]))
-        for variables, name, maker in captures.called(lambda value: id(value) in _BY_IDENTITY)
+        Swap(variables, name, maker, functools.partial(undispatched.MAKERS[id(maker)]))
+        for variables, name, maker in captures.called(
+            lambda value: id(value) in undispatched.MAKERS
+        )
     ]
     arrays = captures.arrays() if thorough else []
     return makers + [Swap(variables, name, a, a.view(Table)) for variables, name, a in arrays]
@@ -213,10 +109,10 @@ _module_class: type = ModuleType
 
 
 @contextlib.contextmanager
-def intercepting(captures: Captures, thorough: bool) -> Iterator[None]:
+def intercepting(captures: Captures | None, thorough: bool) -> Iterator[None]:
     """What is swapped stays so until the last thread's trace has ended."""
     global _tracing, _module_class
-    swaps = _swaps_for(captures, thorough)
+    swaps = _swaps_for(captures, thorough) if captures else []
     try:
         with _lock:
             _tracing += 1

@@ -1,4 +1,4 @@
-"""What a function can reach besides its arguments, so that a change there is never missed.
+"""What a function without source can reach besides its arguments, judged from its bytecode.
 
 The search starts at the function, and follows globals, closures, containers, and the attributes
 whose names its code mentions. It does not enter NumPy or the standard library.
@@ -17,7 +17,6 @@ import os
 import pickle
 import random
 import sys
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
@@ -25,7 +24,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from castwise.frontend.python import bytecode, frames
-from castwise.frontend.python.equality import same_value
+from castwise.frontend.python.equality import Content, content_of, same_value
 from castwise.frontend.python.stand_ins import is_stand_in, original_of
 from castwise.runtime.device_array import DeviceArray
 
@@ -74,32 +73,13 @@ def _same(old: Any, new: Any) -> bool:
     return old is new or (isinstance(old, (*_NUMBERS, str)) and same_value(old, new))
 
 
-class _Content:
-    """A copy of an array's bytes."""
-
-    def __init__(self, holder: Any) -> None:
-        values = np.asarray(holder)
-        self.holder, self.form = holder, (values.shape, values.dtype)
-        self.data = bytearray(values.tobytes())
-
-    def unchanged(self) -> bool:
-        values = np.asarray(self.holder, order="C")
-        if (values.shape, values.dtype) != self.form:
-            return False
-        return self.data.__eq__(values if values.ndim else values.tobytes()) is True
-
-
-_CONTENTS: weakref.WeakValueDictionary[int, _Content] = weakref.WeakValueDictionary()
-"""By the array's id, so that all the traces that can reach an array share one copy."""
-
-
 class Captures:
     def __init__(self, roots: Iterable[Any]) -> None:
         self._variables: list[Variable] = []
         self._mentions: list[tuple[CodeType, str, Variable]] = []
         """The globals and closure cells of the user's functions, with the name that each uses."""
         self._containers: list[tuple[Any, list[Any]]] = []
-        self._contents: list[_Content] = []
+        self._contents: list[tuple[Any, Content]] = []
         self._versions: list[tuple[DeviceArray, object]] = []
         self._streams: list[Any] = []
         self._names: set[str] = {"__call__", "__getitem__", "__wrapped__"}
@@ -121,7 +101,10 @@ class Captures:
         for holder, version in self._versions:
             if holder._version() is not version:
                 return False
-        return not self._contents or all(map(_Content.unchanged, self._contents))
+        return all(content.matches(np.asarray(holder)) for holder, content in self._contents)
+
+    def array_holders(self) -> list[Any]:
+        return [holder for holder, _ in (*self._contents, *self._versions)]
 
     def stream_states(self) -> list[Any]:
         """Equal at two times only if no random number and no item was drawn in between."""
@@ -219,10 +202,7 @@ class Captures:
         try:
             if np.asarray(value).dtype.hasobject:
                 return self._contain(value)
-            content = _CONTENTS.get(id(value))
-            if content is None or not content.unchanged():
-                content = _CONTENTS[id(value)] = _Content(value)
-            self._contents.append(content)
+            self._contents.append((value, content_of(np.asarray(value))))
         except (TypeError, ValueError, RuntimeError):
             pass  # the host cannot read it, so neither can the trace
         return []

@@ -1,10 +1,55 @@
-"""Whether a number that a trace has assumed is still the same."""
+"""Whether a value that a trace has assumed is still the same."""
 
+from __future__ import annotations
+
+import weakref
 from typing import Any
+
+import numpy as np
 
 
 def same_value(left: Any, right: Any) -> bool:
     """Equality for which NaN is NaN, and 0.0 is neither -0.0 nor 0."""
-    if type(left) is not type(right):
+    kind = type(left)
+    if kind is not type(right):
         return False
-    return bool(left == right) if isinstance(left, int) else repr(left) == repr(right)
+    if kind is float and left and left == right:
+        return True
+    if issubclass(kind, np.generic):  # NumPy's print options may hide digits
+        return bool(left.tobytes() == right.tobytes() and left.dtype == right.dtype)
+    if kind in (tuple, list):
+        return len(left) == len(right) and all(map(same_value, left, right))
+    return repr(left) == repr(right) if kind in (float, complex, slice) else bool(left == right)
+
+
+class Content:
+    """A copy of an array's bytes. It does not keep the array alive."""
+
+    def __init__(self, values: Any) -> None:
+        self.form = (values.shape, values.dtype, values.strides)
+        self.data = bytearray(values.tobytes())
+        self.array = weakref.ref(values)
+
+    def matches(self, values: Any) -> bool:
+        if (values.shape, values.dtype, values.strides) != self.form:
+            return False
+        flat = np.ascontiguousarray(values).reshape(-1)
+        return self.data.__eq__(flat.view(np.uint8) if flat.itemsize else b"") is True
+
+    def values(self) -> Any:
+        return np.frombuffer(self.data, self.form[1]).reshape(self.form[0])
+
+    def is_current(self) -> bool:
+        """Whether the array that it was copied from still exists, and has not changed."""
+        return (values := self.array()) is not None and self.matches(values)
+
+
+_CONTENTS: weakref.WeakValueDictionary[int, Content] = weakref.WeakValueDictionary()
+"""By the array's id, so that all the traces that read an array share one copy."""
+
+
+def content_of(values: Any) -> Content:
+    content = _CONTENTS.get(id(values))
+    if content is None or content.array() is not values or not content.matches(values):
+        content = _CONTENTS[id(values)] = Content(values)
+    return content

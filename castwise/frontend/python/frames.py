@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import sys
@@ -18,7 +19,7 @@ _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
 _INSTALLED = ("site-packages", "dist-packages")
 _LIBRARIES = frozenset(
     """numpy scipy ml_dtypes xdsl pyopencl pandas xarray dask distributed matplotlib torch jax
-    _pytest pytest hypothesis IPython""".split()  # noqa: SIM905
+    _pytest pytest hypothesis IPython numba cupy sympy mpmath h5py PIL tqdm rich""".split()  # noqa: SIM905
 )
 """Other installed packages count as the user's: the compiled function may well be in one."""
 
@@ -36,6 +37,13 @@ def is_users_file(file: str) -> bool:
 
 def is_users(frame: FrameType) -> bool:
     return is_users_file(frame.f_code.co_filename)
+
+
+def asked_by_user(frame: FrameType | None) -> bool:
+    """Whether `frame` is the user's, or is Python's own machinery for types, working for them."""
+    while frame is not None and frame.f_globals.get("__name__") in ("abc", "functools"):
+        frame = frame.f_back
+    return frame is not None and is_users(frame)
 
 
 def is_library(thing: type | ModuleType) -> bool:
@@ -84,6 +92,13 @@ def _numbers_in(constants: tuple[object, ...]) -> Iterator[object]:
             yield constant
 
 
+@functools.lru_cache(maxsize=1024)
+def _small_ints(code: CodeType) -> frozenset[int]:
+    """From Python 3.14 on, these stand in the instructions and not among the constants."""
+    steps = dis.get_instructions(code) if "LOAD_SMALL_INT" in dis.opmap else ()
+    return frozenset(step.argval for step in steps if step.opname == "LOAD_SMALL_INT")
+
+
 def is_written_out(number: object) -> bool:
     """Whether `number` stands in the source of the running code, and so is no computed value."""
     frame: FrameType | None = sys._getframe(1)
@@ -91,6 +106,8 @@ def is_written_out(number: object) -> bool:
         code: CodeType = frame.f_code
         # By identity: a number that was computed is another object, even when it is equal.
         if any(number is constant for constant in _numbers_in(code.co_consts)):
+            return True
+        if type(number) is int and number in _small_ints(code):
             return True
         frame = None if is_users(frame) else frame.f_back
     return False

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
+
+from castwise.frontend.python import frames
 
 
 class StandIn:
@@ -20,6 +23,16 @@ class StandIn:
         """The real value, on which the trace is then specialised. It raises unless `known`."""
         raise NotImplementedError
 
+    @property
+    def imitated(self) -> type:
+        """The type that the value has in plain Python."""
+        return type(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance`, `match` and `singledispatch` ask this. NumPy and castwise get the truth.
+        return self.imitated if frames.asked_by_user(sys._getframe().f_back) else type(self)
+
 
 def is_stand_in(value: Any) -> bool:
     # Not `isinstance`, which would run a `__class__` property of the user's.
@@ -27,7 +40,7 @@ def is_stand_in(value: Any) -> bool:
 
 
 class Swap(NamedTuple):
-    """A variable of the user's, and what it holds while a trace is recorded."""
+    """A variable of the user's, and what it holds while code without source is traced."""
 
     variables: Any
     name: Hashable

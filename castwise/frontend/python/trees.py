@@ -14,37 +14,45 @@ def _never(tree: Any) -> bool:
     return False
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] = _never) -> tuple[list[Any], Structure]:
+def flatten(
+    tree: Any, is_leaf: Callable[[Any], bool] = _never, mutable: list[Any] | None = None
+) -> tuple[list[Any], Structure]:
+    """`mutable` gets the lists and dicts, each after those inside it."""
     leaves: list[Any] = []
-    return leaves, _visit(tree, is_leaf, leaves)
+    return leaves, _visit(tree, is_leaf, leaves, [] if mutable is None else mutable)
 
 
-def _visit(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
+def _visit(
+    item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any], mutable: list[Any]
+) -> Structure:
     kind = type(item)
-    if kind is dict or kind is OrderedDict:
-        return kind, tuple(item), tuple([_visit(each, is_leaf, leaves) for each in item.values()])
-    if kind is defaultdict:
-        return _visit(dict(item), is_leaf, leaves)
-    named = issubclass(kind, tuple) and hasattr(kind, "_make")
-    if (kind is tuple or kind is list or named) and not is_leaf(item):
-        return kind, (), tuple([_visit(each, is_leaf, leaves) for each in item])
-    leaves.append(item)
-    return None
+    keyed = kind is dict or kind is OrderedDict or kind is defaultdict
+    fixed = kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+    if not (keyed or fixed or kind is list) or is_leaf(item):
+        leaves.append(item)
+        return None
+    items = item.values() if keyed else item
+    children = tuple([_visit(each, is_leaf, leaves, mutable) for each in items])
+    if not fixed:
+        mutable.append(item)
+    return dict if kind is defaultdict else kind, tuple(item) if keyed else (), children
 
 
-def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    return _build(structure, iter(leaves))
+def unflatten(
+    structure: Structure, leaves: Iterable[Any], adopt: Callable[[Any], Any] | None = None
+) -> Any:
+    """`adopt` may replace each list and dict. It gets them in the order of `flatten`."""
+    return _build(structure, iter(leaves), adopt)
 
 
-def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+def _build(structure: Structure, leaves: Iterator[Any], adopt: Callable[[Any], Any] | None) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, children = structure
-    items = [_build(child, leaves) for child in children]
-    if issubclass(kind, dict):
-        return kind(zip(keys, items))
+    items = [_build(child, leaves, adopt) for child in children]
     make: Any = getattr(kind, "_make", kind)
-    return make(items)
+    made = make(zip(keys, items) if issubclass(kind, dict) else items)
+    return made if adopt is None or issubclass(kind, tuple) else adopt(made)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from castwise.dialects.array import ConstantOp
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode
@@ -20,6 +22,7 @@ from castwise.frontend.tracing.tape import Slot, Tape
 from castwise.ir.extents import Shape
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
+from castwise.runtime.device_array import DeviceArray
 
 MAX_OPS = 50_000
 
@@ -33,6 +36,10 @@ class Input(NamedTuple):
     """The `Slot` that holds it in each call, or the value itself."""
 
 
+def _has_version(array: DeviceArray, version: object) -> bool:
+    return array._version() is version
+
+
 class Trace:
     def __init__(self, mode: Mode, leaves: Sequence[Any], place: Place, library: Library) -> None:
         self.library = library
@@ -44,7 +51,7 @@ class Trace:
         self.root: FrameType | None = None
         self.graph = Graph()
         self.symbols = Symbols()
-        self.tape = Tape()
+        self.tape = Tape(len(leaves))
         self.values = list(leaves)
         """What each slot holds in this call."""
         self.inputs: dict[Hashable, Input] = {}
@@ -54,9 +61,13 @@ class Trace:
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""
         self.volatile = False
-        """The traced code draws random numbers, so the trace serves one call only."""
+        """It depends on what cannot be checked, such as a random draw, so it serves one call."""
         self.thorough = False
-        """Every array that NumPy computes for the traced code is made a tracer."""
+        """Every array that NumPy computes for code without source is made a tracer."""
+        self.follower: Any = None
+        """What the hooks in the user's rewritten code turn to."""
+        self.pullback: tuple[Any, dict[int, Slot]] | None = None
+        """Gradients for a later call to compute, and the slots for their cotangents."""
         self.loose_numbers = 0
         self.evaluated: dict[Node, Any] = {}
         self.ops = 0
@@ -94,8 +105,14 @@ class Trace:
 
     def guard(self, slot: Slot) -> Any:
         """The value in `slot`, on which the trace is now specialised."""
-        self.tape.guards[slot] = self.values[slot]
-        return self.values[slot]
+        value = self.values[slot]
+        if isinstance(value, DeviceArray):
+            self.tape.require(_has_version, slot, value._version())
+            return value._data.download()
+        if isinstance(value, np.ndarray):
+            return self.tape.expect_content(slot, value).values()
+        self.tape.expect(slot, value)
+        return value
 
     def force(self, slot: Slot) -> Any:
         """Like `guard`, for a value from which the traced code may go on to compute others."""

@@ -1,4 +1,4 @@
-"""A Python or NumPy number that is an argument of the traced function."""
+"""A Python or NumPy number that may be another in each call: an argument, or state."""
 
 from __future__ import annotations
 
@@ -78,6 +78,10 @@ class HostScalar(StandIn):
         value = self.sample
         self.trace.force(self.slot)
         return value
+
+    @property
+    def imitated(self) -> type:
+        return type(self.sample)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

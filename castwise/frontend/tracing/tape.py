@@ -1,46 +1,146 @@
-"""The host's arithmetic on scalar arguments, recorded once and repeated for each call."""
+"""What the host reads and computes for a call, and what it must find for a trace to serve it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from castwise.frontend.python.equality import same_value
+from castwise.frontend.python.code import Code
+from castwise.frontend.python.equality import Content, content_of, same_value
 
 
 class Slot(int):
     """A position among the call's leaves, or after them among the results of the tape's steps."""
 
 
-class _Computation(NamedTuple):
-    function: Callable[..., Any]
+class _Step(NamedTuple):
+    function: Callable[..., Any] | None
+    """None gives the operand itself."""
     operands: tuple[Any, ...]
     gives: type
 
 
+class _Guard(NamedTuple):
+    test: str
+    """An expression, with a field for each operand."""
+    operands: tuple[Any, ...]
+    outside: bool
+
+
+def _raises(kind: type[Exception], function: Callable[..., Any], *operands: Any) -> bool:
+    try:
+        function(*operands)
+    except Exception as error:
+        return type(error) is kind
+    return False
+
+
+def _identity(operand: Any) -> Any:
+    if type(operand) in (Slot, int, bool, str):
+        return type(operand), operand
+    return repr(operand) if type(operand) in (float, complex) else id(operand)
+
+
 class Tape:
-    def __init__(self) -> None:
-        self.steps: list[_Computation] = []
-        self.guards: dict[Slot, Any] = {}
-        """The values that the traced code has looked at. The trace holds only while they stay."""
+    """Its steps change nothing, so a replay that fails has done no harm."""
+
+    def __init__(self, leaves: int) -> None:
+        self._leaves = leaves
+        self._of_arguments: set[int] = set()
+        self._lines: list[_Step | _Guard] = []
+        self._known: dict[Hashable, Slot] = {}
+        self._contents: list[Content] = []
+        self.outdated = False
+        """A replay has failed because something besides the arguments had changed."""
 
     def record(self, values: list[Any], function: Callable[..., Any], *operands: Any) -> Slot:
-        values.append(function(*[values[o] if type(o) is Slot else o for o in operands]))
-        self.steps.append(_Computation(function, operands, type(values[-1])))
-        return Slot(len(values) - 1)
-
-    def replay(self, leaves: Sequence[Any]) -> list[Any] | None:
-        """The value in every slot, or None if these leaves need another trace."""
-        values = list(leaves)
-        for function, operands, gives in self.steps:
+        """The same step gets the same slot. One that raises must raise in later calls too."""
+        key = (id(function), *map(_identity, operands))
+        if key not in self._known:
             try:
                 value = function(*[values[o] if type(o) is Slot else o for o in operands])
-            except (ArithmeticError, ValueError, TypeError):
-                return None  # tracing again will raise it at the user's line, or avoid it
-            if type(value) is not gives:
-                return None
-            values.append(value)
-        for slot, expected in self.guards.items():
-            if not same_value(values[slot], expected):
-                return None
-        return values
+            except Exception as error:
+                self.require(_raises, type(error), function, *operands)
+                raise
+            self._known[key] = self._add(values, value, _Step(function, operands, type(value)))
+            if any(type(each) is Slot and each in self._of_arguments for each in operands):
+                self._of_arguments.add(self._known[key])
+        return self._known[key]
+
+    def hold(self, values: list[Any], value: Any) -> Slot:
+        """A slot that has this very object in every call."""
+        if id(value) not in self._known:
+            self._known[id(value)] = self._add(values, value, _Step(None, (value,), type(value)))
+        return self._known[id(value)]
+
+    def _add(self, values: list[Any], value: Any, step: _Step) -> Slot:
+        values.append(value)
+        self._lines.append(step)
+        return Slot(len(values) - 1)
+
+    def _guard(self, test: str, *operands: Any, outside: bool) -> None:
+        if (key := (test, *map(_identity, operands))) not in self._known:
+            self._known[key] = Slot()
+            self._lines.append(_Guard(test, operands, outside))
+
+    def require(self, test: Callable[..., Any], *operands: Any, outside: bool = False) -> None:
+        fields = ", ".join(["{}"] * len(operands))
+        self._guard(f"{{}}({fields})", test, *operands, outside=outside)
+
+    def expect(self, slot: Slot, value: Any, *, outside: bool = False) -> None:
+        self._guard("({0} is {1} or {2}({0}, {1}))", slot, value, same_value, outside=outside)
+
+    def expect_object(self, slot: Slot, value: Any) -> None:
+        """`value` may be a slot too. It is not kept alive, if that can be avoided."""
+        weak = type(value).__weakrefoffset__ and type(value) is not Slot
+        test, known = ("{} is {}()", weakref.ref(value)) if weak else ("{} is {}", value)
+        self._guard(test, slot, known, outside=False)
+
+    def expect_content(self, slot: Slot, array: Any) -> Content:
+        self._contents.append(content := content_of(array))
+        self.require(Content.matches, content, slot, outside=True)
+        return content
+
+    def is_obsolete(self) -> bool:
+        """Whether an array that it has a copy of is gone or has changed."""
+        return not all(map(Content.is_current, self._contents))
+
+    def is_orphaned(self) -> bool:
+        return any(each.array() is None for each in self._contents)
+
+    def mark_argument(self, slot: Slot) -> None:
+        """`slot` is an array or a number that the caller passes."""
+        self._of_arguments.add(slot)
+
+    def follows_from_arguments(self, slot: Slot) -> bool:
+        """Whether it is an argument, or a number computed from one: not read from an object."""
+        return slot in self._of_arguments
+
+    def _miss(self) -> None:
+        self.outdated = True
+
+    @functools.cached_property
+    def replay(self) -> Callable[[Sequence[Any]], list[Any] | None]:
+        """Gives the value in every slot, or None if these leaves need another trace."""
+        code, count = Code("leaves"), self._leaves
+        miss = code.name(self._miss)
+        code.add(f"[{', '.join(f'v{k}' for k in range(count))}] = leaves", "try:", " pass")
+        for line in self._lines:
+            names = [f"v{o:d}" if type(o) is Slot else code.name(o) for o in line.operands]
+            if isinstance(line, _Guard):
+                failed = f"{miss}()" if line.outside else "None"
+                code.add(f" if not {line.test.format(*names)}: return {failed}")
+                continue
+            if line.function is None:
+                code.add(f" v{count} = {names[0]}")
+            else:
+                code.add(f" v{count} = {code.name(line.function)}({', '.join(names)})")
+                code.add(f" if type(v{count}) is not {code.name(line.gives)}: return None")
+            count += 1
+        # Tracing again will raise it at the user's line, or avoid it.
+        code.add("except Exception: return None")
+        code.add(f"return [{', '.join(f'v{k}' for k in range(count))}]")
+        self._known.clear()
+        return code.function()

@@ -106,6 +106,10 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     def known(self) -> bool:
         return self.cell.node.known
 
+    @property
+    def imitated(self) -> type:
+        return self.dtype.type if self.scalar else np.ndarray
+
     def forced(self, message: str | None = None) -> NDArray[Any]:
         """`message` is for the error, where something else than a NumPy array is wanted."""
         trace = self.cell.trace

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.special
 from all_dtypes import BF16, C32, NAMES
-from tracing import assert_like_numpy, run, traced
+from tracing import assert_like_numpy, run, traced, without_source
 
 import castwise as cw
 from castwise.backends.reference import evaluate
@@ -47,6 +47,7 @@ def test_numpy_promotion_gives_numpys_dtype_or_refusal_for_every_pair(ufunc):
 
     found = {}
 
+    @without_source
     def fill(*operands):
         found.update(table(*operands, *NUMBERS))
 

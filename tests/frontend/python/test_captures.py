@@ -29,7 +29,7 @@ def test_a_global_that_a_helper_reads(monkeypatch):
     builds = fn.cache_info().builds
     monkeypatch.setitem(globals(), "GAIN", 4.5)
     assert fn(X)[1] == fn(X)[1] == 4.5
-    assert fn.cache_info() == (3, builds)
+    assert fn.cache_info() == (2, builds)
 
 
 @dataclasses.dataclass(slots=True)
@@ -86,7 +86,7 @@ def test_a_device_array_that_is_changed():
     assert fn(X)[2] == fn(X)[2] == 2
     weights[2] = 5
     assert fn(X)[2] == 10
-    assert fn.cache_info().traces == 2
+    assert fn.cache_info().traces == 1
 
 
 def test_a_function_that_is_passed_or_differentiated():
@@ -133,7 +133,7 @@ def test_what_a_call_does_not_use_costs_no_trace():
     assert model(X, True)[1] != model(X, True)[1]
 
 
-def test_a_counter_that_it_reads_advances_but_a_log_is_written_once():
+def test_a_counter_that_it_reads_advances_and_a_log_grows():
     count, log = 1, []
 
     def counted(x):
@@ -142,12 +142,13 @@ def test_a_counter_that_it_reads_advances_but_a_log_is_written_once():
         return x * count
 
     def logged(x):
-        log.append("traced")
+        log.append("called")
         return x * 2
 
     counted, logged = cw.jit(counted), cw.jit(logged)
     assert [(counted(X)[1], logged(X)[1]) for _ in range(3)] == [(2, 2), (3, 2), (4, 2)]
-    assert log == ["traced"]
+    assert log == ["called"] * 3
+    assert counted.cache_info().traces == logged.cache_info().traces == 1
 
 
 @pytest.mark.parametrize("read", ['globals()["ga" + letters]', 'eval("gain")'])

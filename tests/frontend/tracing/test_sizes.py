@@ -66,7 +66,7 @@ def test_a_loop_over_a_size_leaves_no_named_size():
         return sum(x[i] for i in range(len(x)))
 
     assert_like_numpy(fn, grid(30))
-    assert not traced(fn, grid(30)).listing.symbols.sizes()
+    assert not traced(fn, grid(30)).program.listing.symbols.sizes()
 
 
 def test_exported_ir_pins_the_sizes_that_python_has_read():

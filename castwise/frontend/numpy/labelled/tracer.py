@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -32,6 +33,13 @@ class LabelledTracer(Tracer):
     any, all = _method("any"), _method("all")
     argmin, argmax = _method("argmin"), _method("argmax")
     cumsum, cumprod, dot = _method("cumsum"), _method("cumprod"), _method("dot")
+
+    @property
+    def imitated(self) -> type:
+        kind: type = getattr(
+            sys.modules["xarray" if self.labels.by_name else "pandas"], self.labels.kind
+        )
+        return kind
 
     @property
     def values(self) -> Tracer:

@@ -1,0 +1,258 @@
+"""The hooks of one trace. Each passes its work to the part that knows Python's rule for it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import CellType, FrameType, FunctionType, MethodType
+from typing import Any
+
+from castwise.frontend.hooks import libraries, plain
+from castwise.frontend.hooks.attributes import Attributes, type_of
+from castwise.frontend.hooks.builtin_forms import BuiltinForms
+from castwise.frontend.hooks.functions import Functions
+from castwise.frontend.hooks.libraries import Nature
+from castwise.frontend.hooks.library_calls import IN_PLACE, LibraryCalls, is_users_callable
+from castwise.frontend.hooks.operators import Operators
+from castwise.frontend.hooks.plain import Places, PlainHooks
+from castwise.frontend.hooks.refusals import Refusals
+from castwise.frontend.numpy import undispatched
+from castwise.frontend.python import classes, frames, sources
+from castwise.frontend.state.outside import ENTRY, MEMBER, MISSING, Outside
+from castwise.frontend.tracing import context
+from castwise.frontend.tracing.callbacks import Callback, plain_if_known
+
+_PLAIN = PlainHooks()
+_CELL_CONTENT = vars(CellType)["cell_contents"]
+_CACHED = type(functools.cache(len))
+
+
+def active() -> Any:
+    """The hooks for this thread, now."""
+    trace = context.THREAD.trace
+    return (trace and trace.follower) or _PLAIN
+
+
+def _forwarded(name: str) -> property:
+    return property(lambda _: getattr(active(), name))
+
+
+HOOKS = type("Hooks", (), {n: _forwarded(n) for n in vars(PlainHooks) if not n.startswith("_")})()
+"""What rewritten code calls."""
+
+
+class _Updated:
+    """The old value in `owner.name += change`. Python asks it for the new one."""
+
+    __slots__ = ("apply", "value")
+
+    def __init__(self, apply: Callable[..., Any], value: Any) -> None:
+        self.apply, self.value = apply, value
+
+    def update(self, name: str, change: Any) -> Any:
+        return self.apply(name, self.value, change)
+
+
+for _name in IN_PLACE:
+    setattr(_Updated, f"__i{_name}__", functools.partialmethod(_Updated.update, _name))
+
+
+class _Managed:
+    """A context manager of the user's, with its two methods followed."""
+
+    def __init__(self, enter: Callable[..., Any], exit: Callable[..., Any]) -> None:
+        self._enter, self._exit = enter, exit
+
+    def __enter__(self) -> Any:
+        return self._enter()
+
+    def __exit__(self, *error: Any) -> Any:
+        return self._exit(*error)
+
+
+class Follower(PlainHooks):
+    def __init__(self, outside: Outside) -> None:
+        self.outside, self.refusals = outside, Refusals()
+        self._attributes = Attributes(outside, self.refusals, self.callee)
+        self._library = LibraryCalls(outside, self.refusals)
+        self._operators = Operators(outside, self.refusals, self._attributes, self._library)
+        self._functions = Functions(outside, self._attributes, self.callee, HOOKS)
+        self._forms = BuiltinForms(
+            outside, self._attributes, self._operators, self._library, self.callee
+        )
+        vars(self).update({name: getattr(self._operators, name) for name in _OPERATOR_HOOKS})
+
+    @property
+    def ran_without_hooks(self) -> bool:
+        return self._functions.lacked_source or self._library.ran_users_code
+
+    def value(self, value: Any, *_: Any) -> Any:
+        if self._attributes.originals:
+            value = self._attributes.originals.get(id(value), (None, value))[1]
+        return self.outside.opened(value)
+
+    # Places
+
+    def module(self) -> Places:
+        return Places(self._get_global, self._set_global, sys._getframe(1))
+
+    def _get_global(self, frame: FrameType, name: str) -> Any:
+        found = self.outside.read(ENTRY, self.outside.entry(frame.f_globals), name, name)
+        return plain.builtin(frame, name) if found is MISSING else found
+
+    def _set_global(self, frame: FrameType, name: str, value: Any) -> None:
+        self.outside.write(ENTRY, self.outside.entry(frame.f_globals), name, name, value)
+
+    def closure(self, thunk: FunctionType) -> Places:
+        if found := self._functions.outside_cell(cell := plain.cell_of(thunk)):
+            return Places(self._get_cell, self._set_cell, found)
+        return Places(plain.get_cell, plain.set_cell, cell)
+
+    def _get_cell(self, cell: Any, name: str) -> Any:
+        if (found := self.outside.read(MEMBER, cell, _CELL_CONTENT, name)) is MISSING:
+            raise plain.unbound(name)
+        return found
+
+    def _set_cell(self, cell: Any, name: str, value: Any) -> None:
+        self.outside.write(MEMBER, cell, _CELL_CONTENT, name, value)
+
+    def attributes(self, owner: Any) -> Places:
+        return Places(self._attributes.get, self._attributes.set, owner)
+
+    def items(self, owner: Any) -> Places:
+        return Places(self._operators.get_item, self._operators.set_item, owner)
+
+    def updating(self, places: Places, *_: Any) -> Places:
+        def get(owner: Any, key: Any) -> _Updated:
+            return _Updated(self._operators.in_place, self.value(places.get(owner, key)))
+
+        return Places(get, places.set, places.owner)
+
+    def imported(self, name: str, level: int, item: str) -> Any:
+        return self._attributes.get(
+            plain.imported_module(sys._getframe(1), name, level, item), item
+        )
+
+    # Calls
+
+    def callee(self, function: Any, *_: Any) -> Callable[..., Any]:
+        """What to call in place of `function`. It is known by what it is, not by its name."""
+        kind, outside = type(function), self.outside
+        if (found := outside.reached.get(id(function))) is not None:
+            function = found.given
+        if kind is MethodType:
+            if is_users_callable(function.__func__) or type(function.__func__) is _CACHED:
+                return functools.partial(self.callee(function.__func__), function.__self__)
+        elif kind is functools.partial:
+            keywords = {name: self.value(each) for name, each in function.keywords.items()}
+            return functools.partial(
+                self.callee(function.func), *map(self.value, function.args), **keywords
+            )
+        elif kind is FunctionType and (followed := self._python_function(function)):
+            return followed
+        elif kind is _CACHED:
+            return functools.partial(self._forms.cached, function) if found else function
+        elif classes.is_own(kind):
+            return function.__call__  # type: ignore[no-any-return]
+        elif own := self._attributes.special(function, "__call__"):
+            return functools.partial(own, function)
+        elif issubclass(kind, type) and classes.has_attributes(function):
+            plain_class = kind.__call__ is type.__call__ and not issubclass(function, BaseException)
+            return (
+                functools.partial(self._functions.construct, function) if plain_class else function
+            )
+        if traced := undispatched.traced_form(function):
+            return functools.partial(self._library.call_traced, traced)
+        if form := self._forms.form_of(function):
+            return form
+        if not callable(function) or libraries.nature_of(function) is Nature.OUTPUT:
+            return function  # type: ignore[no-any-return]
+        return (
+            function
+            if libraries.is_own(function)
+            else functools.partial(self._library.call, function)
+        )
+
+    def _python_function(self, function: FunctionType) -> Callable[..., Any] | None:
+        if frames.is_users_file(function.__code__.co_filename):
+            if function.__name__ == "__init__" and sources.definition(function) is None:
+                return functools.partial(self._functions.generated_init, function)
+            return self._functions.followed(function)
+        if hasattr(function, "dispatch") and hasattr(function, "registry"):
+            return functools.partial(self._dispatched, function)
+        inner = getattr(function, "__wrapped__", None)
+        if is_users_callable(inner) and libraries.nature_of(function) is Nature.GENERIC:
+            return _redirected(function, inner)
+        return None
+
+    def _dispatched(self, generic: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """`functools.singledispatch`."""
+        outside, kind = self.outside, type_of(args[0])
+        chosen = generic.dispatch(kind)
+        if id(generic) in outside.reached:
+            chosen = outside.reach(outside.step(operator.call, generic.dispatch, kind), (None,))
+        return self.callee(chosen)(*args, **kwargs)
+
+    def made(self, function: FunctionType, *_: Any) -> FunctionType:
+        self._functions.made.add(function)
+        return function
+
+    def unfollowed(self) -> None:
+        self.outside.give_up()
+
+    # What Python itself goes on to work with
+
+    def operand(self, value: Any, *_: Any) -> Any:
+        return self._library.unseen(value)
+
+    def shown(self, value: Any, *_: Any) -> Any:
+        for name in ("__format__", "__str__", "__repr__"):
+            if classes.defines(type(value), name):
+                self.outside.give_up()
+                return (
+                    self._attributes.copy_of(value)
+                    if classes.is_transparent(type(value))
+                    else value
+                )
+        return plain_if_known(value)
+
+    def subject(self, value: Any, *given: Any) -> Any:
+        """`given` says whether a pattern reads attributes, and then has the patterns' values."""
+        if given[0] and id(value) in self.outside.reached and classes.is_transparent(type(value)):
+            copy = self._attributes.copy_of(value)
+            self._attributes.originals[id(copy)] = copy, value
+            nested = (each for each in getattr(copy, "__dict__", {}).values())
+            for each in nested:
+                self._library.unseen(each)
+            return copy
+        for each in value if given[0] and type(value) in (tuple, list) else ():
+            self._library.unseen(each)
+        return value
+
+    def manager(self, value: Any, *_: Any) -> Any:
+        enter, exit = (self._attributes.special(value, name) for name in ("__enter__", "__exit__"))
+        if enter and exit:
+            return _Managed(functools.partial(enter, value), functools.partial(exit, value))
+        return self._library.unseen(value)
+
+    def raised(self) -> None:
+        if (error := sys.exception()) is not None:
+            self.refusals.check(error)
+
+
+_OPERATOR_HOOKS = "binary unary in_place identical contains truth tested iterable".split()  # noqa: SIM905
+
+
+def _redirected(wrapper: FunctionType, inner: Any) -> FunctionType | None:
+    """A library's decorator around the user's function, such as `contextmanager`, calling a
+    followed one instead."""
+    cells = wrapper.__closure__ or ()
+    holding = [MEMBER.get(cell, _CELL_CONTENT, None) is inner for cell in cells]
+    if not any(holding):
+        return None
+    closure = tuple(CellType(Callback(inner)) if own else c for c, own in zip(cells, holding))
+    new = FunctionType(wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, closure)
+    new.__kwdefaults__ = wrapper.__kwdefaults__
+    return new

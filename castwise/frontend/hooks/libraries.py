@@ -1,0 +1,80 @@
+"""What is known of the functions of other libraries, whose code is not followed."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from typing import Any
+
+import numpy as np
+
+
+class Nature(enum.Enum):
+    GENERIC = enum.auto()
+    """Its result follows from its arguments, and it works on stand-ins."""
+    PURE = enum.auto()
+    """Its result follows from its arguments, which must be real."""
+    OUTPUT = enum.auto()
+    """It only reports, as `print` does. That happens while tracing."""
+    UNKNOWN = enum.auto()
+    """It may read or change anything."""
+
+
+_BY_MODULE = {
+    Nature.GENERIC: """
+        abc builtins collections _collections contextlib copy dataclasses enum functools _functools
+        itertools ml_dtypes numbers numpy operator _operator types typing
+    """,
+    Nature.PURE: """
+        bisect _bisect cmath colorsys fractions heapq _heapq json math re _sre statistics string
+        struct _struct textwrap scipy.constants scipy.fft scipy.integrate scipy.interpolate
+        scipy.linalg scipy.ndimage scipy.signal scipy.spatial scipy.special
+    """,
+    Nature.OUTPUT: "logging pdb pprint traceback warnings _warnings",
+    Nature.UNKNOWN: "numpy.random numpy.lib._npyio_impl numpy.lib._datasource numpy.ctypeslib",
+}
+_MODULES = {name: nature for nature, names in _BY_MODULE.items() for name in names.split()}
+_READ_FILES = (
+    "load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt"
+)
+_EXCEPTIONS = {
+    **{id(getattr(np, name)): Nature.UNKNOWN for name in _READ_FILES.split()},
+    **{id(each): Nature.UNKNOWN for each in (open, input, __import__)},
+    **{id(each): Nature.OUTPUT for each in (print, breakpoint)},
+}
+
+
+def receiver_of(function: Any) -> Any:
+    """The object that a method is bound to, or a callable object itself. Else None."""
+    if isinstance(function, MethodType | BuiltinFunctionType | MethodWrapperType):
+        return None if isinstance(function.__self__, ModuleType) else function.__self__
+    return None if isinstance(function, FunctionType | type) else function
+
+
+def _module_of(function: Any) -> str:
+    if isinstance(function, FunctionType):  # a decorator copies `__module__`
+        return str(function.__globals__.get("__name__"))
+    if isinstance(function, MethodType):
+        return _module_of(function.__func__)
+    owner = getattr(function, "__objclass__", None) or receiver_of(function)
+    if owner is None or type(function) is type(np.sum):
+        return str(getattr(function, "__module__", None))
+    return str((owner if isinstance(owner, type) else type(owner)).__module__)
+
+
+def is_own(function: Any) -> bool:
+    return _module_of(function).startswith("castwise.")
+
+
+def nature_of_module(name: str) -> Nature:
+    while name and name not in _MODULES:
+        name = name.rpartition(".")[0]
+    return _MODULES.get(name, Nature.UNKNOWN)
+
+
+def nature_of(function: Any) -> Nature:
+    receiver = receiver_of(function)
+    if receiver is not None and (receiver is sys.stdout or receiver is sys.stderr):
+        return Nature.OUTPUT
+    return _EXCEPTIONS.get(id(function)) or nature_of_module(_module_of(function))

@@ -1,0 +1,222 @@
+"""Operators, items, iteration and truth, with the user's special methods followed."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from castwise.frontend.hooks.attributes import Attributes
+from castwise.frontend.hooks.library_calls import LibraryCalls, read_only_tracer, without_numbers
+from castwise.frontend.hooks.refusals import Refusals
+from castwise.frontend.numpy import undispatched
+from castwise.frontend.python import classes
+from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.lists import ListTracer
+from castwise.frontend.state.outside import ENTRY, MISSING, Outside
+from castwise.frontend.tracing.scalars import HostScalar, sample_of
+from castwise.frontend.tracing.tracer import Tracer
+
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_SIMPLE = frozenset((int, float, complex, bool, str))
+
+
+def function_of(name: str) -> Any:
+    return getattr(operator, f"__{name}__")
+
+
+class Operators:
+    def __init__(
+        self, outside: Outside, refusals: Refusals, attributes: Attributes, library: LibraryCalls
+    ) -> None:
+        self._outside, self._attributes, self._library = outside, attributes, library
+        self._attempt, self._special = refusals.attempt, attributes.special
+
+    def _apply(self, function: Any, *operands: Any) -> Any:
+        """Python's own operator. Containers and foreign objects may pass it on to other code."""
+        for each in operands:
+            kind = type(each)
+            if not (kind in _SIMPLE or kind is np.ndarray or is_stand_in(each)):
+                return self._library.call(function, *operands)
+        return self._attempt(function, *operands)
+
+    def binary(self, name: str, left: Any, right: Any) -> Any:
+        if type(left) in _SIMPLE and type(right) in _SIMPLE:
+            return function_of(name)(left, right)
+        left, right = self._outside.current(left), self._outside.current(right)
+        forward = self._special(left, f"__{name}__")
+        backward = self._special(right, f"__{_MIRRORED.get(name, 'r' + name)}__")
+        if name == "ne" and not (forward or backward) and self._special(left, "__eq__"):
+            return not self.truth(self.binary("eq", left, right))
+        is_array = hasattr(type(left), "__array_ufunc__") and type(left) is not HostScalar
+        if (
+            backward
+            and not forward
+            and is_array
+            and getattr(right, "__array_ufunc__", 0) is not None
+        ):
+            backward = None  # NumPy does not give way
+        tries = [(forward, left, right), (backward, right, left)]
+        if type(left) is not type(right) and issubclass(type(right), type(left)):
+            tries.reverse()
+        for method, first, second in tries:
+            if method and (result := method(first, second)) is not NotImplemented:
+                return result
+        return self._apply(function_of(name), left, right)
+
+    def in_place(self, name: str, left: Any, right: Any) -> Any:
+        if type(left) in _SIMPLE and not classes.has_attributes(type(right)):
+            return self.binary(name, left, right)
+        own = self._special(left, f"__i{name}__")
+        if own and (result := own(left, right)) is not NotImplemented:
+            return result
+        if classes.is_transparent(type(left)) or type(left) in _SIMPLE:
+            return self.binary(name, left, right)
+        if type(left) in classes.CONTAINERS:
+            return function_of("i" + name)(left, self.iterable(right))
+        right = self._outside.current(right)
+        target = self._library.target(left, right, always=True)
+        result = self._apply(function_of("i" + name), target, right)
+        return left if result is target else result
+
+    def unary(self, name: str, value: Any) -> Any:
+        own = self._special(value, f"__{name}__")
+        return own(value) if own else self._apply(function_of(name), value)
+
+    def identical(self, left: Any, right: Any) -> bool:
+        outside, slots = self._outside, []
+        for each in (left, right):
+            each = self._attributes.originals.get(id(each), (None, each))[1]
+            if found := outside.reached.get(id(each)):
+                slots.append(found.slot)
+            elif issubclass(type(each), Tracer):
+                slots += [
+                    r.slot
+                    for r in outside.arrays.roots()
+                    if r.tracer is each and r.slot is not None
+                ]
+        if len(slots) == 2:
+            return bool(outside.trace.guard(outside.step(operator.is_, *slots)))
+        return outside.current(left) is outside.current(right) or left is right
+
+    def truth(self, value: Any) -> Any:
+        if own := self._special(value, "__bool__") or self._special(value, "__len__"):
+            return bool(own(value))
+        if type(value) is ListTracer:
+            return True
+        return self._attempt(bool, value) if is_stand_in(value) else self.tested(value)
+
+    def tested(self, value: Any) -> Any:
+        """Python will test it, and may then give it as the value of `and` or `or`."""
+        tests = classes.has_attributes(type(value)) and not classes.is_tuple(type(value))
+        sized = tests and (hasattr(type(value), "__bool__") or hasattr(type(value), "__len__"))
+        return self._library.unseen(value) if sized else value
+
+    # Iteration
+
+    def iterable(self, value: Any) -> Any:
+        if own := self._special(value, "__iter__"):
+            found = self._outside.opened(own(value))
+            return self._stepping(found) if self._special(found, "__next__") else found
+        if self._special(value, "__getitem__") and not hasattr(type(value), "__iter__"):
+            return self._indexing(value)
+        if classes.has_attributes(type(value)) and not classes.is_tuple(type(value)):
+            return self._library.call(iter, value)
+        return value
+
+    def _stepping(self, iterator: Any) -> Iterator[Any]:
+        while True:
+            try:
+                yield self._special(iterator, "__next__")(iterator)
+            except StopIteration:
+                return
+
+    def _indexing(self, sequence: Any) -> Iterator[Any]:
+        for k in itertools.count():
+            try:
+                yield self._special(sequence, "__getitem__")(sequence, k)
+            except IndexError:
+                return
+
+    def contains(self, item: Any, container: Any) -> Any:
+        outside = self._outside
+        if type(container) is dict and outside.is_closed(container) and classes.is_plain(item):
+            return outside.read(ENTRY, outside.reached[id(container)], item, item) is not MISSING
+        if own := self._special(container, "__contains__"):
+            return bool(own(container, item))
+        container = outside.opened(container)
+        if type(container) in classes.CONTAINERS or type(container) is tuple:
+            return self._key(item) in container
+        return self._apply(operator.contains, self.iterable(container), item)
+
+    # Items
+
+    def _key(self, key: Any) -> Any:
+        for each in key if type(key) is tuple else (key,):
+            if classes.defines(type(each), "__eq__", "__hash__", "__index__"):
+                self._library.unseen(each)
+        return key
+
+    def get_item(self, owner: Any, key: Any) -> Any:
+        kind, outside = type(owner), self._outside
+        if outside.is_closed(owner):
+            found = outside.reached[id(owner)]
+            key = key.forced() if type(key) is HostScalar else key
+            if kind is dict and classes.is_plain(key):
+                if (value := outside.read(ENTRY, found, key, key)) is MISSING:
+                    raise KeyError(key)
+                return value
+            if kind is list and type(key) is int and not found.tail:
+                slot = outside.step(operator.getitem, found.slot, key)
+                how = {"is_state": found.is_state, "inputs": found.holds_inputs}
+                return outside.reach(slot, (*found.path, key), **how)
+        owner = outside.opened(owner)
+        if type(owner) in classes.CONTAINERS or kind is tuple:
+            return owner[self._key(key)]
+        if own := self._special(owner, "__getitem__"):
+            return own(owner, key)
+        if type(owner) is np.ndarray and self._library.needs_tracer(without_numbers(key)):
+            owner = read_only_tracer(owner)
+        if is_stand_in(owner) or type(owner) is np.ndarray:
+            return self._attempt(operator.getitem, owner, self._key(key))
+        if id(owner) in undispatched.INDEXED:
+            return undispatched.INDEXED[id(owner)][key]
+        if isinstance(owner, type | str | bytes | range | tuple) or classes.is_fixed(owner):
+            return owner[key]
+        return self._foreign(owner, "__getitem__", key)
+
+    def set_item(self, owner: Any, key: Any, value: Any) -> None:
+        """`MISSING` deletes it."""
+        outside = self._outside
+        given = () if value is MISSING else (outside.current(value),)
+        name = "__setitem__" if given else "__delitem__"
+        if type(owner) is dict and given and outside.is_closed(owner) and classes.is_plain(key):
+            return outside.write(ENTRY, outside.reached[id(owner)], key, key, value)
+        owner = outside.opened(owner)
+        if type(owner) is ListTracer and not (given and _stays_an_array(owner, key)):
+            self._attributes.as_list(owner)
+            owner = outside.opened(owner)
+        if type(owner) in classes.CONTAINERS:
+            getattr(operator, name)(owner, self._key(key), *given)
+        elif own := self._special(owner, name):
+            own(owner, key, *given)
+        elif is_stand_in(owner) or type(owner) is np.ndarray:
+            target = self._library.target(owner, without_numbers(key), *given)
+            self._attempt(getattr(operator, name), target, self._key(key), *given)
+        else:
+            self._foreign(owner, name, key, *given)
+        return None
+
+    def _foreign(self, owner: Any, name: str, *operands: Any) -> Any:
+        if not hasattr(type(owner), name):
+            return getattr(operator, name)(owner, *operands)  # raises Python's own error
+        result = self._library.call(getattr(owner, name), *operands)
+        return self._outside.hold(result) if id(owner) in self._outside.reached else result
+
+
+def _stays_an_array(numbers: ListTracer, key: Any) -> bool:
+    """One item of a list can be anything, so assigning it makes the argument a list again."""
+    return numbers.cell.first_write is not None or type(sample_of(key)) is not int

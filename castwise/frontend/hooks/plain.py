@@ -1,0 +1,123 @@
+"""The hooks as plain Python, for rewritten code that runs while nothing is traced."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from types import CellType, FrameType, FunctionType
+from typing import Any
+
+from castwise.frontend.state.outside import MISSING
+
+
+class Places:
+    """What the rewritten code subscripts: the variables, attributes or items of one owner."""
+
+    __slots__ = ("get", "owner", "set")
+
+    def __init__(self, get: Callable[..., Any], set: Callable[..., None], owner: Any) -> None:
+        """`set` deletes when it is given `MISSING`."""
+        self.get, self.set, self.owner = get, set, owner
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(self.owner, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.set(self.owner, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self.set(self.owner, key, MISSING)
+
+
+def builtin(frame: FrameType, name: str) -> Any:
+    if name not in frame.f_builtins:
+        raise NameError(f"name {name!r} is not defined", name=name)
+    return frame.f_builtins[name]
+
+
+def _get_global(frame: FrameType, name: str) -> Any:
+    return frame.f_globals[name] if name in frame.f_globals else builtin(frame, name)
+
+
+def unbound(name: str) -> NameError:
+    return NameError(f"the free variable {name!r} has no value here", name=name)
+
+
+def get_cell(cell: CellType, name: str) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        raise unbound(name) from None
+
+
+def _set_attribute(owner: Any, name: str, value: Any) -> None:
+    delattr(owner, name) if value is MISSING else setattr(owner, name, value)
+
+
+def _set_item(owner: Any, key: Any, value: Any) -> None:
+    operator.delitem(owner, key) if value is MISSING else operator.setitem(owner, key, value)
+
+
+def set_cell(cell: CellType, name: str, value: Any) -> None:
+    _set_attribute(cell, "cell_contents", value)
+
+
+def cell_of(thunk: FunctionType) -> CellType:
+    assert thunk.__closure__ is not None
+    return thunk.__closure__[0]
+
+
+def imported_module(frame: FrameType, name: str, level: int, item: str) -> Any:
+    return __import__(name, frame.f_globals, None, (item,), level)
+
+
+class PlainHooks:
+    """It also lists the hooks that there are. `rewrite` says where each is called."""
+
+    def value(self, value: Any, *_: Any) -> Any:
+        return value
+
+    callee = updating = operand = tested = shown = truth = iterable = value
+    subject = manager = made = value
+
+    def raised(self) -> None:
+        pass
+
+    unfollowed = raised
+
+    def module(self) -> Places:
+        def put(frame: FrameType, name: str, value: Any) -> None:
+            _set_item(frame.f_globals, name, value)
+
+        return Places(_get_global, put, sys._getframe(1))
+
+    def closure(self, thunk: FunctionType) -> Places:
+        return Places(get_cell, set_cell, cell_of(thunk))
+
+    def attributes(self, owner: Any) -> Places:
+        return Places(getattr, _set_attribute, owner)
+
+    def items(self, owner: Any) -> Any:
+        return owner
+
+    def assigned(self, places: Places, name: str, value: Any) -> Any:
+        places[name] = value
+        return value
+
+    def imported(self, name: str, level: int, item: str) -> Any:
+        return getattr(imported_module(sys._getframe(1), name, level, item), item)
+
+    def binary(self, name: str, *operands: Any) -> Any:
+        return getattr(operator, f"__{name}__")(*operands)
+
+    unary = binary
+
+    def in_place(self, name: str, left: Any, right: Any) -> Any:
+        return self.binary("i" + name, left, right)
+
+    def identical(self, left: Any, right: Any) -> bool:
+        return left is right
+
+    def contains(self, item: Any, container: Any) -> bool:
+        return item in container

@@ -1,0 +1,225 @@
+"""The arrays that exist outside a trace, and which of them share memory.
+
+An argument, or an array that is state, is an input of the program, and the code holds a tracer for
+it. Any other NumPy array is a constant, and the code holds the array itself. When a traced value is
+written into a constant, a tracer takes its place, and that of its views, from then on.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from castwise.dialects.function import Port
+from castwise.errors import ArgumentError, TraceError
+from castwise.frontend import overlap
+from castwise.frontend.arguments import ArrayKind, kind_of_array
+from castwise.frontend.python.equality import Content
+from castwise.frontend.state import views
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.tape import Slot
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
+from castwise.ir.types import Tensor
+from castwise.runtime.device_array import DeviceArray
+
+
+class Root(NamedTuple):
+    """An array, and the tracer that stands for it."""
+
+    real: Any
+    tracer: Tracer
+    slot: Slot | None
+    """None if the traced code has made the array."""
+    name: str
+
+    @property
+    def written(self) -> bool:
+        return self.tracer.cell.first_write is not None
+
+
+class Constant(NamedTuple):
+    real: NDArray[Any]
+    slot: Slot
+    content: Content
+    """As it was before the trace."""
+    name: str
+    path: tuple[Hashable, ...]
+
+
+def _compacted(values: Any, axes: tuple[int, ...]) -> Any:
+    return values[tuple(slice(1 if axis in axes else None) for axis in range(values.ndim))]
+
+
+def array_input(
+    trace: Trace, slot: Slot, kind: ArrayKind, name: str, *, known: bool = False
+) -> Tracer:
+    dims = tuple(map(trace.symbols.fresh, kind.shape))
+    stored = tuple(1 if axis in kind.repeated else extent for axis, extent in enumerate(dims))
+    source = slot
+    if kind.repeated:
+        source = trace.tape.record(trace.values, _compacted, slot, kind.repeated)
+    port = Port(name, order=kind.order)
+    tracer = Tracer(trace.input(slot, Tensor(kind.dtype, stored), port, source, known=known))
+    tracer.cell.order, tracer.cell.strides, tracer.scalar = kind.order, kind.strides, kind.scalar
+    if kind.swapped:
+        trace.swapped.add(tracer.cell.node)
+    return primitives.broadcast(tracer, dims) if kind.repeated else tracer
+
+
+def _has_kind(array: Any, kind: Hashable) -> bool:
+    return bool(kind_of_array(array) == kind)
+
+
+def _is_writable(array: NDArray[Any]) -> bool:
+    return array.flags.writeable
+
+
+def is_compilable(array: Any) -> bool:
+    if isinstance(array, DeviceArray):
+        return True
+    return type(array) is np.ndarray and dtypes.is_supported(array.dtype)
+
+
+def _owner(array: NDArray[Any]) -> NDArray[Any]:
+    """The outermost array that it is a view of."""
+    owner = base = array
+    while (base := getattr(base, "base", None)) is not None:  # type: ignore[assignment]
+        owner = base if type(base) is np.ndarray else owner
+    return owner
+
+
+class Arrays:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self.arguments: list[Root] = []
+        self.state: list[Root] = []
+        self.lifted: list[Root] = []
+        """Constants that a traced value was written into."""
+        self.constants: list[Constant] = []
+        self._shared: list[Root] = []
+        """The roots whose memory the code can also reach through a plain array."""
+        self._aliased = False
+        """Two arrays that were reached separately share memory."""
+
+    def roots(self) -> list[Root]:
+        return [*self.arguments, *self.state, *self.lifted]
+
+    def add_constant(self, slot: Slot, name: str, path: tuple[Hashable, ...]) -> None:
+        array = self._trace.values[slot]
+        content = self._trace.tape.expect_content(slot, array)
+        self.constants.append(Constant(array, slot, content, name, path))
+        for root in self.roots():
+            if overlap.overlaps(root.real, array):
+                self._share(root)
+
+    def add_state(self, slot: Slot, name: str) -> Tracer:
+        trace, array = self._trace, self._trace.values[slot]
+        for root in self.roots():
+            if root.real is array and root.slot is not None:
+                trace.tape.expect_object(slot, root.slot)
+                return root.tracer
+            if isinstance(array, np.ndarray) and overlap.overlaps(root.real, array):
+                self._aliased = True
+                if recipe := views.recipe_between(root.real, array):
+                    trace.volatile = True
+                    view: Tracer = recipe(root.tracer)
+                    return view
+        kind = kind_of_array(array)
+        trace.tape.require(_has_kind, slot, kind)
+        tracer = array_input(
+            trace, slot, ArrayKind(*kind), f"captured{len(trace.inputs)}", known=True
+        )
+        self.state.append(root := Root(array, tracer, slot, name))
+        if any(overlap.overlaps(array, each.real) for each in self.constants):
+            self._share(root)
+        return tracer
+
+    def _share(self, root: Root) -> None:
+        self._aliased = True
+        if not any(root is each for each in self._shared):
+            self._shared.append(root)
+
+    @property
+    def redirects(self) -> bool:
+        return bool(self._shared)
+
+    def current(self, array: NDArray[Any], *, to_write: bool = False) -> Any:
+        """`array`, or the tracer that has its elements now."""
+        for root in self._shared:
+            if (to_write or root.written) and overlap.overlaps(root.real, array):
+                return self._view(root, array)
+        return array
+
+    def _view(self, root: Root, array: NDArray[Any]) -> Any:
+        if (recipe := views.recipe_between(root.real, array)) is None:
+            raise TraceError(
+                f"this array shares memory with {root.name}, which the function writes to; "
+                "take the view after the write, or use a copy"
+            )
+        return recipe(root.tracer)
+
+    def lift(self, array: NDArray[Any]) -> Any:
+        """The tracer into which to write in place of `array`."""
+        found = self.current(array, to_write=True)
+        if found is not array or not (is_compilable(array) and array.size):
+            return found
+        if not array.flags.writeable:
+            raise ArgumentError("assignment destination is read-only; copy it first")
+        around = [each for each in self.constants if overlap.overlaps(each.real, array)]
+        if around:
+            whole, slot, _, name, _ = max(around, key=lambda each: each.real.size)
+            root = Root(whole, primitives.asarray(whole).copy(), slot, name)
+            self._aliased |= len(around) > 1
+        else:
+            whole = _owner(array) if _owner(array).dtype == array.dtype else array
+            root = Root(whole, primitives.asarray(whole).copy(), None, "another")
+        root.tracer.scalar = False
+        self.lifted.append(root)
+        self._shared.append(root)
+        return self._view(root, array)
+
+    def undo_host_writes(self) -> list[tuple[Constant, NDArray[Any]]]:
+        """Restores the constants that NumPy has written to, and gives what it had left in them."""
+        changed = [(c, c.real.copy()) for c in self.constants if not c.content.matches(c.real)]
+        for constant, _ in changed:
+            if constant.real.flags.writeable and constant.real.shape == constant.content.form[0]:
+                constant.real[...] = constant.content.values()
+        return changed
+
+    def guard_writes(self, on_host: list[Constant]) -> None:
+        """Makes sure, now and in later calls, that no write has missed an array that shares it."""
+        tape, inputs = self._trace.tape, [*self.arguments, *self.state]
+        targets = [root for root in self.roots() if root.written and root.slot is not None]
+        if not ((self.state or self.constants) and (targets or on_host)):
+            return
+        pairs = itertools.chain(
+            itertools.product(on_host, inputs),
+            itertools.product(targets, self.state),
+            itertools.product([root for root in self.state if root.written], self.arguments),
+        )
+        for target, other in pairs:
+            if target is not other and overlap.overlaps(target.real, other.real):
+                raise TraceError(
+                    f"{other.name} shares memory with {target.name}, which the function writes "
+                    "to; take the view inside the function, or keep a copy"
+                )
+        for root in targets:
+            if isinstance(root.real, np.ndarray) and root.real.flags.writeable:
+                tape.require(_is_writable, root.slot)
+        written = dict.fromkeys([*(r.slot for r in targets), *(c.slot for c in on_host)])
+        every = dict.fromkeys(
+            [*written, *(r.slot for r in inputs), *(c.slot for c in self.constants)]
+        )
+        slots = [slot for slot in every if slot is not None]
+        if self._aliased or not overlap.apart(
+            len(written), *(self._trace.values[s] for s in slots)
+        ):
+            self._trace.volatile = True
+        else:
+            tape.require(overlap.apart, len(written), *slots)

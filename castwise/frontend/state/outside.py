@@ -1,0 +1,405 @@
+"""What one trace has read of the objects that existed before it, and what it has written to them.
+
+Each read is a step of the tape, with a guard on what it found, so a later call repeats it. No write
+reaches the real object. A variable's new value is kept here, and a container that the code looks
+into is replaced by a shadow: a container of the same type, which holds stand-ins.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import gc
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import BuiltinFunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from castwise.frontend.python import classes, containers
+from castwise.frontend.python.equality import same_value
+from castwise.frontend.python.intent import Intent
+from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.arrays import Arrays, is_compilable
+from castwise.frontend.tracing.callbacks import Callback
+from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.scalars import HostScalar
+from castwise.frontend.tracing.tape import Slot
+from castwise.ir import dtypes
+from castwise.runtime.device_array import DeviceArray
+
+MISSING: Any = type("Missing", (), {"__slots__": ()})()
+_MAX_SEPARATE_NUMBERS = 64
+"""The numbers in a longer container are always constants, and are compared all at once."""
+_MAX_REMEMBERED = 4096
+
+Path: TypeAlias = tuple[Hashable, ...]
+"""The names and keys that lead to a value, which are the same in every trace."""
+
+
+@dataclass
+class Experience:
+    """What earlier traces of a function have shown."""
+
+    numbers: dict[Path, Any] = field(default_factory=dict)
+    state: set[Path] = field(default_factory=set)
+    """The numbers that have changed, and the arrays that were written to."""
+    changes: bool = False
+    """Outside values differ between calls, so numbers computed from them are passed at run time."""
+
+
+class Access(NamedTuple):
+    """How to work on one kind of variable, given its owner and its key."""
+
+    get: Callable[..., Any]
+    """It also takes what to give if there is none."""
+    set: Callable[..., Any]
+    delete: Callable[..., Any]
+
+
+def _through(owner: Any, descriptor: Any, default: Any) -> Any:
+    try:
+        return descriptor.__get__(owner)
+    except (AttributeError, ValueError):  # the second for an empty cell
+        return default
+
+
+ENTRY = Access(dict.get, dict.__setitem__, dict.__delitem__)
+"""Of a dict, and so also a global or an instance's attribute."""
+CLASS = Access(lambda c, name, no: vars(c).get(name, no), type.__setattr__, type.__delattr__)
+MEMBER = Access(_through, lambda o, d, value: d.__set__(o, value), lambda o, d: d.__delete__(o))
+"""One of `__slots__`, or the content of a closure's cell. Its key is the descriptor."""
+ATTRIBUTE = Access(getattr, setattr, delattr)
+"""Of an object that keeps it in some way of its own."""
+
+
+@dataclass(eq=False)
+class Reached:
+    real: Any
+    slot: Slot
+    path: Path
+    given: Any
+    """What the traced code holds for it."""
+    is_state: bool = False
+    """The numbers and arrays in it are expected to change."""
+    holds_inputs: bool = False
+    """It is an argument, or in one, and its arrays are what the call computes on."""
+    shadow: Any = None
+    before: list[Any] = field(default_factory=list)
+    """What the shadow held at first."""
+    tail: list[Any] = field(default_factory=list)
+    """What was appended while it had no shadow."""
+
+    @property
+    def changed(self) -> bool:
+        now = self.before if self.shadow is None else containers.content(self.shadow)
+        return not containers.same_items(now, self.before)
+
+
+@dataclass(eq=False)
+class Variable:
+    access: Access
+    owner: Reached
+    key: Any
+    label: Hashable
+    value: Any = MISSING
+    written: bool = False
+
+
+def _holds(container: Any, expected: list[Any]) -> bool:
+    """`expected` has `MISSING` for the items that have guards of their own."""
+    items = containers.content(container)
+    return containers.same_items(items, expected) or (
+        len(items) == len(expected)
+        and all(
+            e is MISSING or e is item or same_value(item, e) for item, e in zip(items, expected)
+        )
+    )
+
+
+def _proxied(view: Any) -> Any:
+    (mapping,) = gc.get_referents(view)
+    return mapping
+
+
+def _are_distinct(*objects: Any) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
+def _varies(value: Any) -> bool:
+    """Whether it can be a number that is passed at run time."""
+    if isinstance(value, np.generic):
+        return value.dtype.kind != "b" and dtypes.is_supported(value.dtype)
+    return type(value) in (int, float, complex)
+
+
+def name_of(path: Path) -> str:
+    return ".".join(str(label) for label in path if type(label) in (str, int)) or "an outside array"
+
+
+class Outside:
+    def __init__(self, trace: Trace, experience: Experience, intent: Intent) -> None:
+        self.trace, self.experience = trace, experience
+        self.intent, self.arrays = intent, Arrays(trace)
+        self.reached: dict[int, Reached] = {}
+        """By the id of the real object, and of what stands for it."""
+        self.variables: dict[Hashable, Variable] = {}
+        self.writes: dict[Variable, None] = {}
+        """In the order of the first write to each."""
+        self._mutable: list[Slot] = []
+        self._records: set[Reached] = set()
+
+    def step(self, function: Callable[..., Any], *operands: Any) -> Slot:
+        return self.trace.tape.record(self.trace.values, function, *operands)
+
+    def give_up(self) -> None:
+        """The code depends on something that cannot be checked, so each call traces it again."""
+        self.trace.volatile = self.trace.forced = True
+
+    def hold(self, value: Any, label: Hashable = None) -> Any:
+        """For an object from outside that no read has led to, such as the function itself."""
+        if known := self.reached.get(id(value)):
+            return known.given
+        if is_stand_in(value) or classes.is_plain(value):
+            return value
+        return self.reach(self.trace.tape.hold(self.trace.values, value), (label,))
+
+    def entry(self, value: Any, label: Hashable = None) -> Reached:
+        """The record of a class, a function or a module's globals, which are always outside."""
+        if id(value) not in self.reached:
+            slot = self.trace.tape.hold(self.trace.values, value)
+            self.reached[id(value)] = Reached(value, slot, (label,), value)
+        return self.reached[id(value)]
+
+    def reach(self, slot: Slot, path: Path, *, is_state: bool = False, inputs: bool = False) -> Any:
+        """What the code gets for the value in `slot`. The tape checks what that assumes."""
+        value, tape = self.trace.values[slot], self.trace.tape
+        kind = type(value)
+        is_state = is_state or path in self.experience.state
+        if value is MISSING or value is None or is_stand_in(value):
+            return value
+        if known := self.reached.get(id(value)):
+            if known.slot != slot:
+                tape.expect_object(slot, known.slot)
+            return known.given
+        if _varies(value) and (is_state or self._has_changed(path, value)):
+            return HostScalar(self.trace, slot)
+        if classes.is_tuple(kind) and (
+            is_state or kind is not tuple or not classes.is_plain(value)
+        ):
+            items = self._items(slot, path, is_state, inputs)
+            return (
+                value
+                if containers.same_items(items, value)
+                else containers.make_tuple(kind, *items)
+            )
+        if classes.is_plain(value):
+            self._expect(slot, value)
+            return value
+        found = self.reached[id(value)] = Reached(value, slot, path, value, is_state, inputs)
+        found.given = self._given(found)
+        if not is_stand_in(found.given):
+            self.reached.setdefault(id(found.given), found)
+        return found.given
+
+    def _expect(self, slot: Slot, value: Any) -> None:
+        self.trace.tape.expect(slot, value, outside=True)
+
+    def _has_changed(self, path: Path, number: Any) -> bool:
+        seen = self.experience.numbers
+        if len(seen) > _MAX_REMEMBERED:
+            seen.clear()
+        if changed := not same_value(seen.setdefault(path, number), number):
+            self.experience.state.add(path)
+        return changed
+
+    def _given(self, found: Reached) -> Any:
+        value, slot, path, kind = found.real, found.slot, found.path, type(found.real)
+
+        def part(name: str) -> Any:
+            return self.opened(self.reach(self.step(getattr, slot, name), (*path, name)))
+
+        varies = found.is_state or found.holds_inputs
+        if isinstance(value, DeviceArray) or (varies and is_compilable(value)):
+            return self.arrays.add_state(slot, name_of(path))
+        if kind in (np.ndarray, np.memmap, np.recarray) and not value.dtype.hasobject:
+            self.arrays.add_constant(slot, name_of(path), path)
+        elif kind in classes.CONTAINERS or classes.is_transparent(kind):
+            self.intent.meet(kind)
+            self._mutable.append(slot)
+        elif kind is MethodType:
+            return MethodType(part("__func__"), part("__self__"))
+        elif kind is MappingProxyType:
+            return MappingProxyType(self.opened(self.reach(self.step(_proxied, slot), path)))
+        elif kind is functools.partial:
+            return functools.partial(part("func"), *part("args"), **part("keywords"))
+        elif kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | None):
+            owner = self.reach(self.step(getattr, slot, "__self__"), path)
+            self._expect(self.step(getattr, slot, "__name__"), value.__name__)
+            return getattr(self.opened(owner), value.__name__, value)
+        else:
+            self.trace.tape.expect_object(slot, value)
+            if classes.is_own(kind) and hasattr(value, "function"):  # a compiled function
+                part("function")
+            elif not (kind is BuiltinFunctionType or classes.is_fixed(value)):
+                self.give_up()
+        return value
+
+    def _items(self, slot: Slot, path: Path, is_state: bool, inputs: bool) -> list[Any]:
+        real = self.trace.values[slot]
+        items, separate = containers.content(real), len(real) <= _MAX_SEPARATE_NUMBERS
+        keys = list(real) if isinstance(real, dict) else []
+        labels = [None] * len(keys) + (keys or list(getattr(real, "_fields", range(len(items)))))
+        alone = [
+            not classes.is_plain(item) or (separate and label is not None and _varies(item))
+            for item, label in zip(items, labels)
+        ]
+        expected = [MISSING if own else item for item, own in zip(items, alone)]
+        self.trace.tape.require(_holds, slot, expected, outside=True)
+        listed = self.step(containers.content, slot) if any(alone) else slot
+        for k, label in enumerate(labels):
+            if alone[k]:
+                label = label if classes.is_plain(label) else k
+                item = self.reach(
+                    self.step(operator.getitem, listed, k),
+                    (*path, label),
+                    is_state=is_state or label in self.intent.written,
+                    inputs=inputs,
+                )
+                items[k] = self.opened(item)
+        return items
+
+    # Containers
+
+    def is_closed(self, value: Any) -> bool:
+        """Whether it is a container from outside that the code has not looked into as a whole."""
+        found = self.reached.get(id(value)) if type(value) in classes.CONTAINERS else None
+        return found is not None and found.shadow is None
+
+    def current(self, value: Any) -> Any:
+        return self.arrays.current(value) if type(value) is np.ndarray else value
+
+    def opened(self, value: Any) -> Any:
+        """What any code may use as `value`, with no further help from the hooks."""
+        kind = type(value)
+        if kind is np.ndarray:
+            return self.arrays.current(value)
+        found = self.reached.get(id(value))
+        if found is None or type(found.real) not in classes.CONTAINERS:
+            return value
+        if found.shadow is None:
+            if value is not found.real and not found.tail:  # numbers, which are an array so far
+                return value
+            self.open(found)
+        return found.shadow
+
+    def _empty_like(self, found: Reached) -> Any:
+        settings = self.step(containers.settings, found.slot)
+        given = self.reach(settings, (*found.path, None))
+        return type(found.real)(*(Callback(each) if callable(each) else each for each in given))
+
+    def open(self, found: Reached) -> None:
+        plain = type(found.real) in (dict, list)
+        shadow = found.shadow = type(found.real)() if plain else self._empty_like(found)
+        self.reached[id(shadow)] = found
+        items = self._items(found.slot, found.path, found.is_state, found.holds_inputs)
+        containers.fill(shadow, *items)
+        found.before = containers.content(shadow)
+        for variable in [each for each in self.writes if each.owner is found]:
+            del self.writes[variable]
+            if variable.value is MISSING:
+                shadow.pop(variable.key, None)
+            else:
+                shadow[variable.key] = variable.value
+        if found.tail:
+            shadow += found.tail
+            found.tail = []
+
+    def add_argument(self, slot: Slot, given: Any) -> Any:
+        """`given` stands for a list or a dict in the call's arguments. Gives what the code gets."""
+        real = self.trace.values[slot]
+        if known := self.reached.get(id(real)):
+            self.trace.tape.expect_object(slot, known.slot)
+            return known.given
+        found = Reached(real, slot, ("an argument", slot), given, is_state=True)
+        if not is_stand_in(given):
+            if type(real) is not type(given):
+                items, given = containers.content(given), self._empty_like(found)
+                containers.fill(given, *items)
+            found.given = found.shadow = given
+            found.before = containers.content(given)
+        self._mutable.append(slot)
+        self.reached[id(real)] = self.reached[id(given)] = found
+        return given
+
+    # Variables
+
+    def read(self, access: Access, owner: Reached, key: Any, label: Hashable) -> Any:
+        """`MISSING` if there is no such variable."""
+        if owner.shadow is not None:
+            return owner.shadow.get(key, MISSING)
+        if (variable := self.variables.get((owner, key))) is None:
+            slot = self.step(access.get, owner.slot, key, MISSING)
+            value = self.trace.values[slot]
+            is_state = owner.is_state or label in self.intent.written
+            is_state = is_state or self._is_record_of_state(owner, value)
+            value = self.reach(
+                slot, (*owner.path, label), is_state=is_state, inputs=owner.holds_inputs
+            )
+            variable = self.variables[owner, key] = Variable(access, owner, key, label, value)
+        return variable.value
+
+    def _is_record_of_state(self, owner: Reached, value: Any) -> bool:
+        """A dataclass that is passed in is a way to pass arrays, and may be new in each call.
+
+        Those that would widen the result as an array, but not as a constant, stay constants.
+        """
+        if owner not in self._records or type(value) is not np.ndarray or not is_compilable(value):
+            return False
+        wide = dtypes.is_double(value.dtype) and not dtypes.is_double(self.trace.mode.working)
+        return dtypes.is_inexact(value.dtype) and not wide
+
+    def attributes_of(self, found: Reached) -> Reached:
+        """The record of an object's `__dict__`."""
+        slot = self.step(vars, found.slot)
+        real = self.trace.values[slot]
+        if (known := self.reached.get(id(real))) is None:
+            known = self.reached[id(real)] = Reached(real, slot, found.path, real)
+            known.holds_inputs = found.holds_inputs
+            if found in self._records:
+                self._records.add(known)
+        elif known.slot != slot:
+            self.trace.tape.expect_object(slot, known.slot)
+        return known
+
+    def add_object(self, slot: Slot, name: str, *, inputs: bool) -> Any:
+        """An argument that is no array and no number."""
+        given = self.reach(slot, (name,), inputs=inputs)
+        if dataclasses.is_dataclass(given) and id(given) in self.reached:
+            self._records.add(self.reached[id(given)])
+        return given
+
+    def write(self, access: Access, owner: Reached, key: Any, label: Hashable, value: Any) -> None:
+        """`MISSING` deletes it."""
+        if owner.shadow is not None:
+            owner.shadow.pop(key) if value is MISSING else owner.shadow.__setitem__(key, value)
+            return
+        variable = self.variables.setdefault((owner, key), Variable(access, owner, key, label))
+        if type(variable.value) is np.ndarray and not variable.written:
+            self.experience.state.add((*owner.path, label))
+        variable.value, variable.written = value, True
+        self.writes[variable] = None
+
+    def changed_containers(self) -> list[Reached]:
+        unique = dict.fromkeys(self.reached.values())
+        return [found for found in unique if found.tail or found.changed]
+
+    def guard_identities(self) -> None:
+        """Objects that were different in this call must be so in the next."""
+        values, slots = self.trace.values, self._mutable
+        if not (self.writes or self.changed_containers()):
+            slots = [slot for slot in slots if type(values[slot]) not in classes.CONTAINERS]
+        if len(slots) > 1:
+            self.trace.tape.require(_are_distinct, *slots)
