@@ -81,11 +81,11 @@ class HostScalar(StandIn):
 
     @property
     def imitated(self) -> type:
-        return type(self.sample)
+        return type(self.trace.values[self.slot])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.sample)  # so that `isinstance(rate, float)` holds
+        return self.imitated  # for all code: castwise too takes it for the number that it is
 
     __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, swap=True)
     __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, swap=True)
