@@ -79,7 +79,7 @@ class CallCache:
         """By the signature and the ids of the objects in it, for many objects of one class."""
         self._executables: dict[Hashable, Executable] = {}
         self._latest: list[tuple[Hashable, TracedProgram]] = []
-        """What `lower` traced last, since a call often follows it."""
+        """What was traced last, since a call often follows `lower`."""
         self._experience = Experience()
         self._lock = threading.RLock()
 
@@ -111,7 +111,6 @@ class CallCache:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
             traced = self._traced(call)
-            self._latest = [] if traced.program.volatile else [(call.key, traced.program)]
         return Lowered(*traced, lambda: target or _device_for(traced, call, self._device).target)
 
     def _traced(self, call: DescribedCall) -> Traced:
@@ -121,7 +120,9 @@ class CallCache:
             if (values := program.tape.replay(call.given)) is not None:
                 return Traced(program, values)
             self._experience.changes |= program.tape.outdated
-        return self._trace(call, {})
+        traced = self._trace(call, {})
+        self._latest = [] if traced.program.volatile else [(call.key, traced.program)]
+        return traced
 
     def _trace(self, call: DescribedCall, same: dict[int, int]) -> Traced:
         self.counters.traces += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "
 _SIMPLE = frozenset((int, float, complex, bool, str))
 
 
+@functools.cache
 def function_of(name: str) -> Any:
     return getattr(operator, f"__{name}__")
 
