@@ -44,3 +44,17 @@ def test_two_spellings_of_one_mask(name):
 def test_two_masks_that_may_differ_are_refused(name):
     with pytest.raises(cw.Error, match="depends on the data"):
         run(assignment(*OTHER[name]), D, 2.0)
+
+
+def test_a_threshold_that_the_host_computes_on_each_side(device):
+    def wrap(d, box):
+        d[d > box / 2] = d[d > box / 2] - box
+        d[d < -box / 2] = box + d[-box / 2 > d]
+
+    compiled = cw.jit(wrap)
+    for box in (1.5, 6.0):
+        found, expected = D.copy(), D.copy()
+        compiled(found, box)
+        wrap(expected, box)
+        np.testing.assert_array_equal(found, expected)
+    assert compiled.cache_info().traces == 1
