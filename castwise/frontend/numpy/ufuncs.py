@@ -55,9 +55,7 @@ def apply_ufunc(
         return unsupported(f"the ufunc {ufunc.__name__}", ufunc, inputs, rest)
     if any(type(operand) is Selection for operand in inputs) and where is True:
         return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
-    casting, order = options.get("casting", "same_kind"), layouts.letter(options.get("order"), "K")
-    targets = out if isinstance(out, tuple) else (None,) * len(names)
-    operands = [each for each in (*inputs, *targets, where) if each is not None]
+    casting, given = options.get("casting", "same_kind"), inputs
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
     if OPS[names[0]].rule is promotion.special_rule and primitives.mode().name == "numpy":
@@ -66,13 +64,17 @@ def apply_ufunc(
         # ml_dtypes gives a bfloat16 loop to rad2deg and deg2rad, but not to these two.
         inputs = (primitives.cast(inputs[0], dtypes.F32),)
     results = [_apply(name, inputs, where) for name in names]
+    targets = out if isinstance(out, tuple) else (None,) * len(results)
     if out is not None or where is not True:
         results = [_store(r, target, where, casting) for r, target in zip(results, targets)]
-    # The memory order follows the operands as they were given, and not their casts.
-    results = [
-        r if target is not None else r.copy_in(primitives.order_of(operands, r.ndim, order))
-        for r, target in zip(results, targets)
-    ]
+    if options or len(results) > 1 or where is not True:
+        # The memory order follows all the operands, as they were before any cast.
+        operands = [each for each in (*given, *targets, where) if each is not None]
+        order = layouts.letter(options.get("order"), "K")
+        results = [
+            r if target is not None else r.copy_in(primitives.order_of(operands, r.ndim, order))
+            for r, target in zip(results, targets)
+        ]
     return results[0] if len(results) == 1 else tuple(results)
 
 

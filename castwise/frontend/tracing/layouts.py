@@ -5,6 +5,7 @@ No kernel depends on this. It decides which reshapes are views, and what `order=
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -25,12 +26,13 @@ class Layout(NamedTuple):
     """In bytes."""
     itemsize: int
 
-    @classmethod
-    def dense(cls, shape: tuple[int, ...], itemsize: int, order: Order = ()) -> Layout:
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def dense(shape: tuple[int, ...], itemsize: int, order: Order = ()) -> Layout:
         strides, step = [0] * len(shape), 0 if 0 in shape else itemsize
         for axis in reversed(order or range(len(shape))):
             strides[axis], step = step, step * shape[axis]
-        return cls(shape, tuple(strides), itemsize)
+        return Layout(shape, tuple(strides), itemsize)
 
     def is_dense(self, order: Order = ()) -> bool:
         """Whether the elements follow each other in `order`, with no gap."""

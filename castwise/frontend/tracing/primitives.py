@@ -31,7 +31,6 @@ from castwise.frontend.tracing.operands import (
     node_of,
     stored,
 )
-from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
@@ -119,10 +118,8 @@ def has_order(x: Tracer, order: str) -> bool:
 
 def order_of(operands: Sequence[Any], rank: int, order: str = "K") -> Order:
     """The memory order of a ufunc's result, which has `rank` axes."""
-    if rank < 2:
-        return ()
-    arrays = [each for each in operands if not (is_number(each) or isinstance(each, Expr))]
-    if order == "K" and all(isinstance(each, Tracer) and each.is_plain for each in arrays):
+    arrays = [each for each in operands if isinstance(each, Tracer | np.ndarray | list | tuple)]
+    if rank < 2 or (order == "K" and all(isinstance(a, Tracer) and a.is_plain for a in arrays)):
         return ()
     return layouts.of_ufunc([layout_of(each) for each in arrays], rank, order)
 

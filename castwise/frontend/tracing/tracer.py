@@ -63,7 +63,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
 
     def __init__(self, node: Node, order: Order = ()) -> None:
-        self.cell = Cell(context.current(), node, () if order == tuple(sorted(order)) else order)
+        self.cell = Cell(context.current(), node, order if order != (*range(len(order)),) else ())
         self.path: Path = ()
         self.writable = True
         self.scalar = not node.type.shape
