@@ -179,6 +179,7 @@ def test_the_makers_take_device_like_and_a_dtype_by_position():
 @pytest.mark.parametrize(
     ("make", "name"),
     [
+        (lambda x: np.ones_like(x, device="gpu"), "device="),
         (lambda x: np.ndarray(3, np.float32, x), "buffer="),
         (lambda x: np.array(x, ndmax=1), "ndmax="),
     ],

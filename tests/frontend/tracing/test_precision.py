@@ -24,6 +24,7 @@ ARRAYS = {
     "image": RANDOM.integers(0, 256, 24, np.uint8),
     "done": RANDOM.random(24) < 0.4,
     "start": 1_700_000_003.25,
+    "listed": [1.7e9, 1.7e9 + 0.5, 1.7e9 + 2],
 }
 NAMES["special"] = scipy.special
 
@@ -71,6 +72,10 @@ ROUNDED_ONCE = """
     w = np.zeros(24); np.copyto(w, t / 1e9); w - s
     w = np.zeros(3); np.add.at(w, ms % 3, t / 1e9); w % 1
     special.erf(t / 1e9 - s)
+    np.einsum("i,i->i", t / 1e9, np.ones(24)) - s
+    np.divide(t, 1e9, out=None, where=done | ~done) - s
+    np.arange(3.0) + (float(np.linspace(1.7e9, 1.7e9 + 1, 5)[1]) - 1.7e9)
+    np.diff(listed), np.asarray(listed) - 1.7e9
 """
 EXACTLY_NUMPYS = """
     s > start, t / 1e9 > start + 20, s == near, near <= t / 1e9, s + 0.5 < near
@@ -109,6 +114,7 @@ NEVER_WIDE = """
     x.mean(), x.var(ddof=1), np.histogram(x, 7, (0.1, 1.9))[0], np.linspace(x[0], x[1], 5)
     np.searchsorted(s, near), np.digitize(x, [0.5, 1.5]), np.interp(x, tenths, x)
     w = np.zeros(24); w += image * 0.1; w[1:] = x[1:]; w * 0.3, np.eye(3) * 0.1 - np.tri(3) / 3
+    x[:3] * listed
     np.float32(0.1) * s + 1, s.astype(np.float32) / 3 + 1
 """
 
