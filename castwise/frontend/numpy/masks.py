@@ -102,9 +102,9 @@ class Deferred(Tracer):
         whole, mask = self.selection.whole, self.selection.mask
         rank = mask.ndim - self.selection.trailing
         with recording(whole.cell.trace):
-            node = whole[np.nonzero(mask.forced())[:rank]].node
+            gathered = whole[np.nonzero(mask.forced())[:rank]]
             self.selection = None
-            super().__init__(node)
+            super().__init__(gathered.node, gathered.cell.order)
         return getattr(self, name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -135,7 +135,7 @@ def select(source: Tracer, mask: Tracer, axis: int) -> Selection:
         raise IndexingError(f"a boolean index of shape {given} does not match axes of {wanted}")
     trailing = source.ndim - axis - mask.ndim
     aligned = primitives.reshape(mask.copy(), (*[1] * axis, *mask.dims, *[1] * trailing))
-    return Selection(source.copy(), aligned, trailing)
+    return Selection(source.copy("K"), aligned, trailing)
 
 
 def store(target: Tracer, selection: Selection, value: Any) -> None:

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from against_numpy import lines
-from tracing import run, run_on_device, traced
+from tracing import run, run_on_device
 
 import castwise as cw
 from castwise.frontend.python import trees
@@ -123,17 +123,16 @@ def assert_laid_out_alike(source, seed):
         found = eval(f"lambda: ({source})", {"np": np, "copy": copy, **settings, **given})()
         return trees.flatten(found)[0]
 
-    def record(given):
+    def report(given):
         cells = [each.cell for each in given.values()]
-        got.extend(described(r, r.layout.strides, r.cell in cells) for r in results(given))
+        return repr([described(r, r.layout.strides, r.cell in cells) for r in results(given)])
 
-    got = []
-    traced(record, arrays, promotion="numpy")
+    got = run(report, arrays, promotion="numpy")
     wanted = [
         described(r, r.strides, any(np.shares_memory(r, each) for each in arrays.values()))
         for r in results(arrays)
     ]
-    assert got == wanted, f"seed {seed}"
+    assert got == repr(wanted), f"seed {seed}"
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -207,6 +206,8 @@ def test_an_array_from_outside_and_a_constant_have_their_order():
 
     def program(x):
         constant = np.sort(np.arange(6).reshape(3, 2).T * -1)
-        return (x + table).ravel("K"), (np.asarray(table) * 2).ravel("A"), constant.ravel("K")
+        chosen = np.arange(12).reshape(2, 3, 2).T[np.array([True, False])]
+        arrays = (x + table, np.asarray(table) * 2, constant, chosen)
+        return [each.ravel("K") for each in arrays]
 
     np.testing.assert_equal(run(program, np.ones(3)), program(np.ones(3)))
