@@ -101,7 +101,7 @@ class CallCache:
             key, given = described.key, described.given
         tried = self._prepared.get(key, ())
         for prepared in tried:
-            if (result := prepared(given)) is not MISS:
+            if (result := prepared.attempt(given)) is not MISS:
                 return result
         return self._run_new(described or describe_call(args, kwargs), tried)
 
@@ -143,7 +143,7 @@ class CallCache:
                 if objects and not own.program.volatile:
                     _remember(self._for_instances, (key, *objects), own, _SIGNATURES)
         for prepared in untried:
-            if (result := prepared(call.given)) is not MISS:
+            if (result := prepared.attempt(call.given)) is not MISS:
                 return result
         return self._run_new(call, [*tried, *untried]) if untried else own.run(values)
 

@@ -6,7 +6,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from castwise.api.array import Array
@@ -104,12 +104,12 @@ class _Method(Jitted[..., Any]):
     """A jitted method of one instance. All instances share the class's cache."""
 
     def __init__(self, unbound: Jitted[..., Any], instance: object) -> None:
-        method = unbound.function.__get__(instance)
-        self.__dict__ = unbound.__dict__ | {"__wrapped__": method, "function": method}
+        self.__dict__ = own = unbound.__dict__.copy()
         self._unbound, self._instance = unbound, instance
+        own["function"] = own["__wrapped__"] = MethodType(unbound.function, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._unbound(self._instance, *args, **kwargs)
+        return self._cache.call((self._instance, *args), kwargs)
 
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         return self._unbound.lower(self._instance, *args, target=target, **kwargs)

@@ -12,7 +12,8 @@ import numpy as np
 
 from castwise.api import writes
 from castwise.frontend.overlap import identical
-from castwise.frontend.program import Result, TracedProgram
+from castwise.frontend.program import Pullback, Result, TracedProgram
+from castwise.frontend.python.code import Code
 from castwise.frontend.trace import Traced
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
@@ -72,91 +73,79 @@ class Prepared:
             isinstance(leaf, DeviceArray) for leaf in leaves
         )
         self.captured = {id(s): s.nbytes for s in sources if type(s) is np.ndarray}
-        self._resident = {
-            position: _on_device(source, device)
-            for position, source in enumerate(sources)
-            if _is_worth_keeping(source)
-        }
-        given = program.arguments(traced.values)
-        self._unwrapped = [k for k, each in enumerate(given) if isinstance(each, DeviceArray)]
-        self._elsewhere = [
-            k
-            for k in self._unwrapped
-            if k in program.captured and given[k]._data.device is not device
-        ]
-        self._in_order = all(type(s) is Slot and s == k for k, s in enumerate(sources))
+        self._resident = {id(s): _on_device(s, device) for s in sources if _is_worth_keeping(s)}
+        self._arguments = self._gatherer(traced)
         steps = (*program.effects.making, *program.effects.storing)
         operands = [*program.outputs, *(each for step in steps for each in step.operands)]
-        self._results = [each for each in dict.fromkeys(o for o in operands if type(o) is Result)]
-        self._single = program.structure is None and self._results == program.outputs and not steps
-        self._replay: Callable[[Sequence[Any]], list[Any] | None] = self._first_replay
+        self._results = list(dict.fromkeys(each for each in operands if type(each) is Result))
+        single = program.structure is None and self._results == program.outputs
+        self._direct = single and not (steps or program.writes or program.pullback)
+        """The kernels give one array, and nothing else is to be done."""
+        self._backward: dict[tuple[bool, ...], Prepared] = {}
+        """By which of the cotangents are on a device."""
 
-    def _first_replay(self, given: Sequence[Any]) -> list[Any] | None:
-        self._replay = self.program.tape.replay
-        return self._replay(given)
+    def _gatherer(self, traced: Traced) -> Callable[[Sequence[Any]], list[Any]]:
+        """A function from the tape's values to the arguments of the kernels."""
+        code, parts = Code("values"), []
+        for position, source in enumerate(traced.program.sources):
+            if type(source) is not Slot:
+                resident = self._resident.get(id(source))
+                parts.append(code.name(source if resident is None else resident._data))
+            elif isinstance(value := traced.values[source], DeviceArray):
+                apart = (
+                    position in traced.program.captured and value._data.device is not self._device
+                )
+                parts.append(f"values[{source:d}]._data" + ".download()" * apart)
+            else:
+                parts.append(f"values[{source:d}]")
+        code.add(f"return [{', '.join(parts)}]")
+        return code.function()
 
-    def __call__(self, given: Sequence[Any]) -> Any:
+    def attempt(self, given: Sequence[Any]) -> Any:
         """The function's result, or `MISS` if this call needs another trace."""
-        values = self._replay(given)
+        program = self.program
+        values = program.tape.replay(given)
         if values is None:
             return MISS
-        if self.program.writes and not (
+        if self._direct and self._on_device:
+            result = self._run(self._arguments(values), True)[0]
+            return self._array_class(result, self._results[0].scalar)
+        if program.writes and not (
             all(identical(values[a], values[b]) for a, b in self.same.items())
-            and not writes.aliases(self.program, values)
+            and not writes.aliases(program, values)
         ):
             return MISS
         return self.run(values)
 
     def run(self, values: list[Any]) -> Any:
         """For the values in the tape's slots."""
-        if self.program.pullback is None:
-            return self._results_for(values)
-        backward = self.program.pullback.program
-        saved = dict.fromkeys(s for s in backward.sources if type(s) is Slot)
-        kept = [_snapshot(value) if k in saved else value for k, value in enumerate(values)]
-        return self._results_for(values), functools.partial(self._pull_back, kept)
-
-    def _pull_back(self, forward: list[Any], cotangents: Sequence[Any]) -> Any:
-        """It computes the forward values again, fused into its own kernels."""
-        assert self.program.pullback is not None
-        traced = Traced(
-            self.program.pullback.program, self.program.pullback.values(forward, cotangents)
-        )
-        leaves = [*forward[: self._leaves], *cotangents]
-        plan = lambda *_: self._backward_run  # noqa: E731
-        return Prepared(traced, leaves, {}, self._device, plan, self._array_class).run(
-            traced.values
-        )
-
-    @functools.cached_property
-    def _backward_run(self) -> Any:
-        assert self.program.pullback is not None
-        return self._plan(self.program.pullback.program, self._device)
-
-    def _results_for(self, values: list[Any]) -> Any:
         program = self.program
+        if program.pullback is not None:
+            read = {source for source in program.pullback.program.sources if type(source) is Slot}
+            kept = [_snapshot(value) if k in read else value for k, value in enumerate(values)]
         if program.writes:
             with WRITING:
-                results = self._launch(values)
+                results = self._run(self._arguments(values), self._on_device)
                 writes.write_back(program, values, results)
         else:
-            results = self._launch(values)
+            results = self._run(self._arguments(values), self._on_device)
         if self._on_device:
-            if self._single:
-                return self._array_class(results[0], self._results[0].scalar)
             for position, scalar in self._results:
                 data = results[position]
                 on_host = position in program.effects.to_host
                 results[position] = data.download() if on_host else self._array_class(data, scalar)
-        return program.nest(results, values, store=True)
+        returned = program.nest(results, values, store=True)
+        if program.pullback is None:
+            return returned
+        return returned, functools.partial(self._pull_back, program.pullback, kept)
 
-    def _launch(self, values: list[Any]) -> list[Any]:
-        given = values.copy() if self._in_order else self.program.arguments(values)
-        for position, array in self._resident.items():
-            given[position] = array._data
-        for position in self._unwrapped:
-            given[position] = given[position]._data
-        for position in self._elsewhere:
-            given[position] = given[position].download()
-        results: list[Any] = self._run(given, self._on_device)
-        return results
+    def _pull_back(self, pullback: Pullback, forward: list[Any], cotangents: Sequence[Any]) -> Any:
+        """It computes the forward values again, fused into its own kernels."""
+        traced = Traced(pullback.program, pullback.values(forward, cotangents))
+        key = tuple(isinstance(each, DeviceArray) for each in cotangents)
+        if key not in self._backward:
+            leaves = [*forward[: self._leaves], *cotangents]
+            self._backward[key] = Prepared(
+                traced, leaves, {}, self._device, self._plan, self._array_class
+            )
+        return self._backward[key].run(traced.values)

@@ -43,14 +43,11 @@ def identical(left: Any, right: Any) -> bool:
     return left is right
 
 
-def _is_view(array: Any) -> bool:
-    if isinstance(array, DeviceArray):
-        return array._origin()[0] is not array
-    return getattr(array, "base", None) is not None
-
-
 def apart(count: int, *arrays: Any) -> bool:
     """Whether each of the first `count` arrays shares memory with none of the others."""
-    if len(set(map(id, arrays))) == len(arrays) and not any(map(_is_view, arrays)):
+    whole = [
+        getattr(each, "base" if type(each) is np.ndarray else "_base", 0) is None for each in arrays
+    ]
+    if all(whole) and len(set(map(id, arrays))) == len(arrays):
         return True
     return not any(overlaps(arrays[k], other) for k in range(count) for other in arrays[k + 1 :])

@@ -22,6 +22,8 @@ class DeviceArray:
     """
 
     __slots__ = ("__weakref__", "_data", "_footprint", "_scalar")
+    _base: Any = None
+    """The array that it is a view of."""
 
     def __init__(self, data: DeviceData, scalar: bool = True) -> None:
         self._data = data

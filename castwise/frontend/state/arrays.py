@@ -28,6 +28,8 @@ from castwise.ir import dtypes
 from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
+_ON_DEVICE = "((d := {0}._data).shape, d.dtype, d.device, {0}._scalar) == {1}"
+
 
 class Root(NamedTuple):
     """An array, and the tracer that stands for it."""
@@ -70,14 +72,6 @@ def array_input(
     if kind.swapped:
         trace.swapped.add(tracer.cell.node)
     return primitives.broadcast(tracer, dims) if kind.repeated else tracer
-
-
-def _has_kind(array: Any, kind: Hashable) -> bool:
-    return bool(kind_of_array(array) == kind)
-
-
-def _is_writable(array: NDArray[Any]) -> bool:
-    return array.flags.writeable
 
 
 def is_compilable(array: Any) -> bool:
@@ -131,7 +125,11 @@ class Arrays:
                     view: Tracer = recipe(root.tracer)
                     return view
         kind = kind_of_array(array)
-        trace.tape.require(_has_kind, slot, kind)
+        if isinstance(array, DeviceArray):
+            data = array._data
+            trace.tape.check(_ON_DEVICE, slot, (data.shape, data.dtype, data.device, array._scalar))
+        else:
+            trace.tape.check("{}({}) == {}", kind_of_array, slot, kind)
         tracer = array_input(
             trace, slot, ArrayKind(*kind), f"captured{len(trace.inputs)}", known=True
         )
@@ -211,7 +209,7 @@ class Arrays:
                 )
         for root in targets:
             if isinstance(root.real, np.ndarray) and root.real.flags.writeable:
-                tape.require(_is_writable, root.slot)
+                tape.check("{}.flags.writeable", root.slot)
         written = dict.fromkeys([*(r.slot for r in targets), *(c.slot for c in on_host)])
         every = dict.fromkeys(
             [*written, *(r.slot for r in inputs), *(c.slot for c in self.constants)]

@@ -80,23 +80,24 @@ class Tape:
         self._lines.append(step)
         return Slot(len(values) - 1)
 
-    def _guard(self, test: str, *operands: Any, outside: bool) -> None:
+    def check(self, test: str, *operands: Any, outside: bool = False) -> None:
+        """`test` is a Python expression, with a field for each operand."""
         if (key := (test, *map(_identity, operands))) not in self._known:
             self._known[key] = Slot()
             self._lines.append(_Guard(test, operands, outside))
 
     def require(self, test: Callable[..., Any], *operands: Any, outside: bool = False) -> None:
         fields = ", ".join(["{}"] * len(operands))
-        self._guard(f"{{}}({fields})", test, *operands, outside=outside)
+        self.check(f"{{}}({fields})", test, *operands, outside=outside)
 
     def expect(self, slot: Slot, value: Any, *, outside: bool = False) -> None:
-        self._guard("({0} is {1} or {2}({0}, {1}))", slot, value, same_value, outside=outside)
+        self.check("({0} is {1} or {2}({0}, {1}))", slot, value, same_value, outside=outside)
 
     def expect_object(self, slot: Slot, value: Any) -> None:
         """`value` may be a slot too. It is not kept alive, if that can be avoided."""
         weak = type(value).__weakrefoffset__ and type(value) is not Slot
         test, known = ("{} is {}()", weakref.ref(value)) if weak else ("{} is {}", value)
-        self._guard(test, slot, known, outside=False)
+        self.check(test, slot, known)
 
     def expect_content(self, slot: Slot, array: Any) -> Content:
         self._contents.append(content := content_of(array))
