@@ -16,7 +16,7 @@ from castwise.dialects.target import Target
 from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
-from castwise.frontend.state.outside import Experience
+from castwise.frontend.state.records import Experience
 from castwise.frontend.trace import Traced, definition_place, inline, trace_call
 from castwise.frontend.tracing.context import THREAD
 from castwise.partition.streaming import streaming_executable

@@ -26,7 +26,8 @@ from castwise.frontend.python.trees import Structure
 from castwise.frontend.state.arrays import Root, array_input, is_compilable
 from castwise.frontend.state.ending import Ending
 from castwise.frontend.state.lists import ListTracer
-from castwise.frontend.state.outside import Experience, Outside
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import Experience
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing

@@ -18,14 +18,14 @@ from castwise.frontend.python import classes, frames
 from castwise.frontend.python.intent import GROWING
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.lists import ListTracer
-from castwise.frontend.state.outside import (
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import (
     ATTRIBUTE,
     CLASS,
     ENTRY,
     MEMBER,
     MISSING,
     Access,
-    Outside,
     Reached,
 )
 from castwise.frontend.tracing.tracer import Tracer

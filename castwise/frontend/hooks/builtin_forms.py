@@ -31,7 +31,8 @@ from castwise.frontend.hooks.library_calls import (
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.state.outside import MISSING, Outside
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from castwise.frontend.python import classes, containers
-from castwise.frontend.state.outside import ENTRY, MEMBER, MISSING, Access, Outside, Reached
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import ENTRY, MEMBER, MISSING, Access, Reached
 from castwise.frontend.tracing.tracer import Tracer
 
 

@@ -20,10 +20,14 @@ from castwise.frontend.hooks.plain import Places, PlainHooks
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes, frames, sources
-from castwise.frontend.state.outside import ENTRY, MEMBER, MISSING, Outside
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import ENTRY, MEMBER, MISSING
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 
+_OPERATOR_HOOKS = """
+    binary unary in_place identical contains truth tested iterable unpacked each_unpacked
+"""
 _PLAIN = PlainHooks()
 _CELL_CONTENT = vars(CellType)["cell_contents"]
 _CACHED = type(functools.cache(len))
@@ -82,7 +86,9 @@ class Follower(PlainHooks):
         self._forms = BuiltinForms(
             outside, self._attributes, self._operators, self._library, self.callee
         )
-        vars(self).update({name: getattr(self._operators, name) for name in _OPERATOR_HOOKS})
+        vars(self).update(
+            {name: getattr(self._operators, name) for name in _OPERATOR_HOOKS.split()}
+        )
 
     @property
     def ran_without_hooks(self) -> bool:
@@ -240,9 +246,6 @@ class Follower(PlainHooks):
     def raised(self) -> None:
         if (error := sys.exception()) is not None:
             self.refusals.check(error)
-
-
-_OPERATOR_HOOKS = "binary unary in_place identical contains truth tested iterable".split()  # noqa: SIM905
 
 
 def _redirected(wrapper: FunctionType, inner: Any) -> FunctionType | None:

@@ -17,7 +17,8 @@ from castwise.frontend.numpy import interception
 from castwise.frontend.python import classes, containers, rewrite, sources
 from castwise.frontend.python.captures import Captures
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.state.outside import Outside, Reached
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import Reached
 from castwise.frontend.tracing.tape import Slot
 
 

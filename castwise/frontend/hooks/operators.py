@@ -17,7 +17,8 @@ from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.lists import ListTracer
-from castwise.frontend.state.outside import ENTRY, MISSING, Outside
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import ENTRY, MISSING
 from castwise.frontend.tracing.scalars import HostScalar, sample_of
 from castwise.frontend.tracing.tracer import Tracer
 
@@ -128,6 +129,16 @@ class Operators:
         if classes.has_attributes(type(value)) and not classes.is_tuple(type(value)):
             return self._library.call(iter, value)
         return value
+
+    def unpacked(self, value: Any, pattern: tuple[Any, ...]) -> Any:
+        items = self.iterable(value)
+        if not any(pattern):
+            return items
+        inner = itertools.chain(pattern, itertools.repeat(()))
+        return (self.unpacked(item, own) if own else item for item, own in zip(items, inner))
+
+    def each_unpacked(self, items: Any, pattern: tuple[Any, ...]) -> Any:
+        return map(functools.partial(self.unpacked, pattern=pattern), items)
 
     def _stepping(self, iterator: Any) -> Iterator[Any]:
         while True:

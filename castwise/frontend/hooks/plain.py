@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
-from castwise.frontend.state.outside import MISSING
+from castwise.frontend.state.records import MISSING
 
 
 class Places:
@@ -79,7 +79,7 @@ class PlainHooks:
         return value
 
     callee = updating = operand = tested = shown = truth = iterable = value
-    subject = manager = made = value
+    unpacked = each_unpacked = subject = manager = made = value
 
     def raised(self) -> None:
         pass

@@ -44,6 +44,11 @@ def _is_literal(node: ast.AST) -> bool:
     )
 
 
+def _pattern(target: ast.AST) -> tuple[Any, ...]:
+    """For `a, (b, c)` it is `((), ((), ()))`: what is unpacked is not empty."""
+    return tuple(map(_pattern, target.elts)) if isinstance(target, ast.Tuple | ast.List) else ()
+
+
 def _hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
     given = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
     hook = ast.Attribute(ast.Constant(_HOOKS), name, ast.Load())
@@ -116,9 +121,12 @@ class _Rewriter(ast.NodeVisitor):
     def visit_Assign(self, node: ast.Assign) -> Any:
         if all(map(self.is_local, node.targets)):
             return self.generic_visit(node, value=self.place(node.value))
-        if len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List):
-            return self.generic_visit(node, value=self.iterable(node.value))
-        return self.generic_visit(node)
+        value, patterns = self.visit(node.value), list(map(_pattern, node.targets))
+        if len(patterns) == 1 and patterns[0]:
+            value = _hook("unpacked", node.value, value, patterns[0])
+        elif any(patterns):
+            value = _hook("operand", node.value, value)
+        return self.generic_visit(node, value=value)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
         if node.value is None:
@@ -203,13 +211,17 @@ class _Rewriter(ast.NodeVisitor):
     def iterable(self, node: ast.expr) -> ast.expr:
         return _hook("iterable", node, self.visit(node))
 
+    def looped(self, loop: ast.For | ast.comprehension) -> ast.expr:
+        items, pattern = self.iterable(loop.iter), _pattern(loop.target)
+        return _hook("each_unpacked", loop.iter, items, pattern) if pattern else items
+
     def visit_If(self, node: ast.If | ast.IfExp | ast.While | ast.Assert) -> Any:
         return self.generic_visit(node, test=self.truth(node.test))
 
     visit_IfExp = visit_While = visit_Assert = visit_If
 
     def visit_For(self, node: ast.For) -> Any:
-        return self.generic_visit(node, iter=self.iterable(node.iter))
+        return self.generic_visit(node, iter=self.looped(node))
 
     def visit_Starred(self, node: ast.Starred | ast.YieldFrom) -> Any:
         if isinstance(getattr(node, "ctx", None), ast.Store):
@@ -219,13 +231,13 @@ class _Rewriter(ast.NodeVisitor):
     visit_YieldFrom = visit_Starred
 
     def visit_ListComp(self, node: scopes.Comprehension) -> Any:
-        first, outer = self.iterable(node.generators[0].iter), self.local
+        first, outer = self.looped(node.generators[0]), self.local
         bound = (name for each in node.generators for name in scopes.stored_names(each.target))
         self.local = outer | set(map(self.mangled, bound))
         loops = [
             self.generic_visit(
                 each,
-                iter=self.iterable(each.iter) if k else first,
+                iter=self.looped(each) if k else first,
                 ifs=[*map(self.truth, each.ifs)],
             )
             for k, each in enumerate(node.generators)

@@ -19,7 +19,8 @@ from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.state import views
-from castwise.frontend.state.outside import MISSING, Outside, Variable, name_of
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import MISSING, Variable, name_of
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.graph import Node

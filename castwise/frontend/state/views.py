@@ -90,6 +90,6 @@ def recipe_of(view: Tracer) -> Recipe | None:
             )
             moves = [np.subtract(each, start) for each in next_to]
             steps.append(functools.partial(_strided, start, symbols.concrete(step.shape), moves))
-        else:
+        else:  # the same bytes, as another dtype
             return None
     return functools.partial(_chain, steps)

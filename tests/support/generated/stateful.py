@@ -202,6 +202,7 @@ STATEMENTS = [
     'if hasattr(self, "bias"):\n    del self.bias',
     "self.params.update(w=$A$ + 1)",
     "self.layers.reverse()",
+    "for k2, (a, b) in enumerate([self.part]):\n    n = n + k2",
     "self.part = Part($A$ + 1, $N$)",
     "self.nudge($N$ % 2)",
     "poke($A$ + 1, $N$)",

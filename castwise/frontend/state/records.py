@@ -1,0 +1,89 @@
+"""The records that a trace keeps of outside objects and of their variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from castwise.frontend.python import containers
+from castwise.frontend.tracing.tape import Slot
+
+MISSING: Any = type("Missing", (), {"__slots__": ()})()
+"""The value of a variable that does not exist."""
+
+Path: TypeAlias = tuple[Hashable, ...]
+"""The names and keys that lead to a value, which are the same in every trace."""
+
+
+@dataclass
+class Experience:
+    """What earlier traces of a function have shown."""
+
+    numbers: dict[Path, Any] = field(default_factory=dict)
+    state: set[Path] = field(default_factory=set)
+    """The numbers that have changed, and the arrays that were written to."""
+    changes: bool = False
+    """Outside values differ between calls, so numbers computed from them are passed at run time."""
+
+
+class Access(NamedTuple):
+    """How to work on one kind of variable, given its owner and its key."""
+
+    get: Callable[..., Any]
+    """It also takes what to give if there is none."""
+    set: Callable[..., Any]
+    delete: Callable[..., Any]
+
+
+def _through(owner: Any, descriptor: Any, default: Any) -> Any:
+    try:
+        return descriptor.__get__(owner)
+    except (AttributeError, ValueError):  # the second for an empty cell
+        return default
+
+
+ENTRY = Access(dict.get, dict.__setitem__, dict.__delitem__)
+"""Of a dict, and so also a global or an instance's attribute."""
+CLASS = Access(lambda c, name, no: vars(c).get(name, no), type.__setattr__, type.__delattr__)
+MEMBER = Access(_through, lambda o, d, value: d.__set__(o, value), lambda o, d: d.__delete__(o))
+"""One of `__slots__`, or the content of a closure's cell. Its key is the descriptor."""
+ATTRIBUTE = Access(getattr, setattr, delattr)
+"""Of an object that keeps it in some way of its own."""
+
+
+@dataclass(eq=False)
+class Reached:
+    real: Any
+    slot: Slot
+    path: Path
+    given: Any
+    """What the traced code holds for it."""
+    is_state: bool = False
+    """The numbers and arrays in it are expected to change."""
+    holds_inputs: bool = False
+    """It is an argument, or in one, and its arrays are what the call computes on."""
+    shadow: Any = None
+    before: list[Any] = field(default_factory=list)
+    """What the shadow held at first."""
+    tail: list[Any] = field(default_factory=list)
+    """What was appended while it had no shadow."""
+
+    @property
+    def changed(self) -> bool:
+        now = self.before if self.shadow is None else containers.content(self.shadow)
+        return not containers.same_items(now, self.before)
+
+
+@dataclass(eq=False)
+class Variable:
+    access: Access
+    owner: Reached
+    key: Any
+    label: Hashable
+    value: Any = MISSING
+    written: bool = False
+
+
+def name_of(path: Path) -> str:
+    return ".".join(str(label) for label in path if type(label) in (str, int)) or "an outside array"
