@@ -51,6 +51,10 @@ class PlainArrayError(TraceError):
     """A traced array would have to become a NumPy array, or be written into one."""
 
 
+class SharedMemoryError(TraceError):
+    """A write to one array would miss another that shares its memory."""
+
+
 class AttributeMissingError(TraceError, AttributeError):
     """An array attribute or method that castwise does not have."""
 

@@ -84,7 +84,7 @@ class CallCache:
         self._lock = threading.RLock()
 
     @functools.cached_property
-    def _logs(self) -> list[int | str]:
+    def _logs(self) -> list[tuple[Any, ...]]:
         return intent.logs(self._function)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -142,6 +142,7 @@ class CallCache:
                 own, values = self._prepare(key, call, tried)
                 if objects and not own.program.volatile:
                     _remember(self._for_instances, (key, *objects), own, _SIGNATURES)
+                untried = [own] if own.program.effects.locks else []  # it must read under them
         for prepared in untried:
             if (result := prepared.attempt(call.given)) is not MISS:
                 return result

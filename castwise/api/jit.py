@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import sys
@@ -113,6 +114,9 @@ class _Method(Jitted[..., Any]):
 
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         return self._unbound.lower(self._instance, *args, target=target, **kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> _Method:
+        return _Method(self._unbound, copy.deepcopy(self._instance, memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.methodcaller("__get__", self._instance), (self._unbound,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import weakref
@@ -110,6 +111,16 @@ class Prepared:
         if self._direct and self._on_device:
             result = self._run(self._arguments(values), True)[0]
             return self._array_class(result, self._results[0].scalar)
+        if not program.effects.locks:
+            return self._checked_run(values)
+        with contextlib.ExitStack() as held:
+            for lock in dict.fromkeys(values[slot] for slot in program.effects.locks):
+                held.enter_context(lock)
+            values = program.tape.replay(given)
+            return MISS if values is None else self._checked_run(values)
+
+    def _checked_run(self, values: list[Any]) -> Any:
+        program = self.program
         if program.writes and not (
             all(identical(values[a], values[b]) for a, b in self.same.items())
             and not writes.aliases(program, values)

@@ -186,7 +186,8 @@ def _convert(leaf: Any) -> tuple[Any, Hashable]:
     if labels := labelled.signature(leaf):
         carrier = labelled.carrier(leaf)
         return carrier, ArrayKind(*_ndarray_kind(carrier))._replace(labels=labels)
-    if not isinstance(leaf, type) and any(hasattr(leaf, name) for name in _ARRAY_PROTOCOLS):
+    owner = type(leaf) if isinstance(leaf, dict) else leaf  # its `__getattr__` may raise KeyError
+    if not isinstance(leaf, type) and any(hasattr(owner, name) for name in _ARRAY_PROTOCOLS):
         leaf = host_array(leaf)
     return leaf, _of_type(type(leaf)) or _KIND_BY_TYPE.get(type(leaf), Static)(leaf)
 
@@ -214,12 +215,17 @@ def _positional(count: int) -> Structure:
     return trees.flatten(((None,) * count, {}))[1]
 
 
+def _entry(container: Any, key: Any) -> Any:
+    return container.get(key) if isinstance(container, dict) else None
+
+
 def describe_call(
-    args: Sequence[Any], kwargs: Mapping[str, Any], logs: Iterable[int | str] = ()
+    args: Sequence[Any], kwargs: Mapping[str, Any], logs: Iterable[tuple[Any, ...]] = ()
 ) -> DescribedCall:
-    """`logs` are the parameters that are only appended to, so that their length does not count."""
+    """`logs` lead to the lists that are appended to. Their content is no part of the call's key."""
     passed: dict[Any, Any] = {**dict(enumerate(args)), **kwargs} if logs else {}
-    grown = [id(passed[key]) for key in logs if type(passed.get(key)) is list]
+    found: list[Any] = [functools.reduce(_entry, path, passed) for path in logs]
+    grown = [id(each) for each in found if type(each) is list]
     is_leaf = (
         (lambda item: id(item) in grown or _is_number_list(item)) if grown else _is_number_list
     )

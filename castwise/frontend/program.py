@@ -68,6 +68,8 @@ class Effects:
     """It changes state that is on a device, so the results stay there."""
     to_host: Sequence[int]
     """The results that are stored as NumPy arrays even then."""
+    locks: Sequence[Slot] = ()
+    """Those that the function takes. Its reads and writes are safe only if the call holds them."""
 
     @functools.cached_property
     def run(self) -> Callable[[Sequence[Any], Sequence[Any], bool], list[Any]]:

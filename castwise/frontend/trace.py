@@ -13,7 +13,7 @@ import numpy as np
 
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
-from castwise.errors import Error, Place, PlainArrayError
+from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
 from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, Static, leaf_names
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
@@ -22,6 +22,7 @@ from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
 from castwise.frontend.python import classes, containers, frames, trees
 from castwise.frontend.python.intent import Intent
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.state.arrays import Root, array_input, is_compilable
 from castwise.frontend.state.ending import Ending
@@ -92,7 +93,6 @@ def _stand_ins(
     slots = iter(range(len(given), len(call.given)))
 
     def adopt(made: Any) -> Any:
-        containers.fill(made, *map(outside.opened, containers.content(made)))
         return outside.add_argument(Slot(next(slots)), made)
 
     assert call.structure is not None and call.structure[2][1] is not None
@@ -112,7 +112,8 @@ def trace_call(
 ) -> Traced:
     """`same` maps a leaf to an earlier one that is the same array."""
     experience, place = experience or Experience(), place or definition_place(function)
-    for thorough in (False, True):
+    thorough = False
+    while True:
         follower = _start(function, call, options, place, experience)
         follower.outside.trace.thorough = thorough
         try:
@@ -122,7 +123,11 @@ def trace_call(
             # in `TABLE[codes]`. The cure is to replace plain arrays too, which is easier to notice.
             if thorough or not follower.ran_without_hooks:
                 raise
-    raise AssertionError
+            thorough = True
+        except SharedMemoryError:
+            if experience.shares_memory or follower.outside.gave_up:
+                raise
+            experience.shares_memory = True
 
 
 def definition_place(function: Callable[..., Any]) -> Place:
@@ -140,7 +145,7 @@ def _expected_state(function: Any, call: DescribedCall, intent: Intent) -> Itera
     for owner in owners:
         intent.meet(type(owner))
     finders = [getattr(owner, "__dict__", {}).get for owner in owners] + intent.namespaces
-    found = [find(name) for name in intent.read & intent.written for find in finders]
+    found = [find(name) for name in intent.read & intent.assigned for find in finders]
     return filter(is_compilable, containers.within(found))
 
 
@@ -157,14 +162,23 @@ def _start(
     trace = Trace(mode, call.given, place, labelled.minding_labels(NUMPY))
     trace.forced = experience.changes
     follower = trace.follower = Follower(Outside(trace, experience, intent))
+    trace.has_pending_writes = follower.outside.has_pending_writes
     return follower
+
+
+def _lasting(value: Any) -> Any:
+    """What an exception carries out of the trace in place of a stand-in."""
+    if not is_stand_in(value):
+        return value
+    return value.forced() if value.known else repr(value)
 
 
 def _run(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     try:
         returned = follower.callee(follower.outside.hold(function))(*args, **kwargs)
-    except (Refused, Exception):
+    except (Refused, Exception) as error:
         if follower.refusals.swallowed is None:
+            error.args = trees.map_leaves(_lasting, error.args)
             raise
     if follower.refusals.swallowed is not None:
         raise follower.refusals.swallowed
@@ -205,6 +219,7 @@ def _record(
     finally:
         outside.arrays.undo_host_writes()
         trace.root = trace.follower = None
+        trace.has_pending_writes = bool
 
     trace.symbols.finish()
     name = getattr(_unwrapped(function), "__name__", "function")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Iterable
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -53,6 +54,14 @@ def _missing(owner: Any, name: str) -> AttributeError:
 
 def _call_method(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(owner, name)(*args, **kwargs)
+
+
+def _call_on_host(name: str, owner: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+    array = np.array(old := owner.forced())
+    result = getattr(array, name)(*args, **kwargs)
+    if array.tobytes() != old.tobytes():
+        owner[...] = array
+    return result
 
 
 def _is_data_descriptor(found: Any) -> bool:
@@ -106,7 +115,9 @@ class Attributes:
                 return self._callee(self._bound(chosen, instance, kind, name))(*args, **kwargs)
 
             return dispatched
-        return found.__get__(instance, kind)
+        value = found.__get__(instance, kind)
+        computed = _is_data_descriptor(found) and id(instance) in self._outside.reached
+        return self._outside.hold(value, name) if computed else value
 
     def special(self, owner: Any, name: str) -> Any:
         """The user's own special method, followed and not yet bound. None if there is none."""
@@ -141,11 +152,16 @@ class Attributes:
                 instance = None if instance is owner.__self_class__ else instance
                 return self._bound(found, instance, owner.__self_class__, name)
         elif issubclass(kind, type):
-            if classes.has_attributes(owner) and not hasattr(kind, name):
+            if classes.defines_for_its_classes(kind, name):
+                return self._callee(operator.attrgetter(name))(owner)
+            if classes.has_attributes(owner) and not _is_data_descriptor(vars(type).get(name)):
                 if (found := self._in_classes(owner.__mro__, name)) is not MISSING:
                     return self._bound(found, None, owner, name)
                 if name in vars(owner):  # it was deleted
                     raise _missing(owner, name)
+        elif classes.is_plain(owner) and classes.is_users(kind):  # a member of an enum, say
+            outside.entry(owner)
+            return self._of_instance(owner, name)
         elif classes.has_attributes(kind) or (
             kind is FunctionType and id(owner) in outside.reached
         ):
@@ -160,7 +176,8 @@ class Attributes:
         except AttributeMissingError:
             if not (owner.known and self._outside.arrays.state and hasattr(np.ndarray, name)):
                 raise
-            return getattr(owner.forced(), name)  # state can be looked at, as any outside array can
+            found = getattr(owner.forced(), name)  # as for any other array from outside
+            return functools.partial(_call_on_host, name, owner) if callable(found) else found
         if isinstance(found, FunctionType | MethodType):
             return functools.partial(self._refusals.attempt, _call_method, name, owner)
         return found
@@ -171,8 +188,8 @@ class Attributes:
         if found is not None and found.shadow is None:
             if name in GROWING and type(found.real) in (list, collections.deque):
                 return functools.partial(self._grow, found, name)
-            if name == "get" and type(owner) is dict:
-                return functools.partial(self._get_entry, found)
+            if name in ("get", "setdefault") and issubclass(type(owner), dict):
+                return functools.partial(self._get_entry, name, found)
             if type(owner) is ListTracer and name in _OF_LISTS_ALONE:
                 self.as_list(owner)
         owner = outside.opened(owner)
@@ -191,15 +208,16 @@ class Attributes:
         items = list(self._callee(iter)(items)) if name == "extend" else [items]
         (found.tail if found.shadow is None else found.shadow).extend(items)
 
-    def _get_entry(self, found: Reached, key: Any, default: Any = None) -> Any:
-        if not classes.is_plain(key):
-            return self._callee(self._outside.opened(found.real).get)(key, default)
-        value = self._outside.read(ENTRY, found, key, key)
-        return default if value is MISSING else value
+    def _get_entry(self, name: str, found: Reached, key: Any, default: Any = None) -> Any:
+        if classes.is_plain(key):
+            value = self._outside.read(ENTRY, found, key, key)
+            if value is not MISSING or name == "get":
+                return default if value is MISSING else value
+        return self._callee(getattr(self._outside.opened(found.real), name))(key, default)
 
     def _of_module(self, module: ModuleType, name: str) -> Any:
         outside = self._outside
-        constant = libraries.nature_of_module(module.__name__) is not Nature.UNKNOWN
+        constant = libraries.nature_of_module(module.__name__) in (Nature.GENERIC, Nature.PURE)
         if (constant and frames.is_library(module)) or name.startswith("__"):
             return outside.entry(vars(module)).real if name == "__dict__" else getattr(module, name)
         found = outside.read(ENTRY, outside.entry(vars(module), None), name, name)
@@ -287,6 +305,8 @@ class Attributes:
                 else:
                     self._store_foreign(found, name, value)
             else:
+                if found is not None:  # such as `__class__`, which takes effect at once
+                    outside.give_up()
                 plain: Any = object if classes.is_transparent(kind) else kind
                 (plain.__setattr__ if given else plain.__delattr__)(owner, name, *given)
         elif kind is np.ndarray and is_stand_in(value):

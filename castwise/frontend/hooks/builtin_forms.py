@@ -20,16 +20,13 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import TraceError
-from castwise.frontend.hooks import exposure, libraries
+from castwise.frontend.hooks import libraries
 from castwise.frontend.hooks.attributes import Attributes, Callee, type_of
-from castwise.frontend.hooks.library_calls import (
-    IN_PLACE,
-    LibraryCalls,
-    has_no_value,
-    is_users_callable,
-)
+from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
 from castwise.frontend.hooks.operators import Operators
-from castwise.frontend.python import classes
+from castwise.frontend.hooks.plain_arrays import IN_PLACE, has_no_value
+from castwise.frontend.python import classes, containers
+from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
@@ -38,7 +35,16 @@ from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
 
 _ASKING = (
-    *(callable, issubclass, range, slice, super, property, staticmethod, classmethod, object),
+    *(
+        callable,
+        issubclass,
+        slice,
+        super,
+        property,
+        staticmethod,
+        classmethod,
+        object,
+    ),
     *(functools.partial, functools.wraps, functools.update_wrapper, typing.cast),
     *(dataclasses.fields, dataclasses.is_dataclass, collections.namedtuple),
 )
@@ -84,7 +90,7 @@ class BuiltinForms:
             if (
                 function is not locals
                 and function is not dir
-                and exposure.has_pending_writes(self._outside)
+                and self._outside.has_pending_writes()
             ):
                 raise TraceError(f"{function.__name__} would not see the state that was changed")
             return typing.cast("Callable[..., Any]", function)
@@ -92,6 +98,8 @@ class BuiltinForms:
         if type(function) is BuiltinFunctionType and type(receiver) in classes.CONTAINERS:
             if name in _STRUCTURAL_METHODS:
                 return typing.cast("Callable[..., Any]", function)
+            if name == "sort":
+                return functools.partial(self._sort, function)
             if name in ("extend", "extendleft", "update", "setdefault", "get", "pop"):
                 return functools.partial(self._moving, function)
         of_object = getattr(function, "__objclass__", None) is object
@@ -117,6 +125,12 @@ class BuiltinForms:
             args = (self._operators.iterable(args[0]),)
         return method(*args, **kwargs)
 
+    def _sort(self, sort: Any, /, key: Any = None, **options: Any) -> None:
+        if key is None:
+            self._library.call(sort, **options)
+        else:
+            sort(key=Callback(key), **options)
+
     def _shuffle(self, shuffle: Any, /, *args: Any, **kwargs: Any) -> None:
         """NumPy would swap the rows of what is no ndarray through views, and lose some."""
         array = args[0] if args else kwargs.pop("x")
@@ -131,7 +145,17 @@ class BuiltinForms:
         return type_of(args[0]) if len(args) == 1 else function(*args, **kwargs)
 
     def _isinstance(self, _: Any, value: Any, kinds: Any) -> bool:
-        return issubclass(type_of(value), kinds) if is_stand_in(value) else isinstance(value, kinds)
+        if is_stand_in(value):
+            return issubclass(type_of(value), kinds)
+        every = containers.within([kinds, typing.get_args(kinds)])
+        if any(
+            getattr(each, "_is_protocol", False) is True for each in every
+        ):  # it reads attributes
+            return bool(self._library.call(isinstance, value, kinds))
+        return isinstance(value, kinds)
+
+    def _range(self, function: Any, /, *args: Any) -> Any:
+        return function(*map(self._library.unseen, args))
 
     def _getattr(self, _: Any, owner: Any, name: Any, default: Any = MISSING) -> Any:
         if default is MISSING or (is_stand_in(owner) and hasattr(type_of(owner), name)):
@@ -163,10 +187,10 @@ class BuiltinForms:
         return self._outside.entry(sys._getframe(1).f_globals).real
 
     def _id(self, _: Any, value: Any) -> int:
-        self._outside.give_up()
-        found = self._outside.reached.get(id(value))
-        roots = [root.real for root in self._outside.arrays.roots() if root.tracer is value]
-        return id(found.real if found else roots[0] if roots else value)
+        if (slot := self._operators.slot_of(value)) is None:
+            self._outside.give_up()
+            return id(value)
+        return int(self._outside.trace.guard(self._outside.step(id, slot)))
 
     def _collect(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if function is reversed and classes.has_attributes(type(args[0])):
@@ -174,6 +198,7 @@ class BuiltinForms:
         return function(*map(self._operators.iterable, args), **kwargs)
 
     def _apply(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        args = (bool, *args[1:]) if function is filter and args[0] is None else args
         first = [each if each is None else Callback(each) for each in args[:1]]
         count = 2 if function is functools.reduce else len(args)
         return function(
@@ -210,7 +235,7 @@ class BuiltinForms:
             return own(*args, **kwargs)
         if function is len and not (is_stand_in(args[0]) or classes.has_attributes(type(args[0]))):
             return len(args[0])
-        if function is next and not classes.has_attributes(type(args[0])):
+        if function is next and not self._library.is_opaque(args[0]):
             return next(*args)
         varies = any(type(each) is HostScalar for each in args)
         if id(function) in _OF_NUMBERS and varies and not kwargs and all(map(is_number, args)):
@@ -247,7 +272,13 @@ class BuiltinForms:
 
     def cached(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """An `lru_cache` from outside. What it computes is kept, so it must see no stand-in."""
-        outside = self._outside
+        outside, reads = self._outside, Intent()
+        reads.enter(function.__wrapped__)
+        if changed := reads.read & {each.label for each in outside.writes}:
+            raise TraceError(
+                f"{function.__name__} is cached, so it would not see that {min(changed)} was just "
+                "changed; pass that as an argument"
+            )
 
         def operand(value: Any) -> Any:
             if is_stand_in(value):
@@ -290,7 +321,7 @@ _FORMS: dict[int, Callable[..., Any]] = {
     **{id(getattr(operator, name)): BuiltinForms._operator for name in _OPERATORS.split()},
     **{
         id(each): getattr(BuiltinForms, f"_{each.__name__}")
-        for each in (type, isinstance, getattr, hasattr, vars, globals, id, sum, iter, bool)
+        for each in (type, isinstance, getattr, hasattr, vars, globals, id, sum, iter, bool, range)
     },
     id(copy.copy): BuiltinForms._copy,
     id(dataclasses.replace): BuiltinForms._replace,

@@ -24,11 +24,6 @@ def _is_ahead(value: Any) -> bool:
     return issubclass(type(value), Tracer) and value.cell.first_write is not None
 
 
-def has_pending_writes(outside: Outside) -> bool:
-    arrays = any(root.written for root in (*outside.arrays.state, *outside.arrays.lifted))
-    return bool(arrays or outside.writes or outside.changed_containers())
-
-
 def _places(outside: Outside, objects: Iterable[Any]) -> dict[tuple[Reached, Any], Access]:
     places = {(v.owner, v.key): v.access for v in outside.variables.values()}
     for found in (outside.reached[id(each)] for each in objects):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 import sys
+import typing
 from collections.abc import Callable
 from types import CellType, FrameType, FunctionType, MethodType
 from typing import Any
@@ -14,12 +16,13 @@ from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.builtin_forms import BuiltinForms
 from castwise.frontend.hooks.functions import Functions
 from castwise.frontend.hooks.libraries import Nature
-from castwise.frontend.hooks.library_calls import IN_PLACE, LibraryCalls, is_users_callable
+from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain import Places, PlainHooks
+from castwise.frontend.hooks.plain_arrays import IN_PLACE
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
-from castwise.frontend.python import classes, frames, sources
+from castwise.frontend.python import classes, containers, frames, sources
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MEMBER, MISSING
 from castwise.frontend.tracing import context
@@ -30,7 +33,6 @@ _OPERATOR_HOOKS = """
 """
 _PLAIN = PlainHooks()
 _CELL_CONTENT = vars(CellType)["cell_contents"]
-_CACHED = type(functools.cache(len))
 
 
 def active() -> Any:
@@ -132,7 +134,7 @@ class Follower(PlainHooks):
 
     def updating(self, places: Places, *_: Any) -> Places:
         def get(owner: Any, key: Any) -> _Updated:
-            return _Updated(self._operators.in_place, self.value(places.get(owner, key)))
+            return _Updated(self._operators.in_place, places.get(owner, key))
 
         return Places(get, places.set, places.owner)
 
@@ -149,7 +151,7 @@ class Follower(PlainHooks):
         if (found := outside.reached.get(id(function))) is not None:
             function = found.given
         if kind is MethodType:
-            if is_users_callable(function.__func__) or type(function.__func__) is _CACHED:
+            if is_users_callable(function.__func__) or type(function.__func__) is libraries.CACHED:
                 return functools.partial(self.callee(function.__func__), function.__self__)
         elif kind is functools.partial:
             keywords = {name: self.value(each) for name, each in function.keywords.items()}
@@ -158,17 +160,19 @@ class Follower(PlainHooks):
             )
         elif kind is FunctionType and (followed := self._python_function(function)):
             return followed
-        elif kind is _CACHED:
+        elif kind is libraries.CACHED:
             return functools.partial(self._forms.cached, function) if found else function
         elif classes.is_own(kind):
             return function.__call__  # type: ignore[no-any-return]
         elif own := self._attributes.special(function, "__call__"):
             return functools.partial(own, function)
+        elif issubclass(kind, enum.EnumType) or (kind is type and function in classes.NAMESPACES):
+            return function  # type: ignore[no-any-return]
         elif issubclass(kind, type) and classes.has_attributes(function):
-            plain_class = kind.__call__ is type.__call__ and not issubclass(function, BaseException)
-            return (
-                functools.partial(self._functions.construct, function) if plain_class else function
-            )
+            if kind.__call__ is type.__call__:
+                return functools.partial(self._functions.construct, function)
+        elif isinstance(origin := typing.get_origin(function), type):  # `Box[int]`
+            return self.callee(origin)
         if traced := undispatched.traced_form(function):
             return functools.partial(self._library.call_traced, traced)
         if form := self._forms.form_of(function):
@@ -190,7 +194,9 @@ class Follower(PlainHooks):
             return functools.partial(self._dispatched, function)
         inner = getattr(function, "__wrapped__", None)
         if is_users_callable(inner) and libraries.nature_of(function) is Nature.GENERIC:
-            return _redirected(function, inner)
+            return _redirected(function, inner) or functools.partial(
+                self._library.call_unknown, function
+            )
         return None
 
     def _dispatched(self, generic: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -214,30 +220,27 @@ class Follower(PlainHooks):
         return self._library.unseen(value)
 
     def shown(self, value: Any, *_: Any) -> Any:
-        for name in ("__format__", "__str__", "__repr__"):
-            if classes.defines(type(value), name):
-                self.outside.give_up()
-                return (
-                    self._attributes.copy_of(value)
-                    if classes.is_transparent(type(value))
-                    else value
-                )
+        if classes.is_transparent(type(value)) and id(value) in self.outside.reached:
+            self.outside.give_up()
+            return self._attributes.copy_of(value)
+        for each in containers.within([value]):
+            self._library.unseen(each)
         return plain_if_known(value)
 
     def subject(self, value: Any, *given: Any) -> Any:
         """`given` says whether a pattern reads attributes, and then has the patterns' values."""
+        inner = [value] if given[0] else []
         if given[0] and id(value) in self.outside.reached and classes.is_transparent(type(value)):
             copy = self._attributes.copy_of(value)
             self._attributes.originals[id(copy)] = copy, value
-            nested = (each for each in getattr(copy, "__dict__", {}).values())
-            for each in nested:
-                self._library.unseen(each)
-            return copy
-        for each in value if given[0] and type(value) in (tuple, list) else ():
+            value, inner = copy, list(getattr(copy, "__dict__", {}).values())
+        for each in containers.within(inner):
             self._library.unseen(each)
         return value
 
     def manager(self, value: Any, *_: Any) -> Any:
+        if isinstance(value, classes.LOCKS) and id(value) in self.outside.reached:
+            self.outside.locks.append(self.outside.reached[id(value)].slot)
         enter, exit = (self._attributes.special(value, name) for name in ("__enter__", "__exit__"))
         if enter and exit:
             return _Managed(functools.partial(enter, value), functools.partial(exit, value))
@@ -253,7 +256,8 @@ def _redirected(wrapper: FunctionType, inner: Any) -> FunctionType | None:
     followed one instead."""
     cells = wrapper.__closure__ or ()
     holding = [MEMBER.get(cell, _CELL_CONTENT, None) is inner for cell in cells]
-    if not any(holding):
+    others = [MEMBER.get(c, _CELL_CONTENT, None) for c, own in zip(cells, holding) if not own]
+    if not any(holding) or not all(classes.is_plain(o) or classes.is_fixed(o) for o in others):
         return None
     closure = tuple(CellType(Callback(inner)) if own else c for c, own in zip(cells, holding))
     new = FunctionType(wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, closure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import sys
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
@@ -17,10 +18,13 @@ class Nature(enum.Enum):
     """Its result follows from its arguments, which must be real."""
     OUTPUT = enum.auto()
     """It only reports, as `print` does. That happens while tracing."""
+    VARYING = enum.auto()
+    """It may give another result each time, but knows nothing of the user's objects."""
     UNKNOWN = enum.auto()
     """It may read or change anything."""
 
 
+CACHED = type(functools.cache(len))
 _BY_MODULE = {
     Nature.GENERIC: """
         abc builtins collections _collections contextlib copy dataclasses enum functools _functools
@@ -32,15 +36,20 @@ _BY_MODULE = {
         scipy.linalg scipy.ndimage scipy.signal scipy.spatial scipy.special
     """,
     Nature.OUTPUT: "logging pdb pprint traceback warnings _warnings",
-    Nature.UNKNOWN: "numpy.random numpy.lib._npyio_impl numpy.lib._datasource numpy.ctypeslib",
+    Nature.VARYING: """
+        datetime io _io numpy.lib._npyio_impl numpy.random os pathlib posix random _random
+        scipy.stats _thread time
+    """,
+    Nature.UNKNOWN: "numpy.lib._datasource numpy.ctypeslib",
 }
 _MODULES = {name: nature for nature, names in _BY_MODULE.items() for name in names.split()}
 _READ_FILES = (
     "load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt"
 )
 _EXCEPTIONS = {
-    **{id(getattr(np, name)): Nature.UNKNOWN for name in _READ_FILES.split()},
-    **{id(each): Nature.UNKNOWN for each in (open, input, __import__)},
+    **{id(getattr(np, name)): Nature.VARYING for name in _READ_FILES.split()},
+    **{id(each): Nature.VARYING for each in (open, input)},
+    id(__import__): Nature.UNKNOWN,
     **{id(each): Nature.OUTPUT for each in (print, breakpoint)},
 }
 
@@ -77,4 +86,6 @@ def nature_of(function: Any) -> Nature:
     receiver = receiver_of(function)
     if receiver is not None and (receiver is sys.stdout or receiver is sys.stderr):
         return Nature.OUTPUT
+    if type(receiver) is CACHED:  # as for `cache_clear`
+        return Nature.VARYING
     return _EXCEPTIONS.get(id(function)) or nature_of_module(_module_of(function))

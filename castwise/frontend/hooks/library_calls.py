@@ -6,6 +6,7 @@ import collections.abc
 import contextlib
 import functools
 import queue
+from collections.abc import Iterator
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,23 +15,23 @@ import numpy as np
 from castwise.errors import TraceError
 from castwise.frontend.hooks import exposure, libraries
 from castwise.frontend.hooks.libraries import Nature
+from castwise.frontend.hooks.plain_arrays import PlainArrays, has_no_value
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import interception, undispatched
 from castwise.frontend.python import classes, containers, frames
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import ENTRY, ITEM
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
 
-_WRITING = (np.copyto, np.putmask, np.put, np.place, np.fill_diagonal, np.put_along_axis)
-"""These write into their first argument."""
-IN_PLACE = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
-_WRITING_METHODS = ("fill", "put", "__setitem__", *(f"__i{name}__" for name in IN_PLACE))
 _STORES = (
     *(collections.abc.MutableSequence, collections.abc.MutableMapping, collections.abc.MutableSet),
     *(queue.Queue, queue.SimpleQueue),
 )
+_MAPPINGS = (collections.OrderedDict, collections.UserDict)
+_COMPARING = ("sort", "index", "count", "remove")
 _HARMLESS = ("__init__", "__new__", "__post_init__", "__repr__", "__setattr__", "__delattr__")
 
 
@@ -54,157 +55,147 @@ def _has_special_methods(kind: type) -> bool:
     )
 
 
-def _is_foreign(value: Any) -> bool:
-    return not (type(value) in classes.CONTAINERS or classes.is_transparent(type(value)))
-
-
-def has_no_value(value: Any) -> bool:
-    return is_stand_in(value) and not value.known
-
-
-def without_numbers(values: Any) -> list[Any]:
-    """NumPy takes a number's value itself, and then gives a view where it should."""
-    parts = values if type(values) is tuple else (values,)
-    return [each for each in parts if type(each) is not HostScalar]
-
-
-def read_only_tracer(array: Any) -> Tracer:
-    """For a plain array that is only read. A write through a view of it would be lost."""
-    tracer = undispatched.traced_copy(array)
-    tracer.writable = False
-    return tracer
-
-
 class LibraryCalls:
     def __init__(self, outside: Outside, refusals: Refusals) -> None:
-        self._outside, self._refusals = outside, refusals
+        self._outside, self._refusals, self.arrays = outside, refusals, PlainArrays(outside)
         self.ran_users_code = False
         """Code of the user's may have run without hooks."""
+
+    def is_foreign(self, value: Any) -> bool:
+        """Whether it is from outside, and what it holds or does cannot be seen."""
+        found = self._outside.reached.get(id(value))
+        return found is not None and found.foreign
 
     def is_opaque(self, value: Any, nature: Nature = Nature.GENERIC) -> bool:
         """Whether library code that gets `value` could read state, or run code, unseen."""
         kind = type(value)
-        if is_stand_in(value) or kind in classes.CONTAINERS or kind is np.ndarray:
+        if is_stand_in(value) or kind in classes.CONTAINERS:
             return False
+        if kind is np.ndarray:
+            return bool(value.dtype.hasobject) and self._outside.gave_up
+        if issubclass(kind, type):
+            return classes.is_users(kind)
         found = self._outside.reached.get(id(value))
         if classes.has_attributes(kind):
             if nature is not Nature.GENERIC and not classes.is_tuple(kind):
                 return True
             return found is not None or _has_special_methods(kind)
-        return found is not None and any(each.owner is found for each in self._outside.writes)
+        if found is None or not found.foreign:
+            return False
+        self_contained = libraries.nature_of_module(kind.__module__) in (
+            Nature.VARYING,
+            Nature.PURE,
+        )
+        return not self_contained or any(each.owner is found for each in self._outside.writes)
 
     def unseen(self, value: Any) -> Any:
         """Python itself is about to run special methods of `value`."""
         if self.is_opaque(value):
             self._outside.give_up()
-            if exposure.has_pending_writes(self._outside) and id(value) in self._outside.reached:
+            users = classes.has_attributes(type(value)) and id(value) in self._outside.reached
+            if users and self._outside.has_pending_writes():
                 raise TraceError(
                     f"castwise cannot follow the special methods of this {type(value).__name__} "
                     "here, after the function has changed state; call them by name"
                 )
         return value
 
-    def needs_tracer(self, *values: Any) -> bool:
-        """Whether a plain array that gets these values must be replaced by a tracer."""
-        held = [each for each in containers.within(values) if is_stand_in(each)]
-        varying = self._outside.arrays.state or any(type(each) is HostScalar for each in held)
-        return bool(held and varying) or any(map(has_no_value, held))
-
-    def target(self, array: Any, *values: Any, always: bool = False) -> Any:
-        """What to write `values` into, for `array`."""
-        if type(array) is not np.ndarray:
-            return array
-        if (always and any(map(is_stand_in, values))) or self.needs_tracer(*values):
-            return self._outside.arrays.lift(array)
-        return self._outside.arrays.current(array, to_write=True)
-
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         outside, nature = self._outside, libraries.nature_of(function)
-        receiver = libraries.receiver_of(function)
-        if id(receiver) in outside.reached and _is_foreign(receiver):
-            nature = Nature.UNKNOWN if isinstance(receiver, _STORES) else nature
-        if outside.arrays.redirects:
-            args, kwargs = self._current((args, kwargs))
-        held = list(containers.within((args, kwargs)))
+        receiver, name = libraries.receiver_of(function), getattr(function, "__name__", "")
+        args, kwargs = self._ready(args, kwargs)
+        looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
+        held = list(containers.within((args, kwargs, receiver if looks_inside else None)))
         opaque = [each for each in (receiver, *held) if self.is_opaque(each, nature)]
         callbacks = any(map(is_users_callable, held))
         if nature is Nature.GENERIC and not opaque and not callbacks:
             if any(map(is_stand_in, held)) or outside.arrays.redirects:
-                function, args, kwargs = self._with_targets(function, receiver, args, kwargs)
+                function, args, kwargs = self.arrays.with_targets(function, receiver, args, kwargs)
             return self._refusals.attempt(undispatched.call_numpy, function, *args, **kwargs)
-        if nature is Nature.UNKNOWN or opaque:
-            outside.give_up()
+        stores = isinstance(receiver, _STORES) or name == "__setitem__"
+        if stores and self.is_foreign(receiver):
+            if name == "__setitem__" and self._stored_later(receiver, *args):
+                return None
             self._refuse_to_keep(receiver, held)
+            nature = Nature.VARYING if nature is Nature.GENERIC else nature
+        if nature in (Nature.VARYING, Nature.UNKNOWN) or opaque:
+            outside.give_up()
         copies: list[tuple[Tracer, Any, Any]] = []
         given = [self._passed(each, nature, copies) for each in args]
         named = {name: self._passed(each, nature, copies) for name, each in kwargs.items()}
-        with contextlib.ExitStack() as stack:
-            if opaque:
-                self.ran_users_code = True
-                instances = [each for each in opaque if id(each) in outside.reached]
-                stack.enter_context(exposure.exposed(outside, instances))
-                stack.enter_context(interception.intercepting(None, outside.trace.thorough))
-            try:
+        exposes = bool(opaque) or nature is Nature.UNKNOWN
+        try:
+            with self._exposed(opaque) if exposes else contextlib.nullcontext():
                 result = function(*given, **named)
-            except (TypeError, AttributeError) as error:
-                if not callbacks and not opaque:
-                    self._refusals.note(error, (function, tuple(given), named), repeatable=False)
-                raise
+        except (TypeError, AttributeError) as error:
+            if not callbacks and not opaque:
+                self._refusals.note(error, (function, tuple(given), named), repeatable=False)
+            raise
         for tracer, old, new in copies:
             if old.tobytes() != new.tobytes():
                 tracer[...] = new
-        return self._from_outside(result) if nature is Nature.UNKNOWN else result
+        # It may exist elsewhere too, so writes to it must wait, as they do for all from outside.
+        return outside.hold(result) if exposes else result
+
+    def _ready(self, *tree: Any) -> Any:
+        """The library will look inside its arguments, where no hook has been."""
+        outside = self._outside
+        if outside.arrays.redirects or any(map(outside.is_closed, containers.within(tree))):
+            return self.arrays.current(tree)
+        return tree
+
+    def call_unknown(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """For a library's wrapper around code of the user's, which takes stand-ins."""
+        self._outside.give_up()
+        self.ran_users_code = True
+        with self._exposed(list(containers.within((args, kwargs)))):
+            result = function(*args, **kwargs)
+        return self._outside.hold(result)
+
+    @contextlib.contextmanager
+    def _exposed(self, opaque: list[Any]) -> Iterator[None]:
+        outside = self._outside
+        self.ran_users_code |= any(classes.is_users(type(each)) for each in opaque)
+        instances = [each for each in opaque if classes.has_attributes(type(each))]
+        with (
+            exposure.exposed(outside, [each for each in instances if id(each) in outside.reached]),
+            interception.intercepting(None, outside.trace.thorough),
+        ):
+            yield
+
+    def items_of(self, iterable: Any) -> Iterator[Any]:
+        """Of something whose iteration is not followed."""
+        iterator, end = self.call(iter, iterable), object()
+        while True:
+            with self._exposed([iterable]):
+                item = next(iterator, end)
+            if item is end:
+                return
+            yield self._outside.opened(self._outside.hold(item))
 
     def call_traced(self, form: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`form` stands for a function of NumPy's that would not dispatch."""
-        if self._outside.arrays.redirects:
-            args, kwargs = self._current((args, kwargs))
+        args, kwargs = self._ready(args, kwargs)
         for each in containers.within((args, kwargs)):
             self.unseen(each)
         return self._refusals.attempt(form, *args, **kwargs)
 
-    def _from_outside(self, result: Any) -> Any:
-        """What an unknown function gives may exist elsewhere, so writes to it must wait too."""
-        mutable = type(result) in classes.CONTAINERS or classes.has_attributes(type(result))
-        if mutable and not any(map(is_stand_in, containers.within([result]))):
-            return self._outside.hold(result)
-        return result
+    def _stored_later(self, mapping: Any, key: Any, value: Any) -> bool:
+        """Makes an item of a mapping a variable, where storing it is known to do nothing else."""
+        found, kind = self._outside.reached[id(mapping)], type(mapping)
+        in_dict = issubclass(kind, dict) and not issubclass(kind, collections.OrderedDict)
+        simple = isinstance(mapping, _MAPPINGS) and not classes.defines(kind, "__setitem__")
+        if not (classes.is_plain(key) and (in_dict or simple)):
+            return False
+        self._outside.write(ENTRY if in_dict else ITEM, found, key, key, value)
+        return True
 
     def _refuse_to_keep(self, receiver: Any, held: list[Any]) -> None:
-        kept = id(receiver) in self._outside.reached and isinstance(receiver, _STORES)
-        if kept and _is_foreign(receiver) and any(map(has_no_value, held)):
+        if any(map(has_no_value, held)):
             raise TraceError(
                 f"cannot store a traced array in a {type(receiver).__name__}, whose code is not "
                 "followed; use a dict, a list, a deque or an instance of your own class"
             )
-
-    def _current(self, value: Any) -> Any:
-        """With each array replaced that a tracer has taken over."""
-        if classes.is_tuple(type(value)):
-            return containers.make_tuple(type(value), *map(self._current, value))
-        if type(value) in (list, dict):
-            containers.fill(value, *map(self._current, containers.content(value)))
-        return self._outside.current(value)
-
-    def _with_targets(
-        self, function: Any, receiver: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-        """NumPy does not let a tracer take part in all of these, if the first array is plain."""
-        name, given = getattr(function, "__name__", ""), (*args, *kwargs.values())
-        if (out := kwargs.get("out")) is not None:
-            several = out if type(out) is tuple else (out,)
-            outs = tuple(self.target(each, *given, always=True) for each in several)
-            kwargs = {**kwargs, "out": outs if type(out) is tuple else outs[0]}
-        if isinstance(function, np.ufunc):
-            outs = tuple(self.target(each, *given, always=True) for each in args[function.nin :])
-            args = (*args[: function.nin], *outs)
-        elif args and (function in _WRITING or (isinstance(receiver, np.ufunc) and name == "at")):
-            args = (self.target(args[0], *given, always=True), *args[1:])
-        elif type(receiver) is np.ndarray and name in _WRITING_METHODS:
-            function = getattr(self.target(receiver, *given, always=name != "__setitem__"), name)
-        elif type(receiver) is np.ndarray and self.needs_tracer(*without_numbers(given)):
-            function = getattr(read_only_tracer(receiver), name)
-        return function, args, kwargs
 
     def _passed(self, value: Any, nature: Nature, copies: list[tuple[Tracer, Any, Any]]) -> Any:
         """An argument as the library can take it. `copies` gets the arrays made for it."""

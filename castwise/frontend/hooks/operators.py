@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from castwise.frontend.hooks.attributes import Attributes
-from castwise.frontend.hooks.library_calls import LibraryCalls, read_only_tracer, without_numbers
+from castwise.frontend.hooks.library_calls import LibraryCalls
+from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes
@@ -19,7 +20,8 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MISSING
-from castwise.frontend.tracing.scalars import HostScalar, sample_of
+from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
+from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -50,6 +52,8 @@ class Operators:
         if type(left) in _SIMPLE and type(right) in _SIMPLE:
             return function_of(name)(left, right)
         left, right = self._outside.current(left), self._outside.current(right)
+        if name == "add" and _concatenates(left, right):
+            left, right = (self._as_list(each) for each in (left, right))
         forward = self._special(left, f"__{name}__")
         backward = self._special(right, f"__{_MIRRORED.get(name, 'r' + name)}__")
         if name == "ne" and not (forward or backward) and self._special(left, "__eq__"):
@@ -70,7 +74,16 @@ class Operators:
                 return result
         return self._apply(function_of(name), left, right)
 
+    def _as_list(self, value: Any) -> Any:
+        if type(value) is ListTracer:
+            self._attributes.as_list(value)
+        return self._outside.opened(value)
+
     def in_place(self, name: str, left: Any, right: Any) -> Any:
+        if name == "add" and type(right) is list and self._is_a_list(left):
+            self._attributes.get(left, "extend")(right)
+            return left
+        left = self._outside.opened(left)
         if type(left) in _SIMPLE and not classes.has_attributes(type(right)):
             return self.binary(name, left, right)
         own = self._special(left, f"__i{name}__")
@@ -81,27 +94,30 @@ class Operators:
         if type(left) in classes.CONTAINERS:
             return function_of("i" + name)(left, self.iterable(right))
         right = self._outside.current(right)
-        target = self._library.target(left, right, always=True)
+        target = self._library.arrays.target(left, right, always=True)
         result = self._apply(function_of("i" + name), target, right)
         return left if result is target else result
+
+    def _is_a_list(self, value: Any) -> bool:
+        return type(value) is list or (type(value) is ListTracer and value.cell.first_write is None)
 
     def unary(self, name: str, value: Any) -> Any:
         own = self._special(value, f"__{name}__")
         return own(value) if own else self._apply(function_of(name), value)
 
+    def slot_of(self, value: Any) -> Slot | None:
+        """Of the outside object that `value` is, or stands for."""
+        outside, value = self._outside, self._attributes.originals.get(id(value), (0, value))[1]
+        if found := outside.reached.get(id(value)):
+            return found.slot
+        if id(value) in outside.arrays.views:
+            return outside.arrays.views[id(value)][1]
+        roots = outside.arrays.roots() if issubclass(type(value), Tracer) else ()
+        return next((root.slot for root in roots if root.tracer is value), None)
+
     def identical(self, left: Any, right: Any) -> bool:
-        outside, slots = self._outside, []
-        for each in (left, right):
-            each = self._attributes.originals.get(id(each), (None, each))[1]
-            if found := outside.reached.get(id(each)):
-                slots.append(found.slot)
-            elif issubclass(type(each), Tracer):
-                slots += [
-                    r.slot
-                    for r in outside.arrays.roots()
-                    if r.tracer is each and r.slot is not None
-                ]
-        if len(slots) == 2:
+        outside, slots = self._outside, (self.slot_of(left), self.slot_of(right))
+        if None not in slots:
             return bool(outside.trace.guard(outside.step(operator.is_, *slots)))
         return outside.current(left) is outside.current(right) or left is right
 
@@ -126,8 +142,8 @@ class Operators:
             return self._stepping(found) if self._special(found, "__next__") else found
         if self._special(value, "__getitem__") and not hasattr(type(value), "__iter__"):
             return self._indexing(value)
-        if classes.has_attributes(type(value)) and not classes.is_tuple(type(value)):
-            return self._library.call(iter, value)
+        if self._library.is_opaque(value) and not classes.is_tuple(type(value)):
+            return self._library.items_of(value)
         return value
 
     def unpacked(self, value: Any, pattern: tuple[Any, ...]) -> Any:
@@ -161,6 +177,8 @@ class Operators:
         if own := self._special(container, "__contains__"):
             return bool(own(container, item))
         container = outside.opened(container)
+        if type(container) is ListTracer and self._is_a_list(container) and is_number(item):
+            return compute(operator.contains, HostScalar(outside.trace, container.slot), item)
         if type(container) in classes.CONTAINERS or type(container) is tuple:
             return self._key(item) in container
         return self._apply(operator.contains, self.iterable(container), item)
@@ -178,25 +196,30 @@ class Operators:
         if outside.is_closed(owner):
             found = outside.reached[id(owner)]
             key = key.forced() if type(key) is HostScalar else key
-            if kind is dict and classes.is_plain(key):
-                if (value := outside.read(ENTRY, found, key, key)) is MISSING:
+            if issubclass(kind, dict) and classes.is_plain(key):
+                if (value := outside.read(ENTRY, found, key, key)) is not MISSING:
+                    return value
+                if kind is dict:
                     raise KeyError(key)
-                return value
             if kind is list and type(key) is int and not found.tail:
                 slot = outside.step(operator.getitem, found.slot, key)
                 how = {"is_state": found.is_state, "inputs": found.holds_inputs}
                 return outside.reach(slot, (*found.path, key), **how)
-        owner = outside.opened(owner)
+        owner = owner if outside.is_lazy(owner) else outside.opened(owner)
         if type(owner) in classes.CONTAINERS or kind is tuple:
             return owner[self._key(key)]
         if own := self._special(owner, "__getitem__"):
             return own(owner, key)
-        if type(owner) is np.ndarray and self._library.needs_tracer(without_numbers(key)):
+        if type(owner) is np.ndarray and self._library.is_opaque(owner):
+            return self._foreign(owner, "__getitem__", key)
+        if type(owner) is np.ndarray and self._library.arrays.needs_tracer(without_numbers(key)):
             owner = read_only_tracer(owner)
         if is_stand_in(owner) or type(owner) is np.ndarray:
             return self._attempt(operator.getitem, owner, self._key(key))
         if id(owner) in undispatched.INDEXED:
             return undispatched.INDEXED[id(owner)][key]
+        if self._library.is_opaque(owner) and not classes.is_tuple(kind):
+            return self._foreign(owner, "__getitem__", key)
         if isinstance(owner, type | str | bytes | range | tuple) or classes.is_fixed(owner):
             return owner[key]
         return self._foreign(owner, "__getitem__", key)
@@ -208,7 +231,7 @@ class Operators:
         name = "__setitem__" if given else "__delitem__"
         if type(owner) is dict and given and outside.is_closed(owner) and classes.is_plain(key):
             return outside.write(ENTRY, outside.reached[id(owner)], key, key, value)
-        owner = outside.opened(owner)
+        owner = owner if outside.is_lazy(owner) else outside.opened(owner)
         if type(owner) is ListTracer and not (given and _stays_an_array(owner, key)):
             self._attributes.as_list(owner)
             owner = outside.opened(owner)
@@ -216,8 +239,10 @@ class Operators:
             getattr(operator, name)(owner, self._key(key), *given)
         elif own := self._special(owner, name):
             own(owner, key, *given)
-        elif is_stand_in(owner) or type(owner) is np.ndarray:
-            target = self._library.target(owner, without_numbers(key), *given)
+        elif is_stand_in(owner) or (
+            type(owner) is np.ndarray and not self._library.is_foreign(owner)
+        ):
+            target = self._library.arrays.target(owner, without_numbers(key), *given)
             self._attempt(getattr(operator, name), target, self._key(key), *given)
         else:
             self._foreign(owner, name, key, *given)
@@ -226,8 +251,17 @@ class Operators:
     def _foreign(self, owner: Any, name: str, *operands: Any) -> Any:
         if not hasattr(type(owner), name):
             return getattr(operator, name)(owner, *operands)  # raises Python's own error
-        result = self._library.call(getattr(owner, name), *operands)
+        result = self._library.call(getattr(type(owner), name).__get__(owner), *operands)
         return self._outside.hold(result) if id(owner) in self._outside.reached else result
+
+
+def _concatenates(left: Any, right: Any) -> bool:
+    """An argument that is a list of numbers adds as an array, but not to `[loss]`."""
+    numbers, other = (left, right) if type(left) is ListTracer else (right, left)
+    if type(numbers) is not ListTracer or type(other) is not list:
+        return False
+    length = numbers.cell.trace.symbols.concrete(numbers.dims)[0]
+    return len(other) != length or any(map(is_stand_in, other))
 
 
 def _stays_an_array(numbers: ListTracer, key: Any) -> bool:

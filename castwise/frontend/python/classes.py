@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import argparse
 import collections
 import datetime
@@ -30,6 +31,7 @@ CONTAINERS = frozenset(
 """Exactly these types. A subclass may do anything."""
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
+LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _PLAIN = (
     *(*NUMBERS, np.generic, str, bytes, range, slice, np.dtype, enum.Enum, re.Pattern),
     *(types.NoneType, types.EllipsisType, types.NotImplementedType, pathlib.PurePath),
@@ -41,13 +43,15 @@ _FIXED = (
     *(types.MemberDescriptorType, types.GetSetDescriptorType, property, staticmethod, classmethod),
     *(functools.cached_property, functools.partialmethod, functools.singledispatchmethod),
     *(type(functools.cache(len)), type(np.sum), np.finfo, np.iinfo, np.errstate),
-    *map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid, threading.Lock(), threading.RLock())),
+    *(*map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)), *LOCKS),
     *(logging.Logger, logging.LoggerAdapter, io.IOBase, BaseException),
 )
 _IMMUTABLE = 1 << 8
 """The flag of most classes that are written in C."""
-_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
-_STATELESS = frozenset(("abc", "typing", "collections.abc", "contextlib", "numpy.lib.mixins"))
+NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+_STATELESS = frozenset(
+    ("abc", "typing", "collections.abc", "contextlib", "numpy.lib.mixins", "argparse")
+)
 """Modules whose base classes add methods and no state."""
 
 
@@ -86,19 +90,20 @@ def is_users(kind: type) -> bool:
     ):
         return False
     # `make_dataclass` and `new_class` give the module `types` to the user's classes.
-    made = kind.__module__ in ("types", "abc") and kind.__name__ not in vars(types)
+    module = {"types": types, "abc": abc}.get(kind.__module__)
+    made = module is not None and vars(module).get(kind.__name__) is not kind
     return made or not frames.is_library(kind)
 
 
 def has_attributes(kind: type) -> bool:
     """Whether the attributes of its instances are looked up by the hooks."""
-    return kind in _NAMESPACES or (is_users(kind) and not issubclass(kind, type | enum.Enum))
+    return kind in NAMESPACES or (is_users(kind) and not issubclass(kind, type | enum.Enum))
 
 
 @by_class
 def is_transparent(kind: type) -> bool:
     """Whether all the state of an instance is in its attributes."""
-    bases = (base for base in kind.__mro__[:-1] if base not in _NAMESPACES)
+    bases = (base for base in kind.__mro__[:-1] if base not in NAMESPACES)
     return has_attributes(kind) and all(is_users(b) or b.__module__ in _STATELESS for b in bases)
 
 
@@ -117,6 +122,12 @@ def defines(kind: type, *names: str) -> bool:
     """Whether the user has written one of these methods for it."""
     bases = filter(is_users, kind.__mro__) if has_attributes(kind) else ()
     return any(vars(base).get(name) is not None for base in bases for name in names)
+
+
+def defines_for_its_classes(meta: type, name: str) -> bool:
+    """Whether a metaclass of the user's may have a say in this attribute of a class."""
+    own = [vars(base) for base in meta.__mro__ if is_users(base)]
+    return any(name in each or "__getattr__" in each or "__getattribute__" in each for each in own)
 
 
 @by_class

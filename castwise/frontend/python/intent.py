@@ -24,6 +24,7 @@ GROWING = ("append", "extend")
 class _Summary(NamedTuple):
     written: frozenset[Hashable]
     """Names of variables and attributes, and keys of dicts."""
+    grown: frozenset[str]
     read: frozenset[str]
     called: frozenset[str]
 
@@ -85,12 +86,16 @@ def _summary(found: Definition) -> _Summary:
     loads = (n for n in nodes if isinstance(n, ast.Name | ast.Attribute))
     read = {_label(n) for n in loads if isinstance(n.ctx, ast.Load)}
     read |= {_label(n.target) for n in nodes if isinstance(n, ast.AugAssign)}
+    read |= {
+        _label(n) for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Load)
+    }
     called = {_label(n.func) for n in nodes if isinstance(n, ast.Call)}
+    grown = {_label(each) for each in map(_grown, nodes) if each}
 
     def spelt(names: set[Hashable]) -> frozenset[str]:
         return frozenset(scopes.mangled(n, found.inside) for n in names if isinstance(n, str))
 
-    return _Summary(spelt(written), spelt(read), spelt(called))
+    return _Summary(spelt(written), spelt(grown), spelt(read), spelt(called))
 
 
 def _source(function: Any) -> Definition | None:
@@ -123,6 +128,8 @@ class Intent:
 
     def __init__(self) -> None:
         self.written: set[Hashable] = set()
+        self.assigned: set[Hashable] = set()
+        """Without those that are only appended to."""
         self.read: set[str] = set()
         self.namespaces: list[Callable[[Any], Any]] = []
         """For each function, what looks up its globals and closure."""
@@ -138,7 +145,8 @@ class Intent:
         self._seen.add(found)
         summary, find = _summary(found), variables_of(function)
         self.namespaces.append(find)
-        self.written |= summary.written
+        self.assigned |= summary.written
+        self.written |= summary.written | summary.grown
         self.read |= summary.read
         self._called |= summary.called
         for name in summary.called:
@@ -154,19 +162,24 @@ class Intent:
                     self.enter(vars(base)[name])
 
 
-def logs(function: Any) -> list[int | str]:
-    """The parameters that it only appends to, by position and by name."""
+def _grown(node: ast.AST) -> ast.AST | None:
+    """The list in `log.append(x)` or `log += [x]`."""
+    if isinstance(node, ast.AugAssign) and isinstance(node.value, ast.List):
+        return node.target
+    return node.value if isinstance(node, ast.Attribute) and node.attr in GROWING else None
+
+
+def logs(function: Any) -> list[tuple[Any, ...]]:
+    """The arguments that it appends to: a parameter's position or name, and then any keys."""
     if (found := _source(_inner(function))) is None:
         return []
-    nodes = list(ast.walk(found.node))
-    grown = [n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr in GROWING]
-    tested = [n.left for n in nodes if isinstance(n, ast.Compare) and _is_identity(n)]
-    names = [n for n in nodes if isinstance(n, ast.Name)]
-    only = {n.id for n in names if n in grown} - {n.id for n in names if n not in grown + tested}
     given = [each.arg for each in (*found.node.args.posonlyargs, *found.node.args.args)]
-    places = enumerate(given[inspect.ismethod(function) :])
-    return [*(k for k, name in places if name in only), *only]
-
-
-def _is_identity(node: ast.Compare) -> bool:
-    return isinstance(node.ops[0], ast.Is | ast.IsNot)
+    given, paths = given[inspect.ismethod(function) :], list[tuple[Any, ...]]()
+    for node in map(_grown, ast.walk(found.node)):
+        keys: tuple[Any, ...] = ()
+        while isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            keys, node = (node.slice.value, *keys), node.value
+        if isinstance(node, ast.Name):
+            paths.append((node.id, *keys))
+            paths += [(given.index(node.id), *keys)] if node.id in given else []
+    return paths

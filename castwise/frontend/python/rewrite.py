@@ -136,7 +136,7 @@ class _Rewriter(ast.NodeVisitor):
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         target, value = self.place(node.target), self.visit(node.value)
         if isinstance(target, ast.Name):
-            old = self.visit(_changed(target, ctx=ast.Load()))
+            old = _changed(target, ctx=ast.Load())
             new = _hook("in_place", node, _OPERATORS[type(node.op)], old, value)
             return ast.copy_location(ast.Assign([target], new), node)
         holder = _hook("updating", target, target.value)
@@ -167,6 +167,15 @@ class _Rewriter(ast.NodeVisitor):
                 node, args=[ast.copy_location(ast.Name(n, ast.Load()), node) for n in names]
             )
         return self.generic_visit(node, func=_hook("callee", node.func, self.place(node.func)))
+
+    def visit_keyword(self, node: ast.keyword) -> Any:
+        value = self.visit(node.value)
+        return _changed(node, value=value if node.arg else _hook("operand", node.value, value))
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        new = self.generic_visit(node)
+        pairs = zip(new.keys, new.values)
+        return _changed(new, values=[v if key else _hook("operand", node, v) for key, v in pairs])
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         if _is_literal(node):

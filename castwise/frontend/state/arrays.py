@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from castwise.dialects.function import Port
-from castwise.errors import ArgumentError, TraceError
+from castwise.errors import ArgumentError, SharedMemoryError
 from castwise.frontend import overlap
 from castwise.frontend.arguments import ArrayKind, kind_of_array
 from castwise.frontend.python.equality import Content
 from castwise.frontend.state import views
+from castwise.frontend.state.records import Experience
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.tape import Slot
@@ -88,9 +89,16 @@ def _owner(array: NDArray[Any]) -> NDArray[Any]:
     return owner
 
 
+def _place_in(whole: NDArray[Any], view: NDArray[Any]) -> tuple[Any, ...]:
+    offset = view.ctypes.data - whole.ctypes.data
+    return offset, view.shape, view.strides, view.dtype, whole.strides, view.flags.writeable
+
+
 class Arrays:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: Trace, experience: Experience) -> None:
+        self._trace, self._experience = trace, experience
+        self.views: dict[int, tuple[Tracer, Slot]] = {}
+        """By their ids, the tracers for outside arrays that are views of a root."""
         self.arguments: list[Root] = []
         self.state: list[Root] = []
         self.lifted: list[Root] = []
@@ -106,6 +114,8 @@ class Arrays:
 
     def add_constant(self, slot: Slot, name: str, path: tuple[Hashable, ...]) -> None:
         array = self._trace.values[slot]
+        if self._experience.shares_memory and type(array) is np.ndarray:
+            self._add_owner(slot, name)
         content = self._trace.tape.expect_content(slot, array)
         self.constants.append(Constant(array, slot, content, name, path))
         for root in self.roots():
@@ -114,16 +124,19 @@ class Arrays:
 
     def add_state(self, slot: Slot, name: str) -> Tracer:
         trace, array = self._trace, self._trace.values[slot]
+        if self._experience.shares_memory and type(array) is np.ndarray:
+            self._add_owner(slot, name)
         for root in self.roots():
             if root.real is array and root.slot is not None:
                 trace.tape.expect_object(slot, root.slot)
                 return root.tracer
             if isinstance(array, np.ndarray) and overlap.overlaps(root.real, array):
-                self._aliased = True
-                if recipe := views.recipe_between(root.real, array):
-                    trace.volatile = True
-                    view: Tracer = recipe(root.tracer)
+                if root.slot is not None and (recipe := views.recipe_between(root.real, array)):
+                    trace.guard(trace.tape.record(trace.values, _place_in, root.slot, slot))
+                    view: Tracer = recipe(root.tracer)[...]
+                    self.views[id(view)] = view, slot
                     return view
+                self._aliased = True
         kind = kind_of_array(array)
         if isinstance(array, DeviceArray):
             data = array._data
@@ -137,6 +150,12 @@ class Arrays:
         if any(overlap.overlaps(array, each.real) for each in self.constants):
             self._share(root)
         return tracer
+
+    def _add_owner(self, slot: Slot, name: str) -> None:
+        trace, array = self._trace, self._trace.values[slot]
+        owner = _owner(array)
+        if owner is not array and is_compilable(owner) and views.recipe_between(owner, array):
+            self.add_state(trace.tape.record(trace.values, _owner, slot), name)
 
     def _share(self, root: Root) -> None:
         self._aliased = True
@@ -156,7 +175,7 @@ class Arrays:
 
     def _view(self, root: Root, array: NDArray[Any]) -> Any:
         if (recipe := views.recipe_between(root.real, array)) is None:
-            raise TraceError(
+            raise SharedMemoryError(
                 f"this array shares memory with {root.name}, which the function writes to; "
                 "take the view after the write, or use a copy"
             )
@@ -203,7 +222,7 @@ class Arrays:
         )
         for target, other in pairs:
             if target is not other and overlap.overlaps(target.real, other.real):
-                raise TraceError(
+                raise SharedMemoryError(
                     f"{other.name} shares memory with {target.name}, which the function writes "
                     "to; take the view inside the function, or keep a copy"
                 )

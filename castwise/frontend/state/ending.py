@@ -94,8 +94,9 @@ class Ending:
     def _store(self, variable: Variable) -> None:
         access, owner, key = variable.access, variable.owner, variable.key
         self._where = f"store in {name_of((*owner.path, variable.label))}"
-        if variable.value is MISSING:
+        if variable.value is MISSING or variable.deleted:
             self._storing.append(Step(_remove, (access, owner.slot, key)))
+        if variable.value is MISSING:
             return
         self._storing.append(
             Step(access.set, (owner.slot, key, new := self._built(variable.value)))
@@ -118,7 +119,9 @@ class Ending:
                 f"cannot {self._where} a text that shows a traced array, which has no value yet; "
                 "keep the array, and format it outside"
             )
-        if id(value) in outside.reached:
+        if id(value) in outside.arrays.views:
+            return outside.arrays.views[id(value)][1]
+        if id(value) in outside.reached and not classes.is_plain(value):
             return outside.reached[id(value)].slot
         if classes.is_plain(value) and type(value) is not tuple:
             return value
@@ -248,7 +251,11 @@ class Ending:
         found = self._outside.reached.get(id(container))
         if found is None:
             return id(container) in self._seen and not classes.is_tuple(type(container))
-        return found.given is found.real or found.changed
+        return found.given is found.real or found.changed or any(map(self._has_grown, found.before))
+
+    def _has_grown(self, item: Any) -> bool:
+        found = self._outside.reached.get(id(item))
+        return found is not None and (bool(found.tail) or found.changed)
 
     def _output(self, leaf: Any) -> Any:
         leaf = self._outside.arrays.current(leaf) if type(leaf) is np.ndarray else leaf
@@ -305,7 +312,13 @@ class Ending:
         resident = self._from_device()
         kept = (stored | self._stored_and_returned()) & resident | self._for_device
         to_device = any(isinstance(root.real, DeviceArray) for root in targets) or bool(kept)
-        effects = Effects(self._making, self._storing, to_device, tuple(sorted(stored - kept)))
+        locks = self._outside.locks if targets or self._storing else []
+        if locks and trace.volatile:
+            raise TraceError(
+                "this function is traced in every call, so its lock cannot protect what it "
+                "writes; take the lock around the call"
+            )
+        effects = Effects(self._making, self._storing, to_device, sorted(stored - kept), locks)
         self.results += [(node, Port(raises=message)) for node, message in trace.checks.items()]
         return writes, effects
 

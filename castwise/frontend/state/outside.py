@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import gc
 import operator
+import weakref
 from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -59,6 +60,10 @@ def _proxied(view: Any) -> Any:
     return mapping
 
 
+def _referent(proxy: Any) -> Any:
+    return proxy.__repr__.__self__
+
+
 def _are_distinct(*objects: Any) -> bool:
     return len(set(map(id, objects))) == len(objects)
 
@@ -73,12 +78,15 @@ def _varies(value: Any) -> bool:
 class Outside:
     def __init__(self, trace: Trace, experience: Experience, intent: Intent) -> None:
         self.trace, self.experience = trace, experience
-        self.intent, self.arrays = intent, Arrays(trace)
+        self.intent, self.arrays = intent, Arrays(trace, experience)
         self.reached: dict[int, Reached] = {}
         """By the id of the real object, and of what stands for it."""
         self.variables: dict[Hashable, Variable] = {}
         self.writes: dict[Variable, None] = {}
         """In the order of the first write to each."""
+        self.gave_up = False
+        """Something may have happened that cannot be undone, such as a random draw."""
+        self.locks: list[Slot] = []
         self._mutable: list[Slot] = []
         self._records: set[Reached] = set()
 
@@ -87,7 +95,7 @@ class Outside:
 
     def give_up(self) -> None:
         """The code depends on something that cannot be checked, so each call traces it again."""
-        self.trace.volatile = self.trace.forced = True
+        self.gave_up = self.trace.volatile = self.trace.forced = True
 
     def hold(self, value: Any, label: Hashable = None) -> Any:
         """For an object from outside that no read has led to, such as the function itself."""
@@ -111,6 +119,8 @@ class Outside:
         is_state = is_state or path in self.experience.state
         if value is MISSING or value is None or is_stand_in(value):
             return value
+        if kind in weakref.ProxyTypes:
+            return self.reach(self.step(_referent, slot), path, is_state=is_state, inputs=inputs)
         if known := self.reached.get(id(value)):
             if known.slot != slot:
                 tape.expect_object(slot, known.slot)
@@ -136,7 +146,10 @@ class Outside:
         return found.given
 
     def _expect(self, slot: Slot, value: Any) -> None:
-        self.trace.tape.expect(slot, value, outside=True)
+        if classes.is_users(type(value)):  # an equal one may have other attributes
+            self.trace.tape.expect_object(slot, value)
+        else:
+            self.trace.tape.expect(slot, value, outside=True)
 
     def _has_changed(self, path: Path, number: Any) -> bool:
         seen = self.experience.numbers
@@ -175,6 +188,7 @@ class Outside:
             if classes.is_own(kind) and hasattr(value, "function"):  # a compiled function
                 part("function")
             elif not (kind is BuiltinFunctionType or classes.is_fixed(value)):
+                found.foreign = True
                 self.give_up()
         return value
 
@@ -224,7 +238,18 @@ class Outside:
             if value is not found.real and not found.tail:  # numbers, which are an array so far
                 return value
             self.open(found)
+        elif found.lazy:
+            found.lazy, items = False, containers.content(found.shadow)
+            found.before = list(map(self._opened_within, found.before))
+            containers.fill(found.shadow, *map(self._opened_within, items))
         return found.shadow
+
+    def _opened_within(self, item: Any) -> Any:
+        return self.opened(item) if type(item) in classes.CONTAINERS else item
+
+    def is_lazy(self, value: Any) -> bool:
+        found = self.reached.get(id(value)) if type(value) is dict else None
+        return found is not None and found.lazy and found.shadow is value
 
     def _empty_like(self, found: Reached) -> Any:
         settings = self.step(containers.settings, found.slot)
@@ -240,9 +265,9 @@ class Outside:
         found.before = containers.content(shadow)
         for variable in [each for each in self.writes if each.owner is found]:
             del self.writes[variable]
-            if variable.value is MISSING:
+            if variable.value is MISSING or variable.deleted:
                 shadow.pop(variable.key, None)
-            else:
+            if variable.value is not MISSING:
                 shadow[variable.key] = variable.value
         if found.tail:
             shadow += found.tail
@@ -260,7 +285,7 @@ class Outside:
                 items, given = containers.content(given), self._empty_like(found)
                 containers.fill(given, *items)
             found.given = found.shadow = given
-            found.before = containers.content(given)
+            found.before, found.lazy = containers.content(given), True
         self._mutable.append(slot)
         self.reached[id(real)] = self.reached[id(given)] = found
         return given
@@ -320,12 +345,18 @@ class Outside:
         variable = self.variables.setdefault((owner, key), Variable(access, owner, key, label))
         if type(variable.value) is np.ndarray and not variable.written:
             self.experience.state.add((*owner.path, label))
+        if variable.value is MISSING and variable.written:
+            variable.deleted = self.writes.pop(variable, None) is None
         variable.value, variable.written = value, True
         self.writes[variable] = None
 
     def changed_containers(self) -> list[Reached]:
         unique = dict.fromkeys(self.reached.values())
         return [found for found in unique if found.tail or found.changed]
+
+    def has_pending_writes(self) -> bool:
+        arrays = any(root.written for root in (*self.arrays.state, *self.arrays.lifted))
+        return bool(arrays or self.writes or self.changed_containers())
 
     def guard_identities(self) -> None:
         """Objects that were different in this call must be so in the next."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -23,6 +24,8 @@ class Experience:
     numbers: dict[Path, Any] = field(default_factory=dict)
     state: set[Path] = field(default_factory=set)
     """The numbers that have changed, and the arrays that were written to."""
+    shares_memory: bool = False
+    """It writes to views of one array, so the whole of that array is passed."""
     changes: bool = False
     """Outside values differ between calls, so numbers computed from them are passed at run time."""
 
@@ -48,6 +51,8 @@ ENTRY = Access(dict.get, dict.__setitem__, dict.__delitem__)
 CLASS = Access(lambda c, name, no: vars(c).get(name, no), type.__setattr__, type.__delattr__)
 MEMBER = Access(_through, lambda o, d, value: d.__set__(o, value), lambda o, d: d.__delete__(o))
 """One of `__slots__`, or the content of a closure's cell. Its key is the descriptor."""
+ITEM = Access(lambda o, key, no: o[key] if key in o else no, operator.setitem, operator.delitem)  # noqa: SIM401
+"""Of a mapping that is no dict."""
 ATTRIBUTE = Access(getattr, setattr, delattr)
 """Of an object that keeps it in some way of its own."""
 
@@ -63,9 +68,13 @@ class Reached:
     """The numbers and arrays in it are expected to change."""
     holds_inputs: bool = False
     """It is an argument, or in one, and its arrays are what the call computes on."""
+    foreign: bool = False
+    """What it holds and what it does cannot be seen."""
     shadow: Any = None
     before: list[Any] = field(default_factory=list)
     """What the shadow held at first."""
+    lazy: bool = False
+    """Its shadow may hold containers that are still closed, such as a log in a dict argument."""
     tail: list[Any] = field(default_factory=list)
     """What was appended while it had no shadow."""
 
@@ -83,6 +92,8 @@ class Variable:
     label: Hashable
     value: Any = MISSING
     written: bool = False
+    deleted: bool = False
+    """At some point, which changes its place in a dict's order."""
 
 
 def name_of(path: Path) -> str:

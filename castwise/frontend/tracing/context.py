@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -66,6 +66,8 @@ class Trace:
         """Every array that NumPy computes for code without source is made a tracer."""
         self.follower: Any = None
         """What the hooks in the user's rewritten code turn to."""
+        self.has_pending_writes: Callable[[], bool] = bool
+        """Whether the code has written to something outside, which has not got it yet."""
         self.pullback: tuple[Any, dict[int, Slot]] | None = None
         """Gradients for a later call to compute, and the slots for their cotangents."""
         self.loose_numbers = 0

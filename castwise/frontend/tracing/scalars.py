@@ -118,6 +118,8 @@ class HostScalar(StandIn):
         return bool(compute(bool, self))
 
     def __repr__(self) -> str:
+        if self.trace is context.THREAD.trace:
+            return repr(self.forced())
         return f"<traced {self.trace.values[self.slot]!r}>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:

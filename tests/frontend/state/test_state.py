@@ -285,3 +285,53 @@ def test_a_pullback_belongs_to_its_forward_pass():
     for result, pullback in passes:
         np.testing.assert_array_equal(pullback(1.0)[0], 2 * result / three())
     assert len({tuple(result) for result, _ in passes}) > 1
+
+
+def test_a_history_grows_with_no_new_trace():
+    kept, latest = collections.defaultdict(list, loss=[]), [three()]
+
+    def step(x, log, state):
+        log += [x.sum()]
+        state["log"].append(x.max())
+        kept["loss"].append(x.min())
+        latest.append(latest[-1] + x)
+
+    def scenario(jit):
+        log, state, fn = [], {"log": []}, jit(step)
+        kept["loss"], latest[1:] = [], []
+        for k in range(4):
+            fn(three() + k, log, state)
+        assert jit is not cw.jit or fn.cache_info().traces == 1
+        return log, state, list(kept["loss"]), list(latest)
+
+    assert_like_python(scenario)
+
+
+def test_a_list_of_numbers_and_a_new_item_are_joined():
+    def fn(x, state):
+        state["log"] = state["log"] + [x.sum()]
+
+    def scenario(jit):
+        jit(fn)(three(), state := {"log": [1.0, 2.0]})
+        return state
+
+    assert_like_python(scenario, evaluated)
+
+
+def test_views_of_one_buffer_as_attributes():
+    class Particles:
+        def __init__(self):
+            self.both = np.arange(6, dtype=np.float32)
+            self.position, self.speed = self.both[:3], self.both[3:]
+
+        def step(self):
+            self.position += self.speed
+            return self.both.sum()
+
+    def scenario(jit):
+        model, step = Particles(), jit(Particles.step)
+        position, sums = model.position, [step(model) for _ in range(4)]
+        assert jit is not cw.jit or step.cache_info().traces == 1
+        return sums, model, model.position is position
+
+    assert_like_python(scenario)
