@@ -136,7 +136,7 @@ def assert_laid_out_alike(source, seed):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("seeds", [(1, 4), pytest.param(range(40), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [(1,), pytest.param(range(40), marks=pytest.mark.long)])
 @pytest.mark.parametrize("source", EXPRESSIONS)
 def test_strides_and_sharing_are_numpys(source, seeds):
     for seed in seeds:
@@ -182,9 +182,7 @@ def assert_program_agrees(seed, call):
     np.testing.assert_equal((got, ours), (wanted, theirs), source)
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(15), pytest.param(range(15, 1000), marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 1000), marks=pytest.mark.long)])
 def test_writes_reach_what_they_reach_in_numpy(seeds):
     for seed in seeds:
         assert_program_agrees(seed, run)

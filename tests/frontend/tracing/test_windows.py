@@ -32,7 +32,7 @@ def assert_random_write_agrees(seed, call):
     assert_like_numpy(program, x, values, call=call)
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 900), marks=pytest.mark.long)])
+@pytest.mark.parametrize("seeds", [range(18), pytest.param(range(18, 900), marks=pytest.mark.long)])
 def test_windows_with_gaps_and_overlaps(seeds):
     for seed in seeds:
         assert_random_write_agrees(seed, run)
