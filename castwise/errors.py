@@ -51,6 +51,10 @@ class PlainArrayError(TraceError):
     """A traced array would have to become a NumPy array, or be written into one."""
 
 
+class TruthError(TraceError, ValueError):
+    """An array with axes is tested by `if`."""
+
+
 class SharedMemoryError(TraceError):
     """A write to one array would miss another that shares its memory."""
 

@@ -112,12 +112,15 @@ def trace_call(
 ) -> Traced:
     """`same` maps a leaf to an earlier one that is the same array."""
     experience, place = experience or Experience(), place or definition_place(function)
-    thorough = False
+    thorough, constants = False, set[int]()
     while True:
-        follower = _start(function, call, options, place, experience)
+        follower = _start(function, call, options, place, experience, constants)
         follower.outside.trace.thorough = thorough
         try:
-            return _record(follower, function, call, options, same or {})
+            traced = _record(follower, function, call, options, same or {})
+            if follower.outside.gave_up or not (mistaken := follower.outside.mistaken_state()):
+                return traced
+            constants |= mistaken
         except PlainArrayError:
             # In code without source, a tracer met a plain array where NumPy does not dispatch, as
             # in `TABLE[codes]`. The cure is to replace plain arrays too, which is easier to notice.
@@ -150,18 +153,26 @@ def _expected_state(function: Any, call: DescribedCall, intent: Intent) -> Itera
 
 
 def _start(
-    function: Any, call: DescribedCall, options: Options, place: Place, experience: Experience
+    function: Any,
+    call: DescribedCall,
+    options: Options,
+    place: Place,
+    experience: Experience,
+    constants: set[int],
 ) -> Follower:
+    """`constants` are the ids of arrays that are no state, whatever the source suggests."""
     intent = Intent()
     intent.enter(_unwrapped(function))
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     arrays = [kind.dtype for kind in kinds if not kind.listed]
-    state = [array.dtype for array in _expected_state(function, call, intent)]
+    expected = [a for a in _expected_state(function, call, intent) if id(a) not in constants]
+    state = [array.dtype for array in expected]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
     trace = Trace(mode, call.given, place, labelled.minding_labels(NUMPY))
     trace.forced = experience.changes
     follower = trace.follower = Follower(Outside(trace, experience, intent))
+    follower.outside.expect_state(expected, constants, arrays)
     trace.has_pending_writes = follower.outside.has_pending_writes
     return follower
 

@@ -209,7 +209,7 @@ class Attributes:
         (found.tail if found.shadow is None else found.shadow).extend(items)
 
     def _get_entry(self, name: str, found: Reached, key: Any, default: Any = None) -> Any:
-        if classes.is_plain(key):
+        if classes.is_plain(key) and self._outside.serves_by_item(found.real):
             value = self._outside.read(ENTRY, found, key, key)
             if value is not MISSING or name == "get":
                 return default if value is MISSING else value

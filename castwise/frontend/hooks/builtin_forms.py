@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import TraceError
+from castwise.errors import DTypeError, TraceError
 from castwise.frontend.hooks import libraries
 from castwise.frontend.hooks.attributes import Attributes, Callee, type_of
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
@@ -142,11 +142,16 @@ class BuiltinForms:
         array[...] = np.take(array, order, axis)
 
     def _type(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return type_of(args[0]) if len(args) == 1 else function(*args, **kwargs)
+        return self._type_of(args[0]) if len(args) == 1 else function(*args, **kwargs)
+
+    def _type_of(self, value: Any) -> type:
+        """An outside `cw.Array` is one. An argument is an ndarray, wherever it is."""
+        state = self._outside.arrays.state if is_stand_in(value) else ()
+        return next((type(root.real) for root in state if root.tracer is value), type_of(value))
 
     def _isinstance(self, _: Any, value: Any, kinds: Any) -> bool:
         if is_stand_in(value):
-            return issubclass(type_of(value), kinds)
+            return issubclass(self._type_of(value), kinds)
         every = containers.within([kinds, typing.get_args(kinds)])
         if any(
             getattr(each, "_is_protocol", False) is True for each in every
@@ -253,6 +258,15 @@ class BuiltinForms:
             function(value) if kind in classes.CONTAINERS else self._library.call(function, value)
         )
 
+    def _of_fields(self, function: Any, record: Any, /, **options: Any) -> Any:
+        """`asdict` and `astuple`, which can work on a copy of a flat record."""
+        if classes.is_transparent(type(record)) and not options:
+            copy = self._attributes.copy_of(record)
+            fields = [getattr(copy, each.name) for each in dataclasses.fields(copy)]
+            if not any(map(self._library.is_opaque, containers.within(fields))):
+                return function(copy)
+        return self._library.call(function, record, **options)
+
     def _replace(self, function: Any, record: Any, /, **changes: Any) -> Any:
         if not dataclasses.is_dataclass(record):
             return function(record, **changes)
@@ -281,6 +295,8 @@ class BuiltinForms:
             )
 
         def operand(value: Any) -> Any:
+            if is_stand_in(value) and type_of(value) in (np.ndarray, list):
+                raise DTypeError(f"{function.__name__} is cached, and an array is unhashable")
             if is_stand_in(value):
                 return value.forced()[()] if not is_number(value) else value.forced()
             if type(value) is tuple:
@@ -323,6 +339,7 @@ _FORMS: dict[int, Callable[..., Any]] = {
         id(each): getattr(BuiltinForms, f"_{each.__name__}")
         for each in (type, isinstance, getattr, hasattr, vars, globals, id, sum, iter, bool, range)
     },
+    **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple)), BuiltinForms._of_fields),
     id(copy.copy): BuiltinForms._copy,
     id(dataclasses.replace): BuiltinForms._replace,
 }

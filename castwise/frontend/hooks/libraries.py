@@ -34,6 +34,8 @@ _BY_MODULE = {
         bisect _bisect cmath colorsys fractions heapq _heapq json math re _sre statistics string
         struct _struct textwrap scipy.constants scipy.fft scipy.integrate scipy.interpolate
         scipy.linalg scipy.ndimage scipy.signal scipy.spatial scipy.special
+        scipy.optimize._lsq scipy.optimize._minimize scipy.optimize._minpack_py
+        scipy.optimize._root_scalar scipy.optimize._zeros_py
     """,
     Nature.OUTPUT: "logging pdb pprint traceback warnings _warnings",
     Nature.VARYING: """
@@ -63,7 +65,8 @@ def receiver_of(function: Any) -> Any:
 
 def _module_of(function: Any) -> str:
     if isinstance(function, FunctionType):  # a decorator copies `__module__`
-        return str(function.__globals__.get("__name__"))
+        own, copied = str(function.__globals__.get("__name__")), str(function.__module__)
+        return copied if own.startswith("scipy._lib") and copied.startswith("scipy") else own
     if isinstance(function, MethodType):
         return _module_of(function.__func__)
     owner = getattr(function, "__objclass__", None) or receiver_of(function)

@@ -129,7 +129,9 @@ class LibraryCalls:
                 result = function(*given, **named)
         except (TypeError, AttributeError) as error:
             if not callbacks and not opaque:
-                self._refusals.note(error, (function, tuple(given), named), repeatable=False)
+                self._refusals.note(
+                    error, (function, tuple(given), named), repeatable=nature is Nature.PURE
+                )
             raise
         for tracer, old, new in copies:
             if old.tobytes() != new.tobytes():

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.errors import TraceError, TruthError
 from castwise.frontend.hooks.attributes import Attributes
 from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
@@ -23,9 +24,10 @@ from castwise.frontend.state.records import ENTRY, MISSING
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.dtypes import NUMPY_DTYPES
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
-_SIMPLE = frozenset((int, float, complex, bool, str))
+_SIMPLE = frozenset((int, float, complex, bool, str, *(each.type for each in NUMPY_DTYPES)))
 
 
 @functools.cache
@@ -126,7 +128,7 @@ class Operators:
             return bool(own(value))
         if type(value) is ListTracer:
             return True
-        return self._attempt(bool, value) if is_stand_in(value) else self.tested(value)
+        return self._attempt(_truth, value) if is_stand_in(value) else self.tested(value)
 
     def tested(self, value: Any) -> Any:
         """Python will test it, and may then give it as the value of `and` or `or`."""
@@ -193,7 +195,13 @@ class Operators:
 
     def get_item(self, owner: Any, key: Any) -> Any:
         kind, outside = type(owner), self._outside
-        if outside.is_closed(owner):
+        if (
+            kind is np.ndarray
+            and type(key) is int
+            and not (outside.arrays.redirects or outside.gave_up)
+        ):
+            return owner[key]
+        if outside.serves_by_item(owner):
             found = outside.reached[id(owner)]
             key = key.forced() if type(key) is HostScalar else key
             if issubclass(kind, dict) and classes.is_plain(key):
@@ -253,6 +261,15 @@ class Operators:
             return getattr(operator, name)(owner, *operands)  # raises Python's own error
         result = self._library.call(getattr(type(owner), name).__get__(owner), *operands)
         return self._outside.hold(result) if id(owner) in self._outside.reached else result
+
+
+def _truth(value: Any) -> bool:
+    try:
+        return bool(value)
+    except TraceError as error:
+        if isinstance(value, Tracer) and value.ndim:  # NumPy raises a ValueError
+            raise TruthError(error.message) from None
+        raise
 
 
 def _concatenates(left: Any, right: Any) -> bool:

@@ -12,8 +12,10 @@ import fractions
 import functools
 import io
 import logging
+import operator
 import pathlib
 import re
+import sys
 import threading
 import types
 from collections.abc import Callable
@@ -35,6 +37,7 @@ LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _PLAIN = (
     *(*NUMBERS, np.generic, str, bytes, range, slice, np.dtype, enum.Enum, re.Pattern),
     *(types.NoneType, types.EllipsisType, types.NotImplementedType, pathlib.PurePath),
+    *(type(sys.float_info), type(sys.int_info), type(sys.version_info)),
     *(fractions.Fraction, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta),
 )
 _FIXED = (
@@ -44,6 +47,7 @@ _FIXED = (
     *(functools.cached_property, functools.partialmethod, functools.singledispatchmethod),
     *(type(functools.cache(len)), type(np.sum), np.finfo, np.iinfo, np.errstate),
     *(*map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)), *LOCKS),
+    *(operator.itemgetter, operator.attrgetter),
     *(logging.Logger, logging.LoggerAdapter, io.IOBase, BaseException),
 )
 _IMMUTABLE = 1 << 8

@@ -37,6 +37,7 @@ from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
+from castwise.ir.dtypes import DType
 from castwise.runtime.device_array import DeviceArray
 
 _MAX_SEPARATE_NUMBERS = 64
@@ -88,6 +89,9 @@ class Outside:
         """Something may have happened that cannot be undone, such as a random draw."""
         self.locks: list[Slot] = []
         self._mutable: list[Slot] = []
+        self._expected: list[Any] = []
+        self._constants: set[int] = set()
+        self._narrow = False
         self._records: set[Reached] = set()
 
     def step(self, function: Callable[..., Any], *operands: Any) -> Slot:
@@ -165,7 +169,7 @@ class Outside:
         def part(name: str) -> Any:
             return self.opened(self.reach(self.step(getattr, slot, name), (*path, name)))
 
-        varies = found.is_state or found.holds_inputs
+        varies = (found.is_state or found.holds_inputs) and id(value) not in self._constants
         if isinstance(value, DeviceArray) or (varies and is_compilable(value)):
             return self.arrays.add_state(slot, name_of(path))
         if kind in (np.ndarray, np.memmap, np.recarray) and not value.dtype.hasobject:
@@ -222,6 +226,14 @@ class Outside:
         """Whether it is a container from outside that the code has not looked into as a whole."""
         found = self.reached.get(id(value)) if type(value) in classes.CONTAINERS else None
         return found is not None and found.shadow is None
+
+    def serves_by_item(self, value: Any) -> bool:
+        """Whether one more item of it is read alone. Many are quicker to check all at once."""
+        if not self.is_closed(value):
+            return False
+        found = self.reached[id(value)]
+        found.reads += 1
+        return found.reads <= _MAX_SEPARATE_NUMBERS or found.is_state
 
     def current(self, value: Any) -> Any:
         return self.arrays.current(value) if type(value) is np.ndarray else value
@@ -308,14 +320,33 @@ class Outside:
         return variable.value
 
     def _is_record_of_state(self, owner: Reached, value: Any) -> bool:
-        """A dataclass that is passed in is a way to pass arrays, and may be new in each call.
-
-        Those that would widen the result as an array, but not as a constant, stay constants.
-        """
+        """A dataclass that is passed in is a way to pass arrays, and may be new in each call."""
         if owner not in self._records or type(value) is not np.ndarray or not is_compilable(value):
             return False
-        wide = dtypes.is_double(value.dtype) and not dtypes.is_double(self.trace.mode.working)
-        return dtypes.is_inexact(value.dtype) and not wide
+        return not self._promotes_differently(value)
+
+    def expect_state(self, arrays: list[Any], constants: set[int], arguments: list[DType]) -> None:
+        """`arrays` have had a say in the working float. `arguments` are the call's dtypes."""
+        self._expected, self._constants = arrays, constants
+        self._narrow = not all(map(dtypes.is_double, arguments))
+
+    def _promotes_differently(self, array: Any) -> bool:
+        """As a constant it follows NumPy's rules, and its float64 items count as Python numbers."""
+        return self._narrow and (
+            dtypes.is_double(array.dtype) or not dtypes.is_inexact(array.dtype)
+        )
+
+    def mistaken_state(self) -> set[int]:
+        """The ids of arrays that were taken for state in vain, where that may change a dtype."""
+        roots = self.arrays.state
+        taken = [*self._expected, *(root.real for root in roots)]
+        taken = [a for a in taken if type(a) is np.ndarray and self._promotes_differently(a)]
+        if not taken or self.experience.shares_memory:
+            return set()
+        old = [each.access.get(each.owner.real, each.key, None) for each in self.writes]
+        old += [found.real for found in self.changed_containers()]
+        old += [root.real for root in roots if root.written]
+        return set(map(id, taken)) - set(map(id, containers.within(old))) - self._constants
 
     def attributes_of(self, found: Reached) -> Reached:
         """The record of an object's `__dict__`."""

@@ -75,6 +75,7 @@ class Reached:
     """What the shadow held at first."""
     lazy: bool = False
     """Its shadow may hold containers that are still closed, such as a log in a dict argument."""
+    reads: int = 0
     tail: list[Any] = field(default_factory=list)
     """What was appended while it had no shadow."""
 

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import math
 import numbers
 import operator
 
@@ -145,6 +146,8 @@ def test_a_refusal_cannot_be_caught(fn):
         lambda x: x.columns,
         lambda x: len(x[0]),
         bool,
+        math.exp,
+        functools.cache(abs),
     ],
 )
 def test_an_error_that_numpy_raises_too_can_be_caught(attempt):
@@ -155,11 +158,7 @@ def test_an_error_that_numpy_raises_too_can_be_caught(attempt):
             return -x
         return x
 
-    if attempt is bool:  # NumPy raises a ValueError, and castwise's is no such thing
-        with pytest.raises(cw.Error):
-            run(fn, three())
-    else:
-        assert run(fn, three())[0] == -1
+    assert run(fn, three())[0] == -1
 
 
 def test_a_plain_array_takes_traced_values_and_its_views_see_them():

@@ -335,3 +335,33 @@ def test_views_of_one_buffer_as_attributes():
         return sums, model, model.position is position
 
     assert_like_python(scenario)
+
+
+DOUBLES = np.array([0.5, 1.5])
+
+
+def halving(x):
+    for each in DOUBLES:
+        each /= 2
+        x = x * each
+    return x
+
+
+class Layer:
+    def __init__(self):
+        self.mean, self.counts, self.training = DOUBLES.copy(), np.arange(3), False
+
+    def __call__(self, x):
+        if self.training:
+            self.mean, self.counts = x, self.counts + 1
+        return x - self.mean[0] + np.zeros(3), x * (self.counts / 2)
+
+
+def test_an_array_that_only_looks_like_state_keeps_the_dtypes_of_a_constant():
+    results = evaluated(halving)(three()), *evaluated(Layer())(three())
+    assert [each.dtype for each in results] == [np.float32, np.float32, np.float64]
+
+
+def test_a_captured_device_array_has_its_own_type():
+    weights = cw.asarray(three())
+    assert cw.jit(lambda: (isinstance(weights, cw.Array), type(weights)))() == (True, cw.Array)

@@ -46,8 +46,12 @@ class LabelledTracer(Tracer):
         view: Tracer = plain(self)
         return view
 
-    def to_numpy(self) -> Tracer:
-        return self.values
+    @property
+    def data(self) -> Tracer:
+        return self.values if self.labels.by_name else self.__getattr__("data")
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Tracer:
+        return self.values.astype(self.dtype if dtype is None else dtype, copy=copy)
 
     def copy(self, order: Any = "C") -> Tracer:
         copy: Tracer = labelled(plain(self).copy(order), self.labels)
