@@ -14,7 +14,7 @@ import numpy as np
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
-from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, Static, leaf_names
+from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, leaf_names
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
@@ -24,16 +24,16 @@ from castwise.frontend.python import classes, containers, frames, trees
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
-from castwise.frontend.state.arrays import Root, array_input, is_compilable
+from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.ending import Ending
-from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.parameters import stand_ins
 from castwise.frontend.state.records import Experience
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of, scalar_type
+from castwise.frontend.tracing.scalars import is_number, sample_of, scalar_type
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -58,47 +58,6 @@ def _mode(promotion: str, arrays: Sequence[Any], numbers: Sequence[Any]) -> Mode
     """From the dtypes of a call's arrays, and its numbers."""
     scalars = [scalar_type(number, Mode(promotion)) for number in numbers]
     return Mode(promotion, working_float([*arrays, *(t.dtype for t in scalars if not t.weak)]))
-
-
-def _stand_ins(
-    outside: Outside, call: DescribedCall, names: list[str], same: Mapping[int, int]
-) -> tuple[Any, Any]:
-    """The positional and the named arguments that the function gets."""
-    trace, given = outside.trace, list[Any]()
-    for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
-        if isinstance(kind, type | tuple):
-            trace.tape.mark_argument(Slot(k))
-        if k in same:
-            given.append(given[same[k]])
-        elif isinstance(kind, type):
-            tensor = scalar_type(leaf, trace.mode)
-            trace.input(Slot(k), tensor, Port(name, scalar=not tensor.weak), Slot(k))
-            given.append(HostScalar(trace, Slot(k)))
-        elif not isinstance(kind, tuple):
-            given.append(leaf)
-            continue
-        elif (kind := ArrayKind(*kind)).listed:
-            given.append(outside.add_argument(Slot(k), ListTracer.of(trace, Slot(k), kind, name)))
-        else:
-            given.append(array_input(trace, Slot(k), kind, name))
-        if isinstance(kind, tuple):
-            given[k] = labelled.argument(given[k], Slot(k), ArrayKind(*kind).labels)
-            if k not in same:
-                outside.arrays.arguments.append(Root(leaf, given[k], Slot(k), name))
-    # Without array arguments, the function computes on the arrays in its other arguments.
-    inputs = not outside.arrays.arguments
-    for k, (leaf, kind, name) in enumerate(zip(call.leaves, call.kinds, names)):
-        if isinstance(kind, Static | OfType) and not classes.is_plain(leaf):
-            given[k] = outside.add_object(Slot(k), name, inputs=inputs)
-    slots = iter(range(len(given), len(call.given)))
-
-    def adopt(made: Any) -> Any:
-        return outside.add_argument(Slot(next(slots)), made)
-
-    assert call.structure is not None and call.structure[2][1] is not None
-    leaves, (positional, (_, keys, named)) = iter(given), call.structure[2]  # type: ignore[misc]
-    args = trees.unflatten(positional, leaves, adopt)
-    return args, {key: trees.unflatten(each, leaves, adopt) for key, each in zip(keys, named)}
 
 
 def trace_call(
@@ -208,7 +167,7 @@ def _record(
     trace.root = sys._getframe()
     try:
         with context.recording(trace):
-            args, kwargs = _stand_ins(outside, call, leaf_names(function, call.structure), same)
+            args, kwargs = stand_ins(outside, call, leaf_names(function, call.structure), same)
             returned = _run(follower, function, args, kwargs)
             ending = Ending(outside)
             ending.store_all()

@@ -140,6 +140,8 @@ class Attributes:
         if kind in classes.CONTAINERS or kind is ListTracer:
             return self._of_container(owner, name)
         if kind is np.ndarray:
+            if name == "flat":
+                outside.arrays.expect_write(owner)
             owner = outside.opened(owner)
         if is_stand_in(owner):
             return self._of_stand_in(owner, name)

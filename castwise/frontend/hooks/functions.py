@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from castwise.errors import TraceError
 from castwise.frontend import overlap
 from castwise.frontend.hooks import exposure
@@ -93,6 +95,9 @@ class Functions:
                 trace.tape.require(Captures.unchanged, self._captures[key], outside=True)
             captures = self._captures[key]
             self._refuse_stale_arrays(function, captures)
+            for array in (*held, *captures.array_holders()):
+                if type(array) is np.ndarray:
+                    outside.arrays.expect_write(array)
             states = captures.stream_states()
             with interception.intercepting(captures, trace.thorough):
                 result = function(*args, **kwargs)

@@ -107,6 +107,9 @@ class LibraryCalls:
         looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
         held = list(containers.within((args, kwargs, receiver if looks_inside else None)))
         opaque = [each for each in (receiver, *held) if self.is_opaque(each, nature)]
+        if nature is not Nature.GENERIC or self.arrays.may_write(function, receiver, args, kwargs):
+            for array in (each for each in (receiver, *held) if type(each) is np.ndarray):
+                outside.arrays.expect_write(array)
         callbacks = any(map(is_users_callable, held))
         if nature is Nature.GENERIC and not opaque and not callbacks:
             if any(map(is_stand_in, held)) or outside.arrays.redirects:

@@ -50,9 +50,18 @@ class PlainArrays:
         """What to write `values` into, for `array`."""
         if type(array) is not np.ndarray:
             return array
+        self._outside.arrays.expect_write(array)
         if (always and any(map(is_stand_in, values))) or self.needs_tracer(*values):
             return self._outside.arrays.lift(array)
         return self._outside.arrays.current(array, to_write=True)
+
+    def may_write(self, function: Any, receiver: Any, args: Any, kwargs: Any) -> bool:
+        """Whether this call of NumPy's writes into one of its arrays."""
+        name = getattr(function, "__name__", "")
+        if isinstance(function, np.ufunc) and len(args) > function.nin:
+            return True
+        in_place = name in (*_WRITING_METHODS, "sort", "partition", "at") and receiver is not None
+        return in_place or "out" in kwargs or function in _WRITING
 
     def current(self, value: Any) -> Any:
         """With all containers opened, and each array replaced that a tracer has taken over."""

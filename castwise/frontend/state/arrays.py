@@ -106,6 +106,8 @@ class Arrays:
         self.constants: list[Constant] = []
         self._shared: list[Root] = []
         """The roots whose memory the code can also reach through a plain array."""
+        self._exposed: set[Slot] = set()
+        """The constants that NumPy may have written to."""
         self._aliased = False
         """Two arrays that were reached separately share memory."""
 
@@ -201,12 +203,19 @@ class Arrays:
         self._shared.append(root)
         return self._view(root, array)
 
+    def expect_write(self, array: NDArray[Any]) -> None:
+        """NumPy may be about to write to `array`."""
+        hit = (c for c in self.constants if np.may_share_memory(c.real, array))
+        self._exposed.update(each.slot for each in hit)
+
     def undo_host_writes(self) -> list[tuple[Constant, NDArray[Any]]]:
         """Restores the constants that NumPy has written to, and gives what it had left in them."""
-        changed = [(c, c.real.copy()) for c in self.constants if not c.content.matches(c.real)]
+        # Only those that this code may have written to: other threads' writes must stay.
+        ours = [c for c in self.constants if c.slot in self._exposed and c.real.flags.writeable]
+        ours = [c for c in ours if c.real.shape == c.content.form[0]]
+        changed = [(c, c.real.copy()) for c in ours if not c.content.matches(c.real)]
         for constant, _ in changed:
-            if constant.real.flags.writeable and constant.real.shape == constant.content.form[0]:
-                constant.real[...] = constant.content.values()
+            constant.real[...] = constant.content.values()
         return changed
 
     def guard_writes(self, on_host: list[Constant]) -> None:

@@ -365,3 +365,20 @@ def test_an_array_that_only_looks_like_state_keeps_the_dtypes_of_a_constant():
 def test_a_captured_device_array_has_its_own_type():
     weights = cw.asarray(three())
     assert cw.jit(lambda: (isinstance(weights, cw.Array), type(weights)))() == (True, cw.Array)
+
+
+def test_another_threads_write_to_a_constant_is_not_undone():
+    table = three()
+
+    @functools.cache
+    def meanwhile():
+        thread = threading.Thread(target=table.fill, args=[7])
+        thread.start(), thread.join()
+
+    def fn(x):
+        y = x * table
+        meanwhile()
+        return y
+
+    cw.jit(fn).lower(three())
+    assert table[0] == 7
