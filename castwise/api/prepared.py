@@ -46,6 +46,13 @@ def _on_device(captured: Any, device: Device) -> DeviceArray:
     return array
 
 
+def _unwrapping(value: Any, device: Device | None) -> str:
+    """What to take of an argument of the kernels. With `device`, it may be on another one."""
+    if not isinstance(value, DeviceArray):
+        return ""
+    return "._data" if device in (None, value._data.device) else "._data.download()"
+
+
 def _snapshot(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, np.ndarray | DeviceArray) else value
 
@@ -75,7 +82,10 @@ class Prepared:
         )
         self.captured = {id(s): s.nbytes for s in sources if type(s) is np.ndarray}
         self._resident = {id(s): _on_device(s, device) for s in sources if _is_worth_keeping(s)}
-        self._arguments = self._gatherer(traced)
+        self._suffixes = [
+            _unwrapping(value, device if position in program.captured else None)
+            for position, value in enumerate(program.arguments(traced.values))
+        ]
         steps = (*program.effects.making, *program.effects.storing)
         operands = [*program.outputs, *(each for step in steps for each in step.operands)]
         self._results = list(dict.fromkeys(each for each in operands if type(each) is Result))
@@ -85,32 +95,42 @@ class Prepared:
         self._backward: dict[tuple[bool, ...], Prepared] = {}
         """By which of the cotangents are on a device."""
 
-    def _gatherer(self, traced: Traced) -> Callable[[Sequence[Any]], list[Any]]:
-        """A function from the tape's values to the arguments of the kernels."""
-        code, parts = Code("values"), []
-        for position, source in enumerate(traced.program.sources):
-            if type(source) is not Slot:
+    def _spelt_arguments(self, code: Code, variable: str) -> str:
+        """The list of the kernels' arguments. `variable` is the format of a slot's value."""
+        parts = []
+        for source, suffix in zip(self.program.sources, self._suffixes):
+            if type(source) is Slot:
+                parts.append(variable.format(source) + suffix)
+            else:
                 resident = self._resident.get(id(source))
                 parts.append(code.name(source if resident is None else resident._data))
-            elif isinstance(value := traced.values[source], DeviceArray):
-                apart = (
-                    position in traced.program.captured and value._data.device is not self._device
-                )
-                parts.append(f"values[{source:d}]._data" + ".download()" * apart)
-            else:
-                parts.append(f"values[{source:d}]")
-        code.add(f"return [{', '.join(parts)}]")
+        return f"[{', '.join(parts)}]"
+
+    @functools.cached_property
+    def _arguments(self) -> Callable[[Sequence[Any]], list[Any]]:
+        code = Code("values")
+        code.add(f"return {self._spelt_arguments(code, 'values[{:d}]')}")
         return code.function()
 
-    def attempt(self, given: Sequence[Any]) -> Any:
-        """The function's result, or `MISS` if this call needs another trace."""
+    @functools.cached_property
+    def attempt(self) -> Callable[[Sequence[Any]], Any]:
+        """From a call's leaves to its result, or to `MISS` if it needs another trace."""
+        if not self._direct:
+            return self._attempt
+        code, scalar = self.program.tape.replaying(MISS), self._results[0].scalar
+        arguments = self._spelt_arguments(code, "v{:d}")
+        result = f"{code.name(self._run)}({arguments}, {self._on_device})[0]"
+        if self._on_device:
+            code.add(f"return {code.name(self._array_class)}({result}, {scalar})")
+        else:
+            code.add(f"return {result}{'[()]' * scalar}")
+        return code.function()
+
+    def _attempt(self, given: Sequence[Any]) -> Any:
         program = self.program
         values = program.tape.replay(given)
         if values is None:
             return MISS
-        if self._direct and self._on_device:
-            result = self._run(self._arguments(values), True)[0]
-            return self._array_class(result, self._results[0].scalar)
         if not program.effects.locks:
             return self._checked_run(values)
         with contextlib.ExitStack() as held:

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import linecache
 import warnings
 
 import ml_dtypes
@@ -28,7 +29,10 @@ def function_of(source, arrays):
     names = [name for name in arrays if name in used]
     *statements, result = source.split("; ")
     namespace = dict(NAMES)
-    exec(f"def case({', '.join(names)}): {'; '.join([*statements, f'return {result}'])}", namespace)
+    text = f"def case({', '.join(names)}): {'; '.join([*statements, f'return {result}'])}"
+    file = f"<case {hash(text)}>"
+    linecache.cache[file] = len(text), None, [text], file  # with its source, it is followed
+    exec(compile(text, file, "exec"), namespace)
     return namespace["case"], [copy.deepcopy(arrays[name]) for name in names]
 
 

@@ -119,29 +119,37 @@ class Tape:
         """Whether it is an argument, or a number computed from one: not read from an object."""
         return slot in self._of_arguments
 
-    def _miss(self) -> None:
+    def _note_outdated(self) -> None:
         self.outdated = True
 
-    @functools.cached_property
-    def replay(self) -> Callable[[Sequence[Any]], list[Any] | None]:
-        """Gives the value in every slot, or None if these leaves need another trace."""
+    def replaying(self, miss: Any) -> Code:
+        """The start of a function of the leaves, which leaves slot `k` in the variable `vk`.
+
+        It returns `miss` if these leaves need another trace.
+        """
         code, count = Code("leaves"), self._leaves
-        miss = code.name(self._miss)
+        fail, note = f"return {code.name(miss)}", code.name(self._note_outdated)
         code.add(f"[{', '.join(f'v{k}' for k in range(count))}] = leaves", "try:", " pass")
         for line in self._lines:
             names = [f"v{o:d}" if type(o) is Slot else code.name(o) for o in line.operands]
             if isinstance(line, _Guard):
-                failed = f"{miss}()" if line.outside else "None"
-                code.add(f" if not {line.test.format(*names)}: return {failed}")
+                code.add(
+                    f" if not {line.test.format(*names)}: {f'{note}(); ' * line.outside}{fail}"
+                )
                 continue
             if line.function is None:
                 code.add(f" v{count} = {names[0]}")
             else:
                 code.add(f" v{count} = {code.name(line.function)}({', '.join(names)})")
-                code.add(f" if type(v{count}) is not {code.name(line.gives)}: return None")
+                code.add(f" if type(v{count}) is not {code.name(line.gives)}: {fail}")
             count += 1
-        # Tracing again will raise it at the user's line, or avoid it.
-        code.add("except Exception: return None")
-        code.add(f"return [{', '.join(f'v{k}' for k in range(count))}]")
+        code.add(f"except Exception: {fail}")  # tracing again raises it at the user's line
         self._known.clear()
+        return code
+
+    @functools.cached_property
+    def replay(self) -> Callable[[Sequence[Any]], list[Any] | None]:
+        """Gives the value in every slot, or None if these leaves need another trace."""
+        code, steps = self.replaying(None), sum(type(line) is _Step for line in self._lines)
+        code.add(f"return [{', '.join(f'v{k}' for k in range(self._leaves + steps))}]")
         return code.function()
