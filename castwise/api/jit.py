@@ -40,8 +40,7 @@ class Jitted(Generic[P, R]):
         self._cache = CallCache(function, options, device, Array)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        result: R = self._cache.call(args, kwargs)
-        return result
+        return self._cache.call(args, kwargs)  # type: ignore[no-any-return]
 
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         """The program for these arguments, for a named target or else for the function's device."""

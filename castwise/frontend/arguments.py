@@ -26,25 +26,25 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl
 
 
 class ArrayKind(NamedTuple):
-    """What a trace assumes of an array. For speed, common calls use a plain tuple for it."""
+    """What a trace assumes of an array. For speed, common calls use a tuple of its first fields."""
 
     dtype: DType
     shape: tuple[int, ...]
+    device: Any = None
+    scalar: bool = False
+    """It is on a device, and stands for a NumPy scalar."""
     order: tuple[int, ...] = ()
     """The axes from slowest to fastest in memory, when that is not C order."""
     repeated: tuple[int, ...] = ()
     """The axes whose stride is zero. Only one element along them is sent to the device."""
     listed: bool = False
     """It is a Python list of numbers."""
-    device: Any = None
     strides: tuple[int, ...] = ()
     """In elements, if it is contiguous in no order. They decide whether a reshape is a view."""
     swapped: bool = False
     """Its bytes are in the other order than the host's."""
     labels: Any = None
     """Its class and the names of its axes, if it is from pandas or xarray."""
-    scalar: bool = False
-    """It is on a device, and stands for a NumPy scalar."""
 
 
 @dataclass(frozen=True)
@@ -106,20 +106,20 @@ def _ndarray_kind(values: NDArray[Any]) -> tuple[Any, ...]:
 
 def _layout(values: NDArray[Any], dtype: DType) -> tuple[Any, ...]:
     if values.flags.c_contiguous:
-        return dtype, values.shape, (), (), False, None, (), False, None, False
+        return dtype, values.shape
     axes, shape, strides = range(values.ndim), values.shape, values.strides
     repeated = tuple(axis for axis in axes if strides[axis] == 0 and shape[axis] > 1)
     order = tuple(sorted(axes, key=lambda axis: -strides[axis]))
     permuted = not repeated and values.transpose(order).flags.c_contiguous
     if permuted:
-        return ArrayKind(dtype, shape, order)
+        return ArrayKind(dtype, shape, order=order)
     steps = tuple(-(-step // dtype.itemsize) for step in strides)
-    return ArrayKind(dtype, shape, (), repeated, strides=steps)
+    return ArrayKind(dtype, shape, repeated=repeated, strides=steps)
 
 
 def _device_kind(array: DeviceArray) -> Hashable:
     data = array._data
-    return data.dtype, data.shape, (), (), False, data.device, (), False, None, array._scalar
+    return data.dtype, data.shape, data.device, array._scalar
 
 
 _KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {
@@ -134,10 +134,11 @@ _KIND_BY_TYPE: Mapping[type, Callable[[Any], Hashable]] = {
 
 def plain_key(args: Sequence[Any]) -> Hashable | None:
     """A short cut to `describe_call(args, {}).key`, or None if that must walk or convert them."""
-    kinds = []
+    kinds: list[Any] = []
     for arg in args:
         if issubclass(type(arg), DeviceArray):
-            kinds.append(_device_kind(arg))
+            data = arg._data  # `_device_kind`, without the cost of a call
+            kinds.append((data.dtype, data.shape, data.device, arg._scalar))
         elif type(arg) in _KIND_BY_TYPE:
             try:
                 kinds.append(_KIND_BY_TYPE[type(arg)](arg))

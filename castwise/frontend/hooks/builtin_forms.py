@@ -142,16 +142,13 @@ class BuiltinForms:
         array[...] = np.take(array, order, axis)
 
     def _type(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._type_of(args[0]) if len(args) == 1 else function(*args, **kwargs)
-
-    def _type_of(self, value: Any) -> type:
-        """An outside `cw.Array` is one. An argument is an ndarray, wherever it is."""
-        state = self._outside.arrays.state if is_stand_in(value) else ()
-        return next((type(root.real) for root in state if root.tracer is value), type_of(value))
+        return type_of(args[0]) if len(args) == 1 else function(*args, **kwargs)
 
     def _isinstance(self, _: Any, value: Any, kinds: Any) -> bool:
         if is_stand_in(value):
-            return issubclass(self._type_of(value), kinds)
+            # An outside `cw.Array` passes as one too.
+            own = [type(root.real) for root in self._outside.arrays.state if root.tracer is value]
+            return any(issubclass(each, kinds) for each in (type_of(value), *own))
         every = containers.within([kinds, typing.get_args(kinds)])
         if any(
             getattr(each, "_is_protocol", False) is True for each in every

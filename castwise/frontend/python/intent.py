@@ -83,7 +83,8 @@ def _summary(found: Definition) -> _Summary:
             written.update(*(labels for name, labels in aliases if name == label))
         else:
             written.add(label)
-    loads = (n for n in nodes if isinstance(n, ast.Name | ast.Attribute))
+    loads = [n for n in nodes if isinstance(n, ast.Name | ast.Attribute)]
+    loads = [n for n in loads if not (isinstance(n, ast.Name) and n.id in local)]
     read = {_label(n) for n in loads if isinstance(n.ctx, ast.Load)}
     read |= {_label(n.target) for n in nodes if isinstance(n, ast.AugAssign)}
     read |= {

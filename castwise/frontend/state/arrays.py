@@ -29,7 +29,7 @@ from castwise.ir import dtypes
 from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
-_ON_DEVICE = "((d := {0}._data).shape, d.dtype, d.device, {0}._scalar) == {1}"
+_ON_DEVICE = "((d := {0}._data).dtype, d.shape, d.device, {0}._scalar) == {1}"
 
 
 class Root(NamedTuple):
@@ -141,8 +141,7 @@ class Arrays:
                 self._aliased = True
         kind = kind_of_array(array)
         if isinstance(array, DeviceArray):
-            data = array._data
-            trace.tape.check(_ON_DEVICE, slot, (data.shape, data.dtype, data.device, array._scalar))
+            trace.tape.check(_ON_DEVICE, slot, kind)
         else:
             trace.tape.check("{}({}) == {}", kind_of_array, slot, kind)
         tracer = array_input(

@@ -362,9 +362,9 @@ def test_an_array_that_only_looks_like_state_keeps_the_dtypes_of_a_constant():
     assert [each.dtype for each in results] == [np.float32, np.float32, np.float64]
 
 
-def test_a_captured_device_array_has_its_own_type():
+def test_a_captured_device_array_is_also_of_its_own_type():
     weights = cw.asarray(three())
-    assert cw.jit(lambda: (isinstance(weights, cw.Array), type(weights)))() == (True, cw.Array)
+    assert cw.jit(lambda: [isinstance(weights, k) for k in (cw.Array, np.ndarray)])() == [True] * 2
 
 
 def test_another_threads_write_to_a_constant_is_not_undone():
