@@ -129,6 +129,13 @@ def _has_fma(device: Any, driver: str) -> bool:
     return driver != "llvmpipe" and bool(device.single_fp_config & cl.device_fp_config.FMA)
 
 
+def needs_flush(device: Any) -> bool:
+    """A driver need not start queued work before a flush. On Linux, NVIDIA's does."""
+    return not (
+        device.vendor_id == _NVIDIA and "CUDA" in device.platform.name and sys.platform == "linux"
+    )
+
+
 def finisher(queue: Any) -> Callable[[], object]:
     """A function that waits for all that is in `queue`."""
     if "rusticl" in queue.device.platform.name:

@@ -88,7 +88,7 @@ class Plan:
         def shape(port: PortEntry) -> tuple[int, ...]:
             return tuple([compute(extent, sizes) for extent in port.shape])
 
-        self._device, self._flush = device, device.queue.flush
+        self._device, self._flushes = device, drivers.needs_flush(device.queue.device)
         self._in_place = works_in_place(device, manifest)
         self._bytes = [compute(buffer.bytes, sizes) for buffer in manifest.buffers]
         self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
@@ -194,7 +194,8 @@ class Plan:
             results.append(DeviceData(device, buffer, shape, storage))
         try:
             self._launch(slots)
-            self._flush()  # a driver need not start before that, and the caller may not wait
+            if self._flushes:  # the caller may not wait for the results
+                device.queue.flush()
         finally:
             if host and host.borrowed:  # the caller may change or free that memory
                 device.finish()

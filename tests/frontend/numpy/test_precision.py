@@ -86,7 +86,7 @@ def test_strict_mode_allows_a_function_its_own_conversions(source, name):
 )
 def test_strict_mode_refuses_two_dtypes(source):
     function, given = function_of(source, ARRAYS)
-    with pytest.raises(cw.Error, match=r"<string>:1.*strict"):
+    with pytest.raises(cw.Error, match=r"<case .*>:1.*strict"):
         traced(function, *given, promotion="strict")
 
 
@@ -168,5 +168,5 @@ def test_another_size_is_the_same_program(source):
 def test_bad_data_raises_when_the_kernel_has_run(source, error):
     function, given = function_of(source, ARRAYS)
     traced(function, *given)
-    with pytest.raises(error, match="<string>:1"):
+    with pytest.raises(error, match="<case .*>:1"):
         run(function, *given)
