@@ -78,7 +78,7 @@ def refuses(source, arrays):
     kinds = (IndexError, ValueError, TypeError)
     with pytest.raises(kinds) as expected:
         function(*copy.deepcopy(given))
-    with pytest.raises(cw.Error, match="<case .*>:1") as raised:
+    with pytest.raises(cw.Error, match=r"<case .*>:1") as raised:
         run(function, *given, promotion="numpy")
     assert isinstance(raised.value, next(kind for kind in kinds if expected.errisinstance(kind)))
 

@@ -168,5 +168,5 @@ def test_another_size_is_the_same_program(source):
 def test_bad_data_raises_when_the_kernel_has_run(source, error):
     function, given = function_of(source, ARRAYS)
     traced(function, *given)
-    with pytest.raises(error, match="<case .*>:1"):
+    with pytest.raises(error, match=r"<case .*>:1"):
         run(function, *given)
