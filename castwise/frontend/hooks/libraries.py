@@ -45,11 +45,12 @@ _BY_MODULE = {
     Nature.UNKNOWN: "numpy.lib._datasource numpy.ctypeslib",
 }
 _MODULES = {name: nature for nature, names in _BY_MODULE.items() for name in names.split()}
-_READ_FILES = (
-    "load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt"
-)
+_VARYING_IN_NUMPY = """
+    load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt
+    get_printoptions geterr
+"""
 _EXCEPTIONS = {
-    **{id(getattr(np, name)): Nature.VARYING for name in _READ_FILES.split()},
+    **{id(getattr(np, name)): Nature.VARYING for name in _VARYING_IN_NUMPY.split()},
     **{id(each): Nature.VARYING for each in (open, input)},
     id(__import__): Nature.UNKNOWN,
     **{id(each): Nature.OUTPUT for each in (print, breakpoint)},
