@@ -139,7 +139,7 @@ def test_a_debugger_sees_the_users_lines_and_variables():
 
 def test_small_literals_stay_constants():
     def fn(x):
-        return (x // 10) % 7 + len(x)
+        return len(x) + (x // 10) % 7
 
     assert digest(fn, np.arange(50)) == digest(fn, np.arange(60))
     assert len(traced(fn, np.arange(50)).arguments) == 2  # `x`, and its length
