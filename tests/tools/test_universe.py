@@ -46,16 +46,16 @@ def cleaned():
 
 
 @pytest.mark.parametrize("name", SAVED_IR)
-def test_saved_ir_computes_the_same_after_cse_and_dce(name, cleaned, device):
+def test_saved_ir_computes_the_same_after_cse_and_dce(name, cleaned):
     assert [level_of(each) for each in functions(text.parse(cleaned[name]))] == [name.split(".")[1]]
-    assert_computes(cw.compile(cleaned[name], device=device), function_of(name))
+    assert_computes(cw.compile(cleaned[name]), function_of(name))
 
 
 @pytest.fixture(scope="module")
-def fresh(device):
+def fresh():
     def lowered(name):
         function, make = NESTS[name]
-        return cw.jit(function, device=device).lower(*make())
+        return cw.jit(function).lower(*make())
 
     calls = {name: lowered(name) for name in FRESH}
     sources = {(name, level): calls[name].ir(level) for name in FRESH for level in LEVELS}
@@ -64,10 +64,10 @@ def fresh(device):
 
 @pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize("name", FRESH)
-def test_the_ir_of_jit_computes_the_same_after_xdsls_passes(name, level, fresh, device):
+def test_the_ir_of_jit_computes_the_same_after_xdsls_passes(name, level, fresh):
     function, make = NESTS[name]
     assert "loop_nests.py" in fresh[name, level]
-    assert_same(cw.compile(fresh[name, level], device=device)(*make()), function(*make()))
+    assert_same(cw.compile(fresh[name, level])(*make()), function(*make()))
 
 
 @pytest.mark.parametrize(
@@ -89,15 +89,15 @@ def test_our_passes_give_what_castwise_opt_gives(passes, target):
         assert (status, out.strip()) == (0, printed.strip())
 
 
-def test_names_that_are_not_ascii_are_read(device):
+def test_names_that_are_not_ascii_are_read():
     def größe(maß, index):
         return maß[index]
 
     arguments = np.float32([1, 2, 3]), np.int32([2, 0])
-    ir = text.render(cw.jit(größe, device=device).lower(*arguments).module("array"))
+    ir = text.render(cw.jit(größe).lower(*arguments).module("array"))
     printed = xdsl_opt("-p", "cse,dce", stdin=ir)
     assert printed.strip() == ir.strip()
-    assert cw.compile(printed, device=device)(*arguments).tolist() == [3, 1]
+    assert cw.compile(printed)(*arguments).tolist() == [3, 1]
 
 
 def test_the_plug_in_lists_every_pass_and_dialect():

@@ -168,7 +168,6 @@ READS = {
 }
 
 
-@pytest.mark.usefixtures("device")
 @pytest.mark.parametrize("name", READS)
 def test_no_read_is_stale(name, monkeypatch):
     fn = cw.jit(lambda: READS[name]())
@@ -227,7 +226,6 @@ def test_a_sort_sees_the_new_values():
     assert_like_python(scenario, evaluated)
 
 
-@pytest.mark.usefixtures("device")
 def test_a_lock_protects_what_is_written_under_it():
     state = SimpleNamespace(count=0, u=three(), lock=threading.Lock())
 
@@ -243,7 +241,6 @@ def test_a_lock_protects_what_is_written_under_it():
     assert (state.count, state.u[0]) == (150, 151)
 
 
-@pytest.mark.usefixtures("device")
 def test_a_deep_copy_steps_itself():
     class Model:
         @cw.jit

@@ -158,7 +158,6 @@ for cell in [
 """
 
 
-@pytest.mark.usefixtures("device")
 def test_a_notebook(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     done = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, text=True)

@@ -16,8 +16,6 @@ from sequences import assert_like_python, evaluated, three
 
 import castwise as cw
 
-pytestmark = pytest.mark.usefixtures("device")
-
 
 class Heat:
     def __init__(self, place=np.asarray, rate=0.25, dtype=np.float32):

@@ -3,8 +3,6 @@
 import pytest
 from generated.stateful import outcome
 
-pytestmark = pytest.mark.usefixtures("device")
-
 
 @pytest.fixture(autouse=True)
 def restored_environment(monkeypatch):
