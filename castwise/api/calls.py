@@ -17,7 +17,7 @@ from castwise.frontend.arguments import DescribedCall, OfType, describe_call, pl
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
 from castwise.frontend.state.records import Experience
-from castwise.frontend.trace import Traced, definition_place, inline, trace_call
+from castwise.frontend.trace import Traced, definition_place, inline, keep_source, trace_call
 from castwise.frontend.tracing.context import THREAD
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
@@ -72,6 +72,7 @@ class CallCache:
         self._array_class = array_class
         self._function, self._options, self._device = function, options, device
         self._place = definition_place(function)
+        keep_source(function)
         self.counters = Counters()
         self._prepared: dict[Hashable, tuple[Prepared, ...]] = {}
         """By the call's signature, newest first. It is read without the lock."""

@@ -20,7 +20,7 @@ from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
 from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
-from castwise.frontend.python import classes, containers, frames, trees
+from castwise.frontend.python import classes, containers, frames, sources, trees
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
@@ -90,6 +90,13 @@ def trace_call(
             if experience.shares_memory or follower.outside.gave_up:
                 raise
             experience.shares_memory = True
+
+
+def keep_source(function: Callable[..., Any]) -> None:
+    own = _unwrapped(function)
+    own = getattr(own, "__func__", own)
+    if inspect.isfunction(own) and frames.is_users_file(own.__code__.co_filename):
+        sources.keep_text(own)
 
 
 def definition_place(function: Callable[..., Any]) -> Place:
@@ -228,9 +235,9 @@ def _program(
             captured.add(position)
     arguments = [(node, port) for node, port, _ in inputs.values()]
     listing = Listing(name, trace.place, options, trace.symbols, nodes, arguments, results)
-    sources = [each.source for each in inputs.values()]
+    given = [each.source for each in inputs.values()]
     return TracedProgram(
-        listing, trace.tape, sources, captured, outputs, structure, writes, effects, trace.volatile
+        listing, trace.tape, given, captured, outputs, structure, writes, effects, trace.volatile
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
@@ -55,9 +56,16 @@ class Functions:
         outside, new = self._outside, rewrite.rewritten(function, self._hooks)
         if function not in self.made:
             slot = outside.entry(function).slot
-            code = outside.step(getattr, slot, "__code__")
-            outside.trace.tape.expect_object(code, function.__code__)
+            current = outside.step(getattr, slot, "__code__")
+            outside.trace.tape.expect_object(current, function.__code__)
         if new is None:
+            if sources.was_edited(function) and sources.definition(function) is None:
+                code = function.__code__
+                message = (
+                    f"the file of {function.__name__} was edited since its import, so castwise "
+                    "cannot follow what it reads and writes; load the module again"
+                )
+                warnings.warn_explicit(message, UserWarning, code.co_filename, code.co_firstlineno)
             return functools.partial(self._without_source, function)
         outside.intent.enter(function)
         if function not in self.made:

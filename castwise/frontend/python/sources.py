@@ -13,7 +13,9 @@ import dis
 import functools
 import inspect
 import linecache
+import os
 import threading
+import time
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -34,6 +36,9 @@ class Definition(NamedTuple):
 
 _known: dict[int, tuple[Any, Definition | None]] = {}
 """By the id of the code, since equal code may come from different files."""
+_texts: dict[str, str] = {}
+"""Files as they were when a function in them was first given to `jit`."""
+_STARTED = time.time()
 _compiling = threading.Lock()
 
 
@@ -45,12 +50,25 @@ def remember(code: CodeType, found: Definition | None) -> None:
 def definition(function: FunctionType) -> Definition | None:
     code = function.__code__
     if id(code) not in _known:
-        found = _search(code, function.__globals__)
+        found = _search(code, _texts.get(code.co_filename) or _text(code, function.__globals__))
         if found is None:  # the module may have been loaded again since its text was read
             linecache.checkcache(code.co_filename)
-            found = _search(code, function.__globals__)
+            found = _search(code, _text(code, function.__globals__))
         remember(code, found)
     return _known[id(code)][1]
+
+
+def keep_text(function: FunctionType) -> None:
+    """Reads its file now, since that may be edited before the function is first called."""
+    file = function.__code__.co_filename
+    if file not in _texts and os.path.isfile(file):
+        _texts[file] = _text(function.__code__, function.__globals__)
+
+
+def was_edited(function: FunctionType) -> bool:
+    """Whether its file has changed while this program was running."""
+    file = function.__code__.co_filename
+    return os.path.isfile(file) and os.path.getmtime(file) > _STARTED
 
 
 def _text(code: CodeType, namespace: dict[str, Any]) -> str:
@@ -61,8 +79,8 @@ def _text(code: CodeType, namespace: dict[str, Any]) -> str:
     return "".join(lines)
 
 
-def _search(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
-    text, file, flags = _text(code, namespace), code.co_filename, future_flags(code)
+def _search(code: CodeType, text: str) -> Definition | None:
+    file, flags = code.co_filename, future_flags(code)
     try:
         whole = _compiled(text, file, flags, None)
         if code in whole:

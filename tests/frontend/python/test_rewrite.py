@@ -1,6 +1,7 @@
 """A rewritten function is the same function, from whatever kind of source it comes."""
 
 import importlib.util
+import linecache
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,7 @@ import pytest
 from sequences import assert_like_python, evaluated, three
 from tracing import digest, run, traced
 
+import castwise as cw
 from castwise.frontend.hooks.follower import HOOKS
 from castwise.frontend.python.rewrite import rewritten
 
@@ -90,7 +92,16 @@ def test_a_file_that_was_edited_since_its_import_is_not_trusted(tmp_path):
     module = module_of(tmp_path, "def scaled(x):\n    return x * 2\n")
     (tmp_path / "user.py").write_text("def scaled(x):\n    return x * 3\n")
     assert rewritten(module.scaled, HOOKS) is None
-    assert run(module.scaled, three())[0] == 2
+    with pytest.warns(UserWarning, match="edited since its import"):
+        assert run(module.scaled, three())[0] == 2
+
+
+def test_a_file_may_be_edited_once_jit_has_seen_it(tmp_path):
+    module = module_of(tmp_path, "def scaled(x):\n    return x * 2\n")
+    cw.jit(module.scaled)
+    (tmp_path / "user.py").write_text("# moved\ndef scaled(x):\n    return x * 3\n")
+    linecache.checkcache()
+    assert rewritten(module.scaled, HOOKS)(1) == 2
 
 
 @pytest.mark.parametrize(
