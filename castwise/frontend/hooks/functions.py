@@ -16,6 +16,7 @@ from castwise.errors import TraceError
 from castwise.frontend import overlap
 from castwise.frontend.hooks import exposure
 from castwise.frontend.hooks.attributes import Attributes, Callee
+from castwise.frontend.hooks.plain import cell_of
 from castwise.frontend.numpy import interception
 from castwise.frontend.python import classes, containers, rewrite, sources
 from castwise.frontend.python.captures import Captures
@@ -23,11 +24,6 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import Reached
 from castwise.frontend.tracing.tape import Slot
-
-
-def _cell_of(function: FunctionType, position: int) -> CellType:
-    assert function.__closure__ is not None
-    return function.__closure__[position]
 
 
 class Functions:
@@ -81,7 +77,7 @@ class Functions:
     def outside_cell(self, cell: CellType) -> Reached | None:
         outside = self._outside
         if id(cell) in self._cells and id(cell) not in outside.reached:
-            slot = outside.step(_cell_of, *self._cells[id(cell)])
+            slot = outside.step(cell_of, *self._cells[id(cell)])
             outside.reached[id(cell)] = Reached(cell, slot, (None,), cell)
         return outside.reached.get(id(cell))
 

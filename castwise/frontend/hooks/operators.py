@@ -13,6 +13,7 @@ import numpy as np
 from castwise.errors import TraceError, TruthError
 from castwise.frontend.hooks.attributes import Attributes
 from castwise.frontend.hooks.library_calls import LibraryCalls
+from castwise.frontend.hooks.plain import function_of
 from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
@@ -28,11 +29,6 @@ from castwise.ir.dtypes import NUMPY_DTYPES
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _SIMPLE = frozenset((int, float, complex, bool, str, *(each.type for each in NUMPY_DTYPES)))
-
-
-@functools.cache
-def function_of(name: str) -> Any:
-    return getattr(operator, f"__{name}__")
 
 
 class Operators:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -63,9 +64,15 @@ def set_cell(cell: CellType, name: str, value: Any) -> None:
     _set_attribute(cell, "cell_contents", value)
 
 
-def cell_of(thunk: FunctionType) -> CellType:
-    assert thunk.__closure__ is not None
-    return thunk.__closure__[0]
+def cell_of(function: FunctionType, position: int = 0) -> CellType:
+    assert function.__closure__ is not None
+    return function.__closure__[position]
+
+
+@functools.cache
+def function_of(name: str) -> Any:
+    """The operator whose special method is `__name__`."""
+    return getattr(operator, f"__{name}__")
 
 
 def imported_module(frame: FrameType, name: str, level: int, item: str) -> Any:
@@ -109,7 +116,7 @@ class PlainHooks:
         return getattr(imported_module(sys._getframe(1), name, level, item), item)
 
     def binary(self, name: str, *operands: Any) -> Any:
-        return getattr(operator, f"__{name}__")(*operands)
+        return function_of(name)(*operands)
 
     unary = binary
 
