@@ -17,6 +17,7 @@ from castwise.dialects.target import Target
 from castwise.errors import ArgumentError, IRError
 from castwise.ir import attributes
 from castwise.ir.attributes import BindingsAttr, ConditionsAttr, Readable
+from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import OpError, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import Tensor, type_of
@@ -155,6 +156,7 @@ FUNCTION_ATTRIBUTES: dict[str, type[Readable[Any]]] = {
     "array.sizes": BindingsAttr,
     "array.assumes": ConditionsAttr,
     "array.level": attributes.TextAttr,
+    "array.moving": attributes.BoundsAttr,
 }
 
 
@@ -221,7 +223,19 @@ def set_target(function: FuncOp, target: Target) -> None:
 
 def sizes_of(function: FuncOp) -> Sizes:
     """A copy. After asking it anything, store it again with `set_sizes`."""
-    return Sizes(dict(_get(function, "array.sizes", ())), _get(function, "array.assumes", ()))
+    controls = (op for op in host_ops(function.body.block) if isinstance(op, Control))
+    moving = [*outer_names(function), *(bound for op in controls for bound in op.defines)]
+    values: dict[str, int] = dict(_get(function, "array.sizes", ()))
+    return Sizes(values, _get(function, "array.assumes", ()), moving)
+
+
+def outer_names(function: FuncOp) -> attributes.Bounds:
+    """The names that move around a function which is one part of another."""
+    return _get(function, "array.moving", ())
+
+
+def set_outer_names(function: FuncOp, names: attributes.Bounds) -> None:
+    _set(function, "array.moving", names)
 
 
 def set_sizes(function: FuncOp, sizes: Sizes) -> None:

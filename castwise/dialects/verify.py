@@ -17,7 +17,8 @@ from castwise.errors import Error, IRError
 from castwise.ir import dtypes, extents
 from castwise.ir.attributes import TensorType
 from castwise.ir.extents import Index
-from castwise.ir.op import Op, YieldOp, indices_of, place_of
+from castwise.ir.interfaces import Control, host_ops
+from castwise.ir.op import Op, YieldOp, indices_of, ops_defined_in, place_of
 from castwise.ir.types import Tensor, type_of
 
 _SCALAR = (ElementwiseOp, array.ConstantOp, array.CastOp, array.BitcastOp, YieldOp)
@@ -25,13 +26,13 @@ _IN_CLOSED_REGION: tuple[type[Operation], ...] = (*_SCALAR, array.RepeatOp)
 IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
-    *(op for op in kernel.Kernel.operations if op not in (kernel.AllocOp, kernel.LaunchOp)),
+    *(op for op in ops_defined_in(kernel.nests) if op not in (kernel.AllocOp, kernel.LaunchOp)),
 )
 _COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, ocl.ForOp)
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
-    "array": (array.ArrayOp,),
-    "kernel": (kernel.AllocOp, kernel.LaunchOp),
-    "ocl": (ocl.BufferOp, ocl.LaunchOp),
+    "array": (array.ArrayOp, array.ControlOp),
+    "kernel": (kernel.AllocOp, kernel.LaunchOp, kernel.HostOp),
+    "ocl": (ocl.BufferOp, ocl.LaunchOp, kernel.HostOp),
 }
 _OUT_OF_SCOPE = "uses a value that is not in scope"
 _EARLY_YIELD = "'array.yield' must be the last op of a region"
@@ -89,12 +90,19 @@ def _verify_function(func: FuncOp) -> None:
         for port, tensor in zip(function.argument_ports(func), function.argument_types(func))
     ]
     bare = [str(extent) for shape in shapes for extent in shape if extents.is_name(extent)]
-    sizes = frozenset(bare) | values.keys()
+    sizes = frozenset(bare) | values.keys() | dict(function.outer_names(func)).keys()
     for name in sorted(sizes):
         _expect(not (name[0] == "d" and name[1:].isdigit()), f"'{name}' names an axis", func)
     assumed = [side for c in function.sizes_of(func).assumed for side in (c.left, c.right)]
     _expect_bound(func, [extent for shape in shapes for extent in shape] + assumed, sizes)
     _verify_block(block, (*_HOST_OPS[level_of(func)], ReturnOp), set(), sizes)
+    moving: set[str] = set()
+    for op in host_ops(block):
+        for name, _ in op.defines if isinstance(op, Control) else ():
+            op.expect(name not in moving, f"defines '{name}' again")
+            op.expect(not re.fullmatch(r"d[0-9]+", name), f"cannot define the axis '{name}'")
+            moving.add(name)
+    _expect_bound(end, [n for tensor in function.result_types(func) for n in tensor.shape], sizes)
 
 
 def _verify_ports(func: FuncOp) -> None:
@@ -163,12 +171,12 @@ def _verify_block(
     visible: set[SSAValue],
     names: frozenset[str],
 ) -> None:
-    on_host = ReturnOp in allowed
+    parent = block.parent_op()
+    assert parent is not None
+    on_host = isinstance(parent, FuncOp | Control)
     defined: list[SSAValue] = list(block.args)
     visible.update(defined)
     for op in block.ops:
-        parent = block.parent_op()
-        assert parent is not None
         _expect(isinstance(op, allowed), f"'{op.name}' is not allowed here, in '{parent.name}'", op)
         _expect(visible.issuperset(op.operands), f"'{op.name}' {_OUT_OF_SCOPE}", op)
         # The op's trait checks this too, but would blame the op and not the one inside it.
@@ -193,7 +201,16 @@ def _verify_block(
         for name, index in op.bindings.data if isinstance(op, ocl.LetOp) else ():
             _expect_bound(op, [index], names)
             names = _define(op, name, names)
-        _verify_regions(op, visible, names)
+        if isinstance(op, Control):
+            inner_names = names
+            for name, _ in op.defines:
+                inner_names = _define(op, name, inner_names)
+            inside = tuple(YieldOp if each is ReturnOp else each for each in allowed)
+            for region in op.regions:
+                _verify_block(region.block, inside, visible, inner_names)
+            names = names if op.regions else inner_names
+        else:
+            _verify_regions(op, visible, names)
         defined += op.results
         visible.update(op.results)
     visible.difference_update(defined)

@@ -8,28 +8,31 @@ They ask these interfaces, and refuse an op that has none of those they know. Ea
     Movement    a copy of an element, from a place that the sizes fix (`Alias`: of one operand)
     Lookup      a copy of an element, from a place that another operand gives
 
-or else it is `array.fold`, into which every reduction is expanded.
+or else it is `array.fold`, into which every reduction is expanded, or a `Control` op.
 """
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from xdsl.ir import Block, SSAValue
 from xdsl.irdl import operand_def
 
 from castwise.ir import boxes
-from castwise.ir.attributes import Literal, TensorType
+from castwise.ir.attributes import Bounds, BoundsAttr, Literal, TensorType
 from castwise.ir.boxes import Box
 from castwise.ir.extents import Index, Shape
-from castwise.ir.op import Op
+from castwise.ir.op import Op, ops_of
 from castwise.ir.sizes import Condition, Sizes
 
 
 class Evaluator(Protocol):
     """What an op may ask while it is evaluated on NumPy arrays."""
+
+    names: dict[str, Any]
+    """The value of each size, and of each name that moves."""
 
     def shape(self, shape: Shape) -> tuple[int, ...]: ...
 
@@ -167,3 +170,24 @@ class Stateful(Op):
 
     def is_closed(self, region: int) -> bool:
         return True
+
+
+class Control(Op):
+    """It decides what runs. Its regions are like a function's body, and see the values before it.
+
+    If it has the field `over`, that defines moving names: for its regions, or if it has none, for
+    the ops after it. No two in a function are the same.
+    """
+
+    @property
+    def defines(self) -> Bounds:
+        over = self.properties.get("over")
+        return over.data if isinstance(over, BoundsAttr) else ()
+
+
+def host_ops(block: Block) -> Iterator[Op]:
+    """The ops of `block` and of the `Control` ops in it, in order, and none inside any other."""
+    for op in ops_of(block):
+        yield op
+        for region in op.regions if isinstance(op, Control) else ():
+            yield from host_ops(region.block)

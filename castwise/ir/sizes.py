@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from castwise.errors import ArgumentError, Place
-from castwise.ir import extents
+from castwise.ir import extents, ranges
 from castwise.ir.extents import Index, Shape
 
 RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -66,16 +66,37 @@ def undecided(
 
 
 class Sizes:
-    """The sizes at hand (perhaps none), and the conditions that the program now depends on."""
+    """The sizes at hand (perhaps none), and the conditions that the program now depends on.
 
-    def __init__(self, values: Mapping[str, int], assumed: Iterable[Condition] = ()) -> None:
+    A `moving` name has no one value. A question about an amount is then about the most it can be.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[str, int],
+        assumed: Iterable[Condition] = (),
+        moving: Iterable[tuple[str, Index]] = (),
+    ) -> None:
         self.values = dict(values)
         self.assumed = dict.fromkeys(assumed)
+        self.moving = dict(moving)
+
+    def moves(self, *indices: Index) -> bool:
+        return bool(self.moving) and not extents.names(*indices).isdisjoint(self.moving)
+
+    def most(self, extent: Index) -> Index:
+        bound = ranges.greatest(extent, self.moving)
+        return ranges.UNBOUNDED if bound is None else bound
 
     def ask(self, condition: Condition, unknown: bool) -> bool:
-        """Whether `condition` holds. With no sizes at hand, it is assumed to be `unknown`."""
+        """Whether `condition` holds. With no sizes at hand, it is assumed to be `unknown`.
+
+        Of a condition that moves, `unknown` is only a guess, which nothing may rely on.
+        """
         if (answer := condition.decide()) is not None:
             return answer
+        if self.moves(condition.left, condition.right):
+            return unknown
         if extents.names(condition.left, condition.right) <= self.values.keys():
             answer = condition.holds(self.values)
         else:
@@ -92,24 +113,33 @@ class Sizes:
         return False
 
     def at_most(self, extent: Index, limit: int) -> bool:
-        return self._hint(Condition(extent, "<", limit + 1))
+        return self._hint(Condition(self.most(extent), "<", limit + 1))
 
     def exceeds(self, extent: Index, limit: int) -> bool:
-        return self._hint(Condition(extent, ">=", limit + 1))
+        """For choosing what is faster. Code that relies on the answer asks `always_exceeds`."""
+        return self._hint(Condition(self.most(extent), ">=", limit + 1))
+
+    def always_exceeds(self, extent: Index, limit: int) -> bool:
+        bound = ranges.least(extent, self.moving)
+        return bound is not None and self._hint(Condition(bound, ">=", limit + 1))
 
     def is_multiple(self, extent: Index, factor: int) -> bool:
+        if self.moves(extent):
+            steps = extents.strides_over(extent, frozenset(self.moving))
+            return all(self.is_multiple(step, factor) for step in steps)
         return self._hint(Condition(extent % factor, "==", 0))
 
     def is_empty(self, shape: Shape) -> bool:
+        """A shape that moves can be empty at some steps, although this says no."""
         return any(self.ask(Condition(extent, "<", 1), unknown=False) for extent in shape)
 
     def fits_int32(self, extent: Index) -> bool:
         """With room to spare: a launch is rounded up, and an address is a sum of such terms."""
-        return self.ask(Condition(extent, "<", 2**30), unknown=True)
+        return self.ask(Condition(self.most(extent), "<", 2**30), unknown=True)
 
     def exactly(self, extent: Index, limit: int) -> int | None:
         """The value of `extent`, if it is at most `limit`. Each value is a size class."""
-        if not self.at_most(extent, limit):
+        if self.moves(extent) or not self.at_most(extent, limit):
             return None
         if not extents.names(extent) <= self.values.keys():
             return None

@@ -32,7 +32,7 @@ class _EffectOn(MemoryEffect):
         effects = set()
         for trait in op.get_traits_of_type(cls):
             named = getattr(op, trait.value)
-            for value in [named] if isinstance(named, SSAValue) else named:
+            for value in [named] if isinstance(named, SSAValue) else named or ():
                 effects.add(EffectInstance(trait.kind, value))
         return effects
 

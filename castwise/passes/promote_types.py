@@ -33,7 +33,7 @@ class _Promoter(Rewriter):
         return super().rewrite(op, operands)
 
     def _elementwise(self, op: ElementwiseOp, operands: list[Value]) -> Value:
-        types = [operand.type for operand in operands]
+        types = op.inputs  # a cast to a weak type has by now become a plain one
         loop, shape = op.row.resolve(types, self.mode), broadcast_shapes([t.shape for t in types])
 
         def prepare(value: Value, dtype: DType) -> Value:

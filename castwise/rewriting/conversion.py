@@ -19,7 +19,7 @@ from castwise.dialects.function import Port
 from castwise.errors import IRError
 from castwise.ir.dtypes import DType, Number
 from castwise.ir.extents import axis_symbols
-from castwise.ir.interfaces import Copying, Stateful
+from castwise.ir.interfaces import Control, Copying, Stateful
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.traits import remover_of
 from castwise.ir.types import Tensor, type_of
@@ -119,7 +119,7 @@ class Conversion(Builder):
             self.parts.update(zip(op.results, results, strict=True))
         return [self.parts[value] for value in yielded(block)]
 
-    def _region(self, block: Block) -> Block:
+    def _region(self, block: Block, closed: bool) -> Block:
         takes = [type_of(argument) for argument in block.args]
 
         def body(*flat: Value) -> list[Value]:
@@ -127,14 +127,15 @@ class Conversion(Builder):
                 part for parts in self._block(block, self._group(flat, takes)) for part in parts
             ]
 
-        return self.region([t for tensor in takes for t in self._types(tensor)], body, closed=True)
+        flat = [t for tensor in takes for t in self._types(tensor)]
+        return self.region(flat, body, closed=closed)
 
     def _op(self, op: Op, operands: list[Parts]) -> Sequence[Parts]:
         touched = any(self.is_illegal(tensor.dtype) for tensor in op.types + op.inputs)
-        if isinstance(op, Stateful) or not touched:
+        if isinstance(op, Stateful | Control) or not touched:
             flat = [part for parts in operands for part in parts]
             types = [t for tensor in op.types for t in self._types(tensor)]
-            bodies = [self._region(region.block) for region in op.regions]
+            bodies = [self._region(op.block(k), op.is_closed(k)) for k in range(len(op.regions))]
             return self._group(self.emit(type(op), flat, types, bodies, **op.settings), op.types)
         types = self._types(op.type)
         if isinstance(op, array.ConstantOp):

@@ -30,9 +30,11 @@ Advance: TypeAlias = Callable[[Index, State], State]
 
 
 def size_names(function: FuncOp, sizes: Sizes) -> frozenset[str]:
-    """The names that stand for the same number throughout the function."""
+    """The names that stand for the same number throughout a launch."""
     shapes = (tensor.shape for tensor in argument_types(function))
-    return extents.names(*(extent for shape in shapes for extent in shape)).union(sizes.values)
+    return extents.names(*(extent for shape in shapes for extent in shape)).union(
+        sizes.values, sizes.moving
+    )
 
 
 class LoopBuilder(Rewriter):

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from castwise.dialects import kernel
 from castwise.dialects.function import argument_types, options_of
 from castwise.errors import IRError, Place
+from castwise.ir.interfaces import host_ops
 from castwise.ir.traits import remover_of
 
 
@@ -37,7 +38,7 @@ def _none_left_for(provider: str, *, automatic: bool = False) -> Need:
     """No op is left whose `RemovedBy` trait names `provider`."""
 
     def offender(function: FuncOp) -> Operation | None:
-        ops = function.body.block.ops
+        ops = host_ops(function.body.block)
         return next((op for op in ops if remover_of(type(op)) == provider), None)
 
     return Need(provider, offender, automatic)
@@ -57,7 +58,7 @@ def _open_join(function: FuncOp) -> Operation | None:
 
 
 def _unscheduled(function: FuncOp) -> Operation | None:
-    launches = (op for op in function.body.block.ops if isinstance(op, kernel.LaunchOp))
+    launches = (op for op in host_ops(function.body.block) if isinstance(op, kernel.LaunchOp))
     return next((launch for launch in launches if not launch.group.data), None)
 
 

@@ -2,8 +2,9 @@
 
 from xdsl.ir import Dialect, Operation
 
-from castwise.dialects.array import base, gradients, moves, pointwise, reductions
+from castwise.dialects.array import base, control, gradients, moves, pointwise, reductions
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
+from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
 from castwise.dialects.array.gradients import VjpOp, WatchOp
 from castwise.dialects.array.moves import (
     AliasOp,
@@ -38,7 +39,7 @@ from castwise.ir.attributes import ATTRIBUTES
 from castwise.ir.op import YieldOp, ops_defined_in
 
 _OPERATIONS: list[type[Operation]] = [
-    *ops_defined_in(base, pointwise, moves, reductions, gradients),
+    *ops_defined_in(base, pointwise, moves, reductions, gradients, control),
     YieldOp,
     *OP_CLASSES.values(),
 ]

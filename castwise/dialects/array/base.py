@@ -30,6 +30,7 @@ class ArrayOp(Op, HasCanonicalizationPatternsInterface):
 
     TAKES_WEAK: ClassVar[bool] = False
     """Its operands may be Python numbers."""
+    GIVES_WEAK: ClassVar[bool] = False
 
     @property
     def named_axes(self) -> int:
@@ -46,7 +47,7 @@ class ArrayOp(Op, HasCanonicalizationPatternsInterface):
 
     def verify_(self) -> None:
         takes, gives = (any(tensor.weak for tensor in each) for each in (self.inputs, self.types))
-        allowed = (self.TAKES_WEAK or not takes) and not (gives and self.operands)
+        allowed = (self.TAKES_WEAK or not takes) and (self.GIVES_WEAK or not gives)
         self.expect(allowed, "cannot take or give a weak value; cast it first")
         super().verify_()
 
@@ -88,6 +89,7 @@ class ConstantOp(ArrayOp, Generator):
 
     LEAD: ClassVar[str] = "value"
     WORK: ClassVar[int] = 0
+    GIVES_WEAK: ClassVar[bool] = True
 
     def check(self) -> None:
         value, dtype = self.value.data, self.type.dtype

@@ -40,7 +40,8 @@ CARRIED = "carried"
 class CastOp(ArrayOp, Pointwise):
     """Converts each element. Float to integer saturates, and NaN becomes 0.
 
-    `why` names the rule behind a cast that the user did not write.
+    `why` names the rule behind a cast that the user did not write. A weak result is a Python number
+    that the device has computed.
     """
 
     name = "array.cast"
@@ -49,6 +50,7 @@ class CastOp(ArrayOp, Pointwise):
     result = result_def(TensorType)
 
     TAKES_WEAK: ClassVar[bool] = True
+    GIVES_WEAK: ClassVar[bool] = True
 
     def check(self) -> None:
         self.expect(type_of(self.source).shape == self.type.shape, "cannot change the shape")
@@ -57,7 +59,7 @@ class CastOp(ArrayOp, Pointwise):
         return [dtypes.cast(operands[0], self.type.dtype)]
 
     def simpler(self) -> Simpler:
-        return folding.fold_cast(self.source, self.type.dtype)
+        return None if self.type.weak else folding.fold_cast(self.source, self.type.dtype)
 
 
 @irdl_op_definition

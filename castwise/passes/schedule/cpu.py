@@ -73,7 +73,7 @@ class CpuScheduler(Sweeper):
 
     def _within(self, extent: Index, width: int) -> int:
         """The widest vector, up to `width`, that a row of this extent fills."""
-        while width > 1 and not self.sizes.exceeds(extent, width - 1):
+        while width > 1 and not self.sizes.always_exceeds(extent, width - 1):
             width //= 2
         return width
 

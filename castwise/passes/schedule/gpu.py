@@ -290,7 +290,8 @@ class GpuScheduler(Sweeper):
                 vector = slot * size + member
                 # A slot past the end reads the last vector, so that every load is unconditional.
                 filled = slot < slots - 1 - (run.head != 0) or (
-                    run.head == 0 and self.sizes.exceeds(run.extent, slots * size * run.width - 1)
+                    run.head == 0
+                    and self.sizes.always_exceeds(run.extent, slots * size * run.width - 1)
                 )
                 inside = [] if filled else [Condition(vector, "<", run.vectors)]
                 vector = vector if filled else extents.minimum(vector, run.vectors - 1)

@@ -1,4 +1,4 @@
-"""The `kernel` dialect: fused loop nests over flat buffers.
+"""Fused loop nests over flat buffers.
 
 Bodies hold the `array` dialect's elementwise ops, on scalars and, after `vectorize`, on vectors.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Dialect, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -34,6 +34,7 @@ from castwise.ir.attributes import (
     ConditionsAttr,
     FlagAttr,
     IndexAttr,
+    IndicesAttr,
     IntegerAttr,
     IntegersAttr,
     TensorType,
@@ -214,6 +215,8 @@ class LoadOp(Op):
     at = prop_def(IndexAttr)
     guarded = opt_prop_def(FlagAttr, FlagAttr(False))
     aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    position = opt_prop_def(IndicesAttr, IndicesAttr(()))
+    """`at`, axis by axis. `fuse` gives it inside a loop, for the dependence analysis."""
     result = result_def(TensorType)
     traits = traits_def(reads("buffer"))
 
@@ -234,6 +237,8 @@ class StoreOp(Op):
     at = prop_def(IndexAttr)
     when = opt_prop_def(ConditionsAttr, ConditionsAttr(()))
     aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    position = opt_prop_def(IndicesAttr, IndicesAttr(()))
+
     traits = traits_def(writes("buffer"))
 
     def check(self) -> None:
@@ -283,10 +288,3 @@ class CombineOp(Op):
         across, group = self.across.data, launch.group.data
         fits = across.bit_count() == 1 and group and group % across == 0
         self.expect(fits, "needs a power of two that divides the work-group")
-
-
-Kernel = Dialect(
-    "kernel",
-    [AllocOp, LaunchOp, LoopOp, ForOp, IfOp, TestOp, LoadOp, StoreOp, ShuffleOp, CombineOp],
-    [],
-)

@@ -1,0 +1,33 @@
+"""The `kernel` dialect: loop nests over flat buffers, and the host's control around them."""
+
+from xdsl.ir import Dialect
+
+from castwise.dialects.kernel import host, nests
+from castwise.dialects.kernel.host import (
+    BindOp,
+    CheckOp,
+    ChooseOp,
+    HostOp,
+    MoveOp,
+    RoundsOp,
+    StepsOp,
+)
+from castwise.dialects.kernel.nests import (
+    VECTOR_WIDTHS,
+    AllocOp,
+    CombineOp,
+    ForOp,
+    IfOp,
+    LaunchOp,
+    LoadOp,
+    LoopOp,
+    ShuffleOp,
+    StoreOp,
+    TestOp,
+    is_buffer,
+    is_register,
+    lanes_of,
+)
+from castwise.ir.op import ops_defined_in
+
+Kernel = Dialect("kernel", [*ops_defined_in(nests, host)], [])
