@@ -48,10 +48,15 @@ def _greatest(index: Index, limits: _Limits) -> Index | None:
     last = ranges[name] - 1
     if (step := extents.coefficient(index, name)) is None:  # a power: each term grows or shrinks
         terms: list[Index] = [Expr({m: f}) if m else f for m, f in extents.terms(index).items()]
-        ends = (extents.substitute(t, {name: last if _sign(t) > 0 else 0}) for t in terms)
-        return greatest(sum(ends), ranges)
-    positions = {1: [last], -1: [0], 0: [0, last]}[_sign(step)]
-    return _largest([extents.substitute(index, {name: each}) for each in positions], ranges)
+        peaks = (functools.reduce(extents.maximum, _ends(t, name, last, t)) for t in terms)
+        return greatest(sum(peaks), ranges)
+    return _largest(_ends(index, name, last, step), ranges)
+
+
+def _ends(index: Index, name: str, last: Index, slope: Index) -> list[Index]:
+    """`index` at each end of the range of `name` where it may be largest."""
+    positions = {1: [last], -1: [0], 0: [0, last]}[_sign(slope)]
+    return [extents.substitute(index, {name: each}) for each in positions]
 
 
 def _sign(index: Index) -> int:
@@ -83,7 +88,8 @@ def _without_call(index: Index, call: Call, ranges: Ranges) -> Index | None:
             return _largest(sides, ranges)
         known = [bound for side in sides if (bound := greatest(side, ranges)) is not None]
         return functools.reduce(extents.minimum, known) if known else None
-    if sign == 0:
+    sign = 1 if factor == right else -1 if factor == -right else sign  # a divisor is positive
+    if sign == 0 or _sign(right) < 0:
         return None
     multiple = left if sign > 0 else left - right + 1  # bounds `right * call`, as in a remainder
     whole = 1 if factor == right else -1 if factor == -right else factor // right
