@@ -1,0 +1,18 @@
+"""Whole programs with loops and branches, in plain NumPy and Python, in two sets."""
+
+from castwise.tools.bench.programs import (
+    core,
+    dynamic_programming,
+    linear_algebra,
+    signals,
+    simulations,
+    stencils,
+)
+
+_WIDER = (linear_algebra, stencils, dynamic_programming, signals, simulations)
+SETS = {
+    "core": dict(core.PROGRAMS),
+    "wider": {name: each for module in _WIDER for name, each in module.PROGRAMS.items()},
+}
+"""The compiler is tuned on `core`. `wider` shows how far that carries."""
+PROGRAMS = SETS["core"] | SETS["wider"]
