@@ -27,6 +27,7 @@ IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in ops_defined_in(kernel.nests) if op not in (kernel.AllocOp, kernel.LaunchOp)),
+    *ops_defined_in(kernel.stepping),
 )
 _COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, ocl.ForOp)
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
@@ -196,8 +197,10 @@ def _verify_block(
             op.expect(op.is_explicit, "converts implicitly; in a kernel, use array.cast")
         rank = op.named_axes if on_host and isinstance(op, array.ArrayOp) else 0
         _expect_bound(op, list(indices_of(op)), names | {f"d{axis}" for axis in range(rank)})
-        if isinstance(op, ocl.IdOp):
+        if isinstance(op, ocl.IdOp | ocl.NameOp):
             names = _define(op, op.variable.data, names)
+        if isinstance(op, kernel.LetOp):
+            names = _define(op, op.over.data[0][0], names)
         for name, index in op.bindings.data if isinstance(op, ocl.LetOp) else ():
             _expect_bound(op, [index], names)
             names = _define(op, name, names)
@@ -217,11 +220,13 @@ def _verify_block(
 
 
 def _expect_registers(op: Op) -> None:
+    if isinstance(op, kernel.PrivateOp):
+        return
     position = 0 if isinstance(op, kernel.LoadOp) else 1 if isinstance(op, kernel.StoreOp) else -1
     values = [operand for k, operand in enumerate(op.operands) if k != position]
     arguments = [a for region in op.regions for block in region.blocks for a in block.args]
     for value in (*values, *op.results, *arguments):
-        fits = kernel.is_register(type_of(value)) and not kernel.is_buffer(value)
+        fits = kernel.is_register(type_of(value)) and not kernel.is_memory(value)
         op.expect(fits, f"works on scalars and vectors here, not on {type_of(value)}")
     scalar = not isinstance(op, array.IndexOp) or not op.type.shape
     splat = not isinstance(op, array.BroadcastOp) or not op.inputs or not type_of(op.source).shape

@@ -55,7 +55,11 @@ class LoopBuilder(Rewriter):
         self._numbers = itertools.count()
 
     def gives_the_same(self, op: type[Op], operands: Sequence[SSAValue]) -> bool:
-        return operands[0] not in self.changing if op is kernel.LoadOp else is_pure(op)
+        if op is not kernel.LoadOp:
+            return is_pure(op)
+        return operands[0] not in self.changing and not isinstance(
+            operands[0].owner, kernel.PrivateOp
+        )
 
     def run(self) -> None:
         super().run()
@@ -112,6 +116,19 @@ class LoopBuilder(Rewriter):
             self.emit(kernel.IfOp, (), (), [self.statements(arm) for arm in arms], conditions=left)
         elif left is not None or arms[1:]:
             arms[left is None]()
+
+    def branch_on(self, flag: Value, *arms: Callable[[], object]) -> None:
+        if (known := flag.constant) is None:
+            self.emit(kernel.IfOp, (flag,), (), [*map(self.statements, arms)], conditions=())
+        elif known or arms[1:]:
+            arms[not known]()
+
+    def let(self, name: str, limit: Index, value: Value) -> None:
+        """From here on, the variable `name` of the old IR stands for `value`."""
+        new = self.fresh("k")
+        self.emit(kernel.LetOp, (value,), (), over=((new, limit),))
+        self.names = {**self.names, name: extents.symbol(new)}
+        self.ranges = {**self.ranges, new: limit}
 
     def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
         """A `kernel.for` that starts with `state`."""
@@ -177,7 +194,14 @@ class LoopBuilder(Rewriter):
                 return []
             case kernel.IfOp():
                 arms = [lambda r=r: self.inline(r.block, ()) for r in op.regions]
-                self.branch(self.settings(op)["conditions"], *arms)
+                if operands:
+                    self.branch_on(operands[0] & self.test(self.settings(op)["conditions"]), *arms)
+                else:
+                    self.branch(self.settings(op)["conditions"], *arms)
+                return []
+            case kernel.LetOp():
+                ((name, limit),) = op.over.data
+                self.let(name, self.renamed(limit), operands[0])
                 return []
             case kernel.ForOp():
                 (extent,) = self.extents_of(op.over.data)
@@ -186,7 +210,9 @@ class LoopBuilder(Rewriter):
                 return self.rewrite_loop(op, operands)
             case kernel.LaunchOp():
                 written = () if op.unordered.data else affected(op, MemoryEffectKind.WRITE)
-                self.changing = {self.values[buffer].ssa for buffer in written}
+                self.changing = {
+                    self.values[buffer].ssa for buffer in filter(kernel.is_buffer, written)
+                }
                 self.rewrite_launch(op)
                 return []
         return super().rewrite(op, operands)

@@ -19,6 +19,7 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.types import Tensor, type_of
 
 _EXTENSIONS = {F64: "cl_khr_fp64", F16: "cl_khr_fp16"}
+_SPACES: dict[type, str] = {ocl.LocalOp: "__local", ocl.PrivateOp: "__private"}
 _INDENT = "    "
 
 
@@ -118,7 +119,7 @@ class _KernelPrinter:
                 self.line(f"{variable} = {source};")
 
     def vector_pointer(self, pointer: SSAValue, tensor: Tensor, at: str, const: str) -> str:
-        space = "__local" if isinstance(pointer.owner, ocl.LocalOp) else "__global"
+        space = _SPACES.get(type(pointer.owner), "__global")
         return f"*({space} {const}{self.type(tensor)} *)({_offset(self._names[pointer], at)})"
 
 
@@ -204,6 +205,26 @@ def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     out.line(f"__local {element} {name}[{op.count.data}] __attribute__((aligned(64)));")
 
 
+def _private(out: _KernelPrinter, op: ocl.PrivateOp) -> None:
+    name = out.fresh(*op.results, prefix="own")
+    out.line(f"{out.type(Tensor(op.type.dtype))} {name}[{op.count.data}];")
+
+
+def _name(out: _KernelPrinter, op: ocl.NameOp) -> None:
+    out.line(f"const {out.indices.type} {op.variable.data} = {out.operands(op)[0]};")
+
+
+def _barrier(out: _KernelPrinter, op: ocl.BarrierOp) -> None:
+    out.line(f"barrier(CLK_LOCAL_MEM_FENCE{' | CLK_GLOBAL_MEM_FENCE' * op.buffers.data});")
+
+
+def _while(out: _KernelPrinter, op: ocl.WhileOp) -> None:
+    again = out.fresh()
+    out.line(f"int {again} = {out.operands(op)[0]};")
+    with out.braces(f"while ({again})"):
+        out.block(op.block(), [again])
+
+
 def _exchange(out: _KernelPrinter, op: ocl.ExchangeOp) -> str | None:
     if out.op.subgroup.data:
         return f"intel_sub_group_shuffle_xor({out.operands(op)[0]}, {op.mask.data}u)"
@@ -261,7 +282,11 @@ ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.LoadOp: _load,
     ocl.StoreOp: _store,
     ocl.LocalOp: _local,
-    ocl.BarrierOp: lambda out, op: out.line("barrier(CLK_LOCAL_MEM_FENCE);"),
+    ocl.PrivateOp: _private,
+    ocl.NameOp: _name,
+    ocl.BarrierOp: _barrier,
+    ocl.WhileOp: _while,
+    ocl.ReturnOp: lambda out, op: out.line("return;"),
     ocl.ExchangeOp: _exchange,
     ocl.ForOp: _for,
     ocl.IfOp: _if,

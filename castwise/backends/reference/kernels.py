@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.backends.reference import host
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.dialects import array, kernel
 from castwise.ir import extents
@@ -25,6 +26,7 @@ class KernelEvaluator(TensorEvaluator):
 
     active: Any = True
     """The points that run the current op."""
+    ended: Any = False
     points = 1
 
     def _at(self, index: Index) -> Any:
@@ -39,7 +41,7 @@ class KernelEvaluator(TensorEvaluator):
     def _where(self, mask: Any, op: Op, region: int, arguments: Sequence[Any]) -> list[Any]:
         outer, self.active = self.active, self.active & mask
         results = self.block(op.block(region), arguments)
-        self.active = outer
+        self.active = outer & ~np.asarray(self.ended)
         return results
 
     def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
@@ -47,23 +49,46 @@ class KernelEvaluator(TensorEvaluator):
             raise op.error("has no meaning in a kernel")
         return rule(self, op, *operands)
 
-    def _alloc(self, op: kernel.AllocOp) -> list[Any]:
+    def _alloc(self, op: kernel.AllocOp | kernel.PrivateOp) -> list[Any]:
         # Not zeros, so that an element which no kernel writes is noticed.
         count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
         return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
 
     def _launch(self, op: kernel.LaunchOp) -> list[Any]:
         shape = self.shape(tuple(extent for _, extent in op.over.data))
-        self.points = int(np.prod(shape))
+        self.points, self.active, self.ended = int(np.prod(shape)), True, False
         grid = np.indices(shape).reshape(len(shape), self.points)
         self.names.update(zip((name for name, _ in op.over.data), grid))
         return self.block(op.block(), ()) if self.points else []
 
-    def _if(self, op: kernel.IfOp) -> list[Any]:
-        taken = self._holds(op.conditions.data)
+    def _private(self, op: kernel.PrivateOp) -> list[Any]:
+        return [np.tile(self._alloc(op)[0], (self.points, 1))]
+
+    def _if(self, op: kernel.IfOp, flag: Any = True) -> list[Any]:
+        taken = self._holds(op.conditions.data) & flag
         for region, mask in zip(range(len(op.regions)), (taken, ~taken)):
-            self._where(mask, op, region, ())
+            if np.any(self.active & mask):
+                self._where(mask, op, region, ())
         return []
+
+    def _while(self, op: kernel.WhileOp, running: Any) -> list[Any]:
+        while np.any(self.active & running):
+            running = running & self._where(running, op, 0, ())[0]
+        return []
+
+    def _let(self, op: kernel.LetOp, value: Any) -> list[Any]:
+        self.names[op.over.data[0][0]] = np.where(self.active, value, 0).astype(int).reshape(-1)
+        return []
+
+    def _exit(self, op: kernel.ExitOp) -> list[Any]:
+        self.ended, self.active = self.ended | self.active, np.zeros((1, 1), bool)
+        return []
+
+    def _own_part(self, op: kernel.LoadOp | kernel.StoreOp, buffer: Any) -> tuple[Any, int]:
+        """Where the elements that each point can reach start, and how many they are."""
+        if not isinstance(op.buffer.owner, kernel.PrivateOp):
+            return 0, buffer.size
+        return np.arange(self.points)[:, None] * buffer.shape[1], buffer.shape[1]
 
     def _shuffle(self, op: kernel.ShuffleOp, *values: Any) -> list[Any]:
         rows = max(len(value) for value in values)
@@ -94,18 +119,19 @@ class KernelEvaluator(TensorEvaluator):
         return first + np.arange(lanes)
 
     def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> list[Any]:
-        buffer = buffer.reshape(-1)
+        first, size = self._own_part(op, buffer)
         at = self._addresses(op, self._at(op.at.data) + offset, kernel.lanes_of(op.type))
-        inside = (at >= 0) & (at < buffer.size)
+        inside = (at >= 0) & (at < size)
         op.expect(op.guarded.data or not np.any(self.active & ~inside), "reads outside its buffer")
         padded = np.append(buffer, np.zeros(1, buffer.dtype))
-        return [padded[np.where(inside, at, buffer.size)]]
+        return [padded[np.where(inside, first + at, buffer.size)]]
 
     def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> list[Any]:
         at = self._addresses(op, self._at(op.at.data), value.shape[1])
-        at, value, taken = np.broadcast_arrays(at, value, self.active & self._holds(op.when.data))
-        op.expect(np.all((at[taken] >= 0) & (at[taken] < buffer.size)), "writes outside its buffer")
-        buffer[at[taken]] = value[taken]
+        (first, size), taken = self._own_part(op, buffer), self.active & self._holds(op.when.data)
+        at, first, value, taken = np.broadcast_arrays(at, first, value, taken)
+        op.expect(np.all((at[taken] >= 0) & (at[taken] < size)), "writes outside its buffer")
+        buffer.reshape(-1)[(first + at)[taken]] = value[taken]
         return []
 
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
@@ -117,7 +143,13 @@ class KernelEvaluator(TensorEvaluator):
 
 
 _RULES: dict[type, Callable[..., Sequence[Any]]] = {
+    **host.RULES,
     kernel.AllocOp: KernelEvaluator._alloc,
+    kernel.PrivateOp: KernelEvaluator._private,
+    kernel.WhileOp: KernelEvaluator._while,
+    kernel.LetOp: KernelEvaluator._let,
+    kernel.ExitOp: KernelEvaluator._exit,
+    kernel.BarrierOp: lambda on, op: [],
     kernel.LaunchOp: KernelEvaluator._launch,
     kernel.LoopOp: KernelEvaluator._loop,
     kernel.ForOp: KernelEvaluator._loop,

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from castwise.dialects.kernel import host, nests
+from castwise.dialects.kernel import host, nests, stepping
 from castwise.dialects.kernel.host import (
     BindOp,
     CheckOp,
@@ -21,13 +21,16 @@ from castwise.dialects.kernel.nests import (
     LaunchOp,
     LoadOp,
     LoopOp,
+    PrivateOp,
     ShuffleOp,
     StoreOp,
     TestOp,
     is_buffer,
+    is_memory,
     is_register,
     lanes_of,
 )
+from castwise.dialects.kernel.stepping import BarrierOp, ExitOp, LetOp, WhileOp
 from castwise.ir.op import ops_defined_in
 
-Kernel = Dialect("kernel", [*ops_defined_in(nests, host)], [])
+Kernel = Dialect("kernel", [*ops_defined_in(nests, stepping, host)], [])

@@ -19,7 +19,14 @@ from xdsl.irdl import (
 )
 from xdsl.traits import MemoryAllocEffect, MemoryWriteEffect, RecursiveMemoryEffect
 
-from castwise.ir.attributes import BoundsAttr, ConditionsAttr, IndexAttr, TensorType, TextAttr
+from castwise.ir.attributes import (
+    BoundsAttr,
+    ConditionsAttr,
+    FlagAttr,
+    IndexAttr,
+    TensorType,
+    TextAttr,
+)
 from castwise.ir.dtypes import BOOL, I32, I64
 from castwise.ir.interfaces import Control
 from castwise.ir.traits import reads, writes
@@ -42,6 +49,8 @@ class StepsOp(HostOp):
     name = "kernel.steps"
     flag = opt_operand_def(TensorType)
     over = prop_def(BoundsAttr)
+    independent = opt_prop_def(FlagAttr, FlagAttr(False))
+    """No step reads or writes what another one writes, so they may run at once."""
     body = region_def("single_block")
 
     traits = traits_def(RecursiveMemoryEffect(), reads("flag"))

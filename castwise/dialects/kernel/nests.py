@@ -66,6 +66,24 @@ def is_buffer(value: SSAValue) -> bool:
     return is_argument or isinstance(owner, AllocOp)
 
 
+def is_memory(value: SSAValue) -> bool:
+    return is_buffer(value) or isinstance(value.owner, PrivateOp)
+
+
+@irdl_op_definition
+class PrivateOp(Op):
+    """A few elements that one point of a launch has to itself, with no content yet."""
+
+    name = "kernel.private"
+    buffer = result_def(TensorType)
+
+    traits = traits_def(allocates("buffer"))
+
+    def check(self) -> None:
+        shape = self.type.shape
+        self.expect(all(isinstance(n, int) and 0 < n <= 4096 for n in shape), "needs a small shape")
+
+
 @irdl_op_definition
 class AllocOp(Op):
     """A buffer on the device, in C order, with no content yet."""
@@ -81,12 +99,16 @@ class LaunchOp(Op):
 
     After `schedule`, a point is a work-item, the last variable moves fastest, `group` consecutive
     points form a work-group, and `strategy` names the plan. `wide` asks for 64-bit indices.
+
+    With a `team`, its body is a whole program, which `schedule` keeps in order. That many work-items
+    run each point together, and share out its outermost `kernel.loop`s.
     """
 
     name = "kernel.launch"
     over = prop_def(BoundsAttr)
     group = opt_prop_def(IntegerAttr, IntegerAttr(0))
     strategy = opt_prop_def(TextAttr, TextAttr(""))
+    team = opt_prop_def(IntegerAttr, IntegerAttr(0))
     wide = opt_prop_def(FlagAttr, FlagAttr(False))
     why = opt_prop_def(TextAttr, TextAttr(""))
     """Why a later kernel reads this one's result from memory, and does not compute it."""
@@ -171,9 +193,10 @@ class ForOp(Op):
 
 @irdl_op_definition
 class IfOp(Op):
-    """Runs its first region if all the conditions hold, and otherwise its second."""
+    """Runs its first region if the conditions hold and `flag` is true, and else its second."""
 
     name = "kernel.if"
+    flag = opt_operand_def(TensorType)
     conditions = prop_def(ConditionsAttr)
     then = region_def("single_block")
     otherwise = opt_region_def("single_block")
@@ -182,6 +205,7 @@ class IfOp(Op):
     LEAD: ClassVar[str] = "conditions"
 
     def check(self) -> None:
+        self.expect(self.inputs in ([], [Tensor(BOOL)]), "takes at most a bool")
         for region in range(len(self.regions)):
             self.expect_region(region, [])
 
@@ -221,7 +245,7 @@ class LoadOp(Op):
     traits = traits_def(reads("buffer"))
 
     def check(self) -> None:
-        self.expect(is_buffer(self.buffer), "reads from a buffer")
+        self.expect(is_memory(self.buffer), "reads from a buffer")
         self.expect(type_of(self.buffer).dtype == self.type.dtype, "gives its buffer's dtype")
         whole = self.offset is None or type_of(self.offset) in (Tensor(I32), Tensor(I64))
         self.expect(whole, "takes at most one scalar i32 or i64 offset")
@@ -243,7 +267,8 @@ class StoreOp(Op):
 
     def check(self) -> None:
         value, buffer = self.value, self.buffer
-        self.expect(isinstance(buffer.owner, AllocOp), "writes to the result of a kernel.alloc")
+        made = isinstance(buffer.owner, AllocOp | PrivateOp)
+        self.expect(made, "writes to the result of a kernel.alloc")
         self.expect(type_of(value).dtype == type_of(buffer).dtype, "needs its buffer's dtype")
 
 
@@ -282,7 +307,11 @@ class CombineOp(Op):
         state = self.types
         self.expect(self.inputs == state and not any(t.shape for t in state), "joins scalars")
         self.expect_region(0, state + state, state)
-        launch = self.parent_op()
+        launch = outer = self.parent_op()
+        while isinstance(outer, Op) and not isinstance(outer, LaunchOp):
+            outer = outer.parent_op()
+        if isinstance(outer, LaunchOp) and outer.team.data:  # a team takes each branch together
+            launch = outer
         self.expect(isinstance(launch, LaunchOp), "must be reached by every work-item of a launch")
         assert isinstance(launch, LaunchOp)
         across, group = self.across.data, launch.group.data

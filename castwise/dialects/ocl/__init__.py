@@ -32,7 +32,11 @@ from castwise.dialects.ocl.statements import (
     LetOp,
     LoadOp,
     LocalOp,
+    NameOp,
+    PrivateOp,
+    ReturnOp,
     StoreOp,
+    WhileOp,
 )
 from castwise.ir.op import ops_defined_in
 

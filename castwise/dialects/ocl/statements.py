@@ -37,7 +37,7 @@ from castwise.ir.attributes import (
     TensorType,
     TextAttr,
 )
-from castwise.ir.dtypes import U32
+from castwise.ir.dtypes import I32, I64, U32
 from castwise.ir.traits import allocates, reads, writes
 from castwise.ir.types import Tensor, type_of
 
@@ -65,6 +65,21 @@ class LetOp(DeviceOp):
     traits = traits_def(DEFINES_NAMES)
 
     LEAD: ClassVar[str] = "bindings"
+
+
+@irdl_op_definition
+class NameOp(DeviceOp):
+    """Defines an index variable as the value of its operand."""
+
+    name = "ocl.name"
+    source = operand_def(TensorType)
+    variable = prop_def(TextAttr)
+
+    traits = traits_def(DEFINES_NAMES)
+    LEAD: ClassVar[str] = "variable"
+
+    def check(self) -> None:
+        self.expect(self.inputs[0] in (Tensor(I32), Tensor(I64)), "takes a scalar i32 or i64")
 
 
 @irdl_op_definition
@@ -127,10 +142,30 @@ class LocalOp(DeviceOp):
 
 
 @irdl_op_definition
+class PrivateOp(DeviceOp):
+    """An array of `count` elements for each work-item."""
+
+    name = "ocl.private"
+    count = prop_def(IntegerAttr)
+    pointer = result_def(TensorType)
+
+    traits = traits_def(allocates("pointer"))
+    LEAD: ClassVar[str] = "count"
+    GIVES_POINTER: ClassVar[bool] = True
+
+    def check(self) -> None:
+        self.expect(is_pointer(self.type) and self.count.data, "gives a pointer to some elements")
+
+
+@irdl_op_definition
 class BarrierOp(DeviceOp):
-    """Waits for the work-group, and makes its writes to local memory visible."""
+    """Waits for the work-group, and makes its writes to local memory visible.
+
+    With `buffers`, it does so for global memory too.
+    """
 
     name = "ocl.barrier"
+    buffers = opt_prop_def(FlagAttr, FlagAttr(False))
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
@@ -195,3 +230,27 @@ class IfOp(DeviceOp):
         self.expect(len(self.regions) == 2 or not self.results, "needs two regions to give values")
         for region in range(len(self.regions)):
             self.expect_region(region, [], self.types)
+
+
+@irdl_op_definition
+class WhileOp(DeviceOp):
+    """Runs its body if the operand is not 0, and again for as long as what it yields is not."""
+
+    name = "ocl.while"
+    enters = operand_def(TensorType)
+    body = region_def("single_block")
+
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def check(self) -> None:
+        self.expect(self.inputs == [Tensor(I32)], "takes an i32")
+        self.expect_region(0, [], self.inputs)
+
+
+@irdl_op_definition
+class ReturnOp(DeviceOp):
+    """Ends the work-item."""
+
+    name = "ocl.return"
+
+    traits = traits_def(MemoryWriteEffect())

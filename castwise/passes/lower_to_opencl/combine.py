@@ -79,7 +79,7 @@ class Combiner:
         self.group, self.target = launch.group.data, control.math.target
         self.routes = {
             op: _route(op, self.group, self.target)
-            for op in launch.block().ops
+            for op in launch.walk()
             if isinstance(op, kernel.CombineOp)
         }
         self.common: CommonArray | None = None

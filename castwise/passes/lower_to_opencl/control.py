@@ -19,6 +19,7 @@ from castwise.rewriting.loops import Advance, State
 
 class Control:
     def __init__(self, out: Builder, math: Arithmetic, variables: Variables, wide: bool) -> None:
+        self.root = out.scope
         self.out, self.math, self.variables = out, math, variables
         self.index_dtype = I64 if wide else I32
         self._ranges: dict[str, Index] = {}
@@ -57,6 +58,26 @@ class Control:
             self.out.emit(ocl.IfOp, (), (), bodies, conditions=spelled)
         elif left is not None or arms[1:]:
             arms[left is None]()
+
+    def branch_on(
+        self, flag: Value, conditions: Sequence[Condition], *arms: Callable[[], object]
+    ) -> None:
+        taken = self.math.convert(flag, I32)
+        if conditions:
+            taken = self.math.operator("&", taken, self.test(conditions))
+        bodies = [self.out.statements(arm) for arm in arms]
+        self.out.emit(ocl.IfOp, (taken,), (), bodies, conditions=())
+
+    def repeat(self, enters: Value, body: Callable[[], State]) -> None:
+        """For as long as `body` gives true."""
+        block = self.out.region([], lambda: [self.math.convert(body()[0], I32)])
+        self.out.emit(ocl.WhileOp, (self.math.convert(enters, I32),), (), (block,))
+
+    def named(self, value: Value) -> Index:
+        name = self.variables.fresh()
+        self.out.emit(ocl.NameOp, (self.math.convert(value, self.index_dtype),), (), variable=name)
+        self.variables.enter(name)
+        return extents.symbol(name)
 
     def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
         name, bound = self.variables.fresh(), self.variables.spell(extent)

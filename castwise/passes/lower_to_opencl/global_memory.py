@@ -51,8 +51,16 @@ class GlobalMemory:
         self.parameters: dict[tuple[SSAValue, int | None], Value] = {}
         """By the host's value, and for one passed by value, the element."""
         self.written: set[SSAValue] = set()
+        self._private: dict[SSAValue, Value] = {}
+
+    def allocate(self, op: kernel.PrivateOp) -> Value:
+        pointer, count = ocl.pointer_to(in_memory(op.type.dtype)), _length(op.buffer)
+        self._private[op.buffer] = self.out.one(ocl.PrivateOp, (), pointer, count=count)
+        return self._private[op.buffer]
 
     def _parameter(self, buffer: SSAValue, element: int | None = None) -> Value:
+        if buffer in self._private:
+            return self._private[buffer]
         if (buffer, element) not in self.parameters:
             dtype = in_memory(type_of(buffer).dtype)
             with self.out.inside(self._root):

@@ -33,6 +33,11 @@ class Slots(Protocol):
     def write(self, slot: Index, state: State) -> None: ...
 
 
+def _array(control: Control, dtype: DType, count: int) -> Value:
+    with control.out.inside(control.root):
+        return control.out.one(ocl.LocalOp, (), ocl.pointer_to(dtype), count=count)
+
+
 def _load(control: Control, array: Value, at: Index) -> Value:
     spelled = control.variables.spell(at)
     return control.out.one(ocl.LoadOp, (array,), Tensor(array.dtype), at=spelled)
@@ -47,9 +52,7 @@ class OwnArrays:
 
     def __init__(self, control: Control, dtypes: Sequence[DType], slots: int) -> None:
         self.control = control
-        self.arrays = [
-            control.out.one(ocl.LocalOp, (), ocl.pointer_to(dtype), count=slots) for dtype in dtypes
-        ]
+        self.arrays = [_array(control, dtype, slots) for dtype in dtypes]
 
     def read(self, slot: Index) -> State:
         return [_load(self.control, array, slot) for array in self.arrays]
@@ -90,7 +93,7 @@ class CommonArray:
     def lend(self, dtypes: Sequence[DType], slots: int) -> Slots:
         out = self.control.out
         if self._array is None:
-            self._array = out.one(ocl.LocalOp, (), ocl.pointer_to(U32), count=self.words)
+            self._array = _array(self.control, U32, self.words)
         else:  # some work-items may still be reading the previous state
             out.emit(ocl.BarrierOp, (), ())
         return _Runs(self.control, self._array, dtypes, slots)

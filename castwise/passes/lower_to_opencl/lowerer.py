@@ -38,6 +38,7 @@ class KernelLowerer(Rewriter):
         buffers = {
             op.buffer for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)
         }
+        buffers = set(filter(kernel.is_buffer, buffers))
         self.values.update((buffer, Value(self, buffer)) for buffer in buffers)
         used = extents.names(*(extent for b in buffers for extent in type_of(b).shape))
         room = self.target.max_argument_bytes // 8 - len(buffers) - len(used) - 8
@@ -64,7 +65,7 @@ class KernelLowerer(Rewriter):
         self.emit(YieldOp, (), ())
         body, memory = self.scope.block, self.memory
         remove_dead_code(body)
-        exchanges = any(isinstance(op, ocl.ExchangeOp) for op in body.ops)
+        exchanges = any(isinstance(op, ocl.ExchangeOp) for op in body.walk())
         fields = {
             "symbol": symbol,
             "group": group,
@@ -134,8 +135,23 @@ class KernelLowerer(Rewriter):
                 return []
             case kernel.IfOp():
                 arms = [lambda r=r: self.inline(r.block, ()) for r in op.regions]
-                control.branch(self._tests(op.conditions.data), *arms)
+                if operands:
+                    control.branch_on(operands[0], self._tests(op.conditions.data), *arms)
+                else:
+                    control.branch(self._tests(op.conditions.data), *arms)
                 return []
+            case kernel.WhileOp():
+                control.repeat(operands[0], lambda: self.inline(op.block(), ()))
+                return []
+            case kernel.LetOp():
+                self.names = self.names | {op.over.data[0][0]: control.named(operands[0])}
+                return []
+            case kernel.PrivateOp():
+                return [self.memory.allocate(op)]
+            case kernel.BarrierOp():
+                return self.emit(ocl.BarrierOp, (), (), buffers=True)
+            case kernel.ExitOp():
+                return self.emit(ocl.ReturnOp, (), ())
             case array.RepeatOp():
                 return control.count(
                     op.times.data,

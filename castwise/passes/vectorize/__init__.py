@@ -26,10 +26,14 @@ def _is_vectorizable(loop: kernel.LoopOp) -> bool:
     for op in loop.block().walk():
         assert isinstance(op, Op)
         control = isinstance(op, kernel.ForOp | kernel.IfOp)
+        if isinstance(op, kernel.LetOp | kernel.ExitOp) or (
+            isinstance(op, kernel.IfOp) and op.flag
+        ):
+            return False
         if control and loop.over.data[0][0] in extents.names(*indices_of(op)):
             return False
         vectors = any(tensor.shape for tensor in op.types + op.inputs[:1] * (not op.results))
-        if vectors or isinstance(op, kernel.LoopOp | kernel.ShuffleOp):
+        if vectors or isinstance(op, kernel.LoopOp | kernel.ShuffleOp | kernel.WhileOp):
             return False
     return not any(tensor.shape for tensor in loop.types)
 
