@@ -1,7 +1,9 @@
 """Everything that castwise raises or warns about."""
 
+import builtins
+import functools
 import re
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 
 class Place(NamedTuple):
@@ -17,6 +19,9 @@ class Place(NamedTuple):
 
 class Error(Exception):
     """Base of every error. `place` is the user's line, where one is to blame."""
+
+    raises = ""
+    """If a check in a compiled program failed, the text that it has in the IR."""
 
     def __init__(self, message: str, place: Place | None = None) -> None:
         Exception.__init__(self, message)
@@ -95,13 +100,34 @@ class PrecisionWarning(UserWarning):
     """float64 is being computed as float32, because the device has no double."""
 
 
+class _FailedCheck(Error):
+    """Base of the classes that are made on demand, which pickle cannot find by name."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return failed_check, (self.raises,)
+
+
+@functools.cache
+def _class_for(kind: str) -> type[Error]:
+    """An `Error` that is also the built-in exception `kind`, or `ValueError` if there is none."""
+    named = {"IndexError": IndexingError, "ValueError": ArgumentError, "OverflowError": RangeError}
+    builtin = getattr(builtins, kind, None)
+    is_exception = isinstance(builtin, type) and issubclass(builtin, Exception)
+    if kind in named or not is_exception or builtin is ExceptionGroup:
+        return named.get(kind, ArgumentError)
+    assert builtin is not None
+    return type(kind, (_FailedCheck, builtin), {"__module__": __name__})
+
+
 def failed_check(raises: str) -> Error:
-    """The error that a port's `raises` stands for, such as `IndexError: model.py:7: text`."""
+    """The error that a check's `raises` stands for, such as `IndexError: model.py:7: text`."""
     kind, _, message = raises.partition(": ")
     place = None
     if found := re.match(r"(.*?):(\d+): ", message):
         place, message = Place(found[1], int(found[2])), message[found.end() :]
-    return (IndexingError if kind == "IndexError" else ArgumentError)(message, place)
+    error = _class_for(kind)(message, place)
+    error.raises = raises
+    return error
 
 
 def printable(text: str) -> str:

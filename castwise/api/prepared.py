@@ -14,10 +14,10 @@ import numpy as np
 from castwise.api import writes
 from castwise.frontend.overlap import identical
 from castwise.frontend.program import Pullback, Result, TracedProgram
-from castwise.frontend.python.code import Code
 from castwise.frontend.trace import Traced
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
+from castwise.runtime.code import Code
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import WRITING, DeviceArray

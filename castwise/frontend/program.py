@@ -13,11 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from castwise.errors import Place
 from castwise.frontend.python import trees
-from castwise.frontend.python.code import Code
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.tape import Slot, Tape
 from castwise.ir.sizes import Condition
+from castwise.runtime.code import Code
 
 _MAX_EMBEDDED_BYTES = 4096
 

@@ -18,7 +18,8 @@ from castwise.ir import extents
 from castwise.ir.attributes import BoundsAttr, ConditionsAttr, IndexAttr
 from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Atom, Expr, Index, Monomial
-from castwise.ir.op import Op, ops_of
+from castwise.ir.interfaces import host_ops
+from castwise.ir.op import Op
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor
 from castwise.rewriting.fingerprints import fingerprint
@@ -192,7 +193,7 @@ def _share(steps: Sequence[_Member], func: FuncOp, sizes: Sizes, symbol: str) ->
 
 
 def _launches(func: FuncOp) -> list[ocl.LaunchOp]:
-    return [op for op in ops_of(func.body.block) if isinstance(op, ocl.LaunchOp)]
+    return [op for op in host_ops(func.body.block) if isinstance(op, ocl.LaunchOp)]
 
 
 @dataclass(frozen=True)
@@ -208,8 +209,10 @@ class ShareKernels(FunctionPass):
 
     def run(self, func: FuncOp) -> None:
         launches: dict[str, list[ocl.LaunchOp]] = defaultdict(list)
+        sizes = function.sizes_of(func)
         for launch in _launches(func):
-            launches[launch.kernel.data].append(launch)
+            if not sizes.moves(*launch.sizes.data):  # another launch might not see those names
+                launches[launch.kernel.data].append(launch)
         module = func.parent
         if len(launches) < _FEWEST_KERNELS or module is None:
             return
@@ -218,7 +221,6 @@ class ShareKernels(FunctionPass):
         for kernel in kernels:
             if kernel.symbol.data in launches and not any(map(_binds_a_size, _inner_ops(kernel))):
                 alike[fingerprint(kernel, ignores=_holds_amounts)].append(kernel)
-        sizes = function.sizes_of(func)
         number = 1 + max(int(kernel.symbol.data.rpartition("_k")[2]) for kernel in kernels)
         for group in (group for group in alike.values() if len(group) >= _FEWEST_KERNELS):
             for steps in _families(group, launches):

@@ -22,9 +22,10 @@ from xdsl.ir import Block, BlockArgument, Region, SSAValue
 from castwise.dialects import function, kernel, ocl
 from castwise.dialects.function import Port
 from castwise.ir import extents
-from castwise.ir.attributes import TensorType
+from castwise.ir.attributes import Bounds, TensorType
 from castwise.ir.dtypes import BOOL
-from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.interfaces import host_ops
+from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 from castwise.rewriting.analysis import op_count
@@ -72,6 +73,13 @@ def _buffers_of(launch: kernel.LaunchOp) -> list[SSAValue]:
     return list(dict.fromkeys(filter(kernel.is_buffer, operands)))
 
 
+def _drop_positions(launch: kernel.LaunchOp) -> None:
+    """They serve the dependence analysis alone, and would keep variables from being merged."""
+    for op in launch.walk():
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp):
+            op.properties.pop("position", None)
+
+
 class _Symbols:
     """Names a function's kernels, and keeps one for each key."""
 
@@ -99,7 +107,8 @@ class Outliner:
     def __init__(self, func: FuncOp, work: Callable[[FuncOp], None], key: Hashable) -> None:
         self.func, self.work = func, work
         self.sizes, self.ports = function.sizes_of(func), function.argument_ports(func)
-        self.unknown = sorted(size_names(func, self.sizes) - self.sizes.values.keys())
+        fixed = size_names(func, self.sizes) - self.sizes.moving.keys()
+        self.unknown = sorted(fixed - self.sizes.values.keys())
         """The sizes whose values are not at hand. Only answers about these follow assumptions."""
         options = dataclasses.replace(function.options_of(func), demoted_at="", raised="")
         values = tuple(self.sizes.values.items())
@@ -108,8 +117,9 @@ class Outliner:
         self.called: dict[Hashable, str] = {}
 
     def run(self) -> None:
-        launches = [op for op in ops_of(self.func.body.block) if isinstance(op, kernel.LaunchOp)]
+        launches = [op for op in host_ops(self.func.body.block) if isinstance(op, kernel.LaunchOp)]
         for launch in launches:
+            _drop_positions(launch)
             buffers = _buffers_of(launch)
             if launches[1:]:
                 self._replace_remembering(launch, buffers)
@@ -126,6 +136,17 @@ class Outliner:
 
     def _assumed(self) -> tuple[Condition, ...]:
         return tuple(self.sizes.assumed) if self.unknown else ()
+
+    def _moving(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> Bounds:
+        """The moving names that `launch` uses, and those that their limits use."""
+        if not self.sizes.moving:
+            return ()
+        indices = (i for op in launch.walk() if isinstance(op, Op) for i in indices_of(op))
+        used = extents.names(*indices, *(n for buffer in buffers for n in type_of(buffer).shape))
+        for name, limit in reversed(self.sizes.moving.items()):
+            if name in used:
+                used |= extents.names(limit)
+        return tuple(bound for bound in self.sizes.moving.items() if bound[0] in used)
 
     def _lower(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> FuncOp:
         alone = self._outline(launch, buffers, Sizes(self.sizes.values, self._assumed()))
@@ -145,7 +166,8 @@ class Outliner:
             alone = self._lower(launch, buffers)
             return _Outcome(alone, locations, op_count(alone.parent_op() or alone))
 
-        outcome = _MEMORY.get((self.context, self._assumed(), taken, lines, code), lower)
+        moving = self._moving(launch, buffers)
+        outcome = _MEMORY.get((self.context, self._assumed(), moving, taken, lines, code), lower)
         moved = {id(old): new for old, new in zip(outcome.locations, locations)}
         self._splice(outcome.alone, launch, buffers, moved)
 
@@ -164,6 +186,7 @@ class Outliner:
         alone.attributes, alone.location = dict(self.func.attributes), launch.location
         function.set_level(alone, "kernel")
         function.set_sizes(alone, sizes)
+        function.set_outer_names(alone, self._moving(launch, buffers))
         ports = [port for port in map(self._port, buffers) if port is not None]
         function.set_ports(alone, [*ports, Port()], ())
         return alone
@@ -180,7 +203,7 @@ class Outliner:
         Without `moved` nothing remembers it, and so its kernels need no copy.
         """
         self.sizes.assumed.update(function.sizes_of(alone).assumed)
-        block, host = alone.body.block, self.func.body.block
+        block, host = alone.body.block, cast(Block, launch.parent)
         outer: dict[SSAValue, SSAValue] = {}
         outer.update(zip(block.args, (b for b in buffers if isinstance(b, BlockArgument))))
         outer.update(zip(yielded(block), (b for b in buffers if not isinstance(b, BlockArgument))))

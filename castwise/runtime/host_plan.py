@@ -12,6 +12,7 @@ from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
+from castwise.runtime.host_program import HostProgram
 from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
 from castwise.runtime.kernel_cache import BuiltKernel
 from castwise.runtime.pool import amount, is_out_of_memory
@@ -90,7 +91,7 @@ class Plan:
 
         self._device, self._flushes = device, drivers.needs_flush(device.queue.device)
         self._in_place = works_in_place(device, manifest)
-        self._bytes = [compute(buffer.bytes, sizes) for buffer in manifest.buffers]
+        self._bytes = [max(0, compute(buffer.bytes, sizes)) for buffer in manifest.buffers]
         self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
         self._checks = [(k, port.raises) for k, port in enumerate(manifest.results) if port.raises]
         self._slots: list[Any] = [None] * len(manifest.buffers)
@@ -110,6 +111,17 @@ class Plan:
             else:
                 self._slots[port.buffer] = device.pool.buffer(0)
 
+        self._kernels = [(kernels[launch.kernel], launch.group) for launch in manifest.launches]
+        self._program = None
+        if manifest.program is None:
+            self._plan_launches(manifest, kernels, sizes)
+        else:
+            self._program = HostProgram(device, manifest, kernels, sizes, self._in_place)
+            self._checks = []
+
+    def _plan_launches(
+        self, manifest: Manifest, kernels: Mapping[str, BuiltKernel], sizes: Mapping[str, int]
+    ) -> None:
         self._steps = [
             _step(launch, kernels[launch.kernel], sizes)
             for launch in manifest.launches
@@ -163,10 +175,10 @@ class Plan:
 
     def _too_demanding(self) -> str:
         device = self._device
-        group = max(step.group[0] for step in self._steps)
+        group = max(group for _, group in self._kernels)
         local = max(
-            drivers.limits_of(step.kernel.handle, device.queue.device).local_needed
-            for step in self._steps
+            drivers.limits_of(kernel.handle, device.queue.device).local_needed
+            for kernel, _ in self._kernels
         )
         return (
             f"{device.name} lacks the resources to launch a kernel, and does not say which: the "
@@ -186,6 +198,8 @@ class Plan:
         for slot, source, encode in self._scalars:
             slots[slot] = encode(arguments[source])
 
+        if self._program is not None:
+            return self._run_program(self._program, slots, host, on_device)
         if self._in_place and not on_device:
             return self._run_in_place(slots)
         results = []
@@ -199,6 +213,23 @@ class Plan:
         finally:
             if host and host.borrowed:  # the caller may change or free that memory
                 device.finish()
+        return results if on_device else [result.download() for result in results]
+
+    def _run_program(
+        self, program: HostProgram, slots: list[Any], host: HostArguments | None, on_device: bool
+    ) -> list[Any]:
+        device = self._device
+        if self._in_place and not on_device:
+            found = zip(program.into_memory(slots), self._results)
+            return [storage.decode(memory, shape) for memory, (_, shape, storage) in found]
+        try:
+            found = zip(program.into_buffers(slots), self._results)
+            if self._flushes:
+                device.queue.flush()
+        finally:
+            if host and host.borrowed:
+                device.finish()
+        results = [DeviceData(device, each, shape, storage) for each, (_, shape, storage) in found]
         return results if on_device else [result.download() for result in results]
 
     def _run_in_place(self, slots: list[Any]) -> list[Any]:

@@ -5,25 +5,27 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from castwise.backends.opencl.printer import print_source
 from castwise.backends.storage import Storage
-from castwise.dialects import function, ocl
+from castwise.dialects import function, kernel, ocl
 from castwise.dialects.target import Target
 from castwise.errors import IRError
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Atom, Index
-from castwise.ir.op import place_of, yielded
-from castwise.ir.sizes import RELATIONS
+from castwise.ir.interfaces import host_ops
+from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.sizes import RELATIONS, Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 
-FORMAT = 1
+Statement: TypeAlias = dict[str, Any]
+"""One entry of a manifest's `program`. Its key `do` says of which kind."""
 
 SizeFormula: TypeAlias = "int | str | list[Any]"
 """A number, the name of a size, or a list of an operator and its operands."""
@@ -126,12 +128,15 @@ class Manifest:
     launches: list[Launch]
     raised: list[str] = dataclasses.field(default_factory=list)
     """`1e-300 at model.py:7`, for each constant that became the smallest normal number."""
+    program: list[Statement] | None = None
+    """What the host does. Without it, which is format 1, it makes each launch once, in order."""
 
     @staticmethod
     def of(module: ModuleOp) -> Manifest:
         source, func = print_source(module), function.first_function(module)
         block, target, sizes = func.body.block, function.target_of(func), function.sizes_of(func)
-        made = [op.results[0] for op in block.ops if isinstance(op, ocl.BufferOp)]
+        ops = list(host_ops(block))
+        made = [op.results[0] for op in ops if isinstance(op, ocl.BufferOp)]
         slots: dict[SSAValue, int] = {v: slot for slot, v in enumerate([*block.args, *made])}
         returned, options = yielded(block), function.options_of(func)
         if len(set(returned).intersection(made)) != len(returned):
@@ -142,25 +147,28 @@ class Manifest:
         ]
         scalars = {port.buffer for port in arguments if port.scalar}
         kernels = {op.symbol.data: op for op in module.ops if isinstance(op, ocl.KernelOp)}
+        launches = [op for op in ops if isinstance(op, ocl.LaunchOp)]
+        numbers = {op: number for number, op in enumerate(launches)}
+        straight = not any(isinstance(op, kernel.HostOp) for op in ops)
         return Manifest(
             source=source,
             build_options=build_options(target, options.fast_math),
             target=dataclasses.asdict(target),
             sizes=sizes.values,
-            assumes=[[c.relation, formula(c.left), formula(c.right)] for c in sizes.assumed],
+            assumes=list(map(_condition, sizes.assumed)),
             demoted_at=options.demoted_at,
             arguments=arguments,
             results=[
                 _port(port, value, slots[value], None, options.carried)
                 for port, value in zip(function.result_ports(func), returned)
             ],
-            buffers=[_buffer(type_of(value)) for value in slots],
+            buffers=[_buffer(type_of(value), sizes) for value in slots],
             launches=[
                 _launch(op, kernels[op.kernel.data], slots, scalars, len(arguments))
-                for op in block.ops
-                if isinstance(op, ocl.LaunchOp)
+                for op in launches
             ],
             raised=options.raised.splitlines(),
+            program=None if straight else _program(block, slots, numbers, kernels),
         )
 
     def raised_constants(self) -> list[tuple[str, str]]:
@@ -174,12 +182,16 @@ class Manifest:
         return all(compute(condition, known) for condition in self.assumes)
 
     def to_json(self, indent: int | None = None) -> str:
-        return json.dumps({"format": FORMAT, **vars(self)}, default=vars, indent=indent)
+        fields = {"format": 1 if self.program is None else 2, **vars(self)}
+        if self.program is None:
+            fields.pop("program", None)
+        return json.dumps(fields, default=vars, indent=indent)
 
     @staticmethod
     def from_json(text: str | bytes) -> Manifest:
         fields = json.loads(text)
-        del fields["format"]
+        if (number := fields.pop("format")) not in (1, 2):
+            raise IRError(f"this manifest has format {number}, but castwise reads only 1 and 2")
         kinds = {
             "arguments": PortEntry,
             "results": PortEntry,
@@ -189,6 +201,68 @@ class Manifest:
         for name, kind in kinds.items():
             fields[name] = [kind(**entry) for entry in fields[name]]
         return Manifest(**fields)
+
+
+def statements_in(program: Sequence[Statement]) -> Iterator[Statement]:
+    """In order, at any depth."""
+    for statement in program:
+        yield statement
+        for key in ("body", "then", "otherwise"):
+            yield from statements_in(statement.get(key, ()))
+
+
+def _condition(condition: Condition) -> SizeFormula:
+    return [condition.relation, formula(condition.left), formula(condition.right)]
+
+
+def _program(
+    root: Block,
+    slots: Mapping[SSAValue, int],
+    launches: Mapping[ocl.LaunchOp, int],
+    kernels: Mapping[str, ocl.KernelOp],
+) -> list[Statement]:
+    def block(source: Block) -> list[Statement]:
+        return [statement(op) for op in ops_of(source) if not isinstance(op, ocl.BufferOp)]
+
+    def statement(op: Op) -> Statement:
+        first = slots[op.operands[0]] if op.operands else None
+        match op:
+            case ocl.LaunchOp():
+                written = [slots[op.operands[k]] for k in kernels[op.kernel.data].writes.data]
+                return {"do": "launch", "launch": launches[op], "writes": written}
+            case kernel.StepsOp():
+                name, count = next(((k, formula(n)) for k, n in op.over.data), (None, None))
+                body = block(op.block())
+                return {"do": "loop", "counter": name, "count": count, "flag": first, "body": body}
+            case kernel.ChooseOp():
+                arms = {"then": block(op.block(0)), "otherwise": block(op.block(1))}
+                when = list(map(_condition, op.when.data))
+                return {"do": "branch", "when": when, "flag": first, **arms}
+            case kernel.BindOp():
+                ((name, limit),) = op.over.data
+                return {"do": "bind", "name": name, "below": formula(limit), "source": first}
+            case kernel.CheckOp():
+                when, raises = list(map(_condition, op.when.data)), op.raises.data.split("\n")
+                return {"do": "check", "when": when, "flag": first, "raises": raises}
+            case kernel.MoveOp():
+                own = all(isinstance(each.owner, ocl.BufferOp) for each in op.operands)
+                op.expect(own, "cannot move an argument")
+                return {"do": "move", "source": first, "target": slots[op.target]}
+            case kernel.RoundsOp():
+                (counter, _), (fuel, limit) = op.over.data
+                names = {"counter": counter, "fuel": fuel}
+                amounts = {"below": formula(limit), "work": formula(op.work.data)}
+                op.expect(isinstance(op.unfinished.owner, ocl.BufferOp), "writes an argument")
+                return {
+                    "do": "rounds",
+                    **names,
+                    **amounts,
+                    "flag": first,
+                    "body": block(op.block()),
+                }
+        raise op.error("has no form in a manifest")
+
+    return block(root)
 
 
 def _port(
@@ -212,21 +286,21 @@ def _port(
     )
 
 
-def _buffer(tensor: Tensor) -> BufferEntry:
-    size = extents.product(tensor.shape) * tensor.dtype.itemsize
+def _buffer(tensor: Tensor, sizes: Sizes) -> BufferEntry:
+    size = extents.product(map(sizes.most, tensor.shape)) * tensor.dtype.itemsize
     return BufferEntry(dtypes.name_of(tensor.dtype), formula(size))
 
 
 def _launch(
     op: ocl.LaunchOp,
-    kernel: ocl.KernelOp,
+    callee: ocl.KernelOp,
     slots: Mapping[SSAValue, int],
     scalars: set[int],
     argument_count: int,
 ) -> Launch:
     parameters: list[dict[str, Any]] = []
     picks: Sequence[int] = op.picks.data or [0] * len(op.operands)
-    for position, (operand, tensor) in enumerate(zip(op.operands, kernel.parameters)):
+    for position, (operand, tensor) in enumerate(zip(op.operands, callee.parameters)):
         slot, size = slots[operand], tensor.dtype.itemsize
         by_value = not ocl.is_pointer(tensor)
         op.expect(by_value == (slot in scalars), "passes scalar ports by value, and nothing else")
@@ -236,12 +310,12 @@ def _launch(
             parameters.append({"scalar": slot, "offset": picks[position] * size, "bytes": size})
         else:
             op.expect(
-                slot >= argument_count or position not in kernel.writes.data, "writes an argument"
+                slot >= argument_count or position not in callee.writes.data, "writes an argument"
             )
             parameters.append({"buffer": slot})
     parameters += [
-        {"size": formula(size), "bytes": 8 if kernel.wide.data else 4} for size in op.sizes.data
+        {"size": formula(size), "bytes": 8 if callee.wide.data else 4} for size in op.sizes.data
     ]
     return Launch(
-        op.kernel.data, formula(op.items.data), kernel.group.data, parameters, op.strategy.data
+        op.kernel.data, formula(op.items.data), callee.group.data, parameters, op.strategy.data
     )

@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from castwise.frontend.python.code import Code
 from castwise.frontend.python.equality import Content, content_of, same_value
+from castwise.runtime.code import Code
 
 
 class Slot(int):

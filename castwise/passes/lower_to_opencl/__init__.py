@@ -9,6 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from castwise.dialects import function, kernel, ocl
 from castwise.ir import extents
+from castwise.ir.interfaces import host_ops
 from castwise.ir.sizes import Sizes
 from castwise.passes.lower_to_opencl.lowerer import KernelLowerer
 from castwise.rewriting import needs
@@ -52,6 +53,6 @@ class LowerToOpencl(LaunchPass):
         self.finish(func)
 
     def finish(self, func: FuncOp) -> None:
-        for op in [op for op in func.body.block.ops if isinstance(op, kernel.AllocOp)]:
+        for op in [op for op in host_ops(func.body.block) if isinstance(op, kernel.AllocOp)]:
             Rewriter.replace_op(op, ocl.BufferOp.make((), op.types, {}, (), op.location))
         function.set_level(func, "ocl")

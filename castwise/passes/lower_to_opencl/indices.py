@@ -24,7 +24,9 @@ def marked(names: Iterable[str]) -> dict[str, Index]:
 
 
 class Variables:
-    def __init__(self, builder: Builder, sizes: Iterable[str], room: int) -> None:
+    def __init__(
+        self, builder: Builder, sizes: Iterable[str], room: int, moving: Iterable[str]
+    ) -> None:
         """At most `room` derived sizes become parameters; the kernel computes any others."""
         self.builder = builder
         self.room = room
@@ -32,6 +34,7 @@ class Variables:
         """The value of n0, n1, ..., in the function's sizes."""
         self._root = builder.scope
         self._unmarked = {_SIZE + name: extents.symbol(name) for name in sizes}
+        self._moving = {_SIZE + name for name in moving}
         self._numbers = itertools.count()
         self._scopes: dict[str, tuple[int, Scope]] = {}
         self._known: dict[Atom, Index] = {}
@@ -78,6 +81,9 @@ class Variables:
             elif isinstance(atom, str):
                 self._known[atom] = alone
             else:
-                sides = self.spell(atom.left), self.spell(atom.right)
+                right = atom.right
+                if atom.function == "floordiv" and extents.names(right) & self._moving:
+                    right = extents.maximum(right, 1)  # it may be 0 around a loop that is empty
+                sides = self.spell(atom.left), self.spell(right)
                 self._known[atom] = self.let(extents.call(atom.function, *sides))
         return self._known[atom]

@@ -42,7 +42,7 @@ class KernelLowerer(Rewriter):
         self.values.update((buffer, Value(self, buffer)) for buffer in buffers)
         used = extents.names(*(extent for b in buffers for extent in type_of(b).shape))
         room = self.target.max_argument_bytes // 8 - len(buffers) - len(used) - 8
-        self.variables = Variables(self, known, room)
+        self.variables = Variables(self, known, room, sizes.moving)
         self.math = Arithmetic(self, self.target)
         self.control = Control(self, self.math, self.variables, launch.wide.data)
         self.memory = GlobalMemory(self.control, function.argument_ports(func))

@@ -313,7 +313,7 @@ class GpuScheduler(Sweeper):
         if not extents.names(run.extent) <= self.size_names:
             return 0
         most = min(_most_slots(team.loops), self.room.copies)
-        if not self.sizes.exceeds(run.extent, 2 * run.width):
+        if not self.sizes.always_exceeds(run.extent, 2 * run.width):
             return 0
         fitting = (k for k in range(1, most + 1) if self._fits(run.extent, k * capacity))
         return self.room.take_copies(next(fitting, 0))

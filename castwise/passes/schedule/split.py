@@ -26,6 +26,8 @@ LONGEST_COLUMN = 4096
 """Three levels of blocks keep a sum of this length as accurate as a pairwise one."""
 BUSY_POINTS = 2**20
 """About how many columns fill a large GPU."""
+MOST_MOVING_POINTS = 2**36
+"""The parts get room for the most that an extent can be, which may be far more than it ever is."""
 _WHY = "a long reduction runs in parts, which the next kernel joins"
 
 
@@ -46,6 +48,9 @@ class Splitter(LoopBuilder):
         for loop in loops:
             length = extents.product(extent for _, extent in loop.over.data)
             if not extents.names(length) <= self.size_names:
+                continue
+            points = length * extents.product(extent for _, extent in launch.over.data)
+            if sizes.moves(points) and not sizes.at_most(points, MOST_MOVING_POINTS):
                 continue
             if analysis.runs_along_rows(launch, loop) or self._joins_parts(launch):
                 whole = not launch.over.data and not launch.strategy.data and not sizes.values
@@ -78,7 +83,7 @@ class Splitter(LoopBuilder):
         enough = FEW_CPU_POINTS if self.target.cpu else BUSY_POINTS // 4
         if not sizes.exceeds(length, LONGEST_COLUMN) and not sizes.at_most(points, enough):
             return 0
-        share = extents.maximum(COLUMN_PART, length * points // BUSY_POINTS)
+        share = extents.maximum(COLUMN_PART, sizes.most(length * points) // BUSY_POINTS)
         return extents.minimum(LONGEST_COLUMN, share)
 
     def _joins_parts(self, launch: kernel.LaunchOp) -> bool:
@@ -88,12 +93,15 @@ class Splitter(LoopBuilder):
         if op not in self.plans:
             return super().rewrite_launch(op)
         loop, points = self.plans[op]
-        tiling = Tiling.of([extent for _, extent in loop.over.data], points)
+        inner = [extent for _, extent in loop.over.data]
+        largest = Tiling.of([self.sizes.most(extent) for extent in inner], points)
+        tiling = Tiling(inner, largest.tile)
         outer, counts = self.extents_of(op.over.data), tiling.counts
         names = [name for name, _ in op.over.data]
         shape = (extents.product(counts), *outer)
+        room = (extents.product(largest.counts), *map(self.sizes.most, outer))
         self.location = loop.location
-        parts = [self.one(kernel.AllocOp, (), Tensor(t.dtype, shape)) for t in loop.types]
+        parts = [self.one(kernel.AllocOp, (), Tensor(t.dtype, room)) for t in loop.types]
 
         def reduce_part(*position: Index) -> None:
             which, row = position[: len(counts)], position[len(counts) :]

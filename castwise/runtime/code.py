@@ -1,10 +1,11 @@
-"""Builds a straight-line Python function, for what must be repeated quickly in every call."""
+"""Builds a Python function, for what must be repeated quickly in every call."""
 
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -21,13 +22,25 @@ class Code:
     def __init__(self, parameters: str) -> None:
         self._lines = [f"def function({parameters}):"]
         self._namespace: dict[str, Any] = {"__builtins__": builtins}
+        self._indent = " "
 
     def name(self, value: Any) -> str:
         self._namespace[name := f"c{len(self._namespace)}"] = value
         return name
 
     def add(self, *lines: str) -> None:
-        self._lines += [f" {line}" for line in lines]
+        self._lines += [self._indent + line for line in lines]
+
+    @contextlib.contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        """What is added meanwhile is the body of `head`, such as `while True`."""
+        self.add(f"{head}:")
+        outer, length = self._indent, len(self._lines)
+        self._indent += " "
+        yield
+        if len(self._lines) == length:
+            self.add("pass")
+        self._indent = outer
 
     def function(self) -> Callable[..., Any]:
         # A copy, since Python adapts code to the one namespace that it has run in.
