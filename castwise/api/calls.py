@@ -184,7 +184,7 @@ class CallCache:
 
     def _plan(self, program: TracedProgram, device: Device) -> Any:
         listing = program.listing
-        if not listing.results:
+        if not listing.nodes and not listing.results:
             return lambda arguments, on_device: []
         key = (device, listing.digest())
         with self._lock:

@@ -37,6 +37,7 @@ from castwise.frontend.tracing.scalars import is_number, sample_of, scalar_type
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
+from castwise.ir.interfaces import Control
 
 
 class Traced(NamedTuple):
@@ -201,11 +202,25 @@ def _record(
     trace.symbols.finish()
     name = getattr(_unwrapped(function), "__name__", "function")
     make = functools.partial(_program, trace, name, options, len(call.leaves))
-    program = make(ending.results, *returns, effects, writes)
+    program = make(ending.results, list(trace.checks), *returns, effects, writes)
     if trace.pullback and gradients[0]:
-        backward = make(later.results, *gradients[0], gradients[1], [])
+        backward = make(later.results, [], *gradients[0], gradients[1], [])
         program = dataclasses.replace(program, pullback=Pullback(backward, trace.pullback[1]))
     return Traced(program, trace.values)
+
+
+def _needed_nodes(trace: Trace, results: list[tuple[Node, Port]], checks: list[Node]) -> list[Node]:
+    """Where nothing else decides what runs, the checks become flags at the end of `results`."""
+    graph, values = trace.graph, [node for node, _ in results]
+    nodes = graph.needed_for([*values, *checks])
+    control = (node for node in nodes if node.op and issubclass(node.op, Control))
+    if not all(n in trace.checks and n.operands and not dict(n.fields)["when"] for n in control):
+        return nodes
+    flags: dict[Node, str] = {}
+    for check in checks:
+        flags.setdefault(graph.nodes[check.operands[0]], trace.checks[check])
+    results += [(flag, Port(raises=raises)) for flag, raises in flags.items()]
+    return graph.needed_for([*values, *flags]) if checks else nodes
 
 
 def _program(
@@ -214,13 +229,14 @@ def _program(
     options: Options,
     leaves: int,
     results: list[tuple[Node, Port]],
+    checks: list[Node],
     outputs: list[Any],
     structure: Structure,
     effects: Effects,
     writes: list[Write],
 ) -> TracedProgram:
     """The IR function takes all of the call's leaves, and whatever else its results need."""
-    nodes = trace.graph.needed_for(node for node, _ in results)
+    nodes = _needed_nodes(trace, results, checks)
     needed, written = set(nodes), {write.leaf: write.position for write in writes}
     inputs = {
         key: each

@@ -155,7 +155,6 @@ class Ending:
         effects = Effects(
             self._builder.steps, self._storing, to_device, sorted(stored - kept), locks
         )
-        self.results += [(node, Port(raises=message)) for node, message in trace.checks.items()]
         return writes, effects
 
     def without_writes(self) -> Effects:
@@ -177,4 +176,6 @@ class Ending:
         for node in trace.graph.nodes if found else ():
             if not found.isdisjoint(node.operands):
                 found.add(node.number)
+            if node.number in found and node.region.owner is not None:
+                found.add(node.region.owner)
         return {k for k, (node, _) in enumerate(self.results) if node.number in found}

@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.dialects.array import ConstantOp
+from castwise.dialects.array import BindOp, CheckOp, ConstantOp
 from castwise.dialects.function import Port
 from castwise.dialects.promotion import Mode
-from castwise.errors import Place, TraceError
+from castwise.errors import Place, TraceError, printable
 from castwise.frontend.python import frames
 from castwise.frontend.tracing.graph import Graph, Node
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.frontend.tracing.tape import Slot, Tape
-from castwise.ir.extents import Shape
+from castwise.ir.dtypes import BOOL
+from castwise.ir.extents import Index, Shape
 from castwise.ir.op import Op
+from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
@@ -58,6 +60,13 @@ class Trace:
         self.swapped: set[Node] = set()
         """The inputs whose bytes the user has in the other order than the device."""
         self.checks: dict[Node, str] = {}
+        """The `array.check` nodes, each with its `raises`."""
+        self.retried: set[str] = set()
+        """The `raises` of those that Python would not raise, and that unrolling may avoid."""
+        self.regions: list[Any] = []
+        """The loops and branches that are being traced, from the outermost."""
+        self.catching: list[Callable[[type[BaseException]], bool]] = []
+        """For each `try` of the user's that is running: whether it might catch such an error."""
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""
         self.volatile = False
@@ -101,6 +110,51 @@ class Trace:
                 self.graph.input(tensor, self.place, known=known), port, source
             )
         return self.inputs[key].node
+
+    def bind(self, node: Node, limit: Index) -> Index:
+        """A moving name for the scalar integer `node`, clamped to below `limit`."""
+        name = self.symbols.enter("b", limit)
+        self.graph.define(
+            name.text, self.add(BindOp, [node], node.type, over=((name.text, limit),))
+        )
+        return name
+
+    def fail(
+        self,
+        flag: Node | None,
+        conditions: Sequence[Condition],
+        error: type[BaseException],
+        message: str,
+        retry: bool = False,
+    ) -> str:
+        """Makes the call raise here, if `flag` is true and all `conditions` hold.
+
+        With `retry`, Python itself would go on, and the function is traced again with its loops
+        unrolled. It gives the check's `raises`.
+        """
+        if not retry and any(catches(error) for catches in self.catching):
+            raise TraceError(
+                f"the data decides whether {error.__name__} is raised here, and an enclosing `try` "
+                "or `with` could catch it; test the condition with `if`, or catch it outside"
+            )
+        raises = self.check(flag, conditions, error, message)
+        if retry:
+            self.retried.add(raises)
+        return raises
+
+    def check(
+        self,
+        flag: Node | None,
+        conditions: Sequence[Condition],
+        error: type[BaseException],
+        message: str,
+    ) -> str:
+        """Like `fail`, whatever `try` there may be."""
+        raises = printable(f"{error.__name__}: {self.here()}: {message}")
+        operands = [] if flag is None else [flag]
+        node = self.add(CheckOp, operands, Tensor(BOOL), when=tuple(conditions), raises=raises)
+        self.checks[node] = raises
+        return raises
 
     def dims(self, node: Node) -> Shape:
         return self.symbols.resolve_all(node.type.shape)

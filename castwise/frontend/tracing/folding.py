@@ -12,7 +12,7 @@ from castwise.dialects.function import Options, Port
 from castwise.frontend.tracing import precision
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.emit import Listing
-from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.graph import Node, names_in
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes, extents
 
@@ -24,7 +24,7 @@ def fold(trace: Trace, node: Node) -> NDArray[Any]:
         needed = set(nodes)
         inputs = [given for given in trace.inputs.values() if given.node in needed]
         values = [trace.force(s) if type(s) is Slot else s for _, _, s in inputs]
-        for name in sorted(_names(nodes) & trace.symbols.values.keys()):
+        for name in sorted(trace.symbols.values.keys() & frozenset().union(*map(names_in, nodes))):
             trace.symbols.reveal((extents.symbol(name),))
         mode = trace.declared_mode
         options = Options(mode.name, working_float=dtypes.name_of(mode.working))
@@ -43,11 +43,3 @@ def fold_for_python(trace: Trace, node: Node) -> NDArray[Any]:
     if precision.is_lossy(node):
         node = trace.add(array.CastOp, [node], precision.widened_type(node.type))
     return fold(trace, node)
-
-
-def _names(nodes: list[Node]) -> frozenset[str]:
-    indices = [extent for node in nodes for extent in node.type.shape]
-    for node in nodes:
-        for _, value in node.fields:
-            indices += value if isinstance(value, tuple) else [value]
-    return extents.names(*indices)

@@ -7,17 +7,20 @@ is built on demand. `precision` says which ops do. Nodes that no result needs ar
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES, ElementwiseOp
-from castwise.errors import Place
+from castwise.errors import Place, TraceError
 from castwise.frontend.tracing import precision
 from castwise.frontend.tracing.node import Fields as Fields
 from castwise.frontend.tracing.node import Node as Node
-from castwise.frontend.tracing.node import Precision, Unrounded
-from castwise.ir import dtypes
+from castwise.frontend.tracing.node import Precision, Region, Unrounded
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.interfaces import Control
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
 
@@ -28,11 +31,56 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._shared: dict[Hashable, Node] = {}
+        self.top = self.region = Region()
+        """New nodes go into `region`."""
+        self._moving: dict[str, tuple[Region, tuple[int, ...]]] = {}
+        """Where each moving name is defined, and the `array.bind` that does so, if one does."""
 
     def input(self, tensor: Tensor, place: Place, *, known: bool) -> Node:
-        node = self._new(None, (), tensor, (), place)
+        with self.within(self.top):
+            node = self._new(None, (), tensor, (), place)
         node.known = known
         return node
+
+    @contextlib.contextmanager
+    def within(self, region: Region) -> Iterator[None]:
+        outer, was_open = self.region, region.open
+        self.region, region.open = region, True
+        try:
+            yield
+        finally:
+            self.region, region.open = outer, was_open
+
+    def define(self, name: str, bind: Node | None = None) -> None:
+        """`name` moves, and can be used until the present region ends."""
+        self._moving[name] = self.region, (bind.number,) if bind else ()
+
+    def argument(self, tensor: Tensor, found: Precision, place: Place) -> Node:
+        """The next value that the loop of the present region carries."""
+        fields = (("argument", len(self.region.arguments)),)
+        node = self._new(None, (), tensor, fields, place, found)
+        node.known = False
+        self.region.arguments.append(node.number)
+        return node
+
+    def control(
+        self,
+        op: type[Op],
+        operands: Sequence[Node],
+        bodies: Sequence[Region],
+        place: Place,
+        **fields: Any,
+    ) -> Node:
+        """A loop or a branch. Its values are made by `result`."""
+        given = (*fields.items(), ("tag", len(self.nodes)))
+        node = self._new(op, operands, Tensor(BOOL), given, place)
+        node.bodies = tuple(bodies)
+        for side, body in enumerate(bodies):
+            body.owner, body.side = node.number, side
+        return node
+
+    def result(self, control: Node, position: int, tensor: Tensor, found: Precision) -> Node:
+        return self._new(None, [control], tensor, (("result", position),), control.place, found)
 
     def add(
         self,
@@ -45,7 +93,7 @@ class Graph:
         given = list(operands)
         key = (op, tuple([operand.number for operand in given]), tensor, fields)
         node = self._shared.get(key)
-        if node is None:
+        if node is None or not node.region.open:
             found = precision.of_result(op, given, tensor, fields)
             if op is None or not precision.needs_twins(op, given, tensor, fields, found):
                 node = self._new(op, given, tensor, fields, place, found)
@@ -63,7 +111,10 @@ class Graph:
         """The value of `node`, taken to be the rounded `twin`, or else to be exact."""
         key = (node.number, found, twin and twin.number)
         if key not in self._shared:
-            self._shared[key] = self._new(array.CastOp, [node], node.type, (), node.place, found)
+            later = twin if twin and node.region is self.top else node
+            with self.within(_reachable(later).region):
+                made = self._new(array.CastOp, [node], node.type, (), node.place, found)
+            self._shared[key] = made
             if twin is not None:
                 self._shared[key].twin, twin.is_twin = twin, True
         return self._shared[key]
@@ -73,11 +124,25 @@ class Graph:
         seen = {root.number for root in roots}
         pending = list(seen)
         while pending:
-            for number in self.nodes[pending.pop()].operands:
+            for number in self._needs(self.nodes[pending.pop()]):
                 if number not in seen:
                     seen.add(number)
                     pending.append(number)
         return [self.nodes[number] for number in sorted(seen)]
+
+    def _needs(self, node: Node) -> list[int]:
+        """A loop or a branch needs only what gives those of its values that are needed."""
+        needs, owner = [*node.operands, *node.binds], node.region.owner
+        if node.op is array.LoopOp:
+            needs = [*node.binds, *node.bodies[0].arguments[: dict(node.fields)["guarded"]]]
+        elif node.op is None and node.fields:
+            ((role, position),) = node.fields
+            control = self.nodes[needs[0] if role == "result" else owner or 0]
+            for body in control.bodies:
+                needs += [body.yields[position], *body.arguments[position : position + 1]]
+            if control.op is array.LoopOp:
+                needs.append(control.operands[position])
+        return needs if owner is None else [*needs, owner]
 
     def _new(
         self,
@@ -91,8 +156,22 @@ class Graph:
         numbers = tuple([operand.number for operand in operands])
         known = all([operand.known for operand in operands])
         found = found or precision.of_data(tensor.dtype, tensor.weak)
-        self.nodes.append(Node(len(self.nodes), op, numbers, tensor, fields, place, known, found))
-        return self.nodes[-1]
+        node = Node(len(self.nodes), op, numbers, tensor, fields, place, known, found, self.region)
+        for operand in operands:
+            _reachable(operand)
+        if op is not None and issubclass(op, Control):
+            node.known = False
+        if self._moving:
+            self._note_names(node)
+        self.nodes.append(node)
+        return node
+
+    def _note_names(self, node: Node) -> None:
+        for name in sorted(names_in(node) & self._moving.keys()):
+            region, binds = self._moving[name]
+            if not region.open:
+                raise _left_behind()
+            node.known, node.binds = False, node.binds + binds
 
     def _on_twins(
         self, op: type[Op], operands: Sequence[Node], tensor: Tensor, fields: Fields, place: Place
@@ -131,10 +210,11 @@ class Graph:
             node = pending.pop()
             if node.twin is None and node.number not in missing and _has_more_digits(node):
                 missing.add(node.number)
-                pending += [self.nodes[number] for number in node.operands]
+                pending += [self.nodes[number] for number in node.operands if node.op]
         for number in sorted(missing):
             node = self.nodes[number]
-            node.twin = self._built_twin(node)
+            with self.within(_reachable(node).region):
+                node.twin = self._built_twin(node)
             node.twin.is_twin = True
         assert root.twin is not None
         return root.twin
@@ -144,7 +224,8 @@ class Graph:
             [self.nodes[number] for number in node.operands],
             precision.widened_type(node.type),
         )
-        assert node.op is not None
+        if node.op is None:  # a loop or a branch gives it as float32 only if that is enough
+            return self._new(array.CastOp, [node], tensor, _WHY_WIDE, node.place)
         if node.fields and isinstance(constant := node.fields[0][1], Unrounded):
             value = array.literal(constant.source, tensor.dtype)
             return self._new(node.op, (), tensor, (("value", value),), node.place)
@@ -169,6 +250,28 @@ class Graph:
         total = apply(OP_CLASSES["add"], moving, rest)
         finite = self._new(OP_CLASSES["isfinite"], [rest], Tensor(BOOL, tensor.shape), (), place)
         return apply(OP_CLASSES["where"], finite, total, moving)
+
+
+def names_in(node: Node) -> frozenset[str]:
+    """Those in its shape and in its fields."""
+    indices: list[Any] = [node.type.shape, *(value for _, value in node.fields)]
+    for each in indices:
+        if isinstance(each, tuple):
+            indices += each
+    return extents.names(*indices)
+
+
+def _left_behind() -> TraceError:
+    return TraceError(
+        "a value from inside a loop or a branch is used after it, by a way that castwise cannot "
+        "follow; keep it in a variable or an attribute"
+    )
+
+
+def _reachable(node: Node) -> Node:
+    if not node.region.open:
+        raise _left_behind()
+    return node
 
 
 def _has_more_digits(node: Node) -> bool:

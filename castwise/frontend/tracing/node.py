@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from castwise.dialects import array
@@ -69,8 +69,22 @@ class Unrounded(Literal):
 
 
 @dataclass(eq=False, slots=True, repr=False)
+class Region:
+    """The function's body, a loop's, or one side of a branch."""
+
+    open: bool = True
+    """Its nodes can be operands."""
+    owner: int | None = None
+    """The number of the loop or the branch, once the region has become part of one."""
+    side: int = 0
+    """Its position among that one's regions."""
+    arguments: list[int] = field(default_factory=list)
+    yields: list[int] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True, repr=False)
 class Node:
-    """One value. Without an `op` it is an input, or else one `result` of its operand."""
+    """One value. Without an `op` it is an input, a loop's `argument` or its operand's `result`."""
 
     number: int
     op: type[Op] | None
@@ -82,6 +96,10 @@ class Node:
     known: bool
     """It depends on no array argument, so its elements can be computed while tracing."""
     precision: Precision
+    region: Region
+    binds: tuple[int, ...] = ()
+    """The numbers of the `array.bind` nodes whose names it uses."""
+    bodies: tuple[Region, ...] = ()
     twin: Node | None = None
     """The same value in float64, once something has needed that."""
     is_twin: bool = False

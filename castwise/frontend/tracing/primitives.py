@@ -410,4 +410,4 @@ def check(failed: Any, error: type[IndexError] | type[ValueError], message: str)
     flags, trace = asarray(failed, BOOL), current()
     if 0 not in flags.dims:
         node = reduce("logical_or", flags, range(flags.ndim)).node
-        trace.checks.setdefault(node, f"{error.__name__}: {trace.here()}: {message}")
+        (trace.fail if trace.regions else trace.check)(node, (), error, message)
