@@ -14,7 +14,7 @@ from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.host_program import HostProgram
 from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
-from castwise.runtime.kernel_cache import BuiltKernel
+from castwise.runtime.kernel_cache import BuiltKernel, set_pointer
 from castwise.runtime.pool import amount, is_out_of_memory
 from castwise.runtime.transfers import Bytes
 
@@ -252,13 +252,14 @@ class Plan:
 
     def _launch(self, slots: list[Any]) -> None:
         device, enqueue = self._device, cl.enqueue_nd_range_kernel
+        set_buffer = set_pointer if device.takes_pointers else cl.Kernel.set_arg
         for kernel, items, group, buffers, scalars, sizes, needs, drops in self._steps:
             for slot, size in needs:
                 slots[slot] = device.pool.buffer(size)
             handle = kernel.handle
             with kernel.lock:
                 for position, slot in buffers:
-                    handle.set_arg(position, slots[slot])
+                    set_buffer(handle, position, slots[slot])
                 for position, slot, part in scalars:
                     handle._set_arg_buf(position, slots[slot][part])
                 if kernel.sizes is not sizes:

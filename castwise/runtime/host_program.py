@@ -27,7 +27,7 @@ from castwise.errors import ArgumentError, Error, IRError, failed_check
 from castwise.runtime.binding import cl
 from castwise.runtime.code import Code
 from castwise.runtime.device import Backlog, Device
-from castwise.runtime.kernel_cache import BuiltKernel
+from castwise.runtime.kernel_cache import BuiltKernel, set_pointer
 from castwise.runtime.pacing import Fuel, Pace
 
 _PACK = {4: struct.Struct("=i").pack, 8: struct.Struct("=q").pack}
@@ -70,11 +70,6 @@ def _read(device: Device, buffer: Any, size: int) -> Any:
     memory = np.empty(size, np.uint8)
     device.transfers.read(buffer, memory)
     return memory
-
-
-def _set_pointer(kernel: Any, position: int, buffer: Any) -> None:
-    """`set_arg` takes both kinds, but throws a slow C++ exception whenever the kind changes."""
-    (kernel._set_arg_svm if type(buffer) is cl.SVM else kernel.set_arg)(position, buffer)
 
 
 def _tested(statement: Statement) -> int | None:
@@ -279,7 +274,7 @@ class _Writer:
                     code.add(f"{kernel}._set_arg_buf({position}, {value})")
             elif ((slot := parameter["buffer"]) in self.moved) == changing:
                 if self.device.takes_pointers and (slot in self.hosted or slot in self.arguments):
-                    code.add(f"{code.name(_set_pointer)}({kernel}, {position}, b{slot})")
+                    code.add(f"{code.name(set_pointer)}({kernel}, {position}, b{slot})")
                 else:
                     code.add(f"{kernel}.set_arg({position}, b{slot})")
 

@@ -61,6 +61,11 @@ class BuiltKernel:
             return cl.Kernel(self._batch.handle, self._name)
 
 
+def set_pointer(kernel: Any, position: int, buffer: Any) -> None:
+    """`set_arg` takes both kinds, but throws a slow C++ exception whenever the kind changes."""
+    (kernel._set_arg_svm if type(buffer) is cl.SVM else kernel.set_arg)(position, buffer)
+
+
 def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from castwise.api.explain.control import control_entries
 from castwise.api.explain.launches import kernel_entries
 from castwise.api.explain.lines import line_entries
 from castwise.api.explain.origins import float64_origins
 from castwise.api.explain.report import Report
+from castwise.api.explain.traffic import traffic_of
 from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.dialects import function
 from castwise.dialects.array import mode_of
 from castwise.dialects.function import level_of
 from castwise.dialects.promotion import describe
 from castwise.dialects.target import Target
-from castwise.errors import Error
+from castwise.errors import Error, Place
 from castwise.passes import pipeline
 
 
@@ -41,20 +43,30 @@ def _settings(func: FuncOp) -> str:
     )
 
 
-def explain_module(module: ModuleOp, as_numpy: FuncOp | None = None) -> Report:
+def explain_module(
+    module: ModuleOp,
+    as_numpy: FuncOp | None = None,
+    unrolled: Iterable[tuple[Place | None, str]] = (),
+) -> Report:
     """The report for IR of any level, with the target and the sizes that its function holds."""
     func = function.first_function(module)
     summary, sections = [_interface(func), _settings(func)], {}
     if level_of(func) == "array":
         summary += float64_origins(func)
         sections["Types"] = line_entries(func, as_numpy)
-    lowered = module.clone()
+    copy = module.clone()
+    lowered: FuncOp | None = None
     try:
-        pipeline.lower(lowered)
+        pipeline.lower(copy, "kernel")
+        traffic = traffic_of(function.first_function(copy))
+        pipeline.run(copy, (each() for each in pipeline.STAGES["ocl"]))
+        lowered = function.first_function(copy)
     except Error as error:  # still report the types, which often show why it is refused
         summary.append(f"It does not compile: {error}")
-    else:
-        kernels = kernel_entries(function.first_function(lowered))
+    if control := control_entries(func, lowered, unrolled):
+        sections["Loops and branches"] = control
+    if lowered is not None:
+        kernels = kernel_entries(lowered, traffic)
         sections[f"{len(kernels)} kernel{'s' * (len(kernels) != 1)}"] = kernels
     return Report(summary, sections)
 

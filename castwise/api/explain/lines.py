@@ -17,8 +17,8 @@ from castwise.dialects.promotion import Mode, describe, special_rule
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F64, DType
-from castwise.ir.interfaces import Copying, Generator
-from castwise.ir.op import Op, ops_of, place_of
+from castwise.ir.interfaces import Control, Copying, Generator, host_ops
+from castwise.ir.op import Op, place_of
 from castwise.ir.types import type_of
 
 _SILENT = (Copying, Generator, array.BitcastOp, array.WatchOp)
@@ -40,7 +40,9 @@ def _by_line(func: FuncOp) -> dict[Place | None, list[Op]]:
     """Leaves out arithmetic on extents, such as the count by which a mean divides."""
     lines: dict[Place | None, list[Op]] = {}
     counts: set[SSAValue] = set()
-    for op in ops_of(func.body.block):
+    for op in host_ops(func.body.block):
+        if isinstance(op, Control):
+            continue
         if not op.type.shape and counts.issuperset(op.operands):
             counts.update(op.results)
         else:

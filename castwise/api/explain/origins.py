@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from castwise.api.explain.carried import carried_values, carrier, is_double
+from castwise.api.explain.carried import carried_values, carrier, dataflow, is_double
 from castwise.api.explain.lines import signature
 from castwise.api.explain.report import label_of
 from castwise.api.explain.rules import conversions
@@ -15,7 +15,8 @@ from castwise.dialects import array, function
 from castwise.dialects.array import mode_of
 from castwise.dialects.promotion import Mode
 from castwise.ir import dtypes
-from castwise.ir.op import Op, ops_of, place_of, yielded
+from castwise.ir.interfaces import Control, host_ops
+from castwise.ir.op import Op, place_of, yielded
 from castwise.ir.types import type_of
 
 
@@ -48,7 +49,7 @@ def float64_origins(func: FuncOp) -> list[str]:
     origins: dict[SSAValue, _Origin] = {}
     for k, (value, port) in enumerate(zip(block.args, function.argument_ports(func))):
         if is_double(value) and value not in carried:
-            first = next((op for op in block.ops if value in op.operands), func)
+            first = next((op for op in host_ops(block) if value in op.operands), func)
             name = f"the {type_of(value).dtype.name} argument {port.name or k}"
             if port.name.startswith("captured") and port.name[8:].isdigit():
                 name = f"a {type_of(value).dtype.name} array from outside the function"
@@ -56,22 +57,22 @@ def float64_origins(func: FuncOp) -> list[str]:
                 False, k - len(block.args), f"{label_of(place_of(first))}: {name}"
             )
     blamed: set[_Origin] = set()
-    for order, op in enumerate(ops_of(block)):
-        if carried.intersection(op.results):
+    for order, (op, sources, made) in enumerate(dataflow(func)):
+        if carried.intersection(made):
             continue
-        found = min((origins[each] for each in op.operands if each in origins), default=None)
-        if found is None and (cause := _cause(op, mode)):
+        found = min((origins[each] for each in sources if each in origins), default=None)
+        if found is None and not isinstance(op, Control) and (cause := _cause(op, mode)):
             incidental = isinstance(op, array.ConstantOp) or not op.type.shape
             found = _Origin(incidental, order, f"{label_of(place_of(op))}: {cause}")
         if found is not None:
-            doubles = list(filter(is_double, op.results))
+            doubles = list(filter(is_double, made))
             origins.update(dict.fromkeys(doubles, found))
             if not doubles:
                 blamed.add(found)
     blamed.update(origins[value] for value in yielded(block) if value in origins)
     texts = dict.fromkeys(origin.text for origin in sorted(blamed))
     lines = [f"float64 comes from {text}" for text in texts]
-    users = (op for op in ops_of(block) if carried.intersection(op.operands))
+    users = (op for op in host_ops(block) if carried.intersection(op.operands))
     if labels := ", ".join(dict.fromkeys(label_of(place_of(op)) for op in users)):
         lines.append(f"Values of type float32 are carried wide, in {carrier(func)}, at {labels}")
     return lines or ["Nothing is float64."]

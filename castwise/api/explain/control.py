@@ -1,0 +1,101 @@
+"""The loops and branches of a function: which run on the host, in a kernel, or while tracing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from castwise.api.explain.report import Entry, Note, label_of, source_at
+from castwise.api.explain.traffic import enclosing, greatest
+from castwise.dialects import array, function, kernel, ocl
+from castwise.errors import Place
+from castwise.ir.interfaces import host_ops
+from castwise.ir.op import place_of
+from castwise.ir.sizes import Sizes
+
+_HOST_CONTROL = (kernel.StepsOp, kernel.ChooseOp)
+
+
+def _line(op: Operation) -> Place | None:
+    place = place_of(op)
+    return place and place._replace(column=0)
+
+
+def _steps(loop: kernel.StepsOp, sizes: Sizes) -> tuple[int | None, bool]:
+    """The most steps that it takes, if that is known, and whether it always takes them all."""
+    for _, count in loop.over.data:
+        if isinstance(most := greatest(count, sizes), int):
+            return max(most, 0), loop.flag is None and not sizes.moves(count)
+    return None, False
+
+
+def repetitions(launch: ocl.LaunchOp, sizes: Sizes) -> Iterator[Note]:
+    """How often a launch is made in a call, unless that is once."""
+    around = list(enclosing(launch))
+    loops = [op for op in around if isinstance(op, kernel.StepsOp)]
+    branches = [op for op in around if isinstance(op, kernel.ChooseOp)]
+    times, exact, parts = 1, not branches, []
+    for loop in loops:
+        most, always = _steps(loop, sizes)
+        times, exact = -1 if most is None or times < 0 else times * most, exact and always
+    if loops:
+        count = f"{'' if exact else 'up to '}{times} time{'s' * (times != 1)}, " * (times >= 0)
+        parts.append(f"{count}at each step of the loop at {label_of(place_of(loops[0]))}")
+    if branches:
+        parts.append(f"on one side of the branch at {label_of(place_of(branches[0]))}")
+    if any(isinstance(op, kernel.RoundsOp) for op in around):
+        parts.append("in rounds that each return to the host, until its work is done")
+    if parts:
+        yield Note("runs", ", ".join(parts))
+
+
+def _on_host(op: kernel.StepsOp | kernel.ChooseOp, sizes: Sizes) -> Note:
+    names = dict.fromkeys(each.kernel.data for each in op.walk() if isinstance(each, ocl.LaunchOp))
+    launches = f", around {', '.join(names)}" if names else ""
+    if isinstance(op, kernel.ChooseOp):
+        basis = "reads its test back" if op.flag else "needs no data to decide"
+        return Note("branch", f"on the host{launches}; it {basis}")
+    most, always = _steps(op, sizes)
+    steps = "" if most is None else f"{'' if always else 'up to '}{most} step{'s' * (most != 1)} "
+    waits = "; it reads its test back at each step" if op.flag else ""
+    return Note("loop", f"{steps}on the host{launches}{waits}")
+
+
+def _in_kernels(op: Operation, covered: dict[ocl.LaunchOp, set[Place | None]]) -> Note:
+    lines = {_line(each) for each in op.walk() if each.operands}
+    inside = [launch for launch, places in covered.items() if places & lines]
+    named = dict.fromkeys(f"{each.kernel.data} ({each.strategy.data})" for each in inside)
+    topic = "loop" if isinstance(op, array.LoopOp) else "branch"
+    return Note(topic, f"inside {', '.join(named)}" if named else "nothing is left of it to run")
+
+
+def control_entries(
+    traced: FuncOp, lowered: FuncOp | None, unrolled: Iterable[tuple[Place | None, str]]
+) -> list[Entry]:
+    """`lowered` is `traced` at the `ocl` level, unless it does not compile."""
+    notes: dict[Place | None, list[Note]] = defaultdict(list)
+    if lowered is not None:
+        sizes, ops = function.sizes_of(lowered), list(host_ops(lowered.body.block))
+        for op in ops:
+            if isinstance(op, _HOST_CONTROL):
+                notes[_line(op)].append(_on_host(op, sizes))
+        on_host = {(line, note.topic) for line, found in notes.items() for note in found}
+        sources = [
+            op
+            for op in host_ops(traced.body.block)
+            if isinstance(op, array.LoopOp | array.BranchOp)
+        ]
+        launches = [op for op in ops if isinstance(op, ocl.LaunchOp)] if sources else []
+        covered = {op: set(map(_line, op.callee().block().walk())) for op in launches}
+        for op in sources:
+            if (_line(op), (note := _in_kernels(op, covered)).topic) not in on_host:
+                notes[_line(op)].append(note)
+    for place, reason in unrolled:
+        notes[place and place._replace(column=0)].append(Note("loop", f"unrolled: {reason}"))
+    return [
+        Entry(label_of(line), source_at(line), list(dict.fromkeys(notes[line])))
+        for line in sorted(notes, key=lambda line: line or Place("", 0))
+    ]
