@@ -13,8 +13,9 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
 from castwise.dialects.array import extreme_of, identity_of
+from castwise.dialects.array.control import loops_around
 from castwise.dialects.function import set_sizes, sizes_of
-from castwise.ir import dtypes, extents
+from castwise.ir import dtypes, extents, ranges
 from castwise.ir.dtypes import I32, I64, Number
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
@@ -61,7 +62,7 @@ class _Expander(Rewriter):
             return super().rewrite(op, operands)
         value = operands[0].astype(dtypes.wide(operands[0].dtype))
         if isinstance(op, array.ScanOp):
-            result = self._scan(op.kind.data, value, op.axis.data)
+            result = self._scan(op.kind.data, value, op.axis.data, bool(loops_around(op)))
         elif op.kind.data == "deviation":
             result = self._deviation(value, op.axes.data)
         elif op.kind.data in ("argmax", "argmin"):
@@ -101,20 +102,35 @@ class _Expander(Rewriter):
     def _deviation(self, value: Value, axes: tuple[int, ...]) -> Value:
         if not self.sizes.is_empty(value.shape):
             # Measured from the first element, a running mean keeps its digits however large it is.
-            position = extents.axis_symbols(len(value.shape))
-            first = [0 if axis in axes else index for axis, index in enumerate(position)]
-            value = value - self.view(value, first, value.shape)
+            value = value - self._first(value, axes)
         moments = [value.like(1), value, value.like(-0.0)]
         _, mean, total = self._fold(moments, [0] * 3, _join_moments, axes)
         return total + (mean - mean)  # NaN if an element is infinite, wherever it stands
 
-    def _scan(self, kind: str, value: Value, axis: int) -> Value:
+    def _first(self, value: Value, axes: tuple[int, ...]) -> Value:
+        """The first element along `axes`, in the place of each."""
+        shape, position = value.shape, extents.axis_symbols(len(value.shape))
+        first = [0 if axis in axes else index for axis, index in enumerate(position)]
+        if self.sizes.moves(*(shape[axis] for axis in axes)):  # at some steps there may be none
+            head = tuple(extents.minimum(n, 1) if k in axes else n for k, n in enumerate(shape))
+            room = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
+            zeros = self.constant(0, value.dtype, room)
+            value = self.update(zeros, self.view(value, position, head), position)
+        return self.view(value, first, shape)
+
+    def _is_long(self, length: extents.Index, in_a_loop: bool) -> bool:
+        """A loop runs best if its steps need no buffers, so there the least length counts."""
+        if in_a_loop or self.sizes.most(length) == ranges.UNBOUNDED:
+            return self.sizes.always_exceeds(length, 4 * _SCAN_RUN)
+        return self.sizes.exceeds(length, 4 * _SCAN_RUN)
+
+    def _scan(self, kind: str, value: Value, axis: int, in_a_loop: bool) -> Value:
         """Scans short runs, after a scan of their totals has given each run its start."""
         start = identity_of(kind, value.dtype)
         if kind == "add" and dtypes.is_inexact(value.dtype):  # 0.0 would turn -0.0 into 0.0
             start = complex(-0.0, -0.0) if dtypes.is_complex(value.dtype) else -0.0
         shape, length = value.shape, value.shape[axis]
-        if self.sizes.is_empty(shape) or not self.sizes.exceeds(length, 4 * _SCAN_RUN):
+        if self.sizes.is_empty(shape) or not self._is_long(length, in_a_loop):
             return self._combine(kind, value, (axis,), start, running=True)
 
         def resized(*middle: extents.Index) -> extents.Shape:
@@ -123,10 +139,11 @@ class _Expander(Rewriter):
         runs, position = extents.ceil_div(length, _SCAN_RUN), extents.axis_symbols(len(shape))
         padded = self.constant(start, value.dtype, resized(runs * _SCAN_RUN))
         rows = self.reshape(self.update(padded, value, position), resized(runs, _SCAN_RUN))
-        totals = self._scan(kind, self._combine(kind, rows, (axis + 1,), start), axis)
+        totals = self._scan(kind, self._combine(kind, rows, (axis + 1,), start), axis, in_a_loop)
         shifted = [index + (k == axis) for k, index in enumerate(position)]
+        earlier = extents.maximum(runs - 1, 0) if self.sizes.moves(runs) else runs - 1
         before = self.update(
-            totals.like(start), self.view(totals, position, resized(runs - 1)), shifted
+            totals.like(start), self.view(totals, position, resized(earlier)), shifted
         )
         offsets = self.broadcast(self.reshape(before, resized(runs, 1)), rows.shape)
         within = self._combine(kind, rows, (axis + 1,), start, running=True)

@@ -5,17 +5,19 @@ float32 has more than twice their digits, so rounding its +, -, *, / and sqrt ag
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from castwise.dialects.array import CastOp
 from castwise.dialects.function import options_of, target_of
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F16, F32, F64, U16, U32, DType, Number, is_half
+from castwise.ir.op import Op
 from castwise.ir.types import type_of
 from castwise.rewriting import needs
 from castwise.rewriting.builder import Operand, Value, fn
@@ -61,8 +63,15 @@ class _Widener(Rewriter):
         super().__init__(function)
         self.native = target_of(function).half
         self.fast_math = options_of(function).fast_math
-        self.wide: dict[SSAValue, Value] = {}
+        self.wide: ChainMap[SSAValue, Value] = ChainMap()
         """The float32 that a narrow value was made from, where that can stand in for it."""
+
+    def copy_region(self, op: Op, number: int) -> Block:
+        outer = self.wide
+        self.wide = outer.new_child()  # what a region computes cannot be used after it
+        block = super().copy_region(op, number)
+        self.wide = outer
+        return block
 
     def _widen(self, value: Value) -> Value:
         if not is_half(value.dtype):

@@ -17,6 +17,7 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.traits import is_pure, writes_a_buffer
 from castwise.ir.types import type_of
 from castwise.rewriting.builder import Builder, Value
+from castwise.rewriting.liveness import remove_idle_control
 
 
 @contextlib.contextmanager
@@ -59,6 +60,8 @@ def replace_body(function: FuncOp, block: Block, results: Sequence[Value]) -> No
     assert old is not None
     end.location = old.location
     block.add_op(end)
+    if any(isinstance(op, array.ControlOp) for op in block.ops):
+        remove_idle_control(block)
     remove_dead_code(block)
     function.detach_region(0)
     function.add_region(Region(block))

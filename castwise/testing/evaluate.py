@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.backends.storage import convert_scalar
@@ -20,12 +19,13 @@ from castwise.dialects.array import ElementwiseOp
 from castwise.errors import Place
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, F32, F64, I64, DType
-from castwise.ir.interfaces import Alias, Generator, Lookup, Movement
+from castwise.ir.interfaces import Alias, Generator, Lookup, Movement, host_ops
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
 from castwise.testing import complexes, real, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
+from castwise.testing.paths import Paths, State
 from castwise.testing.reductions import Reduction, contenders
 from castwise.testing.rounding import Rounding
 
@@ -66,7 +66,7 @@ class BoundedFunction:
     """The evaluator may be NumPy, with the errors of its own functions."""
 
     def places(self) -> list[Place | None]:
-        return list(dict.fromkeys(map(place_of, ops_of(self.func.body.block))))
+        return list(dict.fromkeys(map(place_of, host_ops(self.func.body.block))))
 
     def evaluate(self, rounding_at: Sequence[Place | None] | None = None) -> list[Outcome]:
         """Every result. With `rounding_at`, the ops of all other lines have no error."""
@@ -82,9 +82,19 @@ class BoundedFunction:
 def has_double(func: FuncOp) -> bool:
     types = [
         *function.argument_types(func),
-        *(t for op in ops_of(func.body.block) for t in op.types),
+        *(t for op in host_ops(func.body.block) for t in op.types),
     ]
     return any(dtypes.is_double(tensor.dtype) and not tensor.weak for tensor in types)
+
+
+def _last_uses(block: Block) -> list[tuple[Op, list[SSAValue]]]:
+    """Each op, with the block's own values that nothing after it uses."""
+    later, steps = set(yielded(block)), []
+    for op in reversed(list(ops_of(block))):
+        used = {value for inner in op.walk() for value in inner.operands} - later
+        steps.append((op, [v for v in used if block in (v.owner, v.owner.parent)]))
+        later |= used
+    return steps[::-1]
 
 
 class _Evaluator:
@@ -107,25 +117,61 @@ class _Evaluator:
         shapes = [np.shape(value) for value in program.arguments]
         sizes = bind_sizes([tensor.shape for tensor in declared], shapes)
         self.plain = TensorEvaluator(function.sizes_of(func).values | sizes)
+        self.paths = Paths(self.plain, self._block)
+        self._steps = functools.cache(_last_uses)
 
     def run(self) -> list[Outcome]:
-        block, values = self.block, self.values
+        block, values = self.block, []
         for argument, given in zip(block.args, self.program.arguments, strict=True):
             tensor = type_of(argument)
             if tensor.weak:  # converted by its casts, as the host does
-                values[argument] = given
+                values.append(given)
             else:
                 user = next((use.operation for use in argument.uses), self.program.func)
                 rounding = self._rounding(tensor.dtype, place_of(user))
-                values[argument] = self._enclose(np.asarray(given, tensor.dtype), rounding)
-        uses = Counter(operand for op in block.ops for operand in op.operands)
-        for op in ops_of(block):
-            values[op.results[0]] = self._op(op, [values[operand] for operand in op.operands])
-            for operand in op.operands:
-                uses[operand] -= 1
-                if not uses[operand]:
-                    del values[operand]
+                values.append(self._enclose(np.asarray(given, tensor.dtype), rounding))
+        self.values.update(zip(yielded(block), self._block(block, values)))
         return [self._outcome(value) for value in yielded(block)]
+
+    def _block(self, block: Block, arguments: State) -> State:
+        self.values.update(zip(block.args, arguments, strict=True))
+        return self._rest(block, 0)
+
+    def _rest(self, block: Block, start: int) -> State:
+        """What `block` yields, given the values before its op number `start`."""
+        values = self.values
+        for number, (op, spent) in enumerate(self._steps(block)[start:], start):
+            operands = [values[operand] for operand in op.operands]
+            if isinstance(op, array.BindOp) and operands[0].varies:
+                return self._for_each_integer(op, number)
+            if isinstance(op, array.ControlOp):
+                values.update(zip(op.results, self._control(op, operands)))
+            else:
+                values[op.results[0]] = self._op(op, operands)
+            for value in spent:
+                del values[value]
+        return [values[value] for value in yielded(block)]
+
+    def _for_each_integer(self, op: array.BindOp, number: int) -> State:
+        block, before = op.parent, dict(self.values)
+        assert block is not None
+
+        def rest() -> State:
+            self.values.update(before)
+            return self._rest(block, number + 1)
+
+        found = self.paths.bind(op, before[op.source], rest)
+        self.choices.clear()  # they are those of one path alone
+        return found
+
+    def _control(self, op: array.ControlOp, operands: list[Any]) -> State:
+        rule = rule_for(type(op))
+        assert rule is not None
+        results: State = rule(self, op, *operands)
+        return results
+
+    def _bind(self, op: array.BindOp, x: Interval) -> State:
+        return op.evaluate(self.plain, x.exact)
 
     def _outcome(self, value: SSAValue) -> Outcome:
         tensor, found = type_of(value), self.values[value]
@@ -302,6 +348,22 @@ class _SmoothEvaluator(_Evaluator):
         self.scales[op.results[0]] = max(scales, default=0)
         return result
 
+    def _control(self, op: array.ControlOp, operands: list[Any]) -> State:
+        self.scales.update(dict.fromkeys(op.results, 0))
+        if isinstance(op, array.LoopOp):
+            self.scales.update(zip(op.results, map(self._scale, op.initial)))
+        return super()._control(op, operands)
+
+    def _block(self, block: Block, arguments: State) -> State:
+        op = block.parent_op()
+        results = op.results if isinstance(op, array.ControlOp) else ()
+        self.scales.update(zip(block.args, [self.scales[result] for result in results]))
+        found = super()._block(block, arguments)
+        for result, value, x in zip(results, yielded(block), found):
+            sizes = self.scales[result], self.scales.get(value, 0), width.largest_finite(x.exact)
+            self.scales[result] = max(sizes)
+        return found
+
     def _partial_sums(self, op: array.ReduceOp | array.ScanOp, terms: Enclosure) -> Any:
         """The size of what a sum holds on its way, in the worst order."""
         axes = (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
@@ -320,6 +382,10 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.BitcastOp: _Evaluator._bitcast,
     array.ReduceOp: _Evaluator._reduction,
     array.ScanOp: _Evaluator._reduction,
+    array.LoopOp: lambda self, *given: self.paths.loop(*given),
+    array.BranchOp: lambda self, *given: self.paths.branch(*given),
+    array.CheckOp: lambda self, *given: self.paths.check(*given),
+    array.BindOp: _Evaluator._bind,
 }
 """By interface where that says all, since nothing is computed; otherwise by op."""
 

@@ -24,7 +24,7 @@ from castwise.dialects.function import first_function
 from castwise.errors import IRError
 from castwise.ir import extents
 from castwise.ir.attributes import TensorType
-from castwise.ir.interfaces import Evaluable, Tileable
+from castwise.ir.interfaces import Control, Evaluable, Tileable
 from castwise.ir.op import Op, YieldOp, ops_defined_in, yielded
 from castwise.ir.traits import RemovedBy, remover_of
 from castwise.partition import pieces
@@ -68,11 +68,12 @@ def facts_of_any_op(op):
 
 def facts_of_a_tensor_op(op):
     remover, late = remover_of(op), issubclass(op, MADE_BY_LATER_PASSES)
-    kinds = [kind for kind in fuse.KINDS if issubclass(op, kind)]
+    kinds = [kind for kind in {*fuse.KINDS, Control} if issubclass(op, kind)]
     in_time = remover in ORDER[: ORDER.index("legalize-complex")]
     yield "a reference meaning", issubclass(op, Evaluable) or op is array.VjpOp
     yield "one fusion kind, or a pass that removes it", in_time if remover else len(kinds) == 1
-    yield "a tiling", implements(op, Tileable, "tile") or remover in BEFORE_CUTTING
+    gone = remover in BEFORE_CUTTING or issubclass(op, Control)  # loops are unrolled for cutting
+    yield "a tiling", implements(op, Tileable, "tile") or gone
     # tests/passes/test_differentiate.py checks the table of the elementwise ops, loop by loop.
     constant = op in (array.ConstantOp, array.IndexOp, array.VjpOp)
     yield "an adjoint", op in ADJOINTS or late or constant or issubclass(op, ElementwiseOp)

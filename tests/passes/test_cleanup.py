@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from commands import ROOT
 from loop_nests import data
+from written_ir import function_of
 
 import castwise as cw
 from castwise.backends.reference import evaluate
-from castwise.dialects import text
-from castwise.dialects.function import first_function, functions, set_target
+from castwise.dialects.function import first_function, set_target
 from castwise.dialects.verify import verify
 from castwise.passes import pipeline
 from castwise.passes.sink_constants import SinkConstants
@@ -21,15 +20,6 @@ EDGES = np.float32([-0.0, 0.0, 1 + 2**-10, -3.5, np.inf, np.nan])
 
 def bits(results):
     return [(each.dtype, each.shape, each.tobytes()) for each in results]
-
-
-def alone(file, name):
-    """One function of a FileCheck test, in a module of its own."""
-    module = text.parse((ROOT / f"tests/filecheck/passes/{file}.mlir").read_text(encoding="utf-8"))
-    (kept,) = (each for each in functions(module) if each.sym_name.data == name)
-    for op in [op for op in module.ops if op is not kept]:
-        module.body.block.erase_op(op)
-    return module
 
 
 @pytest.mark.parametrize(
@@ -49,7 +39,7 @@ def alone(file, name):
     ],
 )
 def test_the_written_cases_keep_their_values(file, name, arguments):
-    module = alone(file, name)
+    module = function_of(file, name)
     before = bits(evaluate(module, arguments))
     for each in PASSES.values():
         if each is not SinkConstants or file == "sink_constants":
@@ -59,7 +49,7 @@ def test_the_written_cases_keep_their_values(file, name, arguments):
 
 
 def test_a_join_that_cse_has_opened_is_closed_before_it_is_copied(device):
-    module = alone("sink_constants", "capped_sum")
+    module = function_of("sink_constants", "capped_sum")
     pipeline.run(module, [PASSES["cse"]()])
     assert needs.CLOSED_JOINS.offender(first_function(module)) is not None
     capped_sum = cw.compile(module, device=device)

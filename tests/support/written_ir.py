@@ -1,7 +1,10 @@
 """Small functions written as text, and their values before and after some passes."""
 
+from commands import ROOT
+
 from castwise.backends.reference import evaluate
 from castwise.dialects import text
+from castwise.dialects.function import functions
 from castwise.dialects.verify import verify
 
 
@@ -18,6 +21,15 @@ def function_text(arguments, body, options=""):
             "}\n",
         ]
     )
+
+
+def function_of(file, name):
+    """One function of a FileCheck test, in a module of its own."""
+    module = text.parse((ROOT / f"tests/filecheck/passes/{file}.mlir").read_text(encoding="utf-8"))
+    (kept,) = (each for each in functions(module) if each.sym_name.data == name)
+    for op in [op for op in module.ops if op is not kept]:
+        module.body.block.erase_op(op)
+    return module
 
 
 def before_and_after(source, passes, arguments):

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from xdsl.ir import Operation
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -85,6 +86,13 @@ class LoopOp(ControlOp):
             on.names.update((name, step) for name, _ in over)
             state = on.block(self.block(), state)
         return state
+
+
+def loops_around(op: Operation) -> list[LoopOp]:
+    """From the innermost outwards."""
+    if (parent := op.parent_op()) is None:
+        return []
+    return [parent, *loops_around(parent)] if isinstance(parent, LoopOp) else loops_around(parent)
 
 
 class TestingOp(ControlOp):

@@ -133,6 +133,9 @@ def _reduce(kind: str, values: Any, axes: tuple[int, ...]) -> Any:
         return np.add.reduce(values, axes, np.result_type(values, F64))
     ufunc = OPS[kind].reference
     assert isinstance(ufunc, np.ufunc)
+    if not values.size:
+        kept = [n for axis, n in enumerate(values.shape) if axis not in axes]
+        return np.full(kept, identity_of(kind, values.dtype)).astype(values.dtype)
     along = functools.partial(ufunc.reduce, dtype=values.dtype)
     return functools.reduce(lambda total, axis: along(np.asarray(total), axis), axes[::-1], values)
 

@@ -108,3 +108,32 @@ func.func @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "grö
 // CHECK-SAME: array.assumes = #array.conditions<[n ne 0, n < 1024]>
 // CHECK-NEXT: %variable = array.watch %x tag 0 : f32[n]
 // CHECK: %slope = array.vjp %y, %x, %variable : f32[n]
+
+func.func @control(%x: !array.nd<f32[n]>, %k: !array.nd<i64>, %p: !array.nd<bool>)
+    -> !array.nd<f32[n]> {
+  array.check %p raises "ValueError: too short" when [n < 2]
+  array.bind [b0 < n] %k
+  %tail = array.loop [t0 < b0] %x : f32[n - b0] (%rest: f32[n - t0]) {
+    %shorter = array.view %rest at [d0 + 1] : f32[n - t0 - 1]
+    array.yield %shorter
+  }
+  %done, %y = array.loop [] %p, %x guarded : bool, f32[n] (%going: bool, %a: f32[n]) {
+    %b = array.branch %going when [b0 >= 1] : f32[n] {
+      %moved = array.update %a, %tail at [d0] : f32[n]
+      array.yield %moved
+    } {
+      array.yield %a
+    }
+    %stop = array.constant false : bool
+    array.yield %stop, %b
+  }
+  func.return %y : !array.nd<f32[n]>
+}
+// CHECK-LABEL: @control
+// CHECK-NEXT: array.check %p raises "ValueError: too short" when [n < 2]
+// CHECK-NEXT: array.bind [b0 < n] %k
+// CHECK-NEXT: %tail = array.loop [t0 < b0] %x : f32[n - b0] (%rest: f32[n - t0]) {
+// CHECK: %done, %y = array.loop [] %p, %x guarded : bool, f32[n] (%going: bool, %a: f32[n]) {
+// CHECK-NEXT: %b = array.branch %going when [b0 >= 1] : f32[n] {
+// CHECK: } {
+// CHECK-NEXT: array.yield %a
