@@ -95,7 +95,7 @@ def _with_early_checks(manifest: Manifest) -> list[Statement]:
         for port in manifest.results
         if port.raises
     }
-    checked = []
+    checked: list[Statement] = []
     for position, statement in enumerate(program):
         if statement["do"] not in ("launch", "move"):
             ready = [slot for slot in pending if written_at.get(slot, -1) < position]

@@ -32,7 +32,8 @@ def dataflow(func: FuncOp) -> Iterator[tuple[Op, list[SSAValue], list[SSAValue]]
                 continue
             blocks = [region.block for region in op.regions]
             for inner in blocks:
-                yield from ((op, [start], [each]) for start, each in zip(op.operands, inner.args))
+                for start, argument in zip(op.operands, inner.args):
+                    yield op, [start], [argument]
                 yield from through(inner)
             for result, *ends in zip(op.results, *map(yielded, blocks)):
                 yield op, ends, [result]

@@ -86,3 +86,26 @@ func.func @running(%x: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
 // CHECK-NEXT: }
 // CHECK-NEXT: }
 // CHECK-NEXT: func.return %out : !array.nd<f32[n]>
+
+func.func @host(%k: !array.nd<i64>, %go: !array.nd<bool>) -> !array.nd<i32>
+    attributes {array.options = #array.options<explicit = true>} {
+  %a = kernel.alloc : i32
+  %b = kernel.alloc : i32
+  kernel.bind [b0 < 10] %k
+  kernel.steps [t0 < b0] %go {
+    kernel.choose %go when [t0 ne 3] {
+      kernel.move %a, %b
+    } {
+      kernel.rounds [t1 < 100, t2 < 1000] %a work 5 * t0 {
+      }
+    }
+    kernel.check %a when [t0 >= 2] raises "IndexError: first\nValueError: second"
+  }
+  func.return %b : !array.nd<i32>
+}
+// CHECK:      kernel.bind [b0 < 10] %k
+// CHECK-NEXT: kernel.steps [t0 < b0] %go {
+// CHECK-NEXT:   kernel.choose %go when [t0 ne 3] {
+// CHECK-NEXT:     kernel.move %a, %b
+// CHECK:          kernel.rounds [t1 < 100, t2 < 1000] %a work 5 * t0 {
+// CHECK:        kernel.check %a when [t0 >= 2] raises "IndexError: first
