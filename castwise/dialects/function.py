@@ -43,6 +43,8 @@ class Options:
     """All float64 in it only carries values whose type is float32, so it is never demoted."""
     raised: str = ""
     """Set by `legalize-f64`: `1e-300 at model.py:7`, a line for each tiny constant."""
+    bufferized: bool = False
+    """Set by `bufferize`, until `fuse` has run."""
 
     def __post_init__(self) -> None:
         for name, choices in (

@@ -22,6 +22,7 @@ from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError
 from castwise.passes.bind_scalars import BindScalars
 from castwise.passes.branch_unlikely import BranchUnlikely
+from castwise.passes.bufferize import Bufferize
 from castwise.passes.cheapen_math import CheapenMath
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.disambiguate_calls import DisambiguateCalls
@@ -49,6 +50,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         LegalizeF64,
         LegalizeHalf,
         DisambiguateCalls,
+        Bufferize,
         Fuse,
         Schedule,
         Vectorize,

@@ -16,7 +16,7 @@ from castwise.dialects.function import argument_types, set_sizes, sizes_of, targ
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.dtypes import BOOL, I32
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, Shape
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.traits import affected, is_pure
@@ -105,9 +105,11 @@ class LoopBuilder(Rewriter):
         at: Index,
         when: Sequence[Condition] = (),
         aligned: bool = False,
+        position: Shape = (),
     ) -> None:
         if (left := undecided((*self.when, *when), self.ranges)) is not None:
-            self.emit(kernel.StoreOp, (value, buffer), (), at=at, when=left, aligned=aligned)
+            fields = {"when": left, "aligned": aligned, "position": position}
+            self.emit(kernel.StoreOp, (value, buffer), (), at=at, **fields)
 
     def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
         """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from castwise.dialects import kernel
 from castwise.dialects.function import argument_types, options_of
 from castwise.errors import IRError, Place
-from castwise.ir.interfaces import host_ops
+from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.traits import remover_of
 
 
@@ -52,6 +52,11 @@ def _takes_numbers(function: FuncOp) -> Operation | None:
     return function if any(tensor.weak for tensor in argument_types(function)) else None
 
 
+def _unbufferized(function: FuncOp) -> Operation | None:
+    controls = (op for op in function.body.block.ops if isinstance(op, Control))
+    return None if options_of(function).bufferized else next(controls, None)
+
+
 def _open_join(function: FuncOp) -> Operation | None:
     loops = (op for op in function.walk() if isinstance(op, kernel.LoopOp))
     return next((loop for loop in loops if loop.captured_by_join()), None)
@@ -66,6 +71,7 @@ EXPLICIT_TYPES = Need("promote-types", _implicit)
 WRITTEN_GRADIENTS = _none_left_for("differentiate")
 BOUND_SCALARS = Need("bind-scalars", _takes_numbers, automatic=True)
 FOLDS = _none_left_for("expand-reductions", automatic=True)
+BUFFERIZED = Need("bufferize", _unbufferized, automatic=True)
 CLOSED_JOINS = Need("sink-constants", _open_join, automatic=True)
 SCHEDULED = Need(
     "schedule", _unscheduled, advice="this launch has no work-group size; run {provider} first"

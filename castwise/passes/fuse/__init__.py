@@ -2,225 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, OpResult
 
-from castwise.dialects import array, function, kernel
-from castwise.ir import extents
-from castwise.ir.attributes import Literal
-from castwise.ir.dtypes import I64
-from castwise.ir.extents import Index
-from castwise.ir.interfaces import Fusible, Generator, Lookup, Movement, Pointwise
-from castwise.ir.op import Op, YieldOp, ops_of, place_of
-from castwise.ir.sizes import Condition, Sizes, undecided
-from castwise.ir.types import Tensor, type_of
-from castwise.passes.fuse.plan import (
-    PICKED,
-    Computation,
-    Demand,
-    Level,
-    PlannedBuffer,
-    PlannedKernel,
-    Site,
-    Store,
-)
-from castwise.passes.fuse.planner import Planner
-from castwise.rewriting import analysis, needs
-from castwise.rewriting.builder import Scope, Value, fn
+from castwise.dialects import function
+from castwise.passes.fuse.blocks import fuse_function
+from castwise.rewriting import needs
 from castwise.rewriting.function_pass import TargetedPass
-from castwise.rewriting.loops import LoopBuilder
-from castwise.rewriting.rewriter import replace_body
-
-KINDS = (Generator, Pointwise, Movement, Lookup, array.FoldOp)
-"""The ops that can be fused."""
-
-
-def _admit(op: Op, sizes: Sizes) -> None:
-    op.expect(isinstance(op, KINDS), "cannot be fused: it is of no kind in castwise.ir.interfaces")
-    op.expect(not any(t.weak for t in op.inputs), "takes a weak value; run promote-types first")
-    for condition, complaint in op.requirements(sizes) if isinstance(op, Fusible) else ():
-        sizes.require(condition, complaint, place_of(op))
-
-
-class _Emitter(LoopBuilder):
-    """Writes out a plan. Each op goes into the outermost loop where its operands are known."""
-
-    def __init__(self, func: FuncOp, planner: Planner) -> None:
-        super().__init__(func, planner.sizes)
-        self.planner, self.host = planner, self.scope
-        made = self.arguments(func.body.block)
-        self.buffers: dict[PlannedBuffer, Value] = dict(zip(planner.arguments.values(), made))
-        self.scopes: dict[Level, Scope] = {}
-        self.levels: dict[Block | None, Level] = {}
-        self.known: dict[Demand, Value] = {}
-
-    def run(self) -> None:
-        for planned in reversed(self.planner.kernels):
-            self._kernel(planned)
-        self.scope = self.host
-        results = [self._buffer(buffer) for buffer in self.planner.results]
-        replace_body(self.function, self.host.block, results)
-
-    def _buffer(self, buffer: PlannedBuffer) -> Value:
-        if buffer not in self.buffers:
-            with self.inside(self.host):
-                self.buffers[buffer] = self.one(kernel.AllocOp, (), buffer.type)
-        return self.buffers[buffer]
-
-    def _enter(self, level: Level) -> None:
-        for each in reversed(list(level.outwards())):
-            if each not in self.scopes:
-                outer = self.scopes[each.parent] if each.parent else None
-                scope = self.scopes[each] = Scope(Block(), outer)
-                self.levels[scope.block] = each
-        self.scope = self.scopes[level]
-
-    def _enter_for(self, site: Site, values: Sequence[Value], *indices: Index) -> None:
-        needed = {self.levels[_block_of(value)] for value in values}
-        needed.add(site.level.outermost_for(indices))
-        self._enter(next(level for level in site.level.outwards() if level in needed))
-
-    def _close(self, level: Level, results: Sequence[Value] = ()) -> Block:
-        self._enter(level)
-        self.emit(YieldOp, results, ())
-        return self.scope.block
-
-    def _kernel(self, planned: PlannedKernel) -> None:
-        scan = None
-        for action in reversed(planned.actions):
-            self.location = (action.op or self.function).location
-            if isinstance(action, Store):
-                value, buffer = self._value(action.demand), self._buffer(action.buffer)
-                level = action.demand.site.level
-                self._enter(level.outermost_for((action.at,)) if not scan else level)
-                self.emit(kernel.StoreOp, (value, buffer), (), at=action.at)
-            elif isinstance(action.op, array.FoldOp) and action.op.running.data:
-                scan = action, self._scan(action)
-            elif action.serves[0] not in self.known:
-                self._step(action)
-        if scan:
-            self._finish_scan(*scan)
-        if planned.rest:
-            body = self._close(planned.rest)
-            self._enter(planned.launch)
-            self.emit(kernel.LoopOp, (), (), (body,), over=planned.rest.bounds)
-        body, self.scope = self._close(planned.launch), self.host
-        over, why = planned.launch.bounds, planned.why
-        # An update in place reads its own buffer, but only the elements that its `Patch` spares.
-        flags = {"wide": planned.wide, "unordered": analysis.depends_on_order(body)}
-        self.emit(kernel.LaunchOp, (), (), (body,), over=over, why=why, **flags)
-
-    def _value(self, demand: Demand) -> Value:
-        if demand not in self.known:
-            assert demand.buffer is not None
-            at = demand.buffer.address(demand.site.position, type_of(demand.value).shape)
-            self.known[demand] = self._load(demand.buffer, demand.site, at)
-        return self.known[demand]
-
-    def _load(self, buffer: PlannedBuffer, site: Site, at: Index, *offset: Value) -> Value:
-        guarded = site.guarded
-        if guarded and not offset:
-            inside = (
-                Condition(at, ">=", 0),
-                Condition(at, "<", extents.product(buffer.type.shape)),
-            )
-            guarded = undecided(inside, site.level.ranges) != ()
-        operands = (self._buffer(buffer), *offset)
-        self._enter_for(site, offset, at)
-        return self.one(kernel.LoadOp, operands, Tensor(buffer.type.dtype), at=at, guarded=guarded)
-
-    def _serve(self, step: Computation, results: Sequence[Value]) -> None:
-        for demand in step.serves:
-            assert isinstance(demand.value, OpResult)
-            self.known[demand] = results[demand.value.index]
-
-    def _step(self, step: Computation) -> None:
-        op, site, dtype = step.op, step.site, step.op.type.dtype
-        if step.loop is not None:
-            self._loop(step.loop)
-            return
-        operands = [self._value(demand) for demand in step.operands if not demand.whole]
-        element = op.element(site.position) if isinstance(op, Generator) else 0
-        self._enter_for(site, operands, 0 if isinstance(element, Literal) else element)
-        results: Sequence[Value]
-        if isinstance(element, Literal):
-            results = [self.constant(element.number, dtype)]
-        elif isinstance(op, Generator):
-            results = [self.index(element, dtype)]
-        elif isinstance(op, Lookup):
-            results = [self._gather(step, op, *operands) if operands else self.constant(0, dtype)]
-        elif isinstance(op, array.FoldOp):  # of no elements
-            results = operands
-        elif isinstance(op, Movement):
-            results = operands[-1:]
-            for tests, value in reversed(list(zip(step.choices, operands))):
-                sides = [side for test in tests for side in (test.left, test.right)]
-                self._enter_for(site, [value, *results], *sides)
-                results = [fn.where(self.test(tests), value, results[0])]
-        else:
-            assert isinstance(op, Pointwise)
-            results = self.rewrite(op, operands)
-        self._serve(step, results)
-
-    def _gather(self, step: Computation, op: Lookup, index: Value) -> Value:
-        source, length = step.operands[0], type_of(op.source).shape[op.picked_axis]
-        shape, buffer = type_of(source.value).shape, source.buffer
-        assert buffer is not None
-        at = buffer.address(source.site.position, shape)
-        stride = extents.coefficient(at, PICKED)
-        assert stride is not None
-        if not all(map(self.sizes.fits_int32, (extents.product(shape), length))):
-            index = index.astype(I64)
-        clamped = fn.minimum(fn.maximum(index, 0), self.index(length - 1, index.dtype))
-        self._enter_for(step.site, [clamped], stride)
-        offset = clamped * self.index(stride, index.dtype)
-        return self._load(buffer, step.site, extents.substitute(at, {PICKED: 0}), offset)
-
-    def _loop(self, loop: Level) -> None:
-        """Emits all the folds that share `loop`."""
-        steps, items, starts = loop.folds[::-1], [], []
-        for step in steps:
-            operands = [self._value(demand) for demand in step.operands]
-            items += operands[: len(step.op.results)]
-            starts += operands[len(step.op.results) :]
-
-        def join(*state: Value) -> list[Value]:
-            joined: list[Value] = []
-            for step in steps:
-                own = slice(len(joined), len(joined) + len(step.op.results))
-                joined += self.inline(step.op.block(), state[own] + state[len(items) :][own])
-            return joined
-
-        body, types = self._close(loop, items), [start.type for start in starts]
-        assert loop.parent is not None
-        self._enter(loop.parent)
-        bodies = (body, self.region(types * 2, join, closed=True))
-        results = self.emit(kernel.LoopOp, starts, types, bodies, over=loop.bounds)
-        for step in steps:
-            self._serve(step, results)
-            results = results[len(step.op.results) :]
-
-    def _scan(self, step: Computation) -> list[Value]:
-        items = [self._value(demand) for demand in step.operands[: len(step.op.results)]]
-        self._enter(step.site.level)
-        carried = [self.argument(item.type) for item in items]
-        state = self.inline(step.op.block(), carried + items)
-        self._serve(step, state)
-        return state
-
-    def _finish_scan(self, step: Computation, state: list[Value]) -> None:
-        loop, starts = step.site.level, [self._value(d) for d in step.operands[len(state) :]]
-        body = self._close(loop, state)
-        self._enter(loop.kernel.launch)
-        self.emit(kernel.ForOp, starts, [s.type for s in starts], (body,), over=loop.bounds)
-
-
-def _block_of(value: Value) -> Block | None:
-    owner = value.ssa.owner
-    return owner if isinstance(owner, Block) else owner.parent
 
 
 @dataclass(frozen=True)
@@ -229,20 +18,19 @@ class Fuse(TargetedPass):
 
     Views become index arithmetic. A value is stored only if it is a result, or if computing it
     where it is used would cost more than memory does; the launch's `why` then gives the reason.
+    Loops and branches stay around the launches, and keep their values in buffers, which updates
+    change in place.
 
     Before: `array.exp %x`, and an `array.fold` of it along axis 1
     After:  `kernel.launch [i0 < n]` around a `kernel.loop [j0 < m]` that loads, and applies `exp`
     """
 
     name = "fuse"
-    needs = (needs.WRITTEN_GRADIENTS, needs.BOUND_SCALARS, needs.FOLDS)
+    needs = (needs.WRITTEN_GRADIENTS, needs.BOUND_SCALARS, needs.FOLDS, needs.BUFFERIZED)
 
     def run(self, func: FuncOp) -> None:
         sizes = function.sizes_of(func)
-        for op in ops_of(func.body.block):
-            _admit(op, sizes)
-        planner = Planner(func, sizes)
-        planner.run()
-        _Emitter(func, planner).run()
+        fuse_function(func, sizes)
+        function.set_options(func, bufferized=False)
         function.set_sizes(func, sizes)
         function.set_level(func, "kernel")

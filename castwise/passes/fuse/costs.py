@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 
 from castwise.dialects import array
 from castwise.dialects.array import ElementwiseOp
 from castwise.ir.interfaces import Fusible
-from castwise.ir.op import Op, ops_of
+from castwise.ir.op import Op
 from castwise.ir.types import type_of
 from castwise.rewriting.spelling import spelling_of
 
@@ -49,7 +49,7 @@ def _work(op: Op) -> int:
     return op.WORK
 
 
-def _cost(op: Op, operands: list[Cost]) -> Cost:
+def cost_of(op: Op, operands: list[Cost]) -> Cost:
     depth = max((cost.depth for cost in operands), default=0)
     if isinstance(op, array.FoldOp):
         return Cost(None, frozenset(op.results), not op.running.data, depth + 1)
@@ -69,11 +69,5 @@ def _cost(op: Op, operands: list[Cost]) -> Cost:
     )
 
 
-def estimate(block: Block) -> dict[SSAValue, Cost]:
-    costs: dict[SSAValue, Cost] = {
-        argument: Cost(streams=frozenset([argument] if type_of(argument).shape else []))
-        for argument in block.args
-    }
-    for op in ops_of(block):
-        costs.update(dict.fromkeys(op.results, _cost(op, [costs[v] for v in op.operands])))
-    return costs
+def in_memory(value: SSAValue, depth: int = 0) -> Cost:
+    return Cost(streams=frozenset([value] if type_of(value).shape else []), depth=depth)

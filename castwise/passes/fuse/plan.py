@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from castwise.dialects import array
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index, Shape
-from castwise.ir.index_maps import flatten, invert
+from castwise.ir.index_maps import flatten, long_axes, on_long_axes
 from castwise.ir.op import Op
-from castwise.ir.sizes import Condition, undecided
+from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 
 PICKED = "picked'"
 """Stands for a gather's run-time index in a position."""
+INDEXED = "it is indexed by an array"
 
 
 @dataclass(eq=False)
@@ -26,11 +27,69 @@ class PlannedBuffer:
     type: Tensor
     order: tuple[int, ...] = ()
     """The leading axes from slowest to fastest, when that is not C order."""
+    padded: bool = False
+    """Its content has a shape that moves, and takes a corner of it, so that rows stay in place."""
+    reused: bool = False
+    """A store may replace an element that the same kernel loads."""
+    merged: PlannedBuffer | None = None
+    """The buffer whose memory it has taken over."""
+
+    @classmethod
+    def holding(cls, sizes: Sizes, tensor: Tensor, *others: Tensor) -> PlannedBuffer:
+        """A buffer with room for a value of any of these types, at any step."""
+        if not sizes.moves(*tensor.shape):
+            return cls(tensor)
+        axes = zip(*(each.shape for each in (tensor, *others)))
+        return cls(tensor._replace(shape=tuple(_room(sizes, axis) for axis in axes)), padded=True)
+
+    @property
+    def memory(self) -> PlannedBuffer:
+        return self.merged or self
+
+    @property
+    def dense(self) -> bool:
+        """Its content is in C order and without gaps, and so can be seen in any shape."""
+        return not self.order and not self.padded
+
+    def another(self) -> PlannedBuffer:
+        return PlannedBuffer(self.type, padded=self.padded)
+
+    def is_like(self, other: PlannedBuffer) -> bool:
+        return (self.type, self.order, self.padded) == (other.type, other.order, other.padded)
+
+    def can_stand_for(self, other: PlannedBuffer) -> bool:
+        """For two buffers that have room for the same value."""
+        return self.is_like(other) or (self.dense and other.dense)
 
     def address(self, position: Shape, shape: Shape) -> Index:
-        """Where the element is, for a value of `shape` that fills this buffer."""
+        """Where the element is, for a value of `shape` in this buffer."""
+        shape = self.type.shape if self.padded else shape
         axes = (*self.order, *range(len(self.order), len(shape)))
         return flatten([position[a] for a in axes], [shape[a] for a in axes])
+
+    def access(self, level: Level, position: Shape, shape: Shape, guarded: bool = False) -> Access:
+        own, at = self.type.shape, self.address(position, shape)
+        if not self.padded and shape != own:
+            long = (index for index, extent in zip(position, shape) if extent != 1)
+            position = on_long_axes(own, long) if long_axes(shape) == long_axes(own) else ()
+        return Access(level, at, position, guarded)
+
+
+def _room(sizes: Sizes, lengths: Shape) -> Index:
+    def larger(left: Index, right: Index) -> Index:
+        return left if sizes.ask(Condition(left, ">=", right), unknown=True) else right
+
+    return functools.reduce(larger, [*map(sizes.most, lengths), 0])
+
+
+class Access(NamedTuple):
+    """The elements of a buffer that a load or a store touches as its loops run."""
+
+    level: Level
+    at: Index
+    by_axis: Shape
+    """The position along the buffer's own axes, or () if it is seen in another shape."""
+    guarded: bool = False
 
 
 @dataclass(eq=False)
@@ -89,10 +148,19 @@ class Site(NamedTuple):
 class Demand:
     value: SSAValue
     site: Site
-    whole: bool = False
-    """The element is picked at run time, so the value must be in memory."""
+    stored: str = ""
+    """Why the value must be in memory, if it must."""
     buffer: PlannedBuffer | None = None
     """Where it is read from, if no step computes it."""
+
+    @property
+    def picked(self) -> bool:
+        """The element is chosen at run time."""
+        return self.stored == INDEXED
+
+    def access(self, buffer: PlannedBuffer) -> Access:
+        level, position, guarded = self.site
+        return buffer.access(level, position, type_of(self.value).shape, guarded)
 
 
 @dataclass(eq=False)
@@ -108,34 +176,10 @@ class Computation:
     loop: Level | None = None
 
 
-class Patch(NamedTuple):
-    """An update that is made in `buffer`, which holds its base until the kernel of `site` runs."""
-
-    op: array.UpdateOp
-    site: Site
-    buffer: PlannedBuffer
-
-    @property
-    def position(self) -> Shape:
-        return tuple(extents.at_position(index, self.site.position) for index in self.op.at.data)
-
-    def spares(self, demand: Demand) -> bool:
-        """Whether the buffer still holds the element of the base when it is wanted."""
-        level, position, _ = demand.site
-        if level.kernel is not self.site.level.kernel:
-            return level.kernel.number > self.site.level.kernel.number
-        if demand.whole:
-            return False
-        if level is self.site.level and position == self.position:
-            return True
-        hit = invert(self.op.at.data, type_of(self.op.part).shape, position)
-        return hit is not None and undecided(hit.conditions, level.ranges) is None
-
-
 class Store(NamedTuple):
     demand: Demand
     buffer: PlannedBuffer
-    at: Index
+    access: Access
     op: Op | None
     """The op whose line it gets."""
 

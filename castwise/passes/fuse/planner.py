@@ -7,88 +7,92 @@ those sites, which makes its operands wanted there, or stored by an earlier kern
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from castwise.dialects import array, function
+from castwise.dialects import array
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
-from castwise.ir.extents import Shape
+from castwise.ir.extents import Index, Shape
 from castwise.ir.index_maps import long_axes, on_long_axes
 from castwise.ir.interfaces import Alias, Generator, Lookup, Movement, Pointwise, Source
-from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.op import Op
 from castwise.ir.sizes import Sizes, undecided
 from castwise.ir.types import type_of
-from castwise.passes.fuse.costs import estimate
+from castwise.passes.fuse.overwrites import Overwrites
 from castwise.passes.fuse.plan import (
+    INDEXED,
     PICKED,
+    Access,
     Computation,
     Demand,
     Level,
-    Patch,
     PlannedBuffer,
     PlannedKernel,
     Site,
     Store,
 )
-from castwise.passes.fuse.policy import Policy
+from castwise.passes.fuse.segment import Residence, Segment
 
 _NEARBY_KERNELS = 8
 """How many of the latest kernels a value may join. The limit keeps planning linear."""
+
+_IN_PLACE = "it writes a part of an array in place"
+_OVERWRITTEN = "it reads elements that an update in place overwrites"
 
 
 def _symbols(bounds: Bounds) -> Shape:
     return tuple(extents.symbol(name) for name, _ in bounds)
 
 
+def _with_safe_divisors(index: Index, sizes: Sizes) -> Index:
+    """A moving extent can be 0, at a step where no element is wanted."""
+
+    def safe(atom: extents.Atom) -> Index:
+        if isinstance(atom, str):
+            return extents.symbol(atom)
+        left, right = (_with_safe_divisors(side, sizes) for side in atom[2:])
+        if atom.function == "floordiv" and sizes.moves(right):
+            right = extents.maximum(right, 1)
+        return extents.call(atom.function, left, right)
+
+    terms = extents.terms(index).items()
+    return sum(extents.product([factor, *map(safe, atoms)]) for atoms, factor in terms)
+
+
+def plan(segment: Segment) -> Planner:
+    """Hopes that no update in place reads what it overwrites, and plans again if some do."""
+    planner = Planner(segment)
+    planner.run()
+    if clashes := planner.overwrites.clashes:
+        planner = Planner(segment, frozenset(clashes))
+        planner.run()
+    return planner
+
+
 class Planner:
-    def __init__(self, func: FuncOp, sizes: Sizes) -> None:
-        block = self.block = func.body.block
-        self.sizes = sizes
-        self.costs = estimate(block)
-        self.policy = Policy(function.target_of(func), sizes, self.costs)
+    def __init__(self, segment: Segment, staged: frozenset[Op] = frozenset()) -> None:
+        self.segment, self.staged = segment, staged
+        self.sizes = segment.sizes
+        self.residence = Residence(segment, staged)
+        self.policy = self.residence.policy
+        self.overwrites = Overwrites(self.sizes)
         self.kernels: list[PlannedKernel] = []
         self.demands: dict[SSAValue, list[Demand]] = defaultdict(list)
         self.sinks: dict[SSAValue, list[PlannedBuffer]] = defaultdict(list)
-        self.patches: dict[SSAValue, Patch] = {}
-        self.arguments: dict[SSAValue, PlannedBuffer] = {
-            argument: PlannedBuffer(type_of(argument), port.order)
-            for argument, port in zip(block.args, function.argument_ports(func))
-        }
-        self.results = [PlannedBuffer(type_of(value)) for value in yielded(block)]
-        self.taken = extents.names(*(n for b in self.arguments.values() for n in b.type.shape))
-        self.taken |= sizes.values.keys()
 
     def run(self) -> None:
-        for value, buffer in zip(yielded(self.block), self.results):
-            if not self.sizes.is_empty(buffer.type.shape):
-                self.sinks[self._unreshaped(value)].append(buffer)
-
-        def rank(op: Op) -> tuple[int, bool]:
-            return self.costs[op.results[0]].depth, not isinstance(op, array.FoldOp)
-
-        for op in reversed(sorted(ops_of(self.block), key=rank)):
+        for value, buffer in self.residence.to_store:
+            self.sinks[value].append(buffer)
+        for op in reversed(self.residence.order()):
             self._plan(op)
-        for argument, buffer in self.arguments.items():
-            if argument in self.sinks:
-                home = self._place(buffer.type.shape, self._overwriter([argument]), "")
-                self._store(argument, home, None)
-            for demand in self.demands[argument]:
-                demand.buffer = buffer
+        for value in self.segment.inputs:
+            self._plan_resident(value)
 
-    def _unreshaped(self, value: SSAValue) -> SSAValue:
-        """A value with the same elements in C order, which needs no division to index."""
-        while isinstance(op := value.owner, array.ReshapeOp):
-            source = op.source
-            if source in self.arguments and self.arguments[source].order:
-                break
-            value = source
-        return value
-
-    def _want(self, value: SSAValue, site: Site, whole: bool = False) -> Demand:
-        demand, kernel = Demand(value, site, whole), site.level.kernel
+    def _want(self, value: SSAValue, site: Site, stored: str = "") -> Demand:
+        demand, kernel = Demand(value, site, stored), site.level.kernel
         self.demands[value].append(demand)
         if not isinstance(value.owner, array.ConstantOp):
             kernel.ports.add(value)
@@ -96,45 +100,50 @@ class Planner:
         return demand
 
     def _plan(self, op: Op) -> None:
+        if isinstance(op, array.UpdateOp) and op in self.residence.in_place:
+            self._plan_in_place(op)
+            return
         demands = [demand for value in op.results for demand in self.demands.pop(value, ())]
         if not demands and not any(value in self.sinks for value in op.results):
             return
         if isinstance(op, array.FoldOp) and op.running.data:
             self._plan_scan(op, demands)
             return
-        if isinstance(op, array.UpdateOp) and self._plan_in_place(op, demands):
-            return
         for demand in demands:
-            if not demand.whole and self.policy.wants_rows(op, demand.site):
+            if not demand.stored and self.policy.wants_rows(op, demand.site):
                 self._split(demand.site)
         sites: dict[Site, list[Demand]] = defaultdict(list)
         for demand in demands:
-            if not demand.whole:
+            if not demand.stored:
                 level, position, guarded = demand.site
                 sites[Site(level.outermost_for(position), position, guarded)].append(demand)
         for site in [site for site in sites if site.guarded]:
             if (inside := site._replace(guarded=False)) in sites:
                 sites[inside] += sites.pop(site)
-        gathered = any(demand.whole for demand in demands)
-        why = "it is indexed by an array" if gathered else self.policy.objection(op, list(sites))
-        overwriter = self._overwriter(op.results)
-        last, loaded = overwriter, []
+        late = [d for site in list(sites) if not self._in_time(op, site) for d in sites.pop(site)]
+        forced = next((demand.stored for demand in demands if demand.stored), "")
+        why = forced or self.policy.objection(op, list(sites))
+        overwriter = max(
+            [self._overwriter(op.results), *(d.site.level.kernel.number for d in late)]
+        )
+        last, loaded = overwriter, late
         if why:
             last = max(last, *(demand.site.level.kernel.number for demand in demands))
             sites = {site: sites[site] for site in sites if site.level.kernel.number == last}
             stays = last > overwriter and any(site.covers(op.type.shape) for site in sites)
-            if gathered or not stays or self.policy.objection(op, list(sites)):
+            if forced or not stays or self.policy.objection(op, list(sites)):
                 sites = {}
             kept = {demand for group in sites.values() for demand in group}
             loaded = [demand for demand in demands if demand not in kept]
         self._read(loaded)
+        why = why or (_OVERWRITTEN if late else "")
         if stored := [value for value in op.results if value in self.sinks]:
             early = (site for site in sites if site.level.kernel.number > overwriter)
             home = next((site for site in early if site.covers(op.type.shape)), None)
             if home is None and isinstance(op, array.InterleaveOp):
                 self._store_parts(op, self._place(op.type.shape[:-1], last, why))
             else:
-                home = home or self._place(op.type.shape, last, why, op)
+                home = home or self._place(op.type.shape, last, why, partial(self._suits, op))
                 home.level.kernel.why = home.level.kernel.why or why
                 for value in stored:
                     self._store(value, home, op)
@@ -143,36 +152,84 @@ class Planner:
             site.level.kernel.ports.difference_update(op.results)
             self._compute(Computation(op, site, served))
 
+    def _suits(self, op: Op, site: Site) -> bool:
+        return not self.policy.objection(op, [site]) and self._in_time(op, site, trial=True)
+
+    def _in_time(self, op: Op, site: Site, trial: bool = False) -> bool:
+        """Whether `op` can be computed at `site`, if it takes part of an updated array."""
+        if not self.overwrites.of or not isinstance(op, array.ViewOp | Lookup):
+            return True
+        value, position = op.source, site.position
+        position = position if isinstance(op, Lookup) else op.source_of(position).position
+        while value not in self.residence.buffers and isinstance(view := value.owner, Alias):
+            value = view.source
+            position = position if isinstance(op, Lookup) else view.source_of(position).position
+        if (buffer := self.residence.buffers.get(value)) is None:
+            return True
+        demand = Demand(value, site._replace(position=position), INDEXED * isinstance(op, Lookup))
+        return self.overwrites.spare(demand, buffer, trial)
+
     def _read(self, demands: list[Demand]) -> None:
         for demand in demands:
-            if (buffer := self._readable(demand)) is None:
-                self.sinks[demand.value].append(buffer := PlannedBuffer(type_of(demand.value)))
+            value = demand.value
+            own = self.residence.buffers.get(value)
+            buffers = (each for each in (own, *self.sinks.get(value, ())) if each)
+            buffer = next((each for each in buffers if self._serves(each, demand)), None)
+            if buffer is None:
+                self.sinks[value].append(buffer := self._temporary(value))
             demand.buffer = buffer
+            self.overwrites.loads[buffer].append(demand)
 
-    def _readable(self, demand: Demand) -> PlannedBuffer | None:
-        patch = self.patches.get(demand.value)
-        lost = patch.buffer if patch and not patch.spares(demand) else None
-        return next((b for b in self.sinks.get(demand.value, ()) if b is not lost), None)
+    def _serves(self, buffer: PlannedBuffer, demand: Demand) -> bool:
+        if demand.picked and extents.coefficient(demand.access(buffer).at, PICKED) is None:
+            return False
+        return self.overwrites.spare(demand, buffer)
+
+    def _temporary(self, value: SSAValue) -> PlannedBuffer:
+        return PlannedBuffer.holding(self.sizes, type_of(value))
 
     def _overwriter(self, values: Sequence[SSAValue]) -> int:
-        """The number of the earliest kernel that patches one of the values' buffers, or -1."""
-        patches = (self.patches[value] for value in values if value in self.patches)
-        return max((patch.site.level.kernel.number for patch in patches), default=-1)
+        """The number of the earliest kernel that updates one of the values in place, or -1."""
+        return max(map(self.overwrites.kernel_of, values))
 
-    def _plan_in_place(self, op: array.UpdateOp, demands: list[Demand]) -> bool:
-        """Stores the base in the result's own buffer, and then writes only the part over it."""
-        base, part, result = op.base, op.part, op.result
-        buffers = {*self.sinks.get(result, ()), *map(self._readable, demands)}
-        if len(buffers) > 1 or base in self.patches or not self.policy.prefers_in_place(op):
-            return False
+    def _plan_resident(self, value: SSAValue) -> int:
+        """Reads a value that is in memory. Gives the number of the earliest kernel that does."""
+        buffer, demands = self.residence.buffers[value], self.demands.pop(value, [])
         self._read(demands)
-        (buffer,), shape = self.sinks[result], type_of(op.part).shape
-        launch = self._launch(shape, "it writes a small part of a large array in place")
-        site = Site(launch, on_long_axes(shape, _symbols(launch.bounds)))
-        self.patches[base] = patch = Patch(op, site, buffer)
-        self._write(result, self._want(part, site), patch.position, op)
-        self.sinks[base].append(buffer)
-        return True
+        if value in self.sinks:
+            copied = (d.site.level.kernel.number for d in demands if d.buffer is not buffer)
+            why = _OVERWRITTEN if value in self.overwrites.of else ""
+            home = self._place(type_of(value).shape, max([self._overwriter([value]), *copied]), why)
+            self._store(value, home, None)
+            for demand in self.demands.pop(value):
+                demand.buffer = buffer
+                self.overwrites.loads[buffer].append(demand)
+                demands.append(demand)
+        return max((demand.site.level.kernel.number for demand in demands), default=-1)
+
+    def _plan_in_place(self, op: array.UpdateOp) -> None:
+        """Writes only the part, in the buffer that holds the base."""
+        base, buffer = self.residence.in_place[op], self.residence.buffers[op.result]
+        shape, reader = type_of(op.part).shape, self._plan_resident(op.result)
+        if (
+            reader < 0
+            and op.result not in self.overwrites.of
+            and op.result not in self.residence.left
+        ):
+            return
+
+        def access(site: Site) -> Access:
+            position = tuple(extents.at_position(index, site.position) for index in op.at.data)
+            return buffer.access(site.level, position, op.type.shape)
+
+        def fits(site: Site) -> bool:
+            return self.overwrites.can_precede(access(site), op.result)
+
+        site = self._place(shape, reader, _IN_PLACE, fits)
+        part = self._want(op.part, site, _OVERWRITTEN if op in self.staged else "")
+        self.overwrites.add(base, self._put(part, buffer, access(site), op), op.result)
+        if self.residence.buffers.get(base) is not buffer:
+            self.sinks[base].append(buffer)
 
     def _store(self, value: SSAValue, site: Site, op: Op | None) -> None:
         self._write(value, self._want(value, site), site.position, op)
@@ -182,18 +239,26 @@ class Planner:
             self._write(op.results[0], self._want(part, site), (*site.position, k), op)
 
     def _write(self, value: SSAValue, demand: Demand, position: Shape, op: Op | None) -> None:
-        kernel = demand.site.level.kernel
         for buffer in self.sinks[value]:
-            at = buffer.address(position, type_of(value).shape)
-            kernel.actions.append(Store(demand, buffer, at, op))
-            kernel.ports.add(buffer)
+            access = buffer.access(demand.site.level, position, type_of(value).shape)
+            self._put(demand, buffer, access, op)
 
-    def _place(self, shape: Shape, after: int, why: str, op: Op | None = None) -> Site:
+    def _put(self, demand: Demand, buffer: PlannedBuffer, access: Access, op: Op | None) -> Store:
+        kernel, store = demand.site.level.kernel, Store(demand, buffer, access, op)
+        kernel.actions.append(store)
+        kernel.ports.add(buffer)
+        self.overwrites.stores[buffer].append(store)
+        return store
+
+    def _place(
+        self, shape: Shape, after: int, why: str, fits: Callable[[Site], bool] = lambda _: True
+    ) -> Site:
         """A site that visits all of `shape`, in a kernel whose number is above `after`."""
-        for kernel in reversed(self.kernels[max(after + 1, len(self.kernels) - _NEARBY_KERNELS) :]):
+        first = max(after + 1, len(self.kernels) - _NEARBY_KERNELS, self.overwrites.earliest)
+        for kernel in reversed(self.kernels[first:]):
             if (space := kernel.spaces.get(long_axes(shape))) and self.policy.has_room(kernel, 8):
                 site = space._replace(position=on_long_axes(shape, space.position))
-                if op is None or not self.policy.objection(op, [site]):
+                if fits(site):
                     return site
         launch = self._launch(shape, why)
         launch.kernel.spaces[long_axes(shape)] = Site(launch, _symbols(launch.bounds))
@@ -209,7 +274,8 @@ class Planner:
         key = (tuple(outer), long_axes(shape))
         if key not in kernel.variables:
             letter = "j" if kernel.variables else "i"
-            used = self.taken | {name for known in kernel.variables.values() for name, _ in known}
+            used = {name for known in kernel.variables.values() for name, _ in known}
+            used |= self.segment.names
             free = (f"{letter}{k}" for k in range(len(used) + len(shape)))
             kernel.variables[key] = tuple(zip((n for n in free if n not in used), key[1]))
         return kernel.variables[key]
@@ -251,7 +317,7 @@ class Planner:
             self._move(step, op)
         elif isinstance(op, Lookup):
             if not self.sizes.is_empty(type_of(op.source).shape):
-                step.operands.append(self._want(*self._gathered(op, site), whole=True))
+                step.operands.append(self._want(*self._gathered(op, site), INDEXED))
                 step.operands.append(self._want(op.indices, site))
         elif isinstance(op, array.FoldOp):
             self._fold(step, op)
@@ -266,7 +332,7 @@ class Planner:
             tests = undecided(source.when, level.ranges) if source.when else ()
             if tests is None:
                 continue
-            outside = guarded or (bool(tests) and not source.inside)
+            outside = guarded or (bool(tests) and not source.inside) or self._may_stray(op)
             site = Site(level, self._position(source, level.kernel), outside)
             step.operands.append(self._want(source.operand, site))
             if not tests:
@@ -274,19 +340,29 @@ class Planner:
             step.choices.append(tests)
         raise op.error("gives no source for some of its elements")
 
+    def _may_stray(self, op: Movement) -> bool:
+        """Whether a view that is empty at some step would then be read outside its loop."""
+        if not isinstance(op, array.ViewOp) or not self.sizes.moves(*op.type.shape):
+            return False
+        used, axes = extents.names(*op.at.data), extents.by_axis(op.type.shape)
+        return any(name not in used and self.sizes.moves(n) for name, n in axes.items())
+
     def _position(self, source: Source, kernel: PlannedKernel) -> Shape:
         kernel.wide |= not self.sizes.fits_int32(source.largest)
+        if self.sizes.moves(source.largest):
+            return tuple(_with_safe_divisors(index, self.sizes) for index in source.position)
         return source.position
 
     def _gathered(self, op: Lookup, site: Site) -> tuple[SSAValue, Site]:
         """The furthest value behind views whose address is still a steady function of the index."""
         value, position = op.source, op.source_position(site.position, extents.symbol(PICKED))
         found = value, site._replace(position=position)
-        while isinstance(view := value.owner, Alias):
+        while value not in self.segment.inputs and isinstance(view := value.owner, Alias):
             value = view.source
             position = self._position(view.source_of(position), site.level.kernel)
-            buffer = self.arguments.get(value) or PlannedBuffer(type_of(value))
-            if extents.coefficient(buffer.address(position, buffer.type.shape), PICKED) is not None:
+            buffer = self.residence.buffers.get(value) or self._temporary(value)
+            address = buffer.address(position, type_of(value).shape)
+            if extents.coefficient(address, PICKED) is not None:
                 found = value, site._replace(position=position)
         return found
 

@@ -73,14 +73,17 @@ class Policy:
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
 
-    def prefers_in_place(self, op: array.UpdateOp) -> bool:
+    def is_worth_a_buffer(self, op: array.UpdateOp) -> bool:
         """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""
-        if self.costs[op.results[0]].work <= _SPARE_WORK or self.sizes.is_empty(
-            type_of(op.part).shape
-        ):
+        if self.costs[op.result].work <= _SPARE_WORK or self.sizes.is_empty(type_of(op.part).shape):
             return False
         whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
         return self.sizes.exceeds(whole, _LARGE) and self.sizes.exceeds(whole - 4 * part, 0)
+
+    def replaces_most(self, op: array.UpdateOp) -> bool:
+        """Whether a new array costs less than a temporary for the part, and a copy of that."""
+        whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
+        return self.sizes.always_exceeds(2 * part - whole, 0)
 
     def _repeats(self, site: Site, shape: Shape) -> bool:
         """Whether each element would be computed more than a few times."""

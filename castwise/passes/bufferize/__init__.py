@@ -1,0 +1,42 @@
+"""`bufferize`: leaves few values across loops and branches, in a form that can change in place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import function
+from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
+from castwise.passes.bufferize.pruning import bypass_unchanged, prune
+from castwise.passes.bufferize.updates import narrow_updates
+from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.needs import BUFFERIZED, WRITTEN_GRADIENTS
+
+
+@dataclass(frozen=True)
+class Bufferize(FunctionPass):
+    """Prepares loops and branches for `fuse`, which stores each value that crosses a control op.
+
+    A loop carries only what changes and is used. A write through a view updates the array itself.
+    Views and constants are repeated where they are used, but a view never after an update of its
+    source, so that the update can be made in place.
+
+    Before: `%row = array.view %a`, and a loop that carries `%x` unchanged and reads `%row`
+    After:  the loop takes `%x` from outside, and has an `array.view %a` of its own
+    """
+
+    name = "bufferize"
+    needs = (WRITTEN_GRADIENTS,)
+
+    def has_work(self, func: FuncOp) -> bool:
+        return BUFFERIZED.offender(func) is not None
+
+    def run(self, func: FuncOp) -> None:
+        block = func.body.block
+        narrow_updates(block)
+        bypass_unchanged(block)
+        prune(block)
+        gather_checks(block)
+        repeat_cheap_ops(block)
+        function.set_options(func, bufferized=True)

@@ -1,0 +1,131 @@
+"""A run of ops between two control ops, and which of its values stay in a buffer that exists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.target import Target
+from castwise.ir.interfaces import Alias
+from castwise.ir.op import Op
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
+from castwise.passes.fuse.costs import cost_of, in_memory
+from castwise.passes.fuse.plan import PlannedBuffer
+from castwise.passes.fuse.policy import Policy
+
+
+class Output(NamedTuple):
+    """A value that a segment leaves in a buffer which holds nothing else."""
+
+    value: SSAValue
+    buffer: PlannedBuffer
+    """A new one, in which it is stored unless it is in one that it `accepts` already."""
+    accepts: Callable[[PlannedBuffer], bool]
+
+
+class Segment(NamedTuple):
+    ops: Sequence[Op]
+    inputs: Mapping[SSAValue, PlannedBuffer]
+    spent: AbstractSet[PlannedBuffer]
+    """The buffers whose content nothing needs afterwards."""
+    outputs: Sequence[Output]
+    target: Target
+    sizes: Sizes
+    names: frozenset[str]
+    """The sizes and the moving names."""
+
+
+class Residence:
+    """Chooses the updates that are made in place, in one sweep from the inputs on.
+
+    `staged` updates read what they overwrite, so in place they would need a temporary.
+    """
+
+    def __init__(self, segment: Segment, staged: AbstractSet[Op]) -> None:
+        self.segment, self.sizes = segment, segment.sizes
+        self.costs = {value: in_memory(value) for value in segment.inputs}
+        self.policy = Policy(segment.target, self.sizes, self.costs)
+        self.buffers = dict(segment.inputs)
+        """Where the inputs are, and the results of the updates in place."""
+        self.in_place: dict[Op, SSAValue] = {}
+        """Each of those updates, with the value that it overwrites."""
+        self.left: set[SSAValue] = set()
+        """The outputs that stay where they are."""
+        self.to_store: list[tuple[SSAValue, PlannedBuffer]] = []
+        self._free = {value for value, buffer in self.buffers.items() if buffer in segment.spent}
+        self._new: set[PlannedBuffer] = set()
+        self._sweep(staged)
+        self.results = [self._leave(output) for output in segment.outputs]
+
+    def _sweep(self, staged: AbstractSet[Op]) -> None:
+        needed = {self._unreshaped(output.value) for output in self.segment.outputs}
+        depth = 0
+        for op in self.segment.ops:
+            cost = cost_of(op, [self.costs[value] for value in op.operands])
+            self.costs.update(dict.fromkeys(op.results, cost))
+            depth = max(depth, cost.depth)
+            if not isinstance(op, array.UpdateOp):
+                continue
+            base = self._unreshaped(op.base)
+            if self.sizes.is_empty(type_of(op.part).shape) or base in needed:
+                continue
+            if op in staged and self.policy.replaces_most(op):
+                continue
+            if base in self._free:
+                self._free.remove(base)
+                buffer = self.buffers[base]
+            elif base not in self.buffers and self.policy.is_worth_a_buffer(op):
+                if base in self.in_place.values():
+                    continue
+                self._new.add(buffer := PlannedBuffer.holding(self.sizes, op.type))
+            else:
+                continue
+            self.in_place[op], self.buffers[op.result] = base, buffer
+            self._free.add(op.result)
+            self.costs[op.result] = in_memory(op.result, depth)  # it follows the folds before it
+
+    def _unreshaped(self, value: SSAValue) -> SSAValue:
+        """A value with the same elements in C order, which needs no division to index."""
+        while value not in self.buffers and isinstance(op := value.owner, array.ReshapeOp):
+            source = op.source
+            if self.sizes.moves(*op.type.shape, *op.source_shape):
+                break
+            if source in self.buffers and not self.buffers[source].dense:
+                break
+            value = source
+        return value
+
+    def _leave(self, output: Output) -> PlannedBuffer:
+        value, wanted, accepts = output
+        if self.sizes.is_empty(type_of(value).shape):
+            return wanted
+        value = self._unreshaped(value) if wanted.dense else value
+        if value in self._free:
+            buffer = self.buffers[value]
+            if buffer in self._new and buffer.dense and wanted.dense:
+                buffer.type = wanted.type
+            if accepts(buffer):
+                self._free.remove(value)
+                self.left.add(value)
+                return buffer
+        self.to_store.append((value, wanted))
+        return wanted
+
+    def order(self) -> list[Op]:
+        """The ops, with independent folds side by side, and each view before an overwrite."""
+        numbers: dict[Op, float] = {op: number for number, op in enumerate(self.segment.ops)}
+        deadlines = {base: numbers[op] - 0.5 for op, base in self.in_place.items()}
+        for op in self.segment.ops if deadlines else ():
+            if isinstance(op, Alias) and op.source in deadlines:
+                deadlines[op.results[0]] = deadlines[op.source]
+                numbers[op] = min(numbers[op], deadlines[op.source])
+
+        def rank(op: Op) -> tuple[int, bool, float]:
+            return self.costs[op.results[0]].depth, not isinstance(op, array.FoldOp), numbers[op]
+
+        return sorted(self.segment.ops, key=rank)
