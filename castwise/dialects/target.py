@@ -39,6 +39,8 @@ class Target:
     """An `int` that was converted to `long` compares wrongly with a constant."""
     local_bytes: int = 32768
     """The local memory that one kernel may declare."""
+    memory_bytes: int = 2**31
+    """The global memory, rounded down to a power of two. A gradient's stores take a share."""
 
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:

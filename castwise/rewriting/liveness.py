@@ -5,6 +5,8 @@ A sweep for unused results finds neither: a carried value uses itself, and a nam
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from castwise.dialects.array import BindOp, BranchOp, LoopOp
@@ -26,10 +28,20 @@ def _forward_unchanged(op: LoopOp | BranchOp) -> None:
             op.block().args[k].replace_all_uses_with(op.initial[k])
 
 
-def _slot(op: LoopOp | BranchOp, k: int) -> list[SSAValue]:
-    """The values that result `k` comes from."""
-    carried = [op.initial[k], op.block().args[k]] if isinstance(op, LoopOp) else []
-    return [*carried, *(yielded(region.block)[k] for region in op.regions)]
+def origins(value: SSAValue) -> Sequence[SSAValue]:
+    """What `value` is computed from, or is a copy of. What decides a count or a branch is not."""
+    assert isinstance(value, OpResult | BlockArgument)
+    op = value.op if isinstance(value, OpResult) else value.block.parent_op()
+    if isinstance(op, LoopOp):
+        return op.operands[value.index], yielded(op.block())[value.index]
+    if isinstance(op, BranchOp):
+        return [yielded(region.block)[value.index] for region in op.regions]
+    return value.op.operands if isinstance(value, OpResult) else ()
+
+
+def names_in(op: Op) -> frozenset[str]:
+    """The names in the fields and the result types of `op`."""
+    return extents.names(*indices_of(op), *(n for tensor in op.types for n in tensor.shape))
 
 
 def _needed(block: Block, ops: list[Op]) -> set[Operation | SSAValue]:
@@ -38,13 +50,15 @@ def _needed(block: Block, ops: list[Op]) -> set[Operation | SSAValue]:
     optional = LoopOp | BranchOp | BindOp
     pending += [op for op in ops if not (is_pure(type(op)) or isinstance(op, optional))]
     found: set[Operation | SSAValue] = set()
+    inside = set(ops)
     while pending:
         if (each := pending.pop()) in found:
             continue
         found.add(each)
         if isinstance(each, OpResult):
-            pending.append(op := each.op)
-            pending += _slot(op, each.index) if isinstance(op, LoopOp | BranchOp) else ()
+            if each.op in inside:
+                pending += (each.op, *origins(each))
+                pending += [each.op.block().args[each.index]] if isinstance(each.op, LoopOp) else ()
         elif isinstance(each, BlockArgument):
             loop = each.block.parent_op()
             pending += [loop.results[each.index]] if isinstance(loop, LoopOp) else ()
@@ -54,8 +68,7 @@ def _needed(block: Block, ops: list[Op]) -> set[Operation | SSAValue]:
             else:
                 pending += each.operands
             pending += [parent] if (parent := each.parent_op()) else ()
-            names = extents.names(*indices_of(each), *(n for t in each.types for n in t.shape))
-            pending += [binds[name] for name in names & binds.keys()]
+            pending += [binds[name] for name in names_in(each) & binds.keys()]
     return found
 
 
@@ -77,7 +90,7 @@ def _keep_only(op: LoopOp | BranchOp, kept: list[int]) -> None:
 
 
 def remove_idle_control(block: Block) -> None:
-    """For the body of a function at `array` level. It removes all other dead code too."""
+    """For a function's body or a region at `array` level. It removes all other dead code too."""
     ops = list(host_ops(block))
     giving = [op for op in reversed(ops) if isinstance(op, LoopOp | BranchOp)]
     for op in giving:

@@ -82,6 +82,7 @@ def target_of(device: Any) -> Target:
         faults=FAULTS.get(driver, ""),
         faulty_widening=driver == "llvmpipe",
         local_bytes=device.local_mem_size,
+        memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
     )
 
 

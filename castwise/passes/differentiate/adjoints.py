@@ -23,14 +23,14 @@ from castwise.rewriting.builder import Value, fn
 _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
-def _spread(value: Value, axes: Sequence[int], shape: Shape) -> Value:
+def spread(value: Value, axes: Sequence[int], shape: Shape) -> Value:
     """`value`, repeated along the `axes` of `shape`, which it lacks."""
     kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     return value.builder.broadcast(value.builder.reshape(value, kept), shape)
 
 
 def _total(value: Value, axes: Sequence[int]) -> Value:
-    return _spread(value.builder.reduce("add", value, axes), axes, value.shape)
+    return spread(value.builder.reduce("add", value, axes), axes, value.shape)
 
 
 def _sum_to(value: Value, shape: Shape) -> Value:
@@ -75,15 +75,19 @@ def _cast(op: array.CastOp, g: Value, result: Value, x: Value) -> list[Value]:
     return [g.astype(x.dtype)]
 
 
+def summed_over_copies(op: array.ViewOp, g: Value) -> Value:
+    """`g`, summed to an extent of 1 along each axis on which the view only repeats its source."""
+    read, position = extents.names(*op.at.data), axis_symbols(len(g.shape))
+    return _sum_to(g, tuple(e if str(d) in read else 1 for d, e in zip(position, g.shape)))
+
+
 def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
     """Writes `g` back where it was read from.
 
     An update may not write an element twice. So each axis along which windows overlap gets an axis
     of its own in the target, and a sum over those axes follows.
     """
-    builder, position = g.builder, axis_symbols(len(g.shape))
-    read = extents.names(*op.at.data)
-    g = _sum_to(g, tuple(e if str(d) in read else 1 for d, e in zip(position, g.shape)))
+    builder, position, g = g.builder, axis_symbols(len(g.shape)), summed_over_copies(op, g)
 
     def length(axis: int) -> tuple[bool, int]:
         extent = g.shape[axis]
@@ -103,10 +107,8 @@ def _view(op: array.ViewOp, g: Value, result: Value, x: Value) -> list[Value]:
 
 
 def _update(op: array.UpdateOp, g: Value, result: Value, base: Value, part: Value) -> list[Value]:
-    return [
-        g.builder.update(g, part.like(0), op.at.data),
-        g.builder.view(g, op.at.data, part.shape),
-    ]
+    written = g.builder.view(g, op.at.data, part.shape)  # read before an update in place clears it
+    return [g.builder.update(g, part.like(0), op.at.data), written]
 
 
 def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) -> list[Value]:
@@ -117,7 +119,7 @@ def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) 
 def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
     """Each of `columns`, repeated `rows` times along a new axis before `axis`."""
     shape = columns[0].shape
-    return [_spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
+    return [spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
 
 
 def _gather(
@@ -170,7 +172,7 @@ def _common_factor(kind: str, weights: Value, axes: Sequence[int]) -> Value:
 
 
 def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value]:
-    g, result = (_spread(value, op.axes.data, x.shape) for value in (g, result))
+    g, result = (spread(value, op.axes.data, x.shape) for value in (g, result))
     if op.kind.data == "add":
         return [g]
     if op.kind.data == "multiply":
@@ -182,9 +184,9 @@ def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value
         ties = _total((x == result).astype(x.dtype), op.axes.data)
         return [fn.where(x == result, g / ties, 0)]
     kind, axes = op.kind.data, op.axes.data
-    top = _spread(x.builder.reduce("maximum", _size(kind, x), axes), axes, x.shape)
+    top = spread(x.builder.reduce("maximum", _size(kind, x), axes), axes, x.shape)
     weights = _weight(kind, x, top)
-    return [g * (weights / _spread(_common_factor(kind, weights, axes), axes, x.shape))]
+    return [g * (weights / spread(_common_factor(kind, weights, axes), axes, x.shape))]
 
 
 def _running_product(g: Value, result: Value, x: Value, axis: int) -> Value:
@@ -230,14 +232,14 @@ def _running_shares(kind: str, g: Value, x: Value, axis: int) -> Value:
     tops = _prefixes("maximum", _size(kind, x), axis)
 
     def weights(element_axis: int, prefix_axis: int) -> tuple[Value, Value]:
-        element, top = _spread(x, [prefix_axis], square), _spread(tops, [element_axis], square)
+        element, top = spread(x, [prefix_axis], square), spread(tops, [element_axis], square)
         held = _positions(top, element_axis) <= _positions(top, prefix_axis)
         return held, _weight(kind, element, top)
 
     # The square is computed for each of its two sums, and so is never stored.
     factors = _common_factor(kind, fn.where(*weights(axis + 1, axis), 0), [axis + 1])
     held, each = weights(axis, axis + 1)
-    shares = _spread(g / factors, [axis], square) * each
+    shares = spread(g / factors, [axis], square) * each
     return g.builder.reduce("add", fn.where(held, shares, 0), [axis + 1])
 
 

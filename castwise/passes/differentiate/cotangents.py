@@ -3,6 +3,9 @@
 `y[mask] = f(x[mask])` and `where=` are traced as `f` of every element, followed by a `where`. A
 cotangent of 0 for the elements left out is not enough, since 0 times an infinite or NaN slope is
 NaN. So the `where`'s condition travels back with the cotangent, and is applied after the slopes.
+
+No mask travels into or out of a loop or a branch. There a cotangent of 0 takes its place: it may
+belong to a value that only the untaken side uses, or that the last step leaves over.
 """
 
 from __future__ import annotations
@@ -43,6 +46,13 @@ class Cotangent:
     reach: Reach | None = None
     is_cleared: bool = False
     """`value` is already 0 beyond its reach. Otherwise it may be anything there."""
+    zero_is_unused: bool = False
+    """An element that is 0 stays 0, whatever slope it meets."""
+
+    @classmethod
+    def handed_over(cls, value: Value) -> Cotangent:
+        """One that has crossed the border of a region."""
+        return cls(value, zero_is_unused=True)
 
     def cleared(self) -> Value:
         """The value, with 0 beyond its reach."""
@@ -54,14 +64,27 @@ class Cotangent:
 
     def restricted(self, test: Value, side: bool) -> Cotangent:
         """What one side of a `where` gets."""
-        return Cotangent(self.value, Reach(test, side, self.reach))
+        return Cotangent(self.value, Reach(test, side, self.reach), False, self.zero_is_unused)
 
     def carrying(self, value: Value) -> Cotangent:
         """`value`, which was computed from this one element by element."""
-        return self if value.ssa is self.value.ssa else Cotangent(value, self.reach)
+        if value.ssa is self.value.ssa:
+            return self
+        return Cotangent(value, self.reach, False, self.zero_is_unused)
+
+    def times_slope(self, value: Value) -> Cotangent:
+        """Like `carrying`, for a slope that may be infinite or NaN.
+
+        Only a NaN is replaced: a product that is 0 still has a derivative of its own.
+        """
+        if self.zero_is_unused and value.ssa is not self.value.ssa:
+            value = fn.where((self.value == 0) & fn.isnan(value), 0, value)
+        return self.carrying(value)
 
     def __add__(self, other: Cotangent) -> Cotangent:
+        unused = self.zero_is_unused or other.zero_is_unused
         if self.reach is other.reach:
             both = self.is_cleared and other.is_cleared
-            return Cotangent(self.value + other.value, self.reach, both)
-        return Cotangent(self.cleared() + other.cleared(), _union(self.reach, other.reach), True)
+            return Cotangent(self.value + other.value, self.reach, both, unused)
+        total = self.cleared() + other.cleared()
+        return Cotangent(total, _union(self.reach, other.reach), True, unused)

@@ -1,0 +1,63 @@
+"""The cotangents that one block has gathered so far. A small part is added in place."""
+
+from __future__ import annotations
+
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.ir import dtypes
+from castwise.ir.extents import Shape
+from castwise.ir.types import type_of
+from castwise.passes.differentiate.cotangents import Cotangent
+from castwise.rewriting.builder import Builder, Value
+
+
+def _with_part(whole: Value, part: Value, at: Shape) -> Value:
+    """`whole[at] += part`."""
+    builder, op = whole.builder, whole.ssa.owner
+    if whole.constant == 0:
+        return builder.update(whole, part, at)
+    same_place = isinstance(op, array.UpdateOp) and (op.at.data, op.inputs[1]) == (at, part.type)
+    if not (same_place and isinstance(op, array.UpdateOp) and array.constant_of(op.part) == 0):
+        return builder.update(whole, builder.view(whole, at, part.shape) + part, at)
+    # The forward code read these elements and wrote them back, as `a[i] += x` does.
+    before = Value(builder, op.base)
+    unchanged = builder.view(before, at, part.shape).ssa is part.ssa
+    return before if unchanged else builder.update(before, part, at)
+
+
+class Ledger:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self._wholes: dict[SSAValue, Cotangent] = {}
+        self._parts: dict[SSAValue, list[tuple[Value, Shape]]] = {}
+        """They wait until they are asked for, so that they go into a whole one and not zeros."""
+
+    def __contains__(self, value: SSAValue) -> bool:
+        return value in self._wholes or value in self._parts
+
+    def __getitem__(self, value: SSAValue) -> Cotangent:
+        if value in self._wholes and value not in self._parts:
+            return self._wholes[value]
+        dtype, shape, _ = type_of(value)
+        known = self._wholes.get(value)
+        whole = known.cleared() if known else self._builder.constant(0, dtypes.wide(dtype), shape)
+        if value not in self._parts:
+            return Cotangent(whole)
+        for part, at in self._parts.pop(value):
+            whole = _with_part(whole, part, at)
+        self._wholes[value] = Cotangent.handed_over(whole)
+        return self._wholes[value]
+
+    def total(self, value: SSAValue) -> Value:
+        return self[value].cleared()
+
+    def add(self, value: SSAValue, part: Cotangent) -> None:
+        self._wholes[value] = self._wholes[value] + part if value in self._wholes else part
+
+    def add_at(self, value: SSAValue, part: Value, at: Shape) -> None:
+        self._parts.setdefault(value, []).append((part, at))
+
+    def replace(self, value: SSAValue, whole: Cotangent) -> None:
+        self._parts.pop(value, None)
+        self._wholes[value] = whole

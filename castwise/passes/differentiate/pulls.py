@@ -1,0 +1,144 @@
+"""Takes a cotangent back through one op that has no region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.array import OP_CLASSES, ElementwiseOp
+from castwise.ir import dtypes, extents, index_maps
+from castwise.ir.interfaces import Alias
+from castwise.ir.op import Op
+from castwise.passes.differentiate import slopes
+from castwise.passes.differentiate.adjoints import ADJOINTS, spread, summed_over_copies
+from castwise.passes.differentiate.cotangents import Cotangent, Reach
+from castwise.passes.differentiate.derivatives import DERIVATIVES
+from castwise.passes.differentiate.ledger import Ledger
+from castwise.passes.differentiate.steps import StepBuilder, typical
+from castwise.rewriting.builder import Value
+
+_TINY = 16
+"""So few elements are cheaper to add whole than to keep in memory for an update."""
+_BOUNDED_SLOPES = (
+    *("add", "subtract", "negative", "positive", "real", "imag", "complex", "conjugate"),
+    *("where", "maximum", "minimum", "fmax", "fmin", "clip"),
+)
+
+
+def widened(value: Value) -> Value:
+    """The sweep works in float32 at least: a mean's 1/n would underflow in float16."""
+    return value.astype(dtypes.wide(value.dtype))
+
+
+def _has_finite_slopes(op: ElementwiseOp) -> bool:
+    factors = {"multiply": op.operands, "divide": op.operands[1:]}.get(op.row.name, ())
+    constants = (array.constant_of(factor) for factor in factors)
+    scales = any(number is not None and 0 < abs(number) < float("inf") for number in constants)
+    return scales or op.row.name in _BOUNDED_SLOPES
+
+
+def _is_product_of_broadcasts(value: SSAValue) -> bool:
+    op = value.owner
+    return isinstance(op, OP_CLASSES["multiply"]) and all(
+        isinstance(factor.owner, array.BroadcastOp) for factor in op.operands
+    )
+
+
+class Pulls:
+    def __init__(
+        self, builder: StepBuilder, variables: set[SSAValue], active: set[SSAValue]
+    ) -> None:
+        self._builder, self._variables, self._active = builder, variables, active
+
+    def pull(self, op: Op, ledger: Ledger, sparingly: bool) -> None:
+        """`sparingly`, in a loop, a small view must not cost a pass over all of its source."""
+        g = ledger[op.results[0]]
+        if sparingly and isinstance(op, array.ViewOp) and self._pull_window(op, g, ledger):
+            return
+        if self._is_sinc(op):
+            slope = slopes.sinc(widened(Value(self._builder, op.operands[1])))
+            parts: Sequence[Cotangent | None] = [None, g.times_slope(g.value * slope)]
+        else:
+            parts = self._parts(op, g)
+        for operand, part in zip(op.operands, parts, strict=True):
+            if part is not None and operand in self._active:
+                ledger.add(operand, part)
+
+    def _is_sinc(self, op: Op) -> bool:
+        """Whether it is `sin(x) / x`, which has a slope of its own. So `np.sinc` is traced."""
+        if not isinstance(op, OP_CLASSES["divide"]) or op.operands[0] in self._variables:
+            return False
+        sine = op.operands[0].owner
+        return isinstance(sine, OP_CLASSES["sin"]) and sine.operands[0] is op.operands[1]
+
+    def _is_small(self, op: array.ViewOp) -> bool:
+        part, whole = map(self._builder.elements, (op.type.shape, op.source_shape))
+        if isinstance(whole, int) and whole <= _TINY:
+            return False
+        moves = self._builder.sizes.moves(*op.at.data, *op.type.shape)
+        other_sizes = extents.names(part) != extents.names(whole)
+        return moves or other_sizes or 4 * typical(part) <= typical(whole)
+
+    def _pull_window(self, op: array.ViewOp, g: Cotangent, ledger: Ledger) -> bool:
+        """Adds `g` in place where it was read from. Tells whether that could be done."""
+        block = op.parent
+        while isinstance(first := op.source.owner, array.ViewOp) and first.parent is block:
+            joined = None if op.source in self._variables else op.after(first)
+            if not isinstance(joined, array.ViewOp):
+                break
+            joined.drop_all_references()
+            op = joined
+        if not self._is_small(op):
+            return False
+        part = summed_over_copies(op, g.cleared())
+        if apart := index_maps.is_one_to_one(op.at.data, part.shape):
+            ledger.add_at(op.source, part, op.at.data)
+        return apart
+
+    def _parts(self, op: Op, g: Cotangent) -> Sequence[Cotangent | None]:
+        """The cotangent that `op` hands to each of its operands."""
+        rules = DERIVATIVES.get(op.row.name) if isinstance(op, ElementwiseOp) else None
+        op.expect(rules or type(op) in ADJOINTS, "has no derivative")
+        values = [widened(Value(self._builder, value)) for value in (*op.results, *op.operands)]
+        if rules is None:
+            return self._structural_parts(op, g, values)
+        assert isinstance(op, ElementwiseOp)
+        parts = [
+            rule(g.value, *values) if rule and operand in self._active else None
+            for rule, operand in zip(rules, op.operands, strict=True)
+        ]
+        handed = [g] * len(parts)
+        if isinstance(op, OP_CLASSES["where"]):
+            handed[1:] = [g.restricted(values[1], side) for side in (True, False)]
+        carry = Cotangent.carrying if _has_finite_slopes(op) else Cotangent.times_slope
+        return [None if part is None else carry(each, part) for each, part in zip(handed, parts)]
+
+    def _structural_parts(
+        self, op: Op, g: Cotangent, values: Sequence[Value]
+    ) -> Sequence[Cotangent | None]:
+        adjoint = ADJOINTS[type(op)]
+        if isinstance(op, array.CastOp | array.WatchOp):
+            return [
+                None if part is None else g.carrying(part) for part in adjoint(op, g.value, *values)
+            ]
+        parts = adjoint(op, g.cleared(), *values)
+        if isinstance(op, array.ReduceOp) and g.zero_is_unused:
+            return [self._of_reduction(op, g, parts[0])]
+        reach = None
+        if isinstance(op, Alias) and g.reach is not None:
+            # An element counts if any of its copies does, and the adjoint adds those up.
+            (copies,) = adjoint(op, g.reach.mask.astype(dtypes.F32), *values)
+            reach = None if copies is None else Reach(copies > 0)
+        return [
+            None if part is None else Cotangent(part, reach, True, g.zero_is_unused)
+            for part in parts
+        ]
+
+    def _of_reduction(self, op: array.ReduceOp, g: Cotangent, part: Value | None) -> Cotangent:
+        assert part is not None
+        if op.kind.data == "add" and _is_product_of_broadcasts(op.source):
+            return Cotangent(part)  # a test of each term would make it no longer a matrix product
+        each = Cotangent.handed_over(spread(g.cleared(), op.axes.data, part.shape))
+        return each.times_slope(part)

@@ -1,0 +1,183 @@
+"""The backward sweep for one `array.vjp`, which enters the regions of loops and branches."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from xdsl.ir import Block, SSAValue
+
+from castwise.dialects import array
+from castwise.ir import dtypes
+from castwise.ir.extents import Shape
+from castwise.ir.interfaces import Control, host_ops
+from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.types import type_of
+from castwise.passes.differentiate.cotangents import Cotangent
+from castwise.passes.differentiate.graphs import closure
+from castwise.passes.differentiate.ledger import Ledger
+from castwise.passes.differentiate.loops import BackwardLoop
+from castwise.passes.differentiate.pulls import Pulls
+from castwise.passes.differentiate.residuals import Residuals
+from castwise.passes.differentiate.steps import StepBuilder, corner, names_defined, padded
+from castwise.rewriting.builder import Scope, Value
+from castwise.rewriting.liveness import origins
+
+
+def _with_inner_ops(op: Op) -> Iterator[Op]:
+    yield op
+    for region in op.regions if isinstance(op, Control) else ():
+        yield from host_ops(region.block)
+
+
+def _defined_by(op: Op) -> Iterator[SSAValue]:
+    for each in _with_inner_ops(op):
+        yield from each.results
+        yield from each.block().args if isinstance(each, array.LoopOp) else ()
+
+
+def _ops_since(variables: set[SSAValue], scope: Scope | None) -> list[Op]:
+    """Back to the first of `variables`, so many gradient steps take time in proportion."""
+    unseen, recent = set(variables), []
+    while scope is not None and unseen:
+        for op in reversed(scope.block.ops):
+            if not unseen:
+                break
+            assert isinstance(op, Op)
+            unseen.difference_update(op.results)
+            recent.append(op)
+        scope = scope.parent
+    return recent[::-1]
+
+
+def _between(
+    variables: set[SSAValue], outputs: Sequence[SSAValue], ops: Sequence[Op]
+) -> set[SSAValue]:
+    """The values that move with `variables`, and with which `outputs` move."""
+    defined = {value for op in ops for value in _defined_by(op)}
+    users = collections.defaultdict[SSAValue, list[SSAValue]](list)
+
+    def sources(value: SSAValue) -> Sequence[SSAValue]:
+        found = origins(value) if value in defined else ()
+        found = [each for each in found if dtypes.is_inexact(type_of(each).dtype)]
+        for each in found:
+            users[each].append(value)
+        return found
+
+    return closure(variables & closure(outputs, sources), users.__getitem__)
+
+
+class Sweep:
+    def __init__(
+        self, builder: StepBuilder, outputs: Sequence[Value], variables: Sequence[Value]
+    ) -> None:
+        watched = {variable.ssa for variable in variables}
+        self.builder, self._ops = builder, _ops_since(watched, builder.scope)
+        self._active = _between(watched, [output.ssa for output in outputs], self._ops)
+        self._pulls = Pulls(builder, watched, self._active)
+        self._around: list[Block] = []
+        self._in_loop = False
+
+    def run(self, ledger: Ledger) -> None:
+        """From the outputs' cotangents in `ledger` to those of the variables."""
+        self._pull_all(self._ops, ledger)
+
+    def _pull_all(self, ops: Sequence[Op], ledger: Ledger) -> None:
+        builder, location = self.builder, self.builder.location
+        for op in reversed(ops):
+            if not any(result in ledger and result in self._active for result in op.results):
+                continue
+            builder.location = op.location
+            if isinstance(op, array.LoopOp):
+                self._pull_loop(op, ledger)
+            elif isinstance(op, array.BranchOp):
+                self._pull_branch(op, ledger)
+            else:
+                self._pulls.pull(op, ledger, sparingly=self._in_loop)
+        builder.location = location
+
+    def _captured(self, op: Op) -> list[SSAValue]:
+        """The values from before `op` that its regions hand a cotangent to."""
+        inside = dict.fromkeys(filter(self._active.__contains__, _defined_by(op)))
+        initial = int(isinstance(op, array.LoopOp))
+        own = {*op.results, *op.block().args}
+        used = (v for value in inside for v in origins(value)[initial * (value in own) :])
+        return list(dict.fromkeys(v for v in used if v in self._active and v not in inside))
+
+    def _draft(
+        self,
+        block: Block,
+        seeds: Sequence[Value],
+        slots: Sequence[int],
+        captured: Sequence[SSAValue],
+        totals: Sequence[Value | None],
+    ) -> list[Value]:
+        """From `seeds` for what `block` yields in `slots`: the cotangents of its arguments in them.
+
+        After those come the `totals` of the captured values, each with this run's part added.
+        """
+        ledger, given = Ledger(self.builder), yielded(block)
+        seeded = (*zip(captured, totals), *zip((given[k] for k in slots), seeds))
+        for value, seed in seeded:
+            if seed is not None and value in self._active:
+                ledger.add(value, Cotangent.handed_over(seed))
+        self.builder.declare(names_defined(block))
+        self._around.append(block)
+        self._pull_all(list(ops_of(block)), ledger)
+        self._around.pop()
+        arguments = [block.args[k] for k in slots] if block.args else []
+        return [ledger.total(value) for value in (*arguments, *captured)]
+
+    def _residuals(self, block: Block, draft: Block) -> Residuals:
+        return Residuals(self.builder, block, draft, [*self._around, block])
+
+    def _pull_loop(self, op: array.LoopOp, ledger: Ledger) -> None:
+        builder, body, active = self.builder, op.block(), self._active
+        slots = [k for k, pair in enumerate(zip(op.results, body.args)) if active & set(pair)]
+        never_runs = any(isinstance(count, int) and count < 1 for _, count in op.defines)
+        captured = [] if never_runs else self._captured(op)
+        found = [ledger.total(value) for value in (*(op.results[k] for k in slots), *captured)]
+        if not never_runs:
+            ends = (*(yielded(body)[k] for k in slots), *captured)
+            types = [type_of(end)._replace(dtype=g.dtype) for end, g in zip(ends, found)]
+            split, outer, self._in_loop = len(slots), self._in_loop, True
+            draft = builder.region(
+                types, lambda *g: self._draft(body, g[:split], slots, captured, g[split:])
+            )
+            self._in_loop = outer
+            found = BackwardLoop(op, self._residuals(body, draft)).run(found)
+        for value, total in zip(captured, found[len(slots) :]):
+            ledger.replace(value, Cotangent.handed_over(total))
+        for k, part in zip(slots, found):
+            if (initial := op.operands[k]) in active:
+                ledger.add(initial, Cotangent.handed_over(corner(part, type_of(initial).shape)))
+
+    def _pull_branch(self, op: array.BranchOp, ledger: Ledger) -> None:
+        builder, captured = self.builder, self._captured(op)
+        slots = [k for k, result in enumerate(op.results) if result in ledger]
+        seeds = [ledger.total(op.results[k]) for k in slots]
+        totals = [ledger.total(value) if value in ledger else None for value in captured]
+
+        def backward(side: int) -> Block:
+            block = op.block(side)
+            draft = builder.region([], lambda: self._draft(block, seeds, slots, captured, totals))
+            residuals = self._residuals(block, draft)
+            kept = {v: self._add_output(op, side, v, room) for v, room in residuals.stored.items()}
+            return builder.region(
+                [], lambda: residuals.emit({}, lambda value, shape: corner(kept[value], shape))
+            )
+
+        bodies, flag = [backward(0), backward(1)], [Value(builder, v) for v in op.operands]
+        types = [type_of(value) for value in yielded(bodies[0])]
+        results = builder.emit(array.BranchOp, flag, types, bodies, **op.settings)
+        for value, total in zip(captured, results):
+            ledger.replace(value, Cotangent.handed_over(total))
+
+    def _add_output(self, op: Op, side: int, value: SSAValue, room: Shape) -> Value:
+        """Brings `value` out of one side of a branch. The other side gives zeros for it."""
+        builder = self.builder
+        with builder.just_after(value):
+            taken = padded(Value(builder, value), room)
+        with builder.before(op.block(1 - side).last_op):
+            zeros = taken.like(0)
+        return builder.add_result(op, [zeros, taken] if side else [taken, zeros])
