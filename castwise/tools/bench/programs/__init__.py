@@ -8,6 +8,9 @@ from castwise.tools.bench.programs import (
     simulations,
     stencils,
 )
+from castwise.tools.bench.programs.program import TINY
+
+__all__ = ["PROGRAMS", "SETS", "TINY"]
 
 _WIDER = (linear_algebra, stencils, dynamic_programming, signals, simulations)
 SETS = {

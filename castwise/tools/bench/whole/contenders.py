@@ -1,0 +1,84 @@
+"""The libraries that run whole programs."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from castwise.runtime.device import Device
+from castwise.tools.bench.contenders import Castwise, Contender, Jax
+
+
+class RefusedError(Exception):
+    """A peer does not take this program. That is no failure, and the program does not count."""
+
+
+class Numba(Contender):
+    name = "numba"
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        import numba
+
+        self.numba, self.version = numba, numba.__version__
+
+    def compile(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        compiled = self.numba.njit(function)
+
+        def call(*given: Any) -> Any:
+            try:
+                return compiled(*given)
+            except Exception as error:  # Numba refuses with errors of many classes
+                if compiled.signatures:
+                    raise
+                raise RefusedError from error
+
+        return call
+
+
+class JaxByHand(Jax):
+    """Runs the program's counterpart in `for_jax`, with 64-bit types."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self.jax.config.update("jax_enable_x64", True)
+
+    def compile(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        from castwise.tools.bench.programs import for_jax
+
+        if (rewritten := getattr(for_jax, function.__name__, None)) is None:
+            raise RefusedError
+        numbers = [k for k, x in enumerate(arguments) if not isinstance(x, np.ndarray)]
+        compiled = self.jax.jit(rewritten, static_argnums=numbers).lower(*arguments).compile()
+        return lambda *given: compiled(*(x for k, x in enumerate(given) if k not in numbers))
+
+
+PEERS: dict[str, type[Contender]] = {peer.name: peer for peer in (Contender, Numba, JaxByHand)}
+CONTENDERS = {Castwise.name: Castwise, **PEERS}
+
+
+def compiles_in_first_call(contender: Contender) -> bool:
+    return isinstance(contender, Castwise | Numba)
+
+
+def fresh(contender: Contender, arguments: Sequence[Any], host: bool) -> list[Any]:
+    """Copies that a call may write to. Unless `host`, the arrays are on the contender's device."""
+    given = copy.deepcopy(list(arguments))
+    if not host:
+        given = [contender.put(x) if isinstance(x, np.ndarray) else x for x in given]
+    contender.wait(given)
+    return given
+
+
+def finish(contender: Contender, returned: Any, given: list[Any], host: bool) -> Any:
+    """Waits for a call's result and gives it. `given` then holds what the program wrote."""
+    contender.wait(returned)
+    if not isinstance(contender, JaxByHand):
+        return returned
+    result, written = contender.jax.device_get(returned) if host else returned
+    for position, array in written.items():
+        given[position] = array
+    return result
