@@ -32,6 +32,7 @@ from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
 from castwise.passes.lower_to_opencl import LowerToOpencl
+from castwise.passes.map_loops import MapLoops
 from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.schedule import Schedule
 from castwise.passes.share_kernels import ShareKernels
@@ -52,6 +53,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         DisambiguateCalls,
         Bufferize,
         Fuse,
+        MapLoops,
         Schedule,
         Vectorize,
     ),

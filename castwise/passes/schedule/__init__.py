@@ -18,6 +18,7 @@ from castwise.passes.schedule.gpu import GpuScheduler
 from castwise.passes.schedule.growth import Room, code_size, less_room
 from castwise.passes.schedule.reshape import Reshaper
 from castwise.passes.schedule.split import Splitter
+from castwise.passes.schedule.teams import TeamScheduler, ThreadScheduler
 from castwise.rewriting import analysis, needs
 from castwise.rewriting.function_pass import LaunchPass
 
@@ -40,9 +41,11 @@ def _keep_order(launch: kernel.LaunchOp, target: Target) -> None:
 
 def _choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
     """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
-    variables = {name for over in analysis.bounds_in(launch) for name, _ in over}
+    named = [op.over.data for op in launch.walk() if isinstance(op, kernel.LetOp)]
+    bounds = [bound for over in (*analysis.bounds_in(launch), *named) for bound in over]
+    variables = {name for name, _ in bounds}
     amounts: list[Index] = [analysis.length(launch.over.data)]
-    amounts += [extent for over in analysis.bounds_in(launch) for _, extent in over]
+    amounts += [extent for _, extent in bounds]
     for op in launch.walk():
         if isinstance(op, kernel.LoadOp | kernel.StoreOp):
             amounts.append(extents.product(type_of(op.buffer).shape))
@@ -69,6 +72,16 @@ def _schedule(func: FuncOp, room: Room) -> None:
     function.set_sizes(func, sizes)
 
 
+def _schedule_program(func: FuncOp, launch: kernel.LaunchOp, target: Target) -> None:
+    sizes = function.sizes_of(func)
+    _choose_index_width(launch, sizes)
+    if not sizes.fits_int32(analysis.length(launch.over.data) * launch.team.data):
+        launch.set(wide=True)
+    function.set_sizes(func, sizes)
+    alone = target.cpu and launch.team.data == 1
+    (ThreadScheduler if alone else TeamScheduler)(func, Room()).run()
+
+
 @dataclass(frozen=True)
 class Schedule(LaunchPass):
     """Gives each launch a work-group size and a strategy, and marks the loops to vectorize.
@@ -76,6 +89,7 @@ class Schedule(LaunchPass):
     Variables are merged and tiny ones unrolled, and a long reduction becomes two kernels. Then a
     launch is a `map`, runs down `columns`, shares out `rows`, or tiles a `transpose` or `stencil`.
     One whose loads may see its own stores stays `serial`: a work-item runs a point as written.
+    One with a `team` keeps its order too, and only its inner loops are shared out, as `steps`.
     If the code would be too long once it is vectorized, it gets fewer copies, and then fewer lanes.
 
     Before: `kernel.launch [i < n]` around a reducing `kernel.loop [j < m]`
@@ -89,6 +103,9 @@ class Schedule(LaunchPass):
 
     def run_alone(self, func: FuncOp) -> None:
         (launch,), target = _launches(func), function.target_of(func)
+        if launch.team.data:
+            _schedule_program(func, launch, target)
+            return
         _keep_order(launch, target)
         fused, room = func.body, Room()
         while True:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import kernel
 from castwise.dialects.target import WARP
@@ -14,6 +16,7 @@ from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
+from castwise.ir.traits import affected
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, scheduled
 from castwise.rewriting import analysis
@@ -44,6 +47,8 @@ class _Team(NamedTuple):
     loops: Sequence[kernel.LoopOp] = ()
     size: int = 1
     member: Index = 0
+    updated: Container[SSAValue] = ()
+    """The buffers that they read, and may then write."""
 
 
 def _most_slots(loops: Sequence[kernel.LoopOp]) -> int:
@@ -184,13 +189,14 @@ class GpuScheduler(Sweeper):
         size = min(most, max(self._team_size(op, loop, loops) for loop in loops))
         group = max(size, min(ROW_GROUP, most)) if shape else size
         rows, teams = extents.product(shape), group // size
+        read = affected(op, MemoryEffectKind.READ)
 
         def body(which: Index, team: Index, member: Index) -> None:
             row = which * teams + team
             # A team past the last row must still reach the barriers, so it repeats that row.
             spare = [Condition(row, "<", rows)] if teams > 1 else []
             position = unflatten(extents.minimum(row, rows - 1) if spare else row, shape)
-            self.team = _Team(loops, size, member)
+            self.team = _Team(loops, size, member, read if size > 1 else ())
             with self.assuming(when=spare):
                 self.body_at(op, position)
             self.team = _Team()
@@ -229,6 +235,8 @@ class GpuScheduler(Sweeper):
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if isinstance(op, kernel.StoreOp) and isinstance(op.parent_op(), kernel.LaunchOp):
+            if op.buffer in self.team.updated:  # the other members must first have read it
+                self.emit(kernel.BarrierOp, (), ())
             with self.assuming(when=[Condition(self.team.member, "<", 1)]):
                 return super().rewrite(op, operands)
         return super().rewrite(op, operands)

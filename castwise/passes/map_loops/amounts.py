@@ -1,0 +1,46 @@
+"""How much work the host's ops hold, as expressions of the sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, ops_of
+from castwise.ir.types import type_of
+
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.StepsOp)
+_TYPICAL_STEPS = 64
+"""Of a loop without a count."""
+
+
+def amount(ops: Iterable[Op], bound: Callable[[Index], Index], weight: int = 0) -> Index:
+    """The iterations of all the loops, if `bound` gives each extent. Each op adds `weight`."""
+    total: Index = 0
+    for op in ops:
+        inner: Index = sum(amount(ops_of(region.block), bound, weight) for region in op.regions)
+        if isinstance(op, _COUNTING):
+            counts = [bound(n) for _, n in op.over.data]
+            typical = isinstance(op, kernel.StepsOp) and not counts
+            inner = extents.product(counts or [_TYPICAL_STEPS] * typical) * (inner + 1)
+        elif isinstance(op, kernel.MoveOp):
+            inner = extents.product(type_of(op.source).shape) * (weight + 1)
+        total += inner + weight
+    return total
+
+
+def parallel_parts(ops: Iterable[Op]) -> Iterator[Op]:
+    """The outermost ops whose work can be shared out."""
+    for op in ops:
+        is_loop = isinstance(op, kernel.StepsOp) and op.independent.data
+        if is_loop or isinstance(op, kernel.LaunchOp | kernel.MoveOp):
+            yield op
+        else:
+            for region in op.regions:
+                yield from parallel_parts(ops_of(region.block))
+
+
+def is_open(op: Op) -> bool:
+    """Whether it holds a loop whose number of steps has no bound."""
+    return any(isinstance(each, kernel.StepsOp) and not each.over.data for each in op.walk())

@@ -1,0 +1,124 @@
+"""Where a loop runs fastest: in one work-item, in a work-group, in many, or from the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from castwise.dialects import function, kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import Op
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
+from castwise.passes.map_loops.amounts import amount, is_open, parallel_parts
+from castwise.passes.map_loops.copying import body_of
+from castwise.passes.map_loops.dependence import allocated, touches
+
+_PRIVATE_ELEMENTS = 64
+_PINNED_EXTENT = 4
+"""An array with extents up to this is kept in registers, and so compiled for each of them."""
+_SEGMENT = 64
+"""The guess for a length whose two ends come from data."""
+
+_CPU_LAUNCH = 2**15
+"""The elements that one thread gets through in the time that a launch would save."""
+_GROUP_TURNS = 32
+"""A work-group that takes more turns at an array than this is slower than a launch."""
+_TEAM = 256
+_SCALAR_WORK = 24
+"""Up to this, the barriers of a team would cost more than it gains."""
+_BUSY_POINTS = 2**15
+_FEW_POINTS = 7
+_ARGUMENT_ROOM = 40
+"""Among a kernel's arguments, for sizes and for the state of a loop that is resumed."""
+
+
+class Policy:
+    def __init__(self, func: FuncOp, sizes: Sizes) -> None:
+        self.target, self.sizes = function.target_of(func), sizes
+        binds = (op for op in func.walk() if isinstance(op, kernel.BindOp))
+        self._from_data = {name for op in binds for name, _ in op.defines}
+        self.full_team = 1 if self.target.cpu else min(_TEAM, self.target.max_group)
+        self.full_team = 1 << self.full_team.bit_length() - 1
+
+    def _likely(self, extent: Index) -> Index:
+        segment = len(extents.names(extent) & self._from_data) > 1
+        return _SEGMENT if segment else self.sizes.most(extent)
+
+    def fits(self, ops: Sequence[Op], limit: int) -> bool:
+        """Whether each part that could be shared out has at most that many elements."""
+        amounts = dict.fromkeys(amount([op], self._likely) for op in parallel_parts(ops))
+        return all(self.sizes.at_most(each, limit) for each in amounts)
+
+    def is_scalar(self, ops: Sequence[Op]) -> bool:
+        return self.fits(ops, _SCALAR_WORK)
+
+    def private_shape(self, buffer: SSAValue) -> tuple[int, ...] | None:
+        """Its shape, if it is small enough for each work-item to hold."""
+        shape = []
+        for extent in type_of(buffer).shape:
+            known = (
+                extent if isinstance(extent, int) else self.sizes.exactly(extent, _PINNED_EXTENT)
+            )
+            if not known:
+                return None
+            shape.append(known)
+        return tuple(shape) if extents.product(shape) in range(_PRIVATE_ELEMENTS + 1) else None
+
+    def can_share_out(self, loop: kernel.StepsOp) -> bool:
+        """Whether the members of a team can each take some of its steps, and run them to the end."""
+        if not loop.independent.data or is_open(loop):
+            return False
+        return all(self.private_shape(buffer) is not None for buffer in allocated([loop]))
+
+    def suits_wavefront(self, step: Sequence[Op]) -> bool:
+        """A step that is wide in itself keeps the device busy as it is."""
+        return self.fits(step, _GROUP_TURNS * self.full_team) and self.can_sink(step)
+
+    def can_sink(self, ops: Sequence[Op]) -> bool:
+        """Whether one kernel can hold them at all."""
+        if any(isinstance(each, kernel.LaunchOp) and each.group.data for each in _within(ops)):
+            return False
+        local = allocated(ops)
+        used = {touch.buffer for touch in touches(ops)}
+        taken = [b for b in used if b not in local or self.private_shape(b) is None]
+        if len(taken) + _ARGUMENT_ROOM > self.target.max_argument_bytes // 8:
+            return False
+        if not self.target.max_iterations:
+            return True
+        whole = [op for op in _within(ops) if isinstance(op, kernel.LaunchOp | kernel.MoveOp)]
+        return self.sizes.at_most(amount(whole, self.sizes.most), self.target.max_iterations // 2)
+
+    def is_small(self, op: Op) -> bool:
+        """Whether one work-item or one work-group runs it faster than launches would."""
+        if not self.target.cpu:
+            for part in parallel_parts([op]):
+                if isinstance(part, kernel.StepsOp) and not self.can_share_out(part):
+                    return False
+        limit = _CPU_LAUNCH if self.target.cpu else _GROUP_TURNS * max(self.full_team, 4)
+        return self.fits([op], limit) and self.can_sink([op])
+
+    def team_for(self, ops: Sequence[Op]) -> int:
+        return 1 if self.full_team == 1 or self.is_scalar(ops) else self.full_team
+
+    def team_for_steps(self, loop: kernel.StepsOp) -> int:
+        """For each step of an independent loop. 0 if the host had better run it."""
+        body, ((_, count),) = body_of(loop), loop.over.data
+        if not self.can_sink([loop]):
+            return 0
+        if self.is_scalar(body):
+            return 1
+        if self.sizes.at_most(count, _FEW_POINTS) and not self.fits(body, _CPU_LAUNCH):
+            return 0
+        if self.full_team == 1:
+            return 1
+        if self.fits(body, _TEAM // 2):
+            return 1 if self.sizes.exceeds(count, _BUSY_POINTS) else min(32, self.full_team)
+        return self.full_team
+
+
+def _within(ops: Sequence[Op]) -> list[Op]:
+    return [each for op in ops for each in op.walk() if isinstance(each, Op)]
