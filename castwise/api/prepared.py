@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from castwise.api import writes
+from castwise.api import patches, writes
 from castwise.frontend.overlap import identical
 from castwise.frontend.program import Pullback, Result, TracedProgram
 from castwise.frontend.trace import Traced
@@ -74,7 +74,8 @@ class Prepared:
         array_class: ArrayClass,
     ) -> None:
         program, sources = traced.program, traced.program.sources
-        self.program, self._run, self.same = program, plan(program, device), same
+        narrowed, self._patches = patches.in_parts(program, traced.values)
+        self.program, self._run, self.same = program, plan(narrowed, device), same
         self._device, self._plan, self._leaves = device, plan, len(leaves)
         self._array_class = array_class
         self._on_device = program.effects.on_device or any(
@@ -157,7 +158,7 @@ class Prepared:
         if program.writes:
             with WRITING:
                 results = self._run(self._arguments(values), self._on_device)
-                writes.write_back(program, values, results)
+                writes.write_back(program, self._patches, values, results)
         else:
             results = self._run(self._arguments(values), self._on_device)
         if self._on_device:

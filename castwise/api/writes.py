@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from castwise.api.patches import Patch
 from castwise.errors import ArgumentError
 from castwise.frontend.overlap import identical, overlaps
 from castwise.frontend.program import TracedProgram
@@ -40,15 +41,33 @@ def aliases(program: TracedProgram, leaves: Sequence[Any]) -> dict[int, int]:
     return same
 
 
-def write_back(program: TracedProgram, leaves: Sequence[Any], results: Sequence[Any]) -> None:
+def write_back(
+    program: TracedProgram,
+    patches: Mapping[int, Sequence[Patch]],
+    leaves: Sequence[Any],
+    results: Sequence[Any],
+) -> None:
     for write in program.writes:
         target, content = leaves[write.leaf], results[write.position]
-        if isinstance(target, DeviceArray):
+        if write.position in patches:
+            _patch(target, patches[write.position], results)
+        elif isinstance(target, DeviceArray):
             target._assign(content)
-            continue
-        if not isinstance(content, np.ndarray):
-            content = content.download()
-        if isinstance(target, list):
-            target[:] = content.tolist()
+        elif isinstance(target, list):
+            target[:] = _on_host(content).tolist()
         else:
-            target[...] = content
+            target[...] = _on_host(content)
+
+
+def _patch(target: Any, patches: Sequence[Patch], results: Sequence[Any]) -> None:
+    names = {name: int(_on_host(results[k])) for name, k in patches[0].names.items()}
+    for patch in patches:
+        key, content = patch.key(names), results[patch.position]
+        if isinstance(target, DeviceArray):
+            target._assign_part(key, content)
+        else:
+            target[key] = _on_host(content).reshape([count for _, count, _ in patch.axes])
+
+
+def _on_host(result: Any) -> Any:
+    return result if isinstance(result, np.ndarray) else result.download()

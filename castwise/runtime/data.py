@@ -11,11 +11,15 @@ from castwise.backends.storage import Storage
 from castwise.ir import dtypes
 from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.device import Device
+from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.transfers import as_bytes
 
 
 class DeviceData:
-    """Contiguous, in C order, and never changed unless it is `shared` with pyopencl."""
+    """Contiguous and in C order. One array owns it, and it is the same object until that changes.
+
+    If it is `shared` with pyopencl, it stays the same object, and may change at any time.
+    """
 
     __slots__ = ("_converted", "buffer", "device", "dtype", "shape", "shared", "storage")
 
@@ -60,15 +64,30 @@ class DeviceData:
 
     def part(self, start: int, shape: tuple[int, ...]) -> DeviceData:
         """A copy of the elements from the flat position `start` on."""
+        part, offset = self.blank(shape), start * self.storage.itemsize
+        self.device.transfers.copy(part.buffer, self.buffer, part.nbytes, src_offset=offset)
+        return part
+
+    def blank(self, shape: tuple[int, ...]) -> DeviceData:
+        """Room for other elements of its kind."""
         refuse_after_fork()
-        size, offset = (count * self.storage.itemsize for count in (math.prod(shape), start))
-        buffer = self.device.pool.buffer(size)
-        self.device.transfers.copy(buffer, self.buffer, size, src_offset=offset)
+        buffer = self.device.pool.buffer(math.prod(shape) * self.storage.itemsize)
         return DeviceData(self.device, buffer, shape, self.storage)
 
-    def with_part(self, start: int, part: DeviceData) -> DeviceData:
-        """With `part` at the flat position `start`: in this very buffer, if that is shared."""
-        result = self if self.shared else self.part(0, self.shape)
-        source, offset = part.stored_as(self.storage, "an array"), start * self.storage.itemsize
-        self.device.transfers.copy(result.buffer, source.buffer, source.nbytes, dst_offset=offset)
+    def with_part(self, place: Rectangle, part: DeviceData) -> DeviceData:
+        """Writes `part` into this very buffer. From then on, only the result may be used."""
+        source, itemsize = part.stored_as(self.storage, "an array"), self.storage.itemsize
+        if source.device is not self.device:
+            source = self.upload(self.device, source.download(), self.storage)
+        converted, self._converted = self._converted, None
+        transfers, buffers = self.device.transfers, (self.buffer, source.buffer)
+        if place.is_contiguous:
+            transfers.copy(*buffers, source.nbytes, dst_offset=place.start * itemsize)
+        else:
+            transfers.copy_rectangles(*buffers, place.copies(itemsize))
+        if self.shared:
+            return self
+        result = DeviceData(self.device, self.buffer, self.shape, self.storage)
+        if converted is not None and converted.storage == part.storage:
+            result._converted = converted.with_part(place, part)
         return result

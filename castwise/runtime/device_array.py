@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from typing import Any
 
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 from castwise.runtime.data import DeviceData
 from castwise.runtime.footprints import Footprint
+from castwise.runtime.rectangles import Rectangle
 
 WRITING = threading.RLock()
-"""A write to part of an array replaces all of its data. Whoever writes holds this from reading the
-old data to storing the new, or else another thread's write in between would be lost."""
+"""A write to part of an array may replace all of its data. Whoever writes holds this from reading
+the old data to storing the new, or else another thread's write in between would be lost."""
 
 
 class DeviceArray:
@@ -42,10 +44,27 @@ class DeviceArray:
 
     def _assign(self, values: DeviceData | NDArray[Any]) -> None:
         """Gives the whole array new content."""
-        if not isinstance(values, DeviceData):
-            values = DeviceData.upload(self._data.device, values)
-        self._write(values)
+        self._write(self._uploaded(values))
+
+    def _assign_part(self, key: tuple[slice, ...], values: DeviceData | NDArray[Any]) -> None:
+        """`values` are the elements that these rising slices select, in C order."""
+        owner, keys = self._origin()
+        place = Rectangle.of(owner._data.shape, (*keys, key))
+        assert place is not None
+        owner._put(place, owner._uploaded(values))
+
+    def _uploaded(self, values: DeviceData | NDArray[Any]) -> DeviceData:
+        if isinstance(values, DeviceData):
+            return values
+        return DeviceData.upload(self._data.device, values)
 
     def _write(self, values: DeviceData) -> None:
         with WRITING:
-            self._data = self._data.with_part(0, values) if self._data.shared else values
+            if self._data.shared:
+                self._put(Rectangle(0, values.shape, ((math.prod(values.shape), 1),)), values)
+            else:
+                self._data = values
+
+    def _put(self, place: Rectangle, values: DeviceData) -> None:
+        with WRITING:
+            self._data = self._data.with_part(place, values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
@@ -61,6 +61,12 @@ class Transfers:
         if size and destination is not source:
             cl.enqueue_copy(self._commands, destination, source, byte_count=size, **offsets)
             self._commands.flush()
+
+    def copy_rectangles(self, destination: Any, source: Any, parts: Iterable[Any]) -> None:
+        """Likewise, with the origins, the region and the pitches of each part."""
+        for part in parts:
+            cl.enqueue_copy(self._commands, destination, source, **part)
+        self._commands.flush()
 
     def _in_chunks(self, move: Callable[[int, Bytes, Bytes], None], host: Bytes) -> None:
         def chunk(start: int) -> None:

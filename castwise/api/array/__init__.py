@@ -23,6 +23,7 @@ from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import WRITING, DeviceArray
 from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
+from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
 
 _NUMBERS = (int, float, complex)
@@ -143,8 +144,8 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         return _View(self, key, selected, seen)
 
     def _select(self, key: Any) -> DeviceData:
-        if run := _run_of(self, key):
-            return self._data.part(*run)
+        if (place := _place_of(self, key)) and place.is_contiguous:
+            return self._data.part(place.start, place.shape)
         selected: Array = _eagerly(operator.getitem, (self, key), {})
         return selected._data
 
@@ -154,13 +155,28 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
         lost_writes.with_operands(value, _Stale.mark, self._store, key, value)
 
     def _store(self, key: Any, value: Any, *, checked: bool = False) -> None:
+        """A small part is computed apart and copied in, so a loop over positions builds once."""
         with WRITING:
-            run = _run_of(self, key)  # so that a loop over positions builds one kernel
-            part = Array(self._data.part(*run) if run else self._data, scalar=False)
-            _eagerly(operator.setitem, (part, ... if run else _parts(key), value), {}, _NUMBERS)
+            owner, keys = self._origin()
+            data, place = owner._data, _place_of(owner, *keys, key)
+            if place and not (place.is_contiguous or 2 * place.cost <= math.prod(data.shape)):
+                place = None
             if not checked:
                 self._check_reach(key if _is_basic(key) else ...)
-            self._replace(self._data.with_part(run[0], part._data) if run else part._data)
+            part = Array(data.blank(place.shape) if place else self._data, scalar=False)
+            _eagerly(operator.setitem, (part, ... if place else _parts(key), value), {}, _NUMBERS)
+            if place:
+                owner._put(place, part._data)
+            else:
+                self._replace(part._data)
+
+    def _assign_part(self, key: tuple[slice, ...], values: DeviceData | NDArray[Any]) -> None:
+        owner, keys = self._origin()
+        self._check_reach(key)
+        if _place_of(owner, *keys, key):
+            super()._assign_part(key, values)
+        elif place := _place_of(self, key):  # it is a view that runs backwards
+            self._replace(self._data.with_part(place, self._uploaded(values)))
 
     def _write(self, values: DeviceData) -> None:
         self._check_reach(...)
@@ -332,20 +348,14 @@ def _is_basic(key: Any) -> bool:
     return all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in _parts(key))
 
 
-def _run_of(array: Array, key: Any) -> tuple[int, tuple[int, ...]] | None:
-    """The flat start and the shape of `array[key]`, for integers followed by one plain slice."""
-    parts = list(_parts(key))
-    last = parts.pop() if parts and type(parts[-1]) is slice else None
-    if not all(map(_is_integer, parts)) or (last and last.step not in (None, 1)):
-        return None
+def _place_of(array: DeviceArray, *keys: Any) -> Rectangle | None:
+    """Where the elements are that the keys lead to, if they are basic and run forwards."""
     try:
-        shape = eager.outline(array)[key].shape
+        return Rectangle.of(array._data.shape, keys) if all(map(_is_basic, keys)) else None
     except (IndexError, TypeError) as error:
         raise IndexingError(str(error)) from None
-    position = [int(index) % extent for index, extent in zip(parts, array.shape)]
-    if last:
-        position.append(last.indices(array.shape[len(parts)])[0])
-    return sum(at * math.prod(array.shape[k + 1 :]) for k, at in enumerate(position)), shape
+    except ValueError as error:
+        raise ArgumentError(str(error)) from None
 
 
 def asarray(x: Any, device: Any = None) -> Array:
