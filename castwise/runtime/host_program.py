@@ -161,6 +161,7 @@ class _Writer:
         self.arguments = {port.buffer: port for port in manifest.arguments}
         self.results = [port.buffer for port in manifest.results]
         self.tested = self._joined(slot for s in every if (slot := _tested(s)) is not None)
+        self.cleared = {s["flag"] for s in every if s["do"] == "rounds"}
         self.hosted = self._joined(self.results) if results_on_host else set()
         """The slots that lie in the host's memory, which is then read with no copy."""
         if in_place:
@@ -227,6 +228,8 @@ class _Writer:
                 if size:
                     buffer = f"{code.name(device.lend)}(m{slot}, {cl.mem_flags.READ_WRITE:d})"
             code.add(f"b{slot} = {buffer}")
+            if slot in self.hosted and slot in self.cleared:  # now, when that needs no wait
+                code.add(f"m{slot}.fill(0)", f"x{slot} = 0")
 
     def _outermost(self, outer: Statement) -> None:
         """Its launches get kernel objects of their own, on which most arguments are set once."""

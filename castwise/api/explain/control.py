@@ -17,11 +17,21 @@ from castwise.ir.op import place_of
 from castwise.ir.sizes import Sizes
 
 _HOST_CONTROL = (kernel.StepsOp, kernel.ChooseOp)
+_TOPICS: dict[type[Operation], str] = {
+    array.LoopOp: "loop",
+    kernel.StepsOp: "loop",
+    array.BranchOp: "branch",
+    kernel.ChooseOp: "branch",
+}
 
 
 def _line(op: Operation) -> Place | None:
     place = place_of(op)
     return place and place._replace(column=0)
+
+
+def _site(op: Operation) -> tuple[Place | None, str]:
+    return _line(op), _TOPICS[type(op)]
 
 
 def _steps(loop: kernel.StepsOp, sizes: Sizes) -> tuple[int | None, bool]:
@@ -65,11 +75,11 @@ def _on_host(op: kernel.StepsOp | kernel.ChooseOp, sizes: Sizes) -> Note:
 
 
 def _in_kernels(op: Operation, covered: dict[ocl.LaunchOp, set[Place | None]]) -> Note:
-    lines = {_line(each) for each in op.walk() if each.operands}
+    lines = {_line(each) for each in op.walk() if each.operands and each is not op}
     inside = [launch for launch, places in covered.items() if places & lines]
     named = dict.fromkeys(f"{each.kernel.data} ({each.strategy.data})" for each in inside)
-    topic = "loop" if isinstance(op, array.LoopOp) else "branch"
-    return Note(topic, f"inside {', '.join(named)}" if named else "nothing is left of it to run")
+    text = f"inside {', '.join(named)}" if named else "nothing is left of it to run"
+    return Note(_TOPICS[type(op)], text)
 
 
 def control_entries(
@@ -79,20 +89,18 @@ def control_entries(
     notes: dict[Place | None, list[Note]] = defaultdict(list)
     if lowered is not None:
         sizes, ops = function.sizes_of(lowered), list(host_ops(lowered.body.block))
-        for op in ops:
-            if isinstance(op, _HOST_CONTROL):
-                notes[_line(op)].append(_on_host(op, sizes))
-        on_host = {(line, note.topic) for line, found in notes.items() for note in found}
-        sources = [
-            op
-            for op in host_ops(traced.body.block)
-            if isinstance(op, array.LoopOp | array.BranchOp)
-        ]
+        sources = [op for op in host_ops(traced.body.block) if type(op) in _TOPICS]
+        written = set(map(_site, sources))
+        # Passes add branches of their own, which are not the user's concern.
+        on_host = [op for op in ops if isinstance(op, _HOST_CONTROL) and _site(op) in written]
+        for op in on_host:
+            notes[_line(op)].append(_on_host(op, sizes))
+        left = written - set(map(_site, on_host))
         launches = [op for op in ops if isinstance(op, ocl.LaunchOp)] if sources else []
         covered = {op: set(map(_line, op.callee().block().walk())) for op in launches}
         for op in sources:
-            if (_line(op), (note := _in_kernels(op, covered)).topic) not in on_host:
-                notes[_line(op)].append(note)
+            if _site(op) in left:
+                notes[_line(op)].append(_in_kernels(op, covered))
     for place, reason in unrolled:
         notes[place and place._replace(column=0)].append(Note("loop", f"unrolled: {reason}"))
     return [
