@@ -12,7 +12,7 @@ import pytest
 
 import castwise as cw
 from castwise.backends.opencl import Manifest
-from castwise.dialects import text
+from castwise.dialects import function, text
 from castwise.errors import failed_check
 from castwise.passes import pipeline
 from castwise.runtime import pacing
@@ -121,6 +121,15 @@ func.func @rounds(%x: !array.nd<i32[n]>) -> !array.nd<i64> {HEAD} {{
 """
 
 
+def on_host(source, device):
+    """Lowered without `map-loops`, which would move such small loops into a kernel."""
+    module = text.parse(source)
+    function.set_target(function.first_function(module), device.target)
+    names = ("schedule", "vectorize", "lower-to-opencl")
+    pipeline.run(module, [pipeline.BY_NAME[name]() for name in names])
+    return module
+
+
 def triangle(x, k):
     a = x.copy()
     for t in range(max(0, min(k, len(x)))):
@@ -131,7 +140,7 @@ def triangle(x, k):
 
 @pytest.fixture(scope="module")
 def compiled(device):
-    return cw.compile(TRIANGLE)
+    return cw.compile(on_host(TRIANGLE, device))
 
 
 @pytest.mark.parametrize("send", [np.asarray, cw.asarray])
@@ -169,7 +178,7 @@ def test_threads_share_a_loop(compiled):
 
 @pytest.mark.parametrize("send", [np.asarray, cw.asarray])
 def test_a_flag_ends_a_loop_and_picks_an_error(device, send):
-    countdown = cw.compile(COUNTDOWN)
+    countdown = cw.compile(on_host(COUNTDOWN, device))
     assert int(countdown(send(np.int32(40)))) == 4
     with pytest.raises(IndexError, match="one"):
         countdown(send(np.int32(41)))
@@ -177,8 +186,20 @@ def test_a_flag_ends_a_loop_and_picks_an_error(device, send):
         countdown(send(np.int32(42)))
 
 
+def test_a_result_that_stands_for_an_error_comes_before_the_loop(device):
+    port = '{array.port = #array.port<raises = "ValueError: model.py:0: early">}'
+    source = (
+        COUNTDOWN.replace("-> !array.nd<i32>", f"-> (!array.nd<i32>, !array.nd<bool> {port})")
+        .replace("  %bad =", "  %early = kernel.alloc : bool\n  %bad =")
+        .replace("%yes, %more at 0", "%yes, %more at 0\n    kernel.store %yes, %early at 0")
+        .replace("%a : !array.nd<i32>", "%a, %early : !array.nd<i32>, !array.nd<bool>")
+    )
+    with pytest.raises(ValueError, match="early"):
+        cw.compile(on_host(source, device))(np.int32(41))
+
+
 def test_ctrl_c_ends_an_endless_loop(device):
-    countdown = cw.compile(COUNTDOWN)
+    countdown = cw.compile(on_host(COUNTDOWN, device))
     assert countdown(np.int32(12)) == 4
     timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
@@ -189,7 +210,7 @@ def test_ctrl_c_ends_an_endless_loop(device):
 
 @pytest.mark.parametrize("count", [1, 7, 8, 100])
 def test_rounds_go_on_until_the_work_is_done(device, count):
-    assert cw.compile(ROUNDS)(np.zeros(count, np.int32)) == 2 * count
+    assert cw.compile(on_host(ROUNDS, device))(np.zeros(count, np.int32)) == 2 * count
 
 
 def test_fuel_follows_the_time_of_a_round(device):
@@ -200,10 +221,8 @@ def test_fuel_follows_the_time_of_a_round(device):
     assert fuel.next(first, 1.0, 0, 1, 2**40) == fuel.first(1, 2**40) < first
 
 
-def test_a_program_is_written_in_format_2():
-    module = text.parse(TRIANGLE)
-    pipeline.lower(module)
-    manifest = Manifest.of(module)
+def test_a_program_is_written_in_format_2(device):
+    manifest = Manifest.of(on_host(TRIANGLE, device))
     assert Manifest.from_json(manifest.to_json()) == manifest
     written = json.loads(manifest.to_json())
     assert written["format"] == 2

@@ -245,7 +245,7 @@ class GpuScheduler(Sweeper):
         if op not in self.team.loops:
             return super().rewrite_loop(op, starts)
         *leading, extent = self.extents_of(op.over.data)
-        (_, size, member), large = self.team, self.large
+        size, member, large = self.team.size, self.team.member, self.large
         width = self._row_width(op, self.team.loops)
         along = size  # members along the last variable; the others take different rows
         while leading and large and along > 1 and self._fits(extent, along // 2 * width):
