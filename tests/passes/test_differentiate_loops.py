@@ -32,6 +32,18 @@ BODIES = {
         %b = array.update %a, %q at [t0 + 1] : f64[n]
         array.yield %b
       }""",
+    "through a reshape": """
+      %grid = array.broadcast %x : f64[m, n]
+      %e = array.loop [t0 < m * n - 1] %grid : f64[m, n] (%a: f64[m, n]) {
+        %flat = array.reshape %a : f64[m * n]
+        %rest = array.view %flat at [d0 + t0] : f64[m * n - t0]
+        %u = array.view %rest at [1] : f64
+        %v = array.view %a at [0, 0] : f64
+        %p = array.hypot %u, %v : f64
+        %b = array.update %a, %p at [0, 0] : f64[m, n]
+        array.yield %b
+      }
+      %r = array.view %e at [0, d0] : f64[n]""",
     "nested triangle": """
       %r = array.loop [t0 < n] %x : f64[n] (%a: f64[n]) {
         %head = array.view %a at [d0] : f64[t0]

@@ -12,6 +12,12 @@ from castwise.passes.differentiate.cotangents import Cotangent
 from castwise.rewriting.builder import Builder, Value
 
 
+def _reshaped(value: Value, shape: Shape) -> Value:
+    if value.shape != shape and isinstance(first := value.ssa.owner, array.ReshapeOp):
+        value = Value(value.builder, first.source)
+    return value.builder.reshape(value, shape)
+
+
 def _with_part(whole: Value, part: Value, at: Shape) -> Value:
     """`whole[at] += part`."""
     builder, op = whole.builder, whole.ssa.owner
@@ -30,7 +36,7 @@ class Ledger:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._wholes: dict[SSAValue, Cotangent] = {}
-        self._parts: dict[SSAValue, list[tuple[Value, Shape]]] = {}
+        self._parts: dict[SSAValue, list[tuple[Value, Shape, Shape]]] = {}
         """They wait until they are asked for, so that they go into a whole one and not zeros."""
 
     def __contains__(self, value: SSAValue) -> bool:
@@ -44,8 +50,8 @@ class Ledger:
         whole = known.cleared() if known else self._builder.constant(0, dtypes.wide(dtype), shape)
         if value not in self._parts:
             return Cotangent(whole)
-        for part, at in self._parts.pop(value):
-            whole = _with_part(whole, part, at)
+        for part, at, seen_as in self._parts.pop(value):
+            whole = _reshaped(_with_part(_reshaped(whole, seen_as), part, at), shape)
         self._wholes[value] = Cotangent.handed_over(whole)
         return self._wholes[value]
 
@@ -55,8 +61,9 @@ class Ledger:
     def add(self, value: SSAValue, part: Cotangent) -> None:
         self._wholes[value] = self._wholes[value] + part if value in self._wholes else part
 
-    def add_at(self, value: SSAValue, part: Value, at: Shape) -> None:
-        self._parts.setdefault(value, []).append((part, at))
+    def add_at(self, value: SSAValue, part: Value, at: Shape, seen_as: Shape) -> None:
+        """`at` is a place in `value`, reshaped to `seen_as`."""
+        self._parts.setdefault(value, []).append((part, at, seen_as))
 
     def replace(self, value: SSAValue, whole: Cotangent) -> None:
         self._parts.pop(value, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES, ElementwiseOp
@@ -84,18 +84,28 @@ class Pulls:
     def _pull_window(self, op: array.ViewOp, g: Cotangent, ledger: Ledger) -> bool:
         """Adds `g` in place where it was read from. Tells whether that could be done."""
         block = op.parent
-        while isinstance(first := op.source.owner, array.ViewOp) and first.parent is block:
-            joined = None if op.source in self._variables else op.after(first)
-            if not isinstance(joined, array.ViewOp):
+        while isinstance(first := self._inner_owner(op.source, block), array.ViewOp):
+            if not isinstance(joined := op.after(first), array.ViewOp):
                 break
             joined.drop_all_references()
             op = joined
         if not self._is_small(op):
             return False
         part = summed_over_copies(op, g.cleared())
-        if apart := index_maps.is_one_to_one(op.at.data, part.shape):
-            ledger.add_at(op.source, part, op.at.data)
-        return apart
+        if not index_maps.is_one_to_one(op.at.data, part.shape):
+            return False
+        source = op.source
+        while isinstance(first := self._inner_owner(source, block), array.ReshapeOp):
+            source = first.source
+        ledger.add_at(source, part, op.at.data, op.source_shape)
+        return True
+
+    def _inner_owner(self, value: SSAValue, block: Block | None) -> Operation | None:
+        """The op that gives `value`, if it is in `block` and its cotangent can be passed over."""
+        op = value.owner
+        if isinstance(op, Block) or op.parent is not block or value in self._variables:
+            return None
+        return op
 
     def _parts(self, op: Op, g: Cotangent) -> Sequence[Cotangent | None]:
         """The cotangent that `op` hands to each of its operands."""
