@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -16,16 +14,13 @@ X = np.arange(4, dtype=np.float32)
     ("fn", "remedy"),
     [
         (lambda x: x if x[0] > 0 else -x, "np.where"),
-        (lambda x: max(x[0], 1), "np.maximum"),
         (lambda x: x[x > 0], "np.where"),
         (lambda x: x[x > 0].sum(), "where=mask"),
         (lambda x: np.mean(x[x > 0] * 2), "where=mask"),
         (lambda x: np.nonzero(x), "np.where"),
-        (lambda x: math.exp(x[0]), "np.exp"),
-        (lambda x: float(x[0]), "astype"),
         (lambda x: x.tolist(), "keep it an array"),
         (lambda x: range(x.argmax()), "Python int"),
-        (lambda x: x[: x.argmax()], "Python int"),
+        (lambda x: x[: x.argmax()], "a fixed shape"),
         (lambda x: np.zeros(3).tobytes(), "outside the compiled function"),
         (lambda x: np.fft.fft(x), r"np\.fft\.fft cannot be compiled.*outside"),
         (lambda x: scipy.special.j0(x), "j0 cannot be compiled.*outside"),

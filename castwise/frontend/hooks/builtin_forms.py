@@ -13,7 +13,7 @@ import math
 import operator
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -25,6 +25,7 @@ from castwise.frontend.hooks.attributes import Attributes, Callee, type_of
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain_arrays import IN_PLACE, has_no_value
+from castwise.frontend.numpy.numbers import functions as numbers
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -32,7 +33,9 @@ from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
+from castwise.frontend.tracing.numbers import number_of
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
+from castwise.frontend.tracing.tracer import Tracer
 
 _ASKING = (
     *(
@@ -209,14 +212,22 @@ class BuiltinForms:
 
     def _order(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`sorted`, `min` and `max`, which look only at what `key` gives."""
+        chooses = function is not sorted and not kwargs
+        if chooses and len(args) == 1 and _is_vector(args[0]):
+            return numbers.extreme_element(function, args[0])
         args = (self._operators.iterable(args[0]),) if len(args) == 1 else args
         if kwargs.get("key") is not None:
             return function(*args, **{**kwargs, "key": Callback(kwargs["key"])})
-        return self._library.call(
-            function, *(list(a) if len(args) == 1 else a for a in args), **kwargs
-        )
+        args = (list(args[0]),) if len(args) == 1 else args
+        items = args[0] if len(args) == 1 else args
+        if function is not sorted and _are_computed(items):
+            return numbers.extreme(function, items)
+        return self._library.call(function, *args, **kwargs)
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:
+        if type(items) is Tracer and items.ndim and context.current().symbols.moves(items.dims[0]):
+            first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one
+            return self._operators.binary("add", start, items.sum(0, first.dtype))
         items = list(self._operators.iterable(items))
         if all(map(is_number, items)) and not any(map(is_stand_in, items)):
             return function(items, start)  # which may compensate for rounding
@@ -227,7 +238,9 @@ class BuiltinForms:
             return function(self._operators.iterable(args[0]))
         return self._library.call(function, *args)
 
-    def _bool(self, function: Any, value: Any = False) -> bool:
+    def _bool(self, function: Any, value: Any = False) -> Any:
+        if numbers.is_computed(value):
+            return numbers.LIBRARY[bool](value)
         return bool(self._operators.truth(value))
 
     def _by_special_method(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -235,6 +248,10 @@ class BuiltinForms:
         own = self._attributes.special(args[0], name) if name and args else None
         if own and (len(args) == 1 or function is not next):
             return own(*args, **kwargs)
+        if function in numbers.LIBRARY and _are_computed([*args, *kwargs.values()]):
+            return self._library.call_traced(numbers.LIBRARY[function], *args, **kwargs)
+        if function is len and isinstance(args[0], Tracer) and args[0].ndim:
+            return number_of(args[0].dims[0])
         if function is len and not (is_stand_in(args[0]) or classes.has_attributes(type(args[0]))):
             return len(args[0])
         if function is next and not self._library.is_opaque(args[0]):
@@ -311,6 +328,15 @@ class BuiltinForms:
         with context.recording(None):
             slot = outside.step(_call_by_names, tuple(kwargs), *given)
         return outside.reach(slot, (getattr(function, "__name__", None), slot))
+
+
+def _are_computed(values: Sequence[Any]) -> bool:
+    """Whether they are all scalars, and only the device will know some of them."""
+    return any(map(numbers.is_computed, values)) and all(map(numbers.is_scalar, values))
+
+
+def _is_vector(value: Any) -> bool:
+    return type(value) is Tracer and value.ndim == 1 and not value.known
 
 
 def _call_by_names(names: tuple[str, ...], function: Any, *values: Any) -> Any:

@@ -19,15 +19,18 @@ from castwise.frontend.numpy import (
     ufuncs,
     views,
 )
+from castwise.frontend.numpy.numbers import functions, operators
 from castwise.frontend.tracing.library import Library
 
 NUMPY = Library(
+    functions.LIBRARY,
     gathers.LIBRARY,
     gufuncs.LIBRARY,
     indexing.LIBRARY,
     joining.LIBRARY,
     makers.LIBRARY,
     matrices.LIBRARY,
+    operators.LIBRARY,
     padding.LIBRARY,
     pointwise.LIBRARY,
     products.LIBRARY,

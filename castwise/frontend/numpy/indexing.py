@@ -8,26 +8,37 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects import promotion
-from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
-from castwise.frontend.numpy import gathers, masks
+from castwise.errors import DTypeError, IndexingError, TraceError
+from castwise.frontend.numpy import gathers, masks, positions
+from castwise.frontend.numpy.numbers.operators import is_any_number
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current
+from castwise.frontend.tracing.indices import is_from_data, python_int
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.extents import Expr, Index
+from castwise.ir.index_maps import replaced
 from castwise.ir.types import Tensor
 
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_INTEGERS = int | Expr | DeviceNumber
+
 
 def _normalized(item: Any) -> Any:
-    """None, Ellipsis, a slice, an `Index`, or a tracer of integers or bools."""
+    """None, Ellipsis, a slice, an integer of any origin, or a tracer of integers or bools."""
     if item is None or item is Ellipsis or isinstance(item, slice | Expr):
         return item
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
-        return operator.index(item)
+        return python_int(item)
+    if type(item) is DeviceNumber and item.kind is int and item.index is not None:
+        return item
+    if is_from_data(item) and current().regions and item.imitated is not bool:
+        return python_int(item)
     if isinstance(item, list | tuple) and not item:
         return primitives.full((0,), 0, dtypes.I64)
     if not isinstance(item, str) and (not is_number(item) or isinstance(item, bool | np.bool_)):
@@ -63,30 +74,6 @@ def _expanded(source: Tracer, items: list[Any]) -> list[Any]:
     return [*items[: dots[0]], *[slice(None)] * missing, *items[dots[0] + 1 :]]
 
 
-def _run(item: slice, extent: Index) -> tuple[Index, int, Index]:
-    """The first position, the step, and the number of elements."""
-    sizes = primitives.sizes()
-    step = 1 if item.step is None else sizes.pin(primitives.as_index(item.step))
-    if step == 0:
-        raise ArgumentError("slice step cannot be zero")
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
-
-    def bound(given: Any, default: Index) -> Index:
-        if given is None:
-            return default
-        index = primitives.as_index(given, extent)
-        if sizes.holds(index, "<", 0):
-            return low if sizes.holds(index + extent, "<", 0) else index + extent
-        return high if sizes.holds(high, "<", index) else index
-
-    first, last = (low, high) if step > 0 else (high, low)
-    start, stop = bound(item.start, first), bound(item.stop, last)
-    distance = stop - start if step > 0 else start - stop
-    if sizes.holds(distance, "<", 0):
-        return 0, step, 0
-    return start, step, extents.ceil_div(distance, abs(step))
-
-
 def _view(source: Tracer, items: list[Any]) -> Tracer:
     at: list[Index] = []
     shape: list[Index] = []
@@ -95,12 +82,14 @@ def _view(source: Tracer, items: list[Any]) -> Tracer:
         if item is None:
             shape.append(1)
         elif isinstance(item, slice):
-            start, step, count = _run(item, dims[len(at)])
+            start, step, count = positions.run(item, dims[len(at)])
             at.append(start + step * extents.symbol(f"d{len(shape)}"))
             shape.append(count)
         else:
-            extent = dims[len(at)]
-            at.append(primitives.position_in(primitives.as_index(item, extent), extent, len(at)))
+            at.append(positions.position(item, dims[len(at)], len(at)))
+            if dims[len(at) - 1] == 0:  # the step raises, but its view must still be one
+                dims = replaced(dims, len(at) - 1, 1)
+                source = primitives.full(dims, 0, source.dtype)
     return primitives.view(source, at, shape)
 
 
@@ -120,7 +109,7 @@ def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
 def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Tracer], bool]:
     """The view that the basic indices make, the positions along some of its axes, and whether
     their axes go first. They do unless all that are not slices stand together."""
-    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | int | Expr)]
+    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | _INTEGERS)]
     leading = together[-1] - together[0] >= len(together)
     basic: list[Any] = []
     positions: dict[int, Tracer] = {}
@@ -161,7 +150,7 @@ def _get(source: Tracer, key: Any) -> Any:
 
 
 def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
-    if primitives.mode().name == "strict" and not is_number(value):
+    if primitives.mode().name == "strict" and not is_any_number(value):
         given = getattr(value, "dtype", dtype)
         promotion.refuse_conversion("this assignment", [Tensor(given), Tensor(dtype)], dtype)
 

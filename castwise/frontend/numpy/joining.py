@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, TraceError
-from castwise.frontend.numpy import gathers, views
+from castwise.frontend.numpy import gathers, positions, views
 from castwise.frontend.numpy.parameters import (
     axis_of,
     common_dtype,
@@ -216,7 +216,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
         rest = gathers.select(x, {axis: kept})
         is_run = isinstance(gone, slice) or (np.size(gone) == 1 and np.asarray(gone).dtype != bool)
         return like(rest, x, "A") if is_run else rest
-    place = primitives.position_in(as_index(obj), x.dims[axis], axis)
+    place = positions.position(obj, x.dims[axis], axis)
     after = views.sliced(x, axis, place + 1, x.dims[axis] - place - 1)
     return like(joined([views.sliced(x, axis, 0, place), after], axis), x, "A")
 
@@ -228,7 +228,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
         raise TraceError("np.insert is compiled for one position; use np.concatenate for several")
     place, length = as_index(obj), x.dims[axis]
     at_end = sizes().holds(place, "==", length)
-    place = length if at_end else primitives.position_in(place, length, axis)
+    place = length if at_end else positions.position(place, length, axis)
     new = views.moveaxis(views.with_rank(converted(values, x.dtype), x.ndim), 0, axis)
     new = primitives.broadcast(new, replaced(x.dims, axis, new.dims[axis]))
     before, after = views.sliced(x, axis, 0, place), views.sliced(x, axis, place, length - place)

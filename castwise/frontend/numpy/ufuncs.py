@@ -12,11 +12,13 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy.masks import Selection, on_selections
+from castwise.frontend.numpy.numbers.operators import in_double, keeps_double
 from castwise.frontend.numpy.parameters import choice, constant
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import DeviceNumber, within
 from castwise.frontend.tracing.operands import constant_in, literal, node_of
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.scalars import compute, is_number
@@ -55,6 +57,9 @@ def apply_ufunc(
         return unsupported(f"the ufunc {ufunc.__name__}", ufunc, inputs, rest)
     if any(type(operand) is Selection for operand in inputs) and where is True:
         return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
+    plain = out is None and where is True and not options
+    if plain and primitives.mode().name != "numpy" and keeps_double(inputs):
+        return in_double(lambda operands, _: apply_ufunc(ufunc, *operands), inputs)
     casting, given = options.get("casting", "same_kind"), inputs
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)
@@ -174,6 +179,8 @@ def _is_python_int(operand: Any) -> bool:
 
 
 def _refuse_negative(exponent: Any, where: Any) -> None:
+    if type(exponent) is DeviceNumber and exponent.bounds[0] >= 0:
+        return
     if is_number(exponent):
         negative = exponent < 0
     elif isinstance(exponent, Expr) or dtypes.kind(primitives.type_of(exponent).dtype) != "i":
@@ -194,6 +201,14 @@ def _comparable(left: Any, right: Any) -> list[Any]:
     operands = [left, right]
     for side, number in enumerate(operands):
         other = operands[1 - side]
+        if type(number) is DeviceNumber and number.kind is int:
+            dtype, _, weak = primitives.type_of(other)
+            limits = np.iinfo(dtype) if dtypes.is_integer(dtype) and not weak else None
+            if limits and not within(number.bounds, (limits.min, limits.max)):
+                operands[side] = Tracer(number.node)
+                if dtype != dtypes.U64:
+                    operands[1 - side] = primitives.cast(other, dtypes.I64, "comparison")
+            continue
         if not _is_python_int(number) or _is_python_int(other):
             continue
         tensor = primitives.type_of(other)

@@ -22,6 +22,8 @@ from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.moving import Undecided
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
@@ -56,6 +58,11 @@ class Builder:
 
     def result(self, value: Any) -> Result:
         array = primitives.asarray(value)
+        if primitives.sizes().moves(*array.dims):
+            raise Undecided(
+                f"cannot {self.purpose} an array whose shape depends on the data; "
+                "write it into an array of a fixed shape"
+            )
         self.results.append((array.node, Port()))
         return Result(len(self.results) - 1, array.scalar)
 
@@ -85,6 +92,8 @@ class Builder:
         kind = type(value)
         if issubclass(kind, Tracer):
             return self._array(value)
+        if kind is DeviceNumber:
+            return self._make(value.kind, self.result(Tracer(value.node)))
         if is_stand_in(value) or kind is extents.Expr:
             return self.result(value)
         if kind is np.ndarray and not value.dtype.hasobject:

@@ -70,8 +70,8 @@ class Affine(NamedTuple):
         strides = [0] * len(self.shape)
         for index, stride in zip(self.at, whole.strides):
             for axis, step in windows.moving_axes(index, len(strides)).items():
-                strides[axis] += symbols.value(step) * stride
-        return Layout(symbols.concrete(self.shape), tuple(strides), whole.itemsize)
+                strides[axis] += symbols.typical((step,))[0] * stride
+        return Layout(symbols.typical(self.shape), tuple(strides), whole.itemsize)
 
 
 class Reshaped(NamedTuple):
@@ -86,9 +86,11 @@ class Reshaped(NamedTuple):
         return Reshaped(whole.type.shape).read(trace, part)
 
     def layout(self, symbols: Symbols, whole: Layout) -> Layout:
-        found = whole.reshaped(symbols.concrete(self.shape))
-        assert found is not None  # a reshape that needs a copy is made of that copy
-        return found
+        shape = symbols.typical(self.shape)
+        found = whole.reshaped(shape)
+        # A reshape that needs a copy is made of that copy. But typical extents may not agree.
+        assert found is not None or symbols.moves(*self.shape)
+        return found or Layout.dense(shape, whole.itemsize)
 
 
 class ComplexPart(NamedTuple):
@@ -221,7 +223,7 @@ def overlapping_windows(symbols: Symbols, path: Path) -> Path:
 
 def layout(cell: Cell, path: Path) -> Layout:
     symbols, (dtype, dims, _) = cell.trace.symbols, cell.node.type
-    found = Layout.dense(symbols.concrete(dims), dtype.itemsize, cell.order)
+    found = Layout.dense(symbols.typical(dims), dtype.itemsize, cell.order)
     if cell.strides:
         found = found._replace(strides=tuple(step * dtype.itemsize for step in cell.strides))
     for step in path:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
@@ -42,6 +44,14 @@ def _has_version(array: DeviceArray, version: object) -> bool:
     return array._version() is version
 
 
+def _fail_unless_equal(owner: weakref.ref[Trace], left: Index, right: Index) -> None:
+    """A finished program keeps its `Symbols`, which must not keep the trace and its arguments."""
+    trace = owner()
+    assert trace is not None
+    message = "the shapes of these arrays do not match at this step"
+    trace.fail(None, [Condition(left, "!=", right)], ValueError, message, retry=True)
+
+
 class Trace:
     def __init__(self, mode: Mode, leaves: Sequence[Any], place: Place, library: Library) -> None:
         self.library = library
@@ -52,7 +62,7 @@ class Trace:
         """Where the function is defined."""
         self.root: FrameType | None = None
         self.graph = Graph()
-        self.symbols = Symbols()
+        self.symbols = Symbols(functools.partial(_fail_unless_equal, weakref.ref(self)))
         self.tape = Tape(len(leaves))
         self.values = list(leaves)
         """What each slot holds in this call."""
@@ -126,6 +136,7 @@ class Trace:
         error: type[BaseException],
         message: str,
         retry: bool = False,
+        place: Place | None = None,
     ) -> str:
         """Makes the call raise here, if `flag` is true and all `conditions` hold.
 
@@ -137,7 +148,7 @@ class Trace:
                 f"the data decides whether {error.__name__} is raised here, and an enclosing `try` "
                 "or `with` could catch it; test the condition with `if`, or catch it outside"
             )
-        raises = self.check(flag, conditions, error, message)
+        raises = self.check(flag, conditions, error, message, place)
         if retry:
             self.retried.add(raises)
         return raises
@@ -148,9 +159,10 @@ class Trace:
         conditions: Sequence[Condition],
         error: type[BaseException],
         message: str,
+        place: Place | None = None,
     ) -> str:
         """Like `fail`, whatever `try` there may be."""
-        raises = printable(f"{error.__name__}: {self.here()}: {message}")
+        raises = printable(f"{error.__name__}: {place or self.here()}: {message}")
         operands = [] if flag is None else [flag]
         node = self.add(CheckOp, operands, Tensor(BOOL), when=tuple(conditions), raises=raises)
         self.checks[node] = raises

@@ -20,6 +20,7 @@ from castwise.frontend.tracing import context, precision
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.node import Grade, Implied, Node, Precision, Unrounded
+from castwise.frontend.tracing.numbers import DeviceNumber, index_node
 from castwise.frontend.tracing.precision import constant_in as constant_in
 from castwise.frontend.tracing.scalars import HostScalar, is_number, scalar_type
 from castwise.frontend.tracing.tracer import Tracer
@@ -33,7 +34,8 @@ _MAX_LOOSE_NUMBERS = 48
 
 
 def is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, Tracer | HostScalar | Expr) for leaf in trees.flatten(tree)[0])
+    leaves = trees.flatten(tree)[0]
+    return any(isinstance(leaf, Tracer | HostScalar | DeviceNumber | Expr) for leaf in leaves)
 
 
 def host_array(value: Any) -> NDArray[Any]:
@@ -73,10 +75,12 @@ def node_of(value: Any) -> Node:
     trace = context.current()
     if type(value) is HostScalar:
         return _scalar_input(trace, value.slot, value.sample, value.slot)
+    if type(value) is DeviceNumber:
+        return value.as_operand()
     if is_number(value):
         return _number(trace, value)
     if isinstance(value, Expr):
-        return trace.add(array.IndexOp, (), Tensor(I64), value=value)
+        return index_node(trace, value)
     if isinstance(value, list | tuple) and is_traced(value):
         return _stacked(trace, value)
     if is_stand_in(value):
@@ -207,8 +211,15 @@ def _unrounded(node: Node) -> Number | None:
     return value.source if isinstance(value, Unrounded) else constant_in(node)
 
 
+def require_fit(node: Node, dtype: DType) -> None:
+    """If `node` is an int that the device has computed, it must fit the `dtype` that it meets."""
+    if node.type.weak and (number := context.current().symbols.memo.get(node)) is not None:
+        number.require_fit(dtype)
+
+
 def _cast(node: Node, dtype: DType, why: str) -> Node:
     trace, tensor = context.current(), Tensor(dtype, node.type.shape)
+    require_fit(node, dtype)
     if (number := _unrounded(node)) is not None:
         if node.type.weak:
             check_fits(number, dtype)

@@ -178,8 +178,8 @@ def of_result(
         return _of_constant(dict(fields)["value"].number, tensor)
     if op is array.IndexOp:
         return _of_positions(dict(fields)["value"], tensor)
-    usual = of_data(dtype)
-    if op is None or not operands or usual.grade is Grade.SMALL:
+    usual = of_data(dtype, tensor.weak)
+    if op is None or not operands or tensor.weak or usual.grade is Grade.SMALL:
         return usual
     if usual is not _OWN:
         return _of_computed_integers(op, operands, dtype, fields)

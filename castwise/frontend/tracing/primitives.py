@@ -7,7 +7,6 @@ NumPy's own op would give it, so a function that is composed as NumPy's is has t
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,18 +16,23 @@ from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, where_wraps
-from castwise.errors import ArgumentError, DTypeError, IndexingError, PlainArrayError, TraceError
+from castwise.errors import ArgumentError, DTypeError, PlainArrayError, TraceError
 from castwise.frontend.tracing import aliasing, layouts
 from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Halves, Pairs, Reshaped
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.indices import as_index as as_index
+from castwise.frontend.tracing.indices import fail_if
+from castwise.frontend.tracing.indices import integer as integer
 from castwise.frontend.tracing.layouts import Layout, Order
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.operands import (
     as_array,
     constant_in,
     convert,
     implied,
     node_of,
+    require_fit,
     stored,
 )
 from castwise.frontend.tracing.symbols import Symbols
@@ -36,7 +40,8 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, I64, DType
 from castwise.ir.extents import Expr, Index, Shape
-from castwise.ir.index_maps import replaced
+from castwise.ir.index_maps import long_axes, replaced
+from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 
 
@@ -50,46 +55,23 @@ def sizes() -> Symbols:
     return current().symbols
 
 
-def integer(value: Any, name: str) -> int:
-    """An int that shapes the program, such as an axis. The trace is specialised on it."""
-    try:
-        return operator.index(value)
-    except TraceError:
-        raise
-    except TypeError:
-        raise DTypeError(f"{name} must be an integer, not {value.__class__.__name__}") from None
-
-
-def as_index(value: Any, likely: Index = 0) -> Index:
-    """The user's int, for an extent or a position. One that came from a shape is named again."""
-    if isinstance(value, Expr):
-        return value
-    return sizes().lift(integer(value, "an extent or a position"), likely)
-
-
 def as_shape(shape: Any) -> Shape:
     """The user's int or sequence of ints. Negative ones are left to the caller."""
     single = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
     given = [shape] if single else list(shape)
-    if any(isinstance(extent, Expr) for extent in given):
+    if not all(type(extent) is int for extent in given):
         return tuple(map(as_index, given))
     return sizes().lift_shape(tuple(integer(extent, "an extent") for extent in given))
 
 
 def checked_shape(shape: Any) -> Shape:
     dims = as_shape(shape)
-    if any(extent < 0 for extent in sizes().concrete(dims)):
-        raise ArgumentError("negative dimensions are not allowed")
+    for extent in dims:
+        if sizes().moves(extent):
+            fail_if([Condition(extent, "<", 0)], ValueError, "negative dimensions are not allowed")
+        elif sizes().value(extent) < 0:
+            raise ArgumentError("negative dimensions are not allowed")
     return dims
-
-
-def position_in(index: Index, extent: Index, axis: int) -> Index:
-    """`index`, counted from the start of its axis."""
-    position = index + extent if sizes().holds(index, "<", 0) else index
-    if sizes().holds(position, "<", 0) or sizes().holds(position, ">=", extent):
-        given, length = sizes().concrete((index, extent))
-        raise IndexingError(f"index {given} is out of bounds for axis {axis} with size {length}")
-    return position
 
 
 def type_of(value: Any) -> Tensor:
@@ -108,7 +90,7 @@ def layout_of(value: Any) -> Layout:
     if isinstance(value, np.ndarray):
         return Layout(value.shape, value.strides, value.itemsize)
     dtype, dims, _ = type_of(value)
-    return Layout.dense(sizes().concrete(dims), dtype.itemsize)
+    return Layout.dense(sizes().typical(dims), dtype.itemsize)
 
 
 def has_order(x: Tracer, order: str) -> bool:
@@ -191,6 +173,7 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     for node, dtype in zip(nodes, loop.inputs):
         if node.type.weak and dtypes.is_integer(dtype) and constant_in(node) is not None:
             convert(node, dtype)  # refuses an int that does not fit, at the user's line
+        require_fit(node, dtype)
     shapes = [node.type.shape for node in nodes if node.type.shape] or [()]
     shape = shapes[0]
     if shapes.count(shape) < len(shapes):
@@ -201,6 +184,9 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
 
 def _wrapped(choice: Any, other: Any) -> Any:
     """Unlike a ufunc, `np.where` lets a Python int wrap around in the other choice's dtype."""
+    if type(choice) is DeviceNumber and choice.kind is int:
+        dtype, _, weak = type_of(other)
+        return choice if weak or not dtypes.is_integer(dtype) else cast(Tracer(choice.node), dtype)
     if not isinstance(choice, int) or isinstance(choice, bool):
         return choice
     dtype, _, weak = type_of(other)
@@ -247,13 +233,21 @@ def broadcast(value: Any, shape: Sequence[Index]) -> Tracer:
     return view(source, at, shape, writable=False)
 
 
+def _can_view(source: Tracer, shape: Shape) -> bool:
+    if long_axes(source.dims) == long_axes(shape):
+        return True
+    if sizes().moves(*long_axes(source.dims)[1:]):
+        return False  # its rows have gaps between them, at all but a few steps
+    return source.layout.reshaped(sizes().typical(shape)) is not None
+
+
 def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
     """In C order, to a shape without -1. It is a view wherever NumPy's would be."""
     source, shape = asarray(value), sizes().settle(shape)
     if not sizes().unify(extents.product(source.dims), extents.product(shape)):
         given, wanted = map(sizes().concrete, (source.dims, shape))
         raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
-    if not source.is_plain and source.layout.reshaped(sizes().concrete(shape)) is None:
+    if not source.is_plain and not _can_view(source, shape):
         source = source.copy()
     return source.through(Reshaped(shape), Tensor(source.dtype, shape))
 

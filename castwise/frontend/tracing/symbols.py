@@ -6,12 +6,16 @@ exist so that the graphs of different shapes come out equal, and share their ker
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 from castwise.errors import ArgumentError
 from castwise.frontend.python import frames
-from castwise.ir import extents
+from castwise.frontend.tracing.moving import MovingNames, undecided
+from castwise.frontend.tracing.moving import Undecided as Undecided
+from castwise.ir import extents, ranges
 from castwise.ir.extents import Expr, Index, Shape
 from castwise.ir.sizes import Condition
 
@@ -19,12 +23,22 @@ _MAX_EXTRAS = 8
 _MAX_AT_SITE = 3
 """More unexplained ints than this at one instruction are a loop's counter, and stay constants."""
 _NEAR = 4
+_TYPICAL_MOST = 1021
 
 
 class Symbols:
-    """An extent is named only if it is at least 2, so broadcasting never depends on a name."""
+    """An extent is named only if it is at least 2, so broadcasting never depends on a name.
 
-    def __init__(self) -> None:
+    An extent that moves may be 0 or 1, and never broadcasts. What asks for its value, or for an
+    answer that differs between steps, raises `Undecided`.
+    """
+
+    def __init__(self, fail_unless_equal: Callable[[Index, Index], None]) -> None:
+        self._names = MovingNames()
+        self.moving, self.memo = self._names.limits, self._names.memo
+        self._fail_unless_equal = fail_unless_equal
+        self.given: dict[Hashable, Index] = {}
+        """What each int of the host's has become, by its slot."""
         self.values: dict[str, int] = {}
         self.assumed: dict[Condition, None] = {}
         self.read: dict[Index, int] = {}
@@ -37,17 +51,84 @@ class Symbols:
         self._resolved: dict[Expr, tuple[int, Index]] = {}
 
     def fresh(self, value: int, prefix: str = "s") -> Index:
-        if value < 2:
-            return value
+        return value if value < 2 else self.named(value, prefix)
+
+    def named(self, value: int, prefix: str) -> Expr:
         name = f"{prefix}{len(self.values)}"
         self.values[name] = value
         return extents.symbol(name)
 
+    def enter(self, prefix: str, limit: Index) -> Expr:
+        """A new moving name, which runs from 0 to below `limit`."""
+        return self._names.enter(prefix, limit)
+
+    def moves(self, *indices: Index) -> bool:
+        return bool(self.moving) and not extents.names(*indices).isdisjoint(self.moving)
+
+    @contextlib.contextmanager
+    def scope(self, conditions: Iterable[Condition] = ()) -> Iterator[None]:
+        """A region, in which `conditions` hold. What is learnt in it ends with it."""
+        with self._names.scope():
+            self.assume(conditions)
+            yield
+
+    def assume(self, conditions: Iterable[Condition]) -> None:
+        """They hold from here to the end of the scope."""
+        self._names.assume(conditions)
+
+    def mark(self) -> Any:
+        return self._names.mark()
+
+    def rewind(self, mark: Any) -> None:
+        """Forgets the moving names and the facts that have come since `mark`."""
+        self._names.rewind(mark)
+
+    def decide(self, condition: Condition, *, by_sizes: bool = True) -> bool | None:
+        """The answer, if it is the same at every step.
+
+        Without `by_sizes`, an answer about what moves must also be the same for all sizes.
+        """
+        if not self.moves(condition.left, condition.right):
+            return self.holds(*condition)
+        gap = self.resolve(condition.left - condition.right)
+        if not self.moves(gap):
+            return self.holds(gap, condition.relation, 0)
+        answer = self._names.decide(gap, condition.relation, self.resolve, extents.is_nonnegative)
+        if answer is None and by_sizes:
+            return self._names.decide(gap, condition.relation, self.resolve, self._relies_on)
+        return answer
+
+    def proves(self, left: Index, relation: str, right: Index) -> bool:
+        return self.decide(Condition(left, relation, right)) is True
+
+    def _relies_on(self, gap: Index) -> bool:
+        return self.value(gap) >= 0 and self.holds(gap, ">=", 0)
+
+    def greatest(self, index: Index) -> Index | None:
+        limits = {name: self.resolve(limit) for name, limit in self.moving.items()}
+        return ranges.greatest(self.resolve(index), limits)
+
     def value(self, index: Index) -> int:
+        if self.moves(index):
+            raise undecided()
         return extents.evaluate(index, self.values)
+
+    def typical(self, shape: Shape) -> tuple[int, ...]:
+        """The extents at a middle step, for choices that change no result."""
+        if not self.moves(*shape):
+            return self.concrete(shape)
+        values = dict(self.values)
+        for name, limit in self.moving.items():
+            values[name] = min(max(extents.evaluate(limit, values), 0) // 2, _TYPICAL_MOST)
+        return tuple(max(extents.evaluate(n, values), 2 * self.moves(n)) for n in shape)
 
     def concrete(self, shape: Shape) -> tuple[int, ...]:
         return tuple(map(self.value, shape))
+
+    def shown(self, shape: Shape) -> str:
+        """For a message."""
+        texts = ["?" if self.moves(extent) else str(self.value(extent)) for extent in shape]
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
 
     def reveal(self, shape: Shape) -> tuple[int, ...]:
         """The ints for the traced code, which may now depend on them in ways that nobody sees."""
@@ -74,33 +155,55 @@ class Symbols:
     def holds(self, left: Index, relation: str, right: Index) -> bool:
         """Answers from the sizes at hand, and records that the program depends on the answer."""
         condition = Condition(self.resolve(left), relation, self.resolve(right))
+        if self.moves(left, right):
+            if (decided := self.decide(condition)) is None:
+                raise undecided()
+            return decided
         answer = condition.holds(self.values)
         if isinstance(condition.left, Expr) or isinstance(condition.right, Expr):
             self.assumed[condition if answer else condition.negated()] = None
         return answer
 
     def smaller(self, left: Index, right: Index) -> Index:
-        return right if self.holds(left, ">=", right) else left
+        if not self.moves(left, right):
+            return right if self.holds(left, ">=", right) else left
+        if self.proves(left, ">=", right):
+            return right
+        return left if self.proves(right, ">=", left) else extents.minimum(left, right)
+
+    def larger(self, left: Index, right: Index) -> Index:
+        if (ordered := self.decide(Condition(left, ">=", right))) is not None:
+            return left if ordered else right
+        return right if self.proves(right, ">=", left) else extents.maximum(left, right)
 
     def settle(self, shape: Sequence[Index]) -> Shape:
         """`shape`, with each extent that is 0 or 1 here made that constant."""
         settled = []
         for extent in self.resolve_all(shape):
-            if isinstance(extent, Expr) and (value := self.value(extent)) < 2:
+            named = isinstance(extent, Expr) and not self.moves(extent)
+            if named and (value := self.value(extent)) < 2:
                 self.holds(extent, "==", value)
                 extent = value
             settled.append(extent)
         return tuple(settled)
 
     def unify(self, left: Index, right: Index) -> bool:
-        """Whether two extents are equal. If so, the program requires it from now on."""
+        """Whether two extents are equal. If so, the program requires it from now on.
+
+        If they move apart, that is checked at each step.
+        """
         left, right = self.resolve(left), self.resolve(right)
         if left == right:
             return True
-        if self.value(left) != self.value(right):
-            return False
         gap = left - right
-        extras = extents.names(gap) & extents.names(*self._extras.values())
+        if self.moves(gap):
+            if (equal := self.decide(Condition(left, "==", right))) is None:
+                self._fail_unless_equal(left, right)
+                self.assume([Condition(left, "==", right)])
+            return equal is not False
+        if self.value(gap):
+            return False
+        extras = extents.names(gap) & extents.names(*self._extras.values(), *self.given.values())
         # A caller's extent must stay free of extra names, which no argument's shape would give.
         for name in sorted(extras or extents.names(gap), key=lambda n: -int(n[1:])):
             if (step := extents.coefficient(gap, name)) in (1, -1):
@@ -117,6 +220,7 @@ class Symbols:
         result: list[Index] = []
         for axis in range(-max(map(len, shapes), default=0), 0):
             found = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1] or [1]
+            found.sort(key=self.moves)
             if not all(self.unify(found[0], other) for other in found[1:]):
                 listed = " and ".join(str(self.concrete(shape)) for shape in shapes)
                 raise ArgumentError(f"shapes {listed} cannot be broadcast together")

@@ -52,6 +52,7 @@ class Tape:
         self._lines: list[_Step | _Guard] = []
         self._known: dict[Hashable, Slot] = {}
         self._contents: list[Content] = []
+        self._steps: dict[int, _Step] = {}
         self.outdated = False
         """A replay has failed because something besides the arguments had changed."""
 
@@ -78,7 +79,12 @@ class Tape:
     def _add(self, values: list[Any], value: Any, step: _Step) -> Slot:
         values.append(value)
         self._lines.append(step)
+        self._steps[len(values) - 1] = step
         return Slot(len(values) - 1)
+
+    def origin(self, slot: Slot) -> tuple[Callable[..., Any] | None, tuple[Any, ...]]:
+        """The function that gives `slot` its value, and the operands. A leaf has none."""
+        return self._steps[slot][:2] if slot in self._steps else (None, ())
 
     def check(self, test: str, *operands: Any, outside: bool = False) -> None:
         """`test` is a Python expression, with a field for each operand."""

@@ -21,6 +21,7 @@ from castwise.frontend.tracing.folding import fold, fold_for_python
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import number_of
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
@@ -33,9 +34,8 @@ LIKE_FUNCTIONS = frozenset(
 """Methods that take the arguments of the function of their name."""
 
 AS_NUMBER = (
-    "a traced array has no value yet, so it cannot become a Python number; keep it an array: "
-    "write np.exp for math.exp and .astype(np.float32) for float() or np.float32(), "
-    "and pass a size or a loop count as a Python int"
+    "a traced array has no value yet, and this needs it as a Python number; keep it an array, "
+    "as with np.exp for math.exp, or pass it as a Python int or float"
 )
 _AS_TRUTH = (
     "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
@@ -138,16 +138,16 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return len(self._tensor.shape)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        dims = self.dims
-        return self.cell.trace.symbols.reveal(dims)
+    def shape(self) -> tuple[Any, ...]:
+        """Ints, but a `DeviceNumber` for an extent that moves."""
+        return tuple(number_of(extent, self.cell.trace) for extent in self.dims)
 
     @shape.setter
     def shape(self, shape: Any) -> None:
         raise TraceError("a shape cannot be assigned; write x = x.reshape(...)")
 
     @property
-    def size(self) -> int:
+    def size(self) -> Any:
         return math.prod(self.shape)
 
     @property
@@ -155,7 +155,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return self.dtype.itemsize
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Any:
         return self.size * self.itemsize
 
     @property
@@ -186,7 +186,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return (self[k] for k in range(count))
 
     def __repr__(self) -> str:
-        shape = self.cell.trace.symbols.concrete(self._tensor.shape)
+        shape = self.cell.trace.symbols.shown(self._tensor.shape)
         return f"<traced {self.dtype.name} array of shape {shape}>"
 
     def __format__(self, specification: str) -> str:
@@ -240,7 +240,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         return self._power(exponent, **({} if self.scalar else {"out": (self,)}))
 
     def item(self, *position: Any) -> Any:
-        return self.forced(AS_NUMBER).item(*position)
+        if self.known or context.THREAD.trace is None:
+            return self.forced(AS_NUMBER).item(*position)
+        return self._library()[np.ndarray.item](self, *position)
 
     def __round__(self, digits: int | None = None) -> Any:
         return np.round(self, digits) if digits is not None else np.rint(self).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Python's own arithmetic, on the numbers that the device computes."""

@@ -1,0 +1,152 @@
+"""What an integer or a slice selects along one axis. Either may move, or come from data."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from castwise.dialects import array
+from castwise.dialects.array import OP_CLASSES
+from castwise.errors import ArgumentError, IndexingError
+from castwise.frontend.numpy.numbers.nodes import node_as, op
+from castwise.frontend.tracing import indices
+from castwise.frontend.tracing.context import current
+from castwise.frontend.tracing.indices import as_index, fail_if, is_from_data, python_int
+from castwise.frontend.tracing.node import Node
+from castwise.frontend.tracing.numbers import DeviceNumber, bounds_of, index_node
+from castwise.frontend.tracing.operands import constant_in
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import I64
+from castwise.ir.extents import Index
+from castwise.ir.sizes import Condition
+
+
+class Run(NamedTuple):
+    start: Index
+    step: int
+    count: Index
+
+
+def position(item: Any, extent: Index, axis: int) -> Index:
+    """`item`, counted from the start of its axis. In a region, IndexError waits for its step."""
+    trace, message = current(), f"an index is out of bounds for axis {axis}"
+    symbols = trace.symbols
+    if is_from_data(item):
+        return _position_from_data(python_int(item), extent, message)
+    index = as_index(item, extent)
+    negative = symbols.decide(Condition(index, "<", 0))
+    tests = [Condition(index, ">=", extent), Condition(index + extent, "<", 0)]
+    tests = tests if negative is None else [tests[negative]]
+    if any(symbols.proves(*test) for test in tests):
+        if not trace.regions and not symbols.moves(index, extent):
+            given, length = symbols.concrete((index, extent))
+            raise IndexingError(
+                f"index {given} is out of bounds for axis {axis} with size {length}"
+            )
+        fail_if([], IndexError, message)
+        return 0
+    for test in tests:
+        fail_if([test], IndexError, message)
+    if negative is None:
+        return (index + extent) % extent
+    return index + extent if negative else index
+
+
+def _position_from_data(number: DeviceNumber, extent: Index, message: str) -> Index:
+    trace, (low, high) = current(), number.bounds
+    node, length = number.node, index_node(trace, extent)
+    if low < 0:
+        node = op("where", op("less", node, 0), op("add", node, length), node)
+    if low < 0 or not trace.symbols.proves(high, "<", extent):
+        outside = op("greater_equal", node, length)
+        outside = op("logical_or", op("less", node, 0), outside) if low < 0 else outside
+        trace.fail(outside, (), IndexError, message)
+    return indices.bound(DeviceNumber.of_node(node), extent)
+
+
+def run(item: slice, extent: Index) -> Run:
+    symbols = current().symbols
+    step = 1 if item.step is None else symbols.pin(as_index(item.step))
+    if step == 0:
+        raise ArgumentError("slice step cannot be zero")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+    first, last = (low, high) if step > 0 else (high, low)
+    if is_from_data(item.start) or is_from_data(item.stop):
+        return _run_from_data(item, step, extent)
+
+    def end(given: Any, default: Index) -> Index:
+        return default if given is None else _clamped(as_index(given, extent), extent, low, high)
+
+    start, stop = end(item.start, first), end(item.stop, last)
+    distance = stop - start if step > 0 else start - stop
+    if symbols.proves(distance, "<", 0):
+        return Run(0, step, 0)
+    if not symbols.moves(distance):
+        return Run(start, step, extents.ceil_div(distance, abs(step)))
+    count = indices.count_of(distance, abs(step))
+    return Run(start if count != 0 else 0, step, count)
+
+
+def _clamped(index: Index, extent: Index, low: Index, high: Index) -> Index:
+    """One end of a slice."""
+    symbols = current().symbols
+    negative = symbols.decide(Condition(index, "<", 0))
+    if negative is None:
+        # This is 1 for a negative index and else 0, and stays an index expression.
+        wraps = extents.minimum(extents.maximum(-index, 0), 1)
+        return extents.minimum(extents.maximum(index + wraps * extent, low), high)
+    return symbols.larger(index + extent, low) if negative else symbols.smaller(high, index)
+
+
+def _run_from_data(item: slice, step: int, extent: Index) -> Run:
+    trace, shift = current(), int(step < 0)
+    length = index_node(trace, extent)
+
+    def end(given: Any, default: Index) -> Node:
+        """Counted from 0 up to `extent`: a slice that runs backwards may end at -1."""
+        if given is None:
+            return index_node(trace, default)
+        number = python_int(given)
+        node = node_as(number, I64)
+        if bounds_of(number)[0] < 0:
+            node = op("where", op("less", node, 0), op("add", node, length), node)
+        node = op("minimum", op("maximum", node, -shift), index_node(trace, extent - shift))
+        return op("add", node, shift) if shift else node
+
+    first, last = (0, extent) if step > 0 else (extent, 0)
+    start, stop = end(item.start, first), end(item.stop, last)
+    if is_from_data(item.start):
+        begin = indices.bound(DeviceNumber.of_node(start), extent + 1)
+    elif item.start is None:
+        begin = first
+    else:
+        begin = _clamped(as_index(item.start, extent), extent, -shift, extent - shift) + shift
+    room = extent - begin if step > 0 else begin
+    if item.stop is not None:
+        gap = _constant_gap(item.start, item.stop)
+        if gap is not None and gap * step >= 0:
+            room = extents.minimum(room, abs(gap))
+        distance = op("subtract", stop, start) if step > 0 else op("subtract", start, stop)
+        room = indices.bound(DeviceNumber.of_node(distance), room + 1)
+    return Run(begin - shift, step, extents.ceil_div(room, abs(step)))
+
+
+def _constant_gap(start: Any, stop: Any) -> int | None:
+    """`stop - start`, if both are the same integer from data plus constants."""
+    if not (is_from_data(start) and is_from_data(stop)):
+        return None
+    (first, a), (second, b) = _with_offset(start.node), _with_offset(stop.node)
+    return b - a if first is second else None
+
+
+def _with_offset(node: Node) -> tuple[Node, int]:
+    nodes, offset = current().graph.nodes, 0
+    while node.type.dtype in (dtypes.I32, I64):
+        operands = [nodes[number] for number in node.operands]
+        if node.op is array.CastOp and operands[0].type.dtype == dtypes.I32:
+            node = operands[0]
+            continue
+        sign = 1 if node.op is OP_CLASSES["add"] else -(node.op is OP_CLASSES["subtract"])
+        if not sign or not isinstance(number := constant_in(operands[1]), int):
+            break
+        node, offset = operands[0], offset + sign * number
+    return node, offset
