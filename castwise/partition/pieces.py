@@ -134,6 +134,20 @@ def cut_fold(func: FuncOp, op: array.FoldOp, box: Box, known: Container[SSAValue
     return cutter.piece(cutter.fold(op, operands, op.axes.data))
 
 
+def used_by(op: Op) -> list[SSAValue]:
+    """Its operands, and the values from before it that its regions use."""
+    used = (value for inner in op.walk() for value in inner.operands)
+    return list(dict.fromkeys(value for value in used if not op.is_ancestor(value.owner)))
+
+
+def uncut(func: FuncOp, op: Op, known: Container[SSAValue]) -> Piece:
+    """The program for all of the results of `op`, which may be a loop."""
+    cutter, used = _Cutter(func, known), used_by(op)
+    cutter.values.update(zip(used, cutter.compute([(v, whole(type_of(v).shape)) for v in used])))
+    cutter.rewrite_all([op])
+    return cutter.piece([cutter.values[result] for result in op.results])
+
+
 def join_fold(func: FuncOp, op: array.FoldOp, shape: Shape) -> Piece:
     """The program that joins `cut_fold`'s results of this `shape`, each stacked LENGTH high."""
     cutter, height = _Cutter(func, ()), extents.symbol(LENGTH)

@@ -15,8 +15,9 @@ from castwise.dialects import array, function, text
 from castwise.errors import DeviceMemoryError
 from castwise.ir import extents
 from castwise.ir.op import Op, place_of, yielded
+from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
-from castwise.partition import pieces, stages
+from castwise.partition import pieces, stages, unrolling
 from castwise.partition.pieces import LENGTH, START, Box, Part, Piece
 from castwise.runtime.counters import Counters
 from castwise.runtime.data import DeviceData
@@ -60,21 +61,25 @@ class Streamed:
         self._device, self._func, self._compile = device, stages.prepare(module), compile_piece
 
     def __call__(self, arguments: Sequence[Any], on_device: bool) -> list[Any]:
-        func, wanted = self._func, yielded(self._func.body.block)
+        func, own = unrolling.empty_copy(self._func), yielded(self._func.body.block)
         slabs = _Slabs(self._device, func, self._compile)
         if on_device:  # whole results must fit there: find out before the work, and not after it
-            room = [self._device.pool.buffer(slabs.bytes_of(value)) for value in wanted]
+            room = [self._device.pool.buffer(slabs.bytes_of(value)) for value in own]
             room.clear()
+        taken = []
         for position, (value, port) in enumerate(zip(func.args, function.argument_ports(func))):
             if port.data:
                 given = captured_value(port.data, type_of(value).dtype, slabs.shape_of(value))
             else:
                 given = arguments[port.source_at(position)]
-            slabs.given(value, given.download() if isinstance(given, DeviceData) else given)
-        results = stages.run(func, slabs, wanted)
+            taken.append(given.download() if isinstance(given, DeviceData) else given)
+            slabs.given(value, taken[-1])
+        unrolling.unroll(self._func, func, taken, slabs)
+        results = stages.run(func, slabs, yielded(func.body.block))
         for port, result in zip(function.result_ports(func), results):
             if port.raises:
                 check_result(port.raises, result)
+        del results[len(own) :]
         return [DeviceData.upload(self._device, r) for r in results] if on_device else results
 
 
@@ -91,18 +96,59 @@ class _Slabs:
         """The values that the host has: the arguments, and the reductions so far."""
         self._large: set[SSAValue] = set()
         """The values that cannot be had without reading or making a large array."""
+        self._after_large: set[SSAValue] = set()
+        """Those, and all that comes of their reductions."""
 
     def given(self, value: SSAValue, data: Any) -> None:
         self._known[value] = data
         if self._is_large(value):
             self._large.add(value)
+            self._after_large.add(value)
 
     def follow(self, op: Op) -> None:
-        if not self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
+        if not self._after_large.isdisjoint(pieces.used_by(op)):
+            self._after_large.update(op.results)
+        if op.results[0] in self._known:
+            return
+        if isinstance(op, array.LoopOp):
+            for value in self._large.intersection(pieces.used_by(op)) - self._known.keys():
+                self._known[value] = self.compute([value])[0]
+            piece = pieces.uncut(self._func, op, self._known)
+            results = self._run(self._compile(piece.module), piece, self._sizes)
+            self._known.update(zip(op.results, results))
+        elif not self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
             self._large.update(op.results)
+            self._after_large.update(op.results)
+
+    def runs_whole(self, op: Op) -> bool:
+        values = (value for each in op.walk() for value in (*each.operands, *each.results))
+        controls = (each for each in op.walk() if isinstance(each, array.ControlOp))
+        sizes = Sizes({}, moving=[name for each in controls for name in each.defines])
+        for tensor in map(type_of, values):
+            count = extents.evaluate(sizes.most(extents.product(tensor.shape)), self._sizes)
+            if count * tensor.dtype.itemsize > self._budget:
+                return False
+        return True
+
+    def read(self, value: SSAValue, op: Op) -> Any:
+        (number,) = stages.run(self._func, self, [value])
+        if isinstance(op, array.LoopOp) and value in self._after_large:
+            raise self.refusal(op, "this loop ends by a test of large arrays")
+        self._known[value] = number
+        return number
+
+    def refusal(self, op: Op, cause: str) -> DeviceMemoryError:
+        return DeviceMemoryError(
+            f"the largest buffer on {self._device.name} is {amount(self._device.pool.largest)}, "
+            f"and the function cannot be computed in pieces, since {cause}; call it for each step, "
+            "split the data, or use a device with more memory",
+            place_of(op),
+        )
 
     def is_split(self, op: array.FoldOp) -> bool:
         """Its results are small, and need all of the axis along which a large operand is cut."""
+        if op.results[0] in self._known:
+            return False
         if self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
             return False
         return any(axis in op.axes.data for axis in self._axes(op.operands[0])[:1])
@@ -151,6 +197,7 @@ class _Slabs:
         for _, parts in self._slabs(piece, extent, length):
             partials = [*partials, parts] if len(partials) < height else [joined(partials), parts]
         self._known.update(zip(op.results, joined(partials)))
+        self._after_large.update(op.results)
 
     def shape_of(self, value: SSAValue) -> tuple[int, ...]:
         return tuple(extents.evaluate(extent, self._sizes) for extent in type_of(value).shape)

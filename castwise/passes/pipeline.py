@@ -31,6 +31,7 @@ from castwise.passes.fuse import Fuse
 from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
+from castwise.passes.lift_reductions import LiftReductions
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.map_loops import MapLoops
 from castwise.passes.promote_types import PromoteTypes
@@ -42,7 +43,7 @@ from castwise.rewriting.function_pass import FunctionPass, LaunchPass
 from castwise.rewriting.needs import UnmetNeed
 
 STAGES: dict[str, tuple[type[ModulePass], ...]] = {
-    "array": (PromoteTypes, Differentiate),
+    "array": (PromoteTypes, LiftReductions, Differentiate),
     "kernel": (
         BindScalars,
         ExpandReductions,

@@ -68,6 +68,8 @@ def scale_that_explains(x: Enclosure) -> Any:
 
 
 def holds_every_real(x: Enclosure) -> Any:
+    if isinstance(x, Interval) and x.exact.dtype == dtypes.I64:
+        return (x.low == -(2**63)) & (x.high == 2**63 - 1)
     return isinstance(x, Interval) and (x.low == -np.inf) & (x.high == np.inf)
 
 

@@ -16,10 +16,11 @@ from castwise.api.dask.layout import Layouts
 from castwise.api.dask.worker import BlockProgram
 from castwise.dialects import array, function, text
 from castwise.dialects.function import Port
-from castwise.ir.op import Op, yielded
+from castwise.errors import ArgumentError
+from castwise.ir.op import Op, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
-from castwise.partition import pieces, stages
+from castwise.partition import pieces, stages, unrolling
 from castwise.partition.pieces import Box, Piece
 from castwise.runtime.device import Device
 
@@ -35,7 +36,9 @@ def _box(value: SSAValue, grid: Grid) -> Box:
 class BlockStager:
     def __init__(self, func: FuncOp, arguments: Sequence[Any], device: Device | str | None) -> None:
         """`func` is prepared for stages. It takes Dask or host arrays, or numbers."""
+        whole, func = func, unrolling.empty_copy(func)
         self.function, self.device = func, device
+        self.count = len(function.result_ports(whole))
         self.sizes = function.sizes_of(func).values
         self.layouts = Layouts(self.sizes)
         self.known: dict[SSAValue, Any] = {}
@@ -45,12 +48,26 @@ class BlockStager:
             self.layouts.given(value, data.chunks if lazy else None)
             kept = lazy or port.scalar or type_of(value).weak
             self.known[value] = data if kept else da.from_array(np.asarray(data), chunks=-1)
+        unrolling.unroll(whole, func, arguments, self)
         self.gives = list(zip(yielded(func.body.block), function.result_ports(func)))
 
     def results(self) -> list[Any]:
         """A lazy array for each result, but None for one that only raises."""
         found = iter(stages.run(self.function, self, [v for v, p in self.gives if not p.raises]))
-        return [None if port.raises else next(found) for _, port in self.gives]
+        return [None if port.raises else next(found) for _, port in self.gives[: self.count]]
+
+    def runs_whole(self, op: Op) -> bool:
+        return False
+
+    def read(self, value: SSAValue, op: Op) -> Any:
+        raise self.refusal(op, "what happens here depends on the values of arrays")
+
+    def refusal(self, op: Op, cause: str) -> ArgumentError:
+        return ArgumentError(
+            f"with Dask arrays every step is laid out before any runs, but {cause}; use np.where, "
+            "call the function for each step, or pass it to x.map_blocks",
+            place_of(op),
+        )
 
     def follow(self, op: Op) -> None:
         self.layouts.follow(op)
