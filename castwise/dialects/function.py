@@ -227,8 +227,14 @@ def sizes_of(function: FuncOp) -> Sizes:
     """A copy. After asking it anything, store it again with `set_sizes`."""
     controls = (op for op in host_ops(function.body.block) if isinstance(op, Control))
     moving = [*outer_names(function), *(bound for op in controls for bound in op.defines)]
+    stated = stated_sizes(function)
+    return Sizes(stated.values, stated.assumed, moving)
+
+
+def stated_sizes(function: FuncOp) -> Sizes:
+    """Without the names that move, and so without a look at the body, which may be malformed."""
     values: dict[str, int] = dict(_get(function, "array.sizes", ()))
-    return Sizes(values, _get(function, "array.assumes", ()), moving)
+    return Sizes(values, _get(function, "array.assumes", ()))
 
 
 def outer_names(function: FuncOp) -> attributes.Bounds:

@@ -84,7 +84,7 @@ def _verify_function(func: FuncOp) -> None:
     _expect(level_of(func) in _HOST_OPS, f"a level is one of {', '.join(_HOST_OPS)}", func)
     _verify_ports(func)
 
-    values = function.sizes_of(func).values
+    values = function.stated_sizes(func).values
     _expect(all(isinstance(v, int) and v >= 0 for v in values.values()), "a size is a count", func)
     shapes = [
         (port.host or tensor).shape
@@ -94,7 +94,7 @@ def _verify_function(func: FuncOp) -> None:
     sizes = frozenset(bare) | values.keys() | dict(function.outer_names(func)).keys()
     for name in sorted(sizes):
         _expect(not (name[0] == "d" and name[1:].isdigit()), f"'{name}' names an axis", func)
-    assumed = [side for c in function.sizes_of(func).assumed for side in (c.left, c.right)]
+    assumed = [side for c in function.stated_sizes(func).assumed for side in (c.left, c.right)]
     _expect_bound(func, [extent for shape in shapes for extent in shape] + assumed, sizes)
     _verify_block(block, (*_HOST_OPS[level_of(func)], ReturnOp), set(), sizes)
     moving: set[str] = set()

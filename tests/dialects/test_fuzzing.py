@@ -1,10 +1,12 @@
 """Whatever the text, it is refused with a diagnostic, or every pass keeps it valid."""
 
 import random
+import re
 
 import pytest
 from ir_mutations import mutate
 from release import SAVED
+from written_ir import function_of, written
 
 from castwise.backends.opencl import Manifest
 from castwise.dialects import text
@@ -17,6 +19,12 @@ CRASHES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeErr
 
 
 def originals(level):
+    if level == "control":
+        return [
+            text.render(function_of(file, name))
+            for file in ("through_control", "lift_reductions")
+            for name in re.findall(r"func.func @(\w+)", written(file))
+        ]
     paths = sorted(SAVED.glob(f"ir/*.{level}.mlir"))
     return [text.render(text.parse(path.read_text(encoding="utf-8"))) for path in paths]
 
@@ -48,7 +56,7 @@ def compile_or_refuse(source, target):
 
 
 @pytest.mark.parametrize("count", [150, pytest.param(10_000, marks=pytest.mark.long)])
-@pytest.mark.parametrize("level", ["array", "kernel", "ocl"])
+@pytest.mark.parametrize("level", ["array", "control", "kernel", "ocl"])
 def test_mutants_compile_or_get_a_diagnostic(level, count):
     sources, compiled = originals(level), 0
     for seed in range(count):
@@ -56,7 +64,7 @@ def test_mutants_compile_or_get_a_diagnostic(level, count):
         source = rng.choice(sources)
         for _ in range(rng.choice([1, 1, 2])):
             source = mutate(source, rng)
-        target = rng.choice([*TARGETS, None, None, None]) if level == "array" else None
+        target = rng.choice([*TARGETS, None, None, None]) if level in ("array", "control") else None
         try:
             compiled += compile_or_refuse(source, target) is not None
         except Exception as error:

@@ -9,7 +9,7 @@ from castwise.dialects.elementwise import OPS
 from castwise.dialects.function import FP64_MODES, PROMOTIONS
 
 _TOKEN = re.compile(r'"[^"\n]*"|%\w+|\d+\.\d*(?:e[-+]?\d+)?|[\w.]+|\S')
-_SIZE = re.compile(r"[dijkmns]\d*|gid|lid")
+_SIZE = re.compile(r"[bdijkmnst]\d*|gid|lid")
 _INTEGERS = [0, 1, 2, 3, 4, 7, 8, 16, 33, 1000, 2**31, 2**62]
 _KINDS = [
     list(BY_NAME),

@@ -23,9 +23,13 @@ def function_text(arguments, body, options=""):
     )
 
 
+def written(file):
+    return (ROOT / f"tests/filecheck/passes/{file}.mlir").read_text(encoding="utf-8")
+
+
 def function_of(file, name):
     """One function of a FileCheck test, in a module of its own."""
-    module = text.parse((ROOT / f"tests/filecheck/passes/{file}.mlir").read_text(encoding="utf-8"))
+    module = text.parse(written(file))
     (kept,) = (each for each in functions(module) if each.sym_name.data == name)
     for op in [op for op in module.ops if op is not kept]:
         module.body.block.erase_op(op)
