@@ -46,6 +46,13 @@ SPELLINGS: dict[str, dict[str, str]] = {
 }
 """For each op, its operator or built-in by the kind of its last operand. `h` is native float16."""
 
+_ONE_INSTRUCTION = frozenset(
+    """
+    + - * == != < <= > >= & | ^ ~ << >> select max min fabs fmax fmin fma copysign isnan isinf
+    isfinite signbit floor ceil trunc rint vload_half vstore_half
+    """.split()  # noqa: SIM905
+)
+
 
 def spelling_of(name: str, dtype: DType) -> str | None:
     """How OpenCL C writes the op `name` whose last operand has this dtype."""
@@ -53,3 +60,7 @@ def spelling_of(name: str, dtype: DType) -> str | None:
         return None
     kind = "h" if dtype == F16 else dtypes.kind(dtype)
     return next((text for kinds, text in SPELLINGS.get(name, {}).items() if kind in kinds), None)
+
+
+def is_one_instruction(name: str, dtype: DType) -> bool:
+    return spelling_of(name, dtype) in _ONE_INSTRUCTION

@@ -28,8 +28,9 @@ from castwise.ir.interfaces import Control, Evaluable, Tileable
 from castwise.ir.op import Op, YieldOp, ops_defined_in, yielded
 from castwise.ir.traits import RemovedBy, remover_of
 from castwise.partition import pieces
-from castwise.passes import fuse, pipeline
+from castwise.passes import pipeline
 from castwise.passes.differentiate.adjoints import ADJOINTS
+from castwise.passes.fuse.blocks import KINDS
 from castwise.testing import evaluate as intervals
 
 ORDER = [each.name for each in pipeline.PASSES]
@@ -68,7 +69,7 @@ def facts_of_any_op(op):
 
 def facts_of_a_tensor_op(op):
     remover, late = remover_of(op), issubclass(op, MADE_BY_LATER_PASSES)
-    kinds = [kind for kind in {*fuse.KINDS, Control} if issubclass(op, kind)]
+    kinds = [kind for kind in {*KINDS, Control} if issubclass(op, kind)]
     in_time = remover in ORDER[: ORDER.index("legalize-complex")]
     yield "a reference meaning", issubclass(op, Evaluable) or op is array.VjpOp
     yield "one fusion kind, or a pass that removes it", in_time if remover else len(kinds) == 1

@@ -8,9 +8,10 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import function
 from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
-from castwise.passes.bufferize.pruning import bypass_unchanged, prune
+from castwise.passes.bufferize.hoisting import hoist_invariants
 from castwise.passes.bufferize.updates import narrow_updates
 from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.liveness import remove_idle_control
 from castwise.rewriting.needs import BUFFERIZED, WRITTEN_GRADIENTS
 
 
@@ -18,7 +19,8 @@ from castwise.rewriting.needs import BUFFERIZED, WRITTEN_GRADIENTS
 class Bufferize(FunctionPass):
     """Prepares loops and branches for `fuse`, which stores each value that crosses a control op.
 
-    A loop carries only what changes and is used. A write through a view updates the array itself.
+    A loop carries only what changes and is used, and costly work that is the same at each step
+    goes before it. A write through a view updates the array itself.
     Views and constants are repeated where they are used, but a view never after an update of its
     source, so that the update can be made in place.
 
@@ -33,10 +35,11 @@ class Bufferize(FunctionPass):
         return BUFFERIZED.offender(func) is not None
 
     def run(self, func: FuncOp) -> None:
-        block = func.body.block
+        block, sizes = func.body.block, function.sizes_of(func)
         narrow_updates(block)
-        bypass_unchanged(block)
-        prune(block)
+        remove_idle_control(block)
+        hoist_invariants(block, sizes)
         gather_checks(block)
         repeat_cheap_ops(block)
+        function.set_sizes(func, sizes)
         function.set_options(func, bufferized=True)

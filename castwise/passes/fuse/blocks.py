@@ -14,10 +14,10 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.fuse.emitter import Emitter
+from castwise.passes.fuse.lifetimes import Lifetimes
 from castwise.passes.fuse.plan import PlannedBuffer
 from castwise.passes.fuse.planner import plan
 from castwise.passes.fuse.segment import Output, Segment
-from castwise.rewriting.lifetimes import Lifetimes
 from castwise.rewriting.rewriter import replace_body
 
 KINDS = (Generator, Pointwise, Movement, Lookup, array.FoldOp)

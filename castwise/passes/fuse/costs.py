@@ -13,14 +13,8 @@ from castwise.dialects.array import ElementwiseOp
 from castwise.ir.interfaces import Fusible
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
-from castwise.rewriting.spelling import spelling_of
+from castwise.rewriting.spelling import is_one_instruction
 
-_ONE_INSTRUCTION = frozenset(
-    """
-    + - * == != < <= > >= & | ^ ~ << >> select max min fabs fmax fmin fma copysign isnan isinf
-    isfinite signbit floor ceil trunc rint vload_half vstore_half
-    """.split()  # noqa: SIM905
-)
 _FUNCTION_WORK = 12
 _MOST_OPS = 96
 """A value made of more ops than this is never computed twice, so they need not be counted."""
@@ -43,8 +37,7 @@ class Cost(NamedTuple):
 
 def _work(op: Op) -> int:
     if isinstance(op, ElementwiseOp):
-        simple = spelling_of(op.row.name, op.inputs[-1].dtype) in _ONE_INSTRUCTION
-        return 1 if simple else _FUNCTION_WORK
+        return 1 if is_one_instruction(op.row.name, op.inputs[-1].dtype) else _FUNCTION_WORK
     assert isinstance(op, Fusible)
     return op.WORK
 

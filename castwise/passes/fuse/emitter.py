@@ -16,6 +16,7 @@ from castwise.ir.interfaces import Control, Generator, Lookup, Movement, Pointwi
 from castwise.ir.op import YieldOp, ops_of
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.types import Tensor, type_of
+from castwise.passes.fuse.lifetimes import block_of
 from castwise.passes.fuse.plan import (
     PICKED,
     Computation,
@@ -66,7 +67,7 @@ class Emitter(LoopBuilder):
         self.scope = self.scopes[level]
 
     def _enter_for(self, site: Site, values: Sequence[Value], *indices: Index) -> None:
-        needed = {self.levels[_block_of(value)] for value in values}
+        needed = {self.levels[block_of(value.ssa)] for value in values}
         needed.add(site.level.outermost_for(indices))
         self._enter(next(level for level in site.level.outwards() if level in needed))
 
@@ -221,8 +222,3 @@ class Emitter(LoopBuilder):
         body = self._close(loop, state)
         self._enter(loop.kernel.launch)
         self.emit(kernel.ForOp, starts, [s.type for s in starts], (body,), over=loop.bounds)
-
-
-def _block_of(value: Value) -> Block | None:
-    owner = value.ssa.owner
-    return owner if isinstance(owner, Block) else owner.parent
