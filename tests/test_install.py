@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from commands import ROOT, environment
+from marks import only
 from snippets import program_of
 
 pytest.importorskip("hatchling")
@@ -35,7 +36,7 @@ def origins(tmp_path_factory):
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("origin", only(["wheel"], ["wheel", "sdist", "git"]))
 def test_an_installed_copy_runs_the_readme(origin, origins, tmp_path):
     site = tmp_path / "site"
     offline = ("--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--no-cache-dir")

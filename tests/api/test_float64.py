@@ -62,6 +62,7 @@ def test_a_sum_of_ten_million_keeps_eleven_digits(device):
     assert method.worst_error(cw.jit(np.sum, device=device, fp64="emulate")(x), x.sum()) < 1e-12
 
 
+@pytest.mark.long
 def test_haversine_keeps_eleven_digits(device):
     points = np.random.default_rng(0).uniform(-1, 1, (4, 10_001))
     result = cw.jit(method.haversine, device=device, fp64="emulate")(*points)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from commands import command
+from marks import only
 
 import castwise as cw
 from castwise.backends.reference import evaluate
@@ -141,7 +142,7 @@ def test_in_the_reference(name, passes):
 
 @EVERY_PROGRAM
 @SCHEDULES
-@pytest.mark.parametrize("target", ["cpu", "nvidia"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["cpu", "nvidia"]))
 def test_after_schedule_and_vectorize(name, schedule, target):
     module = text.parse(kernel_ir(name, schedule))
     set_target(first_function(module), named_target(target))

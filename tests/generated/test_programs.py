@@ -12,6 +12,7 @@ from generated.checks import check
 from generated.shrink import shrink
 from generated.writer import cases
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from marks import only
 
 PACKED = 3
 """Programs in one compiled function."""
@@ -52,7 +53,7 @@ def run_batch(device, salt, record_property):
     assert any(passed), "every program was refused"
 
 
-@pytest.mark.parametrize("batch", range(2))
+@pytest.mark.parametrize("batch", only([0], range(2)))
 def test_generated_programs(device, batch, record_property):
     run_batch(device, f"quick/{batch}", record_property)
 

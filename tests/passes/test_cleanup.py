@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from loop_nests import data
+from marks import alternating
 from written_ir import function_of
 
 import castwise as cw
@@ -72,8 +73,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("target", ["minimal", "cpu"])
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(("name", "target"), alternating(PROGRAMS, ["minimal", "cpu"]))
 def test_they_may_follow_every_pass(name, target):
     function, arguments = PROGRAMS[name]
     lowered = cw.jit(function, fp64="emulate").lower(*arguments, target=target)

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from marks import only
 
 import castwise as cw
 
@@ -85,7 +86,7 @@ def test_a_wide_load_that_crosses_the_ends_of_its_buffer(dtype, device):
 
 
 @pytest.mark.oclgrind
-@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+@pytest.mark.parametrize("dtype", only([np.uint8], [np.uint8, np.float64]))
 def test_short_rows_are_covered_by_vectors_that_overlap(dtype, device):
     def step(u):
         u[1:, 1:] += u[:-1, :-1] * 2

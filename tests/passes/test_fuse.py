@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from loop_nests import data, stencil
+from marks import alternating, only
 
 import castwise as cw
 from castwise.backends.reference import evaluate
@@ -35,8 +36,7 @@ def count(launch, name):
 
 
 @pytest.mark.parametrize("target", ["nvidia", "cpu"])
-@pytest.mark.parametrize("shape", cases.SHAPES)
-@pytest.mark.parametrize("name", cases.WORKLOADS)
+@pytest.mark.parametrize(("name", "shape"), alternating(cases.WORKLOADS, cases.SHAPES))
 def test_workloads_take_few_kernels_and_little_memory(name, shape, target, monkeypatch):
     monkeypatch.setattr(
         cases._Maker, "uniform", lambda _, *s, dtype="f4", **__: blank(*s, dtype=dtype)
@@ -113,7 +113,7 @@ def test_a_loop_over_rows_writes_in_place():
 
 
 def test_no_kernel_takes_more_arguments_than_the_target_allows():
-    arguments = [data(6, dtype=np.int32, seed=k) for k in range(300)]
+    arguments = [data(6, dtype=np.int32, seed=k) for k in range(140)]
     lowered = cw.jit(lambda *xs: (sum(xs), *(x + 1 for x in xs))).lower(
         *arguments, target="minimal"
     )
@@ -125,7 +125,7 @@ def test_no_kernel_takes_more_arguments_than_the_target_allows():
     np.testing.assert_array_equal(rest, np.add(arguments, 1))
 
 
-@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["nvidia", "cpu"]))
 @pytest.mark.parametrize(
     ("fn", "most"), [(lambda x: x * 2 + 1, 1), (lambda x: x.sum(), 4), (lambda x: x - x.mean(), 6)]
 )

@@ -3,6 +3,7 @@ import pytest
 from all_dtypes import BF16, NAMES
 from edges import applying, grid, ops_on, program
 from float64_cases import EDGES, assert_emulates, method
+from marks import only
 
 from castwise.backends.reference import evaluate
 from castwise.dialects import function
@@ -50,7 +51,7 @@ def test_a_program_keeps_its_meaning(fp64):
         assert_emulates(result, exact, fp64, 2**-21 if fp64 == "demote" else 2**-44)
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("target", only(TARGETS[:1], TARGETS), ids=lambda target: target.name)
 @pytest.mark.parametrize("ufunc", method.ARITHMETIC | method.FUNCTIONS, ids=lambda f: f.__name__)
 def test_accuracy_over_the_documented_range(ufunc, target):
     arguments = method.sample((method.ARITHMETIC | method.FUNCTIONS)[ufunc], 5000)

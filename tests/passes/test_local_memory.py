@@ -73,7 +73,7 @@ def test_a_group_that_was_scheduled_for_more_memory_is_refused():
 @pytest.mark.parametrize(
     ("fn", "shape", "budget"),
     [
-        (seventeen_sums, (3000,), 2048),
+        pytest.param(seventeen_sums, (3000,), 2048, marks=pytest.mark.long),
         (every_kind_of_state, (3, 700), 1024),
         (every_kind_of_state, (2500,), 128),
     ],

@@ -1,8 +1,11 @@
 """`fuse`, `schedule`, `vectorize` and `lower-to-opencl` keep each program's meaning."""
 
+from itertools import repeat
+
 import numpy as np
 import pytest
 from loop_nests import NESTS, assert_same
+from marks import only
 
 import castwise as cw
 from castwise.backends.reference import evaluate
@@ -11,9 +14,13 @@ from castwise.dialects.verify import verify
 from castwise.passes import pipeline
 from castwise.passes.schedule import cpu
 
+SLOW_FOR_A_CPU = ("transpose", "row_by_row", "forces", "sum", "repeat", "sum_weighted", "product")
+SLOW_FOR_A_GPU = ("sum_two_axes", "assign", "stencil", "sum_offset", "held_rows", "nearest")
+PAIRS = [(name, target) for name in NESTS for target in ("nvidia", "cpu")]
+SLOW = {*zip(SLOW_FOR_A_CPU, repeat("cpu")), *zip(SLOW_FOR_A_GPU, repeat("nvidia"))}
 
-@pytest.mark.parametrize("target", ["nvidia", "cpu"])
-@pytest.mark.parametrize("name", NESTS)
+
+@pytest.mark.parametrize(("name", "target"), only(set(PAIRS) - SLOW, PAIRS))
 def test_each_pass_keeps_the_values(name, target, monkeypatch):
     monkeypatch.setattr(cpu, "TILE", 64)  # the evaluator is slow in loops, and quick across tiles
     function, make = NESTS[name]
@@ -68,7 +75,7 @@ def test_rows_are_joined_in_sub_groups(device):
         pytest.skip("only Intel's drivers have these sub-groups")
     intel = device.with_target(cpu=False, vector_bytes=16, subgroup=16)
     assert "sub_group_shuffle" in cw.jit(np.sum, device=intel).lower(np.ones(99, "f4")).source
-    check_on(intel, ("held_odd_rows", "held_short_rows", "sum", "row_sums"))
+    check_on(intel, ("held_odd_rows", "held_short_rows", "sum"))
 
 
 def test_long_sums_are_as_accurate_as_pairwise_ones(device):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from loop_nests import NESTS
+from marks import alternating
 
 import castwise as cw
 from castwise.backends.opencl import print_source
@@ -74,8 +75,10 @@ def test_the_memory_is_bounded(scheduled, monkeypatch):
     assert len(scheduled) == 4
 
 
-@pytest.mark.parametrize("target", ["cpu", "nvidia"])
-@pytest.mark.parametrize("name", ["held_odd_rows", "assign", "gather", "sum", "scan"])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    alternating(["held_odd_rows", "assign", "gather", "sum", "scan"], ["nvidia", "cpu"]),
+)
 def test_one_visit_gives_what_the_passes_give_one_by_one(name, target):
     function, make = NESTS[name]
     lowered = cw.jit(function).lower(*make(), target=target)

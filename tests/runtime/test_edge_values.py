@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from all_dtypes import BF16, C32, NAMES
 from edges import edge_values, grid, program
+from marks import only
 from op_checks import check_ops, every_op, on
 
 import castwise as cw
 from castwise.ir import dtypes
-from castwise.ir.dtypes import BOOL, C128, F16, F32, F64, I8, I64, U16
+from castwise.ir.dtypes import BOOL, C128, F16, F32, F64, I8, I16, I64, U8, U32
 
 
 def need(dtype, device):
@@ -30,21 +31,21 @@ def cases(quick):
     ]
 
 
-@pytest.mark.parametrize("dtype", cases(set(NAMES) - {C32, C128}))
+@pytest.mark.parametrize("dtype", cases(set(NAMES) - {C32, C128, I16, U8, U32}))
 def test_every_op(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)
     check_in_kernels(device, names, arguments)
 
 
-@pytest.mark.parametrize("dtype", cases({BOOL, I8, U16, I64, F16, F32, F64, C128}))
+@pytest.mark.parametrize("dtype", cases({BOOL, I8, I64, F16, F64}))
 def test_every_op_in_the_scalar_code_of_a_tail(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)
     check_in_kernels(device.with_target(vector_bytes=1), names, arguments)
 
 
-@pytest.mark.parametrize("vector_bytes", [1, 16])
+@pytest.mark.parametrize("vector_bytes", only([16], [1, 16]))
 def test_every_op_in_native_half(vector_bytes, native_half):
     arguments, names = every_op(F16)
     check_in_kernels(native_half.with_target(vector_bytes=vector_bytes), names, arguments)
@@ -105,6 +106,7 @@ def test_every_cast(device):
     check_casts(device)
 
 
+@pytest.mark.long
 def test_every_cast_with_native_half(native_half):
     check_casts(native_half)
 

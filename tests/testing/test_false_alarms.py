@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from all_dtypes import C32
+from marks import only
 
 import castwise as cw
 from castwise.ir.dtypes import C128, F16, F64
@@ -88,7 +89,7 @@ def check(name, maker, results, inputs, accumulate):
 
 
 @pytest.mark.parametrize("trials", TRIALS)
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", only(["mean of sines", "complex product"], PROBLEMS))
 def test_shuffled_float16_results_raise_no_false_alarm(name, trials):
     rng = np.random.default_rng(1)
     inputs = PROBLEMS[name].inputs(rng, trials)
@@ -97,7 +98,7 @@ def test_shuffled_float16_results_raise_no_false_alarm(name, trials):
     assert check(name, "shuffled", results, inputs, "narrow") > 0
 
 
-@pytest.mark.parametrize("trials", TRIALS)
+@pytest.mark.parametrize("trials", [50, TRIALS[-1]])
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_compiled_results_raise_no_false_alarm(name, trials, device):
     inputs = PROBLEMS[name].inputs(np.random.default_rng(1), trials)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from all_dtypes import BF16, C32
 from edges import edge_values
+from marks import only
 
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode
@@ -92,7 +93,7 @@ def test_real_ops_hold_what_numpy_computes(dtype):
         assert_holds(found, row.evaluate(list(values), loop.output), [[row.name] * COUNT, *values])
 
 
-@pytest.mark.parametrize("dtype", [C32, C64, C128], ids=str)
+@pytest.mark.parametrize("dtype", only([C64], [C32, C64, C128]), ids=str)
 def test_complex_ops_hold_the_rounded_wide_result(dtype):
     rng = np.random.default_rng(0)
     for row, loop in loops(dtype):
@@ -109,7 +110,7 @@ def test_complex_ops_hold_the_rounded_wide_result(dtype):
         assert_holds(found, dtypes.cast(computed, loop.output), [[row.name] * COUNT, *values])
 
 
-@pytest.mark.parametrize("dtype", [C32, C64, C128], ids=str)
+@pytest.mark.parametrize("dtype", only([C64], [C32, C64, C128]), ids=str)
 def test_complex_ops_hold_what_numpy_computes(dtype):
     rng = np.random.default_rng(0)
     for row, loop in loops(dtype):

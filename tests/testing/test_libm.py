@@ -9,6 +9,7 @@ import scipy.special
 from all_dtypes import BF16, C32
 from commands import environment
 from edges import edge_values
+from marks import only
 from numpy._core._multiarray_umath import __cpu_dispatch__, __cpu_features__
 
 from castwise.dialects.elementwise import OPS
@@ -59,7 +60,7 @@ def test_every_function_accepts_the_librarys_result(dtype):
 
 
 @pytest.mark.skipif(not DISPATCHED, reason="NumPy already runs its baseline loops")
-@pytest.mark.parametrize("kept", [0, 1], ids=["baseline", "one-level-above"])
+@pytest.mark.parametrize("kept", only([0], [0, 1]), ids=["baseline", "one-level-above"])
 def test_so_it_does_on_an_older_processor(kept):
     """NumPy then calls the C library where it would have used its own SIMD loops."""
     tests = [

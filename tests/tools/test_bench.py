@@ -4,6 +4,7 @@ import os
 import numpy as np
 import pytest
 from commands import command
+from marks import alternating
 
 from castwise.tools.bench import check, contenders, summary, timing
 from castwise.tools.bench.cases import SHAPES, WORKLOADS, Case
@@ -18,8 +19,7 @@ def bench(line):
     return command("castwise", "bench", *line.split())
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize(("name", "shape"), alternating(WORKLOADS, SHAPES))
 def test_every_workload_matches_numpy(name, shape, device, recwarn):
     case = Case.make(name, shape, 2**17)
     castwise = contenders.Castwise(device)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from commands import command, environment
 from loop_nests import NESTS, assert_same
+from marks import only
 from release import SAVED, assert_computes, every, function_of
 
 import castwise as cw
@@ -18,6 +19,7 @@ from castwise.tools.universe import UNIVERSE
 SEPARATOR = "// -----\n"
 SAVED_IR = every("ir/*.mlir")
 FRESH = ("held_odd_rows", "assign", "gather", "sum", "scan", "complex", "repeat")
+QUICK = ("held_odd_rows", "gather", "scan")
 LEVELS = ("array", "kernel", "ocl")
 
 
@@ -52,18 +54,20 @@ def test_saved_ir_computes_the_same_after_cse_and_dce(name, cleaned):
 
 
 @pytest.fixture(scope="module")
-def fresh():
+def fresh(request):
+    names = FRESH if request.config.getoption("--long") else QUICK
+
     def lowered(name):
         function, make = NESTS[name]
         return cw.jit(function).lower(*make())
 
-    calls = {name: lowered(name) for name in FRESH}
-    sources = {(name, level): calls[name].ir(level) for name in FRESH for level in LEVELS}
+    calls = {name: lowered(name) for name in names}
+    sources = {(name, level): calls[name].ir(level) for name in names for level in LEVELS}
     return each_through("cse,dce,canonicalize", sources, "--print-debuginfo")
 
 
 @pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("name", FRESH)
+@pytest.mark.parametrize("name", only(QUICK, FRESH))
 def test_the_ir_of_jit_computes_the_same_after_xdsls_passes(name, level, fresh):
     function, make = NESTS[name]
     assert "loop_nests.py" in fresh[name, level]

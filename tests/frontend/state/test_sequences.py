@@ -2,6 +2,7 @@
 
 import pytest
 from generated.stateful import outcome
+from marks import only
 
 
 @pytest.fixture(autouse=True)
@@ -9,7 +10,7 @@ def restored_environment(monkeypatch):
     monkeypatch.setenv("CASTWISE_TEST_LEVEL", "1")
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", only(range(5), range(10)))
 def test_a_sequence_of_calls(seed):
     assert outcome(seed) == "same"
 
