@@ -36,7 +36,9 @@ from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 from castwise.frontend.tracing.numbers import number_of
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
 
+_MAX_ADDED_IN_TURN = 64
 _ASKING = (
     *(
         callable,
@@ -225,13 +227,27 @@ class BuiltinForms:
         return self._library.call(function, *args, **kwargs)
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:
-        if type(items) is Tracer and items.ndim and context.current().symbols.moves(items.dims[0]):
+        if type(items) is Tracer and items.ndim and _is_long(items):
             first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one
             return self._operators.binary("add", start, items.sum(0, first.dtype))
         items = list(self._operators.iterable(items))
         if all(map(is_number, items)) and not any(map(is_stand_in, items)):
             return function(items, start)  # which may compensate for rounding
         return functools.reduce(functools.partial(self._operators.binary, "add"), items, start)
+
+    def _any(self, function: Any, items: Any) -> Any:
+        """`any` and `all`."""
+        if _is_vector(items):
+            return numbers.LIBRARY[bool](items.any() if function is any else items.all())
+        if type(items) in (list, tuple) and _are_computed(items := self._outside.opened(items)):
+            truths = map(functools.partial(self._bool, bool), items)
+            return functools.reduce(operator.or_ if function is any else operator.and_, truths)
+        return self._library.call(function, items)
+
+    def _product(self, function: Any, items: Any, /, *, start: Any = 1) -> Any:
+        if type(items) in (list, tuple) and _are_computed(items := self._outside.opened(items)):
+            return functools.reduce(operator.mul, items, start)
+        return self._by_special_method(function, items, start=start)
 
     def _iter(self, function: Any, /, *args: Any) -> Any:
         if len(args) == 1:
@@ -335,6 +351,13 @@ def _are_computed(values: Sequence[Any]) -> bool:
     return any(map(numbers.is_computed, values)) and all(map(numbers.is_scalar, values))
 
 
+def _is_long(array: Tracer) -> bool:
+    """Whether to sum its rows as NumPy would. Narrow floats round too coarsely for that."""
+    symbols, rows = context.current().symbols, array.dims[0]
+    coarse = dtypes.wide(array.dtype) != array.dtype
+    return not coarse and (symbols.moves(rows) or symbols.value(rows) > _MAX_ADDED_IN_TURN)
+
+
 def _is_vector(value: Any) -> bool:
     return type(value) is Tracer and value.ndim == 1 and not value.known
 
@@ -363,6 +386,8 @@ _FORMS: dict[int, Callable[..., Any]] = {
         for each in (type, isinstance, getattr, hasattr, vars, globals, id, sum, iter, bool, range)
     },
     **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple)), BuiltinForms._of_fields),
+    **dict.fromkeys(map(id, (any, all)), BuiltinForms._any),
+    id(math.prod): BuiltinForms._product,
     id(copy.copy): BuiltinForms._copy,
     id(dataclasses.replace): BuiltinForms._replace,
 }

@@ -17,6 +17,8 @@ from castwise.frontend.hooks.plain import function_of
 from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
+from castwise.frontend.numpy.numbers import tables
+from castwise.frontend.numpy.numbers.functions import is_computed, is_scalar
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.lists import ListTracer
@@ -177,6 +179,9 @@ class Operators:
         container = outside.opened(container)
         if type(container) is ListTracer and self._is_a_list(container) and is_number(item):
             return compute(operator.contains, HostScalar(outside.trace, container.slot), item)
+        listed = type(container) in (list, tuple, set, frozenset) and is_computed(item)
+        if listed and all(map(is_scalar, container)):
+            return tables.contains(list(container), item)
         if type(container) in classes.CONTAINERS or type(container) is tuple:
             return self._key(item) in container
         return self._apply(operator.contains, self.iterable(container), item)
@@ -210,6 +215,8 @@ class Operators:
                 how = {"is_state": found.is_state, "inputs": found.holds_inputs}
                 return outside.reach(slot, (*found.path, key), **how)
         owner = owner if outside.is_lazy(owner) else outside.opened(owner)
+        if type(owner) in (list, tuple) and is_computed(key) and not key.known:
+            return self._attempt(tables.item_of, owner, key)
         if type(owner) in classes.CONTAINERS or kind is tuple:
             return owner[self._key(key)]
         if own := self._special(owner, "__getitem__"):

@@ -26,7 +26,8 @@ def has_no_value(value: Any) -> bool:
 def without_numbers(values: Any) -> list[Any]:
     """NumPy takes a number's value itself, and then gives a view where it should."""
     parts = values if type(values) is tuple else (values,)
-    return [each for each in parts if type(each) is not HostScalar]
+    ends = (e for each in parts if type(each) is slice for e in (each.start, each.stop, each.step))
+    return [each for each in (*parts, *ends) if type(each) is not HostScalar]
 
 
 def read_only_tracer(array: Any) -> Tracer:

@@ -12,6 +12,7 @@ from castwise.errors import Error, TraceError
 from castwise.frontend.python import containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import sample_of
 from castwise.frontend.tracing.tracer import Tracer
 
@@ -24,9 +25,11 @@ class Refused(BaseException):
 
 def _model(value: Any) -> Any:
     """A plain value of the same type and shape."""
+    if type(value) is DeviceNumber:
+        return value.kind()
     if not issubclass(type(value), Tracer):
         return sample_of(value)
-    array = np.zeros(value.cell.trace.symbols.concrete(value.dims), value.dtype)
+    array = np.zeros(value.cell.trace.symbols.typical(value.dims), value.dtype)
     array.flags.writeable = value.writable
     return array[()] if value.scalar else array
 

@@ -17,10 +17,12 @@ from castwise.frontend.numpy.parameters import (
     common_dtype,
     converted,
     identity,
+    is_always,
     shape_text,
 )
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current, recording
+from castwise.frontend.tracing.indices import fail_if
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -28,6 +30,7 @@ from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import flatten, replaced
+from castwise.ir.sizes import Condition
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -42,18 +45,23 @@ def positions(shape: Shape, axis: int = 0) -> Tracer:
 
 def _checked(indices: Tracer, extent: Index) -> Tracer:
     """Positions from 0 up. One that is out of range makes the call raise IndexError."""
-    length = sizes().value(extent)
-    if (constants := current().evaluated.get(indices.node)) is not None and constants.size:
+    constants = current().evaluated.get(indices.node)
+    if constants is not None and constants.size and not sizes().moves(extent):
+        length = sizes().value(extent)
         for index in map(int, (constants.min(), constants.max())):
             if not -length <= index < length:
                 raise IndexingError(f"index {index} is out of bounds for size {length}")
-    elif not length and 0 not in indices.dims:
-        raise IndexingError("every index is out of bounds for an axis of size 0")
+    elif sizes().moves(extent, *indices.dims) or extent == 0:
+        filled = [Condition(each, ">=", 1) for each in indices.dims]
+        message = "every index is out of bounds for an axis of size 0"
+        if extent == 0 and 0 not in indices.dims and not sizes().moves(*indices.dims):
+            raise IndexingError(message)
+        fail_if([Condition(extent, "<", 1), *filled], IndexError, message)
     wide, limit = converted(indices, I64), primitives.index(extent)
     wrapped = wide
     if dtypes.kind(indices.dtype) == "i":
         wrapped = elementwise("where", wide < 0, wide + limit, wide)
-    if constants is None:
+    if constants is None or sizes().moves(extent):
         primitives.check(
             (wrapped < 0) | (wrapped >= limit), IndexError, "an index is out of bounds"
         )
@@ -73,7 +81,10 @@ def _counted_axis(indices: Tracer, extent: Index) -> int | None:
     for at in reversed(steps):
         value = extents.at_position(value, at)
     position = axis_symbols(indices.ndim)
-    if value not in position or not sizes().unify(indices.dims[position.index(value)], extent):
+    if value not in position:
+        return None
+    length = indices.dims[position.index(value)]
+    if not (length == extent if sizes().moves(length, extent) else sizes().unify(length, extent)):
         return None
     return position.index(value) - indices.ndim
 
@@ -148,6 +159,8 @@ def _inverse(
     The host works this out where the indices are many and constant, so that the device need not
     search them. Otherwise the result is None.
     """
+    if sizes().moves(length, *offsets.dims):
+        return None
     shape = sizes().concrete(offsets.dims)
     constant = all(each.node in current().evaluated for each in indices.values())
     count = math.prod(shape[axis] for axis in spread)
@@ -234,7 +247,7 @@ def _in_range(indices: Tracer, extent: Index, mode: str) -> Tracer:
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
     (x, axis), where = views.along(a, axis), _integers(indices)
-    if choice(mode, "mode", ("raise", "wrap", "clip")) == "raise" or x.dims[axis] == 0:
+    if choice(mode, "mode", ("raise", "wrap", "clip")) == "raise" or is_always(x.dims[axis], 0):
         return deliver(select(x, {axis: where}).copy(), out)
     return deliver(lookup(x, _in_range(where, x.dims[axis], mode), axis), out)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 
 from castwise.dialects import promotion
 from castwise.errors import DTypeError, IndexingError, TraceError
-from castwise.frontend.numpy import gathers, masks, positions
+from castwise.frontend.numpy import gathers, joining, masks, positions, views
 from castwise.frontend.numpy.numbers.operators import is_any_number
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import is_from_data, python_int
@@ -27,6 +29,7 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 _INTEGERS = int | Expr | DeviceNumber
+_MAX_LISTED = 8
 
 
 def _normalized(item: Any) -> Any:
@@ -37,7 +40,7 @@ def _normalized(item: Any) -> Any:
         return python_int(item)
     if type(item) is DeviceNumber and item.kind is int and item.index is not None:
         return item
-    if is_from_data(item) and current().regions and item.imitated is not bool:
+    if is_from_data(item) and current().regions and _is_integer(item):
         return python_int(item)
     if isinstance(item, list | tuple) and not item:
         return primitives.full((0,), 0, dtypes.I64)
@@ -135,8 +138,37 @@ def _parse(key: Any) -> tuple[list[Any], list[Tracer]]:
     return items, [item for item in items if isinstance(item, Tracer)]
 
 
+def _is_integer(item: Any) -> bool:
+    kind = item.imitated if is_stand_in(item) else type(item)
+    return kind is int or issubclass(kind, np.integer)
+
+
+def _listed(source: Tracer, key: Any) -> tuple[list[Tracer], int] | None:
+    """In a region, `a[[k, p]]` is a view for each item, so that it costs only what it touches.
+
+    With the views comes the axis of the result along which they lie.
+    """
+    given = list(key) if isinstance(key, tuple) else [key]
+    places = [k for k, item in enumerate(given) if type(item) is list]
+    if len(places) != 1 or not current().regions:
+        return None
+    (place,), chosen = places, given[places[0]]
+    others = (item for item in given if item is not chosen and not _is_integer(item))
+    basic = all(item is None or item is Ellipsis or type(item) is slice for item in others)
+    if not (basic and 0 < len(chosen) <= _MAX_LISTED and all(map(_is_integer, chosen))):
+        return None
+    together = [k for k, item in enumerate(given) if k == place or _is_integer(item)]
+    before = _expanded(source, [*given[:place], marker := object(), *given[place + 1 :]])
+    before = list(itertools.takewhile(lambda item: item is not marker, before))
+    axis = 0 if together[-1] - together[0] >= len(together) else _rank(before)
+    keys = ((*given[:place], item, *given[place + 1 :]) for item in chosen)
+    return [_view(source, _expanded(source, _parse(each)[0])) for each in keys], axis
+
+
 @implements(np.ndarray.__getitem__)
 def _get(source: Tracer, key: Any) -> Any:
+    if found := _listed(source, key):
+        return joining.stack(*found)
     items, arrays = _parse(key)
     if not arrays:
         view = _view(source, _expanded(source, items))
@@ -157,10 +189,18 @@ def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
 
 @implements(np.ndarray.__setitem__)
 def _set(target: Tracer, key: Any, value: Any) -> None:
-    items, arrays = _parse(key)
     _refuse_conversion(value, target.dtype)
     if target.scalar:
         raise DTypeError("a NumPy scalar cannot be assigned to; make it an array with np.array")
+    if found := _listed(target, key):
+        parts, axis = found
+        dims = parts[0].dims
+        given = primitives.full((*dims[:axis], len(parts), *dims[axis:]), 0, target.dtype)
+        primitives.assign(given, value)
+        for k, part in enumerate(parts):
+            primitives.assign(part, views.picked(given, axis, k), whole=True)
+        return None
+    items, arrays = _parse(key)
     if not arrays:
         return primitives.assign(_view(target, _expanded(target, items)), value, whole=True)
     if len(arrays) == 1 and _is_mask(arrays[0]):

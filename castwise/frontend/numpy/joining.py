@@ -95,7 +95,8 @@ def stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tracer:
     parts = _unified("stack", arrays, out, dtype, casting)
-    if len(shapes := dict.fromkeys(map(shape_text, parts))) > 1:
+    if not all(primitives.same_shape(parts[0].dims, part.dims) for part in parts):
+        shapes = dict.fromkeys(map(shape_text, parts))
         raise ArgumentError(f"np.stack needs arrays of one shape, not {' and '.join(shapes)}")
     axis = axis_of(axis, parts[0].ndim + 1)
     slabs = [views.expand_dims(part, axis) for part in parts]
@@ -153,20 +154,13 @@ def append(arr: Any, values: Any, axis: Any = None) -> Tracer:
     return concatenate([arr, values], axis)
 
 
-def _clamped(cut: Index, length: Index) -> Index:
-    """A position as a slice reads it."""
-    if sizes().holds(cut, "<", 0):
-        return cut + length if sizes().holds(cut + length, ">=", 0) else 0
-    return cut if sizes().holds(length, ">=", cut) else length
-
-
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     x = asarray(ary)
     axis = axis_of(axis, x.ndim)
     length = x.dims[axis]
     if is_sequence(indices_or_sections):
-        cuts = [_clamped(as_index(cut), length) for cut in indices_or_sections]
+        cuts = [positions.clamped(as_index(cut), length, 0, length) for cut in indices_or_sections]
     else:
         count = integer(indices_or_sections, "the number of sections")
         if count < 1:
@@ -177,7 +171,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
         cuts = [k * each + min(k, extra) for k in range(1, count)]
         length = count * each + extra  # in terms of `each`, so equal sections match in shape
     return [
-        views.sliced(x, axis, start, stop - start if sizes().holds(stop, ">=", start) else 0)
+        views.sliced(x, axis, start, sizes().larger(stop - start, 0))
         for start, stop in itertools.pairwise([0, *cuts, length])
     ]
 
@@ -227,8 +221,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
     if isinstance(obj, slice) or is_sequence(obj):
         raise TraceError("np.insert is compiled for one position; use np.concatenate for several")
     place, length = as_index(obj), x.dims[axis]
-    at_end = sizes().holds(place, "==", length)
-    place = length if at_end else positions.position(place, length, axis)
+    if not (sizes().holds(place, ">=", 0) and sizes().holds(length, ">=", place)):
+        place = positions.position(place, length, axis)
     new = views.moveaxis(views.with_rank(converted(values, x.dtype), x.ndim), 0, axis)
     new = primitives.broadcast(new, replaced(x.dims, axis, new.dims[axis]))
     before, after = views.sliced(x, axis, 0, place), views.sliced(x, axis, place, length - place)

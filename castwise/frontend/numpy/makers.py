@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +14,18 @@ import numpy as np
 
 from castwise.dialects.promotion import PYTHON_TYPES, stabilize
 from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy.parameters import axes_of
 from castwise.frontend.python import trees
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import dispatch, layouts, primitives
+from castwise.frontend.tracing.indices import count_of
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.node import Grade
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.operands import implied, is_traced, narrowed, node_of
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.primitives import checked_shape
-from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
+from castwise.frontend.tracing.scalars import is_number, sample_of
 from castwise.frontend.tracing.tracer import AS_NUMBER, Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
@@ -184,7 +189,13 @@ def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
 def _plain(number: Any) -> Any:
     if isinstance(number, Tracer):
         return number.forced(AS_NUMBER)[()]
-    return number.forced() if type(number) is HostScalar else number
+    return number.forced() if is_stand_in(number) else number
+
+
+def _is_signed_int(number: Any) -> bool:
+    if type(number) is DeviceNumber:
+        return number.kind is int
+    return isinstance(number, int | np.signedinteger | Expr)
 
 
 @implements(np.arange)
@@ -198,17 +209,16 @@ def arange(
     like: Any = None,
 ) -> Tracer:
     _check_placement(device, like)
-    start, stop = (0, start) if stop is None else (start or 0, stop)
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = (start, stop, 1 if step is None else step)
     if bounds[2] == 0:
         raise ArgumentError("the step of np.arange cannot be zero")
-    if not all(isinstance(bound, int | np.signedinteger | Expr) for bound in bounds):
+    if not all(map(_is_signed_int, bounds)):
         # NumPy's own values, whose roundings no formula on the device would repeat.
         return _from_host(np.arange(*map(_plain, bounds), dtype=dtype), dtype)
     first, last, stride = *map(primitives.as_index, bounds[:2]), operator.index(bounds[2])
     distance = last - first if stride > 0 else first - last
-    empty = primitives.sizes().holds(distance, "<", 0)
-    count = 0 if empty else extents.ceil_div(distance, abs(stride))
+    count = count_of(distance, abs(stride))
     return primitives.cast(
         primitives.index(first + stride * _ROW, [count]), _chosen(dtype, dtypes.I64)
     )
@@ -367,7 +377,7 @@ def _asking_of_type(question: Callable[..., Any]) -> None:
     def outline(value: Any) -> Any:
         if isinstance(value, Tracer):
             return np.empty([0] * value.ndim, value.dtype)
-        return sample_of(value)
+        return value.kind() if type(value) is DeviceNumber else sample_of(value)
 
     implements(question)(lambda *given, **options: question(*map(outline, given), **options))
 
@@ -391,4 +401,5 @@ def _shape_of(a: Any) -> tuple[int, ...]:
 
 @implements(np.size)
 def _size(a: Any, axis: Any = None) -> int:
-    return np.size(np.broadcast_to(0, _shape_of(a)), axis)
+    shape = _shape_of(a)
+    return math.prod(shape[k] for k in axes_of(axis, len(shape)))

@@ -18,7 +18,7 @@ from castwise.frontend.numpy.parameters import (
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.primitives import asarray, elementwise, integer, sizes
+from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL
@@ -69,13 +69,14 @@ def tril(m: Any, k: Any = 0) -> Tracer:
 
 @implements(np.diag)
 def diag(v: Any, k: Any = 0) -> Tracer:
-    x, offset = asarray(v), integer(k, "k")
+    x = asarray(v)
     if x.ndim == 2:
-        return views.diagonal(x, offset)
+        return views.diagonal(x, k)
     if x.ndim != 1:
         raise ArgumentError("np.diag needs an array of one or two dimensions")
-    side, (step,) = x.dims[0] + abs(offset), axis_symbols(1)
-    at = (step + max(-offset, 0), step + max(offset, 0))
+    offset, (step,) = views.offset_of(k, "k"), axis_symbols(1)
+    row, column = sizes().larger(-offset, 0), sizes().larger(offset, 0)
+    side, at = x.dims[0] + row + column, (step + row, step + column)
     return primitives.update(primitives.full((side, side), 0, x.dtype), x, at)
 
 

@@ -17,6 +17,7 @@ from castwise.frontend.numpy.parameters import (
     choice,
     converted,
     inexact_dtype,
+    is_always,
     is_sequence,
 )
 from castwise.frontend.tracing import primitives
@@ -114,16 +115,16 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
     settings = _pairs(options.get(name, default), x.ndim, name)
     for axis, pair in enumerate(_pairs(pad_width, x.ndim, "pad_width")):
         widths = [as_index(width) for width in pair]
-        if min(sizes().concrete(tuple(widths))) < 0:
+        if any(map(views.is_negative, widths)):
             raise ArgumentError("np.pad cannot take a negative width")
         if widths == [0, 0]:
             continue
         if mode in ("constant", "empty"):
             x = _filled(x, axis, widths, settings[axis])
             continue
-        if x.dims[axis] == 0:
+        if is_always(x.dims[axis], 0):
             raise ArgumentError(f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}")
-        periodic = mode in ("wrap", "reflect", "symmetric") and x.dims[axis] != 1
+        periodic = mode in ("wrap", "reflect", "symmetric") and not is_always(x.dims[axis], 1)
         margin: Callable[..., Tracer] = functools.partial(_periodic if periodic else _margin, mode)
         parts = [x]
         if widths[0] != 0:

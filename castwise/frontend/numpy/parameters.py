@@ -14,6 +14,7 @@ from castwise.frontend.tracing.primitives import integer
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, DType, Number
+from castwise.ir.extents import Index
 
 
 def is_sequence(value: Any) -> bool:
@@ -44,6 +45,12 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
 
 def shape_text(array: Tracer) -> str:
     return str(primitives.sizes().concrete(array.dims))
+
+
+def is_always(extent: Index, value: int) -> bool:
+    """Whether `extent` is 0, or 1. If it is so at some steps only, that raises `Undecided`."""
+    sizes = primitives.sizes()
+    return sizes.holds(extent, "==", value) if sizes.moves(extent) else extent == value
 
 
 def choice(value: Any, name: str, choices: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy._core import umath
 
 from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.numpy.numbers import integers
 from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,
@@ -18,6 +20,7 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.tracing import dispatch, primitives
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, like
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -68,6 +71,10 @@ def clip(
         limits = np.iinfo(x.dtype)
         low = None if isinstance(low, int) and low <= limits.min else low
         high = None if isinstance(high, int) and high >= limits.max else high
+        if type(low) is DeviceNumber and low.kind is int:
+            low = integers.extreme(builtins.max, low, limits.min)
+        if type(high) is DeviceNumber and high.kind is int and limits.max < 2**63:
+            high = integers.extreme(builtins.min, high, limits.max)
     ufuncs = {
         (True, True): umath.clip,  # type: ignore[attr-defined]
         (True, False): np.maximum,

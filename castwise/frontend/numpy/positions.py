@@ -74,7 +74,7 @@ def run(item: slice, extent: Index) -> Run:
         return _run_from_data(item, step, extent)
 
     def end(given: Any, default: Index) -> Index:
-        return default if given is None else _clamped(as_index(given, extent), extent, low, high)
+        return default if given is None else clamped(as_index(given, extent), extent, low, high)
 
     start, stop = end(item.start, first), end(item.stop, last)
     distance = stop - start if step > 0 else start - stop
@@ -86,7 +86,7 @@ def run(item: slice, extent: Index) -> Run:
     return Run(start if count != 0 else 0, step, count)
 
 
-def _clamped(index: Index, extent: Index, low: Index, high: Index) -> Index:
+def clamped(index: Index, extent: Index, low: Index, high: Index) -> Index:
     """One end of a slice."""
     symbols = current().symbols
     negative = symbols.decide(Condition(index, "<", 0))
@@ -119,7 +119,7 @@ def _run_from_data(item: slice, step: int, extent: Index) -> Run:
     elif item.start is None:
         begin = first
     else:
-        begin = _clamped(as_index(item.start, extent), extent, -shift, extent - shift) + shift
+        begin = clamped(as_index(item.start, extent), extent, -shift, extent - shift) + shift
     room = extent - begin if step > 0 else begin
     if item.stop is not None:
         gap = _constant_gap(item.start, item.stop)

@@ -81,7 +81,7 @@ def contract(
         return [x for x in dict.fromkeys(x for k in pair for x in pending[k].labels) if x in wanted]
 
     def size(pair: tuple[int, ...]) -> int:
-        return math.prod(sizes().value(lengths.get(label, 1)) for label in needed(pair))
+        return math.prod(sizes().typical(tuple(lengths.get(label, 1) for label in needed(pair))))
 
     while len(pending) > 2:
         pair = min(itertools.combinations(range(len(pending)), 2), key=size)

@@ -20,6 +20,7 @@ from castwise.frontend.numpy.parameters import (
     identity,
     is_sequence,
     rounded,
+    shape_text,
     stable,
     widened,
 )
@@ -42,9 +43,8 @@ def finish(result: Tracer, axes: Sequence[int], keepdims: Any, out: Any) -> Trac
     """Honours `keepdims=` and `out=`."""
     if keepdims and axes:
         result = views.expand_dims(result, axes).copy("K")
-    if isinstance(out, Tracer) and (given := primitives.sizes().concrete(out.dims)) != (
-        wanted := primitives.sizes().concrete(result.dims)
-    ):
+    if isinstance(out, Tracer) and not primitives.same_shape(out.dims, result.dims):
+        given, wanted = map(shape_text, (out, result))
         raise ArgumentError(f"out has the shape {given}, but the result has {wanted}")
     return primitives.deliver(result, out, "unsafe")
 
@@ -110,8 +110,8 @@ def reduce(
     if initial is None and ufunc.identity is None:
         if mask is not None:
             raise ArgumentError(f"{kind} has no identity, so where= needs initial= too")
-        if any(x.dims[k] == 0 for k in axes):
-            raise ArgumentError(f"{kind} of a zero-size array has no identity; pass initial=")
+        message = f"{kind} of a zero-size array has no identity; pass initial="
+        primitives.require_elements([x.dims[k] for k in axes], message)
     order = layouts.without(primitives.order_of([x, True if mask is None else mask], x.ndim), axes)
     if kind not in REORDERABLE:
         if len(axes) != 1 or mask is not None:
@@ -180,8 +180,7 @@ def _position(kind: str, for_nan: float | None = None) -> Callable[..., Any]:
     def function(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
         source = asarray(a)
         x, along = views.along(source, axis)
-        if x.dims[along] == 0:
-            raise ArgumentError(f"attempt to get {kind} of an empty sequence")
+        primitives.require_elements([x.dims[along]], f"attempt to get {kind} of an empty sequence")
         if for_nan is not None and dtypes.is_inexact(x.dtype):
             nothing = all_(elementwise("isnan", x), along)
             primitives.check(nothing, ValueError, "All-NaN slice encountered")
@@ -226,7 +225,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     x, y, concrete = asarray(a1), asarray(a2), primitives.sizes().concrete
-    if concrete(x.dims) != concrete(y.dims):
+    if x.dims != y.dims and concrete(x.dims) != concrete(y.dims):
         return False
     return all_((x == y) | ((x != x) & (y != y)) if equal_nan else x == y)
 

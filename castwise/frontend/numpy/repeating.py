@@ -12,10 +12,13 @@ from castwise.frontend.numpy.joining import joined
 from castwise.frontend.numpy.parameters import (
     axis_of,
     converted,
+    is_always,
     listed,
 )
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.indices import python_int
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
@@ -31,11 +34,13 @@ def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
     length = x.dims[axis]
     if length in (0, 1):
         return x
-    if isinstance(shift, Tracer) and not shift.known:
+    if type(shift) is DeviceNumber or sizes().moves(length):
+        shift = asarray(shift if isinstance(shift, Tracer | Expr) else python_int(shift))
+    if isinstance(shift, Tracer) and (not shift.known or sizes().moves(length)):
         exact = converted(shift, U64 if shift.dtype == U64 else I64)
         turn = converted(exact % converted(primitives.index(length), exact.dtype), I64)
         places = primitives.index(axis_symbols(1)[0], [length]) - turn
-        return gathers.take(x, places, axis, mode="wrap")
+        return gathers.lookup(x, places % primitives.index(length), axis)
     if not isinstance(shift, Expr) and abs(shift := integer(shift, "shift")) > sizes().value(
         length
     ):
@@ -84,7 +89,7 @@ def _rolled_by_half(source: Tracer, axes: Any, sign: int) -> Tracer:
 
 def _stretched(x: Tracer, axis: int, count: Index, *, outer: bool) -> Tracer:
     """`count` copies along `axis`: of the whole of it, or else of each element."""
-    if sizes().value(count) < 0:
+    if views.is_negative(count):
         raise ArgumentError("a number of repetitions cannot be negative")
     new = axis if outer else axis + 1
     longer = views.expand_dims(x, new)
@@ -104,7 +109,7 @@ def tile(A: Any, reps: Any) -> Tracer:
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Tracer:
     x, shape = views.ravel(a), primitives.checked_shape(new_shape)
-    if x.dims[0] == 0:
+    if is_always(x.dims[0], 0):
         return primitives.full(shape, 0, x.dtype)
     count = extents.product(shape)
     if sizes().holds(x.dims[0], "<", count):

@@ -15,6 +15,7 @@ from castwise.frontend.numpy.parameters import (
     constant,
     converted,
     inexact_dtype,
+    is_always,
     is_sequence,
     shape_text,
     stable,
@@ -22,6 +23,7 @@ from castwise.frontend.numpy.parameters import (
 from castwise.frontend.numpy.pointwise import by_parts
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.operands import as_exact
 from castwise.frontend.tracing.precision import is_lossy, is_narrowed
 from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
@@ -57,7 +59,9 @@ def _checked_sorter(sorter: Any, table: Tracer) -> Tracer:
 
 def _halvings(length: Index) -> int:
     """The steps of a binary search. Each power of two of the length is a size class."""
-    steps = sizes().value(length).bit_length()
+    if sizes().moves(length) and (most := sizes().greatest(length)) is not None:
+        length = most
+    steps = max(sizes().value(length), 0).bit_length()
     sizes().holds(length, "<", 2**steps)
     return steps
 
@@ -76,7 +80,12 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
     left = choice(side, "side", ("left", "right")) == "left"
     order = None if sorter is None else _checked_sorter(sorter, table)
     found, length = primitives.full(values.dims, 0, I64), primitives.index(table.dims[0])
-    for power in reversed(range(_halvings(table.dims[0]))):
+    halvings = _halvings(table.dims[0])
+    if sizes().moves(*table.dims) and not sizes().proves(table.dims[0], ">=", 1):
+        if order is not None:
+            raise undecided()
+        table = joining.joined([table, primitives.full([1], 0, table.dtype)], 0)  # never empty
+    for power in reversed(range(halvings)):
         further = found + constant(2**power, I64)
         entry = lookup(table, further - 1 if order is None else lookup(order, further - 1))
         passed = _precedes(entry, values) if left else ~_precedes(values, entry)
@@ -142,8 +151,10 @@ def interp(
     dtype = stable(np.result_type(given[2].dtype, F64), *given)
     points, knots = (converted(each, dtypes.real_of(dtype)) for each in given[:2])
     values = converted(given[2], dtype)
-    if knots.ndim != 1 or shape_text(knots) != shape_text(values) or knots.dims[0] == 0:
-        raise ArgumentError("np.interp needs xp and fp of one dimension and one length, not 0")
+    message = "np.interp needs xp and fp of one dimension and one length, not 0"
+    if knots.ndim != 1 or not primitives.same_shape(knots.dims, values.dims):
+        raise ArgumentError(message)
+    primitives.require_elements(knots.dims, message)
     if period is not None:
         length = abs(converted(period, knots.dtype))
         if length.ndim:
@@ -166,7 +177,7 @@ def interp(
         return elementwise("where", elementwise("isnan", line), rescue, line)
 
     result = by_parts(between, values)
-    if knots.dims[0] != 1:
+    if not is_always(knots.dims[0], 1):
         result = elementwise("where", elementwise("isnan", points), constant(np.nan, dtype), result)
     for outside, fill, end in ((points < knots[0], left, 0), (points > knots[-1], right, -1)):
         beyond = values[end] if fill is None else converted(fill, dtype)
@@ -197,7 +208,7 @@ def _even_edges(x: Tracer, count: Any, limits: Any) -> Tracer:
     if sizes().holds(bins, "<", 1):
         raise ArgumentError("np.histogram needs at least one bin")
     if limits is None:
-        limits = (0, 1) if x.dims[0] == 0 else (reductions.min_(x), reductions.max_(x))
+        limits = (0, 1) if is_always(x.dims[0], 0) else (reductions.min_(x), reductions.max_(x))
     low, high = (converted(limit, dtype) for limit in limits)
     if dtypes.is_inexact(x.dtype) and not is_narrowed(x.node):  # NumPy's edges have this dtype too
         low, high = primitives.cast(low, dtype), primitives.cast(high, dtype)
@@ -218,7 +229,7 @@ def histogram(
     if isinstance(bins, str):
         raise TraceError(f"bins={bins!r} makes the shape depend on the data; pass a number of bins")
     edges = asarray(bins).copy() if is_sequence(bins) else _even_edges(x, bins, range)
-    if edges.ndim != 1 or edges.dims[0] == 0:
+    if edges.ndim != 1 or is_always(edges.dims[0], 0):
         raise ArgumentError("the edges of a histogram need one dimension")
     low, high = (views.expand_dims(each, 1) for each in (edges[:-1], edges[1:]))
     if is_sequence(bins):

@@ -202,10 +202,10 @@ def average(
     dtype = common_dtype("average", [x, given])
     if not dtypes.is_inexact(x.dtype):
         dtype = stable(np.result_type(dtype, F64), x, given)
-    if shape_text(given) != shape_text(x):
+    if not primitives.same_shape(given.dims, x.dims):
         if axis is None:
             raise DTypeError("np.average needs an axis when the weights have another shape")
-        if sizes().concrete(given.dims) != tuple(sizes().value(x.dims[k]) for k in axes):
+        if not primitives.same_shape(given.dims, tuple(x.dims[k] for k in axes)):
             raise ArgumentError(f"weights of shape {shape_text(given)} do not fit the axes {axes}")
         given = views.placed(given, axes, x.ndim)
     factors = widened(given, dtype)

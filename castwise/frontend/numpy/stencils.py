@@ -32,8 +32,7 @@ implements = LIBRARY.implements
 
 def _shifts(x: Tracer, axis: int, count: int) -> list[Tracer]:
     """`x[:-1]` and `x[1:]`, or as many such views as `count` says."""
-    length = x.dims[axis] - count + 1
-    length = length if sizes().holds(length, ">=", 0) else 0
+    length = sizes().larger(x.dims[axis] - count + 1, 0)
     return [views.sliced(x, axis, start, length) for start in range(count)]
 
 
@@ -164,8 +163,10 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
 def _signals(a: Any, v: Any) -> tuple[Tracer, Tracer, bool]:
     """Both as vectors, and whether the second is the longer."""
     first, second = (views.with_rank(asarray(each), 1) for each in (a, v))
-    if first.ndim > 1 or second.ndim > 1 or 0 in (*first.dims, *second.dims):
-        raise ArgumentError("a convolution needs two one-dimensional arrays that are not empty")
+    message = "a convolution needs two one-dimensional arrays that are not empty"
+    if first.ndim > 1 or second.ndim > 1:
+        raise ArgumentError(message)
+    primitives.require_elements([*first.dims, *second.dims], message)
     return first, second, sizes().holds(first.dims[0], "<", second.dims[0])
 
 

@@ -59,7 +59,7 @@ def apply_ufunc(
         return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
     plain = out is None and where is True and not options
     if plain and primitives.mode().name != "numpy" and keeps_double(inputs):
-        return in_double(lambda operands, _: apply_ufunc(ufunc, *operands), inputs)
+        return in_double(lambda: apply_ufunc(ufunc, *inputs))
     casting, given = options.get("casting", "same_kind"), inputs
     if options:
         inputs = _converted(ufunc, names[0], inputs, **options)

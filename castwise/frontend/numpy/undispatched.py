@@ -11,9 +11,11 @@ import numpy as np
 from castwise.errors import DTypeError
 from castwise.frontend.numpy.joining import Joiner
 from castwise.frontend.numpy.makers import Grid
+from castwise.frontend.numpy.numbers.nodes import node_as
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.dispatch import call_function
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.operands import is_traced
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, promoted
 from castwise.frontend.tracing.tracer import Tracer
@@ -44,6 +46,9 @@ def _conversion(scalar_type: type) -> Callable[..., Any]:
     def convert(*args: Any) -> Any:
         if len(args) == 1 and type(args[0]) is HostScalar:
             return compute(scalar_type, args[0])
+        is_double = dtypes.is_double(np.dtype(scalar_type))
+        if len(args) == 1 and type(args[0]) is DeviceNumber and is_double:
+            return DeviceNumber.of_node(node_as(args[0], np.dtype(scalar_type)), scalar_type)
         if len(args) == 1 and is_traced(args):
             return primitives.cast(args[0], dtypes.supported(scalar_type))
         return scalar_type(*args)
@@ -52,7 +57,9 @@ def _conversion(scalar_type: type) -> Callable[..., Any]:
 
 
 def _is_scalar(value: Any) -> bool:
-    return value.scalar if isinstance(value, Tracer) else np.isscalar(value)
+    if isinstance(value, Tracer):
+        return value.scalar
+    return type(value) is DeviceNumber or np.isscalar(value)
 
 
 MAKERS = {id(maker := getattr(np, name)): _tracing_maker(maker) for name in _MAKERS.split()}

@@ -12,11 +12,13 @@ from castwise.errors import ArgumentError
 from castwise.frontend.numpy.parameters import (
     axes_of,
     axis_of,
+    is_always,
     listed,
     shape_text,
 )
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes, view
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
@@ -97,12 +99,14 @@ def rollaxis(a: Any, axis: Any, start: Any = 0) -> Tracer:
 @implements(np.reshape)
 def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Tracer:
     x, wanted = asarray(a), list(as_shape(shape))
-    unknown = [axis for axis, extent in enumerate(wanted) if sizes().value(extent) < 0]
+    unknown = [axis for axis, extent in enumerate(wanted) if is_negative(extent)]
     if len(unknown) > 1:
         raise ArgumentError("a shape can have only one unknown extent")
     for axis in unknown:
         total, rest = extents.product(x.dims), extents.product(replaced(wanted, axis))
-        if not sizes().value(rest) or sizes().value(total) % sizes().value(rest):
+        if sizes().moves(total, rest):
+            primitives.require_elements([rest], "cannot reshape an empty array into this shape")
+        elif not sizes().value(rest) or sizes().value(total) % sizes().value(rest):
             given = sizes().concrete(tuple(wanted))
             raise ArgumentError(f"cannot reshape an array of shape {shape_text(x)} into {given}")
         wanted[axis] = total // sizes().resolve(rest)
@@ -114,6 +118,10 @@ def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -
     if copy is False and result.cell is not x.cell:
         raise ArgumentError("this reshape needs a copy, which copy=False forbids")
     return transpose(result) if turned else result
+
+
+def is_negative(extent: Index) -> bool:
+    return sizes().holds(extent, "<", 0) if sizes().moves(extent) else sizes().value(extent) < 0
 
 
 def _in_fortran_order(x: Tracer, order: str) -> bool:
@@ -128,14 +136,15 @@ def ravel(a: Any, order: Any = "C") -> Tracer:
     elif _in_fortran_order(x, letter):
         x = transpose(x)
     # Unlike reshape, ravel copies whatever has gaps.
-    return primitives.reshape(x if x.layout.is_dense() else x.copy(), [extents.product(x.dims)])
+    shape = (extents.product(x.dims),)
+    return primitives.reshape(primitives.reshapable(x, shape, dense=True), shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Tracer:
     x = asarray(a)
-    gone = [k for k in axes_of(axis, x.ndim) if axis is not None or x.dims[k] == 1]
-    if any(x.dims[k] != 1 for k in gone):
+    gone = [k for k in axes_of(axis, x.ndim) if axis is not None or is_always(x.dims[k], 1)]
+    if not all(is_always(x.dims[k], 1) for k in gone):
         raise ArgumentError(f"cannot squeeze axis {axis} of the shape {shape_text(x)}")
     if x.scalar:
         return x
@@ -213,14 +222,19 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Tracer, ...]:
     return tuple(x if x.dims == shape else primitives.broadcast(x, shape) for x in arrays)
 
 
+def offset_of(number: Any, name: str) -> Index:
+    """Which diagonal is meant."""
+    return as_index(number) if type(number) is DeviceNumber else integer(number, name)
+
+
 @implements(np.diagonal)
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
-    x, offset = moveaxis(a, (axis1, axis2), (-2, -1)), integer(offset, "offset")
-    row, column = max(-offset, 0), max(offset, 0)
+    x, offset = moveaxis(a, (axis1, axis2), (-2, -1)), offset_of(offset, "offset")
+    row, column = sizes().larger(-offset, 0), sizes().larger(offset, 0)
     height, width = x.dims[-2] - row, x.dims[-1] - column
     length = sizes().smaller(height, width)
     *batch, step = axis_symbols(x.ndim - 1)
-    shape = (*x.dims[:-2], length if sizes().holds(length, ">=", 0) else 0)
+    shape = (*x.dims[:-2], sizes().larger(length, 0))
     return view(x, (*batch, step + row, step + column), shape, writable=False)
 
 
@@ -235,7 +249,7 @@ def windows(
     position, shape = axis_symbols(x.ndim + len(axes)), list(x.dims)
     at = list(position[: x.ndim])
     for axis, length, step in zip(axes, lengths, position[x.ndim :]):
-        if sizes().value(length) < 0 or sizes().holds(shape[axis], "<", length):
+        if is_negative(length) or sizes().holds(shape[axis], "<", length):
             given = sizes().concrete(tuple(lengths))
             raise ArgumentError(f"a window of {given} does not fit the shape {shape_text(x)}")
         at[axis] += step

@@ -11,13 +11,19 @@ import numpy as np
 
 from castwise.dialects.function import Port
 from castwise.frontend.arguments import ArrayKind
+from castwise.frontend.numpy.numbers.functions import is_computed
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.indices import python_int
 from castwise.frontend.tracing.operands import listed_dtype, with_twin
 from castwise.frontend.tracing.scalars import from_slot
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.types import Tensor
+
+
+def _first_type(items: list[Any]) -> type:
+    return type(items[0])
 
 
 class ListTracer(Tracer):
@@ -46,11 +52,20 @@ class ListTracer(Tracer):
 
     def __getitem__(self, key: Any) -> Any:
         trace = self.cell.trace
+        if is_computed(key) and self.ndim == 1 and self.cell.first_write is None:
+            item = super().__getitem__(python_int(key))
+            return item if self._holds_numpys() else item.item()
         if not isinstance(key, int) or self.cell.first_write is not None:
             return super().__getitem__(key)
         super().__getitem__(key)  # checks the bounds
         item = trace.tape.record(trace.values, operator.getitem, self.slot, operator.index(key))
         return from_slot(trace, item)
+
+    def _holds_numpys(self) -> bool:
+        """Whether its items are NumPy's scalars with a dtype of their own, and not Python's."""
+        trace = self.cell.trace
+        kind = trace.guard(trace.tape.record(trace.values, _first_type, self.slot))
+        return issubclass(kind, np.generic) and not issubclass(kind, float)
 
     def forced(self, message: str | None = None) -> Any:
         trace = self.cell.trace

@@ -20,7 +20,7 @@ from castwise.frontend.tracing.dispatch import call_function, call_ufunc
 from castwise.frontend.tracing.folding import fold
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.node import Node
-from castwise.frontend.tracing.scalars import HostScalar
+from castwise.frontend.tracing.scalars import POINTWISE, HostScalar
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, F64, I64, DType
 from castwise.ir.extents import Index
@@ -237,6 +237,8 @@ class DeviceNumber(StandIn):
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function in POINTWISE and not options:
+            return self.trace.library[POINTWISE](function, arguments)
         return call_function(function, arguments, options)
 
 

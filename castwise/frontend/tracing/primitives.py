@@ -25,6 +25,7 @@ from castwise.frontend.tracing.indices import as_index as as_index
 from castwise.frontend.tracing.indices import fail_if
 from castwise.frontend.tracing.indices import integer as integer
 from castwise.frontend.tracing.layouts import Layout, Order
+from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.operands import (
     as_array,
@@ -44,6 +45,8 @@ from castwise.ir.index_maps import long_axes, replaced
 from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 
+_VIEW_AT_SOME_STEPS = "a reshape that NumPy copies at some steps only, so a write has two meanings"
+
 
 def mode() -> Mode:
     """The promotion mode, with its working float."""
@@ -59,7 +62,7 @@ def as_shape(shape: Any) -> Shape:
     """The user's int or sequence of ints. Negative ones are left to the caller."""
     single = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
     given = [shape] if single else list(shape)
-    if not all(type(extent) is int for extent in given):
+    if not all(issubclass(type(extent), int | np.integer) for extent in given):
         return tuple(map(as_index, given))
     return sizes().lift_shape(tuple(integer(extent, "an extent") for extent in given))
 
@@ -72,6 +75,21 @@ def checked_shape(shape: Any) -> Shape:
         elif sizes().value(extent) < 0:
             raise ArgumentError("negative dimensions are not allowed")
     return dims
+
+
+def require_elements(dims: Sequence[Index], message: str) -> None:
+    """Raises ValueError if one of these extents is 0: now, or at the step at which it is."""
+    if 0 in dims:
+        raise ArgumentError(message)
+    for extent in filter(sizes().moves, dims):
+        fail_if([Condition(extent, "<", 1)], ValueError, message)
+
+
+def same_shape(left: Shape, right: Shape) -> bool:
+    """For shapes that must be equal. Those that move are checked at each step."""
+    if not sizes().moves(*left, *right):
+        return sizes().concrete(left) == sizes().concrete(right)
+    return len(left) == len(right) and all(map(sizes().unify, left, right))
 
 
 def type_of(value: Any) -> Tensor:
@@ -233,12 +251,17 @@ def broadcast(value: Any, shape: Sequence[Index]) -> Tracer:
     return view(source, at, shape, writable=False)
 
 
-def _can_view(source: Tracer, shape: Shape) -> bool:
-    if long_axes(source.dims) == long_axes(shape):
-        return True
+def reshapable(source: Tracer, shape: Shape, *, dense: bool = False) -> Tracer:
+    """`source`, or a copy if NumPy could not view it in `shape`, or `dense` and it has gaps."""
+    if source.is_plain or (long_axes(source.dims) == long_axes(shape) and not dense):
+        return source
     if sizes().moves(*long_axes(source.dims)[1:]):
-        return False  # its rows have gaps between them, at all but a few steps
-    return source.layout.reshaped(sizes().typical(shape)) is not None
+        copy = source.copy()
+        sizes().memo[_VIEW_AT_SOME_STEPS, copy.cell] = None
+        return copy
+    layout = source.layout
+    fits = layout.is_dense() if dense else layout.reshaped(sizes().typical(shape)) is not None
+    return source if fits else source.copy()
 
 
 def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
@@ -247,9 +270,7 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
     if not sizes().unify(extents.product(source.dims), extents.product(shape)):
         given, wanted = map(sizes().concrete, (source.dims, shape))
         raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
-    if not source.is_plain and not _can_view(source, shape):
-        source = source.copy()
-    return source.through(Reshaped(shape), Tensor(source.dtype, shape))
+    return reshapable(source, shape).through(Reshaped(shape), Tensor(source.dtype, shape))
 
 
 def bitcast(value: Any, dtype: DType) -> Tracer:
@@ -302,6 +323,8 @@ def assign(target: Any, value: Any, *, whole: bool = False) -> None:
             "pass it as an argument, or write `a = a + b` for `a += b`"
         )
     shape = target.dims
+    if (_VIEW_AT_SOME_STEPS, target.cell) in sizes().memo:
+        raise undecided()
     if not target.writable:
         raise ArgumentError("assignment destination is read-only; copy it first")
     repeated = aliasing.overlapping_windows(sizes(), target.path)

@@ -19,7 +19,7 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 from castwise.ir.types import WEAK_DTYPES, Tensor
 
-_POINTWISE = (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle)
+POINTWISE = (np.clip, np.real, np.imag, np.round, np.isclose, np.sinc, np.angle)
 
 
 def scalar_type(value: Any, mode: Mode) -> Tensor:
@@ -146,7 +146,7 @@ class HostScalar(StandIn):
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in _POINTWISE and not options and all(map(is_number, arguments)):
+        if function in POINTWISE and not options and all(map(is_number, arguments)):
             return compute(function, *arguments)
         return call_function(function, arguments, options)
 

@@ -23,6 +23,7 @@ from castwise.frontend.tracing.numbers import (
     within,
 )
 from castwise.frontend.tracing.operands import convert
+from castwise.frontend.tracing.scalars import HostScalar
 from castwise.ir import extents
 from castwise.ir.dtypes import F32, I64
 from castwise.ir.extents import Index
@@ -41,11 +42,15 @@ _SWAPPED = {"greater": "less", "less_equal": "greater_equal"}
 
 def _indices(*numbers: Any) -> list[Index] | None:
     """The operands as index expressions, if they all have one."""
-    for each in numbers:
-        if type(each) is DeviceNumber and each.index is None:
-            return None
-    large = (type(each) is not DeviceNumber and abs(each) >= _MODEST for each in numbers)
-    return None if any(large) else [as_index(each) for each in numbers]
+    return [as_index(each) for each in numbers] if all(map(_has_index, numbers)) else None
+
+
+def _has_index(number: Any) -> bool:
+    if type(number) is DeviceNumber:
+        return number.index is not None
+    if type(number) is HostScalar and not number.trace.tape.follows_from_arguments(number.slot):
+        return False  # state, which as a name would cost a trace in every call
+    return bool(abs(number) < _MODEST)
 
 
 def _is_modest(index: Index) -> bool:

@@ -20,7 +20,7 @@ from castwise.frontend.tracing.indices import python_int, strong_node
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.numbers import DeviceNumber, carry_wide
-from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.scalars import POINTWISE, is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import C128
@@ -151,7 +151,7 @@ def _rounded(function: Any, number: DeviceNumber, digits: Any = None) -> Any:
     if digits is None:
         return floats.to_int(ROUNDINGS[function], number)
     if number.kind is np.float64:
-        return in_double(functools.partial(call_function, np.round), [number], digits)
+        return np.round(number, digits)
     raise undecided()  # Python rounds the exact decimal expansion
 
 
@@ -184,13 +184,19 @@ def keeps_double(operands: Sequence[Any]) -> bool:
     return all(kind in (*_NUMPYS_DOUBLES, np.int64, np.int32) for kind in narrow)
 
 
-def in_double(function: Callable[..., Any], operands: Sequence[Any], *rest: Any) -> Any:
+@LIBRARY.implements(POINTWISE)
+def _pointwise(function: Any, operands: Sequence[Any]) -> Any:
+    compute = functools.partial(call_function, function, operands, {})
+    return in_double(compute) if keeps_double(operands) else compute()
+
+
+def in_double(compute: Callable[[], Any]) -> Any:
     """NumPy's function of numbers alone. Its float64 is weak, as one of the host's is."""
     trace = current()
     mode, start = trace.mode, len(trace.graph.nodes)
     trace.mode = Mode()
     try:
-        result = function((*operands, *rest), {})
+        result = compute()
     finally:
         trace.mode = mode
     carry_wide(trace, trace.graph.nodes[start:])
