@@ -78,3 +78,14 @@ def test_a_captured_array_and_a_saved_input_keep_their_meaning(device):
     p[0, 0, 0] = 3
     assert corner() == 3
     assert not np.asarray(pull_back(np.float32(1))[0]).any()
+
+
+@pytest.mark.parametrize("make", [np.array, pytest.param(cw.asarray, marks=pytest.mark.long)])
+def test_a_patch_can_start_where_the_data_says(make):
+    def clear(p, scores):
+        p[2, np.argmax(scores), 1:] = 0
+
+    expected, p, scores = X.copy(), make(X), np.float32([1, 5, 2])
+    cw.jit(clear)(p, scores)
+    clear(expected, scores)
+    np.testing.assert_array_equal(p, expected)
