@@ -166,6 +166,20 @@ def test_a_shrinking_array_keeps_its_strides():
     assert temporary.type.shape == (n, n)
 
 
+def test_a_small_state_takes_one_launch_for_all_its_stages():
+    def program(w, a, b, v):
+        def step(_, y):
+            stage = y
+            for _ in range(8):
+                p, q = w.item(stage, 0), w.item(stage, 1)
+                stage = y + w.interleave([p * q - p * 3 + 1, q * q + p * 5 - 2]) * 3
+            return [stage]
+
+        return w.loop(n, [w.view(v, (d0,), (2,))], step)
+
+    assert len(in_loops(fused(program), kernel.LaunchOp)) == 1
+
+
 class Scrambler:
     """Random statements on a state of two matrices, two vectors and two numbers."""
 

@@ -34,6 +34,8 @@ class _Context:
     emitter: Emitter
     lifetimes: Lifetimes = field(default_factory=Lifetimes)
     homes: dict[SSAValue, PlannedBuffer] = field(default_factory=dict)
+    loops: int = 0
+    """How many are around the current block."""
     conditional: bool = False
     """A control op has been met, so an op may never run."""
 
@@ -147,9 +149,8 @@ class _BlockFuser:
             inputs = {v: self.homes[v] for v in self.block.args if v in inputs} | inputs
         spent = set(self._spent(step))
         outputs = [*requests, *(Output(v, self._new_for(v), lambda _: True) for v in kept)]
-        planner = plan(
-            Segment(ops, inputs, spent, outputs, emitter.target, self.sizes, emitter.size_names)
-        )
+        around = (emitter.target, self.sizes, emitter.size_names, self.context.loops > 0)
+        planner = plan(Segment(ops, inputs, spent, outputs, *around))
         buffers = planner.residence.results
         wishes = [*targets, *(self.wishes.get(each.value) for each in outputs[len(targets) :])]
         free = spent.difference(buffers)
@@ -226,7 +227,9 @@ class _BlockFuser:
         self.homes.update(zip(body.args, carried))
         flags = carried[: op.guarded.data]
         held: Held = dict(list(zip(carried, body.args))[len(flags) :])
+        self.context.loops += 1
         self._emit(kernel.StepsOp, op, flags, [self._region(body, held, carried)])
+        self.context.loops -= 1
         for value, buffer in zip(op.results, carried):
             self._give(value, buffer)
 

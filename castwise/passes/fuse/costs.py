@@ -42,11 +42,12 @@ def _work(op: Op) -> int:
     return op.WORK
 
 
-def cost_of(op: Op, operands: list[Cost]) -> Cost:
+def cost_of(op: Op, operands: list[Cost], in_loop: bool) -> Cost:
     depth = max((cost.depth for cost in operands), default=0)
     if isinstance(op, array.FoldOp):
         return Cost(None, frozenset(op.results), not op.running.data, depth + 1)
-    if isinstance(op, array.BroadcastOp):  # what is behind it is cheap, or is computed once
+    listed = in_loop and isinstance(op, array.InterleaveOp) and not op.inputs[0].shape
+    if listed or isinstance(op, array.BroadcastOp):  # what is behind it is cheap, or computed once
         return Cost({op: 1}, depth=depth)
     ops: dict[Op, int] | None = None
     if not isinstance(op, array.RepeatOp) and all(cost.ops is not None for cost in operands):

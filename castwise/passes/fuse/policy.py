@@ -33,6 +33,7 @@ _SIZE_BYTES = 192
 """Room among a kernel's arguments for what `schedule` adds."""
 _SMALL = 2**12
 _LARGE = 2**14
+_ONE_LAUNCH = 2**22
 _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
 _ROW = 2**14
@@ -44,6 +45,8 @@ class Policy:
     target: Target
     sizes: Sizes
     costs: Mapping[SSAValue, Cost]
+    in_loop: bool
+    """Launches then add up, and a little more code does not."""
 
     def has_room(self, kernel: PlannedKernel, ports: int) -> bool:
         spare = (self.target.max_argument_bytes - _SIZE_BYTES) // 8 - len(kernel.ports)
@@ -59,7 +62,7 @@ class Policy:
             return "one kernel would be too long, or take too many arguments"
         # A read of one element through an update is nearly always settled at compile time.
         counted = [s for s in sites if extents.names(*s.position) or not _is_update(op)]
-        copies = len({(site.level.kernel, site.position) for site in counted})
+        copies = len({(site.level.kernel, self._elements(site)) for site in counted})
         if len(sites) > _MOST_SITES or (copies > 1 and cost.work * (copies - 1) > _SPARE_WORK):
             return "it is used at several positions or by several kernels, and is costly to repeat"
         if len({site.level.kernel for site in counted}) > 1 and len(cost.streams) > 2:
@@ -67,11 +70,21 @@ class Policy:
         for site in counted:
             if cost.work > _CHEAP_WORK and self._repeats(site, op.type.shape):
                 points = extents.product(site.level.ranges.values())
-                if cost.reduces or not self.sizes.at_most(points, _SMALL):
+                if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
             if isinstance(op, array.FoldOp) and not self._admits(op, site):
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
+
+    def _elements(self, site: Site) -> Shape:
+        """Single elements, as of a small state, are each computed once, and so count as one use."""
+        single = self.in_loop and extents.names(*site.position).isdisjoint(site.level.ranges)
+        return () if single else site.position
+
+    def _few_points(self, op: Op) -> int:
+        """So many can each compute a broadcast value for less than a launch of its own costs."""
+        scalar = not op.type.shape and self.costs[op.results[0]].work <= _SPARE_WORK
+        return _ONE_LAUNCH if scalar and self.in_loop and not self.target.cpu else _SMALL
 
     def is_worth_a_buffer(self, op: array.UpdateOp) -> bool:
         """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""

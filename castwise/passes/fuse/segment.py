@@ -38,6 +38,7 @@ class Segment(NamedTuple):
     sizes: Sizes
     names: frozenset[str]
     """The sizes and the moving names."""
+    in_loop: bool
 
 
 class Residence:
@@ -49,7 +50,7 @@ class Residence:
     def __init__(self, segment: Segment, staged: AbstractSet[Op]) -> None:
         self.segment, self.sizes = segment, segment.sizes
         self.costs = {value: in_memory(value) for value in segment.inputs}
-        self.policy = Policy(segment.target, self.sizes, self.costs)
+        self.policy = Policy(segment.target, self.sizes, self.costs, segment.in_loop)
         self.buffers = dict(segment.inputs)
         """Where the inputs are, and the results of the updates in place."""
         self.in_place: dict[Op, SSAValue] = {}
@@ -66,7 +67,7 @@ class Residence:
         needed = {self._unreshaped(output.value) for output in self.segment.outputs}
         depth = 0
         for op in self.segment.ops:
-            cost = cost_of(op, [self.costs[value] for value in op.operands])
+            cost = cost_of(op, [self.costs[value] for value in op.operands], self.segment.in_loop)
             self.costs.update(dict.fromkeys(op.results, cost))
             depth = max(depth, cost.depth)
             if not isinstance(op, array.UpdateOp):
