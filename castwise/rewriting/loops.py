@@ -108,7 +108,7 @@ class LoopBuilder(Rewriter):
         position: Shape = (),
     ) -> None:
         if (left := undecided((*self.when, *when), self.ranges)) is not None:
-            fields = {"when": left, "aligned": aligned, "position": position}
+            fields: dict[str, Any] = {"when": left, "aligned": aligned, "position": position}
             self.emit(kernel.StoreOp, (value, buffer), (), at=at, **fields)
 
     def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:

@@ -100,8 +100,8 @@ class LaunchOp(Op):
     After `schedule`, a point is a work-item, the last variable moves fastest, `group` consecutive
     points form a work-group, and `strategy` names the plan. `wide` asks for 64-bit indices.
 
-    With a `team`, its body is a whole program, which `schedule` keeps in order. That many work-items
-    run each point together, and share out its outermost `kernel.loop`s.
+    With a `team`, its body is a whole program, which `schedule` keeps in order. That many
+    work-items run each point together, and share out its outermost `kernel.loop`s.
     """
 
     name = "kernel.launch"

@@ -23,8 +23,8 @@ class MapLoops(TargetedPass):
     """Moves loops and branches from the host into kernels, wherever that is faster.
 
     Independent steps become the points of a launch. A loop that keeps the points of an axis apart
-    runs at each of them. On a GPU, a recurrence in two dimensions runs by diagonals. A loop of small
-    steps runs in one work-item or work-group, inside `kernel.rounds`. The rest stays with the host.
+    runs at each of them. On a GPU, a recurrence in two dimensions runs by diagonals. A loop of
+    small steps runs in one work-item or work-group, in `kernel.rounds`. The host runs the rest.
 
     Before: `kernel.steps [t0 < n]` around a `kernel.launch [i0 < m]` that writes row `t0`
     After:  `kernel.launch [i0 < n, i1 < m]`

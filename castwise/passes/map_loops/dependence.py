@@ -73,7 +73,7 @@ def _pairs(found: Sequence[Touch]) -> Iterator[tuple[Touch, Touch]]:
         by_buffer.setdefault(touch.buffer, {})[touch] = None
     for group in by_buffer.values():
         if any(touch.writes for touch in group):
-            yield from (p for p in itertools.product(group, repeat=2) if p[0].writes or p[1].writes)
+            yield from ((a, b) for a, b in itertools.product(group, group) if a.writes or b.writes)
 
 
 class Analysis:

@@ -1,4 +1,4 @@
-"""Finds the axes along which a loop's steps never mix elements, so that each point can loop alone."""
+"""Finds the axes along which a loop never mixes elements, so that each point can loop alone."""
 
 from __future__ import annotations
 

@@ -100,7 +100,8 @@ class Launcher:
         counted = [op for op in self.outline.stops if op.settings["over"]]
         lasting = (b for live in self.outline.live.values() for b in live if b in sinker.private)
         buffers = list(dict.fromkeys([*self.cached, *lasting]))
-        sinker.state = {each: k for k, each in enumerate([*buffers, *counted])}
+        state: list[SSAValue | Op] = [*buffers, *counted]
+        sinker.state = {each: k for k, each in enumerate(state)}
         types = [*map(sinker.private.__getitem__, buffers), *map(sinker.counter_type, counted)]
         sinker.resumption = resumption = Resumption(out, types, capacity)
         self._rounds(resumption, fields)

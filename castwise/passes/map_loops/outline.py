@@ -55,10 +55,10 @@ class Outline:
 
     def _visit(self, op: kernel.StepsOp | kernel.ChooseOp) -> None:
         is_loop, first = isinstance(op, kernel.StepsOp), len(self.stops) + 1
-        if isinstance(op, kernel.StepsOp) and op is not self._spread:
-            if self._team > 1 and self._policy.can_share_out(op):
-                self.shared.add(op)
-                return
+        in_team = self._team > 1 and op is not self._spread
+        if in_team and isinstance(op, kernel.StepsOp) and self._policy.can_share_out(op):
+            self.shared.add(op)
+            return
         for region in range(len(op.regions)):
             self._block(body_of(op, region))
         if is_loop and (len(self.stops) >= first or not self._is_short(op)):

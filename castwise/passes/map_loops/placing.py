@@ -38,6 +38,10 @@ def _is_used_outside(buffer: SSAValue, ops: set[Op], block: Block) -> bool:
     return any(block.find_ancestor_op_in_block(use.operation) not in ops for use in buffer.uses)
 
 
+def _unit(team: int) -> str:
+    return "work-item" if team == 1 else "work-group"
+
+
 class Placer(HostCopier):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
@@ -75,8 +79,8 @@ class Placer(HostCopier):
         if isinstance(op, kernel.LaunchOp | kernel.MoveOp) and not self.target.cpu:
             return policy.is_scalar([op]) and policy.can_sink([op])
         if isinstance(op, kernel.MoveOp):
-            return policy.is_scalar([op])
-        return not isinstance(op, kernel.RoundsOp) and policy.is_small(op)
+            return policy.is_scalar([op])  # the host swaps buffers for nothing
+        return policy.is_small(op)
 
     def _run_length(self, ops: Sequence[Op]) -> int:
         """How many of the first ops should become one kernel with one point, or 0."""
@@ -115,7 +119,7 @@ class Placer(HostCopier):
             self.rewrite_all(shared)
             rest, team = [each for each in ops if each not in shared], policy.team_for(ops)
             fresh = [each.buffer for each in shared]
-            why = f"its steps are small, and run in one work-{'item' if team == 1 else 'group'}"
+            why = f"its steps are small, and run in one {_unit(team)}"
             launcher = Launcher(self, policy, self.status, rest, team, fresh=fresh)
             launcher.emit(why, runs_once=self.scope is self._top)
         elif (
@@ -123,7 +127,7 @@ class Placer(HostCopier):
             and op.independent.data
             and (team := policy.team_for_steps(op))
         ):
-            why = f"its steps are independent, and each runs in a work-{'item' if team == 1 else 'group'}"
+            why = f"its steps are independent, and each runs in a {_unit(team)}"
             Launcher(self, policy, self.status, ops, team, op).emit(why, runs_once=False)
         else:
             self._on_host(op)

@@ -69,7 +69,7 @@ class Policy:
         return tuple(shape) if extents.product(shape) in range(_PRIVATE_ELEMENTS + 1) else None
 
     def can_share_out(self, loop: kernel.StepsOp) -> bool:
-        """Whether the members of a team can each take some of its steps, and run them to the end."""
+        """Whether the members of a team can each take some of its steps, and never stop in one."""
         if not loop.independent.data or is_open(loop):
             return False
         return all(self.private_shape(buffer) is not None for buffer in allocated([loop]))
@@ -80,7 +80,7 @@ class Policy:
 
     def can_sink(self, ops: Sequence[Op]) -> bool:
         """Whether one kernel can hold them at all."""
-        if any(isinstance(each, kernel.LaunchOp) and each.group.data for each in _within(ops)):
+        if any(map(_is_placed, _within(ops))):
             return False
         local = allocated(ops)
         used = {touch.buffer for touch in touches(ops)}
@@ -122,3 +122,8 @@ class Policy:
 
 def _within(ops: Sequence[Op]) -> list[Op]:
     return [each for op in ops for each in op.walk() if isinstance(each, Op)]
+
+
+def _is_placed(op: Op) -> bool:
+    scheduled = isinstance(op, kernel.LaunchOp) and (op.group.data or op.team.data)
+    return bool(scheduled) or isinstance(op, kernel.RoundsOp)

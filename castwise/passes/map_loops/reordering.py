@@ -53,7 +53,7 @@ class Reorderer(HostCopier):
         if isinstance(op, kernel.AllocOp) and op.buffer in self.values:
             return [self.values[op.buffer]]  # it now stands before its loop
         if isinstance(op, kernel.MoveOp) and op in self._parts:
-            self._copy(*operands, self._parts[op])
+            self._copy(operands[0], operands[1], self._parts[op])
             return ()
         if not isinstance(op, kernel.StepsOp):
             return super().rewrite(op, operands)
@@ -92,10 +92,12 @@ class Reorderer(HostCopier):
         nest, *deeper = nests
         (name, _), (inner, count) = *nest.outer.over.data, *nest.inner.over.data
 
-        def body() -> object:
-            return self._step_of(deeper, position[1:]) if deeper else self.inline(block, ())
+        def body() -> None:
+            if deeper:
+                self._step_of(deeper, position[1:])
+            else:
+                self.inline(nest.inner.block(), ())
 
-        block = nest.inner.block()
         with self.assuming({name: position[0], inner: position[1]}):
             self.rewrite_all(nest.before)
             within = Condition(position[1], "<", self.renamed(count))
@@ -214,10 +216,13 @@ class Reorderer(HostCopier):
                 own[buffer] = self.values[buffer] = self.one(kernel.AllocOp, (), first.type)
                 self._copy(first, own[buffer], {})
             HostCopier.rewrite(self, op, [self.values[flag] for flag in op.operands])
-            self.only_if(
-                [Condition(number, "==", 0)] if own else [Condition(0, "<", 0)],
-                lambda: [self._copy(*pair, {}) for pair in zip(own.values(), finals)],
-            )
+
+            def hand_over() -> None:
+                for last, final in zip(own.values(), finals):
+                    self._copy(last, final, {})
+
+            if own:
+                self.only_if([Condition(number, "==", 0)], hand_over)
 
         self.steps(extents.product(counts), point, independent=True)
         self.values.update(carried)

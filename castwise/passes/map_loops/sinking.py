@@ -55,8 +55,8 @@ class Sinker:
         self._together = True
         """The whole team runs the code that is being written."""
 
-    def counter_type(self, op: kernel.StepsOp) -> Tensor:
-        return Tensor(I32 if self.out.sizes.fits_int32(op.over.data[0][1]) else I64)
+    def counter_type(self, op: Op) -> Tensor:
+        return Tensor(I32 if self.out.sizes.fits_int32(op.settings["over"][0][1]) else I64)
 
     def block(self, ops: Sequence[Op]) -> None:
         holds = self.outline.holds
@@ -69,20 +69,23 @@ class Sinker:
     def _skippable(self, ops: Sequence[Op], resumption: Resumption) -> None:
         """What defines a name or a buffer always runs, since the ops after it refer to that."""
         holds = self.outline.holds
+
+        def is_plain(op: Op) -> bool:
+            return op not in holds and not isinstance(op, kernel.BindOp)
+
         for op in ops:
             if isinstance(op, kernel.AllocOp):
                 self._allocate(op)
         rest = [op for op in ops if not isinstance(op, kernel.AllocOp)]
-        for alone, group in itertools.groupby(
-            rest, lambda op: op in holds or isinstance(op, kernel.BindOp)
-        ):
-            if not alone:
-                resumption.unless_skipping(lambda group=group: self._plain(list(group)))  # type: ignore[misc]
-            for op in group if alone else ():
-                if op in holds:
-                    resumption.unless_skipping(lambda op=op: self._holder(op), holds[op])  # type: ignore[misc]
-                else:
-                    self._plain([op])
+        while rest:
+            run = list(itertools.takewhile(is_plain, rest))
+            if run:
+                resumption.unless_skipping(functools.partial(self._plain, run))
+            elif rest[0] in holds:
+                resumption.unless_skipping(functools.partial(self._holder, rest[0]), holds[rest[0]])
+            else:
+                self._plain(rest[:1])
+            del rest[: len(run) or 1]
 
     def _holder(self, op: Op) -> None:
         before = self.live
@@ -98,11 +101,11 @@ class Sinker:
                 case kernel.AllocOp():
                     self._allocate(op)
                 case kernel.LaunchOp():
-                    self._points(out.extents_of(op.over.data), lambda *at: out.body_at(op, at))  # noqa: B023
+                    self._launch(op)
                 case kernel.StepsOp():
                     self._loop(op)
                 case kernel.ChooseOp():
-                    arms = [lambda k=k: self.block(body_of(op, k)) for k in (0, 1)]  # noqa: B023
+                    arms = [functools.partial(self.block, body_of(op, k)) for k in (0, 1)]
                     self._branch(op, *arms[: 1 + bool(body_of(op, 1))])
                 case kernel.BindOp():
                     self._bind(op)
@@ -127,6 +130,9 @@ class Sinker:
             with out.points(shape, "j") as (over, position):
                 block = out.statements(lambda: body(*position))
             out.emit(kernel.LoopOp, (), (), (block,), over=over)
+
+    def _launch(self, op: kernel.LaunchOp) -> None:
+        self._points(self.out.extents_of(op.over.data), lambda *at: self.out.body_at(op, at))
 
     def _move(self, op: kernel.MoveOp) -> None:
         out, (source, target) = self.out, op.operands

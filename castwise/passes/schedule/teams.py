@@ -74,8 +74,8 @@ class ThreadScheduler(CpuScheduler):
 class TeamScheduler(Sweeper):
     """All the members run the scalar code alike, and the first one does its stores.
 
-    They share out each outermost loop. A barrier stands between two accesses to one buffer, of which
-    one is a store, and at the end of each loop and branch that has had any.
+    They share out each outermost loop. A barrier stands between two accesses to one buffer, of
+    which one is a store, and at the end of each loop and branch that has had any.
     """
 
     def __init__(self, function: FuncOp, room: Room) -> None:

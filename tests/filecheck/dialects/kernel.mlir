@@ -109,3 +109,35 @@ func.func @host(%k: !array.nd<i64>, %go: !array.nd<bool>) -> !array.nd<i32>
 // CHECK-NEXT:     kernel.move %a, %b
 // CHECK:          kernel.rounds [t1 < 100, t2 < 1000] %a work 5 * t0 {
 // CHECK:        kernel.check %a when [t0 >= 2] raises "IndexError: first
+
+func.func @stepping(%x: !array.nd<i32[n]>) -> !array.nd<i32> attributes {array.options = #array.options<explicit = true>} {
+  %out = kernel.alloc : i32
+  kernel.launch [] team 1 {
+    %at = kernel.private : i32
+    %zero = array.constant 0 : i32
+    kernel.store %zero, %at at 0
+    %true = array.constant true : bool
+    kernel.while %true {
+      %k = kernel.load %at at 0 : i32
+      kernel.let [k < n] %k
+      %next = kernel.load %x at k : i32
+      %ends = array.less %next, %zero : bool
+      kernel.if [] %ends {
+        kernel.store %k, %out at 0
+        kernel.exit
+      }
+      kernel.store %next, %at at 0
+      kernel.barrier
+      array.yield %true
+    }
+  }
+  func.return %out : !array.nd<i32>
+}
+// CHECK-LABEL: @stepping
+// CHECK: kernel.launch [] team 1 {
+// CHECK-NEXT: %at = kernel.private : i32
+// CHECK: kernel.while %true {
+// CHECK: kernel.let [k < n] %k
+// CHECK: kernel.if [] %ends {
+// CHECK: kernel.exit
+// CHECK: kernel.barrier

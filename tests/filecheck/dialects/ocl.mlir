@@ -77,3 +77,21 @@ func.func @host(%x: !array.nd<u16[n]>, %rate: !array.nd<f32> {array.port = #arra
 // CHECK-NEXT: ocl.launch scale_k0 %x, %between, %rate items (n floordiv 4) sizes [n] strategy elementwise
 // CHECK-NEXT: ocl.launch count_k1 %between, %result items 32 sizes [n]
 // CHECK-NEXT: func.return %result : !array.nd<u32>
+
+ocl.kernel walk_k0 group 1 writes [0] (%p: i32[any]) {
+  %own = ocl.private 2 : i32[any]
+  %first = ocl.load %p at 0 : i32
+  ocl.while %first {
+    %next = ocl.load %own at 1 : i32
+    ocl.name j0 %next
+    ocl.store %next, %p at j0
+    ocl.barrier buffers
+    array.yield %next
+  }
+  ocl.return
+}
+// CHECK: %own = ocl.private 2 : i32[any]
+// CHECK: ocl.while %first {
+// CHECK: ocl.name j0 %next
+// CHECK: ocl.barrier buffers
+// CHECK: ocl.return
