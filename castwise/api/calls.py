@@ -13,6 +13,7 @@ from castwise.api.lowered import Lowered
 from castwise.api.prepared import MISS, ArrayClass, Prepared
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target
+from castwise.errors import Error, TraceError
 from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
@@ -101,17 +102,38 @@ class CallCache:
             described = describe_call(args, kwargs, self._logs)
             key, given = described.key, described.given
         tried = self._prepared.get(key, ())
-        for prepared in tried:
-            if (result := prepared.attempt(given)) is not MISS:
-                return result
-        return self._run_new(described or describe_call(args, kwargs), tried)
+        try:
+            for prepared in tried:
+                if (result := prepared.attempt(given)) is not MISS:
+                    return result
+            return self._run_new(described or describe_call(args, kwargs), tried)
+        except Error as error:
+            if not any(
+                error.raises in each.program.retried for each in self._prepared.get(key, ())
+            ):
+                raise
+            return self._run_unrolled(described or describe_call(args, kwargs), error)
+
+    def _run_unrolled(self, call: DescribedCall, failure: Error) -> Any:
+        """A loop has met what only Python can do, such as an int of over 64 bits."""
+        try:
+            with self._lock:
+                prepared, values = self._prepare(call.key, call, (), unroll=True)
+        except TraceError:
+            raise failure from None
+        return prepared.run(values)
 
     def lower(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], target: Target | None = None
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        target: Target | None = None,
+        *,
+        unroll: bool = False,
     ) -> Lowered:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
-            traced = self._traced(call)
+            traced = self._trace(call, {}, unroll) if unroll else self._traced(call)
         return Lowered(*traced, lambda: target or _device_for(traced, call, self._device).target)
 
     def _traced(self, call: DescribedCall) -> Traced:
@@ -125,10 +147,16 @@ class CallCache:
         self._latest = [] if traced.program.volatile else [(call.key, traced.program)]
         return traced
 
-    def _trace(self, call: DescribedCall, same: dict[int, int]) -> Traced:
+    def _trace(self, call: DescribedCall, same: dict[int, int], unroll: bool = False) -> Traced:
         self.counters.traces += 1
         return trace_call(
-            self._function, call, self._options, self._experience, same=same, place=self._place
+            self._function,
+            call,
+            self._options,
+            self._experience,
+            same=same,
+            place=self._place,
+            unroll=unroll,
         )
 
     def _run_new(self, call: DescribedCall, tried: Sequence[Prepared]) -> Any:
@@ -150,14 +178,14 @@ class CallCache:
         return self._run_new(call, [*tried, *untried]) if untried else own.run(values)
 
     def _prepare(
-        self, key: Hashable, call: DescribedCall, tried: Sequence[Prepared]
+        self, key: Hashable, call: DescribedCall, tried: Sequence[Prepared], unroll: bool = False
     ) -> tuple[Prepared, list[Any]]:
         self._experience.changes |= any(each.program.tape.outdated for each in tried)
-        traced = self._traced(call)
+        traced = self._trace(call, {}, unroll) if unroll else self._traced(call)
         same: dict[int, int] = {}
         while found := writes.aliases(*traced):
             same |= found
-            traced = self._trace(call, same)
+            traced = self._trace(call, same, unroll)
         device = _device_for(traced, call, self._device)
         prepared = Prepared(traced, call.leaves, same, device, self._plan, self._array_class)
         if traced.program.volatile:

@@ -6,12 +6,13 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from castwise.api import patches, writes
+from castwise.errors import Error
 from castwise.frontend.overlap import identical
 from castwise.frontend.program import Pullback, Result, TracedProgram
 from castwise.frontend.trace import Traced
@@ -57,6 +58,19 @@ def _snapshot(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, np.ndarray | DeviceArray) else value
 
 
+def _with_users_errors(
+    run: Callable[..., Any], errors: Mapping[str, Callable[[], BaseException]], *arguments: Any
+) -> Any:
+    try:
+        return run(*arguments)
+    except Error as error:
+        if error.raises not in errors:
+            raise
+        own = errors[error.raises]()
+        own.add_note(f"raised at {error.place}")
+        raise own from None
+
+
 class Prepared:
     """One trace, with its kernels for one set of sizes.
 
@@ -76,6 +90,8 @@ class Prepared:
         program, sources = traced.program, traced.program.sources
         narrowed, self._patches = patches.in_parts(program, traced.values)
         self.program, self._run, self.same = program, plan(narrowed, device), same
+        if program.errors:
+            self._run = functools.partial(_with_users_errors, self._run, program.errors)
         self._device, self._plan, self._leaves = device, plan, len(leaves)
         self._array_class = array_class
         self._on_device = program.effects.on_device or any(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +45,14 @@ class Write(NamedTuple):
     conflicts: Mapping[int, str]
     """The arguments that were used after the write, and so must not share its memory."""
     place: Place
+
+
+class Unrolled(NamedTuple):
+    """A loop whose steps were traced one by one."""
+
+    place: Place
+    reason: str
+    steps: int
 
 
 class Step(NamedTuple):
@@ -125,6 +133,11 @@ class TracedProgram:
     volatile: bool
     """It serves only the call that it was traced for."""
     pullback: Pullback | None = None
+    unrolled: Sequence[Unrolled] = ()
+    errors: Mapping[str, Callable[[], BaseException]] = dataclasses.field(default_factory=dict)
+    """By the `raises` of a check, what makes the exception that the user's code has named."""
+    retried: Collection[str] = ()
+    """The `raises` of the checks that a trace with unrolled loops may do without."""
 
     def module(self, values: Sequence[Any]) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size

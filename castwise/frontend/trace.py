@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from castwise.frontend.numpy.catalogue import NUMPY
 from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
 from castwise.frontend.python import classes, containers, frames, sources, trees
 from castwise.frontend.python.intent import Intent
-from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.python.stand_ins import lasting
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.ending import Ending
@@ -30,7 +31,7 @@ from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.parameters import stand_ins
 from castwise.frontend.state.records import Experience
 from castwise.frontend.tracing import context
-from castwise.frontend.tracing.context import Trace
+from castwise.frontend.tracing.context import TooManyOps, Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.scalars import is_number, sample_of, scalar_type
@@ -38,6 +39,9 @@ from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.interfaces import Control
+
+_FIRST_UNROLLED = 256
+"""After a refusal, loops of up to so many steps are unrolled. After another, all are."""
 
 
 class Traced(NamedTuple):
@@ -69,28 +73,47 @@ def trace_call(
     *,
     same: Mapping[int, int] | None = None,
     place: Place | None = None,
+    unroll: bool = False,
 ) -> Traced:
-    """`same` maps a leaf to an earlier one that is the same array."""
+    """`same` maps a leaf to an earlier one that is the same array.
+
+    With `unroll`, only the loops and branches that the data steers become ops.
+    """
     experience, place = experience or Experience(), place or definition_place(function)
     thorough, constants = False, set[int]()
+    unrolls_up_to, refusal = math.inf if unroll else 0, None
     while True:
         follower = _start(function, call, options, place, experience, constants)
-        follower.outside.trace.thorough = thorough
+        follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
         try:
             traced = _record(follower, function, call, options, same or {})
             if follower.outside.gave_up or not (mistaken := follower.outside.mistaken_state()):
                 return traced
             constants |= mistaken
-        except PlainArrayError:
+        except TooManyOps as error:
+            raise refusal or error from None
+        except Exception as error:
+            repeatable, fewest = not follower.outside.gave_up, follower.course.could_unroll
             # In code without source, a tracer met a plain array where NumPy does not dispatch, as
             # in `TABLE[codes]`. The cure is to replace plain arrays too, which is easier to notice.
-            if thorough or not follower.ran_without_hooks:
+            if isinstance(error, PlainArrayError) and follower.ran_without_hooks and not thorough:
+                thorough = True
+            elif (
+                isinstance(error, SharedMemoryError) and repeatable and not experience.shares_memory
+            ):
+                experience.shares_memory = True
+            elif repeatable and fewest is not None and _may_come_from_ops(follower, error):
+                # What a loop gives has no value while tracing, unless the loop is unrolled.
+                first = not unrolls_up_to and fewest <= _FIRST_UNROLLED
+                unrolls_up_to, refusal = _FIRST_UNROLLED if first else math.inf, refusal or error
+            else:
                 raise
-            thorough = True
-        except SharedMemoryError:
-            if experience.shares_memory or follower.outside.gave_up:
-                raise
-            experience.shares_memory = True
+
+
+def _may_come_from_ops(follower: Follower, error: Exception) -> bool:
+    if follower.course.unrolls_up_to == math.inf or error is follower.course.raised:
+        return False
+    return isinstance(error, TypeError) or follower.refusals.is_refusal(error)
 
 
 def keep_source(function: Callable[..., Any]) -> None:
@@ -144,19 +167,15 @@ def _start(
     return follower
 
 
-def _lasting(value: Any) -> Any:
-    """What an exception carries out of the trace in place of a stand-in."""
-    if not is_stand_in(value):
-        return value
-    return value.forced() if value.known else repr(value)
-
-
 def _run(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     try:
         returned = follower.callee(follower.outside.hold(function))(*args, **kwargs)
     except (Refused, Exception) as error:
+        course = follower.course
+        if course.errors and error is course.raised:  # the data decides if it comes this far
+            return course.defer(error, True)
         if follower.refusals.swallowed is None:
-            error.args = trees.map_leaves(_lasting, error.args)
+            error.args = trees.map_leaves(lasting, error.args)
             raise
     if follower.refusals.swallowed is not None:
         raise follower.refusals.swallowed
@@ -203,6 +222,13 @@ def _record(
     name = getattr(_unwrapped(function), "__name__", "function")
     make = functools.partial(_program, trace, name, options, len(call.leaves))
     program = make(ending.results, list(trace.checks), *returns, effects, writes)
+    course = follower.course
+    program = dataclasses.replace(
+        program,
+        unrolled=list(course.unrolled.values()),
+        errors=course.errors,
+        retried=trace.retried if course.could_unroll is not None else (),
+    )
     if trace.pullback and gradients[0]:
         backward = make(later.results, [], *gradients[0], gradients[1], [])
         program = dataclasses.replace(program, pullback=Pullback(backward, trace.pullback[1]))

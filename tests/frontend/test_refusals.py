@@ -5,7 +5,6 @@ import scipy.special
 from tracing import run, traced
 
 import castwise as cw
-from castwise.frontend.tracing.context import MAX_OPS
 
 X = np.arange(4, dtype=np.float32)
 
@@ -13,7 +12,8 @@ X = np.arange(4, dtype=np.float32)
 @pytest.mark.parametrize(
     ("fn", "remedy"),
     [
-        (lambda x: x if x[0] > 0 else -x, "np.where"),
+        (lambda x: x if x > 0 else -x, "np.where"),
+        (lambda x: [k for k in range(3) if x[k] > 0], "a plain `if` statement"),
         (lambda x: x[x > 0], "np.where"),
         (lambda x: x[x > 0].sum(), "where=mask"),
         (lambda x: np.mean(x[x > 0] * 2), "where=mask"),
@@ -70,11 +70,12 @@ def test_a_traced_value_cannot_be_used_after_its_call():
 
 def test_a_long_loop_needs_no_recursion():
     def fn(x):
-        for _ in range(5_000):
+        for _ in [None] * 5_000:
             x = x * 0.5 + 1
         return x
 
-    program = traced(fn, X)
+    with pytest.warns(UserWarning, match="unrolled"):
+        program = traced(fn, X)
     assert program.program.listing.digest()
     assert sum(1 for _ in program.module().walk()) > 10_000
 
@@ -84,5 +85,5 @@ def test_an_endless_loop_is_refused():
         while True:
             x = -x
 
-    with pytest.raises(cw.Error, match=f"more than {MAX_OPS:,} ops.*loop's body"):
+    with pytest.raises(cw.Error, match="never ends"):
         traced(fn, X)

@@ -10,7 +10,7 @@ from castwise.backends.reference import evaluate
 from castwise.dialects import function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
-from castwise.errors import failed_check
+from castwise.errors import Error, failed_check
 from castwise.frontend.arguments import describe_call
 from castwise.frontend.python import trees
 from castwise.frontend.trace import trace_call
@@ -42,7 +42,12 @@ def run(fn, *args, **options):
     PromoteTypes().apply(text.context(), module)
     Differentiate().apply(text.context(), module)
     verify(module)
-    results = evaluate(module, program.arguments(values))
+    try:
+        results = evaluate(module, program.arguments(values))
+    except Error as error:
+        if error.raises in program.errors:
+            raise program.errors[error.raises]() from None
+        raise
     for port, result in zip(function.result_ports(function.first_function(module)), results):
         if port.raises and result:
             raise failed_check(port.raises)

@@ -90,4 +90,4 @@ def explain(
             pass
         else:
             as_numpy = function.first_function(plain.module())
-    return explain_module(module, as_numpy)
+    return explain_module(module, as_numpy, [each[:2] for each in lowered.program.unrolled])

@@ -314,6 +314,8 @@ class Attributes:
         elif kind is np.ndarray and is_stand_in(value):
             setattr(outside.arrays.lift(owner), name, value)
         elif found is None or issubclass(kind, Tracer | np.ndarray):
+            if not (is_stand_in(owner) or isinstance(owner, BaseException)):
+                outside.trace.need_certainty(f"this sets an attribute of a {kind.__name__}")
             (setattr if given else delattr)(outside.opened(owner), name, *given)
         else:
             self._store_foreign(found, name, value)

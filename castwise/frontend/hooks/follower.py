@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import operator
@@ -11,9 +12,12 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType, MethodType
 from typing import Any
 
+from castwise.frontend.flow.course import Course
+from castwise.frontend.flow.variables import bound
 from castwise.frontend.hooks import libraries, plain
 from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.builtin_forms import BuiltinForms
+from castwise.frontend.hooks.control import Control, Watch, swallowed_by
 from castwise.frontend.hooks.functions import Functions
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
@@ -31,6 +35,9 @@ from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 _OPERATOR_HOOKS = """
     binary unary in_place identical contains truth tested iterable unpacked each_unpacked
 """
+_CONTROL_HOOKS = """
+    condition negated branch loop chosen both either sequence raising mentioned watching
+"""
 _PLAIN = PlainHooks()
 _CELL_CONTENT = vars(CellType)["cell_contents"]
 
@@ -47,6 +54,10 @@ def _forwarded(name: str) -> property:
 
 HOOKS = type("Hooks", (), {n: _forwarded(n) for n in vars(PlainHooks) if not n.startswith("_")})()
 """What rewritten code calls."""
+
+
+def _get_own_cell(cell: CellType, name: str) -> Any:
+    return bound(plain.get_cell(cell, name), name)
 
 
 class _Updated:
@@ -68,13 +79,16 @@ for _name in IN_PLACE:
 class _Managed:
     """A context manager of the user's, with its two methods followed."""
 
-    def __init__(self, enter: Callable[..., Any], exit: Callable[..., Any]) -> None:
-        self._enter, self._exit = enter, exit
+    def __init__(self, enter: Callable[..., Any], exit: Callable[..., Any], watch: Watch) -> None:
+        self._enter, self._exit, self._watch = enter, exit, watch
 
     def __enter__(self) -> Any:
-        return self._enter()
+        entered = self._enter()
+        self._watch.__enter__()
+        return entered
 
     def __exit__(self, *error: Any) -> Any:
+        self._watch.__exit__(None, None, None)
         return self._exit(*error)
 
 
@@ -91,6 +105,11 @@ class Follower(PlainHooks):
         vars(self).update(
             {name: getattr(self._operators, name) for name in _OPERATOR_HOOKS.split()}
         )
+        self.course = Course(outside, self.refusals, self._functions.is_outside)
+        control = Control(self.course, self.refusals, self)
+        vars(self).update({name: getattr(control, name) for name in _CONTROL_HOOKS.split()})
+
+    bound = staticmethod(bound)  # type: ignore[assignment]
 
     @property
     def ran_without_hooks(self) -> bool:
@@ -116,7 +135,7 @@ class Follower(PlainHooks):
     def closure(self, thunk: FunctionType) -> Places:
         if found := self._functions.outside_cell(cell := plain.cell_of(thunk)):
             return Places(self._get_cell, self._set_cell, found)
-        return Places(plain.get_cell, plain.set_cell, cell)
+        return Places(_get_own_cell, plain.set_cell, cell)
 
     def _get_cell(self, cell: Any, name: str) -> Any:
         if (found := self.outside.read(MEMBER, cell, _CELL_CONTENT, name)) is MISSING:
@@ -177,7 +196,10 @@ class Follower(PlainHooks):
             return functools.partial(self._library.call_traced, traced)
         if form := self._forms.form_of(function):
             return form
-        if not callable(function) or libraries.nature_of(function) is Nature.OUTPUT:
+        if not callable(function):
+            return function  # type: ignore[no-any-return]
+        if libraries.nature_of(function) is Nature.OUTPUT:
+            outside.trace.need_certainty(f"this calls {getattr(function, '__name__', function)}()")
             return function  # type: ignore[no-any-return]
         return (
             function
@@ -243,12 +265,12 @@ class Follower(PlainHooks):
             self.outside.locks.append(self.outside.reached[id(value)].slot)
         enter, exit = (self._attributes.special(value, name) for name in ("__enter__", "__exit__"))
         if enter and exit:
-            return _Managed(functools.partial(enter, value), functools.partial(exit, value))
-        return self._library.unseen(value)
-
-    def raised(self) -> None:
-        if (error := sys.exception()) is not None:
-            self.refusals.check(error)
+            methods = functools.partial(enter, value), functools.partial(exit, value)
+        elif type(value) is contextlib.suppress:
+            methods = value.__enter__, value.__exit__
+        else:
+            return self._library.unseen(value)
+        return _Managed(*methods, self.watching(lambda: swallowed_by(value)))
 
 
 def _redirected(wrapper: FunctionType, inner: Any) -> FunctionType | None:

@@ -71,6 +71,8 @@ class LibraryCalls:
         kind = type(value)
         if is_stand_in(value) or kind in classes.CONTAINERS:
             return False
+        if (trace := self._outside.trace).regions and id(value) in trace.regions[-1].opaque:
+            trace.need_certainty(f"this uses an older {kind.__name__}, and may change its state")
         if kind is np.ndarray:
             return bool(value.dtype.hasobject) and self._outside.gave_up
         if issubclass(kind, type):
@@ -107,12 +109,14 @@ class LibraryCalls:
         looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
         held = list(containers.within((args, kwargs, receiver if looks_inside else None)))
         opaque = [each for each in (receiver, *held) if self.is_opaque(each, nature)]
-        if nature is not Nature.GENERIC or self.arrays.may_write(function, receiver, args, kwargs):
+        writes = self.arrays.may_write(function, receiver, args, kwargs)
+        redirected = writes and self.arrays.is_redirected(function)
+        if nature is not Nature.GENERIC or (writes and not redirected):
             for array in (each for each in (receiver, *held) if type(each) is np.ndarray):
                 outside.arrays.expect_write(array)
         callbacks = any(map(is_users_callable, held))
         if nature is Nature.GENERIC and not opaque and not callbacks:
-            if any(map(is_stand_in, held)) or outside.arrays.redirects:
+            if any(map(is_stand_in, held)) or outside.arrays.redirects or redirected:
                 function, args, kwargs = self.arrays.with_targets(function, receiver, args, kwargs)
             return self._refusals.attempt(undispatched.call_numpy, function, *args, **kwargs)
         stores = isinstance(receiver, _STORES) or name == "__setitem__"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import sys
@@ -9,6 +10,8 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
+from castwise.frontend.flow.plain import DECIDED, PlainLoop
+from castwise.frontend.flow.variables import GARBAGE
 from castwise.frontend.state.records import MISSING
 
 
@@ -80,7 +83,7 @@ def imported_module(frame: FrameType, name: str, level: int, item: str) -> Any:
 
 
 class PlainHooks:
-    """It also lists the hooks that there are. `rewrite` says where each is called."""
+    """It also lists the hooks that there are. `hooking` and `control` say where each is called."""
 
     def value(self, value: Any, *_: Any) -> Any:
         return value
@@ -88,10 +91,46 @@ class PlainHooks:
     callee = updating = operand = tested = shown = truth = iterable = value
     unpacked = each_unpacked = subject = manager = made = value
 
-    def raised(self) -> None:
+    def unfollowed(self) -> None:
         pass
 
-    unfollowed = raised
+    def watching(self, *caught: Any) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    # Loops, branches and tests
+
+    bound = sequence = raising = mentioned = value
+
+    def garbage(self) -> Any:
+        return GARBAGE
+
+    def condition(self, value: Any) -> Any:
+        return bool(value)
+
+    def negated(self, value: Any) -> Any:
+        return not value
+
+    def branch(self, site: Any, condition: Any) -> Any:
+        return DECIDED[condition]
+
+    def loop(self, site: Any, go: str | None, *items: Any) -> Any:
+        return PlainLoop(*items)
+
+    def chosen(self, condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+        return first() if condition else second()
+
+    def both(self, value: Any, *rest: Callable[[], Any]) -> Any:
+        return (value and self.both(rest[0](), *rest[1:])) if rest else value
+
+    def either(self, value: Any, *rest: Callable[[], Any]) -> Any:
+        return (value or self.either(rest[0](), *rest[1:])) if rest else value
+
+    def compared(self, names: tuple[str, ...], left: Any, right: Any, *rest: Any) -> Any:
+        """`left < right < rest[0]()`, and so on."""
+        later = [lambda: self.compared(names[1:], right, rest[0](), *rest[1:])] if rest else []
+        return self.both(self.binary(names[0], left, right), *later)
+
+    # Places
 
     def module(self) -> Places:
         def put(frame: FrameType, name: str, value: Any) -> None:

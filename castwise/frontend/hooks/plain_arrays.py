@@ -9,6 +9,7 @@ import numpy as np
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
@@ -51,6 +52,8 @@ class PlainArrays:
         """What to write `values` into, for `array`."""
         if type(array) is not np.ndarray:
             return array
+        if self._outside.trace.regions and is_compilable(array):
+            return self._outside.arrays.lift(array)
         self._outside.arrays.expect_write(array)
         if (always and any(map(is_stand_in, values))) or self.needs_tracer(*values):
             return self._outside.arrays.lift(array)
@@ -63,6 +66,11 @@ class PlainArrays:
             return True
         in_place = name in (*_WRITING_METHODS, "sort", "partition", "at") and receiver is not None
         return in_place or "out" in kwargs or function in _WRITING
+
+    def is_redirected(self, function: Any) -> bool:
+        """Whether `with_targets` gives a tracer to each write of this call, wherever it is."""
+        in_place = getattr(function, "__name__", "") in ("sort", "partition")
+        return bool(self._outside.trace.regions) and not in_place
 
     def current(self, value: Any) -> Any:
         """With all containers opened, and each array replaced that a tracer has taken over."""

@@ -68,12 +68,12 @@ class Refusals:
 
     def check(self, error: BaseException) -> None:
         """`error` is about to reach code of the user's that may drop it."""
-        if self.swallowed is None and self._is_refusal(error):
+        if self.swallowed is None and self.is_refusal(error):
             self.swallowed = error
         if self.swallowed is not None:
             raise Refused from None
 
-    def _is_refusal(self, error: BaseException) -> bool:
+    def is_refusal(self, error: BaseException) -> bool:
         if self._failed is None or self._failed[0] is not error:
             return isinstance(error, TraceError) or isinstance(error.__cause__, TraceError)
         call = self._failed[1]

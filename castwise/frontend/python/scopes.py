@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from castwise.frontend.python.sources import Function
@@ -25,8 +25,12 @@ def parameters(node: Function) -> list[str]:
 
 
 def own_nodes(node: Function) -> Iterator[ast.AST]:
-    """Its body, without the inside of nested functions and the variables of comprehensions."""
-    pending: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else [*node.body]
+    return nodes_in([node.body] if isinstance(node, ast.Lambda) else node.body)
+
+
+def nodes_in(block: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Without the inside of nested functions and the variables of comprehensions."""
+    pending = list(block)
     while pending:
         yield (each := pending.pop())
         if isinstance(each, ast.comprehension):
@@ -40,10 +44,10 @@ def stored_names(target: ast.AST) -> set[str]:
     return {each.id for each in names if not isinstance(each.ctx, ast.Load)}
 
 
-def statement_names(node: Function) -> set[str]:
+def statement_names(nodes: Iterable[ast.AST]) -> set[str]:
     """Those that `def`, `class`, `import`, `except` and `case` bind."""
     names: set[str | None] = set()
-    for each in own_nodes(node):
+    for each in nodes:
         if isinstance(each, ast.alias):
             names.add(each.asname or each.name.partition(".")[0])
         elif isinstance(each, ast.MatchMapping):
@@ -59,7 +63,17 @@ def declared_names(node: Function) -> set[str]:
     return {name for each in found for name in each.names}
 
 
+def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
+    given = list(nodes)
+    names = (each for each in given if isinstance(each, ast.Name))
+    return {n.id for n in names if not isinstance(n.ctx, ast.Load)} | statement_names(given)
+
+
 def local_names(node: Function) -> set[str]:
-    names = (each for each in own_nodes(node) if isinstance(each, ast.Name))
-    stored = {each.id for each in names if not isinstance(each.ctx, ast.Load)}
-    return {*parameters(node), *stored, *statement_names(node)} - declared_names(node)
+    return {*parameters(node), *bound_names(own_nodes(node))} - declared_names(node)
+
+
+def captured_names(node: Function) -> set[str]:
+    """Those that a nested function or a generator names, and so may use at any later time."""
+    nested = (each for each in own_nodes(node) if isinstance(each, Nested | ast.GeneratorExp))
+    return {part.id for each in nested for part in ast.walk(each) if isinstance(part, ast.Name)}

@@ -39,6 +39,15 @@ def is_stand_in(value: Any) -> bool:
     return issubclass(type(value), StandIn)
 
 
+def lasting(value: Any) -> Any:
+    """What an exception carries out of the trace in place of a stand-in."""
+    if not is_stand_in(value):
+        return value
+    if value.known:
+        return value.forced()
+    return repr(value) if hasattr(type(value), "dims") else f"<traced {value.imitated.__name__}>"
+
+
 class Swap(NamedTuple):
     """A variable of the user's, and what it holds while code without source is traced."""
 

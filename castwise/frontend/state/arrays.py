@@ -144,9 +144,9 @@ class Arrays:
             trace.tape.check(_ON_DEVICE, slot, kind)
         else:
             trace.tape.check("{}({}) == {}", kind_of_array, slot, kind)
-        tracer = array_input(
-            trace, slot, ArrayKind(*kind), f"captured{len(trace.inputs)}", known=True
-        )
+        with trace.outermost():
+            name_in_ir = f"captured{len(trace.inputs)}"
+            tracer = array_input(trace, slot, ArrayKind(*kind), name_in_ir, known=True)
         self.state.append(root := Root(array, tracer, slot, name))
         if any(overlap.overlaps(array, each.real) for each in self.constants):
             self._share(root)
@@ -192,11 +192,12 @@ class Arrays:
         around = [each for each in self.constants if overlap.overlaps(each.real, array)]
         if around:
             whole, slot, _, name, _ = max(around, key=lambda each: each.real.size)
-            root = Root(whole, primitives.asarray(whole).copy(), slot, name)
             self._aliased |= len(around) > 1
         else:
             whole = _owner(array) if _owner(array).dtype == array.dtype else array
-            root = Root(whole, primitives.asarray(whole).copy(), None, "another")
+            slot, name = None, "another"
+        with self._trace.outermost():
+            root = Root(whole, primitives.asarray(whole).copy(), slot, name)
         root.tracer.scalar = False
         self.lifted.append(root)
         self._shared.append(root)
@@ -204,6 +205,7 @@ class Arrays:
 
     def expect_write(self, array: NDArray[Any]) -> None:
         """NumPy may be about to write to `array`."""
+        self._trace.need_certainty("this may write to a NumPy array that castwise does not follow")
         hit = (c for c in self.constants if np.may_share_memory(c.real, array))
         self._exposed.update(each.slot for each in hit)
 

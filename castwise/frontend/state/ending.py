@@ -143,7 +143,7 @@ class Ending:
             writes.append(
                 Write(slot, name, len(self.results), others if is_argument else {}, place)
             )
-            self.results.append((cell.node, Port()))
+            self.results.append((cell.content, Port()))
         resident = self._from_device()
         kept = (stored | self._stored_and_returned()) & resident | self._for_device
         to_device = any(isinstance(root.real, DeviceArray) for root in targets) or bool(kept)

@@ -100,6 +100,9 @@ class Outside:
     def give_up(self) -> None:
         """The code depends on something that cannot be checked, so each call traces it again."""
         self.gave_up = self.trace.volatile = self.trace.forced = True
+        self.trace.need_certainty(
+            "this has an effect, or a result that may vary, as a random draw has"
+        )
 
     def hold(self, value: Any, label: Hashable = None) -> Any:
         """For an object from outside that no read has led to, such as the function itself."""
@@ -269,6 +272,8 @@ class Outside:
         return type(found.real)(*(Callback(each) if callable(each) else each for each in given))
 
     def open(self, found: Reached) -> None:
+        if found.tail or any(each.owner is found for each in self.writes):
+            self.trace.need_certainty("this looks into a container whose items were changed")
         plain = type(found.real) in (dict, list)
         shadow = found.shadow = type(found.real)() if plain else self._empty_like(found)
         self.reached[id(shadow)] = found
@@ -284,6 +289,8 @@ class Outside:
         if found.tail:
             shadow += found.tail
             found.tail = []
+        for scope in self.trace.regions:
+            scope.watch(shadow)
 
     def add_argument(self, slot: Slot, given: Any) -> Any:
         """`given` stands for a list or a dict in the call's arguments. Gives what the code gets."""

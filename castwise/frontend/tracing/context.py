@@ -7,6 +7,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -29,6 +30,25 @@ from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
 MAX_OPS = 50_000
+
+
+class TooManyOps(TraceError):
+    """Unrolled loops have made the program too long."""
+
+
+@dataclass
+class Scope:
+    """A loop's body or a branch's side, while it is traced. All that it does will be undone."""
+
+    is_loop: bool
+    opaque: set[int]
+    """The ids of the older objects whose state could not be put back."""
+    watch: Callable[[Any], None]
+    """Takes an older container that the trace has only now come to."""
+    cells: dict[Any, Any] = field(default_factory=dict)
+    """The older memory that it has changed, each with the state that it had."""
+    steps: float = 1
+    """About how many the longest nest of loops in it takes."""
 
 
 class Input(NamedTuple):
@@ -73,7 +93,7 @@ class Trace:
         """The `array.check` nodes, each with its `raises`."""
         self.retried: set[str] = set()
         """The `raises` of those that Python would not raise, and that unrolling may avoid."""
-        self.regions: list[Any] = []
+        self.regions: list[Scope] = []
         """The loops and branches that are being traced, from the outermost."""
         self.catching: list[Callable[[type[BaseException]], bool]] = []
         """For each `try` of the user's that is running: whether it might catch such an error."""
@@ -106,8 +126,8 @@ class Trace:
     ) -> Node:
         self.ops += op is not ConstantOp
         if self.ops > MAX_OPS:
-            raise TraceError(
-                f"this function traces to more than {MAX_OPS:,} ops, since Python loops are "
+            raise TooManyOps(
+                f"this function traces to more than {MAX_OPS:,} ops, since a loop in it has to be "
                 "unrolled; compile the loop's body alone, and keep the loop outside it"
             )
         return self.graph.add(op, operands, tensor, tuple(fields.items()), self.here())
@@ -120,6 +140,23 @@ class Trace:
                 self.graph.input(tensor, self.place, known=known), port, source
             )
         return self.inputs[key].node
+
+    @contextlib.contextmanager
+    def outermost(self) -> Iterator[None]:
+        """For what existed before the function was called, wherever the code first meets it."""
+        regions, self.regions = self.regions, []
+        try:
+            with self.graph.within(self.graph.top):
+                yield
+        finally:
+            self.regions = regions
+
+    def need_certainty(self, what: str) -> None:
+        """`what` is about to happen, and cannot be undone or left to the device."""
+        if self.regions:
+            raise TraceError(
+                f"{what}, which cannot be done in a loop or a branch that runs on the device"
+            )
 
     def bind(self, node: Node, limit: Index) -> Index:
         """A moving name for the scalar integer `node`, clamped to below `limit`."""

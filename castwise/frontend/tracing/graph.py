@@ -99,12 +99,18 @@ class Graph:
                 node = self._new(op, given, tensor, fields, place, found)
             elif tensor.dtype in precision.NARROWED:
                 wide = self._on_twins(op, given, precision.widened_type(tensor), fields, place)
-                node = self._new(array.CastOp, [wide], tensor, _WHY_WIDE, place, found)
-                node.twin, wide.is_twin = wide, True
+                node = self.narrowed(wide, tensor.dtype, found)
             else:
                 node = self._on_twins(op, given, tensor, fields, place)
                 node.precision = found
             self._shared[key] = node
+        return node
+
+    def narrowed(self, wide: Node, dtype: DType, found: Precision) -> Node:
+        """The float32 value whose twin is `wide`."""
+        tensor = Tensor(dtype, wide.type.shape)
+        node = self._new(array.CastOp, [wide], tensor, _WHY_WIDE, wide.place, found)
+        node.twin, wide.is_twin = wide, True
         return node
 
     def regraded(self, node: Node, found: Precision, twin: Node | None = None) -> Node:
@@ -184,12 +190,12 @@ class Graph:
                 for dtype in (operand.type.dtype for operand in operands)
             )
         wide = [
-            self._in_double(operand, dtype, place) if dtypes.is_double(dtype) else operand
+            self.in_double(operand, dtype, place) if dtypes.is_double(dtype) else operand
             for operand, dtype in zip(operands, wanted)
         ]
         return self._new(op, wide, tensor, fields, place)
 
-    def _in_double(self, node: Node, dtype: DType, place: Place) -> Node:
+    def in_double(self, node: Node, dtype: DType, place: Place) -> Node:
         if _has_more_digits(node):
             node = self._twin(node)
         if node.type.dtype == dtype and not node.type.weak:
@@ -230,7 +236,7 @@ class Graph:
             value = array.literal(constant.source, tensor.dtype)
             return self._new(node.op, (), tensor, (("value", value),), node.place)
         if node.op is array.CastOp:
-            return self._in_double(operands[0], tensor.dtype, node.place)
+            return self.in_double(operands[0], tensor.dtype, node.place)
         if node.op is array.WatchOp:
             return self._watched_twin(node, operands[0])
         return self._on_twins(node.op, operands, tensor, node.fields, node.place)
@@ -244,7 +250,7 @@ class Graph:
             made.is_twin = True
             return made
 
-        whole = self._in_double(source, tensor.dtype, place)
+        whole = self.in_double(source, tensor.dtype, place)
         rounded, moving = (apply(array.CastOp, n, fields=_WHY_WIDE) for n in (source, variable))
         rest = apply(OP_CLASSES["subtract"], whole, rounded)
         total = apply(OP_CLASSES["add"], moving, rest)

@@ -76,8 +76,11 @@ def is_narrowed(node: Node) -> bool:
 
 def is_lossy(node: Node) -> bool:
     """Whether it is narrowed, and the digits that its type lacks are to be kept."""
-    grade, exact, _ = node.precision
-    return grade in _LOSSY and not exact and node.type.dtype in NARROWED
+    return loses_digits(node.precision, node.type.dtype)
+
+
+def loses_digits(found: Precision, dtype: DType) -> bool:
+    return found.grade in _LOSSY and not found.exact and dtype in NARROWED
 
 
 @functools.cache
@@ -122,11 +125,13 @@ def _joined(op: type[Op], operands: Sequence[Node]) -> Grade:
     if op is array.GatherOp:
         return operands[0].precision.grade
     if op is array.OP_CLASSES["where"]:
-        return Grade.SMALL if all(map(_is_lone_number, operands[1:])) else _common(operands[1:])
-    return _common(operands)
+        return (
+            Grade.SMALL if all(map(_is_lone_number, operands[1:])) else common_grade(operands[1:])
+        )
+    return common_grade(operands)
 
 
-def _common(operands: Sequence[Node]) -> Grade:
+def common_grade(operands: Sequence[Node]) -> Grade:
     grades = [operand.precision.grade for operand in operands]
     if max(grades) is Grade.WIDE and (Grade.SMALL in grades or Grade.MIXED in grades):
         return Grade.MIXED
@@ -219,7 +224,7 @@ def _compares_exactly(other: Node) -> bool:
 def _comparison_is_wide(operands: Sequence[Node]) -> bool:
     if any(each.precision is _OWN for each in operands):
         return any(map(is_lossy, operands))
-    if _common(operands) not in _LOSSY or all(each.precision.exact for each in operands):
+    if common_grade(operands) not in _LOSSY or all(each.precision.exact for each in operands):
         return False
     floats = [each for each in operands if dtypes.is_inexact(each.type.dtype)]
     if len(floats) != 1:

@@ -38,8 +38,9 @@ AS_NUMBER = (
     "as with np.exp for math.exp, or pass it as a Python int or float"
 )
 _AS_TRUTH = (
-    "a traced array has no value yet, so `if`, `while`, `and`, `or`, min() and max() cannot test "
-    "it; write np.where(condition, a, b), & and |, or np.minimum and np.maximum"
+    "a traced array has no value yet, and castwise cannot follow the test of it here, as in a "
+    "generator, a comprehension's `if`, a library or a function without source; write a plain "
+    "`if` statement, or np.where(condition, a, b)"
 )
 _AS_ARRAY = (
     "a traced array has no values yet, so it cannot become a NumPy array or be stored in one; "
@@ -86,17 +87,19 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
             self._adopt()
         cell = self.cell
         cell.last_read = cell.trace.ops
+        content = cell.content
         if not self.path:
-            return cell.node
-        if self._seen is None or self._seen[0] is not cell.node:
+            return content
+        if self._seen is None or self._seen[0] is not content or not self._seen[1].region.open:
             self._seen = cell.node, aliasing.read(cell, self.path)
         return self._seen[1]
 
     def _adopt(self) -> None:
         """Moves a constant that outlived its trace, as in a memo, into the running trace."""
         trace = context.current()
-        node, order = captured(trace, self.forced()), layouts.of_copy(self.layout)
-        self.cell, self.path = Cell(trace, node, order), ()
+        with trace.outermost():
+            node, order = captured(trace, self.forced()), layouts.of_copy(self.layout)
+            self.cell, self.path = Cell(trace, node, order), ()
         self._tensor, self.writable = node.type, False
 
     def _library(self) -> Library:

@@ -88,7 +88,7 @@ def test_type_tests():
 
 def in_a_try(x):
     try:
-        return x * float(x.max())
+        return x[: x.argmax()].tolist()
     except TypeError:
         return x
 
@@ -103,7 +103,7 @@ def in_a_bare_try(x):
 
 def suppressed(x):
     with contextlib.suppress(Exception):
-        x = x if x.max() > 1 else -x
+        x = x if x.max() > 1 else x[1:]
     return x
 
 

@@ -1,0 +1,225 @@
+"""Finds the form that holds either of two values, without changing what either means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from castwise.frontend.flow import forms
+from castwise.frontend.flow.forms import Array, Form, Maybe, Mismatch, Nest, Number, Same
+from castwise.frontend.flow.heap import Heap
+from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
+from castwise.frontend.python import classes
+from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.records import MISSING
+from castwise.frontend.tracing import context, layouts, numbers, precision
+from castwise.frontend.tracing.node import Grade, Node, Precision
+from castwise.frontend.tracing.numbers import DeviceNumber
+from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import DType
+from castwise.ir.extents import Expr, Index, Shape
+
+_PYTHON = (bool, int, float, complex)
+_KINDS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+
+def described(value: Any) -> str:
+    if isinstance(value, Tracer) and not value.scalar:
+        shape = context.current().symbols.shown(value.dims)
+        return f"a {value.dtype.name} array of shape {shape}"
+    if value is None or value is MISSING or type(value) is Unsure:
+        return "None" if value is None else "unset"
+    return f"of type {(value.imitated if is_stand_in(value) else type(value)).__name__}"
+
+
+def _kind(scalar: Any) -> Any:
+    """One of `_PYTHON`, a double that acts as one of them, or a dtype."""
+    if isinstance(scalar, Tracer):
+        return scalar.dtype
+    kind = scalar.kind if type(scalar) is DeviceNumber else type(sample_of(scalar))
+    if not issubclass(kind, np.generic):
+        return next(each for each in _PYTHON if issubclass(kind, each))
+    weak = dtypes.is_double(np.dtype(kind)) and context.current().mode.name != "numpy"
+    return kind if weak else np.dtype(kind)
+
+
+def _rank(kind: Any) -> int:
+    return _PYTHON.index(_KINDS[dtypes.kind(np.dtype(kind))])
+
+
+def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
+    """Whether NumPy would take this Python number as a `dtype`, and keep its value."""
+    if _rank(_kind(number)) > _rank(dtype):
+        return False
+    if _rank(_kind(number)) == 0 or dtypes.is_double(dtype):
+        return True
+    if dtypes.is_integer(dtype):
+        return numbers.within(numbers.bounds_of(number), (np.iinfo(dtype).min, np.iinfo(dtype).max))
+    if type(number) is DeviceNumber:
+        return False
+    if type(number) is HostScalar:
+        return not exactly
+    with np.errstate(all="ignore"):
+        return not exactly or number != number or dtypes.as_number(number, dtype) == number
+
+
+def _precision(nodes: list[Node], dtype: DType) -> Precision:
+    if dtype not in precision.NARROWED or not nodes or not all(map(precision.is_narrowed, nodes)):
+        return precision.of_data(dtype)
+    grade = max(precision.common_grade(nodes), Grade.NUMBERS)
+    return Precision(grade, all(node.precision.exact for node in nodes))
+
+
+class Joiner:
+    """For one loop or branch. With a `counter`, the values are those before and after a step."""
+
+    def __init__(
+        self, heap: Heap, is_shared: Callable[[Any], bool], counter: Expr | None = None
+    ) -> None:
+        self._trace, self._heap, self._is_shared = context.current(), heap, is_shared
+        self._outer = set(self._trace.symbols.moving) - extents.names(counter or 0)
+        self._counter = counter
+        self._rebuilt: set[int] = set()
+        self.strict = False
+        """A first step would differ if its values had the types of the later ones."""
+
+    def start(self) -> None:
+        self._rebuilt, self.strict = set(), False
+
+    def variable(self, label: str, left: Any, right: Any, *, lenient: bool = False) -> Form:
+        """For a local variable, which may be unbound. With `lenient`, it is probably never read."""
+        try:
+            if not any(each is MISSING or type(each) is Unsure for each in (left, right)):
+                return self.named(label, left, right)
+            if left is right:
+                return Same(left)
+            flags, values = zip(*map(forms.split_unsure, (left, right)))
+            return Maybe(self.join(*flags), self.named(label, *values))
+        except Mismatch as error:
+            if not lenient:
+                raise
+            return Same(Lost(error.message))
+
+    def named(self, label: str, left: Any, right: Any) -> Form:
+        try:
+            return self.join(left, right)
+        except Mismatch as error:
+            where = "before a step" if self._counter else "on one side of this branch"
+            other = "after it" if self._counter else "on the other"
+            first, second = described(left), described(right)
+            detail = f"{label} is {first} {where}, and {second} {other}"
+            raise Mismatch(f"{label}: {error.message}" if first == second else detail) from None
+
+    def join(self, left: Any, right: Any) -> Form:
+        if forms.are_same(left, right):
+            return Same(left)
+        given = [each for each in (left, right) if each is not GARBAGE]
+        if lost := [each for each in given if type(each) is Lost]:
+            return Same(lost[0])
+        if len(given) == 1 and self._outlives(given[0]):
+            return Same(given[0])
+        if all(is_number(each) or type(each) is DeviceNumber or _is_0d(each) for each in given):
+            return self._scalar(given)
+        if all(type(each) is Tracer for each in given):
+            return self._array(given)
+        return self._nest(left, right, given)
+
+    def _outlives(self, value: Any) -> bool:
+        """Whether it means the same outside the region."""
+        if isinstance(value, Tracer):
+            return value.cell.region.open and not value.path
+        if is_stand_in(value):
+            return type(value) is HostScalar
+        return classes.is_plain(value) or self._heap.has(value) or forms.opened(value) is None
+
+    def _scalar(self, given: list[Any]) -> Form:
+        kinds = list(map(_kind, given))
+        strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
+        weak = [each for each, kind in zip(given, kinds) if not isinstance(kind, np.dtype)]
+        arrays = [each for each in given if isinstance(each, Tracer)]
+        if strong and all(_fits(each, strong[0], exactly=False) for each in weak):
+            dtype = dtypes.supported(np.result_type(*strong))
+            exact = all(_fits(each, dtype, exactly=True) for each in weak)
+            self.strict |= len(set(strong)) > 1 or not exact or DeviceNumber in map(type, weak)
+            found = _precision([each.cell.node for each in arrays], dtype)
+            found = (
+                found._replace(exact=found.exact and exact) if found.grade < Grade.OWN else found
+            )
+            scalar = bool(weak) or len(arrays) < len(given) or any(a.scalar for a in arrays)
+            return Array(dtype, (), found, scalar)
+        if dtypes.U64 in strong and max(map(_rank, kinds)) == 1:
+            raise Mismatch("a uint64 and a Python int have no common type")
+        kind = _PYTHON[max(map(_rank, kinds))]
+        self.strict |= bool(strong)
+        if kind is not int:
+            return Number(
+                next(
+                    (
+                        k
+                        for k in kinds
+                        if k in (np.float64, np.complex128)
+                        and not strong
+                        and _rank(k) == _PYTHON.index(kind)
+                    ),
+                    kind,
+                )
+            )
+        carried = self._counter is not None
+        return Number(int, None if strong else numbers.joined_bounds(given, carried=carried))
+
+    def _array(self, given: list[Tracer]) -> Form:
+        first, last = given[0], given[-1]
+        if first.dtype != last.dtype or first.scalar or last.scalar:
+            raise Mismatch("an array changes its dtype")
+        orders = [() if a.is_plain else layouts.of_copy(a.layout) for a in given]
+        self.strict |= orders[0] != orders[-1] and {*orders} != {(), (*range(first.ndim),)}
+        found = _precision([each.cell.node for each in given], first.dtype)
+        order = () if orders[-1] == (*range(first.ndim),) else orders[-1]
+        writable = first.writable and last.writable
+        return Array(first.dtype, self._shape(first.dims, last.dims), found, False, order, writable)
+
+    def content(self, left: Node, right: Node) -> Array:
+        """For memory that is written to."""
+        dtype = left.type.dtype
+        return Array(dtype, self._trace.dims(left), _precision([left, right], dtype))
+
+    def _shape(self, first: Shape, last: Shape) -> Shape:
+        if len(first) != len(last):
+            raise Mismatch("an array changes its number of axes")
+        return tuple(map(self._extent, first, last))
+
+    def _extent(self, first: Index, last: Index) -> Index:
+        symbols, counter = self._trace.symbols, self._counter
+        inner = symbols.moving.keys() - self._outer
+        if inner.isdisjoint(extents.names(first, last)) and forms.are_equal(first, last):
+            return first
+        if counter is not None and inner.isdisjoint(extents.names(first)):
+            change = extents.substitute(last, {counter.text: 0}) - first
+            if not symbols.moves(change) and symbols.value(change):
+                return first + change * counter
+        raise Mismatch("an array's shape depends on the data, or changes by unequal steps")
+
+    def _nest(self, left: Any, right: Any, given: list[Any]) -> Form:
+        found = list(map(forms.opened, given))
+        first, last = found[0], found[-1]
+        if not (first and last and type(given[0]) is type(given[-1])):
+            raise Mismatch("no op can give one of two such objects")
+        if first[0] != last[0] or len(first[1]) != len(last[1]):
+            raise Mismatch("its length or its keys change")
+        for each in given if not classes.is_tuple(type(given[0])) else ():
+            if id(each) in self._rebuilt or self._is_shared(each):
+                raise Mismatch("something else holds the same object")
+            self._rebuilt.add(id(each))
+        sides = [
+            [GARBAGE] * len(first[1]) if each is GARBAGE else items
+            for each, items in ((left, first[1]), (right, last[1]))
+        ]
+        return Nest(type(given[0]), first[0], tuple(map(self.join, *sides)))
+
+
+def _is_0d(value: Any) -> bool:
+    return type(value) is Tracer and not value.ndim

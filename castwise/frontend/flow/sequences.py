@@ -1,0 +1,172 @@
+"""What a `for` runs over, where its length and its item at any position can be traced."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.arrays import is_compilable
+from castwise.frontend.tracing import context, indices
+from castwise.frontend.tracing.numbers import DeviceNumber, number_of
+from castwise.frontend.tracing.scalars import HostScalar
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.extents import Index
+
+
+class Counted(NamedTuple):
+    count: Index
+    """It may be negative where there is no item."""
+    item: Callable[[Index], Any]
+
+
+class Steps(NamedTuple):
+    real: Callable[[], Iterable[Any]]
+    """Makes the object that Python would iterate over."""
+    counted: Callable[[], Counted] | None = None
+    length: int | None = None
+    """None if it is not known, or only the device will know it."""
+    varies: bool = False
+    """A number argument or the data gives its length."""
+    is_pure: bool = True
+    """Taking its items has no effect, and comes to an end."""
+
+
+def of_value(value: Any, hooks: Any) -> Steps:
+    kind = type(value)
+    if kind is Steps:
+        return value  # type: ignore[no-any-return]
+    if kind is range:
+        return _range(value.start, value.stop, value.step)
+    real = functools.partial(hooks.iterable, value)
+    if (kind is Tracer or (kind is np.ndarray and is_compilable(value))) and value.ndim:
+        symbols = context.current().symbols
+        count = value.dims[0] if kind is Tracer else len(value)
+        moves = symbols.moves(count)
+
+        def row(position: Index) -> Any:
+            key = (
+                DeviceNumber.of_index(position)
+                if symbols.moves(position)
+                else symbols.value(position)
+            )
+            return hooks.items(value)[key]
+
+        return Steps(
+            real, lambda: Counted(count, row), None if moves else symbols.value(count), moves
+        )
+    sized = kind in (
+        list,
+        tuple,
+        dict,
+        str,
+        set,
+        frozenset,
+        *map(type, ({}.items(), {}.values(), {}.keys())),
+    )
+    return Steps(real, length=len(value) if sized else None, is_pure=sized or is_stand_in(value))
+
+
+def _range(*given: Any) -> Steps:
+    start, stop, step = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+    ends = [each if type(each) is int else indices.python_int(each) for each in (start, stop, step)]
+    if any(type(each) is DeviceNumber and not each.known for each in ends):
+        length = None
+    else:
+        length = len(range(*(e.sample if type(e) is HostScalar else e for e in ends)))
+    counted = lambda: Counted(*indices.range_count(*ends))  # noqa: E731
+    return Steps(lambda: range(*ends), counted, length, any(map(is_stand_in, ends)))
+
+
+def _enumerate(items: Steps, start: Any = 0) -> Steps:
+    def counted() -> Counted:
+        assert items.counted is not None
+        count, item = items.counted()
+        return Counted(count, lambda at: (start + number_of(at), item(at)))
+
+    return items._replace(
+        real=lambda: enumerate(items.real(), start), counted=items.counted and counted
+    )
+
+
+def _reversed(items: Steps) -> Steps:
+    def counted() -> Counted:
+        assert items.counted is not None
+        count, item = items.counted()
+        return Counted(count, lambda at: item(count - 1 - at))
+
+    return items._replace(real=lambda: reversed(items.real()), counted=counted)  # type: ignore[call-overload]
+
+
+def _together(
+    parts: Sequence[Steps],
+    real: Callable[..., Iterable[Any]],
+    combine: Callable[[list[Counted]], Counted],
+    length: Callable[[list[int]], int],
+) -> Steps:
+    makers = [each.counted for each in parts if each.counted]
+    lengths = [each.length for each in parts if each.length is not None]
+    return Steps(
+        lambda: real(*(each.real() for each in parts)),
+        (lambda: combine([make() for make in makers])) if len(makers) == len(parts) else None,
+        length(lengths) if len(lengths) == len(parts) else None,
+        any(each.varies for each in parts),
+        all(each.is_pure for each in parts),
+    )
+
+
+def _zipped(parts: list[Counted]) -> Counted:
+    count = functools.reduce(context.current().symbols.smaller, (each.count for each in parts))
+    return Counted(count, lambda at: tuple(each.item(at) for each in parts))
+
+
+def _multiplied(parts: list[Counted]) -> Counted:
+    symbols = context.current().symbols
+    counts = [symbols.larger(each.count, 0) for each in parts]
+
+    def item(at: Index) -> Any:
+        items = []
+        for part, count in zip(reversed(parts[1:]), reversed(counts[1:])):
+            items.append(part.item(at % count))
+            at //= count
+        return parts[0].item(at), *reversed(items)
+
+    return Counted(math.prod(counts), item)
+
+
+def _product(parts: Sequence[Steps]) -> Steps:
+    found = _together(parts, itertools.product, _multiplied, math.prod)
+    return found if found.length else found._replace(counted=None)
+
+
+def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The `Steps` of `function(*args)`, or else what that call gives."""
+    if function is range and not kwargs and 1 <= len(args) <= 3:
+        return _range(*map(hooks.operand, args))
+    if function is np.ndindex and args and not kwargs:
+        shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+        if shape and all(type(n) is not int or n >= 0 for n in shape):
+            return _product([_range(extent) for extent in shape])
+    elif function is enumerate and 1 <= len(args) + len(kwargs) <= 2 and kwargs.keys() <= {"start"}:
+        return _enumerate(of_value(args[0], hooks), *args[1:], **kwargs)
+    elif function is reversed and len(args) == 1 and (items := of_value(args[0], hooks)).counted:
+        return _reversed(items)
+    elif function is zip and args and kwargs.keys() <= {"strict"}:
+        parts = [of_value(each, hooks) for each in args]
+        found = _together(parts, functools.partial(zip, **kwargs), _zipped, min)
+        equal = found.length is not None and all(each.length == found.length for each in parts)
+        return found if equal or not kwargs.get("strict") else found._replace(counted=None)
+    elif function is itertools.product and args and kwargs.keys() <= {"repeat"}:
+        parts = [of_value(each, hooks) for each in args] * kwargs.get("repeat", 1)
+        if parts and all(each.is_pure for each in parts):
+            return _product(parts)
+    given = (each.real() if type(each) is Steps else each for each in args)
+    return hooks.value(hooks.callee(function)(*given, **kwargs))
+
+
+DESCRIBED = (range, enumerate, reversed, zip, itertools.product, np.ndindex)
