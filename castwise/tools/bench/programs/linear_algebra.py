@@ -139,7 +139,8 @@ def change_basis(tensor: Array, basis: Array) -> None:
 
 @PROGRAMS.add(lambda r, n: (r.random((n, n)) ** 8 + np.diag(np.arange(n) / 9),), (600,), (9,))
 def power_iteration(a: Array, tolerance: float = 1e-7) -> tuple[float, Array]:
-    v, value = np.ones(len(a)), 0.0
+    v = np.ones(len(a))
+    value: Array = 0.0
     for _ in range(2000):
         w = a @ v
         before, value = value, np.linalg.norm(w)

@@ -57,7 +57,7 @@ class JaxByHand(Jax):
 
 
 PEERS: dict[str, type[Contender]] = {peer.name: peer for peer in (Contender, Numba, JaxByHand)}
-CONTENDERS = {Castwise.name: Castwise, **PEERS}
+CONTENDERS: dict[str, type[Contender]] = {Castwise.name: Castwise, **PEERS}
 
 
 def compiles_in_first_call(contender: Contender) -> bool:

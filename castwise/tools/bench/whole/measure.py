@@ -50,7 +50,7 @@ class Benchmark:
         results = {each.name: each.run(task, self.timeout) for each in self.workers}
         self._compare(results)
         group = next(key for key, programs in SETS.items() if name in programs)
-        row = {"program": name, "set": group, "results": results}
+        row: dict[str, Any] = {"program": name, "set": group, "results": results}
         if name == _DIFFERENTIATED:
             row["gradient"] = self.workers[0].run(replace(task, gradient=True), self.timeout)
             row["gradient"].pop("outcome", None)

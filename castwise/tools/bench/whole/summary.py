@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from castwise.tools.tables import aligned
 
 Report = dict[str, Any]
-_MEANS = {"geometric mean": statistics.geometric_mean, "median": statistics.median, "lowest": min}
+_MEANS: dict[str, Callable[[list[float]], float]] = {
+    "geometric mean": statistics.geometric_mean,
+    "median": statistics.median,
+    "lowest": min,
+}
 
 
 def _seconds(entry: dict[str, Any]) -> float | None:
     """A peer that was stopped counts with the time that it had taken, which favours it."""
-    return entry.get("time", entry.get("at_least"))  # type: ignore[no-any-return]
+    return entry.get("time", entry.get("at_least"))
 
 
 def _speedups(results: dict[str, Any]) -> dict[str, float]:

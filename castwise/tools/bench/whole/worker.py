@@ -51,7 +51,7 @@ class _Calls:
         self.contender, self.host = contender, task.host
         self.arguments: Sequence[Any] = program.arguments(scale)
         start = time.perf_counter()
-        function = cw.grad(program.function) if task.gradient else program.function
+        function: Any = cw.grad(program.function) if task.gradient else program.function
         self.compiled = contender.compile(function, self.arguments)
         self.compile_seconds = time.perf_counter() - start
         self.seconds: list[float] = []
