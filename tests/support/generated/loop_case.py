@@ -23,7 +23,8 @@ _DTYPES = {
     **dict.fromkeys(["b8", "i8", "i16", "u8", "u16", "u32", "u64", "bf16"], 0.7),
     "c32": 0.3,
 }
-_SIZES = (*range(5, 25), 33, 40, 40, 67, 67, 130, 300)
+_SIZES = (6, *range(13, 25), 33, 40, 67, 67, 130, 300)
+"""In all but the first, most loops are too long to be unrolled."""
 _MOST_STEPS = 6000
 
 
@@ -177,7 +178,7 @@ def loop_case(seed, largest=_SIZES[-1], double=True):
         rounded = flavour == "rounded" or (flavour == "gradient" and chance.random() < 0.6)
         writer = Statements(chance, _kind(dtype), rounded=rounded, **options)
         case = LoopCase(seed, writer.function(), flavour, dtype, other, n)
-        for size in dict.fromkeys([n, min(n, 40), min(n, 11)]):
+        for size in dict.fromkeys([n, min(n, 40), min(n, 13)]):
             try:
                 raised = (sized := replace(case, n=size)).fit()
             except UnfitError:
@@ -211,8 +212,8 @@ class _Replaced(ast.NodeTransformer):
 
 
 def smaller_cases(case):
-    if case.n > 7:
-        yield replace(case, n=7)
+    if case.n > 13:
+        yield replace(case, n=13)
     for position, node in enumerate(ast.walk(ast.parse(case.source))):
         for number, _ in enumerate(_variants(node)):
             tree = ast.parse(case.source)

@@ -25,6 +25,7 @@ from pathlib import Path
 import numpy as np
 
 import castwise as cw
+from castwise.frontend.flow.loops import SHORT
 from castwise.runtime.selection import select_device
 
 if __name__ in ("__main__", "__mp_main__"):
@@ -62,7 +63,7 @@ class Settings:
             elif not target.max_iterations:  # Rusticl takes minutes to build long vectors
                 features = chance.choice([{"ptx": False}, {"cpu": True, "vector_bytes": 64}])
         on_device = chance.random() < 0.15 and target.double
-        return Settings(features, on_device, chance.choice([0] * 12 + [2, 3, 4, 13]))
+        return Settings(features, on_device, chance.choice([0] * 12 + [2, 4, 14, 29]))
 
     def jit(self, function, device):
         fp64 = "auto" if device.target.double else "emulate"
@@ -121,7 +122,7 @@ def _check_gradient(case, device, settings):
 
 
 def check(cases, device, settings):
-    """Gives the files of the unrolled loops. Only a lone case may raise or be a gradient."""
+    """The files of long loops that were unrolled. Only a lone case may raise or be a gradient."""
     if cases[0].flavour == "gradient":
         lowered = _check_gradient(cases[0], device, settings)
     else:
@@ -138,7 +139,7 @@ def check(cases, device, settings):
         if cases[0].fit():
             return set()
         lowered = compiled.lower([case.arguments() for case in cases])
-    return {each.place.file for each in getattr(lowered.program, "unrolled", ())}
+    return {each.place.file for each in lowered.program.unrolled if each.steps > SHORT}
 
 
 def _signature(error):

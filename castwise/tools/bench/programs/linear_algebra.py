@@ -130,7 +130,7 @@ def covariance(samples: Array) -> Array:
     return out
 
 
-@PROGRAMS.add(lambda r, n: (r.random((n, n, n)), r.random((n, n))), (90,), (6,))
+@PROGRAMS.add(lambda r, n: (r.random((n, n, n)), r.random((n, n))), (90,), (9,))
 def change_basis(tensor: Array, basis: Array) -> None:
     for i in range(tensor.shape[0]):
         for j in range(tensor.shape[1]):

@@ -50,7 +50,7 @@ def network(rng: np.random.Generator, n: int, side: int, width: int) -> tuple[Ar
     return tuple(rng.standard_normal(shape, f32) for shape in shapes)
 
 
-@PROGRAMS.add(network, (16, 62, 16), (2, 14, 2))
+@PROGRAMS.add(network, (16, 62, 16), (1, 24, 2))
 def small_network(images: Array, first: Array, second: Array) -> Array:
     x = pool_layer(np.maximum(convolve_layer(images, first), 0))
     x = pool_layer(np.maximum(convolve_layer(x, second), 0))

@@ -16,7 +16,7 @@ def jacobi_swapped(u: Array, steps: int) -> Array:
     return u
 
 
-@PROGRAMS.add(lambda r, n, steps: (r.random((n, n, n)), steps), (24, 20), (6, 18))
+@PROGRAMS.add(lambda r, n, steps: (r.random((n, n, n)), steps), (24, 20), (11, 2))
 def heat_by_elements(u: Array, steps: int, rate: float = 0.1) -> None:
     nx, ny, nz = u.shape
     for _ in range(steps):
