@@ -25,7 +25,7 @@ def amount(ops: Iterable[Op], bound: Callable[[Index], Index], weight: int = 0) 
             typical = isinstance(op, kernel.StepsOp) and not counts
             inner = extents.product(counts or [_TYPICAL_STEPS] * typical) * (inner + 1)
         elif isinstance(op, kernel.MoveOp):
-            inner = extents.product(type_of(op.source).shape) * (weight + 1)
+            inner = extents.product(map(bound, type_of(op.source).shape)) * (weight + 1)
         total += inner + weight
     return total
 

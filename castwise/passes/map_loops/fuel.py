@@ -16,6 +16,7 @@ from castwise.passes.map_loops.dependence import names_defined
 from castwise.passes.map_loops.outline import Outline
 from castwise.rewriting.builder import Value
 
+_BATCH_FUEL = 2**13
 _GUESS = 2**16
 """For an extent without a bound."""
 
@@ -55,6 +56,14 @@ def of_step(loop: kernel.StepsOp, out: HostCopier, outline: Outline, team: int) 
         return total
     scalar = amount(ops, lambda extent: 1, 1)
     return (total >> team.bit_length() - 1) + out.index(scalar, I64)
+
+
+def batch(loop: kernel.StepsOp, outline: Outline) -> int:
+    """How many steps run between two looks at the fuel. Drivers optimize a plain loop best."""
+    if loop.flag or len(outline.holds[loop]) > 1:
+        return 1
+    cost = amount(body_of(loop), lambda extent: extent, 1) + 1
+    return max(1, _BATCH_FUEL // cost) if isinstance(cost, int) and cost > 0 else 1
 
 
 def enough(ops: Sequence[Op], sizes: Sizes, team: int) -> Index:

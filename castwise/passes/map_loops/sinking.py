@@ -194,7 +194,7 @@ class Sinker:
         elif not isinstance(share.length, int) or share.length > 0:
             out.count(share.length, [], lambda k, _: step(k))
 
-    def _while(self, op: kernel.StepsOp, count: Index, step: Callable[..., object]) -> None:
+    def _while(self, op: kernel.StepsOp, count: Index, step: Callable[..., list[Value]]) -> None:
         out, outside = self.out, self.live
         resumption = self.resumption if op in self.outline.stops else None
         counter = self._counter(op) if op.over.data else None
@@ -205,18 +205,24 @@ class Sinker:
                 tests.append(read(out, counter) < out.index(count, counter.dtype))
             return functools.reduce(fn.bitwise_and, tests)
 
-        def end_step() -> None:
+        def end(steps: Index) -> None:
             if counter is not None:
-                out.store(read(out, counter) + 1, counter, 0)
+                out.store(read(out, counter) + out.index(steps, counter.dtype), counter, 0)
             if resumption is not None:
-                spent = fuel.of_step(op, out, self.outline, self._team)
+                spent = fuel.of_step(op, out, self.outline, self._team) * out.index(steps, I64)
                 resumption.spend(spent, self.outline.stops[op], [self.state[k] for k in self.live])
 
         def body() -> list[Value]:
             with out.assuming():
                 if counter is not None:
                     out.let(_STEP, count, read(out, counter))
-                step(out.names.get(_STEP, 0), end_step)
+                first = out.names.get(_STEP, 0)
+                if resumption is None or (most := fuel.batch(op, self.outline)) == 1:
+                    step(first, lambda: end(1))
+                else:
+                    steps = extents.minimum(most, count - first)
+                    out.count(steps, [], lambda k, _: step(first + k))
+                    end(steps)
             return [goes_on()]
 
         enters = goes_on() if resumption is None else resumption.enters(self._own(op), goes_on)

@@ -125,7 +125,9 @@ class TeamScheduler(Sweeper):
             return super().rewrite(op, operands)
         if isinstance(op, _UNIFORM):
             return self._region(op, operands)
-        if isinstance(op, kernel.LoadOp):
+        if isinstance(op, kernel.ExitOp):
+            self._pending = {}
+        elif isinstance(op, kernel.LoadOp):
             self._access({op.buffer: {"load"}})
         elif isinstance(op, kernel.StoreOp) and op.buffer in self._written:
             self._access({op.buffer: {"first"}})
