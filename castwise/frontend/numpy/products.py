@@ -149,7 +149,10 @@ def inner(a: Any, b: Any) -> Tracer:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Tracer:
-    return _paired("vdot", conjugated(views.ravel(a)), views.ravel(b), [0], [0])
+    x, y = asarray(a), asarray(b)
+    if x.ndim < 2 or x.dims != y.dims:  # else the sum can share a kernel with what it reads
+        x, y = views.ravel(x), views.ravel(y)
+    return _paired("vdot", conjugated(x), y, range(x.ndim), range(x.ndim))
 
 
 @implements(np.ufunc.outer)

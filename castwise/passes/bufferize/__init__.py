@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import function
 from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
+from castwise.passes.bufferize.exits import flatten_exits
 from castwise.passes.bufferize.hoisting import hoist_invariants
 from castwise.passes.bufferize.updates import narrow_updates
 from castwise.rewriting.function_pass import FunctionPass
@@ -38,8 +39,9 @@ class Bufferize(FunctionPass):
         block, sizes = func.body.block, function.sizes_of(func)
         narrow_updates(block)
         remove_idle_control(block)
+        flatten_exits(block, sizes)
         hoist_invariants(block, sizes)
         gather_checks(block)
-        repeat_cheap_ops(block)
+        repeat_cheap_ops(block, sizes)
         function.set_sizes(func, sizes)
         function.set_options(func, bufferized=True)

@@ -8,11 +8,15 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from castwise.dialects import array
 from castwise.ir import dtypes
-from castwise.ir.interfaces import Alias, Control, Generator, Pointwise
+from castwise.ir.interfaces import Alias, Control, Generator, Lookup, Pointwise
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
 from castwise.rewriting.rewriter import remove_dead_code
+from castwise.rewriting.spelling import is_one_instruction
 
 _FEW_OPS = 8
 """So many ops on indices and constants cost less than a trip through memory."""
+_SOME_OPS = 32
 
 
 def gather_checks(block: Block) -> None:
@@ -37,14 +41,20 @@ def gather_checks(block: Block) -> None:
             first = op
 
 
-def repeat_cheap_ops(block: Block) -> None:
-    _Repeater(block).visit(block)
+def _is_simple(op: Operation) -> bool:
+    return isinstance(op, array.ElementwiseOp) and is_one_instruction(
+        op.row.name, op.inputs[-1].dtype
+    )
+
+
+def repeat_cheap_ops(block: Block, sizes: Sizes) -> None:
+    _Repeater(block, sizes).visit(block)
     remove_dead_code(block)
 
 
 class _Repeater:
-    def __init__(self, block: Block) -> None:
-        self.arguments = set(block.args)
+    def __init__(self, block: Block, sizes: Sizes) -> None:
+        self.arguments, self.sizes = set(block.args), sizes
         self.numbers = itertools.count()
         self.run = next(self.numbers)
         self.runs: dict[Operation, int] = {}
@@ -53,6 +63,8 @@ class _Repeater:
         """The last run so far that could reuse a value's memory."""
         self.generated: dict[SSAValue, int] = {}
         """How many ops make a value that needs no memory."""
+        self.derived: dict[SSAValue, int] = dict.fromkeys(block.args, 0)
+        """How many simple ops make a value from the function's arguments."""
 
     def visit(self, block: Block) -> None:
         for op in list(block.ops):
@@ -78,6 +90,10 @@ class _Repeater:
             )
             if count <= _FEW_OPS and not costly:
                 self.generated[op.results[0]] = count
+        if isinstance(op, Generator | Alias | Lookup | array.CastOp) or _is_simple(op):
+            count = 1 + sum(self.derived.get(value, _SOME_OPS) for value in op.operands)
+            if count <= _SOME_OPS:
+                self.derived[op.results[0]] = count
 
     def _overwrite(self, value: SSAValue) -> None:
         while isinstance(op := value.owner, array.ReshapeOp):
@@ -90,7 +106,7 @@ class _Repeater:
         if not isinstance(value, OpResult) or self.runs[value.op] == self.run:
             return value
         if (value, self.run) not in self.copies:
-            if not self._is_cheap(value):
+            if not (self._is_cheap(value) or self._is_passing(value, user)):
                 return value
             copy = value.op.clone()
             copy.location = value.op.location
@@ -100,6 +116,11 @@ class _Repeater:
             self._note(copy)
             self.copies[value, self.run] = copy.results[0]
         return self.copies[value, self.run]
+
+    def _is_passing(self, value: OpResult, user: Operation) -> bool:
+        """A buffer for a length that moves would keep a loop's steps from running at once."""
+        beside = value in self.derived and value.op.parent is user.parent
+        return beside and self.sizes.moves(*type_of(value).shape)
 
     def _is_cheap(self, value: OpResult) -> bool:
         if value in self.generated or isinstance(value.op, array.BroadcastOp):

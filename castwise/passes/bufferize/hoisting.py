@@ -26,7 +26,7 @@ def _hoist(loop: array.LoopOp, sizes: Sizes) -> None:
     body, invariant = loop.block(), dict[Op, None]()
     for op in ops_of(body):
         inner = (v.owner for v in op.operands if body in (v.owner, v.owner.parent))
-        if all(owner in invariant for owner in inner) and _is_safe_anywhere(op, sizes):
+        if all(owner in invariant for owner in inner) and is_safe_anywhere(op, sizes):
             invariant[op] = None
     wanted: set[Operation | Block] = set()
     for op in reversed(invariant):
@@ -36,7 +36,7 @@ def _hoist(loop: array.LoopOp, sizes: Sizes) -> None:
     loop.parent.insert_ops_before([body.detach_op(op) for op in invariant if op in wanted], loop)
 
 
-def _is_safe_anywhere(op: Op, sizes: Sizes) -> bool:
+def is_safe_anywhere(op: Op, sizes: Sizes) -> bool:
     """A moving index may be in range only because the loop runs, or a check has passed."""
     if not isinstance(op, Fusible | array.FoldOp) or not names_in(op).isdisjoint(sizes.moving):
         return False

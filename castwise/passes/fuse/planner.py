@@ -123,6 +123,7 @@ class Planner:
         late = [d for site in list(sites) if not self._in_time(op, site) for d in sites.pop(site)]
         forced = next((demand.stored for demand in demands if demand.stored), "")
         why = forced or self.policy.objection(op, list(sites))
+        why = why or self.policy.reason_to_keep(op, list(sites), op.results[0] in self.sinks)
         overwriter = max(
             [self._overwriter(op.results), *(d.site.level.kernel.number for d in late)]
         )

@@ -33,7 +33,8 @@ _SIZE_BYTES = 192
 """Room among a kernel's arguments for what `schedule` adds."""
 _SMALL = 2**12
 _LARGE = 2**14
-_ONE_LAUNCH = 2**22
+_ONE_LAUNCH = 2**20
+"""A GPU takes about as long to start a kernel as to run it on so many points."""
 _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
 _ROW = 2**14
@@ -76,6 +77,16 @@ class Policy:
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
 
+    def reason_to_keep(self, op: Op, sites: Sequence[Site], stored: bool) -> str:
+        """In a loop, a kernel that computes all of a value anyway leaves it for the later ones."""
+        kernels = {site.level.kernel.number for site in sites}
+        if not self.in_loop or len(kernels) < 2 or isinstance(op, _FREE) or not op.type.shape:
+            return ""
+        first = (site for site in sites if site.level.kernel.number == max(kernels))
+        worth = stored or self.costs[op.results[0]].work > _CHEAP_WORK
+        covered = worth and any(site.covers(op.type.shape) for site in first)
+        return "several kernels of a step use it" if covered else ""
+
     def _elements(self, site: Site) -> Shape:
         """Single elements, as of a small state, are each computed once, and so count as one use."""
         single = self.in_loop and extents.names(*site.position).isdisjoint(site.level.ranges)
@@ -83,8 +94,20 @@ class Policy:
 
     def _few_points(self, op: Op) -> int:
         """So many can each compute a broadcast value for less than a launch of its own costs."""
-        scalar = not op.type.shape and self.costs[op.results[0]].work <= _SPARE_WORK
-        return _ONE_LAUNCH if scalar and self.in_loop and not self.target.cpu else _SMALL
+        light = self.costs[op.results[0]].work <= _SPARE_WORK and (
+            _is_update(op) or not op.type.shape
+        )
+        return _ONE_LAUNCH if light and self.in_loop and not self.target.cpu else _SMALL
+
+    def sets_a_border(self, op: array.UpdateOp) -> bool:
+        """Whether a step of a loop copies a small part of an array that it has just computed."""
+        if not self.in_loop or self.costs[op.base].work <= _CHEAP_WORK:
+            return False
+        if not any(isinstance(use.operation, array.ViewOp) for use in op.base.uses):
+            return False
+        whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
+        few = _SHORT_LOOP if self.target.cpu else _ONE_LAUNCH
+        return self.sizes.exceeds(whole, few) and self.sizes.exceeds(whole - 4 * part, 0)
 
     def is_worth_a_buffer(self, op: array.UpdateOp) -> bool:
         """Whether it is one of a long run of updates, as in a loop over rows, of a large array."""

@@ -80,7 +80,9 @@ class Residence:
             if base in self._free:
                 self._free.remove(base)
                 buffer = self.buffers[base]
-            elif base not in self.buffers and self.policy.is_worth_a_buffer(op):
+            elif base not in self.buffers and (
+                self.policy.is_worth_a_buffer(op) or self.policy.sets_a_border(op)
+            ):
                 if base in self.in_place.values():
                     continue
                 self._new.add(buffer := PlannedBuffer.holding(self.sizes, op.type))
@@ -119,12 +121,22 @@ class Residence:
 
     def order(self) -> list[Op]:
         """The ops, with independent folds side by side, and each view before an overwrite."""
-        numbers: dict[Op, float] = {op: number for number, op in enumerate(self.segment.ops)}
+        numbers: dict[object, float] = {op: number for number, op in enumerate(self.segment.ops)}
         deadlines = {base: numbers[op] - 0.5 for op, base in self.in_place.items()}
         for op in self.segment.ops if deadlines else ():
             if isinstance(op, Alias) and op.source in deadlines:
                 deadlines[op.results[0]] = deadlines[op.source]
                 numbers[op] = min(numbers[op], deadlines[op.source])
+        for op in self.segment.ops if self.segment.in_loop else ():
+            if (
+                not any(tensor.shape for tensor in (*op.inputs, *op.types))
+                and op not in self.in_place
+            ):
+                depth = self.costs[op.results[0]].depth
+                own = (v.owner for v in op.operands if self.costs[v].depth == depth)
+                before = (each for each in own if not isinstance(each, array.FoldOp))
+                if all(numbers.get(each, -1) < -0.5 for each in before):
+                    numbers[op] = -1  # so that it joins the kernel of the fold that it follows
 
         def rank(op: Op) -> tuple[int, bool, float]:
             return self.costs[op.results[0]].depth, not isinstance(op, array.FoldOp), numbers[op]
