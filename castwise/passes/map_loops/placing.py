@@ -100,7 +100,7 @@ class Placer(HostCopier):
                 break
             if not self._fits_in(op):
                 break
-            teams |= {policy.team_for([op])} if isinstance(op, _STRUCTURED) else set()
+            teams |= {policy.team_for([op]) > 1} if isinstance(op, _STRUCTURED) else set()
             if len(teams) > 1 or not policy.can_sink(ops[: position + 1]):
                 break
             count = position + 1

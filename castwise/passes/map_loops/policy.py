@@ -23,11 +23,11 @@ _PINNED_EXTENT = 4
 _SEGMENT = 64
 """The guess for a length whose two ends come from data."""
 
-_CPU_LAUNCH = 2**15
-"""The elements that one thread gets through in the time that a launch would save."""
-_GROUP_TURNS = 32
+_CPU_LAUNCH = 2**17
+"""A launch of fewer elements has so few tiles that its threads gain less than it costs."""
+_GROUP_TURNS = 8
 """A work-group that takes more turns at an array than this is slower than a launch."""
-_TEAM = 256
+_TEAM, _LONE_TEAM = 256, 1024
 _SCALAR_WORK = 24
 """Up to this, the barriers of a team would cost more than it gains."""
 _BUSY_POINTS = 2**15
@@ -41,8 +41,8 @@ class Policy:
         self.target, self.sizes = function.target_of(func), sizes
         binds = (op for op in func.walk() if isinstance(op, kernel.BindOp))
         self._from_data = {name for op in binds for name, _ in op.defines}
-        self.full_team = 1 if self.target.cpu else min(_TEAM, self.target.max_group)
-        self.full_team = 1 << self.full_team.bit_length() - 1
+        most = 1 if self.target.cpu else min(_LONE_TEAM, self.target.max_group)
+        self.full_team = 1 << most.bit_length() - 1
 
     def _likely(self, extent: Index) -> Index:
         segment = len(extents.names(extent) & self._from_data) > 1
@@ -102,7 +102,10 @@ class Policy:
         return self.fits([op], limit) and self.can_sink([op])
 
     def team_for(self, ops: Sequence[Op]) -> int:
-        return 1 if self.full_team == 1 or self.is_scalar(ops) else self.full_team
+        """For a launch with one point."""
+        if self.full_team == 1 or self.is_scalar(ops):
+            return 1
+        return min(self.full_team, _TEAM if self.fits(ops, 2 * _TEAM) else _LONE_TEAM)
 
     def team_for_steps(self, loop: kernel.StepsOp) -> int:
         """For each step of an independent loop. 0 if the host had better run it."""
@@ -117,7 +120,7 @@ class Policy:
             return 1
         if self.fits(body, _TEAM // 2):
             return 1 if self.sizes.exceeds(count, _BUSY_POINTS) else min(32, self.full_team)
-        return self.full_team
+        return min(self.full_team, _TEAM)
 
 
 def _within(ops: Sequence[Op]) -> list[Op]:

@@ -25,7 +25,7 @@ from castwise.rewriting.loops import traits
 
 _SKEWS = (0, 1, 2)
 _SHORT_FRONT = 15
-_ENOUGH_CPU_POINTS = 15
+_ENOUGH_CPU_POINTS = 7
 _ENOUGH_GPU_POINTS = 127
 _CPU_RUN = {True: 512, False: 16}
 """The points that a thread takes through all the steps together, by whether they are neighbours."""
@@ -167,7 +167,7 @@ class Reorderer(HostCopier):
 
     def _interchanged(self, op: kernel.StepsOp) -> bool:
         cpu, policy = self.target.cpu, self.policy
-        if policy.is_scalar([op]) or (cpu and policy.is_small(op)) or not policy.can_sink([op]):
+        if policy.is_scalar([op]) or not policy.can_sink([op]):
             return False
         if (found := find_interchange(op, policy)) is None:
             return False

@@ -76,6 +76,15 @@ def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]]
     return kept, merged
 
 
+def _is_product(loops: Sequence[Op], name: str) -> bool:
+    """Whether an operand streams by that is the same for all of a row, which suits its vectors."""
+    found = [(access, loop) for loop in loops for access in analysis.accesses(loop)]
+    return any(
+        not access.moves_with(name) and any(access.moves_with(k) for k, _ in loop.settings["over"])
+        for access, loop in found
+    )
+
+
 class Reshaper(LoopBuilder):
     def __init__(self, function: FuncOp, room: Room) -> None:
         super().__init__(function)
@@ -125,6 +134,8 @@ class Reshaper(LoopBuilder):
 
         while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
             if op is launch and not long and self._tears(launch, kept, count, pinned):
+                break
+            if op is launch and count >= _VECTOR_ROW and _is_product(long, kept[-1][0]):
                 break
             name, extent = kept.pop()
             pinned |= _pin(extent, count)

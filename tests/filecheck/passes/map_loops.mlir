@@ -50,14 +50,14 @@ func.func @diagonals(%x: !array.nd<f32[n, n]>) -> !array.nd<f32[n, n]> attribute
   func.return %out : !array.nd<f32[n, n]>
 }
 // CHECK-LABEL: @diagonals
-// CHECK: kernel.launch [] team 256
+// CHECK: kernel.launch [] team 1024
 // CHECK: kernel.let [{{k[0-9]+}} < 2 * n - 3]
 // CHECK-NEXT: kernel.loop
 // CPU-LABEL: @diagonals
 // CPU: kernel.launch [] team 1
 // CPU-NOT: kernel.loop
 // TEAM-LABEL: @diagonals
-// TEAM: kernel.launch [i0 < 256] group 256 strategy steps
+// TEAM: kernel.launch [i0 < 1024] group 1024 strategy steps
 // TEAM: array.add {{.*}} : f32
 // TEAM: kernel.barrier
 
