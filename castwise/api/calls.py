@@ -98,7 +98,8 @@ class CallCache:
             if _has_dask_arrays(args, kwargs):
                 from castwise.api.dask import call_lazily  # an optional dependency
 
-                return call_lazily(self.lower, self._device, args, kwargs)
+                lower = functools.partial(self.lower, unroll=True)  # Dask's graph has no loops
+                return call_lazily(lower, self._device, args, kwargs)
             described = describe_call(args, kwargs, self._logs)
             key, given = described.key, described.given
         tried = self._prepared.get(key, ())

@@ -122,7 +122,7 @@ def _verify_ports(func: FuncOp) -> None:
         _expect(not (port.scalar and host.shape), "only a scalar can be passed by value", func)
         for position in (port.source, port.writes):
             _expect(position is None or position < len(arguments), f"no argument {position}", func)
-        check = re.match(r"\w+Error: ", port.raises) and host == Tensor(dtypes.BOOL)
+        check = re.match(r"[^\W\d]\w*: ", port.raises) and host == Tensor(dtypes.BOOL)
         _expect(check or not port.raises, '`raises` takes a bool and "SomeError: text"', func)
         hexadecimal = len(port.data) % 2 == 0 and not port.data.strip("0123456789abcdef")
         _expect(hexadecimal, "`data` must be hexadecimal bytes", func)

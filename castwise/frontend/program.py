@@ -20,6 +20,7 @@ from castwise.ir.sizes import Condition
 from castwise.runtime.code import Code
 
 _MAX_EMBEDDED_BYTES = 4096
+_NUMBERS = (bool, int, float, complex, np.float64, np.complex128)
 
 
 class Result(NamedTuple):
@@ -156,6 +157,12 @@ class TracedProgram:
     def arguments(self, values: Sequence[Any]) -> list[Any]:
         """The IR function's arguments, from the values that `tape.replay` gave."""
         return [values[source] if type(source) is Slot else source for source in self.sources]
+
+    def result_at(self, output: Any) -> Result | None:
+        """The result that one of `outputs` is, as an array or as a Python number, if it is one."""
+        if type(output) is Built and (step := self.effects.making[output]).function in _NUMBERS:
+            (output,) = step.operands
+        return output if type(output) is Result else None
 
     def nest(self, results: Sequence[Any], values: Sequence[Any], *, store: bool = False) -> Any:
         """What the Python function returns, from the IR function's results.

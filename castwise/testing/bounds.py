@@ -58,26 +58,40 @@ def _evaluate(
     options = {name: given.pop(name) for name in JIT_OPTIONS if name in given}
     # A copy, so that the trace made here is not counted as one of the caller's.
     jitted = fn.with_options(**options) if isinstance(fn, Jitted) else jit(fn, **options)
+
+    def bounded(lowered: Lowered) -> _Evaluation:
+        module = lowered.module()
+        pipeline.lower(module, "array")
+        func = function.first_function(module)
+        arguments = [
+            x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
+        ]
+        float64 = _float64(func, fn, jitted.device)
+        narrow = accumulate == "narrow"
+        return _nested(lowered, BoundedFunction(func, arguments, narrow, float64, numpy))
+
     lowered = _lower(jitted, args, given)
-    module = lowered.module()
-    pipeline.lower(module, "array")
-    func = function.first_function(module)
-    arguments = [
-        x if isinstance(x, int | float | complex) else np.asarray(x) for x in lowered.arguments
-    ]
-    float64 = _float64(func, fn, jitted.device)
-    program = BoundedFunction(func, arguments, accumulate == "narrow", float64, numpy)
-    outcomes = program.evaluate()
-    for port, outcome in zip(function.result_ports(func), outcomes):
+    try:
+        return bounded(lowered)
+    except Error as error:
+        if error.raises in lowered.program.errors:
+            raise lowered.program.errors[error.raises]() from None
+        if error.raises not in lowered.program.retried:
+            raise
+    return bounded(jitted._cache.lower(args, given, unroll=True))  # as a call would
+
+
+def _nested(lowered: Lowered, program: BoundedFunction) -> _Evaluation:
+    traced, outcomes = lowered.program, program.evaluate()
+    for port, outcome in zip(function.result_ports(program.func), outcomes):
         if port.raises and outcome.values.exact:
             raise failed_check(port.raises)
-
-    traced = lowered.program
     written = {write.leaf: Result(write.position, False) for write in traced.writes}
-    leaves = [value for _, value in _leaves(lowered.nest(outcomes), traced.structure, "")]
+    nested = lowered.nest([outcome.values.exact for outcome in outcomes])
+    leaves = [value for _, value in _leaves(nested, traced.structure, "")]
     for k, output in enumerate(traced.outputs):
-        if type(output) is Result:
-            leaves[k] = output
+        if (result := traced.result_at(output)) is not None:
+            leaves[k] = result._replace(scalar=result.scalar or result is not output)
         elif type(output) is Slot and output in written:  # an argument that was written to
             leaves[k] = written[output]
     return _Evaluation(program, outcomes, traced.structure, leaves)
@@ -87,7 +101,7 @@ def _lower(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     """The host computes with lone numbers, which leaves no IR to bound, so they become arrays."""
     lowered = jitted.lower(*args, **kwargs)
     leaves, structure = trees.flatten(args)
-    if all(type(output) is Result for output in lowered.program.outputs):
+    if all(map(lowered.program.result_at, lowered.program.outputs)):
         return lowered
     # Beside an array or a narrower scalar, a double array would change the dtypes.
     kinds: tuple[type, ...] = (np.float16, np.float32, np.complex64)
