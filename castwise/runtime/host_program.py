@@ -2,7 +2,8 @@
 
 In that function `b3` is the buffer in slot 3, `m3` its memory if that is the host's own, and `x3`
 its one element, or None while that has not been read. `k2` is the kernel object of launch 2, and
-`t1` a moving name. A step of a loop sets only the arguments that change.
+`t1` a moving name. `event` is that of the last launch, or None once the host has waited for it.
+A step of a loop sets only the arguments that change.
 """
 
 from __future__ import annotations
@@ -61,6 +62,11 @@ class HostProgram:
 
 def _failure(raises: Sequence[str], number: int) -> Error:
     return failed_check(raises[min(max(number, 1), len(raises)) - 1])
+
+
+def _explain_overflow(error: BaseException) -> None:
+    if isinstance(error, struct.error):
+        raise ArgumentError("a size is too large for a kernel's indices") from None
 
 
 def _read(device: Device, buffer: Any, size: int) -> Any:
@@ -191,13 +197,13 @@ class _Writer:
                 done = slots - self.hosted - {*self.arguments, *self.results}
                 code.add(*(f"del b{slot}" for slot in sorted(done) if last_use[slot] == position))
             self._allocate(set(self.results) - made)
-        with code.block(f"except {code.name(struct.error)}"):
-            error = functools.partial(ArgumentError, "a size is too large for a kernel's indices")
-            code.add(f"raise {code.name(error)}() from None")
-        if self.hosted or self.results_on_host:
-            with code.block("finally"):  # even after a Ctrl-C: this memory is about to be freed
+            if waits := self.hosted or self.results_on_host:
+                code.add(self._wait())
+        with code.block("except BaseException as error"):
+            if waits:  # even after a Ctrl-C: kernels are using memory that is about to be freed
                 code.add(f"{code.name(device.finish)}()")
-        else:
+            code.add(f"{code.name(_explain_overflow)}(error)", "raise")
+        if not waits:
             backlog, queue = code.name(device.backlog), code.name(device.queue)
             launches = len(self.manifest.launches) + bool(self.paces) * Backlog.LAUNCHES // 4
             code.add(f"{backlog}.room -= {launches}")
@@ -281,12 +287,16 @@ class _Writer:
                 else:
                     code.add(f"{kernel}.set_arg({position}, b{slot})")
 
+    def _wait(self) -> str:
+        """An expression that is None."""
+        return f"(event := event and {self.code.name(self.device.finish)}())"
+
     def _element(self, slot: int) -> str:
         """An expression that waits for the device only if a launch has written the buffer since."""
         code, device = self.code, self.device
         layout = struct.Struct(_UNPACK[self.manifest.buffers[slot].dtype])
         if slot in self.hosted:
-            memory = f"{code.name(device.finish)}() or m{slot}"
+            memory = f"{self._wait()} or m{slot}"
         elif slot in self.arguments and self.arguments[slot].scalar:
             memory = f"b{slot}"
         else:
@@ -382,7 +392,7 @@ class _Writer:
         code, device = self.code, self.device
         with code.block(f"if x{slot} != 0"):
             if slot in self.hosted:  # an earlier launch may still be about to set it
-                code.add(f"{code.name(device.finish)}()", f"m{slot}.fill(0)")
+                code.add(self._wait(), f"m{slot}.fill(0)")
             else:
                 fill, queue = code.name(cl.enqueue_fill_buffer), code.name(device.queue)
                 code.add(f"{fill}({queue}, b{slot}, {code.name(_ZERO)}, 0, {_ZERO.nbytes})")

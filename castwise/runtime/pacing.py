@@ -34,7 +34,7 @@ class Pace:
         self._steps, self._then = self.FIRST, 0.0
 
     def catch_up(self, latest: Any) -> int:
-        """Takes the event of the last launch, and gives the number of steps in the next batch."""
+        """Takes the event of the last launch, if that may be running, and gives the next steps."""
         earlier, self._earlier = self._earlier, latest
         if earlier is not None:
             earlier.wait()
