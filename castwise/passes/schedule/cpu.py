@@ -66,6 +66,9 @@ class CpuScheduler(Sweeper):
         self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
         return None
 
+    def row_cut(self, extent: Index, width: int) -> Cut:
+        return Cut(extent, width)
+
     def _has_short_rows(self, op: kernel.LaunchOp) -> bool:
         *outer, row = self.extents_of(op.over.data)
         large = bool(outer) and analysis.is_large(op, self.sizes)
@@ -87,7 +90,7 @@ class CpuScheduler(Sweeper):
         return self.count(extents.ceil_div(extent, width), [], vector)
 
     def _map(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
-        run = Cut(extent, width)
+        run = self.row_cut(extent, width)
 
         def vector(index: Index, state: State) -> State:
             return self.lanes(None, width, lambda lane: point([*row, run.element(index, lane)], []))
@@ -109,7 +112,7 @@ class CpuScheduler(Sweeper):
 
             if not starts:
                 return self._map(row, extent, width, point)
-            run = Cut(extent, width)
+            run = self.row_cut(extent, width)
 
             def lane(lane: Index) -> State:
                 return self.serial.along(

@@ -31,10 +31,13 @@ class Cut(NamedTuple):
     head: Index = 0
     exact: bool = False
     """There is nothing but whole vectors."""
+    tail: int = 0
+    """At least this many scalars are left."""
 
     @property
     def vectors(self) -> Index:
-        rest = self.extent if self.head == 0 else extents.maximum(0, self.extent - self.head)
+        ends = self.head + self.tail
+        rest = self.extent if ends == 0 else extents.maximum(0, self.extent - ends)
         return rest // self.width
 
     @property

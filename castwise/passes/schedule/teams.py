@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
@@ -15,9 +16,10 @@ from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
+from castwise.passes.schedule.borders import Borders, borders_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.growth import Room
-from castwise.passes.schedule.sweeper import Sweeper, scheduled
+from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State
@@ -34,21 +36,40 @@ def _inner_loops(op: Op) -> list[kernel.LoopOp]:
 
 
 class ThreadScheduler(CpuScheduler):
-    """Each loop is run in vectors, along itself or along the loops in it."""
+    """Each loop runs in vectors, along itself or along the loops in it, and its ends in scalars."""
 
-    _lanes_open = False
+    def __init__(self, function: FuncOp, room: Room) -> None:
+        super().__init__(function, room)
+        self._borders, self._in_lanes = Borders(), False
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         shape = self.extents_of(op.over.data)
         self.launch(shape, lambda *at: self.body_at(op, at), **scheduled(op, _STRATEGY, 1))
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        if self._lanes_open or not op.over.data or not self._suits_vectors(op):
-            return Sweeper.rewrite_loop(self, op, starts)
-        self.row_loops, self._lanes_open = [op], True
+        if self.row_loops or not op.over.data or not self._suits_vectors(op):
+            return super().rewrite_loop(op, starts)
+        self.row_loops, self._borders = [op], borders_of(op)
         totals = super().rewrite_loop(op, starts)
-        self._lanes_open = False
+        self.row_loops = []
         return totals
+
+    def row_cut(self, extent: Index, width: int) -> Cut:
+        return Cut(extent, width, self._borders.head, tail=self._borders.tail)
+
+    def lanes(self, op: kernel.LoopOp | None, width: int, body: Callable[[Index], State]) -> State:
+        self._in_lanes = True
+        totals = super().lanes(op, width, body)
+        self._in_lanes = False
+        return totals
+
+    def settings(self, op: Op) -> dict[str, Any]:
+        fields, borders = op.settings, self._borders
+        if self._in_lanes and op in borders.loads:
+            fields["guarded"] = False
+        elif self._in_lanes and isinstance(op, kernel.TestOp):
+            fields["conditions"] = [c for c in op.conditions.data if c not in borders.conditions]
+        return op.map_indices(fields, self.renamed)
 
     def _suits_vectors(self, op: kernel.LoopOp) -> bool:
         name, extent = op.over.data[-1]
