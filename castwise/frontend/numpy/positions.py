@@ -23,7 +23,7 @@ from castwise.ir.sizes import Condition
 class Run(NamedTuple):
     start: Index
     step: int
-    count: Index
+    length: Index
 
 
 def position(item: Any, extent: Index, axis: int) -> Index:

@@ -148,7 +148,7 @@ class DeviceNumber(StandIn):
                     flag = _truth_node(self.trace, (test,))  # its limit may need 64 bits
                     self.trace.fail(flag, (), OverflowError, message)
         elif not within(self.bounds, (least, most)):
-            outside = (low < least and self < least) | (high > most and self > most)
+            outside: Any = (low < least and self < least) | (high > most and self > most)
             self.trace.fail(outside.node, (), OverflowError, message)
 
     @property

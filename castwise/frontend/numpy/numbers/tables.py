@@ -35,11 +35,12 @@ def item_of(items: Sequence[Any], key: Any) -> Any:
     if not within(bounds, FULL) or (computed and len(items) > _MAX_COMPUTED_ITEMS):
         raise undecided()
     start = len(current().graph.nodes)
+    table: Any
     if computed:
         table = np.stack([Tracer(strong_node(each)) for each in items])
     else:
         with recording(None):
-            values = np.array(items, kind)
+            values: Any = np.array(items, kind)
         table = primitives.asarray(values)
     element = table[python_int(key)]
     if issubclass(kind, np.generic) and kind not in _DOUBLES:
