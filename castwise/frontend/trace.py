@@ -19,7 +19,7 @@ from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, leaf_n
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
-from castwise.frontend.numpy.catalogue import NUMPY
+from castwise.frontend.numpy.catalogue import WITH_NUMBERS
 from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
 from castwise.frontend.python import classes, containers, frames, sources, trees
 from castwise.frontend.python.intent import Intent
@@ -159,7 +159,7 @@ def _start(
     state = [array.dtype for array in expected]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
-    trace = Trace(mode, call.given, place, labelled.minding_labels(NUMPY))
+    trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_NUMBERS))
     trace.forced = experience.changes
     follower = trace.follower = Follower(Outside(trace, experience, intent))
     follower.outside.expect_state(expected, constants, arrays)

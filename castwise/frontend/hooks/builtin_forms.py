@@ -25,7 +25,7 @@ from castwise.frontend.hooks.attributes import Attributes, Callee, type_of
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain_arrays import IN_PLACE, has_no_value
-from castwise.frontend.numpy.numbers import functions as numbers
+from castwise.frontend.numbers import functions as numbers
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in

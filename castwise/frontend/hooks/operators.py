@@ -16,9 +16,9 @@ from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.plain import function_of
 from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
 from castwise.frontend.hooks.refusals import Refusals
+from castwise.frontend.numbers import tables
+from castwise.frontend.numbers.functions import is_computed, is_scalar
 from castwise.frontend.numpy import undispatched
-from castwise.frontend.numpy.numbers import tables
-from castwise.frontend.numpy.numbers.functions import is_computed, is_scalar
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.lists import ListTracer

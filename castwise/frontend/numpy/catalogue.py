@@ -1,5 +1,6 @@
 """All of NumPy that can be traced."""
 
+from castwise.frontend.numbers import functions, operators
 from castwise.frontend.numpy import (
     gathers,
     gufuncs,
@@ -19,18 +20,15 @@ from castwise.frontend.numpy import (
     ufuncs,
     views,
 )
-from castwise.frontend.numpy.numbers import functions, operators
 from castwise.frontend.tracing.library import Library
 
 NUMPY = Library(
-    functions.LIBRARY,
     gathers.LIBRARY,
     gufuncs.LIBRARY,
     indexing.LIBRARY,
     joining.LIBRARY,
     makers.LIBRARY,
     matrices.LIBRARY,
-    operators.LIBRARY,
     padding.LIBRARY,
     pointwise.LIBRARY,
     products.LIBRARY,
@@ -43,3 +41,4 @@ NUMPY = Library(
     ufuncs.LIBRARY,
     views.LIBRARY,
 )
+WITH_NUMBERS = Library(NUMPY, functions.LIBRARY, operators.LIBRARY)

@@ -10,8 +10,8 @@ import numpy as np
 
 from castwise.dialects import promotion
 from castwise.errors import DTypeError, IndexingError, TraceError
+from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.numpy import gathers, joining, masks, positions, views
-from castwise.frontend.numpy.numbers.operators import is_any_number
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current

@@ -1,7 +1,8 @@
-"""`x[mask]`. Its shape depends on the data, so it can only be on its way into `y[mask] = ...`."""
+"""`x[mask]`. Its shape depends on the data, so it can only be reduced, or stored in `y[mask]`."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -9,14 +10,18 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from castwise.errors import Error, IndexingError, TraceError
+from castwise.frontend.numpy.parameters import identity
 from castwise.frontend.numpy.sameness import are_equal
 from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current, recording
 from castwise.frontend.tracing.dispatch import call_ufunc
+from castwise.frontend.tracing.indices import python_int
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import DType
+
+_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "max", "min", "any", "all")
 
 
 class Selection(NDArrayOperatorsMixin, StandIn):
@@ -37,17 +42,38 @@ class Selection(NDArrayOperatorsMixin, StandIn):
     def forced(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TraceError(
             "x[mask] has a shape that depends on the data, so it cannot be used as a value; "
-            "write np.where(mask, x, 0), or a reduction with where=mask",
+            "write np.where(mask, x, 0), or reduce it with sum, mean, max or their like",
             self.place,
         )
 
-    __array__ = __array_function__ = __bool__ = __len__ = __iter__ = forced
+    __array__ = __bool__ = __len__ = __iter__ = forced
     __getitem__ = __setitem__ = __float__ = __int__ = forced
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in _REDUCTIONS:
+            return functools.partial(self._reduced, name)
+        if name == "size":
+            return python_int(np.count_nonzero(primitives.broadcast(self.mask, self.whole.dims)))
         return self.whole.dtype if name == "dtype" else self.forced()
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        name = function.__name__
+        if name not in _REDUCTIONS or not arguments or arguments[0] is not self:
+            self.forced()
+        return self._reduced(name, *arguments[1:], **options)
+
+    def _reduced(self, name: str, axis: Any = None, *others: Any, **options: Any) -> Any:
+        """Of all its elements, or of the rows that a mask with one axis has chosen."""
+        by_rows = type(axis) is int and axis == 0 and self.whole.ndim - self.trailing == 1
+        if others or not (axis is None or by_rows) or options.keys() - {"dtype", "ddof"}:
+            self.forced()
+        if name in ("max", "min"):
+            chosen = self.mask if by_rows else primitives.broadcast(self.mask, self.whole.dims)
+            primitives.check(~chosen.any(), ValueError, f"{name} of a zero-size array")
+            options["initial"] = identity(f"{name}imum", self.whole.dtype)
+        return getattr(np, name)(self.whole, axis, where=self.mask, **options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.signature is not None:

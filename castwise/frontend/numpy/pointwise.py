@@ -11,7 +11,7 @@ import numpy as np
 from numpy._core import umath
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy.numbers import integers
+from castwise.frontend.numbers import integers
 from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,

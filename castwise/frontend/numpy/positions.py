@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
 from castwise.errors import ArgumentError, IndexingError
-from castwise.frontend.numpy.numbers.nodes import node_as, op
+from castwise.frontend.numbers.nodes import node_as, op
 from castwise.frontend.tracing import indices
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import as_index, fail_if, is_from_data, python_int

@@ -11,8 +11,8 @@ from castwise.dialects import promotion
 from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.numbers.operators import in_double, keeps_double
 from castwise.frontend.numpy.masks import Selection, on_selections
-from castwise.frontend.numpy.numbers.operators import in_double, keeps_double
 from castwise.frontend.numpy.parameters import choice, constant
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import DTypeError
+from castwise.frontend.numbers.nodes import node_as
 from castwise.frontend.numpy.joining import Joiner
 from castwise.frontend.numpy.makers import Grid
-from castwise.frontend.numpy.numbers.nodes import node_as
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.dispatch import call_function

@@ -11,7 +11,7 @@ import numpy as np
 
 from castwise.dialects.function import Port
 from castwise.frontend.arguments import ArrayKind
-from castwise.frontend.numpy.numbers.functions import is_computed
+from castwise.frontend.numbers.functions import is_computed
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.indices import python_int

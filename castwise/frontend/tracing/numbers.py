@@ -58,7 +58,7 @@ def _forcing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class DeviceNumber(StandIn):
-    """Its arithmetic is Python's, and is in `frontend/numpy/numbers`. To NumPy it is weak."""
+    """Its arithmetic is Python's, and is in `frontend/numbers`. To NumPy it is weak."""
 
     __slots__ = ("_bounds", "_node", "conditions", "index", "kind", "overflows", "trace")
 

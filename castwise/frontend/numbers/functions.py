@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy.numbers import floats, integers, operators
-from castwise.frontend.numpy.numbers.nodes import fail_where, kind_of, node_as, op
+from castwise.frontend.numbers import floats, integers, operators
+from castwise.frontend.numbers.nodes import fail_where, kind_of, node_as, op
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.indices import python_int
 from castwise.frontend.tracing.library import Library

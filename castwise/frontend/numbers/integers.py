@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from castwise.frontend.numpy.numbers.nodes import fail_where, node_as, op
+from castwise.frontend.numbers.nodes import fail_where, node_as, op
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import as_index, is_from_data, strong_node
 from castwise.frontend.tracing.moving import undecided

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.frontend.numpy.numbers.nodes import kind_of
-from castwise.frontend.numpy.numbers.operators import is_any_number
+from castwise.frontend.numbers.nodes import kind_of
+from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current, recording

@@ -12,8 +12,8 @@ import numpy as np
 
 from castwise.dialects.promotion import Mode
 from castwise.errors import DTypeError
-from castwise.frontend.numpy.numbers import floats, integers
-from castwise.frontend.numpy.numbers.nodes import kind_of, node_as, op
+from castwise.frontend.numbers import floats, integers
+from castwise.frontend.numbers.nodes import kind_of, node_as, op
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
 from castwise.frontend.tracing.indices import python_int, strong_node

@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any
 
-from castwise.frontend.numpy.numbers.nodes import fail_where, kind_of, node_as, op
+from castwise.frontend.numbers.nodes import fail_where, kind_of, node_as, op
 from castwise.frontend.tracing.indices import strong_node
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.node import Node
