@@ -218,7 +218,6 @@ def _record(
         trace.root = trace.follower = None
         trace.has_pending_writes = bool
 
-    trace.symbols.finish()
     name = getattr(_unwrapped(function), "__name__", "function")
     make = functools.partial(_program, trace, name, options, len(call.leaves))
     program = make(ending.results, list(trace.checks), *returns, effects, writes)

@@ -40,7 +40,7 @@ def test_what_cannot_be_traced_names_the_line_and_a_remedy(fn, remedy):
 def test_the_line_is_the_innermost_of_the_users():
     def helper(x):
         selected = x[x > 0]
-        return selected.sum()
+        return selected.cumsum()
 
     with pytest.raises(cw.Error) as caught:
         run(lambda x: helper(x), X)

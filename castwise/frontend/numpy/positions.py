@@ -47,8 +47,13 @@ def position(item: Any, extent: Index, axis: int) -> Index:
     for test in tests:
         fail_if([test], IndexError, message)
     if negative is None:
-        return (index + extent) % extent
+        return _wrapped(index, extent)
     return index + extent if negative else index
+
+
+def _wrapped(index: Index, extent: Index) -> Index:
+    """`index`, plus `extent` at the steps where it is negative."""
+    return index + extents.minimum(extents.maximum(-index, 0), 1) * extent
 
 
 def _position_from_data(number: DeviceNumber, extent: Index, message: str) -> Index:
@@ -59,7 +64,8 @@ def _position_from_data(number: DeviceNumber, extent: Index, message: str) -> In
     if low < 0 or not trace.symbols.proves(high, "<", extent):
         outside = op("greater_equal", node, length)
         outside = op("logical_or", op("less", node, 0), outside) if low < 0 else outside
-        trace.fail(outside, (), IndexError, message)
+        if outside not in trace.symbols.memo:
+            trace.symbols.memo[outside] = trace.fail(outside, (), IndexError, message)
     return indices.bound(DeviceNumber.of_node(node), extent)
 
 
@@ -91,14 +97,17 @@ def clamped(index: Index, extent: Index, low: Index, high: Index) -> Index:
     symbols = current().symbols
     negative = symbols.decide(Condition(index, "<", 0))
     if negative is None:
-        # This is 1 for a negative index and else 0, and stays an index expression.
-        wraps = extents.minimum(extents.maximum(-index, 0), 1)
-        return extents.minimum(extents.maximum(index + wraps * extent, low), high)
+        return extents.minimum(extents.maximum(_wrapped(index, extent), low), high)
     return symbols.larger(index + extent, low) if negative else symbols.smaller(high, index)
 
 
 def _run_from_data(item: slice, step: int, extent: Index) -> Run:
     trace, shift = current(), int(step < 0)
+    if is_from_data(item.start) and is_from_data(item.stop) and not trace.symbols.moves(extent):
+        # `a[lo:hi]` and `b[lo:hi]` get one length, if the arrays have one.
+        key = (item.start.node, item.stop.node, trace.symbols.value(extent))
+        trace.symbols.unify(first_extent := trace.symbols.memo.setdefault(key, extent), extent)
+        extent = first_extent
     length = index_node(trace, extent)
 
     def end(given: Any, default: Index) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -160,27 +161,38 @@ def range_count(start: Any, stop: Any, step: Any = 1) -> tuple[Index, Callable[[
             if symbols.proves(sign * stride, ">=", 1):
                 distance = sign * (last - first)
                 count = distance if stride == sign else count_of(distance, sign * stride)
-                return count, lambda position: number_of(first + stride * position)
+                return count, functools.partial(_index_item, first, stride, last, count)
     return _counted_on_device(start, stop, step), lambda at: _item(start, step, number_of(at))
+
+
+def _index_item(first: Index, stride: Index, last: Index, count: Index, position: Index) -> Any:
+    symbols, item = current().symbols, first + stride * position
+    if stride not in (1, -1) and symbols.moves(position):  # the count's rounding hides this fact
+        inside = symbols.proves(position, ">=", 0) and symbols.proves(position, "<", count)
+        ends = (item, last) if symbols.proves(stride, ">=", 1) else (last, item)
+        symbols.assume([Condition(ends[0], "<", ends[1])] * inside)
+    return number_of(item)
 
 
 def _item(start: Any, step: Any, position: Any) -> Any:
     """It lies between the range's ends, and so cannot overflow."""
-    item = start + step * position
+    item = start + (position if type(step) is int and step == 1 else step * position)
     if type(item) is DeviceNumber:
         item.overflows = ()
     return item
 
 
 def _counted_on_device(start: Any, stop: Any, step: Any) -> Index:
+    if type(step) is not DeviceNumber and step < 0:
+        start, stop, step = stop, start, -step
     distance = stop - start if type(start) is not int or start else stop
     if type(step) is DeviceNumber:
         if (zero := step == 0) is not False:
             message = "range() arg 3 must not be zero"
             current().fail(strong_node(zero), (), ValueError, message)
-        count = -(-distance // step)
+        count = (distance - (2 * (step > 0) - 1)) // step + 1
     else:
-        count = distance if step == 1 else -distance if step == -1 else -(-distance // step)
+        count = distance if step == 1 else (distance - 1) // step + 1
     if type(count) is not DeviceNumber or count.index is not None:
         return as_index(count)
     small = within(bounds_of(count), (FULL[0], ranges.UNBOUNDED - 1))

@@ -83,7 +83,12 @@ class MovingNames:
         limits = {name: resolve(limit) for name, limit in self.limits.items()}
         unequal = list(map(resolve, self._unequal))
         near = [fact for fact in map(resolve, self._facts) if _share_names(fact, gap, limits)]
-        facts = [0, *near[: -_MAX_FACTS_TRIED - 1 : -1]]
+        # Bounding takes a quotient apart first, and so misses that it is a name's limit.
+        named = sorted(extents.names(gap) & limits.keys())
+        below = [
+            limits[n] - 1 - extents.symbol(n) for n in named if ranges.moves(limits[n], limits)
+        ]
+        facts = [0, *near[: -_MAX_FACTS_TRIED - 1 : -1], *below]
 
         def at_least_0(index: Index) -> bool:
             # What is not -1, and at least -1, is at least 0.

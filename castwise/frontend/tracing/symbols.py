@@ -7,7 +7,6 @@ exist so that the graphs of different shapes come out equal, and share their ker
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -20,8 +19,8 @@ from castwise.ir.extents import Expr, Index, Shape
 from castwise.ir.sizes import Condition
 
 _MAX_EXTRAS = 8
-_MAX_AT_SITE = 3
-"""More unexplained ints than this at one instruction are a loop's counter, and stay constants."""
+_LARGEST_CONSTANT = 8
+"""An int up to this is more likely the counter of a short loop, which is unrolled, than a size."""
 _NEAR = 4
 _TYPICAL_MOST = 1021
 
@@ -44,9 +43,6 @@ class Symbols:
         self.read: dict[Index, int] = {}
         """The extents that the traced code has seen as ints."""
         self._extras: dict[int, Index] = {}
-        self._sites: dict[Hashable, dict[int, tuple[Index, bool]]] = {}
-        """The ints met at each instruction: what each became, and whether an extent explains it."""
-        self._counted: list[Index] = []
         self._solved: list[tuple[str, Index]] = []
         self._resolved: dict[Expr, tuple[int, Index]] = {}
 
@@ -197,6 +193,8 @@ class Symbols:
             return True
         gap = left - right
         if self.moves(gap):
+            if self._unify_sizes_in(left, right):
+                return True
             if (equal := self.decide(Condition(left, "==", right))) is None:
                 self._fail_unless_equal(left, right)
                 self.assume([Condition(left, "==", right)])
@@ -210,6 +208,15 @@ class Symbols:
                 self._solved.append((name, extents.substitute(gap, {name: 0}) * -step))
                 break
         return self.holds(left, "==", right)
+
+    def _unify_sizes_in(self, left: Index, right: Index) -> bool:
+        """Whether two extents that move differ only in the names of two equal sizes."""
+        ours, theirs = extents.names(left), extents.names(right)
+        if len(differing := sorted(ours ^ theirs)) != 2 or self.moving.keys() & differing:
+            return False
+        first, second = map(extents.symbol, differing)
+        renamed = extents.substitute(left - right, {differing[0]: second})
+        return renamed == 0 and self.unify(first, second)
 
     def pin(self, extent: Index) -> int:
         value = self.value(extent)
@@ -240,20 +247,7 @@ class Symbols:
         if not self.read or abs(number) < 2 or frames.is_written_out(number):
             return number
         sign, number = (1, number) if number > 0 else (-1, -number)
-        seen = self._sites.setdefault(frames.user_site(), {})
-        if number not in seen:
-            guesses = (None for _, explained in seen.values() if not explained)
-            in_loop = any(True for _ in itertools.islice(guesses, _MAX_AT_SITE, None))
-            source = self._explanation(number, likely)
-            if in_loop and source is not None:
-                self._counted.append(source)  # the loop runs to a size, so no other size shares it
-            if in_loop:
-                seen[number] = number, False
-            else:
-                seen[number] = source or self._extra(number), source is not None
-        # Of two equal extents, the one being indexed is the better guess at each use.
-        index, explained = seen[number]
-        return self.resolve((explained and self._explanation(number, likely)) or index) * sign
+        return self.resolve(self._explanation(number, likely) or self._extra(number)) * sign
 
     def _explanation(self, number: int, likely: Index) -> Index | None:
         reach = _NEAR if number > _NEAR else 0
@@ -263,18 +257,13 @@ class Symbols:
         return near[0][0] + near[0][1] if near else None
 
     def _extra(self, number: int) -> Index:
-        if number > _NEAR and number not in self._extras and len(self._extras) < _MAX_EXTRAS:
+        if (
+            number > _LARGEST_CONSTANT
+            and number not in self._extras
+            and len(self._extras) < _MAX_EXTRAS
+        ):
             self._extras[number] = self.fresh(number, "k")
         return self._extras.get(number, number)
-
-    def finish(self) -> None:
-        """Makes constants of the names that turned out to be a loop's counter, or its bound."""
-        for seen in self._sites.values():
-            guesses = [index for index, explained in seen.values() if not explained]
-            self._counted += guesses if len(guesses) > _MAX_AT_SITE else []
-        for index in self._counted:
-            for name in sorted(extents.names(self.resolve(index))):
-                self._solved.append((name, self.values[name]))
 
     def sizes(self) -> dict[str, int]:
         """The values of the names that remain."""

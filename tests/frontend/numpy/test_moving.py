@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import runpy
 
 import numpy as np
@@ -223,7 +224,7 @@ def test_a_proven_index_is_affine_and_unchecked():
                 b[row] += a[row, k:row] @ b[k:row]
 
     text = str(traced(eliminate, A, X).module())
-    assert not any(word in text for word in ("min(", "max(", "array.check", "array.bind"))
+    assert not re.findall(r"\bmin\(|\bmax\(|array.check|array.bind\b", text)
 
 
 @pytest.mark.parametrize(
