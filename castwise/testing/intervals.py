@@ -10,6 +10,9 @@ import numpy as np
 
 ZEROS = (-0.0, 0.0)
 
+_any = np.count_nonzero
+"""On the scalars of a loop, `np.any` would take a quarter of all the time."""
+
 
 class Interval(NamedTuple):
     """For each element, its value without rounding and the limits of what may be computed.
@@ -56,7 +59,7 @@ class Interval(NamedTuple):
 
     def including(self, low: Any, high: Any, where: Any = True, nan: Any = False) -> Interval:
         """These values and, at `where`, those from `low` to `high`, with NaN if `nan`."""
-        if not np.any(where):
+        if not _any(where):
             return self
         dtype = self.exact.dtype
         return Interval(
@@ -81,13 +84,13 @@ class Interval(NamedTuple):
     def candidates(self, turns: Sequence[float]) -> list[Any]:
         """The ends, the `turns` that lie between them, and NaN where it is possible."""
         found = [self.low]
-        if np.any(self.varies):
+        if _any(self.varies):
             found.append(self.high)
             for turn in turns:
                 inside = precedes(self.low, turn) & precedes(turn, self.high)
-                if np.any(inside):
+                if _any(inside):
                     found.append(np.where(inside, self.low.dtype.type(turn), self.low))
-        if np.any(self.nan):  # the sign of a computed NaN is the processor's choice
+        if _any(self.nan):  # the sign of a computed NaN is the processor's choice
             found += [np.where(self.nan, nan, self.low) for nan in (np.nan, -np.nan)]
         return found
 
@@ -138,7 +141,7 @@ def rearrange(function: Callable[..., Any], *operands: Enclosure) -> Any:
 
 
 def precedes(a: Any, b: Any) -> Any:
-    if np.result_type(a, b).kind != "f" or not np.any(tied := (a == 0) & (b == 0)):
+    if np.result_type(a, b).kind != "f" or not _any(tied := (a == 0) & (b == 0)):
         return a < b
     return (a < b) | (tied & np.signbit(a) & ~np.signbit(b))
 

@@ -61,12 +61,9 @@ def steps_to(x, level):
 
 @pytest.mark.parametrize(("level", "possible"), [(1.95, [20]), (2.0, [20, 21])])
 def test_a_tie_allows_a_loop_one_more_step(level, possible):
-    for count in range(18, 24):
-        if count in possible:
-            assert_close(count, steps_to, TENTHS, level)
-        else:
-            with pytest.raises(MismatchError):
-                assert_close(count, steps_to, TENTHS, level)
+    exact, bound = error_bound(steps_to, TENTHS, level)
+    assert [exact, exact + bound] == [possible[0], possible[-1]]
+    assert_close(possible[-1], steps_to, TENTHS, level)
 
 
 def test_a_path_that_raises_gives_no_result():

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array
 from castwise.dialects.array import BranchOp, CheckOp, ElementwiseOp, LoopOp
@@ -80,22 +80,28 @@ class Accumulator:
         """What compares a total with a term, or looks for its overflow."""
         checks = (checked_sum(op) for op in loop.walk() if isinstance(op, CheckOp))
         self._for_overflow = {value for found in checks if found for value in found[1]}
-        only_combines = self._passed_on(loop, [index]) and len(self._rules) == 1
+        only_combines = self._carried(loop, [index]) and len(self._rules) == 1
         self.rule = self._rules.pop() if only_combines else None
 
-    def _passed_on(self, op: LoopOp | BranchOp, slots: list[int] | None = None) -> bool:
-        """Follows the regions of `op`, each of which must yield totals in the same `slots`."""
-        for region in op.regions:
-            if not all(map(self._follow, ops_of(region.block))):
-                return False
-            gives = yielded(region.block)
-            found = [k for k, value in enumerate(gives) if value in self.totals]
-            if slots not in (None, found) or not self._tests.isdisjoint(gives):
-                return False
-            slots = found
-        for k in slots or ():
-            self._add(op.results[k], *(yielded(region.block)[k] for region in op.regions))
-        return True
+    def _through(self, block: Block) -> bool:
+        return all(map(self._follow, ops_of(block))) and self._tests.isdisjoint(yielded(block))
+
+    def _carried(self, loop: LoopOp, slots: list[int]) -> bool:
+        """Whether `loop` yields totals in the `slots` in which it takes them, and in no others."""
+        if not self._through(loop.block()):
+            return False
+        gives = {k: value for k, value in enumerate(yielded(loop.block())) if value in self.totals}
+        return list(gives) == slots and all(self._add(loop.results[k], gives[k]) for k in slots)
+
+    def _either(self, result: SSAValue, *sides: SSAValue) -> bool:
+        """Where one side is a total, so is the other. `found = True` is `found |= True`."""
+        totals = [side for side in sides if side in self.totals]
+        if len(totals) != 1:
+            return not totals or self._add(result, *totals)
+        flag = array.constant_of(sides[sides[0] in self.totals])
+        if self.at is not None or not isinstance(flag, bool):
+            return False
+        return self._combines(result, Rule("logical_or" if flag else "logical_and"), totals[0])
 
     def _add(self, total: SSAValue, *sources: SSAValue) -> bool:
         self.totals.add(total)
@@ -111,14 +117,16 @@ class Accumulator:
             for k in used:
                 self._add(op.block().args[k], op.initial[k])
             decides = op.guarded.data and 0 in used
-            return not tested and not decides and self._passed_on(op, used)
+            return not tested and not decides and self._carried(op, used)
         if isinstance(op, BranchOp) and tested:
             plain = all(region.block.first_op is region.block.last_op for region in op.regions)
             sides = [value for region in op.regions for value in yielded(region.block)]
             plain = plain and len(sides) == 2 and (not op.when.data or sides[1] in self.totals)
-            return plain and self._choice(op, op.operands[0], *sides)
+            return plain and self._choice(op.results[0], op.operands[0], *sides)
         if isinstance(op, BranchOp):
-            return not used and self._passed_on(op)
+            if used or not all(self._through(region.block) for region in op.regions):
+                return False
+            return all(map(self._either, op.results, yielded(op.block(0)), yielded(op.block(1))))
         if not (used or tested):
             return True
         if isinstance(op, CheckOp):
@@ -145,10 +153,10 @@ class Accumulator:
             self._tests.add(op.result)
             return True
         if name == "where" and tested:
-            return self._choice(op, *op.operands)
+            return self._choice(op.result, *op.operands)
         if name == "where":
             return (
-                used == [1, 2] and op.type == self.type and self._add(op.result, *op.operands[1:])
+                0 not in used and op.type == self.type and self._either(op.result, *op.operands[1:])
             )
         if tested or len(used) > 1 or op.type != self.type:
             return False
@@ -161,9 +169,9 @@ class Accumulator:
             allowed = not dtypes.is_complex(dtype) and (self._fast_math or name != "multiply")
         else:
             allowed = self._fast_math and rule.kind == "add"
-        return allowed and self._combines(op, rule, op.operands[used[0]])
+        return allowed and self._combines(op.result, rule, op.operands[used[0]])
 
-    def _choice(self, op: Op, test: SSAValue, yes: SSAValue, no: SSAValue) -> bool:
+    def _choice(self, result: SSAValue, test: SSAValue, yes: SSAValue, no: SSAValue) -> bool:
         """`yes if test else no`, where `test` compares the two, and one of them is a total."""
         name, dtype = _name(test), self.type.dtype
         sides = tuple(_operands(test, name))
@@ -172,10 +180,10 @@ class Accumulator:
         name = name if sides[0] is yes else _MIRRORED[name]
         kind = "maximum" if name.startswith("greater") else "minimum"
         if not dtypes.is_inexact(dtype):
-            return self._combines(op, Rule(kind), no if no in self.totals else yes)
+            return self._combines(result, Rule(kind), no if no in self.totals else yes)
         rule = Rule(kind, "last" if name.endswith("equal") else "first", name)
-        return no in self.totals and dtype in (F32, F64) and self._combines(op, rule, no)
+        return no in self.totals and dtype in (F32, F64) and self._combines(result, rule, no)
 
-    def _combines(self, op: Operation, rule: Rule, total: SSAValue) -> bool:
+    def _combines(self, result: SSAValue, rule: Rule, total: SSAValue) -> bool:
         self._rules.add(rule)
-        return (self.at is None) == (total in self.wholes) and self._add(op.results[0], total)
+        return (self.at is None) == (total in self.wholes) and self._add(result, total)
