@@ -50,9 +50,14 @@ class Cotangent:
     """An element that is 0 stays 0, whatever slope it meets."""
 
     @classmethod
-    def handed_over(cls, value: Value) -> Cotangent:
+    def handed_over(cls, value: Value, is_full: bool = False) -> Cotangent:
         """One that has crossed the border of a region."""
-        return cls(value, zero_is_unused=True)
+        return cls(value, zero_is_unused=not is_full)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether every element is known to count."""
+        return self.reach is None and not self.zero_is_unused
 
     def cleared(self) -> Value:
         """The value, with 0 beyond its reach."""
@@ -83,6 +88,7 @@ class Cotangent:
 
     def __add__(self, other: Cotangent) -> Cotangent:
         unused = self.zero_is_unused or other.zero_is_unused
+        unused = unused and not (self.is_full or other.is_full)
         if self.reach is other.reach:
             both = self.is_cleared and other.is_cleared
             return Cotangent(self.value + other.value, self.reach, both, unused)

@@ -49,10 +49,10 @@ class Ledger:
         known = self._wholes.get(value)
         whole = known.cleared() if known else self._builder.constant(0, dtypes.wide(dtype), shape)
         if value not in self._parts:
-            return Cotangent(whole)
+            return Cotangent.handed_over(whole)
         for part, at, seen_as in self._parts.pop(value):
             whole = _reshaped(_with_part(_reshaped(whole, seen_as), part, at), shape)
-        self._wholes[value] = Cotangent.handed_over(whole)
+        self.replace(value, whole)
         return self._wholes[value]
 
     def total(self, value: SSAValue) -> Value:
@@ -65,6 +65,10 @@ class Ledger:
         """`at` is a place in `value`, reshaped to `seen_as`."""
         self._parts.setdefault(value, []).append((part, at, seen_as))
 
-    def replace(self, value: SSAValue, whole: Cotangent) -> None:
+    def replace(self, value: SSAValue, total: Value) -> None:
+        """`total` is what has been gathered for `value`, and more."""
         self._parts.pop(value, None)
-        self._wholes[value] = whole
+        self._wholes[value] = Cotangent.handed_over(total, self.is_full(value))
+
+    def is_full(self, value: SSAValue) -> bool:
+        return value in self._wholes and self._wholes[value].is_full

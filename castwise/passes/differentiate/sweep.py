@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Sequence
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, OpResult, SSAValue
 
 from castwise.dialects import array
 from castwise.ir import dtypes
@@ -67,6 +67,20 @@ def _between(
     return closure(variables & closure(outputs, sources), users.__getitem__)
 
 
+def _builds_on_itself(loop: array.LoopOp, slot: int) -> bool:
+    """Whether each element of a carried value counts in the next one, as in `total += term`."""
+
+    def sources(value: SSAValue) -> Sequence[SSAValue]:
+        if not isinstance(value, OpResult) or value.op.parent is not loop.block():
+            return ()
+        if isinstance(op := value.op, array.LoopOp):
+            return [op.operands[value.index]] if _builds_on_itself(op, value.index) else ()
+        is_sum = isinstance(op, array.ElementwiseOp) and op.row.name in ("add", "subtract")
+        return op.operands if is_sum else ()
+
+    return loop.block().args[slot] in closure([yielded(loop.block())[slot]], sources)
+
+
 class Sweep:
     def __init__(
         self, builder: StepBuilder, outputs: Sequence[Value], variables: Sequence[Value]
@@ -107,7 +121,7 @@ class Sweep:
     def _draft(
         self,
         block: Block,
-        seeds: Sequence[Value],
+        seeds: Sequence[Cotangent],
         slots: Sequence[int],
         captured: Sequence[SSAValue],
         totals: Sequence[Value | None],
@@ -117,10 +131,12 @@ class Sweep:
         After those come the `totals` of the captured values, each with this run's part added.
         """
         ledger, given = Ledger(self.builder), yielded(block)
-        seeded = (*zip(captured, totals), *zip((given[k] for k in slots), seeds))
-        for value, seed in seeded:
-            if seed is not None and value in self._active:
-                ledger.add(value, Cotangent.handed_over(seed))
+        for value, total in zip(captured, totals):
+            if total is not None:
+                ledger.replace(value, total)
+        for k, seed in zip(slots, seeds):
+            if given[k] in self._active:
+                ledger.add(given[k], seed)
         self.builder.declare(names_defined(block))
         self._around.append(block)
         self._pull_all(list(ops_of(block)), ledger)
@@ -136,26 +152,32 @@ class Sweep:
         slots = [k for k, pair in enumerate(zip(op.results, body.args)) if active & set(pair)]
         never_runs = any(isinstance(count, int) and count < 1 for _, count in op.defines)
         captured = [] if never_runs else self._captured(op)
+        full = [ledger.is_full(op.results[k]) and _builds_on_itself(op, k) for k in slots]
         found = [ledger.total(value) for value in (*(op.results[k] for k in slots), *captured)]
         if not never_runs:
             ends = (*(yielded(body)[k] for k in slots), *captured)
             types = [type_of(end)._replace(dtype=g.dtype) for end, g in zip(ends, found)]
-            split, outer, self._in_loop = len(slots), self._in_loop, True
-            draft = builder.region(
-                types, lambda *g: self._draft(body, g[:split], slots, captured, g[split:])
-            )
+
+            def step(*carried: Value) -> list[Value]:
+                seeds = list(map(Cotangent.handed_over, carried, full))
+                return self._draft(body, seeds, slots, captured, carried[len(slots) :])
+
+            outer, self._in_loop = self._in_loop, True
+            draft = builder.region(types, step)
             self._in_loop = outer
             found = BackwardLoop(op, self._residuals(body, draft)).run(found)
         for value, total in zip(captured, found[len(slots) :]):
-            ledger.replace(value, Cotangent.handed_over(total))
-        for k, part in zip(slots, found):
+            ledger.replace(value, total)
+        for k, part, is_full in zip(slots, found, full):
             if (initial := op.operands[k]) in active:
-                ledger.add(initial, Cotangent.handed_over(corner(part, type_of(initial).shape)))
+                whole = corner(part, type_of(initial).shape)
+                ledger.add(initial, Cotangent.handed_over(whole, is_full))
 
     def _pull_branch(self, op: array.BranchOp, ledger: Ledger) -> None:
         builder, captured = self.builder, self._captured(op)
         slots = [k for k, result in enumerate(op.results) if result in ledger]
-        seeds = [ledger.total(op.results[k]) for k in slots]
+        given = [op.results[k] for k in slots]
+        seeds = [Cotangent.handed_over(ledger.total(v), ledger.is_full(v)) for v in given]
         totals = [ledger.total(value) if value in ledger else None for value in captured]
 
         def backward(side: int) -> Block:
@@ -171,7 +193,7 @@ class Sweep:
         types = [type_of(value) for value in yielded(bodies[0])]
         results = builder.emit(array.BranchOp, flag, types, bodies, **op.settings)
         for value, total in zip(captured, results):
-            ledger.replace(value, Cotangent.handed_over(total))
+            ledger.replace(value, total)
 
     def _add_output(self, op: Op, side: int, value: SSAValue, room: Shape) -> Value:
         """Brings `value` out of one side of a branch. The other side gives zeros for it."""
