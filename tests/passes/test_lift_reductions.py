@@ -92,7 +92,7 @@ def counts_and_flags(x):
             count += 2
             found = True
         else:
-            count -= i
+            count += i
     return count, found
 
 
