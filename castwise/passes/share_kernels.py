@@ -1,6 +1,6 @@
-"""`share-kernels`: the steps of a traced loop that differ only in their offsets become one kernel.
+"""`share-kernels`: an unrolled loop's steps that differ only in their offsets become one kernel.
 
-A driver's time grows with the number of kernels, so a loop over rows would take minutes to build.
+A driver's time grows with the number of kernels, and a loop over a list has one for each item.
 """
 
 from __future__ import annotations

@@ -1,5 +1,6 @@
 import html
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -177,3 +178,32 @@ def test_it_tells_carried_values_from_float64_that_is_asked_for():
     (found,) = origins(both, np.arange(X.size), X)
     assert line(both, 2) in found
     assert "in float32 only" in report(both, np.arange(X.size), X, target="apple-m")
+
+
+def test_it_says_how_each_loop_runs():
+    def settle(grid, steps):
+        for _ in range(steps):
+            grid = np.roll(grid, 1, axis=0) + np.roll(grid, 1, axis=1)
+            grid[0] = 0
+        total = grid[0, 0]
+        for value in grid[1]:
+            total = total * 0.5 + value
+        for scale in [2, 3]:
+            total = total * scale
+        return grid, total
+
+    written = str(cw.explain(settle, np.ones((2048, 2048), np.float32), 500, target="nvidia"))
+    loops = written.partition("Loops and branches")[2].splitlines()
+    assert line(settle, 1) in loops[1] and "500 steps on the host" in loops[2]
+    assert line(settle, 5) in loops[3] and "inside settle_k" in loops[4]
+    assert line(settle, 7) in loops[5] and "unrolled: " in loops[6]
+    assert f"500 times, at each step of the loop at {line(settle, 1)}" in written
+
+
+def test_it_counts_what_a_launch_can_reach():
+    def column(x):
+        return x[:, 5] + 1
+
+    written = str(cw.explain(column, np.ones((1024, 1024), np.float32), target="nvidia"))
+    read = re.search(r"reads at most ([\d.]+) KiB, writes 4.0 KiB", written)
+    assert 4 <= float(read[1]) <= 8

@@ -1,4 +1,4 @@
-"""A loop over rows builds a few kernels, however many rows it has, and gives NumPy's results."""
+"""An unrolled loop builds a few kernels, however many steps it has, and gives NumPy's results."""
 
 import re
 
@@ -11,7 +11,7 @@ import castwise as cw
 
 def recurrence(x):
     y = x.copy()
-    for j in range(1, x.shape[1]):
+    for j in list(range(1, x.shape[1])):
         y[:, j] = (y[:, j - 1] * 3 + x[:, -j] + j) % 1009
     return y
 
