@@ -89,8 +89,13 @@ def _without_call(index: Index, call: Call, ranges: Ranges) -> Index | None:
         known = [bound for side in sides if (bound := greatest(side, ranges)) is not None]
         return functools.reduce(extents.minimum, known) if known else None
     sign = 1 if factor == right else -1 if factor == -right else sign  # a divisor is positive
-    if sign == 0 or _sign(right) < 0:
+    if _sign(right) < 0:
         return None
+    if sign == 0:  # whatever the sign is, the largest lies at an end of the quotient's range
+        low, high = least(left, ranges), greatest(left, ranges)
+        if low is None or high is None or moves(right, ranges):
+            return None
+        return _largest([rest + factor * (end // right) for end in (low, high)], ranges)
     multiple = left if sign > 0 else left - right + 1  # bounds `right * call`, as in a remainder
     whole = 1 if factor == right else -1 if factor == -right else factor // right
     if whole * right == factor:
