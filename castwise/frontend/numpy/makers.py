@@ -18,7 +18,7 @@ from castwise.frontend.numpy.parameters import axes_of
 from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import dispatch, layouts, primitives
-from castwise.frontend.tracing.indices import count_of
+from castwise.frontend.tracing.indices import count_of, extent_from_data, is_from_data, python_int
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.node import Grade
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -195,6 +195,8 @@ def _plain(number: Any) -> Any:
 def _is_signed_int(number: Any) -> bool:
     if type(number) is DeviceNumber:
         return number.kind is int
+    if is_from_data(number):
+        return dtypes.kind(number.dtype) == "i"
     return isinstance(number, int | np.signedinteger | Expr)
 
 
@@ -216,12 +218,21 @@ def arange(
     if not all(map(_is_signed_int, bounds)):
         # NumPy's own values, whose roundings no formula on the device would repeat.
         return _from_host(np.arange(*map(_plain, bounds), dtype=dtype), dtype)
+    if any(map(is_from_data, bounds[:2])):
+        return primitives.cast(_from_data(*bounds), _chosen(dtype, dtypes.I64))
     first, last, stride = *map(primitives.as_index, bounds[:2]), operator.index(bounds[2])
     distance = last - first if stride > 0 else first - last
     count = count_of(distance, abs(stride))
     return primitives.cast(
         primitives.index(first + stride * _ROW, [count]), _chosen(dtype, dtypes.I64)
     )
+
+
+def _from_data(start: Any, stop: Any, step: Any) -> Tracer:
+    start, stop, stride = python_int(start), python_int(stop), operator.index(step)
+    distance = extent_from_data(stop - start if stride > 0 else start - stop)
+    steps: Tracer = primitives.index(stride * _ROW, [count_of(distance, abs(stride))]) + start
+    return steps
 
 
 def _made_on_host(maker: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from castwise.dialects.function import Port
 from castwise.errors import TraceError
+from castwise.frontend.numpy.positions import with_fixed_shape
 from castwise.frontend.program import Built, Result, Step
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -22,7 +23,6 @@ from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tape import Slot
@@ -57,12 +57,7 @@ class Builder:
         return Built(len(self.steps) - 1)
 
     def result(self, value: Any) -> Result:
-        array = primitives.asarray(value)
-        if primitives.sizes().moves(*array.dims):
-            raise Undecided(
-                f"cannot {self.purpose} an array whose shape depends on the data; "
-                "write it into an array of a fixed shape"
-            )
+        array = with_fixed_shape(primitives.asarray(value), self.purpose)
         self.results.append((array.node, Port()))
         return Result(len(self.results) - 1, array.scalar)
 

@@ -14,7 +14,14 @@ from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.tracing.context import Trace, current
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.node import Node
-from castwise.frontend.tracing.numbers import FULL, DeviceNumber, bounds_of, number_of, within
+from castwise.frontend.tracing.numbers import (
+    FULL,
+    DeviceNumber,
+    bounds_of,
+    index_node,
+    number_of,
+    within,
+)
 from castwise.frontend.tracing.operands import convert, node_of
 from castwise.frontend.tracing.scalars import HostScalar, sample_of
 from castwise.frontend.tracing.tape import Slot
@@ -28,6 +35,7 @@ _AFFINE = (operator.add, operator.sub, operator.mul, operator.neg)
 _MAX_DEPTH = 8
 """A longer chain of the host's arithmetic is an unrolled loop's, and is not followed."""
 _MAX_GIVEN = 16
+_LEAST_ROOM = 1024
 _MAX_BOUND_EXTENT = 2**16
 
 
@@ -99,6 +107,25 @@ def as_index(value: Any, likely: Index = 0) -> Index:
     if high - low > _MAX_BOUND_EXTENT:  # memory is set aside for the most that an extent can be
         raise undecided()
     return bound(number - low if low else number, high - low + 1) + low
+
+
+def extent_from_data(value: Any) -> Index:
+    """Memory is set aside for the most that it can be, so it may not exceed the longest axis.
+
+    A negative one counts as 0.
+    """
+    trace, number = current(), python_int(value)
+    symbols = trace.symbols
+    given = (n for each in trace.inputs.values() for n in trace.dims(each.node))
+    most = max([_LEAST_ROOM, *given], key=symbols.value)
+    if not symbols.proves(number.bounds[1], "<", most + 1):
+        message = (
+            f"a length that comes from data can be at most {_LEAST_ROOM}, or that of an argument's "
+            "longest axis; slice an array that is long enough"
+        )
+        too_long = Tracer(number.node) > Tracer(index_node(trace, most))
+        trace.fail(too_long.node, (), ValueError, message, retry=True)
+    return bound(number, most + 1)
 
 
 def _named(trace: Trace, slot: Any, depth: int) -> Index:

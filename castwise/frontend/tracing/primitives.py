@@ -22,7 +22,7 @@ from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Halves
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.indices import as_index as as_index
-from castwise.frontend.tracing.indices import fail_if
+from castwise.frontend.tracing.indices import extent_from_data, fail_if, is_from_data, python_int
 from castwise.frontend.tracing.indices import integer as integer
 from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.moving import undecided
@@ -63,8 +63,14 @@ def as_shape(shape: Any) -> Shape:
     single = not hasattr(shape, "__len__") or getattr(shape, "ndim", 1) == 0
     given = [shape] if single else list(shape)
     if not all(issubclass(type(extent), int | np.integer) for extent in given):
-        return tuple(map(as_index, given))
+        return tuple(_counted(n) if is_from_data(n) else as_index(n) for n in given)
     return sizes().lift_shape(tuple(integer(extent, "an extent") for extent in given))
+
+
+def _counted(extent: Any) -> Index:
+    negative = Tracer(python_int(extent).node) < 0
+    check(negative, ValueError, "negative dimensions are not allowed")
+    return extent_from_data(extent)
 
 
 def checked_shape(shape: Any) -> Shape:

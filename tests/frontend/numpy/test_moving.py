@@ -106,6 +106,9 @@ def test_what_an_index_selects(case, function_of):
     np.zeros((i, 2)) + np.ones(i)[:, None] + np.full(2, i)
     np.arange(i, 7, 2)
     np.arange(i, 2, -1)
+    np.arange(p[i], p[i - 1], 2)
+    np.arange(5, p[i], -3)
+    np.ones((abs(p[i]), 2))
     np.zeros_like(a[:i, i:]) + a[:i, i:].copy()
     a[:i].reshape(-1, 4)
     a[:, :i].reshape(3, -1)
@@ -254,6 +257,20 @@ def test_a_step_that_is_not_reached_raises_nothing():
         return total
 
     assert_compiled_like_numpy(guarded, X, X[:0])
+
+
+def test_a_window_from_data_is_returned_whole_or_not_at_all():
+    def window(x, p):
+        return x[p[0] : p[0] + 4] * 2
+
+    assert_like_numpy(window, X, P)
+    with pytest.raises(ValueError, match="depends on the data"):
+        run(window, X, P + 6)
+
+
+def test_a_length_from_data_has_a_limit():
+    with pytest.raises(ValueError, match="at most 1024"):
+        run(lambda p: np.ones(p[0]).sum(), P * 1000)
 
 
 def test_a_new_count_or_offset_gives_the_same_program():
