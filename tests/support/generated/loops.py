@@ -185,7 +185,7 @@ def _verdicts(cases, run, tries):
             if not all(verdict in ("same", "same, but unrolled") for verdict, _ in apart):
                 return apart
         elif isinstance(error, _REFUSALS):
-            return [(f"refused: {_signature(error)[1]}", f"{error}\n{cases[0]}")]
+            return [(f"refused: {error.message.split(';')[0][:90]}", f"{error}\n{cases[0]}")]
         else:
             *cases, error = _shrunk(cases[0], error, run, tries)
         trace = traceback.format_exception(error, limit=0 if type(error) is DifferentError else -3)
