@@ -15,6 +15,7 @@ import re
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -73,8 +74,10 @@ class Settings:
 
 def _compare(found, wanted, what):
     for number, (one, other) in enumerate(zip(found, wanted, strict=True)):
+        # A variable that the data left a Python number has the dtype that other data would give it.
+        number_stayed = type(other) in (int, float) and not np.ndim(one)
         one, other = np.asarray(one), np.asarray(other)
-        if (one.dtype, one.shape) != (other.dtype, other.shape):
+        if (one.dtype, one.shape) != (other.dtype, other.shape) and not number_stayed:
             types = (f"{each.dtype}{list(each.shape)}" for each in (one, other))
             raise DifferentError(f"the type of {what} {number} is {', not '.join(types)}")
         if one.dtype.kind not in "biu":
@@ -188,7 +191,8 @@ def _verdicts(cases, run, tries):
             return [(f"refused: {error.message.split(';')[0][:90]}", f"{error}\n{cases[0]}")]
         else:
             *cases, error = _shrunk(cases[0], error, run, tries)
-        trace = traceback.format_exception(error, limit=0 if type(error) is DifferentError else -3)
+        frames = 0 if type(error) is DifferentError else -3
+        trace = traceback.format_exception(error, limit=frames, chain=False)
         report = "\n".join(["".join(trace), str(run.keywords["settings"]), *map(str, cases)])
         return [("DIFFERENT" if type(error) is DifferentError else "FAILED", report)] * len(cases)
     return [("same" + ", but unrolled" * (case.file in unrolled), str(case)) for case in cases]
@@ -216,12 +220,16 @@ def main():
     add("--schedules", choices=["own", "other", "both"], default="both", help="a CPU's or a GPU's")
     add("--tries", type=int, default=40, help="to make a failing program smaller")
     add("--show", default="^[A-Z]", help="print the programs whose verdict matches this")
+    add("--seconds", type=float, default=np.inf, help="start no batch after so many")
     options = parser.parse_args()
+    deadline = time.monotonic() + options.seconds
     own, tally = threading.local(), collections.Counter()
 
     def batch(first):
         """Each thread has one process, so that a driver's crash costs one batch."""
         seeds = range(first, min(first + BATCH, options.first + options.count))
+        if time.monotonic() > deadline:
+            return [("not run", "")] * len(seeds)
         if not hasattr(own, "pool"):
             own.pool = ProcessPoolExecutor(1, get_context("spawn"))
         try:
