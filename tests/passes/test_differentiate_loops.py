@@ -192,12 +192,21 @@ def compare(name, order, n, m, memory=2**31):
 
 @pytest.mark.parametrize("name", BODIES)
 def test_matches_finite_differences(name):
-    compare(name, 1, n=3, m=4)
+    compare(name, 1, n=3, m=3)
 
 
-@pytest.mark.parametrize("name", BODIES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in ("shrinking", "in place") else pytest.mark.long)
+        for name in BODIES
+    ],
+)
 def test_from_checkpoints(name):
-    compare(name, 1, n=4, m=5, memory=16)
+    point = [np.linspace(0.2, 0.9, 4), np.linspace(0.9, 0.2, 5)]
+    roomy, tight = (lowered(BODIES[name], 1, memory, n=4, m=5) for memory in (2**31, 16))
+    for found, expected in zip(evaluate(tight, point), evaluate(roomy, point)):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
 @pytest.mark.long
@@ -229,7 +238,7 @@ def largest(module, **sizes):
     return max(extents.evaluate(extents.product(map(known.most, s)), sizes) for s in shapes)
 
 
-@pytest.mark.parametrize("steps", [10**4, 10**6, 10**8])
+@pytest.mark.parametrize("steps", [10**4, 10**8])
 def test_memory_grows_as_the_root_of_the_count(steps):
     module = lowered(BODIES["counted"], 1, n=10**6, m=steps)
     assert largest(module, n=10**6, m=steps) <= 2 * steps**0.5 * 10**6

@@ -14,7 +14,7 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.fuse.emitter import Emitter
-from castwise.passes.fuse.lifetimes import Lifetimes
+from castwise.passes.fuse.lifetimes import Lifetimes, fills_by_rows
 from castwise.passes.fuse.plan import PlannedBuffer
 from castwise.passes.fuse.planner import plan
 from castwise.passes.fuse.segment import Output, Segment
@@ -223,7 +223,11 @@ class _BlockFuser:
             same = types[0] == types[2]
             wanted = self._new_for(initial) if same else PlannedBuffer.holding(self.sizes, *types)
             requests.append(Output(initial, wanted, wanted.can_stand_for))
-        carried = self._segment(requests)
+        blank = [fills_by_rows(op, slot) for slot in range(len(requests))]
+        filled = iter(self._segment([each for each, skip in zip(requests, blank) if not skip]))
+        carried = [
+            self._blank(each.value) if skip else next(filled) for each, skip in zip(requests, blank)
+        ]
         self.homes.update(zip(body.args, carried))
         flags = carried[: op.guarded.data]
         held: Held = dict(list(zip(carried, body.args))[len(flags) :])
@@ -232,6 +236,11 @@ class _BlockFuser:
         self.context.loops -= 1
         for value, buffer in zip(op.results, carried):
             self._give(value, buffer)
+
+    def _blank(self, value: SSAValue) -> PlannedBuffer:
+        buffer = PlannedBuffer.holding(self.sizes, type_of(value))
+        self.emitter.buffer(buffer)
+        return buffer
 
     def _branch(self, op: array.BranchOp) -> None:
         """The arms may write what dies here, and a result stays where the arms find it."""

@@ -5,13 +5,33 @@ from __future__ import annotations
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array
+from castwise.ir import extents
 from castwise.ir.interfaces import Control
 from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.types import type_of
 
 
 def block_of(value: SSAValue) -> Block | None:
     owner = value.owner
     return owner if isinstance(owner, Block) else owner.parent
+
+
+def fills_by_rows(loop: array.LoopOp, slot: int) -> bool:
+    """Whether a constant is carried only to have one row written at each step, and so all of it."""
+    argument, after = loop.block().args[slot], yielded(loop.block())[slot]
+    update, shape = after.owner, type_of(argument).shape
+    if loop.guarded.data or not (shape and isinstance(update, array.UpdateOp)):
+        return False
+    ((counter, count),) = loop.defines
+    return (
+        array.constant_of(loop.initial[slot]) is not None
+        and update.base is argument
+        and argument.has_one_use()
+        and after.has_one_use()
+        and shape[0] in (count, extents.maximum(count, 0))
+        and update.at.data == (extents.symbol(counter), *extents.axis_symbols(len(shape) - 1))
+        and type_of(update.part).shape == shape[1:]
+    )
 
 
 class Lifetimes:
