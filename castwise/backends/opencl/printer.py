@@ -243,6 +243,8 @@ def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
         out.line(f"{out.type(tensor)} {name} = {start};")
     ((name, extent),) = op.over.data
     bound = out.indices.index(extent)
+    if op.verbatim.data:
+        out.line("#pragma clang loop vectorize(disable)")
     with out.braces(f"for ({out.indices.type} {name} = 0; {name} < {bound}; ++{name})"):
         out.block(op.block(), carried)
 

@@ -20,6 +20,7 @@ from castwise.rewriting.loops import Advance, State
 class Control:
     def __init__(self, out: Builder, math: Arithmetic, variables: Variables, wide: bool) -> None:
         self.root = out.scope
+        self.verbatim = False
         self.out, self.math, self.variables = out, math, variables
         self.index_dtype = I64 if wide else I32
         self._ranges: dict[str, Index] = {}
@@ -92,4 +93,6 @@ class Control:
         self._ranges[name] = extent
         block = self.out.region(types, body)
         del self._ranges[name]
-        return self.out.emit(ocl.ForOp, state, types, (block,), over=((name, bound),))
+        return self.out.emit(
+            ocl.ForOp, state, types, (block,), over=((name, bound),), verbatim=self.verbatim
+        )

@@ -52,7 +52,7 @@ def of_step(loop: kernel.StepsOp, out: HostCopier, outline: Outline, team: int) 
 
     ops = list(_unpaid(body, outline))
     total = out.index(out.renamed(amount(ops, bound, 1) + 1), I64)
-    if team == 1:
+    if team == 1 or out.target.max_iterations:  # one member may have all the work
         return total
     scalar = amount(ops, lambda extent: 1, 1)
     return (total >> team.bit_length() - 1) + out.index(scalar, I64)

@@ -30,6 +30,7 @@ _GROUP_TURNS = 8
 _TEAM, _LONE_TEAM = 256, 1024
 _SCALAR_WORK = 24
 """Up to this, the barriers of a team would cost more than it gains."""
+_UNBROKEN_WORK = 2**28
 _BUSY_POINTS = 2**15
 _FEW_POINTS = 7
 _ARGUMENT_ROOM = 40
@@ -71,6 +72,9 @@ class Policy:
     def can_share_out(self, loop: kernel.StepsOp) -> bool:
         """Whether the members of a team can each take some of its steps, and never stop in one."""
         if not loop.independent.data or is_open(loop):
+            return False
+        longest = self.target.max_iterations // 8 or _UNBROKEN_WORK
+        if not self.sizes.at_most(amount([loop], self.sizes.most), longest):
             return False
         return all(self.private_shape(buffer) is not None for buffer in allocated([loop]))
 
