@@ -9,7 +9,6 @@ A step of a loop sets only the arguments that change.
 from __future__ import annotations
 
 import functools
-import itertools
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,6 @@ import numpy as np
 
 from castwise.backends.opencl.manifest import (
     Manifest,
-    SizeFormula,
     Statement,
     compute,
     statements_in,
@@ -28,6 +26,7 @@ from castwise.errors import ArgumentError, Error, IRError, failed_check
 from castwise.runtime.binding import cl
 from castwise.runtime.code import Code
 from castwise.runtime.device import Backlog, Device
+from castwise.runtime.formulas import Formulas
 from castwise.runtime.kernel_cache import BuiltKernel, set_pointer
 from castwise.runtime.pacing import Fuel, Pace
 
@@ -110,42 +109,6 @@ def _with_early_checks(manifest: Manifest) -> list[Statement]:
     return [*checked, *pending.values()]
 
 
-class _Formulas:
-    """Spells formulas in Python. What does not move is worked out now."""
-
-    def __init__(self, code: Code, sizes: Mapping[str, int]) -> None:
-        self._code, self._sizes = code, sizes
-        self._variables: dict[str, str] = {}
-        self._divisors = itertools.count()
-
-    def define(self, name: str | None) -> str:
-        if name is None:
-            return "_"
-        return self._variables.setdefault(name, f"t{len(self._variables)}")
-
-    def moves(self, formula: SizeFormula) -> bool:
-        if isinstance(formula, list):
-            return any(map(self.moves, formula[1:]))
-        return isinstance(formula, str) and formula not in self._sizes
-
-    def spell(self, formula: SizeFormula) -> str:
-        if not self.moves(formula):
-            return self._code.name(compute(formula, self._sizes))
-        if not isinstance(formula, list):
-            return self._variables[str(formula)]
-        operator, *parts = formula
-        if operator in ("+", "*"):
-            fixed = [part for part in parts if not self.moves(part)]
-            parts = [*filter(self.moves, parts), *([[operator, *fixed]] if fixed else [])]
-        spelt = list(map(self.spell, parts))
-        if operator in ("min", "max"):
-            return f"{operator}({', '.join(spelt)})"
-        if operator == "floordiv":
-            divisor = f"d{next(self._divisors)}"
-            return f"({spelt[0]} // {divisor} if ({divisor} := {spelt[1]}) else 0)"
-        return f"({f' {operator} '.join(spelt)})"
-
-
 class _Writer:
     def __init__(
         self,
@@ -159,7 +122,7 @@ class _Writer:
     ) -> None:
         self.device, self.manifest, self.kernels, self.sizes = device, manifest, kernels, sizes
         self.code = Code("slots")
-        self.formulas = _Formulas(self.code, sizes)
+        self.formulas = Formulas(self.code, sizes)
         self.program, self.results_on_host = _with_early_checks(manifest), results_on_host
         every = list(statements_in(self.program))
         self.moves = [{s["source"], s["target"]} for s in every if s["do"] == "move"]

@@ -227,3 +227,25 @@ def test_a_program_is_written_in_format_2(device):
     written = json.loads(manifest.to_json())
     assert written["format"] == 2
     assert [each["do"] for each in written["program"]] == ["launch", "bind", "loop"]
+
+
+def test_the_temporaries_of_a_loop_take_turns(device):
+    def stage(source, target):
+        return f"""kernel.launch [i < n] {{
+          %v = kernel.load %{source} at n - 1 - i : i32
+          %w = array.add %v, %v : i32
+          kernel.store %w, %{target} at i
+        }}"""
+
+    source = f"""func.func @chain(%x: !array.nd<i32[n]>) -> !array.nd<i32[n]> {HEAD} {{
+      %a = kernel.alloc : i32[n]
+      {stage("x", "a")}
+      kernel.steps [t0 < 3] {{
+        {" ".join(f"%{name} = kernel.alloc : i32[n]" for name in "bcdef")}
+        {" ".join(map(stage, "abcdef", "bcdefa"))}
+      }}
+      func.return %a : !array.nd<i32[n]>
+    }}"""
+    module, x = on_host(source, device), np.arange(50, dtype=np.int32)
+    assert len(Manifest.of(module).buffers) == 4
+    np.testing.assert_array_equal(cw.compile(module)(x), x[::-1] * 2**19)

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.backends.opencl.printer import print_source
+from castwise.backends.opencl.slots import slots_of
 from castwise.backends.storage import Storage
 from castwise.dialects import function, kernel, ocl
 from castwise.dialects.target import Target
@@ -137,7 +138,8 @@ class Manifest:
         block, target, sizes = func.body.block, function.target_of(func), function.sizes_of(func)
         ops = list(host_ops(block))
         made = [op.results[0] for op in ops if isinstance(op, ocl.BufferOp)]
-        slots: dict[SSAValue, int] = {v: slot for slot, v in enumerate([*block.args, *made])}
+        slots = slots_of(block)
+        by_slot = {slot: type_of(value) for value, slot in slots.items()}
         returned, options = yielded(block), function.options_of(func)
         if len(set(returned).intersection(made)) != len(returned):
             raise IRError("each result must be an ocl.buffer of its own", place_of(func))
@@ -162,7 +164,7 @@ class Manifest:
                 _port(port, value, slots[value], None, options.carried)
                 for port, value in zip(function.result_ports(func), returned)
             ],
-            buffers=[_buffer(type_of(value), sizes) for value in slots],
+            buffers=[_buffer(tensor, sizes) for tensor in by_slot.values()],
             launches=[
                 _launch(op, kernels[op.kernel.data], slots, scalars, len(arguments))
                 for op in launches
