@@ -144,6 +144,7 @@ def compiled(device):
 
 
 @pytest.mark.parametrize("send", [np.asarray, cw.asarray])
+@pytest.mark.oclgrind
 def test_loops_with_moving_extents(compiled, send):
     x = np.arange(1, 20, dtype=np.int32)
     for k in (-3, 0, 1, 2, 5, 19, 2**40):
@@ -209,6 +210,7 @@ def test_ctrl_c_ends_an_endless_loop(device):
 
 
 @pytest.mark.parametrize("count", [1, 7, 8, 100])
+@pytest.mark.oclgrind
 def test_rounds_go_on_until_the_work_is_done(device, count):
     assert cw.compile(on_host(ROUNDS, device))(np.zeros(count, np.int32)) == 2 * count
 

@@ -93,8 +93,8 @@ def control_entries(
         written = set(map(_site, sources))
         # Passes add branches of their own, which are not the user's concern.
         on_host = [op for op in ops if isinstance(op, _HOST_CONTROL) and _site(op) in written]
-        for op in on_host:
-            notes[_line(op)].append(_on_host(op, sizes))
+        for control in on_host:
+            notes[_line(control)].append(_on_host(control, sizes))
         left = written - set(map(_site, on_host))
         launches = [op for op in ops if isinstance(op, ocl.LaunchOp)] if sources else []
         covered = {op: set(map(_line, op.callee().block().walk())) for op in launches}
