@@ -139,6 +139,30 @@ def test_writes_through_a_view_and_a_reshape_stay_in_place():
     assert largest_launch(fused(program)) == 0
 
 
+def test_a_write_through_a_reshaped_part_names_one_element():
+    def program(w, a, _, v):
+        def step(k, a):
+            flat = w.reshape(w.view(a, (d0 + 1, d1), (2, n)), (2 * n,))
+            rows = w.reshape(w.update(flat, w.item(v, k), (k + 3,)), (2, n))
+            return [w.update(a, rows, (d0 + 1, d1))]
+
+        return w.loop(n, [a], step)
+
+    assert largest_launch(fused(program)) == 0
+
+
+def test_what_follows_a_break_needs_no_branch():
+    def program(w, a, _, v):
+        def step(_, go, v, kept):
+            stop, on = ([w.constant(flag, BOOL)] for flag in (False, True))
+            arms = (lambda: [*stop, v, kept]), (lambda: [*on, v + 9, kept + v])
+            return w.branch(w.item(v, 0) > 100, [go.type, v.type, v.type], *arms)
+
+        return w.loop(n, [w.constant(True, BOOL), v, v], step, guarded=True)[2:]
+
+    assert not in_loops(fused(program), kernel.ChooseOp)
+
+
 def test_a_stencil_goes_to_a_second_buffer():
     def program(w, a, b, v):
         def step(_, v):

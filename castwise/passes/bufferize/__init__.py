@@ -37,7 +37,7 @@ class Bufferize(FunctionPass):
 
     def run(self, func: FuncOp) -> None:
         block, sizes = func.body.block, function.sizes_of(func)
-        narrow_updates(block)
+        narrow_updates(block, sizes)
         remove_idle_control(block)
         flatten_exits(block, sizes)
         hoist_invariants(block, sizes)

@@ -9,13 +9,14 @@ from castwise.ir import extents
 from castwise.ir.extents import Shape
 from castwise.ir.index_maps import is_one_to_one
 from castwise.ir.interfaces import host_ops
+from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 
 
-def narrow_updates(block: Block) -> None:
+def narrow_updates(block: Block, sizes: Sizes) -> None:
     ops = list(host_ops(block))
     for op in reversed(ops):
-        while isinstance(op, array.UpdateOp) and _narrow(op):
+        while isinstance(op, array.UpdateOp) and _narrow(op, sizes):
             pass
     for op in ops:
         if isinstance(op, array.UpdateOp) and _is_part(op.part, op.base, op.at.data):
@@ -34,12 +35,25 @@ def _is_part(part: SSAValue, whole: SSAValue, at: Shape) -> bool:
     return isinstance(update, array.UpdateOp) and (update.part, update.at.data) == (part, at)
 
 
-def _narrow(op: array.UpdateOp) -> bool:
-    """`a[i] = (a[i] with [j] = v)` becomes `a[i, j] = v`."""
+def _narrow(op: array.UpdateOp, sizes: Sizes) -> bool:
+    """`a[i] = (a[i] with [j] = v)` becomes `a[i, j] = v`, also if `a[i]` is reshaped between."""
     inner = op.part.owner
-    if not isinstance(inner, array.UpdateOp) or not _is_part(inner.base, op.base, op.at.data):
+    reshaped = isinstance(inner, array.ReshapeOp)
+    if isinstance(inner, array.ReshapeOp):
+        inner = inner.source.owner
+    if not isinstance(inner, array.UpdateOp):
         return False
-    at = tuple(extents.at_position(index, inner.at.data) for index in op.at.data)
+    old, within = inner.base, inner.at.data
+    if reshaped:
+        there = old.owner
+        if not isinstance(there, array.ReshapeOp) or sizes.moves(
+            *there.source_shape, *there.type.shape
+        ):
+            return False
+        old, within = there.source, there.source_of(within).position
+    if type_of(old) != type_of(op.part) or not _is_part(old, op.base, op.at.data):
+        return False
+    at = tuple(extents.at_position(index, within) for index in op.at.data)
     if not is_one_to_one(at, type_of(inner.part).shape):
         return False
     op.operands[1] = inner.part

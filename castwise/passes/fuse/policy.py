@@ -33,6 +33,8 @@ _SIZE_BYTES = 192
 """Room among a kernel's arguments for what `schedule` adds."""
 _SMALL = 2**12
 _LARGE = 2**14
+_ONE_THREAD = 2**17
+"""On a CPU, a loop over fewer elements runs in one kernel, where a `kernel.move` is a copy."""
 _ONE_LAUNCH = 2**20
 """A GPU takes about as long to start a kernel as to run it on so many points."""
 _SHORT_LOOP = 32
@@ -119,6 +121,8 @@ class Policy:
     def replaces_most(self, op: array.UpdateOp) -> bool:
         """Whether a new array costs less than a temporary for the part, and a copy of that."""
         whole, part = (extents.product(tensor.shape) for tensor in op.inputs)
+        if self.target.cpu and self.sizes.at_most(whole, _ONE_THREAD):
+            return False
         return self.sizes.always_exceeds(2 * part - whole, 0)
 
     def _repeats(self, site: Site, shape: Shape) -> bool:
