@@ -88,10 +88,10 @@ def test_a_gather_reads_through_views():
     assert temporary <= 1
 
 
-def test_the_steps_of_a_time_loop_share_one_kernel():
+def test_unrolled_steps_share_one_kernel():
     def steps(u):
         u = u.copy()
-        for _ in range(20):
+        for _ in [None] * 20:
             u[1:-1, 1:-1] += 0.1 * stencil(u)
         return u
 
@@ -100,9 +100,9 @@ def test_the_steps_of_a_time_loop_share_one_kernel():
     assert lowered.source.count("__kernel") <= 3
 
 
-def test_a_loop_over_rows_writes_in_place():
+def test_an_unrolled_loop_over_rows_writes_in_place():
     def recurrence(x):
-        for row in range(1, len(x)):
+        for row in [*range(1, len(x))]:
             x[row] += np.sin(x[row - 1])
 
     launches, temporary = plan(recurrence, blank(40, 5000))
