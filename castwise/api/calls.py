@@ -13,7 +13,7 @@ from castwise.api.lowered import Lowered
 from castwise.api.prepared import MISS, ArrayClass, Prepared
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target
-from castwise.errors import Error, TraceError
+from castwise.errors import Error, Place, TraceError
 from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
@@ -33,6 +33,8 @@ _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
 _MAX_OLD_BYTES = 1 << 26
+_GROWTH = 8
+"""Of the room for a list that a loop has filled."""
 
 
 def _device_for(traced: Traced, call: DescribedCall, choice: Any) -> Device:
@@ -109,11 +111,23 @@ class CallCache:
                     return result
             return self._run_new(described or describe_call(args, kwargs), tried)
         except Error as error:
-            if not any(
-                error.raises in each.program.retried for each in self._prepared.get(key, ())
+            programs = [each.program for each in self._prepared.get(key, ())]
+            if any(error.raises in program.retried for program in programs):
+                return self._run_unrolled(described or describe_call(args, kwargs), error)
+            if not (
+                full := [p.outgrown[error.raises] for p in programs if error.raises in p.outgrown]
             ):
                 raise
-            return self._run_unrolled(described or describe_call(args, kwargs), error)
+        self._make_room(key, *max(full))
+        return self.call(args, kwargs)
+
+    def _make_room(self, key: Hashable, loop: Place, rows: int) -> None:
+        """A call that fails has written nothing, so it can be made again."""
+        with self._lock:
+            self._experience.rows[loop] = rows * _GROWTH
+            self._prepared.pop(key, None)
+            self._for_instances.clear()
+            self._latest = []
 
     def _run_unrolled(self, call: DescribedCall, failure: Error) -> Any:
         """A loop has met what only Python can do, such as an int of over 64 bits."""

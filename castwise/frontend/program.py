@@ -139,6 +139,8 @@ class TracedProgram:
     """By the `raises` of a check, what makes the exception that the user's code has named."""
     retried: Collection[str] = ()
     """The `raises` of the checks that a trace with unrolled loops may do without."""
+    outgrown: Mapping[str, tuple[Place, int]] = dataclasses.field(default_factory=dict)
+    """By the `raises` of a check that a list has room: its loop, and the room that it has."""
 
     def module(self, values: Sequence[Any]) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size

@@ -16,6 +16,7 @@ from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
 from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, leaf_names
+from castwise.frontend.flow.heap import Resized
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
@@ -80,11 +81,13 @@ def trace_call(
     With `unroll`, only the loops and branches that the data steers become ops.
     """
     experience, place = experience or Experience(), place or definition_place(function)
+    unrolls_short = True
     thorough, constants = False, set[int]()
     unrolls_up_to, refusal = math.inf if unroll else 0, None
     while True:
         follower = _start(function, call, options, place, experience, constants)
         follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
+        follower.course.unrolls_short = unrolls_short
         try:
             traced = _record(follower, function, call, options, same or {})
             if follower.outside.gave_up or not (mistaken := follower.outside.mistaken_state()):
@@ -102,6 +105,8 @@ def trace_call(
                 isinstance(error, SharedMemoryError) and repeatable and not experience.shares_memory
             ):
                 experience.shares_memory = True
+            elif isinstance(error, Resized) and repeatable and unrolls_short and not unrolls_up_to:
+                unrolls_short = False
             elif repeatable and fewest is not None and _may_come_from_ops(follower, error):
                 # What a loop gives has no value while tracing, unless the loop is unrolled.
                 first = not unrolls_up_to and fewest <= _FIRST_UNROLLED
@@ -226,6 +231,7 @@ def _record(
         program,
         unrolled=list(course.unrolled.values()),
         errors=course.errors,
+        outgrown=trace.outgrown,
         retried=trace.retried if course.could_unroll is not None else (),
     )
     if trace.pullback and gradients[0]:

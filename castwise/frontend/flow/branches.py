@@ -13,7 +13,7 @@ from castwise.frontend.flow.forms import Form, Leaf
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame, tested
 from castwise.frontend.tracing import precision
-from castwise.frontend.tracing.aliasing import Cell
+from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.ir import dtypes
@@ -185,11 +185,11 @@ class Fork:
         trace.ops += 1
         return [found.get(pair, pair[0]) for pair in pairs]
 
-    @staticmethod
-    def _can_speculate(inner: list[Node], leaves: list[Leaf]) -> bool:
+    def _can_speculate(self, inner: list[Node], leaves: list[Leaf]) -> bool:
         """Never with arithmetic for a float: a NaN on the other side would reach its gradient."""
         floats = any(dtypes.is_inexact(leaf.tensor.dtype) for leaf in leaves)
-        kinds = (Generator, array.CastOp) if floats else (Generator, Pointwise)
+        made = array.ConstantOp if self._when else Generator  # an index may rely on `when`
+        kinds = (made, array.CastOp if floats else Pointwise)
         simple = all(n.op and issubclass(n.op, kinds) and not n.type.shape for n in inner)
         small = len(inner) <= _MAX_SPECULATED and not any(leaf.tensor.shape for leaf in leaves)
         return simple and small

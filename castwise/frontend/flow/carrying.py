@@ -14,11 +14,12 @@ from castwise.dialects import array
 from castwise.frontend.flow import forms, trials
 from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.forms import Array, Form, Leaf, Maybe, Mismatch, Number, Same
+from castwise.frontend.flow.growing import Growth
 from castwise.frontend.flow.heap import Spot
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame
 from castwise.frontend.state.records import MISSING
-from castwise.frontend.tracing.aliasing import Cell
+from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.graph import names_in
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -39,7 +40,7 @@ class Plan:
     cells: dict[Cell, Array] = field(default_factory=dict)
     stale: set[Cell] = field(default_factory=set)
     """The older memory that a step may write to under another name."""
-    kin: set[tuple[int, int | Cell]] = field(default_factory=set)
+    kin: dict[tuple[int, int | Cell], None] = field(default_factory=dict)
     """Pairs that may share memory: a leaf's position, and another's or an older cell."""
 
     @property
@@ -75,6 +76,8 @@ class Carrier:
         self._final: dict[str | Spot, Any] = {}
         self._given: list[Any] = []
         """The value of each leaf at the start of the step."""
+        self._growths: dict[int, Growth] = {}
+        self._depth = len(course.trace.regions) + 1
         self._recall()
 
     def _enter(self) -> extents.Expr:
@@ -84,13 +87,15 @@ class Carrier:
         )
 
     @property
-    def is_strict(self) -> bool:
+    def changes_types(self) -> bool:
         """Whether the first step must be traced apart, to do just what Python does."""
-        roots = self._course.outside.arrays.roots()
-        written = any(
-            root.tracer.cell in self._plan.stale for root in roots if root.slot is not None
-        )
-        return self._joiner.strict or (written and not self._rotation())
+        return self._joiner.strict
+
+    @property
+    def loses_an_argument(self) -> bool:
+        """Whether it may write to an array from outside under another name."""
+        roots = (root for root in self._course.outside.arrays.roots() if root.slot is not None)
+        return any(root.tracer.cell in self._plan.stale for root in roots) and not self._rotation()
 
     def _recall(self) -> None:
         if (memory := self._course.plans.get(self._key)) is None:
@@ -120,7 +125,10 @@ class Carrier:
         plan, graph, site = self._plan, self._trace.graph, self._frame.site
         self.trials += 1
         self._enter()
-        self._trial = Trial(self._trace, self._heap, is_loop=True)
+        self._trial = Trial(self._trace, self._heap, append=self._append)
+        for key, growth in self._growths.items():
+            growth.begin(len(self._trace.regions))
+            self._course.outside.growing[key] = growth.read
         graph.define(self.counter.text)
         pending = {
             n: v if n in (*site.live, *site.captured) else GARBAGE for n, v in self.before.items()
@@ -143,6 +151,17 @@ class Carrier:
         if self._go:
             pending[self._go] = True
 
+    def _append(self, items: list[Any], item: Any) -> bool:
+        outside = self._course.outside
+        if not self._heap.has(items):
+            return False
+        if id(items) not in self._growths:
+            growth = Growth(outside, items, self.counter, self._count, self._frame.place)
+            growth.begin(self._depth)
+            self._growths[id(items)], outside.growing[id(items)] = growth, growth.read
+        self._growths[id(items)].append(self._course.as_value(item, None)[0], self._joiner)
+        return True
+
     def _assign(self, values: list[Any]) -> None:
         taken = iter(values)
         for key, form in self._plan.forms.items():
@@ -163,13 +182,17 @@ class Carrier:
     def end(self) -> None:
         self._ends = self._frame.own()
         self._trial.end()
+        for key in self._growths:
+            del self._course.outside.growing[key]
 
     def is_settled(self) -> bool:
         """Whether the trial that has ended stands for every step."""
         if self._trial.refusal:
             raise self._trial.refusal
         plan = self._next_plan()
-        if plan == self._plan:
+        guarded = self._go in plan.forms
+        settled = [each.settle(self._joiner, guarded=guarded) for each in self._growths.values()]
+        if plan == self._plan and all(settled):
             return True
         if self.trials == _MAX_TRIALS:
             raise Mismatch("the types of its variables keep changing")
@@ -219,9 +242,11 @@ class Carrier:
         ]
         for k in arrays:
             older = trials.kin_of(rows[0][k], rows[1][k])
-            plan.kin |= {(k, cell) for cell in older if cell.region.open}
+            plan.kin |= {(k, cell): None for cell in older if cell.region.open}
             others = (j for j in arrays if j < k)
-            plan.kin |= {(k, j) for j in others if any(trials.may_share(r[k], r[j]) for r in rows)}
+            plan.kin |= {
+                (k, j): None for j in others if any(trials.may_share(r[k], r[j]) for r in rows)
+            }
 
     def _check_growth(self, plan: Plan) -> None:
         symbols = self._trace.symbols
@@ -238,17 +263,24 @@ class Carrier:
 
     def touches_only_numbers(self) -> bool:
         """Whether plain Python can run the loop, without an array or a value from the device."""
-        nodes = self._trace.graph.nodes
-        made = {node.number for node in self._trial.nodes if node.op or node.fields}
-        used = {nodes[n] for node in self._trial.nodes for n in node.operands if n not in made}
-        if any(node.type.shape or names_in(node) & self._outer for node in self._trial.nodes):
+        nodes, first = self._trace.graph.nodes, self._trial.first
+        rows = {cell for growth in self._growths.values() for cell in growth.cells}
+        if self._plan.cells.keys() - rows or any(
+            each.has_arrays for each in self._growths.values()
+        ):
             return False
-        if any(node.type.shape or not node.known for node in used) or self._plan.cells:
+        for node in self._trial.nodes:
+            older = (nodes[n] for n in node.operands if n < first or nodes[n].region.open)
+            if any(each.type.shape or not each.known for each in older):
+                return False
+            if (node.type.shape and not rows) or names_in(node) & self._outer:
+                return False
+        initial, final = self._rows(self._plan)
+        if any(
+            isinstance(p, Tracer) and (p.ndim or p.cell.region.open) for p in (*initial, *final)
+        ):
             return False
-        parts = [part for row in self._rows(self._plan) for part in row]
-        if any(isinstance(part, Tracer) and (part.ndim or part.cell.region.open) for part in parts):
-            return False
-        return all(type(part) is not DeviceNumber for part in self._rows(self._plan)[0])
+        return DeviceNumber not in map(type, initial)
 
     @property
     def is_endless(self) -> bool:
@@ -287,6 +319,9 @@ class Carrier:
                 )
         self._remember()
         self._leave(rows, [made[pair] for pair in zip(initial, yields)])
+        for growth in self._growths.values():
+            if (run := growth.run()) is not None:
+                self._course.outside.append(growth.items, run)
 
     def _nodes(self, leaves: list[Leaf], parts: list[Any], step: Index) -> list[Node]:
         return [
@@ -332,7 +367,8 @@ class Carrier:
         if not counted or self._go in self._plan.forms or set(sources) != set(sources.values()):
             return {}
         arrays = [initial[k] for k in sources]
-        whole = all(type(a) is Tracer and not (a.path or a.cell.kin) for a in arrays)
+        whole = all(type(a) is Tracer and a.cell.is_whole and not a.path for a in arrays)
+        whole = whole and not any(c.region.open for a in arrays for c in a.cell.kin)
         return sources if whole and len({a.cell for a in arrays}) == len(arrays) else {}
 
     def _rotate(self, initial: list[Any], values: list[Any], nodes: list[Node]) -> set[int]:
@@ -352,7 +388,7 @@ class Carrier:
 
 def _signature(value: Any) -> Hashable:
     """Two scalars that agree in this can be carried in the same form."""
-    if isinstance(value, Tracer):
+    if type(value) is Tracer:
         return (
             (value.dtype, value.scalar, value.cell.node.precision) if not value.ndim else object()
         )

@@ -12,7 +12,7 @@ import numpy as np
 from castwise.errors import Place, TraceError
 from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Form
-from castwise.frontend.flow.heap import Heap, Spot
+from castwise.frontend.flow.heap import Heap, Resized, Spot
 from castwise.frontend.flow.joining import Joiner
 from castwise.frontend.flow.variables import Frame, Unsure, tested
 from castwise.frontend.numpy import undispatched
@@ -22,6 +22,7 @@ from castwise.frontend.python.stand_ins import is_stand_in, lasting
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Expr
 
@@ -52,6 +53,7 @@ class Course:
         self._is_outside = is_outside
         self.unrolls_up_to: float = 0
         """Loops with at most so many steps are unrolled, since ops have led to a refusal."""
+        self.unrolls_short = True
         self.could_unroll: float | None = None
         """The fewest steps of a loop that became an op, but did not have to."""
         self.unrolled: dict[Place, Unrolled] = {}
@@ -69,6 +71,11 @@ class Course:
 
     def note_avoidable(self, steps: float) -> None:
         self.could_unroll = min(steps, steps if self.could_unroll is None else self.could_unroll)
+
+    def append(self, items: list[Any], item: Any) -> None:
+        loops = (scope.append for scope in self.trace.regions if scope.append)
+        if not any(append(self.outside.list_for(items), item) for append in loops):
+            self.outside.append(items, item)
 
     def heap(self, frame: Frame) -> Heap:
         variables = frame.variables()
@@ -100,12 +107,14 @@ class Course:
 
     def as_value(self, left: Any, right: Any) -> list[Any]:
         """Two values to be joined, with tracers for the plain arrays in which they differ."""
-        if left is right:
+        if left is right and type(left) is not GrownList:
             return [left, right]
         return [self._traced(left), self._traced(right)]
 
     def _traced(self, value: Any) -> Any:
         kind = type(value)
+        if kind is GrownList:
+            return value.items
         if kind is Unsure:
             return Unsure(value.is_set, self._traced(value.value))
         if classes.is_tuple(kind):
@@ -147,9 +156,8 @@ class Course:
             self.errors[raises] = functools.partial(_again, type(error), error.args, attributes)
 
     def in_branch(self, error: TraceError) -> TraceError:
-        return TraceError(
-            f"this branch depends on the data, and cannot be compiled: {error.message}"
-        )
+        kind = Resized if isinstance(error, Resized) else TraceError
+        return kind(f"this branch depends on the data, and cannot be compiled: {error.message}")
 
     def refuse_in_branch(self, error: BaseException) -> bool:
         """An error from a side that may never run must not pass for the function's own."""

@@ -20,6 +20,7 @@ from castwise.frontend.python.equality import same_value
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context, indices, numbers, operands, precision
 from castwise.frontend.tracing.aliasing import Affine
+from castwise.frontend.tracing.cells import IDENTITY, Cell
 from castwise.frontend.tracing.layouts import Order
 from castwise.frontend.tracing.node import Node, Precision
 from castwise.frontend.tracing.numbers import Bounds, DeviceNumber
@@ -115,7 +116,7 @@ class Array:
 
     def value(self, node: Node) -> Tracer:
         tracer = Tracer(self.content(node), self.order)
-        tracer.scalar, tracer.writable = self.scalar, self.writable
+        tracer.scalar, tracer.writable, tracer.cell.is_whole = self.scalar, self.writable, False
         return tracer
 
 
@@ -136,7 +137,31 @@ def are_equal(left: extents.Index, right: extents.Index) -> bool:
     return symbols.unify(left, right)
 
 
-Leaf: TypeAlias = Number | Array
+@dataclass(frozen=True)
+class Identity:
+    """Which memory an array is. It is computed only if a write makes that matter."""
+
+    tensor = IDENTITY
+    precision = precision.of_data(IDENTITY.dtype)
+
+    def node(self, part: Any, shape: Shape) -> Node:
+        return part.identity() if type(part) is Cell else _zeros(IDENTITY)
+
+    def mark(self, node: Node) -> None:
+        pass
+
+    def value(self, node: Node) -> Node:
+        return node
+
+
+Leaf: TypeAlias = Number | Array | Identity
+
+
+@dataclass(frozen=True)
+class Whole:
+    """An array that is no view."""
+
+    array: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +194,7 @@ class Nest:
     items: tuple[Form, ...]
 
 
-Form: TypeAlias = Number | Array | Same | Maybe | Nest
+Form: TypeAlias = Leaf | Whole | Same | Maybe | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -207,6 +232,8 @@ def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
         found = opened(value)
         for pair in zip(form.items, found[1] if found else [GARBAGE] * len(form.items)):
             yield from parts(*pair)
+    elif isinstance(form, Whole):
+        yield from ((form.array, value), (Identity(), getattr(value, "cell", None)))
     elif not isinstance(form, Same):
         yield form, value
 
@@ -216,6 +243,11 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
     if isinstance(form, Maybe):
         is_set, value = built(form.is_set, take), built(form.value, take)
         return unsure(is_set, value)
+    if isinstance(form, Whole):
+        tracer, identity = take(), take()
+        if not tracer.cell.is_whole:
+            tracer.cell.origin, tracer.cell.is_whole = identity, True
+        return tracer
     if not isinstance(form, Nest):
         return form.value if isinstance(form, Same) else take()
     items = [built(each, take) for each in form.items]

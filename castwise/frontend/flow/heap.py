@@ -19,10 +19,15 @@ from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MEMBER, MISSING, Access, Variable, name_of
+from castwise.frontend.state.runs import GrownList
 
 _CELL_CONTENT = vars(CellType)["cell_contents"]
 _ITEM = Access(lambda items, k, _: items[k], operator.setitem, operator.delitem)
 _ATOMS = frozenset((int, float, complex, bool, str, type(None), np.ndarray, Lost))
+
+
+class Resized(TraceError):
+    """Only a loop that is an op can give a list a length that the data decides."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class Heap:
         pending = list(roots)
         while pending:
             value = pending.pop()
+            value = value.items if type(value) is GrownList else value
             if type(value) in _ATOMS or is_stand_in(value):
                 continue
             self.holders[id(value)] += 1
@@ -139,7 +145,7 @@ class Heap:
             if (new := MEMBER.get(owner, member, MISSING)) is not old:
                 changes[_spot(MEMBER, owner, member)] = new
                 _put(MEMBER, owner, member, old)
-        return changes, TraceError(f"it changes what a {resized} holds") if resized else None
+        return changes, Resized(f"it changes what a {resized} holds") if resized else None
 
     def _note_items(
         self, container: Any, old: list[Any], new: list[Any], changes: dict[Spot, Any]

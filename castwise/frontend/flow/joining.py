@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -122,10 +122,11 @@ class Joiner:
             return Same(lost[0])
         if len(given) == 1 and self._outlives(given[0]):
             return Same(given[0])
-        if all(is_number(each) or type(each) is DeviceNumber or _is_0d(each) for each in given):
+        if all(map(_is_scalar, given)):
             return self._scalar(given)
         if all(type(each) is Tracer for each in given):
-            return self._array(given)
+            whole = all(each.cell.is_whole and not each.path for each in given)
+            return forms.Whole(self._array(given)) if whole else self._array(given)
         return self._nest(left, right, given)
 
     def _outlives(self, value: Any) -> bool:
@@ -136,7 +137,7 @@ class Joiner:
             return type(value) is HostScalar
         return classes.is_plain(value) or self._heap.has(value) or forms.opened(value) is None
 
-    def _scalar(self, given: list[Any]) -> Form:
+    def _scalar(self, given: list[Any]) -> Number | Array:
         kinds = list(map(_kind, given))
         strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
         weak = [each for each, kind in zip(given, kinds) if not isinstance(kind, np.dtype)]
@@ -171,7 +172,7 @@ class Joiner:
         carried = self._counter is not None
         return Number(int, None if strong else numbers.joined_bounds(given, carried=carried))
 
-    def _array(self, given: list[Tracer]) -> Form:
+    def _array(self, given: list[Tracer]) -> Array:
         first, last = given[0], given[-1]
         if first.dtype != last.dtype or first.scalar or last.scalar:
             raise Mismatch("an array changes its dtype")
@@ -181,6 +182,31 @@ class Joiner:
         order = () if orders[-1] == (*range(first.ndim),) else orders[-1]
         writable = first.writable and last.writable
         return Array(first.dtype, self._shape(first.dims, last.dims), found, False, order, writable)
+
+    def item(self, given: Sequence[Any]) -> Number | Array:
+        """For these values, of which a list gets one after another."""
+        strict, leaf = self.strict, None
+        if all(map(_is_scalar, given)):
+            leaf = self._scalar(list(given))
+        elif all(type(each) is Tracer for each in given):
+            same = all((each.dtype, each.dims) == (given[0].dtype, given[0].dims) for each in given)
+            if same and not self._trace.symbols.moves(*given[0].dims):
+                leaf = Array(given[0].dtype, given[0].dims, precision.of_data(given[0].dtype))
+        self.strict = strict
+        if leaf is None:
+            raise Mismatch("what it appends to a list is not numbers, or arrays of one shape")
+        if isinstance(leaf, Number):
+            return Number(leaf.kind)
+        return Array(leaf.dtype, leaf.shape, precision.of_data(leaf.dtype))
+
+    def holds(self, leaf: Number | Array, given: Sequence[Any]) -> bool:
+        """Whether the rows of a list whose items are of this form can take these values too."""
+        own = self.item(given)
+        if own == leaf or own.tensor.shape or leaf.tensor.shape:
+            return own == leaf
+        if isinstance(own, Number):
+            return _rank(own.kind) <= _rank(leaf.tensor.dtype)
+        return bool(np.can_cast(own.dtype, leaf.tensor.dtype))
 
     def content(self, left: Node, right: Node) -> Array:
         """For memory that is written to."""
@@ -221,5 +247,7 @@ class Joiner:
         return Nest(type(given[0]), first[0], tuple(map(self.join, *sides)))
 
 
-def _is_0d(value: Any) -> bool:
-    return type(value) is Tracer and not value.ndim
+def _is_scalar(value: Any) -> bool:
+    if type(value) is Tracer:
+        return not value.ndim
+    return type(value) is DeviceNumber or is_number(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 from castwise.errors import Error, TraceError
@@ -21,7 +22,7 @@ from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.ir.sizes import Condition
 
-SHORT = 8
+_SHORT = 8
 """A loop with so few steps is unrolled, and its steps fuse."""
 _MAX_COPIES = 32
 """Of a statement, by the short loops around it."""
@@ -40,10 +41,19 @@ class _Endless(TraceError):
 class Looping:
     """What the user's `for` or `while` turns to. A `while` has no `steps`."""
 
-    def __init__(self, course: Course, frame: Frame, go: str | None, steps: Steps | None) -> None:
+    def __init__(
+        self,
+        course: Course,
+        frame: Frame,
+        go: str | None,
+        steps: Steps | None,
+        code: CodeType | None = None,
+        short: int = _SHORT,
+    ) -> None:
         self._course, self._trace, self._frame = course, course.trace, frame
         self._go, self._steps = go, steps
-        self._key = frame.frame.f_code, frame.site.number
+        self._short = max(1, min(short, _MAX_COPIES // course.copies))
+        self._key = code or frame.frame.f_code, frame.site.number
         self._length = steps.length if steps else None
         self._counted: Counted | None = None
         self._items: Iterator[Any] | None = None
@@ -65,12 +75,19 @@ class Looping:
             return "it runs over Python objects, not over a range or an array"
         if steps and length is None:
             return ""
-        most = max(1, min(SHORT, _MAX_COPIES // course.copies))
-        if steps and not steps.varies and (length or 0) <= most:
-            return f"it has only {length} step{'s' * (length != 1)}"
+        if self._is_short and not (self._frame.site.nests and (length or 0) > 2):
+            return self._few_steps()
         if course.unrolls_up_to and (length or 0) <= course.unrolls_up_to:
             return "the function cannot be compiled with it as a loop"
         return course.reasons.get(self._key, "")
+
+    @property
+    def _is_short(self) -> bool:
+        steps = self._steps if self._course.unrolls_short else None
+        return bool(steps and not steps.varies and (self._length or 0) <= self._short)
+
+    def _few_steps(self) -> str:
+        return f"it has only {self._length} step{'s' * (self._length != 1)}"
 
     # What the user's code calls
 
@@ -99,7 +116,7 @@ class Looping:
         elif self._carrier is not None:
             self._carrier.begin()
         self._course.copies = self._outer_copies
-        if self._carrier is None:
+        if self._carrier is None or self._is_short:
             self._course.copies *= self._length or 1
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
@@ -161,7 +178,7 @@ class Looping:
             )
         if (
             total > _SLOW_OPS
-            and max(self._length or 0, self._done) > SHORT
+            and max(self._length or 0, self._done) > _SHORT
             and not course.has_warned
         ):
             course.has_warned, (file, line, _) = True, self._frame.place
@@ -217,7 +234,7 @@ class Looping:
         course, steps = self._course, self._steps
         size = carrier.inner_steps * (self._length or 1)
         fixed = self._is_sure(carrier) and not (steps and steps.varies) and not self._done
-        in_loop = any(scope.is_loop for scope in self._trace.regions)
+        in_loop = any(scope.append for scope in self._trace.regions)
         small = size * self._outer_copies <= _MAX_PLAIN_STEPS
         if carrier.is_endless:
             raise _Endless("this loop never ends")
@@ -225,7 +242,12 @@ class Looping:
             carrier.abandon()
             self._reason, self._is_plain = "it computes with Python numbers alone", True
             return
-        if carrier.is_strict and self._can_peel(carrier):
+        if self._is_short and carrier.inner_steps == 1:  # only the loops inside would be repeated
+            carrier.abandon()
+            self._reason = self._few_steps()
+            return
+        differs = carrier.changes_types or (carrier.loses_an_argument and not self._done)
+        if differs and self._can_peel(carrier):
             carrier.abandon()
             self._peeled = self._done + 1
             return

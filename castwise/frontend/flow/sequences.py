@@ -12,10 +12,14 @@ import numpy as np
 
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.arrays import is_compilable
-from castwise.frontend.tracing import context, indices
+from castwise.frontend.state.lists import ListTracer
+from castwise.frontend.state.runs import Column, GrownList
+from castwise.frontend.tracing import context, indices, primitives
+from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber, number_of
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 
 
@@ -44,22 +48,12 @@ def of_value(value: Any, hooks: Any) -> Steps:
     if kind is range:
         return _range(value.start, value.stop, value.step)
     real = functools.partial(hooks.iterable, value)
+    if kind is GrownList and value.is_one_run:
+        return _of_rows(value, value.length, hooks)
     if (kind is Tracer or (kind is np.ndarray and is_compilable(value))) and value.ndim:
-        symbols = context.current().symbols
-        count = value.dims[0] if kind is Tracer else len(value)
-        moves = symbols.moves(count)
-
-        def row(position: Index) -> Any:
-            key = (
-                DeviceNumber.of_index(position)
-                if symbols.moves(position)
-                else symbols.value(position)
-            )
-            return hooks.items(value)[key]
-
-        return Steps(
-            real, lambda: Counted(count, row), None if moves else symbols.value(count), moves
-        )
+        return _of_rows(value, value.dims[0] if kind is Tracer else len(value), hooks)
+    if kind is ListTracer and value.ndim == 1 and value.cell.first_write is None:
+        return _of_numbers(value, hooks)
     sized = kind in (
         list,
         tuple,
@@ -70,6 +64,49 @@ def of_value(value: Any, hooks: Any) -> Steps:
         *map(type, ({}.items(), {}.values(), {}.keys())),
     )
     return Steps(real, length=len(value) if sized else None, is_pure=sized or is_stand_in(value))
+
+
+def _of_rows(value: Any, count: Index, hooks: Any) -> Steps:
+    symbols = context.current().symbols
+
+    def row(at: Index) -> Any:
+        return hooks.items(value)[
+            DeviceNumber.of_index(at) if symbols.moves(at) else symbols.value(at)
+        ]
+
+    moves = symbols.moves(count)
+    length = None if moves else symbols.value(count)
+    return Steps(lambda: hooks.iterable(value), lambda: Counted(count, row), length, moves)
+
+
+def _of_numbers(numbers: ListTracer, hooks: Any) -> Steps:
+    """An argument that is a list. Unless its items have one type, it is no array of them."""
+    trace, steps = context.current(), _of_rows(numbers, numbers.dims[0], hooks)
+
+    def counted() -> Counted:
+        (kind, *others) = trace.guard(trace.tape.record(trace.values, _kinds, numbers.slot))
+        if others or kind not in (int, float):
+            raise Undecided("the numbers in this list differ in type")
+        column = Column(Tracer(numbers.node), kind)
+        return Counted(numbers.dims[0], lambda at: column.part(number_of(at)))
+
+    return steps._replace(counted=counted)
+
+
+def _kinds(items: list[Any]) -> tuple[type, ...]:
+    return tuple(dict.fromkeys(map(type, items)))
+
+
+def _arange(hooks: Any, *given: Any) -> Steps:
+    """Of integers. An item is a NumPy scalar that also serves as an index."""
+    steps = _range(*given)
+
+    def counted() -> Counted:
+        assert steps.counted is not None
+        count, item = steps.counted()
+        return Counted(count, lambda at: primitives.cast(item(at), I64))
+
+    return steps._replace(real=lambda: hooks.callee(np.arange)(*given), counted=counted)
 
 
 def _range(*given: Any) -> Steps:
@@ -144,10 +181,16 @@ def _product(parts: Sequence[Steps]) -> Steps:
     return found if found.length else found._replace(counted=None)
 
 
+def _is_int(value: Any) -> bool:
+    return (value.imitated if is_stand_in(value) else type(value)) is int
+
+
 def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The `Steps` of `function(*args)`, or else what that call gives."""
     if function is range and not kwargs and 1 <= len(args) <= 3:
         return _range(*map(hooks.operand, args))
+    if function is np.arange and not kwargs and 1 <= len(args) <= 2 and all(map(_is_int, args)):
+        return _arange(hooks, *args)
     if function is np.ndindex and args and not kwargs:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
         if shape and all(type(n) is not int or n >= 0 for n in shape):
@@ -169,4 +212,4 @@ def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
     return hooks.value(hooks.callee(function)(*given, **kwargs))
 
 
-DESCRIBED = (range, enumerate, reversed, zip, itertools.product, np.ndindex)
+DESCRIBED = (range, enumerate, reversed, zip, itertools.product, np.ndindex, np.arange)

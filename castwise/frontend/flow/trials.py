@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from castwise.errors import TraceError
 from castwise.frontend.flow.heap import Heap, Spot
-from castwise.frontend.tracing.aliasing import Cell, State
+from castwise.frontend.state.runs import GrownList
+from castwise.frontend.tracing.cells import Cell, State
 from castwise.frontend.tracing.context import Scope, Trace
 from castwise.frontend.tracing.node import Node, Region
 from castwise.frontend.tracing.tracer import Tracer
@@ -24,9 +25,9 @@ class Trial:
         heap: Heap,
         conditions: Sequence[Condition] = (),
         *,
-        is_loop: bool = False,
+        append: Callable[[Any, Any], bool] | None = None,
     ) -> None:
-        self._is_loop = is_loop
+        self._append = append
         self._trace, self._heap, self._conditions = trace, heap, conditions
         self.region = Region(open=False)
         self.first, self._checks = len(trace.graph.nodes), len(trace.checks)
@@ -42,7 +43,7 @@ class Trial:
 
     @contextlib.contextmanager
     def _inside(self) -> Iterator[Scope]:
-        trace, scope = self._trace, Scope(self._is_loop, self._heap.opaque, self._heap.add)
+        trace, scope = self._trace, Scope(self._heap.opaque, self._heap.add, append=self._append)
         trace.regions.append(scope)
         try:
             with trace.graph.within(self.region), trace.symbols.scope(self._conditions):
@@ -75,12 +76,13 @@ class Trial:
 
 def cell_of(part: Any) -> Cell | None:
     """The memory of an array that could be written to through another name."""
-    return part.cell if isinstance(part, Tracer) and not part.scalar else None
+    is_array = isinstance(part, Tracer) and type(part) is not GrownList
+    return part.cell if is_array and not part.scalar else None
 
 
-def kin_of(*parts: Any) -> set[Cell]:
+def kin_of(*parts: Any) -> dict[Cell, None]:
     """All the cells that one of these arrays may be in."""
-    return {each for cell in map(cell_of, parts) if cell for each in (cell, *cell.kin)}
+    return {each: None for cell in map(cell_of, parts) if cell for each in (cell, *cell.kin)}
 
 
 def may_share(left: Any, right: Any) -> bool:
@@ -89,8 +91,11 @@ def may_share(left: Any, right: Any) -> bool:
 
 def relate(values: Sequence[Any], sources: Sequence[Sequence[Any]]) -> None:
     """`values` are those in one of the rows of `sources`, so they share memory as those do."""
+    found = {}
     for k, value in enumerate(values):
         if cell := cell_of(value):
             older = kin_of(*(row[k] for row in sources))
             others = (j for j in range(k) if any(may_share(row[k], row[j]) for row in sources))
-            cell.relate([*(c for c in older if c.region.open), *(values[j].cell for j in others)])
+            found[cell] = [*(c for c in older if c.region.open), *(values[j].cell for j in others)]
+    for cell, kin in found.items():
+        cell.relate(kin)

@@ -20,6 +20,8 @@ class Site(NamedTuple):
     """Those of them that may be read before they are assigned again."""
     captured: tuple[str, ...] = ()
     """Those of the others that a nested function could read."""
+    nests: bool = False
+    """It has a loop inside."""
 
 
 class Lost:
@@ -67,9 +69,9 @@ def tested(condition: Any) -> tuple[Any, Any]:
 class Frame:
     """Only the user's code can assign its variables. It asks for `values` if any are `pending`."""
 
-    def __init__(self, frame: FrameType, site: Site) -> None:
+    def __init__(self, frame: FrameType, site: Site, place: Place | None = None) -> None:
         self.frame, self.site = frame, site
-        self.place = Place(frame.f_code.co_filename, frame.f_lineno)
+        self.place = place or Place(frame.f_code.co_filename, frame.f_lineno)
         self.pending: dict[str, Any] = {}
 
     def variables(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.python import classes, frames
 from castwise.frontend.python.intent import GROWING
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state import runs
 from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import (
@@ -29,6 +30,7 @@ from castwise.frontend.state.records import (
     Access,
     Reached,
 )
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.tracer import Tracer
 
 Callee = Callable[[Any], Callable[..., Any]]
@@ -73,6 +75,8 @@ class Attributes:
         self._outside, self._refusals, self._callee = outside, refusals, callee
         self.originals: dict[int, tuple[Any, Any]] = {}
         """By the id of a copy that a `match` statement looks into: the copy, and its original."""
+        self.append: Callable[[Any, Any], None] = outside.append
+        """The loops put their own here."""
 
     # Classes
 
@@ -137,6 +141,10 @@ class Attributes:
         kind, outside = type(owner), self._outside
         if id(owner) in self.originals:
             return self.get(self.originals[id(owner)][1], name)
+        if kind is GrownList:
+            owner, kind = owner.items, list
+        if kind is list and name in GROWING and (outside.trace.regions or outside.has_runs):
+            return lambda items: self._grow_list(owner, name, items)  # a partial's list is opened
         if kind in classes.CONTAINERS or kind is ListTracer:
             return self._of_container(owner, name)
         if kind is np.ndarray:
@@ -194,7 +202,9 @@ class Attributes:
                 return functools.partial(self._get_entry, name, found)
             if type(owner) is ListTracer and name in _OF_LISTS_ALONE:
                 self.as_list(owner)
-        owner = outside.opened(owner)
+        owner = outside.readable(owner)
+        if type(owner) is GrownList:
+            runs.refuse()
         return self._of_stand_in(owner, name) if is_stand_in(owner) else getattr(owner, name)
 
     def as_list(self, numbers: ListTracer) -> None:
@@ -206,9 +216,15 @@ class Attributes:
             )
         self._outside.open(self._outside.reached[id(numbers)])
 
+    def _grow_list(self, owner: list[Any], name: str, items: Any) -> None:
+        for item in list(self._callee(iter)(items)) if name == "extend" else [items]:
+            self.append(owner, item)
+
     def _grow(self, found: Reached, name: str, items: Any) -> None:
+        if type(found.real) is list:
+            return self._grow_list(found.real, name, items)
         items = list(self._callee(iter)(items)) if name == "extend" else [items]
-        (found.tail if found.shadow is None else found.shadow).extend(items)
+        return (found.tail if found.shadow is None else found.shadow).extend(items)
 
     def _get_entry(self, name: str, found: Reached, key: Any, default: Any = None) -> Any:
         if classes.is_plain(key) and self._outside.serves_by_item(found.real):

@@ -31,6 +31,7 @@ from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 from castwise.frontend.tracing.numbers import number_of
@@ -215,6 +216,8 @@ class BuiltinForms:
     def _order(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`sorted`, `min` and `max`, which look only at what `key` gives."""
         chooses = function is not sorted and not kwargs
+        if chooses and len(args) == 1 and type(args[0]) is GrownList:
+            return args[0].reduced(functools.partial(self._order, function))
         if chooses and len(args) == 1 and _is_vector(args[0]):
             return numbers.extreme_element(function, args[0])
         args = (self._operators.iterable(args[0]),) if len(args) == 1 else args
@@ -227,6 +230,8 @@ class BuiltinForms:
         return self._library.call(function, *args, **kwargs)
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:
+        if type(items) is GrownList:
+            return items.reduced(functools.partial(self._sum, function, start=start))
         if type(items) is Tracer and items.ndim and _is_long(items):
             first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one
             return self._operators.binary("add", start, items.sum(0, first.dtype))
@@ -237,6 +242,8 @@ class BuiltinForms:
 
     def _any(self, function: Any, items: Any) -> Any:
         """`any` and `all`."""
+        if type(items) is GrownList:
+            return items.reduced(functools.partial(self._any, function))
         if _is_vector(items):
             return numbers.LIBRARY[bool](items.any() if function is any else items.all())
         if type(items) in (list, tuple) and _are_computed(items := self._outside.opened(items)):
@@ -266,6 +273,8 @@ class BuiltinForms:
             return own(*args, **kwargs)
         if function in numbers.LIBRARY and _are_computed([*args, *kwargs.values()]):
             return self._library.call_traced(numbers.LIBRARY[function], *args, **kwargs)
+        if function is len and type(items := self._outside.readable(args[0])) is GrownList:
+            return number_of(items.length)
         if function is len and isinstance(args[0], Tracer) and args[0].ndim:
             return number_of(args[0].dims[0])
         if function is len and not (is_stand_in(args[0]) or classes.has_attributes(type(args[0]))):

@@ -21,6 +21,7 @@ from castwise.frontend.flow.variables import Frame, Site
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.python import frames, scopes, sources
 from castwise.frontend.python.stand_ins import is_stand_in, lasting
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -92,6 +93,8 @@ class Control:
         """A plain bool, or a `DeviceNumber` for one."""
         if type(value) is bool:
             return value
+        if type(value) is GrownList:
+            return self._hooks.truth(value)
         if type(value) is DeviceNumber:
             found = value.truth()
         elif type(value) is Tracer:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType, MethodType
 from typing import Any
 
+from castwise.frontend.flow.comprehensions import Comprehensions
 from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.variables import bound
 from castwise.frontend.hooks import libraries, plain
@@ -108,6 +109,9 @@ class Follower(PlainHooks):
         self.course = Course(outside, self.refusals, self._functions.is_outside)
         control = Control(self.course, self.refusals, self)
         vars(self).update({name: getattr(control, name) for name in _CONTROL_HOOKS.split()})
+        loops = Comprehensions(self.course, self)
+        vars(self).update(each=loops.each, listed=loops.listed, consumed=loops.consumed)
+        self._attributes.append = self.course.append
 
     bound = staticmethod(bound)  # type: ignore[assignment]
 
@@ -118,7 +122,7 @@ class Follower(PlainHooks):
     def value(self, value: Any, *_: Any) -> Any:
         if self._attributes.originals:
             value = self._attributes.originals.get(id(value), (None, value))[1]
-        return self.outside.opened(value)
+        return self.outside.readable(value)
 
     # Places
 

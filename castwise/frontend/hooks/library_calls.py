@@ -22,6 +22,7 @@ from castwise.frontend.python import classes, containers, frames
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, ITEM
+from castwise.frontend.state.runs import JOINING, GrownList
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
@@ -105,6 +106,8 @@ class LibraryCalls:
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         outside, nature = self._outside, libraries.nature_of(function)
         receiver, name = libraries.receiver_of(function), getattr(function, "__name__", "")
+        if args and type(args[0]) is GrownList and any(function is each for each in JOINING):
+            return args[0].joined(function, *args[1:], **kwargs)
         args, kwargs = self._ready(args, kwargs)
         looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
         held = list(containers.within((args, kwargs, receiver if looks_inside else None)))

@@ -21,9 +21,12 @@ from castwise.frontend.numbers.functions import is_computed, is_scalar
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state import runs
 from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MISSING
+from castwise.frontend.state.runs import GrownList
+from castwise.frontend.tracing.numbers import number_of
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
@@ -83,7 +86,7 @@ class Operators:
         if name == "add" and type(right) is list and self._is_a_list(left):
             self._attributes.get(left, "extend")(right)
             return left
-        left = self._outside.opened(left)
+        left = self._outside.readable(left)
         if type(left) in _SIMPLE and not classes.has_attributes(type(right)):
             return self.binary(name, left, right)
         own = self._special(left, f"__i{name}__")
@@ -99,7 +102,9 @@ class Operators:
         return left if result is target else result
 
     def _is_a_list(self, value: Any) -> bool:
-        return type(value) is list or (type(value) is ListTracer and value.cell.first_write is None)
+        return type(value) in (list, GrownList) or (
+            type(value) is ListTracer and value.cell.first_write is None
+        )
 
     def unary(self, name: str, value: Any) -> Any:
         own = self._special(value, f"__{name}__")
@@ -126,6 +131,8 @@ class Operators:
             return bool(own(value))
         if type(value) is ListTracer:
             return True
+        if type(value) is GrownList:
+            return number_of(value.length) > 0
         return self._attempt(_truth, value) if is_stand_in(value) else self.tested(value)
 
     def tested(self, value: Any) -> Any:
@@ -137,6 +144,8 @@ class Operators:
     # Iteration
 
     def iterable(self, value: Any) -> Any:
+        if type(value) is list:
+            return self._outside.readable(value)
         if own := self._special(value, "__iter__"):
             found = self._outside.opened(own(value))
             return self._stepping(found) if self._special(found, "__next__") else found
@@ -176,7 +185,7 @@ class Operators:
             return outside.read(ENTRY, outside.reached[id(container)], item, item) is not MISSING
         if own := self._special(container, "__contains__"):
             return bool(own(container, item))
-        container = outside.opened(container)
+        container = outside.readable(container)
         if type(container) is ListTracer and self._is_a_list(container) and is_number(item):
             return compute(operator.contains, HostScalar(outside.trace, container.slot), item)
         listed = type(container) in (list, tuple, set, frozenset) and is_computed(item)
@@ -202,6 +211,8 @@ class Operators:
             and not (outside.arrays.redirects or outside.gave_up)
         ):
             return owner[key]
+        if (outside.growing or outside.has_runs) and kind in (list, GrownList):
+            owner = outside.readable(owner)
         if outside.serves_by_item(owner):
             found = outside.reached[id(owner)]
             key = key.forced() if type(key) is HostScalar else key
@@ -242,7 +253,9 @@ class Operators:
         name = "__setitem__" if given else "__delitem__"
         if type(owner) is dict and given and outside.is_closed(owner) and classes.is_plain(key):
             return outside.write(ENTRY, outside.reached[id(owner)], key, key, value)
-        owner = owner if outside.is_lazy(owner) else outside.opened(owner)
+        owner = owner if outside.is_lazy(owner) else outside.readable(owner)
+        if type(owner) is GrownList:
+            runs.refuse()
         if type(owner) is ListTracer and not (given and _stays_an_array(owner, key)):
             self._attributes.as_list(owner)
             owner = outside.opened(owner)

@@ -130,6 +130,18 @@ class PlainHooks:
         later = [lambda: self.compared(names[1:], right, rest[0](), *rest[1:])] if rest else []
         return self.both(self.binary(names[0], left, right), *later)
 
+    def each(self, items: Any, body: Callable[[Any], Any]) -> None:
+        for item in items:
+            body(item)
+
+    def listed(self, produce: Callable[..., Any]) -> Any:
+        items: list[Any] = []
+        produce(lambda element: items.append(element()))
+        return items
+
+    def consumed(self, function: Any, produce: Any, lazy: Callable[[], Any]) -> Any:
+        return function(lazy())
+
     # Places
 
     def module(self) -> Places:

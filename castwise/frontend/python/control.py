@@ -25,6 +25,7 @@ from castwise.frontend.python.hooking import (
     can_wait,
     hook,
     is_literal,
+    pattern_of,
     thunk,
 )
 from castwise.frontend.python.jumps import Branch, Loop, changed
@@ -32,8 +33,16 @@ from castwise.frontend.python.sources import Definition
 
 _MAX_BLOCKS = 16
 """Python allows some twenty nested blocks. A branch that lies deeper is left to Python."""
+_COUNTING = ("range", "ndindex", "arange")
 _COMBINING = ("enumerate", "zip", "reversed", "product")
 """The functions whose arguments may be ranges that are never made."""
+
+
+def _consumes(call: ast.Call) -> bool:
+    """Whether it looks like `sum(f(x) for x in xs)`."""
+    named = isinstance(call.func, ast.Name) and call.func.id in ("sum", "min", "max", "any", "all")
+    alone = len(call.args) == 1 and not call.keywords
+    return named and alone and isinstance(call.args[0], ast.GeneratorExp)
 
 
 def _at(at: ast.AST, node: Any) -> Any:
@@ -105,7 +114,7 @@ class ControlHooker(Hooker):
         """And the fields of its `Site`."""
         bound = scopes.bound_names(scopes.nodes_in(blocks))
         names = sorted(name for name in bound if self.mangled(name) in self.local)
-        inner = (each for each in scopes.nodes_in(blocks) if isinstance(each, Loop))
+        inner = [each for each in scopes.nodes_in(blocks) if isinstance(each, Loop)]
         ended = {name for each in inner for name in each.flags}
         ended.update(node.flags[1:2] if isinstance(node, Loop) else ())
         live = [
@@ -114,7 +123,7 @@ class ControlHooker(Hooker):
         captured = [name for name in names if name in self._captured and name not in live]
         self._drivers += 1
         site = [tuple(map(self.mangled, each)) for each in (names, live, captured)]
-        return _Driver(self._drivers, node, names), (self._drivers, *site)
+        return _Driver(self._drivers, node, names), (self._drivers, *site, bool(inner))
 
     def _nested(self, body: list[ast.stmt], blocks: int) -> Any:
         self._blocks += blocks
@@ -150,11 +159,10 @@ class ControlHooker(Hooker):
 
     def _sequence(self, node: ast.expr) -> ast.expr:
         """What a `for` runs over. A call of `range` or its kin is described, and not made."""
-        if not isinstance(node, ast.Call) or (
-            isinstance(node.func, ast.Name) and node.func.id == "super"
-        ):
+        called = getattr(node, "func", None)
+        name = getattr(called, "id", None) or getattr(called, "attr", None)
+        if not isinstance(node, ast.Call) or name not in (*_COUNTING, *_COMBINING):
             return self.visit(node)  # type: ignore[no-any-return]
-        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
         arguments = map(self._sequence if name in _COMBINING else self.visit, node.args)
         function = hook("sequence", node.func, self.place(node.func))
         return self.generic_visit(node, func=function, args=list(arguments))  # type: ignore[no-any-return]
@@ -180,6 +188,51 @@ class ControlHooker(Hooker):
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         new = super().visit_FormattedValue(node)
         return changed(new, value=hook("mentioned", node, new.value)) if self._raising else new
+
+    # Comprehensions
+
+    def visit_ListComp(self, node: Any) -> Any:
+        if not self._is_eager(node):
+            return super().visit_ListComp(node)
+        return hook("listed", node, self._producer(node))
+
+    def call(self, node: ast.Call) -> Any:
+        if not (_consumes(node) and self._is_eager(given := node.args[0])):
+            return super().call(node)
+        lazy = thunk(super().visit_ListComp(given))  # type: ignore[arg-type]
+        return hook("consumed", node, self.place(node.func), self._producer(given), lazy)
+
+    def _is_eager(self, node: Any) -> bool:
+        """Whether no function in it could see a variable of it after that step."""
+        parts = list(ast.walk(node))
+        consumed = [
+            each.args[0] for each in parts if isinstance(each, ast.Call) and _consumes(each)
+        ]
+        lazy = (each for each in parts[1:] if isinstance(each, ast.Lambda | ast.GeneratorExp))
+        return self._can_wait(node) and all(each in consumed for each in lazy)
+
+    def _producer(self, node: Any) -> ast.expr:
+        """`lambda emit: each(xs, lambda item: [emit(lambda: f(x)) for x in (item,)])`."""
+        outer = self.local
+
+        def loop(generator: ast.comprehension, *rest: ast.comprehension) -> ast.expr:
+            items = self._sequence(generator.iter)
+            self.local = self.local | set(map(self.mangled, scopes.stored_names(generator.target)))
+            tests = list(map(self.condition, generator.ifs))
+            emit = ast.Name(".emit", ast.Load())
+            body = loop(*rest) if rest else ast.Call(emit, [thunk(self.visit(node.elt))], [])
+            for test in reversed(tests):
+                body = hook("chosen", node, test, thunk(body), thunk(ast.Constant(None)))
+            item: ast.expr = ast.Name(".item", ast.Load())
+            if pattern := pattern_of(generator.target):
+                item = hook("unpacked", node, item, pattern)
+            once = ast.comprehension(
+                self.visit(generator.target), ast.Tuple([item], ast.Load()), [], 0
+            )
+            return hook("each", node, items, thunk(ast.ListComp(body, [once]), ".item"))
+
+        producer, self.local = thunk(loop(*node.generators), ".emit"), outer
+        return producer
 
     # Tests
 

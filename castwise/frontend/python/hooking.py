@@ -50,8 +50,10 @@ def hook(name: str, at: ast.AST, *arguments: Any) -> ast.Call:
     return ast.copy_location(ast.Call(hook, given, []), at)
 
 
-def thunk(body: ast.expr) -> ast.Lambda:
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), body)
+def thunk(body: ast.expr, *parameters: str) -> ast.Lambda:
+    return ast.Lambda(
+        ast.arguments([], list(map(ast.arg, parameters)), None, [], [], None, []), body
+    )
 
 
 def can_wait(*nodes: ast.AST) -> bool:

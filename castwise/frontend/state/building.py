@@ -18,11 +18,13 @@ from castwise.frontend.numpy.positions import with_fixed_shape
 from castwise.frontend.program import Built, Result, Step
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.state import views
+from castwise.frontend.state import runs, views
 from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.runs import GrownList, Run
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tape import Slot
@@ -30,9 +32,15 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.runtime.device_array import DeviceArray
 
+_MAX_PADDED = 2**32
+
 
 def _itself(value: Any) -> Any:
     return value
+
+
+def _cut(array: Any, *lengths: Any) -> Any:
+    return array[tuple(slice(int(length)) for length in lengths)].copy()
 
 
 def _partial(function: Any, args: Any, keywords: Any) -> Any:
@@ -56,15 +64,44 @@ class Builder:
         self.steps.append(Step(function, operands))
         return Built(len(self.steps) - 1)
 
-    def result(self, value: Any) -> Result:
-        array = with_fixed_shape(primitives.asarray(value), self.purpose)
+    def result(self, value: Any) -> Result | Built:
+        array = primitives.asarray(value)
+        try:
+            array = with_fixed_shape(array, self.purpose)
+        except Undecided:
+            return self._padded(array)
         self.results.append((array.node, Port()))
         return Result(len(self.results) - 1, array.scalar)
+
+    def _padded(self, array: Tracer) -> Built:
+        """An array whose shape the data decides comes back in the largest that it could be."""
+        symbols = primitives.sizes()
+        most = [symbols.greatest(extent) for extent in array.dims]
+        shape = [extent for extent in most if extent is not None]
+        if len(shape) < array.ndim or symbols.value(extents.product(shape)) > _MAX_PADDED:
+            raise Undecided(
+                f"cannot {self.purpose} an array whose shape depends on the data, and has no "
+                "bound; write it into an array of a fixed shape"
+            )
+        whole = primitives.full([symbols.larger(n, 2) for n in shape], False, array.dtype)
+        whole = primitives.update(whole, array, extents.axis_symbols(array.ndim))
+        lengths = (self.result(primitives.index(extent)) for extent in array.dims)
+        return self._make(_cut, self.result(whole), *lengths)
+
+    def filling(self, fill: Callable[..., None]) -> Callable[..., None]:
+        """`fill`, for operands of which some may stand for a run of items."""
+        return functools.partial(runs.spliced, fill) if self._outside.has_runs else fill
 
     def built(self, value: Any) -> Any:
         """The operand for an object that is what `value` is in Python, down to its identity."""
         outside = self._outside
         value = outside.arrays.current(value) if type(value) is np.ndarray else value
+        value = value.items if type(value) is GrownList else value
+        if type(value) is Run:
+            kinds = [column.kind for column in value.columns]
+            return self._make(
+                runs.Items.of, value.record, kinds, *map(self.result, value.results())
+            )
         if type(value) is HostScalar:
             value.sample  # noqa: B018 (refuses one of another trace)
             return value.slot
@@ -104,7 +141,8 @@ class Builder:
         if kind in classes.CONTAINERS:
             made = self._make(kind, *map(self.built, containers.settings(value)))
             self.seen[id(value)] = value, made  # it may hold itself
-            self._make(containers.fill, made, *map(self.built, containers.content(value)))
+            items = map(self.built, containers.content(value))
+            self._make(self.filling(containers.fill), made, *items)
             return made
         if classes.is_transparent(kind):
             return self._instance(value)

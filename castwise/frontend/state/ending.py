@@ -12,6 +12,7 @@ from castwise.frontend.program import Effects, Result, Step, Write
 from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
+from castwise.frontend.state import runs
 from castwise.frontend.state.building import Builder
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING, Variable, name_of
@@ -49,11 +50,14 @@ class Ending:
             self._builder.purpose = f"store in {name_of(found.path)}"
             if found.shadow is None:
                 self._storing.append(
-                    Step(_extend, (found.slot, *map(self._builder.built, found.tail)))
+                    Step(
+                        self._builder.filling(_extend),
+                        (found.slot, *map(self._builder.built, found.tail)),
+                    )
                 )
                 continue
             items = list(map(self._builder.built, containers.content(found.shadow)))
-            self._storing.append(Step(containers.fill, (found.slot, *items)))
+            self._storing.append(Step(self._builder.filling(containers.fill), (found.slot, *items)))
             if len(items) == len(before := containers.content(found.real)):
                 for old, new in zip(before, items):
                     self._note_place(old, new)
@@ -84,6 +88,8 @@ class Ending:
 
     def _has_identity(self, container: Any) -> bool:
         found = self._outside.reached.get(id(container))
+        if type(container) is list and self._outside.has_runs and runs.has_runs(container):
+            return True
         if found is None:
             return id(container) in self._builder.seen and not classes.is_tuple(type(container))
         return found.given is found.real or found.changed or any(map(self._has_grown, found.before))
@@ -94,6 +100,7 @@ class Ending:
 
     def _output(self, leaf: Any) -> Any:
         leaf = self._outside.arrays.current(leaf) if type(leaf) is np.ndarray else leaf
+        leaf = leaf.items if type(leaf) is runs.GrownList else leaf
         is_array = hasattr(type(leaf), "__array__") and type(leaf) not in (HostScalar, DeviceNumber)
         if not is_array or classes.is_plain(leaf) or classes.is_transparent(type(leaf)):
             kind, outside = type(leaf), id(leaf) in self._outside.reached
@@ -143,7 +150,7 @@ class Ending:
             writes.append(
                 Write(slot, name, len(self.results), others if is_argument else {}, place)
             )
-            self.results.append((cell.content, Port()))
+            self.results.append((cell.final_content(), Port()))
         resident = self._from_device()
         kept = (stored | self._stored_and_returned()) & resident | self._for_device
         to_device = any(isinstance(root.real, DeviceArray) for root in targets) or bool(kept)

@@ -22,6 +22,7 @@ from castwise.frontend.python import classes, containers
 from castwise.frontend.python.equality import same_value
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state import runs
 from castwise.frontend.state.arrays import Arrays, is_compilable
 from castwise.frontend.state.records import (
     MISSING,
@@ -32,6 +33,7 @@ from castwise.frontend.state.records import (
     Variable,
     name_of,
 )
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.scalars import HostScalar
@@ -88,6 +90,9 @@ class Outside:
         self.gave_up = False
         """Something may have happened that cannot be undone, such as a random draw."""
         self.locks: list[Slot] = []
+        self.growing: dict[int, Callable[[], Any]] = {}
+        """By the id of a list that a loop is appending to: what gives its stand-in."""
+        self.has_runs = False
         self._mutable: list[Slot] = []
         self._expected: list[Any] = []
         self._constants: set[int] = set()
@@ -258,6 +263,26 @@ class Outside:
             found.before = list(map(self._opened_within, found.before))
             containers.fill(found.shadow, *map(self._opened_within, items))
         return found.shadow
+
+    def readable(self, value: Any) -> Any:
+        """Like `opened`, with a stand-in for a list that a compiled loop appends to."""
+        if not (self.growing or self.has_runs):
+            return self.opened(value)
+        value = value.items if type(value) is GrownList else value
+        if read := self.growing.get(id(self.list_for(value))):
+            return read()
+        value = self.opened(value)
+        return GrownList(value, value) if type(value) is list and runs.has_runs(value) else value
+
+    def list_for(self, items: Any) -> Any:
+        found = self.reached.get(id(items))
+        return items if found is None else found.real if found.shadow is None else found.shadow
+
+    def append(self, items: list[Any], item: Any) -> None:
+        """It need not know what a list from outside holds."""
+        self.has_runs |= type(item) is runs.Run
+        closed = self.is_closed(items)
+        (self.reached[id(items)].tail if closed else self.list_for(items)).append(item)
 
     def _opened_within(self, item: Any) -> Any:
         return self.opened(item) if type(item) in classes.CONTAINERS else item

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from castwise.errors import Place
 from castwise.frontend.python import containers
 from castwise.frontend.tracing.tape import Slot
 
@@ -28,6 +29,8 @@ class Experience:
     """It writes to views of one array, so the whole of that array is passed."""
     changes: bool = False
     """Outside values differ between calls, so numbers computed from them are passed at run time."""
+    rows: dict[Place, int] = field(default_factory=dict)
+    """By a loop's line, how many items to make room for in a list that it appends to."""
 
 
 class Access(NamedTuple):

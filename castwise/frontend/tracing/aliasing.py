@@ -6,99 +6,21 @@ path of steps that lead from that content to the array's own. Writing runs the p
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
-from castwise.errors import Place, TraceError
 from castwise.frontend.tracing import windows
+from castwise.frontend.tracing.cells import Cell as Cell
 from castwise.frontend.tracing.context import Trace
-from castwise.frontend.tracing.layouts import Layout, Order
-from castwise.frontend.tracing.node import Node, Region
+from castwise.frontend.tracing.layouts import Layout
+from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.symbols import Symbols
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
 from castwise.ir.index_maps import is_one_to_one
 from castwise.ir.types import Tensor
-
-
-class State(NamedTuple):
-    """What a loop or a branch can change of a `Cell`."""
-
-    node: Node
-    stale: bool
-    first_write: int | None
-    written_at: Place | None
-
-    def after(self, ends: Sequence[State], node: Node) -> State:
-        """The state after an op whose regions end in `ends`."""
-        first = next((each for each in ends if each.first_write is not None), self)
-        return first._replace(node=node, stale=any(each.stale for each in ends))
-
-
-@dataclass(eq=False, slots=True)
-class Cell:
-    trace: Trace
-    node: Node
-    order: Order = ()
-    """The axes from slowest to fastest, if NumPy would not hold them in C order."""
-    strides: tuple[int, ...] = ()
-    """In elements, of an argument that is contiguous in no order."""
-    first_write: int | None = None
-    last_read: int = -1
-    """Both are counts of the trace's ops. An argument that is read after another was written to
-    must not overlap that one."""
-    written_at: Place | None = None
-    region: Region = field(init=False)
-    """Where it was made."""
-    kin: dict[Cell, None] = field(default_factory=dict)
-    """The cells that may be the same memory, as the data decides after `if c: x = y`."""
-    stale: bool = False
-    """One of those was written to, so its content is not known."""
-
-    def __post_init__(self) -> None:
-        self.region = self.trace.graph.region
-
-    @property
-    def state(self) -> State:
-        return State(self.node, self.stale, self.first_write, self.written_at)
-
-    @state.setter
-    def state(self, state: State) -> None:
-        self.node, self.stale, self.first_write, self.written_at = state
-
-    @property
-    def content(self) -> Node:
-        if self.stale:
-            raise TraceError(
-                "the data decides whether this array is the one that was written to under "
-                "another name; assign a copy, or write into one array with x[...] = value",
-                self.written_at,
-            )
-        return self.node
-
-    def change(self, state: State) -> None:
-        if (trace := self.trace).regions and self.region is not trace.graph.region:
-            trace.regions[-1].cells.setdefault(self, self.state)
-        self.state = state
-
-    def write(self, node: Node, *, stale: bool = False) -> None:
-        trace, (_, _, first_write, place) = self.trace, self.state
-        trace.ops += 1
-        if first_write is None:
-            first_write, place = trace.ops, trace.here()
-        self.change(State(node, self.stale or stale, first_write, place))
-
-    def spoil(self) -> None:
-        if self.region.open and not self.stale:
-            self.write(self.node, stale=True)
-
-    def relate(self, others: Iterable[Cell]) -> None:
-        for other in others:
-            self.kin[other] = other.kin[self] = None
 
 
 class Affine(NamedTuple):
@@ -270,8 +192,7 @@ def write(cell: Cell, path: Path, value: Node) -> None:
     for step, whole in reversed(list(zip(path, wholes))):
         value = step.write(trace, whole, value)
     cell.write(value)
-    for other in cell.kin:
-        other.spoil()
+    cell.tell_kin()
 
 
 def overlapping_windows(symbols: Symbols, path: Path) -> Path:

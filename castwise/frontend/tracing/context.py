@@ -40,13 +40,14 @@ class TooManyOps(TraceError):
 class Scope:
     """A loop's body or a branch's side, while it is traced. All that it does will be undone."""
 
-    is_loop: bool
     opaque: set[int]
     """The ids of the older objects whose state could not be put back."""
     watch: Callable[[Any], None]
     """Takes an older container that the trace has only now come to."""
     cells: dict[Any, Any] = field(default_factory=dict)
     """The older memory that it has changed, each with the state that it had."""
+    append: Callable[[Any, Any], bool] | None = None
+    """A loop's takes an item for a list, if that list is older than the loop."""
     steps: float = 1
     """About how many the longest nest of loops in it takes."""
 
@@ -93,6 +94,8 @@ class Trace:
         """The `array.check` nodes, each with its `raises`."""
         self.retried: set[str] = set()
         """The `raises` of those that Python would not raise, and that unrolling may avoid."""
+        self.outgrown: dict[str, tuple[Place, int]] = {}
+        """By the `raises` of a check that a list has room: its loop, and the room that it has."""
         self.regions: list[Scope] = []
         """The loops and branches that are being traced, from the outermost."""
         self.catching: list[Callable[[type[BaseException]], bool]] = []
@@ -109,7 +112,7 @@ class Trace:
         """Whether the code has written to something outside, which has not got it yet."""
         self.pullback: tuple[Any, dict[int, Slot]] | None = None
         """Gradients for a later call to compute, and the slots for their cotangents."""
-        self.loose_numbers = 0
+        self.loose_numbers = self.identities = 0
         self.evaluated: dict[Node, Any] = {}
         self.ops = 0
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects import array
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.tracing.context import Trace, current
@@ -32,6 +33,10 @@ from castwise.ir.extents import Expr, Index
 from castwise.ir.sizes import Condition
 
 _AFFINE = (operator.add, operator.sub, operator.mul, operator.neg)
+_SPELT: dict[Any, Callable[..., Index]] = {
+    array.OP_CLASSES["add"]: operator.add,
+    array.OP_CLASSES["subtract"]: operator.sub,
+}
 _MAX_DEPTH = 8
 """A longer chain of the host's arithmetic is an unrolled loop's, and is not followed."""
 _MAX_GIVEN = 16
@@ -75,12 +80,26 @@ def python_int(value: Any) -> Any:
         return value if is_int or type(sample_of(value)) is int else _other_int(value)
     if type(value) is DeviceNumber and value.kind is int:
         return value
+    if (index := _spelt(value.node, _MAX_DEPTH)) is not None:
+        return number_of(index)
     dtype = value.node.type.dtype
     if dtype == U64:
         too_large = (value > FULL[1]).node
         current().fail(too_large, (), OverflowError, "an integer needs over 63 bits", retry=True)
     bounds = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, FULL[1]))
     return DeviceNumber.of_node(convert(value.node, I64), bounds=bounds)
+
+
+def _spelt(node: Node, depth: int) -> Index | None:
+    """The index that an int64 is, as in `for i in np.arange(n): x[i + 1]`."""
+    if node.type.dtype != I64 or node.op is None or not depth:
+        return None
+    if node.op is array.IndexOp or node.op is array.ConstantOp:
+        value = node.fields[0][1]
+        return value.number if node.op is array.ConstantOp else value  # type: ignore[no-any-return]
+    function = (lambda same: same) if node.op is array.CastOp else _SPELT.get(node.op)
+    given = [_spelt(current().graph.nodes[n], depth - 1) for n in node.operands if function]
+    return function(*given) if function and None not in given else None
 
 
 def _other_int(value: Any) -> Any:

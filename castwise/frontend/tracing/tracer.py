@@ -39,7 +39,7 @@ AS_NUMBER = (
 )
 _AS_TRUTH = (
     "a traced array has no value yet, and castwise cannot follow the test of it here, as in a "
-    "generator, a comprehension's `if`, a library or a function without source; write a plain "
+    "generator, a library or a function without source; write a plain "
     "`if` statement, or np.where(condition, a, b)"
 )
 _AS_ARRAY = (

@@ -1,0 +1,208 @@
+"""Branches on data become ops, and keep Python's meaning."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from flow_cases import X, mismatch
+from tracing import run, traced
+
+import castwise as cw
+
+
+def chain(x):
+    if x[0] > 5:
+        y = x * 2
+    elif 0 < x[0] < x[1] or not x[2] < 0:
+        x[3] = 9
+        y = x - 1
+    else:
+        y = -x
+    return y
+
+
+def values_of_and_and_or(x):
+    return x[0] > 0 and x[1] > 0, (x[0] > 0 and 3) or 4, x[1] if x[0] > 0 else x[2]
+
+
+def sign(value):
+    if value == 0:
+        return 0
+    return 1 if value > 0 else -1
+
+
+def in_a_helper(x):
+    return x * sign(x[0]), sign(x[1])
+
+
+def returning_early(x):
+    with np.errstate(all="ignore"):
+        if x[0] > 0:
+            if x[1] < 0:
+                return {"value": x[1], "all": x}
+            x = x + 1
+    try:
+        if x[2] > 100:
+            return {"value": x[2], "all": -x}
+    except KeyError:
+        pass
+    else:
+        x = x * 2
+    return {"value": x[3], "all": x}
+
+
+def set_on_one_side(x):
+    if x[0] > 0:
+        y = x + 1
+    return y if x[0] > 0 else x
+
+
+def out_of_range_if_taken(x):
+    return x[99] if x[0] > 100 else x[0]
+
+
+def maybe_the_argument(x):
+    y = x * 2 if x[0] > 0 else x
+    y += 1
+    return x + y
+
+
+def into_state(x):
+    best = {"value": 0.0, "at": [0, 0]}
+    if x[0] > 0:
+        best["value"], best["at"] = x[0], [1, 2]
+    return best
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        chain,
+        values_of_and_and_or,
+        in_a_helper,
+        returning_early,
+        set_on_one_side,
+        out_of_range_if_taken,
+        maybe_the_argument,
+        into_state,
+    ],
+)
+def test_a_branch_follows_the_data(fn):
+    for x in (X, -X, X + 9):
+        assert mismatch(fn, x) is None
+
+
+def test_a_test_of_the_counter_needs_no_data():
+    def fn(x):
+        for k in range(len(x)):
+            if k > 0 and k % 3 == 0:
+                x[k] += x[k - 1]
+
+    ops = [op for op in traced(fn, X).module().walk() if op.name in ("array.branch", "array.check")]
+    assert [(len(op.operands), len(op.when.data)) for op in ops] == [(0, 2)]
+
+
+class Diverged(Exception):
+    def __init__(self, what, *, code):
+        super().__init__(what)
+        self.code = code
+
+
+def guarded(x):
+    x[0] = 1
+    assert x[1] < 10, "too large"
+    for k in range(len(x)):
+        if x[k] < -10:
+            raise Diverged(f"at {k}", code=3)
+    return x[99] if x[2] > 10 else x[0]
+
+
+def test_a_call_that_raises_gives_the_users_error_and_writes_nothing():
+    fn, x = cw.jit(guarded), np.zeros(12)
+    assert fn(x.copy()) == 1
+    x[2] = 11
+    with pytest.raises(IndexError, match="out of bounds"):
+        fn(x)
+    x[5] = -11
+    with pytest.raises(Diverged, match="at <traced int>") as caught:
+        fn(x)
+    assert (type(caught.value), caught.value.code) == (Diverged, 3)
+    x[1] = 11
+    with pytest.raises(AssertionError, match="too large"):
+        fn(x)
+    assert x[0] == 0
+
+
+def test_either_side_may_raise():
+    def fn(x):
+        if x[0] > 0:
+            raise KeyError("up")
+        raise ValueError("down")
+
+    with pytest.raises(KeyError, match="up"):
+        run(fn, np.ones(2))
+    with pytest.raises(ValueError, match="down"):
+        run(fn, -np.ones(2))
+
+
+def test_a_variable_is_unbound_only_if_it_is_read_unset():
+    def fn(x):
+        if x[0] > 0:
+            y = x[1]
+        return y
+
+    assert run(fn, np.ones(2)) == 1
+    with pytest.raises(UnboundLocalError, match="'y'"):
+        run(fn, -np.ones(2))
+
+
+def caught(x):
+    try:
+        if x[0] < 0:
+            raise ValueError("negative")
+    except ValueError:
+        return x
+
+
+def suppressed(x):
+    with contextlib.suppress(AssertionError):
+        assert x[0] > 0
+
+
+def of_two_shapes(x):
+    if x[0] > 0:
+        x = x[1:]
+    return x
+
+
+def sometimes_none(x):
+    if x[0] > 0:
+        return x
+
+
+def maybe_the_same(x):
+    y = x * 2
+    z = y[::-1] if x[0] > 0 else y.copy()
+    z += 1
+    return y
+
+
+@pytest.mark.parametrize(
+    ("fn", "cause"),
+    [
+        (caught, "could catch it"),
+        (suppressed, "could catch it"),
+        (of_two_shapes, r"'x' is a float64 array of shape \(11,\) on one side"),
+        (sometimes_none, "what the function returns is .* and None on the other"),
+        (maybe_the_same, "under another name"),
+    ],
+)
+def test_what_no_op_can_do_is_refused(fn, cause):
+    with pytest.raises(cw.Error, match=cause) as error:
+        run(fn, X)
+    assert error.value.place.file == __file__
+
+
+def test_an_array_with_many_elements_has_no_truth():
+    with pytest.raises(ValueError, match="ambiguous"):
+        run(lambda x: 1 if x > 0 else 0, X)
