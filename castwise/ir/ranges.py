@@ -55,8 +55,8 @@ def _greatest(index: Index, limits: _Limits) -> Index | None:
 
 def _ends(index: Index, name: str, last: Index, slope: Index) -> list[Index]:
     """`index` at each end of the range of `name` where it may be largest."""
-    positions = {1: [last], -1: [0], 0: [0, last]}[_sign(slope)]
-    return [extents.substitute(index, {name: each}) for each in positions]
+    positions: dict[int, list[Index]] = {1: [last], -1: [0], 0: [0, last]}
+    return [extents.substitute(index, {name: each}) for each in positions[_sign(slope)]]
 
 
 def _sign(index: Index) -> int:

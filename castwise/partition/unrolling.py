@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Region, SSAValue
 
@@ -67,8 +68,9 @@ def unroll(func: FuncOp, copy: FuncOp, arguments: Sequence[Any], host: Host) -> 
         if is_number and (number := np.asarray(given)).dtype != object:
             unroller.numbers[value] = number
     results = unroller.inline(func.body.block, [Value(builder, value) for value in copy.args])
-    copy.body.block.add_op(ReturnOp(*(result.ssa for result in results), *unroller.checks))
-    copy.update_function_type()
+    end = ReturnOp(*(result.ssa for result in results), *unroller.checks)
+    copy.body.block.add_op(end)
+    copy.function_type = FunctionType.from_lists(copy.body.block.arg_types, end.operand_types)
     gives = [*function.result_ports(func), *unroller.checks.values()]
     function.set_ports(copy, function.argument_ports(copy), gives)
 

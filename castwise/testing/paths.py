@@ -45,7 +45,8 @@ class Paths:
         self._allowance: int | None = None
         """What is left of `_DETOUR`, or None on the exact values' path."""
 
-    def loop(self, op: array.LoopOp, *state: Any) -> State:
+    def loop(self, op: array.LoopOp, *initial: Enclosure) -> State:
+        state: Any = initial
         steps, guarded = self._steps(op), op.guarded.data
         early: list[State] = []
         while (not guarded or state[0].exact) and (step := next(steps, None)) is not None:

@@ -14,7 +14,7 @@ from castwise.dialects.array.control import loops_around
 from castwise.dialects.function import options_of, set_sizes, sizes_of
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import I64, U64
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, Shape
 from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import Op, yielded
 from castwise.ir.sizes import Condition, undecided
@@ -96,29 +96,29 @@ class _Lifter(Rewriter):
         for index, given in enumerate(yielded(loop.block())):
             if (found := self._accumulator(loop, index)) is not None:
                 widening = Widening(self, loop, self.sizes, steps)
-                terms[found] = widening.terms(found, self._identity(found))
+                terms[found] = widening.terms(found, self._identity(found, found.type.shape))
             elif not (
                 loop.types[index].shape and isinstance(given.owner, array.UpdateOp | Control)
             ):
                 return None  # its steps depend on each other anyway
         self.location = loop.location
-        stored = [each for each, found in terms.items() if found is None]
+        stored = [each for each, widened in terms.items() if widened is None]
         in_runs = bool(stored) and not _follows_an_axis(loop)
         if not terms or (stored and not may_store) or (in_runs and len(terms) < len(loop.results)):
             return None
         if any(each.at is not None or each.type.shape for each in stored):
             return None
         results = self._without(loop, list(terms), stored, steps, in_runs)
-        for each, found in terms.items():
+        for each, widened in terms.items():
             start = Value(self, loop.initial[each.index])
-            every = results[each.index] if found is None else found
+            every = results[each.index] if widened is None else widened
             results[each.index] = self._total(each, start, every)
         return results
 
-    def _identity(self, accumulator: Accumulator, *leading: Index) -> Value:
+    def _identity(self, accumulator: Accumulator, shape: Shape) -> Value:
         assert accumulator.rule is not None
-        dtype, shape, _ = accumulator.type
-        return self.constant(identity_of(accumulator.rule.kind, dtype), dtype, (*leading, *shape))
+        dtype = accumulator.type.dtype
+        return self.constant(identity_of(accumulator.rule.kind, dtype), dtype, shape)
 
     def _loop(self, count: Index, state: Sequence[Value], step: Step) -> list[Value]:
         name, types = self.fresh("t"), [value.type for value in state]
@@ -146,8 +146,7 @@ class _Lifter(Rewriter):
         def step(t: Index, carried: list[Value]) -> list[Value]:
             state, first = list(carried), t * length
             for each in lifted:
-                identity = self._identity(each).constant
-                state[each.index] = Value(self, loop.initial[each.index]).like(identity)
+                state[each.index] = self._identity(each, loop.types[each.index].shape)
             if length == 1:
                 state = copy(t, state)
             else:
@@ -161,7 +160,7 @@ class _Lifter(Rewriter):
         runs = count if length == 1 else extents.ceil_div(steps, length)
         initial = [Value(self, value) for value in loop.initial]
         for each in stored:
-            initial[each.index] = self._identity(each, steps if length == 1 else runs)
+            initial[each.index] = self._identity(each, (steps if length == 1 else runs,))
         return self._loop(runs, initial, step)
 
     def _total(self, accumulator: Accumulator, whole: Value, terms: Value) -> Value:
