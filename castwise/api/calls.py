@@ -156,7 +156,7 @@ class CallCache:
         known = [each.program for each in self._prepared.get(call.key, ()) if not each.same]
         for program in (*known, *(program for key, program in self._latest if key == call.key)):
             if (values := program.tape.replay(call.given)) is not None:
-                return Traced(program, values)
+                return Traced(program.at(values), values)
             self._experience.changes |= program.tape.outdated
         traced = self._trace(call, {})
         self._latest = [] if traced.program.volatile else [(call.key, traced.program)]

@@ -26,6 +26,7 @@ from castwise.runtime.device_array import WRITING, DeviceArray
 ArrayClass: TypeAlias = Callable[..., DeviceArray]
 MISS: Any = object()
 
+_MAX_MOVED = 256
 _MAX_RESIDENT_BYTES = 1 << 27
 _RESIDENT: weakref.WeakValueDictionary[Hashable, DeviceArray] = weakref.WeakValueDictionary()
 """Captured arrays, which are sent to a device once and not for each call."""
@@ -107,10 +108,15 @@ class Prepared:
         operands = [*program.outputs, *(each for step in steps for each in step.operands)]
         self._results = list(dict.fromkeys(each for each in operands if type(each) is Result))
         single = program.structure is None and self._results == program.outputs
-        self._direct = single and not (steps or program.writes or program.pullback)
+        self._direct = single and not (
+            steps or program.writes or program.pullback or program.offsets
+        )
         """The kernels give one array, and nothing else is to be done."""
         self._backward: dict[tuple[bool, ...], Prepared] = {}
         """By which of the cotangents are on a device."""
+        self._offsets = program.offsets_in(traced.values)
+        self._moved: dict[tuple[int, ...], Prepared] = {}
+        """The same trace, for other offsets."""
 
     def _spelt_arguments(self, code: Code, variable: str) -> str:
         """The list of the kernels' arguments. `variable` is the format of a slot's value."""
@@ -168,6 +174,8 @@ class Prepared:
     def run(self, values: list[Any]) -> Any:
         """For the values in the tape's slots."""
         program = self.program
+        if program.offsets and (offsets := program.offsets_in(values)) != self._offsets:
+            return (self._moved.get(offsets) or self._move(offsets, values)).run(values)
         if program.pullback is not None:
             read = {source for source in program.pullback.program.sources if type(source) is Slot}
             kept = [_snapshot(value) if k in read else value for k, value in enumerate(values)]
@@ -186,6 +194,13 @@ class Prepared:
         if program.pullback is None:
             return returned
         return returned, functools.partial(self._pull_back, program.pullback, kept)
+
+    def _move(self, offsets: tuple[int, ...], values: list[Any]) -> Prepared:
+        traced, leaves = Traced(self.program.at(values), values), values[: self._leaves]
+        moved = Prepared(traced, leaves, self.same, self._device, self._plan, self._array_class)
+        if len(self._moved) < _MAX_MOVED:  # offsets come round in turn, so the first are kept
+            self._moved[offsets] = moved
+        return moved
 
     def _pull_back(self, pullback: Pullback, forward: list[Any], cotangents: Sequence[Any]) -> Any:
         """It computes the forward values again, fused into its own kernels."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -141,6 +142,27 @@ class TracedProgram:
     """The `raises` of the checks that a trace with unrolled loops may do without."""
     outgrown: Mapping[str, tuple[Place, int]] = dataclasses.field(default_factory=dict)
     """By the `raises` of a check that a list has room: its loop, and the room that it has."""
+    offsets: Mapping[str, Slot] = dataclasses.field(default_factory=dict)
+    """The sizes that are ints of the host's, and may be others in a later call."""
+
+    def offsets_in(self, values: Sequence[Any]) -> tuple[int, ...]:
+        return tuple([abs(values[slot]) for slot in self.offsets.values()])
+
+    def at(self, values: Sequence[Any]) -> TracedProgram:
+        """The program for a call whose tape gave `values`."""
+        if not self.offsets:
+            return self
+        symbols = copy.copy(self.listing.symbols)
+        symbols.values = symbols.values | dict(zip(self.offsets, self.offsets_in(values)))
+
+        def moved(program: TracedProgram) -> TracedProgram:
+            listing = dataclasses.replace(program.listing, symbols=symbols)
+            back = program.pullback and program.pullback._replace(
+                program=moved(program.pullback.program)
+            )
+            return dataclasses.replace(program, listing=listing, pullback=back)
+
+        return moved(self)
 
     def module(self, values: Sequence[Any]) -> ModuleOp:
         """The IR for use without this trace: it holds small captured values, and pins each size

@@ -35,6 +35,7 @@ from castwise.frontend.tracing import context
 from castwise.frontend.tracing.context import TooManyOps, Trace
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.graph import Node
+from castwise.frontend.tracing.indices import guard_named
 from castwise.frontend.tracing.scalars import is_number, sample_of, scalar_type
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
@@ -232,6 +233,7 @@ def _record(
         unrolled=list(course.unrolled.values()),
         errors=course.errors,
         outgrown=trace.outgrown,
+        offsets=guard_named(trace),
         retried=trace.retried if course.could_unroll is not None else (),
     )
     if trace.pullback and gradients[0]:

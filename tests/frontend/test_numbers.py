@@ -165,3 +165,18 @@ def test_an_offset_builds_once():
     x = np.arange(200.0)
     assert len({window.lower(x, i, target="cpu").source for i in (0, 1, 7, 100)}) == 1
     np.testing.assert_array_equal(run(lambda x, i: x[i : i + 32], x, 190), x[190:])
+
+
+def test_a_new_offset_needs_no_trace():
+    def shift(x, i):
+        x[i] += 1
+        return x[i : i + 3] * 2
+
+    compiled, ours, theirs = cw.jit(shift), np.arange(20.0), np.arange(20.0)
+    for offsets, traces in [((5, 0, 17, 5, 9), 1), ((18, -7, -4, 3), 3)]:
+        for i in offsets:
+            np.testing.assert_array_equal(compiled(ours, i), shift(theirs, i), strict=True)
+        assert compiled.cache_info().traces == traces
+    np.testing.assert_array_equal(ours, theirs)
+    with pytest.raises(IndexError):
+        compiled(ours, 20)

@@ -148,7 +148,7 @@ def extent_from_data(value: Any) -> Index:
 
 
 def _named(trace: Trace, slot: Any, depth: int) -> Index:
-    """An int of the host's. The trace serves only its value, but the kernels serve any."""
+    """An int of the host's becomes a size, so that the kernels serve any. See `guard_named`."""
     symbols = trace.symbols
     if type(slot) is not Slot:
         return symbols.lift(slot)
@@ -157,11 +157,36 @@ def _named(trace: Trace, slot: Any, depth: int) -> Index:
         ints = all(type(trace.values[o] if type(o) is Slot else o) is int for o in operands)
         if function is not None and function in _AFFINE and ints and depth:
             return function(*(_named(trace, each, depth - 1) for each in operands))  # type: ignore[no-any-return]
-        value: int = trace.guard(slot)
+        value: int = trace.values[slot]
         if len(symbols.given) == _MAX_GIVEN or abs(value) >= ranges.UNBOUNDED:
-            return value
+            return int(trace.guard(slot))
         symbols.given[slot] = symbols.named(abs(value), "k") * (-1 if value < 0 else 1)
     return symbols.given[slot]
+
+
+def guard_named(trace: Trace) -> dict[str, Slot]:
+    """Ends a trace. It gives the names that were only offsets, which a later call may change."""
+    symbols, offsets = trace.symbols, {}
+    for slot, index in symbols.given.items():
+        (name,) = extents.names(index)
+        if name in symbols.evaluated:
+            trace.guard(slot)
+        else:
+            offsets[name] = slot
+            trace.tape.check(
+                "0 <= {} < {}" if extents.is_name(index) else "0 < -{} < {}", slot, ranges.UNBOUNDED
+            )
+    if offsets:
+        asked = [c for c in symbols.conditions() if extents.names(c.left, c.right) & offsets.keys()]
+        trace.tape.require(_all_hold, asked, symbols.values, tuple(offsets), *offsets.values())
+    return offsets
+
+
+def _all_hold(
+    conditions: list[Condition], sizes: dict[str, int], names: tuple[str, ...], *offsets: int
+) -> bool:
+    values = sizes | dict(zip(names, map(abs, offsets)))
+    return all(each.holds(values) for each in conditions)
 
 
 def bound(number: DeviceNumber, limit: Index) -> Index:

@@ -7,13 +7,14 @@ exist so that the graphs of different shapes come out equal, and share their ker
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from castwise.errors import ArgumentError
 from castwise.frontend.python import frames
 from castwise.frontend.tracing.moving import MovingNames, undecided
 from castwise.frontend.tracing.moving import Undecided as Undecided
+from castwise.frontend.tracing.tape import Slot
 from castwise.ir import extents, ranges
 from castwise.ir.extents import Expr, Index, Shape
 from castwise.ir.sizes import Condition
@@ -36,8 +37,10 @@ class Symbols:
         self._names = MovingNames()
         self.moving, self.memo = self._names.limits, self._names.memo
         self._fail_unless_equal = fail_unless_equal
-        self.given: dict[Hashable, Index] = {}
-        """What each int of the host's has become, by its slot."""
+        self.given: dict[Slot, Index] = {}
+        """What each int of the host's has become: a name, or its negative."""
+        self.evaluated: set[str] = set()
+        """The names whose very value may have decided something. Of others, `assumed` says all."""
         self.values: dict[str, int] = {}
         self.assumed: dict[Condition, None] = {}
         self.read: dict[Index, int] = {}
@@ -98,7 +101,7 @@ class Symbols:
         return self.decide(Condition(left, relation, right)) is True
 
     def _relies_on(self, gap: Index) -> bool:
-        return self.value(gap) >= 0 and self.holds(gap, ">=", 0)
+        return extents.evaluate(gap, self.values) >= 0 and self.holds(gap, ">=", 0)
 
     def greatest(self, index: Index) -> Index | None:
         limits = {name: self.resolve(limit) for name, limit in self.moving.items()}
@@ -107,6 +110,8 @@ class Symbols:
     def value(self, index: Index) -> int:
         if self.moves(index):
             raise undecided()
+        if self.given:
+            self.evaluated |= extents.names(index)
         return extents.evaluate(index, self.values)
 
     def typical(self, shape: Shape) -> tuple[int, ...]:
