@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES, folding
@@ -140,6 +140,10 @@ class Builder:
             yield
         finally:
             self.scope = outer
+
+    def detached(self) -> list[Operation]:
+        """The ops that were built, for insertion into a block that exists."""
+        return [self.scope.block.detach_op(op) for op in list(self.scope.block.ops)]
 
     def argument(self, tensor: Tensor) -> Value:
         block = self.scope.block

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import function
+from castwise.passes.bufferize.choices import choose_afterwards
 from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
 from castwise.passes.bufferize.exits import flatten_exits
 from castwise.passes.bufferize.hoisting import hoist_invariants
@@ -39,6 +40,7 @@ class Bufferize(FunctionPass):
         block, sizes = func.body.block, function.sizes_of(func)
         narrow_updates(block, sizes)
         remove_idle_control(block)
+        choose_afterwards(block)
         flatten_exits(block, sizes)
         hoist_invariants(block, sizes)
         gather_checks(block)

@@ -33,6 +33,7 @@ def _flatten(loop: array.LoopOp, branch: array.BranchOp, sizes: Sizes) -> None:
         if not all(isinstance(op, kind) and is_safe_anywhere(op, sizes) for op in ops_of(arm)):
             return
     builder = Builder()
+    builder.location = branch.location
     flag = Value(builder, branch.flag)
     for result, *given in zip(branch.results, *map(yielded, arms)):
         if _is_lost_at_the_end(result, loop):
@@ -41,11 +42,8 @@ def _flatten(loop: array.LoopOp, branch: array.BranchOp, sizes: Sizes) -> None:
             one, other = (Value(builder, value) for value in given)
             chosen = fn.where(builder.broadcast(flag, one.shape), one, other)
             result.replace_all_uses_with(chosen.ssa)
-    for op in builder.scope.block.ops:
-        op.location = branch.location
     moved = [arm.detach_op(op) for arm in arms for op in list(ops_of(arm))]
-    moved += [builder.scope.block.detach_op(op) for op in list(builder.scope.block.ops)]
-    body.insert_ops_before(moved, branch)
+    body.insert_ops_before([*moved, *builder.detached()], branch)
     body.erase_op(branch)
 
 

@@ -66,3 +66,19 @@ func.func @a_write_through_a_row(%x: !array.nd<f32[n, n]>, %v: !array.nd<f32>, %
 // CHECK-NEXT: array.update {{.*}} at [t0, 0]
 // CHECK-NEXT: array.check %bad
 // CHECK-NEXT: array.yield
+
+func.func @an_array_that_is_only_chosen(%x: !array.nd<f32[n]>, %y: !array.nd<f32[n]>, %hits: !array.nd<bool[m]>) -> !array.nd<f32[n]> {
+  %r = array.loop [t0 < m] %x : f32[n] (%a: f32[n]) {
+    %hit = array.view %hits at [t0] : bool
+    %b = array.branch %hit : f32[n] {
+      array.yield %y
+    } {
+      array.yield %a
+    }
+    array.yield %b
+  }
+  func.return %r : !array.nd<f32[n]>
+}
+// CHECK-LABEL: @an_array_that_is_only_chosen
+// CHECK: array.loop [t0 < m] %{{.*}} : i32
+// CHECK: array.where %{{.*}}, %y, %x
