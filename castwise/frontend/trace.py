@@ -112,6 +112,8 @@ def trace_call(
                 # What a loop gives has no value while tracing, unless the loop is unrolled.
                 first = not unrolls_up_to and fewest <= _FIRST_UNROLLED
                 unrolls_up_to, refusal = _FIRST_UNROLLED if first else math.inf, refusal or error
+            elif isinstance(error, Resized):
+                raise refusal or follower.course.hindrance or error from None
             else:
                 raise
 

@@ -96,7 +96,9 @@ class Fork:
             for name in (*site.live, *site.captured):
                 pair = values(*(GARBAGE if each is None else each[name] for each in self._ends))
                 label = "what the function returns" if name[0] == "." else repr(name)
-                form = joiner.variable(label, *pair, lenient=name in site.captured)
+                form = joiner.variable(
+                    label, *pair, self._before[name], lenient=name in site.captured
+                )
                 targets.append((lambda value, name=name: pending.update({name: value}), form, pair))  # type: ignore[misc]
             sides = [(trial, end is not None) for trial, end in zip(self._trials, self._ends)]
             for spot in {spot: None for trial, alive in sides if alive for spot in trial.spots}:
@@ -104,7 +106,7 @@ class Fork:
                 pair = values(*(v if alive else GARBAGE for v, (_, alive) in zip(given, sides)))
                 targets.append((spot.set, self._course.join_spot(joiner, spot, *pair), pair))
             pair = values(*self._results)
-            form = joiner.named("the value", *pair)
+            form = joiner.named("the value", *pair, None)
             targets.append((lambda value: setattr(self, "result", value), form, pair))
             self._emit(targets, [*{c: None for t, alive in sides if alive for c in t.cells}])
         except forms.Mismatch as error:

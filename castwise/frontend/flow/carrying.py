@@ -16,6 +16,7 @@ from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.forms import Array, Form, Leaf, Maybe, Mismatch, Number, Same
 from castwise.frontend.flow.growing import Growth
 from castwise.frontend.flow.heap import Spot
+from castwise.frontend.flow.joining import keeps_type
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame
 from castwise.frontend.state.records import MISSING
@@ -92,6 +93,12 @@ class Carrier:
         return self._joiner.strict
 
     @property
+    def needs_a_step(self) -> bool:
+        """Whether, without one, the op would give a list's items or a number another type."""
+        pairs = zip(self._plan.leaves, self._rows(self._plan)[0])
+        return bool(self._growths) or not all(keeps_type(*pair) for pair in pairs)
+
+    @property
     def loses_an_argument(self) -> bool:
         """Whether it may write to an array from outside under another name."""
         roots = (root for root in self._course.outside.arrays.roots() if root.slot is not None)
@@ -126,9 +133,8 @@ class Carrier:
         self.trials += 1
         self._enter()
         self._trial = Trial(self._trace, self._heap, append=self._append)
-        for key, growth in self._growths.items():
-            growth.begin(len(self._trace.regions))
-            self._course.outside.growing[key] = growth.read
+        for growth in self._growths.values():
+            growth.begin(self._depth)
         graph.define(self.counter.text)
         pending = {
             n: v if n in (*site.live, *site.captured) else GARBAGE for n, v in self.before.items()
@@ -152,14 +158,14 @@ class Carrier:
             pending[self._go] = True
 
     def _append(self, items: list[Any], item: Any) -> bool:
-        outside = self._course.outside
+        outside, place = self._course.outside, self._frame.place
         if not self._heap.has(items):
             return False
         if id(items) not in self._growths:
-            growth = Growth(outside, items, self.counter, self._count, self._frame.place)
+            growth = Growth(outside, items, self._joiner, self.counter, self._count, place)
+            self._growths[id(items)] = growth
             growth.begin(self._depth)
-            self._growths[id(items)], outside.growing[id(items)] = growth, growth.read
-        self._growths[id(items)].append(self._course.as_value(item, None)[0], self._joiner)
+        self._growths[id(items)].append(self._course.as_value(item, None)[0])
         return True
 
     def _assign(self, values: list[Any]) -> None:
@@ -181,9 +187,9 @@ class Carrier:
 
     def end(self) -> None:
         self._ends = self._frame.own()
+        for growth in self._growths.values():
+            growth.end()
         self._trial.end()
-        for key in self._growths:
-            del self._course.outside.growing[key]
 
     def is_settled(self) -> bool:
         """Whether the trial that has ended stands for every step."""
@@ -191,7 +197,7 @@ class Carrier:
             raise self._trial.refusal
         plan = self._next_plan()
         guarded = self._go in plan.forms
-        settled = [each.settle(self._joiner, guarded=guarded) for each in self._growths.values()]
+        settled = [each.settle(guarded=guarded) for each in self._growths.values()]
         if plan == self._plan and all(settled):
             return True
         if self.trials == _MAX_TRIALS:
@@ -216,7 +222,7 @@ class Carrier:
                 form = self._course.join_spot(joiner, key, *pair)
             else:
                 label = "what the function returns" if key[0] == "." else repr(key)
-                form = joiner.variable(label, *pair, lenient=key in site.captured)
+                form = joiner.variable(label, *pair, pair[0], lenient=key in site.captured)
             if key == self._go and (self._count is None or form != Same(True)):
                 form = Number(bool)
             if form != Same(pair[0]):

@@ -1,105 +1,169 @@
-"""Runs a comprehension as the loop that it stands for, so that it too can become an op."""
+"""Runs a comprehension as the loop that it stands for, so that it too can become an op.
+
+`python/control.py` turns one into a producer: a function that gives its elements to a `Consumer`.
+"""
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from castwise.errors import TraceError
 from castwise.frontend.flow import sequences
 from castwise.frontend.flow.course import Course
-from castwise.frontend.flow.loops import Looping
+from castwise.frontend.flow.loops import CANNOT_STOP, Looping
+from castwise.frontend.flow.plain import Consumer
 from castwise.frontend.flow.variables import GARBAGE, Frame, Site
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing.scalars import is_number
-
-Producer = Callable[[Callable[[Callable[[], Any]], None]], Any]
-"""It calls its argument for each element, with what computes that element."""
 
 _SHORT = 32
 """More than for a `for`: these are often the terms of one formula, which fuse if unrolled."""
 
 
 class _Decided(BaseException):
-    """`any` or `all` has its answer, and takes no more elements."""
+    """Ends the producer's loops, once it is known while tracing that no more is wanted."""
+
+
+def _step(body: Callable[[Any], Any], item: Any) -> None:
+    body(item)
+
+
+Producer = Callable[[Consumer], Any]
 
 
 class Comprehensions:
+    """What changes from one element to the next is kept in a list, where the loops find it."""
+
     def __init__(self, course: Course, hooks: Any) -> None:
         self._course, self._hooks = course, hooks
 
-    def each(self, items: Any, body: Callable[[Any], Any]) -> None:
-        frame = Frame(sys._getframe(), Site(0), self._course.trace.here())
-        steps = sequences.of_value(items, self._hooks)
+    def _run(
+        self,
+        produce: Producer,
+        take: Callable[[Any], None],
+        wants_more: Callable[[], Any] = lambda: True,
+    ) -> None:
+        """`take` gets each element, for as long as `wants_more` gives true, which may be traced."""
+        each = functools.partial(self._each, wants_more, len(self._course.trace.regions))
+        try:
+            produce(Consumer(each, take))
+        except _Decided:
+            return
+
+    def _each(
+        self, wants_more: Callable[[], Any], depth: int, items: Any, body: Callable[[Any], Any]
+    ) -> None:
+        trace, steps = self._course.trace, sequences.of_value(items, self._hooks)
+        frame = Frame(sys._getframe(), Site(0), trace.here())
         loop = Looping(self._course, frame, None, steps, body.__code__, _SHORT)
         try:
             while loop.next(True):
                 with loop:
-                    body(loop.take())
+                    step = functools.partial(_step, body, loop.take())
+                    self._hooks.chosen(wants_more(), step, lambda: None)
+                if (more := wants_more()) is False and len(trace.regions) == depth:
+                    raise _Decided
+                if more is not True and not steps.is_pure:
+                    raise TraceError(CANNOT_STOP)
         finally:
             del frame, loop
 
     def listed(self, produce: Producer) -> Any:
         items: list[Any] = []
-        produce(lambda element: self._course.append(items, element()))
+        self._run(produce, lambda element: self._course.append(items, element))
         return self._hooks.value(items)
 
-    def consumed(self, function: Any, produce: Producer, lazy: Callable[[], Any]) -> Any:
-        """`function` of a generator, which `lazy` makes."""
-        if function is sum:
-            return self._sum(produce)
-        if function is any or function is all:
+    def consumed(
+        self, function: Any, produce: Producer, lazy: Callable[[], Any], /, *args: Any, **named: Any
+    ) -> Any:
+        """`function(lazy(), *args, **named)`. `produce` gives the same elements as `lazy()`."""
+        others = len(args) + len(named)
+        if function is sum and others <= 1 and named.keys() <= {"start"}:
+            return self._sum(produce, *args, **named)
+        if (function is any or function is all) and not others:
             return self._tested(function is any, produce)
-        if function is min or function is max:
-            return self._extreme(function, produce)
-        return self._hooks.callee(function)(lazy())
+        if (function is min or function is max) and not args and named.keys() <= {"key", "default"}:
+            return self._extreme(function, produce, **named)
+        if function is next and others <= 1 and not named:
+            return self._first(produce, *args)
+        if function is list and not others:
+            return self.listed(produce)
+        return self._hooks.callee(function)(lazy(), *args, **named)
 
-    def _sum(self, produce: Producer) -> Any:
-        total: list[Any] = [0]
+    def _sum(self, produce: Producer, start: Any = 0) -> Any:
+        total: list[Any] = [start]
         terms: list[Any] = []
         trace, depth = self._course.trace, len(self._course.trace.regions)
 
-        def add(element: Callable[[], Any]) -> None:
-            total[0] = self._hooks.binary("add", total[0], term := element())
+        def add(term: Any) -> None:
+            total[0] = self._hooks.binary("add", total[0], term)
             if len(trace.regions) == depth:
                 terms.append(term)
 
-        produce(add)
+        self._run(produce, add)
         plain = is_number(total[0]) and not is_stand_in(total[0]) and float in map(type, terms)
-        return sum(terms) if plain else total[0]  # Python may compensate for rounding
+        return sum(terms, start) if plain else total[0]  # Python may compensate for rounding
 
     def _tested(self, wanted: bool, produce: Producer) -> Any:
-        hooks, found = self._hooks, [not wanted]
-        trace, depth = self._course.trace, len(self._course.trace.regions)
+        hooks, undecided = self._hooks, [True]
 
-        def test(element: Callable[[], Any]) -> None:
-            junction = hooks.either if wanted else hooks.both
-            found[0] = junction(found[0], lambda: hooks.condition(element()))
-            if found[0] is wanted and len(trace.regions) == depth:
-                raise _Decided
+        def test(element: Any) -> None:
+            undecided[0] = hooks.negated(element) if wanted else hooks.condition(element)
 
-        try:
-            produce(test)
-        except _Decided:
-            return wanted
-        return found[0]
+        self._run(produce, test, lambda: undecided[0])
+        return hooks.negated(undecided[0]) if wanted else undecided[0]
 
-    def _extreme(self, function: Any, produce: Producer) -> Any:
-        hooks, best = self._hooks, [False, GARBAGE]
+    def _first(self, produce: Producer, default: Any = MISSING) -> Any:
+        state: list[Any] = [True, GARBAGE]
 
-        def keep(element: Callable[[], Any]) -> None:
-            new = element()
-            better = hooks.chosen(
-                best[0], lambda: hooks.callee(function)(best[1], new), lambda: new
-            )
-            best[:] = True, better
+        def keep(element: Any) -> None:
+            state[:] = False, element
 
-        produce(keep)
-        return hooks.chosen(best[0], lambda: best[1], lambda: _raise(hooks, function))
+        self._run(produce, keep, lambda: state[0])
+        return self._hooks.chosen(
+            state[0], self._or(default, lambda: next(iter(()))), lambda: state[1]
+        )
 
+    def _extreme(
+        self, function: Any, produce: Producer, key: Any = None, default: Any = MISSING
+    ) -> Any:
+        hooks, state = self._hooks, [False, GARBAGE]
 
-def _raise(hooks: Any, function: Any) -> None:
-    try:
-        function(())
-    except ValueError as error:
-        raise hooks.raising(error) from None
+        def better(old: Any, new: Any) -> Any:
+            if key is None and type(new[0]) is not tuple:
+                return (hooks.callee(function)(old[0], new[0]),)
+            wins = self._beats("lt" if function is min else "gt", new[-1], old[-1])
+            return hooks.chosen(wins, lambda: new, lambda: old)
+
+        def keep(element: Any) -> None:
+            new = (element,) if key is None else (element, hooks.value(hooks.callee(key)(element)))
+            state[:] = True, hooks.chosen(state[0], lambda: better(state[1], new), lambda: new)
+
+        self._run(produce, keep)
+        return hooks.chosen(state[0], lambda: state[1][0], self._or(default, lambda: function(())))
+
+    def _beats(self, relation: str, left: Any, right: Any) -> Any:
+        """Tuples are ordered by their first items that differ."""
+        hooks = self._hooks
+        if not (type(left) is type(right) is tuple and left and right):
+            return hooks.condition(hooks.binary(relation, left, right))
+        return hooks.chosen(
+            left[0] is right[0] or hooks.condition(hooks.binary("eq", left[0], right[0])),
+            lambda: self._beats(relation, left[1:], right[1:]),
+            lambda: self._beats(relation, left[0], right[0]),
+        )
+
+    def _or(self, default: Any, fail: Callable[[], Any]) -> Callable[[], Any]:
+        """What gives the result if there is no element. `fail` raises Python's error for that."""
+
+        def otherwise() -> Any:
+            try:
+                return fail() if default is MISSING else default
+            except (ValueError, StopIteration) as error:
+                raise self._hooks.raising(error) from None
+
+        return otherwise

@@ -64,6 +64,8 @@ class Course:
         self.copies = 1
         """How many times the short loops around this place repeat it."""
         self.has_warned = False
+        self.hindrance: TraceError | None = None
+        """Why a loop was no op, if it then failed at what only an op can do."""
         self.raised: BaseException | None = None
         """What the user's latest `raise` has raised."""
         self.errors: dict[str, Callable[[], BaseException]] = {}
@@ -100,10 +102,10 @@ class Course:
     @staticmethod
     def join_spot(joiner: Joiner, spot: Spot, left: Any, right: Any) -> Form:
         if spot.in_closure:
-            return joiner.variable(spot.label, left, right, lenient=True)
+            return joiner.variable(spot.label, left, right, spot.get(), lenient=True)
         if (left is MISSING) != (right is MISSING):
             raise forms.Mismatch(f"{spot.label} may or may not exist after it")
-        return joiner.named(spot.label, left, right)
+        return joiner.named(spot.label, left, right, spot.get())
 
     def as_value(self, left: Any, right: Any) -> list[Any]:
         """Two values to be joined, with tracers for the plain arrays in which they differ."""

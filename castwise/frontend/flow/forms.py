@@ -7,7 +7,7 @@ what each leaf is for it, and `built` puts one together from what the op gives.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -192,6 +192,8 @@ class Nest:
     kind: type
     keys: tuple[Any, ...]
     items: tuple[Form, ...]
+    freeze: Callable[[Any], None] | None = field(default=None, compare=False)
+    """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
 Form: TypeAlias = Leaf | Whole | Same | Maybe | Nest
@@ -250,7 +252,13 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
         return tracer
     if not isinstance(form, Nest):
         return form.value if isinstance(form, Same) else take()
-    items = [built(each, take) for each in form.items]
+    made = _holding(form, [built(each, take) for each in form.items])
+    if form.freeze is not None:
+        form.freeze(made)
+    return made
+
+
+def _holding(form: Nest, items: list[Any]) -> Any:
     if form.kind is list or classes.is_tuple(form.kind):
         return items if form.kind is list else containers.make_tuple(form.kind, *items)
     if form.kind is dict:

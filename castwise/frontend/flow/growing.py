@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from castwise.errors import Place, TraceError
@@ -9,8 +10,9 @@ from castwise.frontend.flow import forms, trials
 from castwise.frontend.flow.forms import Array, Mismatch, Number
 from castwise.frontend.flow.joining import Joiner
 from castwise.frontend.python import trees
+from castwise.frontend.state.frozen import Snapshot
 from castwise.frontend.state.outside import Outside
-from castwise.frontend.state.runs import Column, GrownList, Run
+from castwise.frontend.state.runs import Column, GrownList, Hidden, Nested, Run, parts_of, record_of
 from castwise.frontend.tracing import indices, numbers, operands, primitives
 from castwise.frontend.tracing.aliasing import Affine, Cell
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -26,7 +28,7 @@ _MAX_EARLIER = 16
 
 
 class _Layout(NamedTuple):
-    record: type | None
+    record: Any
     leaves: tuple[Number | Array, ...]
     each_step: int
     """How many items every step appends. 0 if that varies."""
@@ -34,27 +36,41 @@ class _Layout(NamedTuple):
     """The number of steps is known when the loop begins, too."""
 
 
-def _parts(item: Any, record: type | None) -> list[Any]:
-    return list(item) if record else [item]
-
-
 class Growth:
     """One list in one loop. `count` is None for a `while`, which has no counter."""
 
     def __init__(
-        self, outside: Outside, items: list[Any], counter: Expr, count: Index | None, place: Place
+        self,
+        outside: Outside,
+        items: list[Any],
+        joiner: Joiner,
+        counter: Expr,
+        count: Index | None,
+        place: Place,
     ) -> None:
+        self._joiner = joiner
         self._outside, self._trace, self.items = outside, outside.trace, items
         self._counter, self._count, self._place = counter, count, place
         self._layout: _Layout | None = None
         self._columns: list[Column] = []
         self._earlier: int | None = None
         """How many rows repeat the items that the list had. None if they do not fit."""
-        self.begin(0)
 
     def begin(self, depth: int) -> None:
         """Of a trial, which is at that `depth` among the trace's regions."""
         self._depth, self._seen, self._is_steady = depth, list[Any](), self._count is not None
+        self._apart: list[tuple[Any, list[Any]]] = []
+        """The record and the parts of each item in `_seen`."""
+        self._is_nested = self._has_missed = False
+        self._is_marked = self._layout is not None and not self._outside.is_closed(self.items)
+        if self._is_marked:
+            self.items.append(Hidden())
+        self._outside.growing[id(self.items)] = self._read
+
+    def end(self) -> None:
+        del self._outside.growing[id(self.items)]
+        if self._is_marked:
+            self.items[:] = [each for each in self.items if type(each) is not Hidden]
 
     @property
     def cells(self) -> list[Cell]:
@@ -62,15 +78,20 @@ class Growth:
 
     @property
     def has_arrays(self) -> bool:
-        return any(isinstance(leaf, Tracer) for leaf in trees.flatten(self._seen)[0])
+        return any(isinstance(leaf, Tracer | Run) for leaf in trees.flatten(self._seen)[0])
 
     # In a step
 
-    def append(self, item: Any, joiner: Joiner) -> None:
+    def append(self, item: Any) -> None:
         trace, layout = self._trace, self._layout
-        self._is_steady &= len(trace.regions) == self._depth
+        self._is_nested |= len(trace.regions) != self._depth
+        self._is_steady &= not self._is_nested
         self._seen.append(item)
-        if layout is None or self._form([item], joiner, layout) != layout[:2]:
+        self._apart.append((record_of(item), parts_of(item)))
+        if type(item) is list:
+            self._outside.frozen.add(trace.here(), Snapshot.of(item))
+        if layout is None or not self._holds(layout, item):
+            self._has_missed = True
             return
         if layout.each_step:
             position = self._steady_length(len(self._seen) - 1)
@@ -81,7 +102,7 @@ class Growth:
             if not self._is_roomy:
                 self._check_room((Tracer(filled.node) >= primitives.index(self._room)).node, [])
             position = indices.bound(filled, self._room)
-        for column, part in zip(self._columns, _parts(item, layout.record)):
+        for column, part in zip(self._columns, parts_of(item)):
             self._write(column.rows, position, part)
         self._filled.cell.write(numbers.index_node(trace, position + 1))
 
@@ -101,15 +122,26 @@ class Growth:
         rows.cell.write(step.write(self._trace, rows.cell.node, forms.reshaped(node, step.shape)))
         rows.cell.relate(trials.kin_of(part))  # the list holds the array itself, and no copy
 
-    def read(self) -> Any:
+    def _read(self) -> Any:
         """What the code gets for the list."""
         layout = self._layout
         if layout is None:
-            return GrownList(self.items, [*self._before(), *self._seen])
+            seen = [self._blank()] * len(self._seen) if self._is_nested else self._seen
+            return GrownList(self.items, [*self._before(), *seen])
         if self._earlier is None:
             raise TraceError("this reads a list that the loop appends to")
         length = self._steady_length(len(self._seen)) if layout.each_step else self._length()
-        return GrownList(self.items, [Run(self._columns, layout.record, length)])
+        return GrownList(self.items, [self._run(self._columns, length)])
+
+    def _run(self, columns: list[Column], length: Index) -> Run:
+        assert self._layout is not None
+        return Run(columns, self._layout.record, length, self._outside.frozen)
+
+    def _blank(self) -> Any:
+        """For an item that was made in an inner region. This trial will not be the last."""
+        record, leaves = self._form()
+        columns = self._columns_for(record, leaves, 2)
+        return Run(columns, record, 2, self._outside.frozen).item(0)
 
     def _before(self) -> list[Any]:
         if self._outside.is_closed(self.items):
@@ -122,58 +154,60 @@ class Growth:
 
     # Between trials
 
-    def _form(self, items: list[Any], joiner: Joiner, layout: _Layout | None = None) -> Any:
-        """The `record` and the `leaves` for these items, and for those that `layout` takes."""
-        record = type(items[0]) if type(items[0]) in (tuple, list) and items[0] else None
-        if any(type(each) is not record or len(each) != len(items[0]) for each in items if record):
+    def _form(self) -> tuple[Any, tuple[Number | Array, ...]]:
+        """The `record` and the `leaves` for the items of this trial."""
+        records, parts = zip(*self._apart)
+        if len({*zip(records, map(len, parts))}) > 1:
             raise Mismatch("the items that it appends differ in form")
-        columns = list(zip(*(_parts(each, record) for each in items)))
-        if layout and (record, len(columns)) == (layout.record, len(layout.leaves)):
-            fit = all(joiner.holds(leaf, c) for leaf, c in zip(layout.leaves, columns))
-            return layout[:2] if fit else None
-        return record, tuple(joiner.item(column) for column in columns)
+        return records[0], tuple(map(self._joiner.item, zip(*parts)))
 
-    def settle(self, joiner: Joiner, *, guarded: bool) -> bool:
+    def _holds(self, layout: _Layout, item: Any) -> bool:
+        parts = parts_of(item)
+        alike = (record_of(item), len(parts)) == (layout.record, len(layout.leaves))
+        return alike and all(map(self._joiner.holds, layout.leaves, parts))
+
+    def settle(self, *, guarded: bool) -> bool:
         """Whether the rows were as the trial needed them. If not, it makes new ones."""
         if not self._seen:
-            return self._layout is None or self._lay_out(None, joiner)
+            return self._layout is None or self._lay_out(None)
         exact = self._is_steady and not guarded
-        form = self._form(self._seen, joiner)
-        layout = _Layout(*form, len(self._seen) * self._is_steady, exact)
-        return layout == self._layout or self._lay_out(layout, joiner)
+        layout = _Layout(*self._form(), len(self._seen) * self._is_steady, exact)
+        if layout == self._layout and self._has_missed:
+            raise Mismatch("the numbers that it appends to a list differ in type")
+        return layout == self._layout or self._lay_out(layout)
 
-    def _lay_out(self, layout: _Layout | None, joiner: Joiner) -> bool:
+    def _lay_out(self, layout: _Layout | None) -> bool:
         self._layout, self._earlier = layout, None
         if layout is None:
             return False
-        closed = self._outside.is_closed(self.items)
-        earlier = [] if closed or len(self.items) > _MAX_EARLIER else self.items
-        if not closed and len(earlier) == len(self.items):
-            try:
-                fits = all(self._form([each], joiner, layout) == layout[:2] for each in earlier)
-            except Mismatch:
-                fits = False
-            self._earlier = len(earlier) if fits else None
+        few = not self._outside.is_closed(self.items) and len(self.items) <= _MAX_EARLIER
+        if few and all(self._holds(layout, each) for each in self.items):
+            self._earlier = len(self.items)
         self._room, self._is_roomy = self._rows_for(layout)
         self._filled = primitives.full((), self._earlier or 0, dtypes.I64)
-        self._columns = list(map(self._column, layout.leaves))
-        for k, item in enumerate(earlier[: self._earlier or 0]):
-            for column, part in zip(self._columns, _parts(item, layout.record)):
+        self._columns = self._columns_for(layout.record, layout.leaves, self._room)
+        self._repeated = [
+            Snapshot.of(e) for e in self.items[: self._earlier or 0] if type(e) is list
+        ]
+        for k, item in enumerate(self.items[: self._earlier or 0]):
+            for column, part in zip(self._columns, parts_of(item)):
                 self._write(column.rows, k, part)
         return False
 
-    def _column(self, leaf: Number | Array) -> Column:
-        is_number = isinstance(leaf, Number)
-        dtype = (
-            leaf.dtype
-            if not isinstance(leaf, Number)
-            else operands.default_dtype(leaf.tensor._replace(weak=leaf.kind is not bool))
-        )
-        rows = primitives.full(
-            (self._room, *leaf.tensor.shape), 0.0 if dtypes.is_inexact(dtype) else False, dtype
-        )
-        rows.cell.is_whole = False
-        return Column(rows, leaf.kind if is_number else None)  # type: ignore[union-attr]
+    @staticmethod
+    def _columns_for(record: Any, leaves: Sequence[Number | Array], room: Index) -> list[Column]:
+        columns = []
+        for k, leaf in enumerate(leaves):
+            if isinstance(leaf, Number):
+                weak = leaf.tensor._replace(weak=leaf.kind is not bool)
+                dtype, kind = operands.default_dtype(weak), leaf.kind
+            else:
+                dtype, kind = leaf.dtype, record.kinds[k] if type(record) is Nested else None
+            zero = 0.0 if dtypes.is_inexact(dtype) else False
+            rows = primitives.full((room, *leaf.tensor.shape), zero, dtype)
+            rows.cell.is_whole = False
+            columns.append(Column(rows, kind))
+        return columns
 
     def _rows_for(self, layout: _Layout) -> tuple[Index, bool]:
         """And whether they are sure to be enough."""
@@ -198,7 +232,7 @@ class Growth:
         layout, symbols, earlier = self._layout, self._trace.symbols, self._earlier or 0
         if layout is None:
             return None
-        if layout.is_exact and self._count is not None:
+        if self._is_roomy and self._count is not None:
             steps = self._count
             if symbols.moves(steps):
                 steps = symbols.larger(steps, 0)
@@ -213,9 +247,12 @@ class Growth:
         for column in self._columns:
             if column.rows.cell.kin:  # one array may be in it twice, so no row can be written to
                 column.rows.cell.relate([column.rows.cell])
-        return Run(
-            [c._replace(rows=_after(c.rows, earlier)) for c in self._columns], layout.record, length
-        )
+        self._outside.frozen.add(self._place, *self._repeated)
+        run = self._run([c._replace(rows=_after(c.rows, earlier)) for c in self._columns], length)
+        if earlier:
+            run.earlier = self.items[:earlier]
+            run.with_earlier = self._run(self._columns, earlier + length)
+        return run
 
 
 def _after(rows: Tracer, skipped: int) -> Tracer:

@@ -63,7 +63,7 @@ class Heap:
     def __init__(
         self, outside: Outside, roots: Iterable[Any], is_outside: Callable[[CellType], Any]
     ) -> None:
-        self._outside, self._is_outside = outside, is_outside
+        self._outside, self._is_outside, self.frozen = outside, is_outside, outside.frozen
         self._contents: dict[int, tuple[Any, list[Any]]] = {}
         self._members: list[tuple[Any, Any, Any]] = []
         self._seen: dict[int, Any] = {}

@@ -13,6 +13,7 @@ from castwise.frontend.flow.heap import Heap
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.frozen import Snapshot
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context, layouts, numbers, precision
 from castwise.frontend.tracing.node import Grade, Node, Precision
@@ -51,12 +52,17 @@ def _rank(kind: Any) -> int:
     return _PYTHON.index(_KINDS[dtypes.kind(np.dtype(kind))])
 
 
+def _is_long_int(number: Any) -> bool:
+    """Whether a float might round it."""
+    return _kind(number) is int and not numbers.within(numbers.bounds_of(number), (-(2**53), 2**53))
+
+
 def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
     """Whether NumPy would take this Python number as a `dtype`, and keep its value."""
     if _rank(_kind(number)) > _rank(dtype):
         return False
     if _rank(_kind(number)) == 0 or dtypes.is_double(dtype):
-        return True
+        return not (exactly and _is_long_int(number))
     if dtypes.is_integer(dtype):
         return numbers.within(numbers.bounds_of(number), (np.iinfo(dtype).min, np.iinfo(dtype).max))
     if type(number) is DeviceNumber:
@@ -84,27 +90,30 @@ class Joiner:
         self._outer = set(self._trace.symbols.moving) - extents.names(counter or 0)
         self._counter = counter
         self._rebuilt: set[int] = set()
+        self._old: Any = None
         self.strict = False
         """A first step would differ if its values had the types of the later ones."""
 
     def start(self) -> None:
         self._rebuilt, self.strict = set(), False
 
-    def variable(self, label: str, left: Any, right: Any, *, lenient: bool = False) -> Form:
+    def variable(self, label: str, left: Any, right: Any, old: Any, *, lenient: bool) -> Form:
         """For a local variable, which may be unbound. With `lenient`, it is probably never read."""
         try:
             if not any(each is MISSING or type(each) is Unsure for each in (left, right)):
-                return self.named(label, left, right)
+                return self.named(label, left, right, old)
             if left is right:
                 return Same(left)
             flags, values = zip(*map(forms.split_unsure, (left, right)))
-            return Maybe(self.join(*flags), self.named(label, *values))
+            return Maybe(self.join(*flags), self.named(label, *values, old))
         except Mismatch as error:
             if not lenient:
                 raise
             return Same(Lost(error.message))
 
-    def named(self, label: str, left: Any, right: Any) -> Form:
+    def named(self, label: str, left: Any, right: Any, old: Any) -> Form:
+        """`old` is what that place held before the loop or the branch."""
+        self._old = old
         try:
             return self.join(left, right)
         except Mismatch as error:
@@ -157,18 +166,9 @@ class Joiner:
         kind = _PYTHON[max(map(_rank, kinds))]
         self.strict |= bool(strong)
         if kind is not int:
-            return Number(
-                next(
-                    (
-                        k
-                        for k in kinds
-                        if k in (np.float64, np.complex128)
-                        and not strong
-                        and _rank(k) == _PYTHON.index(kind)
-                    ),
-                    kind,
-                )
-            )
+            self.strict |= any(map(_is_long_int, weak))
+            double = {float: np.float64, complex: np.complex128}.get(kind)
+            return Number(double if double and not strong and double in kinds else kind)
         carried = self._counter is not None
         return Number(int, None if strong else numbers.joined_bounds(given, carried=carried))
 
@@ -199,14 +199,20 @@ class Joiner:
             return Number(leaf.kind)
         return Array(leaf.dtype, leaf.shape, precision.of_data(leaf.dtype))
 
-    def holds(self, leaf: Number | Array, given: Sequence[Any]) -> bool:
-        """Whether the rows of a list whose items are of this form can take these values too."""
-        own = self.item(given)
-        if own == leaf or own.tensor.shape or leaf.tensor.shape:
-            return own == leaf
-        if isinstance(own, Number):
-            return _rank(own.kind) <= _rank(leaf.tensor.dtype)
-        return bool(np.can_cast(own.dtype, leaf.tensor.dtype))
+    def holds(self, leaf: Number | Array, value: Any) -> bool:
+        """Whether the rows of a list whose items are of this form can take `value` too."""
+        dtype = leaf.tensor.dtype
+        if leaf.tensor.shape or not _is_scalar(value):
+            fixed = type(value) is Tracer and not self._trace.symbols.moves(*value.dims)
+            return fixed and self.item([value]) == leaf
+        kind = _kind(value)
+        if _rank(kind) != _rank(dtype) and (
+            isinstance(value, Tracer) or type(value) is DeviceNumber
+        ):
+            return False
+        if isinstance(kind, np.dtype):
+            return bool(np.can_cast(kind, dtype))
+        return _fits(value, dtype, exactly=False)
 
     def content(self, left: Node, right: Node) -> Array:
         """For memory that is written to."""
@@ -244,7 +250,39 @@ class Joiner:
             [GARBAGE] * len(first[1]) if each is GARBAGE else items
             for each, items in ((left, first[1]), (right, last[1]))
         ]
-        return Nest(type(given[0]), first[0], tuple(map(self.join, *sides)))
+        items = tuple(map(self.join, *sides))
+        return Nest(type(given[0]), first[0], items, self._freezing(given))
+
+    def _freezing(self, given: list[Any]) -> Callable[[Any], None] | None:
+        """The op's object is a new one. That shows if one of these lives on, and either changes."""
+        frozen, place = self._heap.frozen, self._trace.here()
+        older = (each for each in given if self._heap.has(each) and not _leads_to(self._old, each))
+        kept = [*older, *filter(frozen.has, given)]
+        if not kept or classes.is_tuple(type(given[0])):
+            return None
+        snapshots = list(map(Snapshot.of, kept))
+        return lambda made: frozen.add(place, *snapshots, Snapshot.of(made))
+
+
+def _leads_to(start: Any, goal: Any) -> bool:
+    pending, seen = [start], set()
+    while pending:
+        value = pending.pop()
+        value = value.value if type(value) is Unsure else value
+        if id(value) not in seen and (found := forms.opened(value)):
+            seen.add(id(value))
+            pending += found[1]
+    return id(goal) in seen
+
+
+def keeps_type(leaf: forms.Leaf, part: Any) -> bool:
+    """Whether a number is still the same kind of number when `leaf` holds it."""
+    if not _is_scalar(part) or isinstance(leaf, forms.Identity):
+        return True
+    kind, dtype = _kind(part), leaf.tensor.dtype if isinstance(leaf, Number) else leaf.dtype
+    if isinstance(kind, np.dtype):
+        return bool(kind == dtype)
+    return _rank(kind) == _rank(dtype) and (isinstance(leaf, Number) or dtypes.is_double(dtype))
 
 
 def _is_scalar(value: Any) -> bool:

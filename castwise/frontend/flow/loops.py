@@ -13,6 +13,7 @@ from castwise.frontend.flow.branches import Fork
 from castwise.frontend.flow.carrying import Carrier
 from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.forms import Mismatch
+from castwise.frontend.flow.heap import Resized
 from castwise.frontend.flow.sequences import Counted, Steps
 from castwise.frontend.flow.variables import Frame
 from castwise.frontend.program import Unrolled
@@ -32,6 +33,10 @@ _MAX_PEELED = 3
 _SLOW_OPS = 5000
 """So many take about ten seconds to compile."""
 _END: Any = object()
+CANNOT_STOP = (
+    "the data decides when this loop ends, so it must run over a range, an array or a list, or be "
+    "a `while`"
+)
 
 
 class _Endless(TraceError):
@@ -123,6 +128,8 @@ class Looping:
         self._course.copies = self._outer_copies
         if self._carrier is not None:
             return self._end_trial(self._carrier, error)
+        if isinstance(error, Resized) and isinstance(self._error, TraceError):
+            self._course.hindrance = self._course.hindrance or self._error
         fork, self._fork = self._fork, None
         if fork is not None:
             if not fork.end(error) and error is not None:
@@ -154,10 +161,7 @@ class Looping:
             if self._items is None:
                 self._items = iter(self._steps.real())
             if go is not True and not self._steps.is_pure:
-                raise TraceError(
-                    "the data decides when this loop ends, so it must run over a range, an array "
-                    "or a list, or be a `while`"
-                )
+                raise TraceError(CANNOT_STOP)
             if (item := next(self._items, _END)) is _END:
                 return self._finish()
             self._item = item
@@ -238,6 +242,10 @@ class Looping:
         small = size * self._outer_copies <= _MAX_PLAIN_STEPS
         if carrier.is_endless:
             raise _Endless("this loop never ends")
+        if self._length == 0 and carrier.needs_a_step:
+            carrier.abandon()
+            self._has_ended = True
+            return
         if fixed and small and not in_loop and carrier.touches_only_numbers():
             carrier.abandon()
             self._reason, self._is_plain = "it computes with Python numbers alone", True

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 _END: Any = object()
+
+
+class Consumer(NamedTuple):
+    """What a comprehension calls: for each of its loops, and with each of its elements."""
+
+    each: Callable[[Any, Callable[[Any], Any]], None]
+    take: Callable[[Any], None]
 
 
 class _Direct:

@@ -39,6 +39,7 @@ class Steps(NamedTuple):
     """A number argument or the data gives its length."""
     is_pure: bool = True
     """Taking its items has no effect, and comes to an end."""
+    is_iterator: bool = False
 
 
 def of_value(value: Any, hooks: Any) -> Steps:
@@ -48,7 +49,7 @@ def of_value(value: Any, hooks: Any) -> Steps:
     if kind is range:
         return _range(value.start, value.stop, value.step)
     real = functools.partial(hooks.iterable, value)
-    if kind is GrownList and value.is_one_run:
+    if kind is GrownList and value.one_run is not None:
         return _of_rows(value, value.length, hooks)
     if (kind is Tracer or (kind is np.ndarray and is_compilable(value))) and value.ndim:
         return _of_rows(value, value.dims[0] if kind is Tracer else len(value), hooks)
@@ -124,11 +125,11 @@ def _enumerate(items: Steps, start: Any = 0) -> Steps:
     def counted() -> Counted:
         assert items.counted is not None
         count, item = items.counted()
-        return Counted(count, lambda at: (start + number_of(at), item(at)))
+        return Counted(count, lambda at: (first + number_of(at), item(at)))
 
-    return items._replace(
-        real=lambda: enumerate(items.real(), start), counted=items.counted and counted
-    )
+    first = indices.python_int(start)
+    real = lambda: enumerate(items.real(), first)  # noqa: E731
+    return items._replace(real=real, counted=items.counted and counted, is_iterator=True)
 
 
 def _reversed(items: Steps) -> Steps:
@@ -137,7 +138,8 @@ def _reversed(items: Steps) -> Steps:
         count, item = items.counted()
         return Counted(count, lambda at: item(count - 1 - at))
 
-    return items._replace(real=lambda: reversed(items.real()), counted=counted)  # type: ignore[call-overload]
+    real = lambda: reversed(items.real())  # type: ignore[call-overload]  # noqa: E731
+    return items._replace(real=real, counted=counted, is_iterator=True)
 
 
 def _together(
@@ -154,6 +156,7 @@ def _together(
         length(lengths) if len(lengths) == len(parts) else None,
         any(each.varies for each in parts),
         all(each.is_pure for each in parts),
+        is_iterator=True,
     )
 
 
@@ -178,7 +181,13 @@ def _multiplied(parts: list[Counted]) -> Counted:
 
 def _product(parts: Sequence[Steps]) -> Steps:
     found = _together(parts, itertools.product, _multiplied, math.prod)
-    return found if found.length else found._replace(counted=None)
+    divisors = all(each.length for each in parts[1:])
+    return found if divisors and found.length != 0 else found._replace(counted=None)
+
+
+def _pool(value: Any) -> Any:
+    """`product` takes all the elements before its first step."""
+    return value.copy() if type(value) in (Tracer, np.ndarray) and value.ndim == 1 else value
 
 
 def _is_int(value: Any) -> bool:
@@ -193,19 +202,20 @@ def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _arange(hooks, *args)
     if function is np.ndindex and args and not kwargs:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
-        if shape and all(type(n) is not int or n >= 0 for n in shape):
+        if shape and all(type(n) not in (int, HostScalar) or n >= 0 for n in shape):
             return _product([_range(extent) for extent in shape])
     elif function is enumerate and 1 <= len(args) + len(kwargs) <= 2 and kwargs.keys() <= {"start"}:
         return _enumerate(of_value(args[0], hooks), *args[1:], **kwargs)
-    elif function is reversed and len(args) == 1 and (items := of_value(args[0], hooks)).counted:
-        return _reversed(items)
+    elif function is reversed and len(args) == 1:
+        if (items := of_value(args[0], hooks)).counted and not items.is_iterator:
+            return _reversed(items)
     elif function is zip and args and kwargs.keys() <= {"strict"}:
         parts = [of_value(each, hooks) for each in args]
         found = _together(parts, functools.partial(zip, **kwargs), _zipped, min)
         equal = found.length is not None and all(each.length == found.length for each in parts)
         return found if equal or not kwargs.get("strict") else found._replace(counted=None)
     elif function is itertools.product and args and kwargs.keys() <= {"repeat"}:
-        parts = [of_value(each, hooks) for each in args] * kwargs.get("repeat", 1)
+        parts = [of_value(_pool(each), hooks) for each in args] * kwargs.get("repeat", 1)
         if parts and all(each.is_pure for each in parts):
             return _product(parts)
     given = (each.real() if type(each) is Steps else each for each in args)

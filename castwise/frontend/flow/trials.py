@@ -8,10 +8,12 @@ from typing import Any
 
 from castwise.errors import TraceError
 from castwise.frontend.flow.heap import Heap, Spot
+from castwise.frontend.numbers.nodes import op
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.cells import Cell, State
 from castwise.frontend.tracing.context import Scope, Trace
 from castwise.frontend.tracing.node import Node, Region
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.sizes import Condition
 
@@ -31,6 +33,7 @@ class Trial:
         self._trace, self._heap, self._conditions = trace, heap, conditions
         self.region = Region(open=False)
         self.first, self._checks = len(trace.graph.nodes), len(trace.checks)
+        self._frozen = len(heap.frozen.entries)
         self.nodes: list[Node] = []
         """Those made until its end, in whatever region."""
         self.spots: dict[Spot, Any] = {}
@@ -72,6 +75,7 @@ class Trial:
         """No op will hold the region. Later trials must have been discarded too."""
         while len(self._trace.checks) > self._checks:
             self._trace.checks.popitem()
+        del self._heap.frozen.entries[self._frozen :]
 
 
 def cell_of(part: Any) -> Cell | None:
@@ -87,6 +91,17 @@ def kin_of(*parts: Any) -> dict[Cell, None]:
 
 def may_share(left: Any, right: Any) -> bool:
     return cell_of(left) in kin_of(right)
+
+
+def may_be_one(left: Tracer, right: Tracer) -> bool:
+    """Whether the data may decide if `left is right`."""
+    return left.cell is not right.cell and not kin_of(left).keys().isdisjoint(kin_of(right))
+
+
+def same_array(left: Tracer, right: Tracer) -> DeviceNumber:
+    if left.path or right.path or not (left.cell.is_whole and right.cell.is_whole):
+        raise TraceError("the data decides whether these are one array; keep a flag that says so")
+    return DeviceNumber.of_node(op("equal", left.cell.identity(), right.cell.identity()))
 
 
 def relate(values: Sequence[Any], sources: Sequence[Sequence[Any]]) -> None:

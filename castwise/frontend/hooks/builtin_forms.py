@@ -231,7 +231,7 @@ class BuiltinForms:
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:
         if type(items) is GrownList:
-            return items.reduced(functools.partial(self._sum, function, start=start))
+            return items.summed(functools.partial(self._sum, function), start)
         if type(items) is Tracer and items.ndim and _is_long(items):
             first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one
             return self._operators.binary("add", start, items.sum(0, first.dtype))

@@ -28,6 +28,7 @@ from castwise.frontend.hooks.plain_arrays import IN_PLACE
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes, containers, frames, sources
+from castwise.frontend.state import runs
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MEMBER, MISSING
 from castwise.frontend.tracing import context
@@ -110,7 +111,7 @@ class Follower(PlainHooks):
         control = Control(self.course, self.refusals, self)
         vars(self).update({name: getattr(control, name) for name in _CONTROL_HOOKS.split()})
         loops = Comprehensions(self.course, self)
-        vars(self).update(each=loops.each, listed=loops.listed, consumed=loops.consumed)
+        vars(self).update(listed=loops.listed, consumed=loops.consumed)
         self._attributes.append = self.course.append
 
     bound = staticmethod(bound)  # type: ignore[assignment]
@@ -184,6 +185,8 @@ class Follower(PlainHooks):
         elif kind is FunctionType and (followed := self._python_function(function)):
             return followed
         elif kind is libraries.CACHED:
+            if found is None:
+                outside.trace.need_certainty("this fills the cache of a function")
             return functools.partial(self._forms.cached, function) if found else function
         elif classes.is_own(kind):
             return function.__call__  # type: ignore[no-any-return]
@@ -256,6 +259,10 @@ class Follower(PlainHooks):
     def subject(self, value: Any, *given: Any) -> Any:
         """`given` says whether a pattern reads attributes, and then has the patterns' values."""
         inner = [value] if given[0] else []
+        if any(
+            isinstance(each, runs.Hidden | runs.GrownList) for each in containers.within([value])
+        ):
+            runs.refuse()
         if given[0] and id(value) in self.outside.reached and classes.is_transparent(type(value)):
             copy = self._attributes.copy_of(value)
             self._attributes.originals[id(copy)] = copy, value

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import TraceError, TruthError
+from castwise.frontend.flow.trials import may_be_one, same_array
 from castwise.frontend.hooks.attributes import Attributes
 from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.plain import function_of
@@ -57,6 +58,8 @@ class Operators:
         left, right = self._outside.current(left), self._outside.current(right)
         if name == "add" and _concatenates(left, right):
             left, right = (self._as_list(each) for each in (left, right))
+        if name == "mul" and (_repeats(left, right) or _repeats(right, left)):
+            left, right = (operator.index(e) if type(e) is Tracer else e for e in (left, right))
         forward = self._special(left, f"__{name}__")
         backward = self._special(right, f"__{_MIRRORED.get(name, 'r' + name)}__")
         if name == "ne" and not (forward or backward) and self._special(left, "__eq__"):
@@ -120,7 +123,9 @@ class Operators:
         roots = outside.arrays.roots() if issubclass(type(value), Tracer) else ()
         return next((root.slot for root in roots if root.tracer is value), None)
 
-    def identical(self, left: Any, right: Any) -> bool:
+    def identical(self, left: Any, right: Any) -> Any:
+        if left is not right and type(left) is type(right) is Tracer and may_be_one(left, right):
+            return same_array(left, right)
         outside, slots = self._outside, (self.slot_of(left), self.slot_of(right))
         if None not in slots:
             return bool(outside.trace.guard(outside.step(operator.is_, *slots)))
@@ -295,6 +300,12 @@ def _concatenates(left: Any, right: Any) -> bool:
         return False
     length = numbers.cell.trace.symbols.concrete(numbers.dims)[0]
     return len(other) != length or any(map(is_stand_in, other))
+
+
+def _repeats(items: Any, count: Any) -> bool:
+    """`[0.0] * counts[0]` is a longer list, and no product."""
+    is_int = type(count) is Tracer and count.scalar and count.dtype.kind in "iu"
+    return is_int and type(items) in (list, tuple)
 
 
 def _stays_an_array(numbers: ListTracer, key: Any) -> bool:

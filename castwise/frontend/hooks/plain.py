@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
-from castwise.frontend.flow.plain import DECIDED, PlainLoop
+from castwise.frontend.flow.plain import DECIDED, Consumer, PlainLoop
 from castwise.frontend.flow.variables import GARBAGE
 from castwise.frontend.state.records import MISSING
 
@@ -82,6 +82,11 @@ def imported_module(frame: FrameType, name: str, level: int, item: str) -> Any:
     return __import__(name, frame.f_globals, None, (item,), level)
 
 
+def _each(items: Any, body: Callable[[Any], Any]) -> None:
+    for item in items:
+        body(item)
+
+
 class PlainHooks:
     """It also lists the hooks that there are. `hooking` and `control` say where each is called."""
 
@@ -130,17 +135,13 @@ class PlainHooks:
         later = [lambda: self.compared(names[1:], right, rest[0](), *rest[1:])] if rest else []
         return self.both(self.binary(names[0], left, right), *later)
 
-    def each(self, items: Any, body: Callable[[Any], Any]) -> None:
-        for item in items:
-            body(item)
-
     def listed(self, produce: Callable[..., Any]) -> Any:
         items: list[Any] = []
-        produce(lambda element: items.append(element()))
+        produce(Consumer(_each, items.append))
         return items
 
-    def consumed(self, function: Any, produce: Any, lazy: Callable[[], Any]) -> Any:
-        return function(lazy())
+    def consumed(self, function: Any, _: Any, lazy: Any, /, *args: Any, **named: Any) -> Any:
+        return function(lazy(), *args, **named)
 
     # Places
 

@@ -11,6 +11,7 @@ import numpy as np
 from castwise.errors import Error, TraceError
 from castwise.frontend.python import containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import sample_of
@@ -27,6 +28,8 @@ def _model(value: Any) -> Any:
     """A plain value of the same type and shape."""
     if type(value) is DeviceNumber:
         return value.kind()
+    if type(value) is GrownList:
+        return []
     if not issubclass(type(value), Tracer):
         return sample_of(value)
     array = np.zeros(value.cell.trace.symbols.typical(value.dims), value.dtype)

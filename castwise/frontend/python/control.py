@@ -36,13 +36,26 @@ _MAX_BLOCKS = 16
 _COUNTING = ("range", "ndindex", "arange")
 _COMBINING = ("enumerate", "zip", "reversed", "product")
 """The functions whose arguments may be ranges that are never made."""
+_CONSUMING = ("sum", "min", "max", "any", "all", "next", "list")
 
 
 def _consumes(call: ast.Call) -> bool:
     """Whether it looks like `sum(f(x) for x in xs)`."""
-    named = isinstance(call.func, ast.Name) and call.func.id in ("sum", "min", "max", "any", "all")
-    alone = len(call.args) == 1 and not call.keywords
-    return named and alone and isinstance(call.args[0], ast.GeneratorExp)
+    named = isinstance(call.func, ast.Name) and call.func.id in _CONSUMING
+    return named and bool(call.args) and isinstance(call.args[0], ast.GeneratorExp)
+
+
+def _chooses(call: ast.Call) -> bool:
+    """Whether it looks like `max(xs, key=f)`."""
+    named = isinstance(call.func, ast.Name) and call.func.id in ("min", "max")
+    one = len(call.args) == 1 and not isinstance(call.args[0], ast.Starred)
+    return named and one and bool(call.keywords)
+
+
+def _generator_over(items: ast.expr) -> ast.GeneratorExp:
+    loop = ast.comprehension(ast.Name(".element", ast.Store()), items, [], 0)
+    generator = ast.GeneratorExp(ast.Name(".element", ast.Load()), [loop])
+    return ast.fix_missing_locations(ast.copy_location(generator, items))
 
 
 def _at(at: ast.AST, node: Any) -> Any:
@@ -197,10 +210,15 @@ class ControlHooker(Hooker):
         return hook("listed", node, self._producer(node))
 
     def call(self, node: ast.Call) -> Any:
-        if not (_consumes(node) and self._is_eager(given := node.args[0])):
+        if _consumes(node) and self._is_eager(node.args[0]):
+            producer = self._producer(node.args[0])
+        elif _chooses(node) and self._can_wait(node.args[0]):
+            producer = self._producer(_generator_over(node.args[0]))
+        else:
             return super().call(node)
-        lazy = thunk(super().visit_ListComp(given))  # type: ignore[arg-type]
-        return hook("consumed", node, self.place(node.func), self._producer(given), lazy)
+        items, *others = self.each(node.args)
+        new = hook("consumed", node, self.place(node.func), producer, thunk(items), *others)
+        return changed(new, keywords=self.each(node.keywords))  # type: ignore[no-any-return]
 
     def _is_eager(self, node: Any) -> bool:
         """Whether no function in it could see a variable of it after that step."""
@@ -212,15 +230,18 @@ class ControlHooker(Hooker):
         return self._can_wait(node) and all(each in consumed for each in lazy)
 
     def _producer(self, node: Any) -> ast.expr:
-        """`lambda emit: each(xs, lambda item: [emit(lambda: f(x)) for x in (item,)])`."""
+        """`lambda to: to.each(xs, lambda item: [to.take(f(x)) for x in (item,)])`."""
         outer = self.local
+
+        def call(method: str, *arguments: ast.expr) -> ast.expr:
+            function = ast.Attribute(ast.Name(".to", ast.Load()), method, ast.Load())
+            return ast.copy_location(ast.Call(function, list(arguments), []), node)
 
         def loop(generator: ast.comprehension, *rest: ast.comprehension) -> ast.expr:
             items = self._sequence(generator.iter)
             self.local = self.local | set(map(self.mangled, scopes.stored_names(generator.target)))
             tests = list(map(self.condition, generator.ifs))
-            emit = ast.Name(".emit", ast.Load())
-            body = loop(*rest) if rest else ast.Call(emit, [thunk(self.visit(node.elt))], [])
+            body = loop(*rest) if rest else call("take", self.visit(node.elt))
             for test in reversed(tests):
                 body = hook("chosen", node, test, thunk(body), thunk(ast.Constant(None)))
             item: ast.expr = ast.Name(".item", ast.Load())
@@ -229,9 +250,9 @@ class ControlHooker(Hooker):
             once = ast.comprehension(
                 self.visit(generator.target), ast.Tuple([item], ast.Load()), [], 0
             )
-            return hook("each", node, items, thunk(ast.ListComp(body, [once]), ".item"))
+            return call("each", items, thunk(ast.ListComp(body, [once]), ".item"))
 
-        producer, self.local = thunk(loop(*node.generators), ".emit"), outer
+        producer, self.local = thunk(loop(*node.generators), ".to"), outer
         return producer
 
     # Tests

@@ -44,6 +44,7 @@ class Ending:
 
     def store_all(self) -> None:
         outside = self._outside
+        outside.frozen.check()
         for variable in outside.writes:
             self._store(variable)
         for found in outside.changed_containers():

@@ -24,6 +24,7 @@ from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state import runs
 from castwise.frontend.state.arrays import Arrays, is_compilable
+from castwise.frontend.state.frozen import Frozen
 from castwise.frontend.state.records import (
     MISSING,
     Access,
@@ -92,7 +93,7 @@ class Outside:
         self.locks: list[Slot] = []
         self.growing: dict[int, Callable[[], Any]] = {}
         """By the id of a list that a loop is appending to: what gives its stand-in."""
-        self.has_runs = False
+        self.has_runs, self.frozen = False, Frozen()
         self._mutable: list[Slot] = []
         self._expected: list[Any] = []
         self._constants: set[int] = set()
@@ -272,6 +273,8 @@ class Outside:
         if read := self.growing.get(id(self.list_for(value))):
             return read()
         value = self.opened(value)
+        if self.growing and type(value) is list and runs.Hidden in map(type, value):
+            runs.refuse()
         return GrownList(value, value) if type(value) is list and runs.has_runs(value) else value
 
     def list_for(self, items: Any) -> Any:

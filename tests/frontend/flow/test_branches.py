@@ -74,9 +74,16 @@ def into_state(x):
     return best
 
 
+def one_of_two_objects(x):
+    low, high = [1.0], [2.0]
+    bounds, y = (low, x) if x[0] > 0 else (high, x * 2)
+    return bounds[0] + low[0], y is x
+
+
 @pytest.mark.parametrize(
     "fn",
     [
+        one_of_two_objects,
         chain,
         values_of_and_and_or,
         in_a_helper,
@@ -187,9 +194,17 @@ def maybe_the_same(x):
     return y
 
 
+def changing_one_of_two_lists(x):
+    low, high = [1.0], [2.0]
+    bounds = low if x[0] > 0 else high
+    bounds[0] = 5.0
+    return low
+
+
 @pytest.mark.parametrize(
     ("fn", "cause"),
     [
+        (changing_one_of_two_lists, "a second name"),
         (caught, "could catch it"),
         (suppressed, "could catch it"),
         (of_two_shapes, r"'x' is a float64 array of shape \(11,\) on one side"),

@@ -54,6 +54,28 @@ def over_positions(x):
 
 
 @compiled(X)
+def over_a_product_that_it_changes(x):
+    for a, b in itertools.product(x, x):
+        x[0] += a * b / 100
+
+
+@compiled(X, 9)
+def from_a_long_int_to_a_float(x, n):
+    value = 2**60 + 1
+    for _ in range(n):
+        x, value = x + value % 2, value / 2
+    return x
+
+
+@compiled(X, 0, loops=0)
+def an_int_that_no_step_changes(x, n):
+    total = 0
+    for k in range(n):
+        total += x[k]
+    return total
+
+
+@compiled(X)
 def over_an_arange(x):
     for i in np.arange(1, len(x)):
         x[i] += x[i - 1] * i
