@@ -90,14 +90,17 @@ def invert(at: Shape, shape: Shape, position: Shape) -> Preimage | None:
             continue
         name = min(involved)
         step = extents.coefficient(index, name)
-        if len(involved) > 1 or not isinstance(step, int):
+        if len(involved) > 1 or step is None:
             return None
-        distance = (goal - extents.substitute(index, {name: 0})) * (1 if step > 0 else -1)
-        solved[name] = distance // abs(step)
+        sign = 1 if extents.is_nonnegative(step) else -1
+        if not extents.is_nonnegative((stride := sign * step) - 1):
+            return None
+        distance = (goal - extents.substitute(index, {name: 0})) * sign
+        solved[name] = distance // stride
         conditions += [
             Condition(distance, ">=", 0),
-            Condition(distance, "<", unknowns[name] * abs(step)),
-            Condition(distance % abs(step), "==", 0),
+            Condition(distance, "<", unknowns[name] * stride),
+            Condition(distance % stride, "==", 0),
         ]
     if solved.keys() != unknowns.keys():
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from castwise.dialects import array
 from castwise.dialects.array import REORDERABLE
 from castwise.errors import ArgumentError, DTypeError, IndexingError, TraceError
-from castwise.frontend.numpy import views
+from castwise.frontend.numpy import in_turn, views
 from castwise.frontend.numpy.parameters import (
     choice,
     common_dtype,
@@ -183,6 +183,10 @@ def store(
     if 0 in shape:
         return
     shape, last = given.dims, given.ndim
+    if in_turn.pays(x, indices, given, rows.dims[last]):
+        start = 0 if leading else min(indices)
+        inside = {axis: _checked(each, x.dims[axis]) for axis, each in indices.items()}
+        return in_turn.store(x, inside, given, start, kind)
     spread = [axis for axis in range(last) if rows.dims[axis] != shape[axis]]
     hits = offsets == positions(rows.dims[last:])
     values = views.expand_dims(given, last)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
 from castwise.errors import ArgumentError, IndexingError
-from castwise.frontend.numbers.nodes import node_as, op
+from castwise.frontend.numbers.nodes import fail_where, node_as, op
 from castwise.frontend.tracing import indices, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import as_index, fail_if, is_from_data, python_int
@@ -22,11 +22,12 @@ from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
 
 _USUAL = "the length of a slice that the array's end does not cut short"
+_ZERO_STEP = "slice step cannot be zero"
 
 
 class Run(NamedTuple):
     start: Index
-    step: int
+    step: Index
     length: Index
 
 
@@ -73,26 +74,60 @@ def _position_from_data(number: DeviceNumber, extent: Index, message: str) -> In
     return indices.bound(DeviceNumber.of_node(node), extent)
 
 
+def _step(given: Any, extent: Index) -> tuple[int, Index]:
+    """Its sign and its size, whose form shows it positive even when a gradient runs backwards."""
+    symbols = current().symbols
+    if is_from_data(given):
+        return _step_from_data(python_int(given), extent)
+    step = 1 if given is None else as_index(given)
+    if not symbols.moves(step):
+        if (value := symbols.pin(step)) == 0:
+            raise ArgumentError(_ZERO_STEP)
+        return (1, value) if value > 0 else (-1, -value)
+    sign = 1 if symbols.holds(step, ">=", 0) else -1
+    fail_if([Condition(sign * step, "<", 1)], ValueError, _ZERO_STEP)
+    return sign, 1 + extents.maximum(sign * step - 1, 0)
+
+
+def _step_from_data(number: DeviceNumber, extent: Index) -> tuple[int, Index]:
+    """Any step beyond `extent` selects the same."""
+    low, high = number.bounds
+    if low <= 0 <= high:
+        fail_where(number == 0, ValueError, _ZERO_STEP)
+    sign = -1 if high <= 0 or (low < 0 and _is_negated(number.node)) else 1
+    if low < 0 < high:
+        message = "a slice's step that comes from data must be positive, or be written as -step"
+        fail_where(number < 0 if sign > 0 else number > 0, ValueError, message, retry=True)
+    beyond = op("subtract", number.node, 1) if sign > 0 else op("invert", number.node)
+    return sign, 1 + indices.bound(DeviceNumber.of_node(beyond), extent + 1)
+
+
+def _is_negated(node: Node) -> bool:
+    first = current().graph.nodes[node.operands[0]] if node.operands else node
+    if node.op is array.CastOp:
+        return _is_negated(first)
+    from_zero = node.op is OP_CLASSES["subtract"] and constant_in(first) == 0
+    return from_zero or node.op is OP_CLASSES["negative"]
+
+
 def run(item: slice, extent: Index) -> Run:
     symbols = current().symbols
-    step = 1 if item.step is None else symbols.pin(as_index(item.step))
-    if step == 0:
-        raise ArgumentError("slice step cannot be zero")
-    low, high = (0, extent) if step > 0 else (-1, extent - 1)
-    first, last = (low, high) if step > 0 else (high, low)
+    sign, stride = _step(item.step, extent)
+    low, high = (0, extent) if sign > 0 else (-1, extent - 1)
+    first, last = (low, high) if sign > 0 else (high, low)
     if is_from_data(item.start) or is_from_data(item.stop):
-        return _run_from_data(item, step, extent)
+        return _run_from_data(item, sign, stride, extent)
 
     def end(given: Any, default: Index) -> Index:
         return default if given is None else clamped(as_index(given, extent), extent, low, high)
 
     start, stop = end(item.start, first), end(item.stop, last)
-    distance = stop - start if step > 0 else start - stop
+    step, distance = sign * stride, sign * (stop - start)
     if symbols.proves(distance, "<", 0):
         return Run(0, step, 0)
     if not symbols.moves(distance):
-        return Run(start, step, extents.ceil_div(distance, abs(step)))
-    count = indices.count_of(distance, abs(step))
+        return Run(start, step, extents.ceil_div(distance, stride))
+    count = indices.count_of(distance, stride)
     return Run(start if count != 0 else 0, step, count)
 
 
@@ -105,8 +140,8 @@ def clamped(index: Index, extent: Index, low: Index, high: Index) -> Index:
     return symbols.larger(index + extent, low) if negative else symbols.smaller(high, index)
 
 
-def _run_from_data(item: slice, step: int, extent: Index) -> Run:
-    trace, shift = current(), int(step < 0)
+def _run_from_data(item: slice, sign: int, stride: Index, extent: Index) -> Run:
+    trace, shift = current(), int(sign < 0)
     if is_from_data(item.start) and is_from_data(item.stop) and not trace.symbols.moves(extent):
         # `a[lo:hi]` and `b[lo:hi]` get one length, if the arrays have one.
         key = (item.start.node, item.stop.node, trace.symbols.value(extent))
@@ -125,7 +160,7 @@ def _run_from_data(item: slice, step: int, extent: Index) -> Run:
         node = op("minimum", op("maximum", node, -shift), index_node(trace, extent - shift))
         return op("add", node, shift) if shift else node
 
-    first, last = (0, extent) if step > 0 else (extent, 0)
+    first, last = (0, extent) if sign > 0 else (extent, 0)
     start, stop = end(item.start, first), end(item.stop, last)
     if is_from_data(item.start):
         begin = indices.bound(DeviceNumber.of_node(start), extent + 1)
@@ -133,16 +168,16 @@ def _run_from_data(item: slice, step: int, extent: Index) -> Run:
         begin = first
     else:
         begin = clamped(as_index(item.start, extent), extent, -shift, extent - shift) + shift
-    room = extent - begin if step > 0 else begin
+    room = extent - begin if sign > 0 else begin
     if item.stop is not None:
         gap = _constant_gap(item.start, item.stop)
-        usual = abs(gap) if gap is not None and gap * step >= 0 else None
+        usual = abs(gap) if gap is not None and gap * sign >= 0 else None
         room = room if usual is None else extents.minimum(room, usual)
-        distance = op("subtract", stop, start) if step > 0 else op("subtract", start, stop)
+        distance = op("subtract", stop, start) if sign > 0 else op("subtract", start, stop)
         room = indices.bound(DeviceNumber.of_node(distance), room + 1)
         if usual is not None:
             trace.symbols.memo[_USUAL, str(room)] = usual
-    return Run(begin - shift, step, extents.ceil_div(room, abs(step)))
+    return Run(begin - shift, sign * stride, extents.ceil_div(room, stride))
 
 
 def with_fixed_shape(x: Tracer, purpose: str) -> Tracer:

@@ -203,6 +203,16 @@ def overlapping_windows(symbols: Symbols, path: Path) -> Path:
     return ()
 
 
+def has_moving_steps(symbols: Symbols, path: Path) -> bool:
+    """Whether the gaps between the elements differ from one step of a loop to the next."""
+    return any(
+        symbols.moves(*windows.moving_axes(index, len(step.shape)).values())
+        for step in path
+        if isinstance(step, Affine)
+        for index in step.at
+    )
+
+
 def layout(cell: Cell, path: Path) -> Layout:
     symbols, (dtype, dims, _) = cell.trace.symbols, cell.node.type
     found = Layout.dense(symbols.typical(dims), dtype.itemsize, cell.order)

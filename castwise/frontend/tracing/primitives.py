@@ -261,7 +261,9 @@ def reshapable(source: Tracer, shape: Shape, *, dense: bool = False) -> Tracer:
     """`source`, or a copy if NumPy could not view it in `shape`, or `dense` and it has gaps."""
     if source.is_plain or (long_axes(source.dims) == long_axes(shape) and not dense):
         return source
-    if sizes().moves(*long_axes(source.dims)[1:]):
+    if sizes().moves(*long_axes(source.dims)[1:]) or aliasing.has_moving_steps(
+        sizes(), source.path
+    ):
         copy = source.copy()
         sizes().memo[_VIEW_AT_SOME_STEPS, copy.cell] = None
         return copy
@@ -329,6 +331,15 @@ def assign(target: Any, value: Any, *, whole: bool = False) -> None:
             "pass it as an argument, or write `a = a + b` for `a += b`"
         )
     shape = target.dims
+    require_writable(target, whole=whole)
+    node = stored(node_of(value), target.dtype, target.cell.node)
+    dims = current().dims(node)
+    if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
+        node = Reshaped(dims[extra:]).read(current(), node)
+    aliasing.write(target.cell, target.path, _stretched(node, shape))
+
+
+def require_writable(target: Tracer, *, whole: bool = False) -> None:
     if (_VIEW_AT_SOME_STEPS, target.cell) in sizes().memo:
         raise undecided()
     if not target.writable:
@@ -339,11 +350,6 @@ def assign(target: Any, value: Any, *, whole: bool = False) -> None:
             "windows that overlap can be written only through integers and slices, with = or an "
             "operator such as +=; write to the array itself"
         )
-    node = stored(node_of(value), target.dtype, target.cell.node)
-    dims = current().dims(node)
-    if (extra := len(dims) - target.ndim) > 0 and set(dims[:extra]) == {1}:
-        node = Reshaped(dims[extra:]).read(current(), node)
-    aliasing.write(target.cell, target.path, _stretched(node, shape))
 
 
 def check_cast(source: DType, target: DType, casting: Any) -> None:

@@ -11,6 +11,7 @@ from castwise.dialects import function, kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
+from castwise.ir.ranges import UNBOUNDED
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.map_loops.amounts import amount, is_open, parallel_parts
@@ -47,7 +48,18 @@ class Policy:
 
     def _likely(self, extent: Index) -> Index:
         segment = len(extents.names(extent) & self._from_data) > 1
-        return _SEGMENT if segment else self.sizes.most(extent)
+        return _SEGMENT if segment else self.sizes.most(self._halfway(extent))
+
+    def _halfway(self, extent: Index) -> Index:
+        """The length of `x[::i]` is large only at the first few steps, so it is taken midway."""
+        calls = (a for term in extents.terms(extent) for a in term if isinstance(a, extents.Call))
+        divisors = [each.right for each in calls if each.function == "floordiv"]
+        if not all(extents.is_nonnegative(each - 1) for each in divisors):
+            return extent
+        counters = (extents.names(*divisors) & self.sizes.moving.keys()) - self._from_data
+        counts = {name: self.sizes.most(self.sizes.moving[name]) for name in counters}
+        middle = {k: extents.maximum(n, 0) // 2 for k, n in counts.items() if n != UNBOUNDED}
+        return extents.substitute(extent, middle)
 
     def fits(self, ops: Sequence[Op], limit: int) -> bool:
         """Whether each part that could be shared out has at most that many elements."""

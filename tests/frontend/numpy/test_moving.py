@@ -7,7 +7,7 @@ import runpy
 
 import numpy as np
 import pytest
-from tracing import assert_like_numpy, digest, run, traced
+from tracing import assert_like_numpy, digest, run, run_on_device, traced
 
 X = np.array([3.0, -1, 4, 1, -5, 9, 2, 6, 5, 3, 5, 8])
 A = np.cos(np.arange(144.0)).reshape(12, 12)
@@ -59,6 +59,8 @@ def function_of(tmp_path):
     x[i - 2 : i + 2]
     x[:-i]
     x[i::-2]
+    x[i * i :: i + 1]
+    a[:: -i - 1, p[i] :: p[i] + 13][:, ::-1]
     a[i + 1 :, i:]
     a[p[i], p[i] : p[i] + 3]
     a[[i, p[i]], :4]
@@ -157,7 +159,6 @@ def test_numpys_functions_on_extents_that_move(case, function_of):
     np.polyval(x[:i], 0.5)
     np.linspace(0, 1, i)
     x[:i].mean()
-    x[:: i + 1]
 """)
 def test_what_needs_the_extent_is_still_right(case, function_of):
     assert_like_numpy(stepping(function_of(case)), X, A, P, rtol=1e-11)
@@ -186,6 +187,52 @@ def test_writes_through_indices_from_data():
 
     assert_compiled_like_numpy(pivots, A, P)
     assert "array.gather" not in op_names(pivots, A, P)
+
+
+def totients(phi):
+    for p in range(2, len(phi)):
+        if phi[p] == p:
+            phi[p::p] -= phi[p::p] // p
+
+
+def halving_strides(x, a):
+    step = len(x)
+    while step > 1:
+        kept = x.copy()
+        x[step // 2 :: step] += x[0]
+        a[::step] -= 1
+        x[::-step] *= kept[1]
+        step //= 2
+
+
+def scatters(a, x, p):
+    """Indices repeat: the last value stays, but `ufunc.at` takes them all."""
+    for k in range(len(p) - 2):
+        near = p[k : k + 3]
+        a[np.ix_(near, near)] += np.outer(x[k : k + 3], x[:3])
+        a[1::2, near] = a[k, :3]
+        np.add.at(x, p[:k], k)
+        a[k][p[k:]] -= x[k:12]
+
+
+@pytest.mark.parametrize("call", [run, run_on_device])
+@pytest.mark.parametrize(
+    "case",
+    [
+        (totients, np.arange(100)),
+        (halving_strides, np.arange(40, dtype=np.float32), np.zeros((45, 2), np.int32)),
+        (scatters, np.resize(P, (20, 20)), np.arange(20), P),
+    ],
+    ids=lambda case: case[0].__name__,
+)
+def test_writes_that_skip_elements(case, call):
+    assert not traced(*case).program.unrolled
+    assert_like_numpy(*case, call=call)
+
+
+def test_a_scatter_in_a_loop_searches_nothing():
+    module = traced(scatters, np.zeros((20, 20)), np.zeros(20), P).module()
+    assert not [op for op in module.walk() if op.name == "array.reduce" and op.type.shape]
 
 
 @pytest.mark.long
@@ -236,6 +283,8 @@ def test_a_proven_index_is_affine_and_unchecked():
         ("x[i + 1]", IndexError),
         ("x[p[i] + 1]", IndexError),
         ("x[:i].max()", ValueError),
+        ("x[::i]", ValueError),
+        ("x[:: abs(p[i])]", ValueError),
         ("1 / (i - 9)", ZeroDivisionError),
         ("p.astype(np.int8) + 13 * i", OverflowError),
     ],
