@@ -32,6 +32,7 @@ class Fork:
         self._condition, (self._flag, self._when) = condition, tested(condition)
         self._heap, self._before = course.heap(frame), frame.own()
         self._joiner = course.joiner(self._heap, frame)
+        self._joiner.makes_choices = not condition.known
         self._trials: list[Trial] = []
         self._ends: list[dict[str, Any] | None] = []
         """The variables after each side. None if it raises."""

@@ -72,6 +72,7 @@ class Carrier:
         self._outer, self._mark = set(symbols.moving), symbols.mark()
         self.counter = self._enter()
         self._joiner = course.joiner(self._heap, frame, self.counter)
+        self._joiner.makes_choices = type(self._entered()) is not bool
         self._plan, self.trials = Plan(), 0
         self._initial: dict[str | Spot, Any] = {}
         self._final: dict[str | Spot, Any] = {}
@@ -217,7 +218,7 @@ class Carrier:
         for spot in (*(key for key in old.forms if isinstance(key, Spot)), *trial.spots):
             pairs[spot] = (initial := spot.get()), trial.spots.get(spot, initial)
         for key, pair in pairs.items():
-            self._initial[key], self._final[key] = pair = self._course.as_value(*pair)  # type: ignore[assignment]
+            self._initial[key], self._final[key] = pair = self._course.as_value(*pair)
             if isinstance(key, Spot):
                 form = self._course.join_spot(joiner, key, *pair)
             else:

@@ -131,7 +131,8 @@ class Comprehensions:
     def _extreme(
         self, function: Any, produce: Producer, key: Any = None, default: Any = MISSING
     ) -> Any:
-        hooks, state = self._hooks, [False, GARBAGE]
+        hooks = self._hooks
+        state: list[Any] = [False, GARBAGE]
 
         def better(old: Any, new: Any) -> Any:
             if key is None and type(new[0]) is not tuple:

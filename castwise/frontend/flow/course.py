@@ -61,6 +61,8 @@ class Course:
         """By site, why a loop could not be an op."""
         self.plans: dict[Hashable, Any] = {}
         """By site, what a loop carried when it was last traced."""
+        self._tags: dict[Any, int] = {}
+        """The number of each label that a `Choice` may be."""
         self.copies = 1
         """How many times the short loops around this place repeat it."""
         self.has_warned = False
@@ -97,7 +99,7 @@ class Course:
         def is_shared(value: Any) -> bool:
             return heap.has(value) and (heap.holders[id(value)] > 1 or of_callers().has(value))
 
-        return Joiner(heap, is_shared, counter)
+        return Joiner(heap, is_shared, self._tags, counter)
 
     @staticmethod
     def join_spot(joiner: Joiner, spot: Spot, left: Any, right: Any) -> Form:
@@ -107,11 +109,11 @@ class Course:
             raise forms.Mismatch(f"{spot.label} may or may not exist after it")
         return joiner.named(spot.label, left, right, spot.get())
 
-    def as_value(self, left: Any, right: Any) -> list[Any]:
+    def as_value(self, left: Any, right: Any) -> tuple[Any, Any]:
         """Two values to be joined, with tracers for the plain arrays in which they differ."""
         if left is right and type(left) is not GrownList:
-            return [left, right]
-        return [self._traced(left), self._traced(right)]
+            return left, right
+        return self._traced(left), self._traced(right)
 
     def _traced(self, value: Any) -> Any:
         kind = type(value)

@@ -6,7 +6,7 @@ what each leaf is for it, and `built` puts one together from what the op gives.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from castwise.errors import TraceError
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.equality import same_value
+from castwise.frontend.state.choices import Choice, is_label
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context, indices, numbers, operands, precision
 from castwise.frontend.tracing.aliasing import Affine
@@ -186,6 +187,15 @@ class Maybe:
 
 
 @dataclass(frozen=True)
+class OneOf:
+    """A `Choice`."""
+
+    labels: Mapping[Any, int]
+    tag: Form
+    value: Form
+
+
+@dataclass(frozen=True)
 class Nest:
     """A tuple, a list, a dict, or an instance of the user's class."""
 
@@ -196,7 +206,7 @@ class Nest:
     """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
-Form: TypeAlias = Leaf | Whole | Same | Maybe | Nest
+Form: TypeAlias = Leaf | Whole | Same | Maybe | OneOf | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -222,6 +232,15 @@ def split_unsure(value: Any) -> tuple[Any, Any]:
     return (False, GARBAGE) if value is MISSING else (value if value is GARBAGE else True, value)
 
 
+def split_choice(value: Any, labels: Mapping[Any, int]) -> tuple[Any, Any]:
+    """Its tag, and what it is if it is no label."""
+    if type(value) is Choice:
+        return value.tag, GARBAGE if value.value is MISSING else value.value
+    if is_label(value):
+        return labels[value], GARBAGE
+    return GARBAGE if value is GARBAGE else 0, value
+
+
 def leaves(form: Form) -> Iterator[Leaf]:
     return (leaf for leaf, _ in parts(form, GARBAGE))
 
@@ -229,6 +248,9 @@ def leaves(form: Form) -> Iterator[Leaf]:
 def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
     if isinstance(form, Maybe):
         for pair in zip((form.is_set, form.value), split_unsure(value)):
+            yield from parts(*pair)
+    elif isinstance(form, OneOf):
+        for pair in zip((form.tag, form.value), split_choice(value, form.labels)):
             yield from parts(*pair)
     elif isinstance(form, Nest):
         found = opened(value)
@@ -245,6 +267,9 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
     if isinstance(form, Maybe):
         is_set, value = built(form.is_set, take), built(form.value, take)
         return unsure(is_set, value)
+    if isinstance(form, OneOf):
+        tag, value = built(form.tag, take), built(form.value, take)
+        return Choice(tag, form.labels, MISSING if value is GARBAGE else value)
     if isinstance(form, Whole):
         tracer, identity = take(), take()
         if not tracer.cell.is_whole:

@@ -17,6 +17,7 @@ from castwise.errors import TraceError
 from castwise.frontend.flow.variables import Lost, Unsure
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.choices import Choice
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MEMBER, MISSING, Access, Variable, name_of
 from castwise.frontend.state.runs import GrownList
@@ -84,6 +85,7 @@ class Heap:
         pending = list(roots)
         while pending:
             value = pending.pop()
+            value = value.value if type(value) is Choice else value
             value = value.items if type(value) is GrownList else value
             if type(value) in _ATOMS or is_stand_in(value):
                 continue

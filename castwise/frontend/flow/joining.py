@@ -13,6 +13,7 @@ from castwise.frontend.flow.heap import Heap
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.state.choices import Choice, is_label
 from castwise.frontend.state.frozen import Snapshot
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.tracing import context, layouts, numbers, precision
@@ -29,6 +30,8 @@ _KINDS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 def described(value: Any) -> str:
+    if type(value) is Choice:
+        return described(next(iter(value.labels)) if value.value is MISSING else value.value)
     if isinstance(value, Tracer) and not value.scalar:
         shape = context.current().symbols.shown(value.dims)
         return f"a {value.dtype.name} array of shape {shape}"
@@ -55,6 +58,11 @@ def _rank(kind: Any) -> int:
 def _is_long_int(number: Any) -> bool:
     """Whether a float might round it."""
     return _kind(number) is int and not numbers.within(numbers.bounds_of(number), (-(2**53), 2**53))
+
+
+def _wraps_soon(dtype: DType) -> bool:
+    """Whether `0 - 1` or `100 + 200` would tell such an integer from Python's."""
+    return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
 
 
 def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
@@ -84,8 +92,15 @@ class Joiner:
     """For one loop or branch. With a `counter`, the values are those before and after a step."""
 
     def __init__(
-        self, heap: Heap, is_shared: Callable[[Any], bool], counter: Expr | None = None
+        self,
+        heap: Heap,
+        is_shared: Callable[[Any], bool],
+        tags: dict[Any, int],
+        counter: Expr | None,
     ) -> None:
+        self._tags = tags
+        self.makes_choices = False
+        """Only the data can tell the two values apart, so None beside a number is no mismatch."""
         self._trace, self._heap, self._is_shared = context.current(), heap, is_shared
         self._outer = set(self._trace.symbols.moving) - extents.names(counter or 0)
         self._counter = counter
@@ -105,7 +120,7 @@ class Joiner:
             if left is right:
                 return Same(left)
             flags, values = zip(*map(forms.split_unsure, (left, right)))
-            return Maybe(self.join(*flags), self.named(label, *values, old))
+            return Maybe(self.join(*flags), self.named(label, values[0], values[1], old))
         except Mismatch as error:
             if not lenient:
                 raise
@@ -131,12 +146,22 @@ class Joiner:
             return Same(lost[0])
         if len(given) == 1 and self._outlives(given[0]):
             return Same(given[0])
+        if Choice in map(type, given) or (self.makes_choices and any(map(is_label, given))):
+            return self._one_of(left, right)
         if all(map(_is_scalar, given)):
             return self._scalar(given)
         if all(type(each) is Tracer for each in given):
             whole = all(each.cell.is_whole and not each.path for each in given)
             return forms.Whole(self._array(given)) if whole else self._array(given)
         return self._nest(left, right, given)
+
+    def _one_of(self, left: Any, right: Any) -> Form:
+        labels: dict[Any, int] = {}
+        for each in (left, right):
+            for label in each.labels if type(each) is Choice else [each] * is_label(each):
+                labels[label] = self._tags.setdefault(label, len(self._tags) + 1)
+        tags, values = zip(forms.split_choice(left, labels), forms.split_choice(right, labels))
+        return forms.OneOf(labels, self.join(*tags), self.join(*values))
 
     def _outlives(self, value: Any) -> bool:
         """Whether it means the same outside the region."""
@@ -155,6 +180,7 @@ class Joiner:
             dtype = dtypes.supported(np.result_type(*strong))
             exact = all(_fits(each, dtype, exactly=True) for each in weak)
             self.strict |= len(set(strong)) > 1 or not exact or DeviceNumber in map(type, weak)
+            self.strict |= bool(weak) and _wraps_soon(dtype)
             found = _precision([each.cell.node for each in arrays], dtype)
             found = (
                 found._replace(exact=found.exact and exact) if found.grade < Grade.OWN else found
@@ -268,7 +294,8 @@ def _leads_to(start: Any, goal: Any) -> bool:
     pending, seen = [start], set()
     while pending:
         value = pending.pop()
-        value = value.value if type(value) is Unsure else value
+        while type(value) in (Unsure, Choice):
+            value = value.value
         if id(value) not in seen and (found := forms.opened(value)):
             seen.add(id(value))
             pending += found[1]

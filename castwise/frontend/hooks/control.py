@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -21,6 +22,8 @@ from castwise.frontend.flow.variables import Frame, Site
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.python import frames, scopes, sources
 from castwise.frontend.python.stand_ins import is_stand_in, lasting
+from castwise.frontend.state.choices import Choice
+from castwise.frontend.state.records import MISSING
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context, primitives
 from castwise.frontend.tracing.context import Trace
@@ -93,6 +96,8 @@ class Control:
         """A plain bool, or a `DeviceNumber` for one."""
         if type(value) is bool:
             return value
+        if type(value) is Choice:
+            return self._truth_of_choice(value)
         if type(value) is GrownList:
             return self._hooks.truth(value)
         if type(value) is DeviceNumber:
@@ -102,6 +107,14 @@ class Control:
         else:
             return bool(self._hooks.truth(value))
         return found if type(found) is bool or self._is_left_to_device(found) else found.forced()
+
+    def _truth_of_choice(self, choice: Choice) -> Any:
+        is_true = functools.reduce(
+            operator.or_, map(choice.is_, filter(None, choice.labels)), False
+        )
+        if choice.value is MISSING:
+            return is_true
+        return self.chosen(choice.tag == 0, lambda: self.condition(choice.value), lambda: is_true)
 
     def _is_left_to_device(self, condition: DeviceNumber) -> bool:
         """One that follows from state or from a number argument could also specialise the trace."""

@@ -29,6 +29,7 @@ from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes, containers, frames, sources
 from castwise.frontend.state import runs
+from castwise.frontend.state.choices import Choice, used
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MEMBER, MISSING
 from castwise.frontend.tracing import context
@@ -121,6 +122,10 @@ class Follower(PlainHooks):
         return self._functions.lacked_source or self._library.ran_users_code
 
     def value(self, value: Any, *_: Any) -> Any:
+        return self.kept(value.used() if type(value) is Choice else value)
+
+    def kept(self, value: Any, *_: Any) -> Any:
+        """Like `value`, where the code only passes it on or tests it, as it may a `Choice`."""
         if self._attributes.originals:
             value = self._attributes.originals.get(id(value), (None, value))[1]
         return self.outside.readable(value)
@@ -151,10 +156,10 @@ class Follower(PlainHooks):
         self.outside.write(MEMBER, cell, _CELL_CONTENT, name, value)
 
     def attributes(self, owner: Any) -> Places:
-        return Places(self._attributes.get, self._attributes.set, owner)
+        return Places(self._attributes.get, self._attributes.set, used(owner))
 
     def items(self, owner: Any) -> Places:
-        return Places(self._operators.get_item, self._operators.set_item, owner)
+        return Places(self._operators.get_item, self._operators.set_item, used(owner))
 
     def updating(self, places: Places, *_: Any) -> Places:
         def get(owner: Any, key: Any) -> _Updated:

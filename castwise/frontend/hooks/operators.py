@@ -23,6 +23,7 @@ from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state import runs
+from castwise.frontend.state.choices import Choice, against_label, used
 from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MISSING
@@ -55,6 +56,10 @@ class Operators:
     def binary(self, name: str, left: Any, right: Any) -> Any:
         if type(left) in _SIMPLE and type(right) in _SIMPLE:
             return function_of(name)(left, right)
+        if type(left) is Choice or type(right) is Choice:
+            if name in ("eq", "ne") and (same := against_label(left, right)) is not None:
+                return same if name == "eq" else same ^ True
+            left, right = (self._outside.readable(used(each)) for each in (left, right))
         left, right = self._outside.current(left), self._outside.current(right)
         if name == "add" and _concatenates(left, right):
             left, right = (self._as_list(each) for each in (left, right))
@@ -86,6 +91,7 @@ class Operators:
         return self._outside.opened(value)
 
     def in_place(self, name: str, left: Any, right: Any) -> Any:
+        left = used(left)
         if name == "add" and type(right) is list and self._is_a_list(left):
             self._attributes.get(left, "extend")(right)
             return left
@@ -124,6 +130,9 @@ class Operators:
         return next((root.slot for root in roots if root.tracer is value), None)
 
     def identical(self, left: Any, right: Any) -> Any:
+        if (same := against_label(left, right)) is not None:
+            return same
+        left, right = used(left), used(right)
         if left is not right and type(left) is type(right) is Tracer and may_be_one(left, right):
             return same_array(left, right)
         outside, slots = self._outside, (self.slot_of(left), self.slot_of(right))
@@ -185,7 +194,7 @@ class Operators:
                 return
 
     def contains(self, item: Any, container: Any) -> Any:
-        outside = self._outside
+        outside, container = self._outside, used(container)
         if type(container) is dict and outside.is_closed(container) and classes.is_plain(item):
             return outside.read(ENTRY, outside.reached[id(container)], item, item) is not MISSING
         if own := self._special(container, "__contains__"):
@@ -254,6 +263,7 @@ class Operators:
     def set_item(self, owner: Any, key: Any, value: Any) -> None:
         """`MISSING` deletes it."""
         outside = self._outside
+        value = value if type(owner) in classes.CONTAINERS else used(value)
         given = () if value is MISSING else (outside.current(value),)
         name = "__setitem__" if given else "__delitem__"
         if type(owner) is dict and given and outside.is_closed(owner) and classes.is_plain(key):

@@ -36,6 +36,7 @@ _MAX_BLOCKS = 16
 _COUNTING = ("range", "ndindex", "arange")
 _COMBINING = ("enumerate", "zip", "reversed", "product")
 """The functions whose arguments may be ranges that are never made."""
+_LOADS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.IfExp, ast.BoolOp)
 _CONSUMING = ("sum", "min", "max", "any", "all", "next", "list")
 
 
@@ -103,6 +104,8 @@ class ControlHooker(Hooker):
         self._raising = False
 
     def body(self) -> Any:
+        if isinstance(self.node, ast.Lambda):
+            return self._returned(self.node.body)
         if not (isinstance(self.node, ast.FunctionDef) and jumps.can_be_structured(self.node)):
             return super().body()
         body = jumps.structured(self.node)
@@ -114,7 +117,44 @@ class ControlHooker(Hooker):
     def place(self, node: Any) -> Any:
         if self.is_local(node) and node.id in self._unsure and isinstance(node.ctx, ast.Load):
             return hook("bound", node, node, node.id)
+        if isinstance(node, ast.IfExp) and self._can_wait(node.body, node.orelse):
+            sides = [thunk(self._kept(each)) for each in (node.body, node.orelse)]
+            return hook("chosen", node, self.condition(node.test), *sides)
+        if isinstance(node, ast.BoolOp) and self._can_wait(*node.values[1:]):
+            return self._junction(node, list(map(self._kept, node.values)))
+        if isinstance(node, ast.NamedExpr) and self.is_local(node.target):
+            return changed(node, value=self._kept(node.value))
         return super().place(node)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        is_local = self.is_local(node.target)
+        return hook("value", node, self.place(node)) if is_local else super().visit_NamedExpr(node)
+
+    def _kept(self, node: ast.expr) -> Any:
+        """A load whose value is only passed on or tested, so the data may make it None."""
+        return (
+            hook("kept", node, self.place(node)) if isinstance(node, _LOADS) else self.visit(node)
+        )
+
+    def _returned(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Tuple | ast.List):
+            return changed(node, elts=list(map(self._returned, node.elts)))
+        if isinstance(node, ast.Dict) and all(node.keys):
+            return self.generic_visit(node, values=list(map(self._returned, node.values)))
+        return self._kept(node)
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        return changed(node, value=node.value and self._returned(node.value))
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        (target, *others), value = node.targets, node.value
+        is_display = isinstance(value, ast.Tuple | ast.List | ast.Dict)
+        unpacks = isinstance(value, ast.Tuple) and pattern_of(target) == ((),) * len(value.elts)
+        if is_display and not others and (unpacks or getattr(target, "id", None) == jumps.RESULT):
+            return self.generic_visit(node, value=self._returned(value))
+        if any(map(pattern_of, node.targets)) or all(map(self.is_local, node.targets)):
+            return super().visit_Assign(node)
+        return self.generic_visit(node, value=self._kept(value))
 
     def visit_Delete(self, node: ast.Delete) -> Any:
         names = [changed(each, ctx=ast.Load()) for each in node.targets if self.is_local(each)]
@@ -267,7 +307,7 @@ class ControlHooker(Hooker):
         if isinstance(node, ast.BoolOp) and self._can_wait(*node.values[1:]):
             return self._junction(node, list(map(self.condition, node.values)))
         plain = isinstance(node, ast.BoolOp)
-        return hook("condition", node, self.truth(node) if plain else self.visit(node))
+        return hook("condition", node, self.truth(node) if plain else self._kept(node))
 
     def visit_Truth(self, node: jumps.Truth) -> Any:
         return self.condition(node.value)
@@ -279,7 +319,7 @@ class ControlHooker(Hooker):
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         if not self._can_wait(*node.values[1:]):
             return super().visit_BoolOp(node)
-        return self._junction(node, self.each(node.values))
+        return hook("value", node, self.place(node))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         negates = isinstance(node.op, ast.Not) and not is_literal(node)
@@ -288,11 +328,12 @@ class ControlHooker(Hooker):
     def visit_IfExp(self, node: ast.IfExp) -> Any:  # type: ignore[override]
         if not self._can_wait(node.body, node.orelse):
             return super().visit_IfExp(node)
-        sides = [thunk(self.visit(each)) for each in (node.body, node.orelse)]
-        return hook("chosen", node, self.condition(node.test), *sides)
+        return hook("value", node, self.place(node))
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         names = tuple(OPERATORS.get(type(each)) for each in node.ops)
+        if names in (("eq",), ("ne",)):
+            return hook("binary", node, *names, *map(self._kept, (node.left, *node.comparators)))
         if len(names) == 1 or None in names or not self._can_wait(*node.comparators[1:]):
             new = super().visit_Compare(node)
             return hook("negated", node, new.operand) if isinstance(new, ast.UnaryOp) else new

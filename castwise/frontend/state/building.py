@@ -18,8 +18,9 @@ from castwise.frontend.numpy.positions import with_fixed_shape
 from castwise.frontend.program import Built, Result, Step
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.state import runs, views
+from castwise.frontend.state import choices, runs, views
 from castwise.frontend.state.outside import Outside
+from castwise.frontend.state.records import MISSING
 from castwise.frontend.state.runs import GrownList, Run
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
@@ -102,6 +103,9 @@ class Builder:
             return self._make(
                 runs.Items.of, value.record, kinds, *map(self.result, value.results())
             )
+        if type(value) is choices.Choice:
+            other = self.built(None if value.value is MISSING else value.value)
+            return self._make(choices.picked, self.built(value.tag), value.labels, other)
         if type(value) is HostScalar:
             value.sample  # noqa: B018 (refuses one of another trace)
             return value.slot

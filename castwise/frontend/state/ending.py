@@ -14,12 +14,15 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.state import runs
 from castwise.frontend.state.building import Builder
+from castwise.frontend.state.choices import Choice
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING, Variable, name_of
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.runtime.device_array import DeviceArray
+
+_NO_ARRAYS = (HostScalar, DeviceNumber, Choice)
 
 
 def _extend(container: Any, *items: Any) -> None:
@@ -102,7 +105,7 @@ class Ending:
     def _output(self, leaf: Any) -> Any:
         leaf = self._outside.arrays.current(leaf) if type(leaf) is np.ndarray else leaf
         leaf = leaf.items if type(leaf) is runs.GrownList else leaf
-        is_array = hasattr(type(leaf), "__array__") and type(leaf) not in (HostScalar, DeviceNumber)
+        is_array = hasattr(type(leaf), "__array__") and type(leaf) not in _NO_ARRAYS
         if not is_array or classes.is_plain(leaf) or classes.is_transparent(type(leaf)):
             kind, outside = type(leaf), id(leaf) in self._outside.reached
             if kind is object and not outside:

@@ -80,9 +80,38 @@ def one_of_two_objects(x):
     return bounds[0] + low[0], y is x
 
 
+def search(x):
+    for k in range(len(x)):
+        if x[k] > 2.25:
+            return k
+    return None
+
+
+def using_a_search(x):
+    best = None
+    for k in range(len(x)):
+        if x[k] > 2.25 and (best is None or x[k] > best[k]):
+            best = x * k
+    if (at := search(x)) is not None:
+        best[at] = 0
+    return best, search(x) or -1, search(-x)
+
+
+def with_a_status(x):
+    status = "running"
+    for _ in range(10):
+        x = x / 2
+        if x[0] > 4 or x[0] < -0.2:
+            status = "large" if x[0] > 0 else "small"
+            break
+    return {"status": status, "x": x if status != "small" else -x}
+
+
 @pytest.mark.parametrize(
     "fn",
     [
+        using_a_search,
+        with_a_status,
         one_of_two_objects,
         chain,
         values_of_and_and_or,
@@ -182,11 +211,6 @@ def of_two_shapes(x):
     return x
 
 
-def sometimes_none(x):
-    if x[0] > 0:
-        return x
-
-
 def maybe_the_same(x):
     y = x * 2
     z = y[::-1] if x[0] > 0 else y.copy()
@@ -208,7 +232,8 @@ def changing_one_of_two_lists(x):
         (caught, "could catch it"),
         (suppressed, "could catch it"),
         (of_two_shapes, r"'x' is a float64 array of shape \(11,\) on one side"),
-        (sometimes_none, "what the function returns is .* and None on the other"),
+        (lambda x: len("up" if x[0] > 0 else "down"), "whether this value is 'up' or 'down'"),
+        (lambda x: search(x - 9) + 1, "the data has made this value None"),
         (maybe_the_same, "under another name"),
     ],
 )

@@ -67,6 +67,14 @@ def from_a_long_int_to_a_float(x, n):
     return x
 
 
+@compiled(X, 9)
+def from_an_int_to_a_byte(x, n):
+    last = 0
+    for k in range(n):
+        x, last = x + (last - 1), np.uint8(1) + (x[k] > 0)
+    return x
+
+
 @compiled(X, 0, loops=0)
 def an_int_that_no_step_changes(x, n):
     total = 0
