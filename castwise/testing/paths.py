@@ -58,7 +58,7 @@ class Paths:
                 if not early:
                     raise
                 return early[0]
-        result = functools.reduce(_joined, early, state)
+        result: State = functools.reduce(_joined, early, state)
         if not guarded:
             return result
 

@@ -346,7 +346,7 @@ class Carrier:
 
     def _leave(self, rows: list[list[Any]], nodes: list[Node]) -> None:
         plan, site, entered = self._plan, self._frame.site, self._entered()
-        values = [leaf.value(node) for leaf, node in zip(plan.leaves, nodes)]
+        values: list[Any] = [leaf.value(node) for leaf, node in zip(plan.leaves, nodes)]
         for (cell, leaf), node in zip(plan.cells.items(), nodes[len(values) :]):
             cell.change(cell.state.after([self._trial.cells[cell]], leaf.content(node)))
         rotated = self._rotate(rows[0], values, nodes)

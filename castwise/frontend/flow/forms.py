@@ -48,7 +48,7 @@ class Number:
 
     @property
     def tensor(self) -> Tensor:
-        return Tensor(np.dtype({int: np.int64}.get(self.kind, self.kind)))
+        return Tensor(np.dtype(np.int64 if self.kind is int else self.kind))
 
     @property
     def precision(self) -> Precision:

@@ -23,7 +23,7 @@ from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.ir.sizes import Condition
 
-_SHORT = 8
+SHORT = 8
 """A loop with so few steps is unrolled, and its steps fuse."""
 _MAX_COPIES = 32
 """Of a statement, by the short loops around it."""
@@ -53,7 +53,7 @@ class Looping:
         go: str | None,
         steps: Steps | None,
         code: CodeType | None = None,
-        short: int = _SHORT,
+        short: int = SHORT,
     ) -> None:
         self._course, self._trace, self._frame = course, course.trace, frame
         self._go, self._steps = go, steps
@@ -182,7 +182,7 @@ class Looping:
             )
         if (
             total > _SLOW_OPS
-            and max(self._length or 0, self._done) > _SHORT
+            and max(self._length or 0, self._done) > SHORT
             and not course.has_warned
         ):
             course.has_warned, (file, line, _) = True, self._frame.place
@@ -211,7 +211,7 @@ class Looping:
             except Undecided as error:
                 self._give_up(error)
                 return self.next(self._frame.own().get(self._go or "", True))
-            count = self._counted.count - self._done
+            count = self._counted.length - self._done
         self._carrier = Carrier(self._course, self._frame, self._key, count, self._go)
         return True
 
@@ -303,7 +303,7 @@ class Looping:
     def _enters(self, carrier: Carrier) -> Any:
         if self._counted is None:
             return carrier.before[self._go or ""]
-        return DeviceNumber.of_conditions(Condition(self._counted.count, ">=", 1))
+        return DeviceNumber.of_conditions(Condition(self._counted.length, ">=", 1))
 
     def _give_up(self, error: Exception) -> None:
         if self._steps is not None and self._length is None:

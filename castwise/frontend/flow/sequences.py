@@ -24,7 +24,7 @@ from castwise.ir.extents import Index
 
 
 class Counted(NamedTuple):
-    count: Index
+    length: Index
     """It may be negative where there is no item."""
     item: Callable[[Index], Any]
 
@@ -161,13 +161,13 @@ def _together(
 
 
 def _zipped(parts: list[Counted]) -> Counted:
-    count = functools.reduce(context.current().symbols.smaller, (each.count for each in parts))
+    count = functools.reduce(context.current().symbols.smaller, (each.length for each in parts))
     return Counted(count, lambda at: tuple(each.item(at) for each in parts))
 
 
 def _multiplied(parts: list[Counted]) -> Counted:
     symbols = context.current().symbols
-    counts = [symbols.larger(each.count, 0) for each in parts]
+    counts = [symbols.larger(each.length, 0) for each in parts]
 
     def item(at: Index) -> Any:
         items = []

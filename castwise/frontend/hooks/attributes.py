@@ -222,9 +222,10 @@ class Attributes:
 
     def _grow(self, found: Reached, name: str, items: Any) -> None:
         if type(found.real) is list:
-            return self._grow_list(found.real, name, items)
-        items = list(self._callee(iter)(items)) if name == "extend" else [items]
-        return (found.tail if found.shadow is None else found.shadow).extend(items)
+            self._grow_list(found.real, name, items)
+        else:
+            items = list(self._callee(iter)(items)) if name == "extend" else [items]
+            (found.tail if found.shadow is None else found.shadow).extend(items)
 
     def _get_entry(self, name: str, found: Reached, key: Any, default: Any = None) -> Any:
         if classes.is_plain(key) and self._outside.serves_by_item(found.real):

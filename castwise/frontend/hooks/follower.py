@@ -18,7 +18,7 @@ from castwise.frontend.flow.variables import bound
 from castwise.frontend.hooks import libraries, plain
 from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.builtin_forms import BuiltinForms
-from castwise.frontend.hooks.control import Control, Watch, swallowed_by
+from castwise.frontend.hooks.control import Control, swallowed_by
 from castwise.frontend.hooks.functions import Functions
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
@@ -82,7 +82,7 @@ for _name in IN_PLACE:
 class _Managed:
     """A context manager of the user's, with its two methods followed."""
 
-    def __init__(self, enter: Callable[..., Any], exit: Callable[..., Any], watch: Watch) -> None:
+    def __init__(self, enter: Callable[..., Any], exit: Callable[..., Any], watch: Any) -> None:
         self._enter, self._exit, self._watch = enter, exit, watch
 
     def __enter__(self) -> Any:
@@ -115,7 +115,7 @@ class Follower(PlainHooks):
         vars(self).update(listed=loops.listed, consumed=loops.consumed)
         self._attributes.append = self.course.append
 
-    bound = staticmethod(bound)  # type: ignore[assignment]
+    bound = staticmethod(bound)
 
     @property
     def ran_without_hooks(self) -> bool:
@@ -280,6 +280,7 @@ class Follower(PlainHooks):
         if isinstance(value, classes.LOCKS) and id(value) in self.outside.reached:
             self.outside.locks.append(self.outside.reached[id(value)].slot)
         enter, exit = (self._attributes.special(value, name) for name in ("__enter__", "__exit__"))
+        methods: tuple[Callable[..., Any], Callable[..., Any]]
         if enter and exit:
             methods = functools.partial(enter, value), functools.partial(exit, value)
         elif type(value) is contextlib.suppress:

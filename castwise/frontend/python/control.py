@@ -203,7 +203,8 @@ class ControlHooker(Hooker):
             made = driver.made("loop", site, node.go)
         else:
             made = driver.made("loop", site, node.go, self._sequence(node.iter))
-            item = ast.copy_location(_Ready(ast.Call(driver["take"], [], [])), node.target)
+            item = ast.copy_location(_Ready(), node.target)
+            item.value = ast.Call(driver["take"], [], [])
             body.append(self.visit(ast.copy_location(ast.Assign([node.target], item), node.target)))
         go = ast.Name(node.go, ast.Load()) if node.go else ast.Constant(True)
         steps = driver.running(body + self._nested(node.body, 2))

@@ -60,7 +60,8 @@ def in_try(node: ast.Try | ast.TryStar, exits: Exits) -> Exits:
     """For each of its blocks."""
     later = read_in(*node.handlers, *node.orelse, *node.finalbody)
     caught = exits.end if node.handlers else frozenset()
-    return Exits(*(names | later for names in exits[:3]), exits.on_error | later | caught)
+    wider = Exits._make(names | later for names in exits)
+    return wider._replace(on_error=wider.on_error | caught)
 
 
 def before(block: Sequence[ast.stmt], exits: Exits) -> Names:

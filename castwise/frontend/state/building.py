@@ -200,7 +200,7 @@ class Builder:
 
     def resolve_views(self) -> None:
         """A stored view stays a view, wherever something else can reach its memory."""
-        stored = {
+        stored: dict[int, Result | Built | Slot] = {
             id(value.cell): operand
             for value, operand in self.seen.values()
             if issubclass(type(value), Tracer) and type(operand) is Result and not value.path

@@ -45,5 +45,6 @@ def borders_of(loop: kernel.LoopOp) -> Borders:
         bounds = (ranges.greatest(gap, inside) for gap in (-at, at - size + 1))
         return not load.offset and all(b is not None and extents.is_nonnegative(-b) for b in bounds)
 
-    guarded = (op for op in loop.walk() if isinstance(op, kernel.LoadOp) and op.guarded.data)
-    return Borders(head, tail, frozenset(conditions), frozenset(filter(stays_inside, guarded)))
+    loads = (op for op in loop.walk() if isinstance(op, kernel.LoadOp))
+    safe = frozenset(op for op in loads if op.guarded.data and stays_inside(op))
+    return Borders(head, tail, frozenset(conditions), safe)
