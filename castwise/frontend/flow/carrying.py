@@ -95,9 +95,11 @@ class Carrier:
 
     @property
     def needs_a_step(self) -> bool:
-        """Whether, without one, the op would give a list's items or a number another type."""
+        """Whether an op that takes no step is useless, or would give a value another type."""
         pairs = zip(self._plan.leaves, self._rows(self._plan)[0])
-        return bool(self._growths) or not all(keeps_type(*pair) for pair in pairs)
+        return (
+            self._count == 0 or bool(self._growths) or not all(keeps_type(*pair) for pair in pairs)
+        )
 
     @property
     def loses_an_argument(self) -> bool:
@@ -132,6 +134,7 @@ class Carrier:
     def begin(self) -> None:
         plan, graph, site = self._plan, self._trace.graph, self._frame.site
         self.trials += 1
+        self._guesses = len(self._course.outside.guesses)
         self._enter()
         self._trial = Trial(self._trace, self._heap, append=self._append)
         for growth in self._growths.values():
@@ -191,6 +194,8 @@ class Carrier:
         for growth in self._growths.values():
             growth.end()
         self._trial.end()
+        guesses = self._course.outside.guesses
+        self.guessed, guesses[self._guesses :] = guesses[self._guesses :], []
 
     def is_settled(self) -> bool:
         """Whether the trial that has ended stands for every step."""
@@ -199,6 +204,9 @@ class Carrier:
         plan = self._next_plan()
         guarded = self._go in plan.forms
         settled = [each.settle(guarded=guarded) for each in self._growths.values()]
+        for items, error in self.guessed:
+            if id(items) not in self._growths or all(settled):
+                raise error
         if plan == self._plan and all(settled):
             return True
         if self.trials == _MAX_TRIALS:
@@ -260,7 +268,9 @@ class Carrier:
         for extent in (n for leaf in plan.leaves for n in leaf.tensor.shape):
             if self.counter.text in extents.names(extent):
                 if self._count is None or self._go in plan.forms:
-                    raise Mismatch("an array changes its shape, and the data decides how often")
+                    raise Mismatch(
+                        "an array changes its shape, and the number of steps is not known"
+                    )
                 (last,) = self._at((extent,), self._count)
                 if not (symbols.proves(self._count, ">=", 0) and symbols.proves(last, ">=", 0)):
                     raise Mismatch("an array changes its shape by unequal steps")

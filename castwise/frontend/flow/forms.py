@@ -15,6 +15,8 @@ import numpy as np
 from castwise.dialects import array
 from castwise.errors import TraceError
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
+from castwise.frontend.numpy.labelled.labels import Labels
+from castwise.frontend.numpy.labelled.tracer import labelled, plain
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.equality import same_value
 from castwise.frontend.state.choices import Choice, is_label
@@ -187,6 +189,14 @@ class Maybe:
 
 
 @dataclass(frozen=True)
+class Labelled:
+    """An object of pandas or xarray."""
+
+    labels: Labels
+    values: Form
+
+
+@dataclass(frozen=True)
 class OneOf:
     """A `Choice`."""
 
@@ -206,7 +216,7 @@ class Nest:
     """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
-Form: TypeAlias = Leaf | Whole | Same | Maybe | OneOf | Nest
+Form: TypeAlias = Leaf | Whole | Same | Maybe | Labelled | OneOf | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -249,6 +259,8 @@ def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
     if isinstance(form, Maybe):
         for pair in zip((form.is_set, form.value), split_unsure(value)):
             yield from parts(*pair)
+    elif isinstance(form, Labelled):
+        yield from parts(form.values, plain(value))
     elif isinstance(form, OneOf):
         for pair in zip((form.tag, form.value), split_choice(value, form.labels)):
             yield from parts(*pair)
@@ -267,6 +279,8 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
     if isinstance(form, Maybe):
         is_set, value = built(form.is_set, take), built(form.value, take)
         return unsure(is_set, value)
+    if isinstance(form, Labelled):
+        return labelled(built(form.values, take), form.labels)
     if isinstance(form, OneOf):
         tag, value = built(form.tag, take), built(form.value, take)
         return Choice(tag, form.labels, MISSING if value is GARBAGE else value)

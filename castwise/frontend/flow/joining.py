@@ -11,6 +11,8 @@ from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Array, Form, Maybe, Mismatch, Nest, Number, Same
 from castwise.frontend.flow.heap import Heap
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
+from castwise.frontend.numpy.labelled.labels import Axis, Labels
+from castwise.frontend.numpy.labelled.tracer import LabelledTracer, plain
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.choices import Choice, is_label
@@ -153,6 +155,10 @@ class Joiner:
         if all(type(each) is Tracer for each in given):
             whole = all(each.cell.is_whole and not each.path for each in given)
             return forms.Whole(self._array(given)) if whole else self._array(given)
+        if all(type(each) is LabelledTracer for each in given):
+            if not _same_labels(given[0].labels, given[-1].labels):
+                raise Mismatch("its labels change")
+            return forms.Labelled(given[0].labels, self.join(plain(left), plain(right)))
         return self._nest(left, right, given)
 
     def _one_of(self, left: Any, right: Any) -> Form:
@@ -166,7 +172,7 @@ class Joiner:
     def _outlives(self, value: Any) -> bool:
         """Whether it means the same outside the region."""
         if isinstance(value, Tracer):
-            return value.cell.region.open and not value.path
+            return value.cell.region.open and value.cell.is_whole and not value.path
         if is_stand_in(value):
             return type(value) is HostScalar
         return classes.is_plain(value) or self._heap.has(value) or forms.opened(value) is None
@@ -288,6 +294,13 @@ class Joiner:
             return None
         snapshots = list(map(Snapshot.of, kept))
         return lambda made: frozen.add(place, *snapshots, Snapshot.of(made))
+
+
+def _same_labels(left: Labels, right: Labels) -> bool:
+    def outline(labels: Labels) -> Any:
+        return labels.kind, labels.rounded, [(a.name, a.index is None) for a in labels.axes]
+
+    return outline(left) == outline(right) and all(map(Axis.agrees_with, left.axes, right.axes))
 
 
 def _leads_to(start: Any, goal: Any) -> bool:

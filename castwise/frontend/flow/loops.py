@@ -222,7 +222,7 @@ class Looping:
             carrier.abandon()
             if not isinstance(cause := self._course.cause(error), Exception):
                 return False
-            return self._after_failure(carrier, cause)
+            return self._after_failure(carrier, carrier.guessed[0][1] if carrier.guessed else cause)
         try:
             if carrier.is_settled():
                 self._carrier = None

@@ -88,10 +88,25 @@ def _of_numbers(numbers: ListTracer, hooks: Any) -> Steps:
         (kind, *others) = trace.guard(trace.tape.record(trace.values, _kinds, numbers.slot))
         if others or kind not in (int, float):
             raise Undecided("the numbers in this list differ in type")
-        column = Column(Tracer(numbers.node), kind)
-        return Counted(numbers.dims[0], lambda at: column.part(number_of(at)))
+        item = lambda at: Column(Tracer(numbers.node), kind).part(number_of(at))  # noqa: E731
+        return Counted(numbers.dims[0], item)
 
-    return steps._replace(counted=counted)
+    return steps._replace(real=lambda: _Numbers(numbers, hooks), counted=counted)
+
+
+class _Numbers:
+    """It gives each item as it is by then, since a step may make the argument a list again."""
+
+    def __init__(self, numbers: ListTracer, hooks: Any) -> None:
+        self._numbers, self._hooks = numbers, hooks
+
+    def __len__(self) -> int:
+        return len(self._hooks.value(self._numbers))
+
+    def __getitem__(self, position: int) -> Any:
+        if position >= len(self):
+            raise IndexError(position)
+        return self._hooks.items(self._numbers)[position]
 
 
 def _kinds(items: list[Any]) -> tuple[type, ...]:
@@ -190,6 +205,18 @@ def _pool(value: Any) -> Any:
     return value.copy() if type(value) in (Tracer, np.ndarray) and value.ndim == 1 else value
 
 
+def _ndenumerate(array: Tracer) -> Steps:
+    positions = _product([_range(extent) for extent in array.shape])
+
+    def counted() -> Counted:
+        assert positions.counted is not None
+        count, position = positions.counted()
+        return Counted(count, lambda at: (key := position(at), array[key]))
+
+    real = lambda: ((key, array[key]) for key in positions.real())  # noqa: E731
+    return positions._replace(real=real, counted=positions.counted and counted)
+
+
 def _is_int(value: Any) -> bool:
     return (value.imitated if is_stand_in(value) else type(value)) is int
 
@@ -200,6 +227,8 @@ def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _range(*map(hooks.operand, args))
     if function is np.arange and not kwargs and 1 <= len(args) <= 2 and all(map(_is_int, args)):
         return _arange(hooks, *args)
+    if function is np.ndenumerate and [*map(type, args)] == [Tracer] and args[0].ndim:
+        return _ndenumerate(args[0])
     if function is np.ndindex and args and not kwargs:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
         if shape and all(type(n) not in (int, HostScalar) or n >= 0 for n in shape):
@@ -222,4 +251,13 @@ def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
     return hooks.value(hooks.callee(function)(*given, **kwargs))
 
 
-DESCRIBED = (range, enumerate, reversed, zip, itertools.product, np.ndindex, np.arange)
+DESCRIBED = (
+    range,
+    enumerate,
+    reversed,
+    zip,
+    itertools.product,
+    np.ndindex,
+    np.ndenumerate,
+    np.arange,
+)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import re
 import sys
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -33,6 +34,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL
 
 Thunk = Callable[[], Any]
+_FIELD = re.compile(r"%[-+ #.\d]*[a-zA-Z%]")
 
 
 class Watch:
@@ -194,6 +196,15 @@ class Control:
 
     def mentioned(self, value: Any) -> Any:
         return _Unknown(lasting(value)) if is_stand_in(value) and not value.known else value
+
+    def formatted(self, text: str, values: Any) -> Any:
+        """`text % values`, in an error's message."""
+        given = list(map(self.mentioned, values if type(values) is tuple else [values]))
+        if _Unknown not in map(type, given):
+            return self._hooks.binary("mod", text, values)
+        unknown = iter([type(each) is _Unknown for each in given])
+        text = _FIELD.sub(lambda m: "%s" if m[0] != "%%" and next(unknown, 0) else m[0], text)
+        return self._hooks.binary("mod", text, tuple(given))
 
     def watching(self, *caught: Thunk | None) -> Watch:
         return Watch(self._trace, self._refusals, caught)

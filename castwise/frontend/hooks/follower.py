@@ -39,7 +39,7 @@ _OPERATOR_HOOKS = """
     binary unary in_place identical contains truth tested iterable unpacked each_unpacked
 """
 _CONTROL_HOOKS = """
-    condition negated branch loop chosen both either sequence raising mentioned watching
+    condition negated branch loop chosen both either sequence raising mentioned formatted watching
 """
 _PLAIN = PlainHooks()
 _CELL_CONTENT = vars(CellType)["cell_contents"]

@@ -28,6 +28,7 @@ from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import ENTRY, MISSING
 from castwise.frontend.state.runs import GrownList
+from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import number_of
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
 from castwise.frontend.tracing.tape import Slot
@@ -205,6 +206,10 @@ class Operators:
         listed = type(container) in (list, tuple, set, frozenset) and is_computed(item)
         if listed and all(map(is_scalar, container)):
             return tables.contains(list(container), item)
+        if type(container) is range and is_computed(item) and container:
+            (low, high), step = sorted((container[0], container[-1])), abs(container.step)
+            number = item.item() if type(item) is Tracer else item
+            return (number >= low) & (number <= high) & ((number - low) % step == 0)
         if type(container) in classes.CONTAINERS or type(container) is tuple:
             return self._key(item) in container
         return self._apply(operator.contains, self.iterable(container), item)
@@ -240,8 +245,10 @@ class Operators:
                 how = {"is_state": found.is_state, "inputs": found.holds_inputs}
                 return outside.reach(slot, (*found.path, key), **how)
         owner = owner if outside.is_lazy(owner) else outside.opened(owner)
+        if type(owner) is GrownList and is_computed(key) and not runs.has_runs(owner.parts):
+            return self._traced_item(owner.items, owner.parts, key)
         if type(owner) in (list, tuple) and is_computed(key) and not key.known:
-            return self._attempt(tables.item_of, owner, key)
+            return self._traced_item(owner, owner, key)
         if type(owner) in classes.CONTAINERS or kind is tuple:
             return owner[self._key(key)]
         if own := self._special(owner, "__getitem__"):
@@ -259,6 +266,17 @@ class Operators:
         if isinstance(owner, type | str | bytes | range | tuple) or classes.is_fixed(owner):
             return owner[key]
         return self._foreign(owner, "__getitem__", key)
+
+    def _traced_item(self, owner: Any, items: Any, key: Any) -> Any:
+        """In `states.append(step(states[k]))`, the list is read before it is seen to grow."""
+        try:
+            return self._attempt(tables.item_of, items, key)
+        except Undecided as error:
+            in_loop = any(scope.append for scope in self._outside.trace.regions)
+            if not (in_loop and type(owner) is list and items and type(items[-1]) is Tracer):
+                raise
+            self._outside.guesses.append((owner, error))
+            return items[-1].copy()
 
     def set_item(self, owner: Any, key: Any, value: Any) -> None:
         """`MISSING` deletes it."""

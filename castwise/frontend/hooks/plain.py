@@ -106,6 +106,9 @@ class PlainHooks:
 
     bound = sequence = raising = mentioned = value
 
+    def formatted(self, text: str, values: Any) -> Any:
+        return text % values
+
     def garbage(self) -> Any:
         return GARBAGE
 

@@ -31,9 +31,7 @@ from castwise.frontend.python.hooking import (
 from castwise.frontend.python.jumps import Branch, Loop, changed
 from castwise.frontend.python.sources import Definition
 
-_MAX_BLOCKS = 16
-"""Python allows some twenty nested blocks. A branch that lies deeper is left to Python."""
-_COUNTING = ("range", "ndindex", "arange")
+_COUNTING = ("range", "ndindex", "ndenumerate", "arange")
 _COMBINING = ("enumerate", "zip", "reversed", "product")
 """The functions whose arguments may be ranges that are never made."""
 _LOADS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.IfExp, ast.BoolOp)
@@ -94,8 +92,10 @@ class _Driver:
 
 
 class ControlHooker(Hooker):
-    def __init__(self, found: Definition, free: Iterable[str]) -> None:
+    def __init__(self, found: Definition, free: Iterable[str], max_blocks: int) -> None:
+        """A branch that would lie in more than `max_blocks` nested blocks is left to Python."""
         super().__init__(found, free)
+        self._max_blocks = max_blocks
         self._captured = scopes.captured_names(self.node)
         self._unsure: set[str] = set()
         """The variables that a driver may leave without a value of the user's."""
@@ -185,7 +185,7 @@ class ControlHooker(Hooker):
         return done
 
     def visit_Branch(self, node: Branch) -> Any:
-        if self._blocks >= _MAX_BLOCKS:
+        if self._blocks >= self._max_blocks:
             plain = ast.If(node.test, node.body or [ast.Pass()], node.orelse)
             return self.visit(ast.copy_location(plain, node))
         driver, site = self._driver(node, *node.body, *node.orelse)
@@ -242,6 +242,12 @@ class ControlHooker(Hooker):
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         new = super().visit_FormattedValue(node)
         return changed(new, value=hook("mentioned", node, new.value)) if self._raising else new
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        is_text = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
+        if self._raising and is_text and isinstance(node.op, ast.Mod):
+            return hook("formatted", node, node.left, self.visit(node.right))
+        return super().visit_BinOp(node)
 
     # Comprehensions
 

@@ -104,6 +104,11 @@ def _jumps(*nodes: ast.AST, returns_only: bool = False) -> Iterator[type]:
             yield from _jumps(*ast.iter_child_nodes(node), returns_only=returns_only)
 
 
+def _no_result(block: Sequence[ast.stmt], at: ast.AST) -> list[ast.stmt]:
+    """For a place that no `return` in `block` leads to. Later writes then cannot spoil a view."""
+    return _set([RESULT] * (ast.Return in _jumps(*block)), Garbage(), at)
+
+
 def _ends(block: Sequence[ast.stmt]) -> bool:
     """Whether it never runs on to what follows it."""
     return any(map(_always_leaves, block))
@@ -177,7 +182,7 @@ class _Structurer:
 
     def _guarded(self, flag: str, block: Sequence[ast.stmt], exits: Exits, at: ast.stmt) -> Branch:
         live = self._live(exits, at, *block)
-        body = self.block(block, exits)
+        body = _no_result([at], at) + self.block(block, exits)
         guard: Branch = _made(Branch, at, test=_read(flag, at), body=body, orelse=[], live=live)
         return guard
 
@@ -245,6 +250,7 @@ class _Structurer:
         self._loops.append(flags)
         # A step begins only if no jump is under way. Saying so spares the tests of those flags.
         body = _set(self._flags(kinds), True, node)
+        body += _no_result(node.body, node)
         body += self.block(node.body, Exits(head, exits.end, head, exits.on_error))
         self._loops.pop()
         done = _set([flags.running] * stops, True, node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 from collections.abc import Iterable
 from types import CodeType, FunctionType, ModuleType
@@ -14,11 +15,13 @@ from castwise.frontend.python.hooking import HOOKS, Hooker
 from castwise.frontend.python.sources import Definition
 
 _FUNCTION = "<function>"
+_MAX_BLOCKS = (20, 16, 12)
+"""Python allows twenty nested blocks. The function's own `try` and `with` use up some of them."""
 
 
-def _scaffold(found: Definition, code: CodeType, hooker: type[Hooker]) -> ast.Module:
+def _scaffold(found: Definition, code: CodeType, hooker: Hooker) -> ast.Module:
     """A module that gives the rewritten function the same free variables and private names."""
-    node, body = found.node, hooker(found, code.co_freevars).body()
+    node, body = found.node, hooker.body()
     body = body if isinstance(body, list) else [ast.copy_location(ast.Return(body), body)]
     given = node.args
 
@@ -48,10 +51,14 @@ def _rewritten(found: Definition, code: CodeType, hooks: ModuleType) -> CodeType
     if scopes.statement_names(scopes.own_nodes(found.node)) & scopes.declared_names(found.node):
         return None  # as `global np; import numpy as np`: there the name cannot be a subscript
     where = code.co_filename, sources.future_flags(code)
-    try:
-        module, definitions = sources.compile_tree(_scaffold(found, code, ControlHooker), *where)
-    except (SyntaxError, RecursionError):  # Python allows only some twenty nested blocks
-        module, definitions = sources.compile_tree(_scaffold(found, code, Hooker), *where)
+    for blocks in _MAX_BLOCKS:
+        with contextlib.suppress(SyntaxError, RecursionError):
+            tree = _scaffold(found, code, ControlHooker(found, code.co_freevars, blocks))
+            module, definitions = sources.compile_tree(tree, *where)
+            break
+    else:
+        tree = _scaffold(found, code, Hooker(found, code.co_freevars))
+        module, definitions = sources.compile_tree(tree, *where)
     new = next(each for each in sources.nested_code(module) if each.co_name == _FUNCTION)
 
     def finished(part: CodeType) -> CodeType:

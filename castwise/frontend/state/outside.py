@@ -93,6 +93,9 @@ class Outside:
         self.locks: list[Slot] = []
         self.growing: dict[int, Callable[[], Any]] = {}
         """By the id of a list that a loop is appending to: what gives its stand-in."""
+        self.guesses: list[tuple[list[Any], Exception]] = []
+        """The lists of which a loop's trial got any item for a traced index, each with the refusal
+        that is due unless the loop makes rows of that list."""
         self.has_runs, self.frozen = False, Frozen()
         self._mutable: list[Slot] = []
         self._expected: list[Any] = []

@@ -169,6 +169,15 @@ def test_a_call_that_raises_gives_the_users_error_and_writes_nothing():
     assert x[0] == 0
 
 
+def test_a_message_may_format_what_has_no_value_yet():
+    def fn(x):
+        for k in range(len(x)):
+            assert x[k] > -2, "%d%% at %d" % (5, k)  # noqa: UP031
+
+    with pytest.raises(AssertionError, match="5% at <traced int>"):
+        cw.jit(fn)(X)
+
+
 def test_either_side_may_raise():
     def fn(x):
         if x[0] > 0:

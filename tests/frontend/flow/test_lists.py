@@ -39,6 +39,13 @@ def read_after_a_branch(x, n):
     return found
 
 
+def read_by_the_index(x, n):
+    terms = [x * 0 + 1, x]
+    for k in range(1, n):
+        terms.append(x * terms[k] - terms[k - 1])
+    return np.stack(terms)
+
+
 def rows_of_rows(x, n):
     table = [[x[i] * j for j in range(n)] for i in range(n)]
     return table, np.array(table), table[2][3], sum(table[1])
@@ -56,7 +63,15 @@ def choosing(x, n):
 
 @pytest.mark.parametrize(
     "fn",
-    [sums_of_two_types, a_history, read_after_a_branch, rows_of_rows, stopping_short, choosing],
+    [
+        sums_of_two_types,
+        a_history,
+        read_after_a_branch,
+        read_by_the_index,
+        rows_of_rows,
+        stopping_short,
+        choosing,
+    ],
 )
 def test_it_is_compiled(fn):
     assert mismatch(fn, X, 11) is None

@@ -75,6 +75,30 @@ def from_an_int_to_a_byte(x, n):
     return x
 
 
+@compiled(X.reshape(3, 4))
+def over_elements_and_positions(x):
+    for (i, j), value in np.ndenumerate(x):
+        if j in range(0, 3, 2):
+            x[i, j + 1] += value
+
+
+@compiled(X, loops=2)
+def returning_a_view(x):
+    for i in range(len(x)):
+        for j in range(i):
+            x[j] += 1
+            if x[j] > 4:
+                return x[2:5]
+        x[i] -= 1
+    return x[:3]
+
+
+@compiled(X, 0, loops=0)
+def backwards_over_nothing(x, n):
+    for k in reversed(range(1, n, 3)):
+        x[k] += x[k - 1]
+
+
 @compiled(X, 0, loops=0)
 def an_int_that_no_step_changes(x, n):
     total = 0
@@ -300,6 +324,26 @@ def test_a_new_count_builds_nothing():
     for fn in (counted_by_an_argument, appending_in_a_nest):
         assert digest(fn, X, 10) == digest(fn, X, 11)
     assert digest(counted_by_an_argument, X, 0) == digest(counted_by_an_argument, X, 10**5)
+
+
+@pytest.mark.parametrize("length", [3, 11])
+def test_a_step_sees_what_earlier_ones_wrote_into_a_list(length):
+    def fn(x, rates):
+        for k, rate in enumerate(rates):
+            x, rates[k - 2] = x + rate, 5.0
+        return x
+
+    assert mismatch(fn, X, [0.25 * k for k in range(length)], call=cw.jit(fn)) is None
+
+
+def test_labels_are_carried():
+    def fn(y):
+        while y.max() > 1:
+            y = y / 2 if y["a"] > 0 else y / 4
+        return y.std(), y["b"]
+
+    series = pytest.importorskip("pandas").Series([3.0, 5.0, np.nan], list("abc"))
+    assert run(fn, series) == pytest.approx(fn(series), rel=1e-14)
 
 
 def test_a_loop_carries_only_the_users_state():
