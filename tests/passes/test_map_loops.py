@@ -67,6 +67,15 @@ def shifted_rows(a):
     return out
 
 
+def repeated_nest(a):
+    out = a.copy()
+    for _ in range(len(a)):
+        for i in range(1, len(a)):
+            for j in range(len(a) - 2, 0, -1):
+                out[j + 1, i] += a[j, i - 1]
+    return out
+
+
 def recurrence(down, right):
     def function(a):
         out = a.copy()
@@ -84,6 +93,7 @@ def recurrence(down, right):
         (by_elements, (11, 12), "nvidia", (0, [])),
         (mirrored, (40, 40), "nvidia", (0, [32])),
         (down_the_columns, (10, 200), "nvidia", (0, [1])),
+        (repeated_nest, (5, 6), "cpu", (0, [1])),
         (halvings, (70,), "cpu", (0, [1])),
         (halvings, (70,), "nvidia", (0, [1])),
         (shifted_rows, (10, 100), "nvidia", (0, [256])),

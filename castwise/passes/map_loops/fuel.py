@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from castwise.dialects import kernel
 from castwise.ir import extents, ranges
 from castwise.ir.dtypes import I64
@@ -17,13 +19,16 @@ from castwise.passes.map_loops.outline import Outline
 from castwise.rewriting.builder import Value
 
 _BATCH_FUEL = 2**13
+_MODERATE = np.float64(50)
 _GUESS = 2**16
 """For an extent without a bound."""
 
 
 def _is_bounded(index: Index) -> bool:
-    ones = dict.fromkeys(extents.names(index), 1)
-    return abs(extents.evaluate(index, ones)) < ranges.UNBOUNDED // 2**20
+    """Whether it is moderate at moderate sizes, which `ranges.UNBOUNDED` would not let it be."""
+    with np.errstate(all="ignore"):  # a divisor may be 0 at these sizes
+        found = extents.evaluate_on_arrays(index, dict.fromkeys(extents.names(index), _MODERATE))
+    return bool(abs(found) < ranges.UNBOUNDED // 2**20)
 
 
 def _counted(index: Index) -> Index:

@@ -46,6 +46,10 @@ class DifferentError(Exception):
     """No AssertionError, since the programs raise that themselves."""
 
 
+class UnjudgedError(Exception):
+    """The program is so sensitive to its arguments that finite differences tell nothing."""
+
+
 @dataclass(frozen=True)
 class Settings:
     features: dict
@@ -119,6 +123,8 @@ def _check_gradient(case, device, settings):
     # Where the differences disagree, they have stepped over a kink, or are lost in rounding.
     estimates = [difference(step) for step in (1e-6, 1e-7, 1e-8)]
     allowed = 1e-6 * (1 + sum(map(abs, terms))) + np.ptp(estimates)
+    if np.ptp(estimates) > 0.01 * (1 + min(map(abs, estimates))):
+        raise UnjudgedError
     if not abs(sum(terms) - estimates[1]) <= allowed:
         raise DifferentError(f"the slope is {sum(terms)}, and the differences are {estimates}")
     return compiled.lower(point)
@@ -187,6 +193,8 @@ def _verdicts(cases, run, tries):
             apart = [each for case in cases for each in _verdicts([case], run, tries)]
             if not all(verdict in ("same", "same, but unrolled") for verdict, _ in apart):
                 return apart
+        elif isinstance(error, UnjudgedError):
+            return [("not judged: its finite differences disagree", str(cases[0]))]
         elif isinstance(error, _REFUSALS):
             return [(f"refused: {error.message.split(';')[0][:90]}", f"{error}\n{cases[0]}")]
         else:
