@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from castwise.dialects.promotion import check_fits
 from castwise.errors import PrecisionWarning, RangeError
 from castwise.ir import dtypes
-from castwise.ir.dtypes import F32, F64, DType
+from castwise.ir.dtypes import F32, F64, I64, DType
 from castwise.ir.types import Tensor
 
 _ROUNDS_TO_ZERO = 2.0**-150
@@ -28,7 +28,11 @@ class Storage(NamedTuple):
 
     @staticmethod
     def between(host: Tensor, stored: Tensor, carried: bool = False) -> Storage:
-        if not dtypes.is_double(host.dtype) or dtypes.is_double(stored.dtype):
+        if (
+            not dtypes.is_double(host.dtype)
+            or dtypes.is_double(stored.dtype)
+            or stored.dtype == I64
+        ):
             return Storage(host.dtype)
         split = dtypes.is_complex(host.dtype) and not dtypes.is_complex(stored.dtype)
         return Storage(host.dtype, 1 + len(stored.shape) - len(host.shape) - split, carried)

@@ -134,7 +134,8 @@ def _can_store(host: Tensor, stored: Tensor) -> bool:
     if stored.shape[: len(host.shape)] != host.shape or set(parts) - {2}:
         return False
     size = stored.dtype.itemsize << len(parts)
-    if dtypes.is_double(host.dtype) and not dtypes.is_double(stored.dtype):
+    as_bits = (host.dtype, stored.dtype) == (dtypes.F64, dtypes.I64)
+    if dtypes.is_double(host.dtype) and not (as_bits or dtypes.is_double(stored.dtype)):
         as_floats = dtypes.real_of(stored.dtype) == dtypes.F32
         return as_floats and host.dtype.itemsize in (size, 2 * size)
     return size == host.dtype.itemsize

@@ -13,10 +13,10 @@ from castwise.ir.extents import Index, Shape
 from castwise.ir.interfaces import host_ops
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
-from castwise.passes.differentiate.graphs import closure
 from castwise.passes.differentiate.residuals import Residuals, block_of
 from castwise.passes.differentiate.steps import at_least_zero, corner, padded, with_corner
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.graphs import closure
 from castwise.rewriting.liveness import names_in, origins
 from castwise.rewriting.renaming import Copier
 

@@ -19,8 +19,8 @@ from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.interfaces import Control
 from castwise.ir.op import Op, ops_of
 from castwise.ir.types import Tensor, type_of
-from castwise.passes.differentiate.graphs import closure
 from castwise.rewriting.builder import Scope, Value
+from castwise.rewriting.graphs import closure
 from castwise.rewriting.renaming import FreshNames
 from castwise.rewriting.rewriter import Rewriter
 

@@ -14,13 +14,13 @@ from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.cotangents import Cotangent
-from castwise.passes.differentiate.graphs import closure
 from castwise.passes.differentiate.ledger import Ledger
 from castwise.passes.differentiate.loops import BackwardLoop
 from castwise.passes.differentiate.pulls import Pulls
 from castwise.passes.differentiate.residuals import Residuals
 from castwise.passes.differentiate.steps import StepBuilder, corner, names_defined, padded
 from castwise.rewriting.builder import Scope, Value
+from castwise.rewriting.graphs import closure
 from castwise.rewriting.liveness import origins
 
 

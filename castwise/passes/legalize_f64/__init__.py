@@ -17,6 +17,7 @@ from castwise.ir.dtypes import C128, F32, F64, DType, Number
 from castwise.ir.op import place_of
 from castwise.passes.legalize_f64.emulation import emulate
 from castwise.passes.legalize_f64.narrowing import Narrowing, expand_bitcasts
+from castwise.passes.legalize_f64.python_floats import keep_python_floats
 from castwise.rewriting import needs
 from castwise.rewriting.conversion import Parts, uses_dtype, without_dtype
 from castwise.rewriting.function_pass import TargetedPass
@@ -55,7 +56,8 @@ class LegalizeF64(TargetedPass):
     Demoted:  `array.add %a, %b : f32`, and ports that tell the host to convert
     Emulated: some twenty f32 ops, on the high and the low words of `%a` and `%b`
 
-    float64 that only carries values of type float32 is emulated wherever it is not kept.
+    float64 that only carries values of type float32 is emulated wherever it is not kept. The Python
+    floats that steer a loop or a branch keep all their bits, as int64.
     """
 
     name = "legalize-f64"
@@ -91,6 +93,7 @@ class LegalizeF64(TargetedPass):
             )
         if mode == "auto":
             set_options(function, demoted_at=str(place or function.sym_name.data))
+        keep_python_floats(function)
         expand_bitcasts(function)
         if mode == "emulate":
             emulate(function)
