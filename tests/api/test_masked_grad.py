@@ -110,3 +110,11 @@ def test_on_the_device(function, device):
     gradient, x, w = cw.grad(loss_of(function), (0, 1)), np.float32(X), np.float32(W)
     for found, wanted in zip(gradient(x, w), run(gradient, X, W)):
         np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, equal_nan=False)
+
+
+def test_a_row_that_is_left_out_adds_nothing_through_its_own_sum():
+    def distances(points, others):
+        return np.sqrt(((points[others] - points[0]) ** 2).sum(axis=1)).sum()
+
+    slope = cw.grad(distances)(np.float32([[0, 0], [3, 4]]), np.array([False, True]))
+    np.testing.assert_allclose(slope, [[-0.6, -0.8], [0.6, 0.8]], rtol=1e-6)

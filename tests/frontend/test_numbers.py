@@ -86,11 +86,22 @@ def test_ints_that_grow_fast(function):
         bool,
         float,
         math.isqrt,
+        lambda a: (a.bit_length(), a.bit_count(), math.lcm(a, 6), math.lcm(a, a % 2)),
+        lambda a: math.factorial(a % 23 - 1),
         lambda a: (a // 8, a % 8, a**-1, a < 2**70, a == 2.0**63, math.gcd(a % 100, 12)),
     ],
 )
 def test_one_int(function):
     check(function, INTS)
+
+
+def test_a_power_with_a_modulus():
+    def powers(x, n):
+        for k in range(len(x)):
+            x[k] = pow(k, n, n + 2) + pow(3, n, 7)
+        return x
+
+    assert run(powers, np.zeros(9), 5).tolist() == powers(np.zeros(9), 5).tolist()
 
 
 def test_a_mask_keeps_the_low_bits_of_an_int_that_has_overflowed():

@@ -26,6 +26,7 @@ from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callabl
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain_arrays import IN_PLACE, has_no_value
 from castwise.frontend.numbers import functions as numbers
+from castwise.frontend.numpy.masks import Selection
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -34,7 +35,7 @@ from castwise.frontend.state.records import MISSING
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
-from castwise.frontend.tracing.numbers import number_of
+from castwise.frontend.tracing.numbers import DeviceNumber, number_of
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
@@ -277,6 +278,8 @@ class BuiltinForms:
             return number_of(items.length)
         if function is len and isinstance(args[0], Tracer) and args[0].ndim:
             return number_of(args[0].dims[0])
+        if function is len and type(args[0]) is Selection:
+            return args[0].shape[0]
         if function is len and not (is_stand_in(args[0]) or classes.has_attributes(type(args[0]))):
             return len(args[0])
         if function is next and not self._library.is_opaque(args[0]):
@@ -286,6 +289,14 @@ class BuiltinForms:
             return compute(function, *args)
         if function in (str, repr, format):
             args = tuple(map(plain_if_known, args))
+        return self._library.call(function, *args, **kwargs)
+
+    def _pow(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """With a modulus, Python asks only the first operand for its method."""
+        if len(args) == 3 and all(map(numbers.is_scalar, args)):
+            if all(map(is_number, args)) and HostScalar in map(type, args):
+                return compute(pow, *args)
+            args = tuple(n.forced() if type(n) in (DeviceNumber, HostScalar) else n for n in args)
         return self._library.call(function, *args, **kwargs)
 
     def _copy(self, function: Any, value: Any) -> Any:
@@ -397,6 +408,7 @@ _FORMS: dict[int, Callable[..., Any]] = {
     **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple)), BuiltinForms._of_fields),
     **dict.fromkeys(map(id, (any, all)), BuiltinForms._any),
     id(math.prod): BuiltinForms._product,
+    id(pow): BuiltinForms._pow,
     id(copy.copy): BuiltinForms._copy,
     id(dataclasses.replace): BuiltinForms._replace,
 }

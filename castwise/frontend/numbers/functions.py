@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numbers import floats, integers, operators
+from castwise.frontend.numbers import floats, integers, operators, tables
 from castwise.frontend.numbers.nodes import fail_where, kind_of, node_as, op
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.indices import python_int
@@ -165,6 +165,7 @@ _OUTSIDE_DOMAIN: dict[str, _Test] = {
         "logical_and", op("less_equal", x, 0), op("equal", op("subtract", op("floor", x), x), 0)
     ),
 }
+_LARGEST_FACTORIAL = 20
 _OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh", "gammaln")
 _OPS = {
     **{name: name for name in "sqrt cbrt exp exp2 expm1 log2 log10 log1p fabs erf erfc".split()},  # noqa: SIM905
@@ -252,6 +253,23 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 def _gcd(*values: Any) -> Any:
     sizes = [node_as(abs(python_int(each)), I64) for each in values]
     return DeviceNumber.of_node(functools.reduce(functools.partial(op, "gcd"), sizes))
+
+
+@implements(math.lcm)
+def _lcm(*values: Any) -> Any:
+    def of_two(a: Any, b: Any) -> Any:
+        return abs(a // extreme(max, [_gcd(a, b), 1]) * b)
+
+    return functools.reduce(of_two, map(python_int, values), 1)
+
+
+@implements(math.factorial)
+def _factorial(value: Any) -> Any:
+    number, table = python_int(value), [math.factorial(n) for n in range(_LARGEST_FACTORIAL + 1)]
+    fail_where(number < 0, ValueError, "factorial() not defined for negative values")
+    message = "this factorial needs more than the 64 bits that the device holds"
+    fail_where(number > _LARGEST_FACTORIAL, OverflowError, message, retry=True)
+    return tables.item_of(table, number)
 
 
 @implements(math.isqrt)

@@ -282,3 +282,11 @@ def absolute(number: DeviceNumber) -> Any:
     node = node_as(number, I64)
     bounds = (0, max(high, -low))
     return _made(op("absolute", node), bounds, flag=lambda: op("equal", node, FULL[0]))
+
+
+def bits_of(number: DeviceNumber, *, only_set: bool) -> DeviceNumber:
+    """`bit_count`, or else `bit_length`: the count once all bits below the highest are set."""
+    node = _node(abs(number))
+    for shift in () if only_set else (1, 2, 4, 8, 16, 32):
+        node = op("bitwise_or", node, op("right_shift", node, shift))
+    return _made(convert(op("bitwise_count", node), I64), (0, 64))

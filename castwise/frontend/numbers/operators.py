@@ -169,6 +169,8 @@ def _attribute(number: DeviceNumber, name: str) -> Any:
         return lambda: +number
     if name == "is_integer" and issubclass(number.kind, float):
         return lambda: floats.arithmetic("floor", number) - number == 0
+    if name in ("bit_count", "bit_length") and issubclass(number.kind, int):
+        return lambda: integers.bits_of(python_int(number), only_set=name == "bit_count")
     if name == "item":
         return lambda: DeviceNumber.of_node(number.node)
     if of_numpy and name in ("dtype", "shape", "ndim", "size"):

@@ -72,6 +72,17 @@ def test_what_an_index_selects(case, function_of):
     assert_compiled_like_numpy(stepping(function_of(case)), X, A, P)
 
 
+@cases("""
+    len(a[p > i]) + len(a[a > i / 12]) + a[p > i].shape[1] + np.count_nonzero(p[p < i] > 1)
+    (a[p > i] / np.linalg.norm(a[p > i], axis=1)[:, None]).sum(axis=0)
+    (a[p < i] - a[p < i].max(axis=-1, keepdims=True))[:, 2:5].mean(axis=0, keepdims=True)
+    x[p > i] @ a[p > i] + np.dot(x[p > i], a[p > i, i]) + np.sum(a[p > i] @ x)
+    np.outer(np.where(x[p > i] > 2, p[p > i], 1.5), x).clip(None, 9).sum(axis=0)
+""")
+def test_work_on_the_rows_that_a_mask_selects(case, function_of):
+    assert_compiled_like_numpy(stepping(function_of(case)), X, A, P)
+
+
 @pytest.mark.long
 @cases("""
     x[-i]
