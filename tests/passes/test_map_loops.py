@@ -76,6 +76,15 @@ def repeated_nest(a):
     return out
 
 
+def three_in_turn(a):
+    old, now, new = a[0].copy(), a[1].copy(), a[2].copy()
+    for k in range(3, len(a)):
+        new[1:] = (now[:-1] + old[1:] + k) & 255
+        if a[k, 0] > 30:
+            old, now, new = now, new, old
+    return old * 4 + now * 2 + new
+
+
 def recurrence(down, right):
     def function(a):
         out = a.copy()
@@ -94,6 +103,8 @@ def recurrence(down, right):
         (mirrored, (40, 40), "nvidia", (0, [32])),
         (down_the_columns, (10, 200), "nvidia", (0, [1])),
         (repeated_nest, (5, 6), "cpu", (0, [1])),
+        (three_in_turn, (14, 70), "cpu", (0, [1])),
+        (three_in_turn, (14, 70), "nvidia", (0, [256])),
         (halvings, (70,), "cpu", (0, [1])),
         (halvings, (70,), "nvidia", (0, [1])),
         (shifted_rows, (10, 100), "nvidia", (0, [256])),

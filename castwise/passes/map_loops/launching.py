@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from xdsl.ir import SSAValue
 
@@ -21,6 +21,8 @@ from castwise.passes.map_loops.policy import Policy
 from castwise.passes.map_loops.resuming import Resumption, copy
 from castwise.passes.map_loops.sinking import Share, Sinker
 from castwise.passes.map_loops.status import Status
+from castwise.passes.map_loops.swapping import Pools
+from castwise.rewriting.builder import Value
 
 _MOST_FUEL = 2**29
 _MOST_ROUNDS = 2**29
@@ -62,9 +64,13 @@ class Launcher:
                 named = zip(type_of(buffer).shape, shape)
                 self.pinned |= {str(n): value for n, value in named if extents.is_name(n)}
         self.cached = [buffer for buffer in private if buffer not in local]
-        self.scratch = [buffer for buffer in local if buffer not in private]
+        # Filling and emptying a pool would take iterations that no fuel pays for.
+        swaps = not spread and not out.target.max_iterations
+        self.pools = pools = Pools(out, ops if swaps else (), private)
+        self.pooled = [buffer for buffer in pools.buffers if buffer not in local]
+        self.scratch = [b for b in local if b not in private and b not in pools.buffers]
         self.outline = Outline(ops, policy, team, spread, loops_on=bool(self.scratch))
-        self.sinker = Sinker(out, self.outline, private, status, team)
+        self.sinker = Sinker(out, self.outline, private, pools, status, team)
 
     def _point_count(self, steps: Index) -> Index:
         if self.spread not in self.outline.stops:
@@ -100,10 +106,12 @@ class Launcher:
         counted = [op for op in self.outline.stops if op.settings["over"]]
         lasting = (b for live in self.outline.live.values() for b in live if b in sinker.private)
         buffers = list(dict.fromkeys([*self.cached, *lasting]))
-        state: list[SSAValue | Op] = [*buffers, *counted]
+        state: dict[Hashable, Tensor] = {buffer: sinker.private[buffer] for buffer in buffers}
+        state |= {op: sinker.counter_type(op) for op in counted}
+        if self.pools.buffers:
+            state[self.pools] = self.pools.table_type
         sinker.state = {each: k for k, each in enumerate(state)}
-        types = [*map(sinker.private.__getitem__, buffers), *map(sinker.counter_type, counted)]
-        sinker.resumption = resumption = Resumption(out, types, capacity)
+        sinker.resumption = resumption = Resumption(out, list(state.values()), capacity)
         self._rounds(resumption, fields)
 
     def _rounds(self, resumption: Resumption, fields: dict[str, object]) -> None:
@@ -128,7 +136,10 @@ class Launcher:
 
     def _body(self, point: Index) -> None:
         out, sinker, resumption = self.out, self.sinker, self.sinker.resumption
+        pools = self.pools
         outer = {buffer: out.values[buffer] for buffer in self.cached}
+        homes = {buffer: out.values[buffer] for buffer in self.pooled}
+        out.values.update(pools.buffers)
         out.changing = {out.values[b].ssa for b in written(self.ops) if b in out.values}
         for buffer in self.scratch:
             out.offsets[buffer] = point * extents.product(type_of(buffer).shape)
@@ -142,25 +153,40 @@ class Launcher:
                 own = out.values[buffer]
                 if buffer not in self.fresh:
                     copy(out, extents.product(own.shape), (source, 0), (own, 0))
+            pools.begin()
+            for buffer, home in homes.items():
+                if buffer not in self.fresh:
+                    sinker.copy(home.shape, (home, 0), self._slot(buffer))
 
         if resumption is None:
             for buffer in self.cached:
                 out.values[buffer] = out.one(kernel.PrivateOp, (), sinker.private[buffer])
+            if pools.buffers:
+                pools.table = out.one(kernel.PrivateOp, (), pools.table_type)
             begin()
         else:
             resumption.declare(point, self.fuel)
+            if pools.buffers:
+                pools.table = resumption.privates[sinker.state[pools]]
             held = ((each, k) for each, k in sinker.state.items() if isinstance(each, SSAValue))
             out.values.update((buffer, resumption.privates[k]) for buffer, k in held)
             resumption.start(self.resumes, begin)
-        sinker.live = [*self.cached]
+        sinker.live = [*self.cached, *[pools] * bool(pools.buffers)]
         with out.assuming(self.pinned):
             sinker.block(self.ops)
         for buffer, target in outer.items():
             own = out.values[buffer]
             copy(out, extents.product(own.shape), (own, 0), (target, 0))
+        for buffer, home in homes.items():
+            sinker.copy(home.shape, self._slot(buffer), (home, 0))
+            del out.offsets[buffer]
         if resumption is not None:
             resumption.finish()
-        out.values.update(outer)
+        out.values.update(outer | homes)
+
+    def _slot(self, buffer: SSAValue) -> tuple[Value, Index]:
+        self.pools.locate([buffer])
+        return self.pools.buffers[buffer], self.out.offsets[buffer]
 
     def _share(self, point: Index) -> Share:
         """A thread takes neighbouring steps. On a GPU, neighbouring work-items do."""

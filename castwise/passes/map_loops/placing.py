@@ -9,7 +9,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import kernel
+from castwise.ir import extents
 from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.types import type_of
 from castwise.passes.map_loops.copying import HostCopier
 from castwise.passes.map_loops.dependence import touches
 from castwise.passes.map_loops.launching import Launcher
@@ -51,8 +53,12 @@ class Placer(HostCopier):
     def settings(self, op: Op) -> dict[str, Any]:
         fields = super().settings(op)
         fields.pop("position", None)
-        if isinstance(op, kernel.LoadOp | kernel.StoreOp):
-            fields["at"] += self.offsets.get(op.buffer, 0)
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp) and op.buffer in self.offsets:
+            if fields.get("guarded") and not self.target.cpu and not op.operands[1:]:
+                # Beyond its ends lies memory that other work-items may be writing.
+                last = self.renamed(extents.product(type_of(op.buffer).shape)) - 1
+                fields["at"] = extents.maximum(0, extents.minimum(fields["at"], last))
+            fields["at"] += self.offsets[op.buffer]
         return fields
 
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:

@@ -23,7 +23,7 @@ from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import traits
 
-_SKEWS = (0, 1, 2)
+_SKEWS = (0, 1, 2, 3)
 _SHORT_FRONT = 15
 _ENOUGH_CPU_POINTS = 7
 _ENOUGH_GPU_POINTS = 127

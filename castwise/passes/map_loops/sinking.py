@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -12,15 +12,17 @@ from xdsl.ir import SSAValue
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.dtypes import BOOL, I32, I64
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, Shape
 from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 from castwise.passes.map_loops import fuel
 from castwise.passes.map_loops.copying import HostCopier, body_of
+from castwise.passes.map_loops.dependence import touches
 from castwise.passes.map_loops.outline import Outline
 from castwise.passes.map_loops.resuming import Resumption, read
 from castwise.passes.map_loops.status import Status
+from castwise.passes.map_loops.swapping import Pools
 from castwise.rewriting.builder import Value, fn
 
 _STEP = "step'"
@@ -42,16 +44,17 @@ class Sinker:
         out: HostCopier,
         outline: Outline,
         private: dict[SSAValue, Tensor],
+        pools: Pools,
         status: Status,
         team: int,
     ) -> None:
-        self.out, self.outline, self.private = out, outline, private
+        self.out, self.outline, self.private, self._pools = out, outline, private, pools
         self._status, self._team = status, team
         self.shares: dict[Op, Share] = {}
         self.resumption: Resumption | None = None
-        self.state: dict[SSAValue | Op, int] = {}
+        self.state: dict[Hashable, int] = {}
         """The place in the resumption's state of each buffer, and of each loop's counter."""
-        self.live: list[SSAValue | Op] = []
+        self.live: list[Hashable] = []
         self._together = True
         """The whole team runs the code that is being written."""
 
@@ -132,17 +135,22 @@ class Sinker:
             out.emit(kernel.LoopOp, (), (), (block,), over=over)
 
     def _launch(self, op: kernel.LaunchOp) -> None:
+        self._pools.locate(touch.buffer for touch in touches([op]))
         self._points(self.out.extents_of(op.over.data), lambda *at: self.out.body_at(op, at))
 
     def _move(self, op: kernel.MoveOp) -> None:
-        out, (source, target) = self.out, op.operands
-        count = extents.product(self.private.get(source, op.inputs[0]).shape)
+        if not self._pools.swap(op):
+            self._pools.locate(op.operands)
+            source, target = ((self.out.values[b], self.out.offsets.get(b, 0)) for b in op.operands)
+            self.copy(self.private.get(op.source, op.inputs[0]).shape, source, target)
+
+    def copy(self, shape: Shape, source: tuple[Value, Index], to: tuple[Value, Index]) -> None:
+        """A whole array between two buffers with their offsets. A team shares it out."""
 
         def element(k: Index) -> None:
-            value = read(out, out.values[source], out.offsets.get(source, 0) + k)
-            out.store(value, out.values[target], out.offsets.get(target, 0) + k)
+            self.out.store(read(self.out, source[0], source[1] + k), to[0], to[1] + k)
 
-        self._points([out.renamed(count)], element)
+        self._points([self.out.renamed(extents.product(shape))], element)
 
     def _flag(self, op: Op) -> Value | None:
         return next((read(self.out, self.out.values[buffer]) for buffer in op.operands), None)

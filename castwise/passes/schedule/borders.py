@@ -23,8 +23,8 @@ class Borders(NamedTuple):
     loads: frozenset[Op] = frozenset()
 
 
-def borders_of(loop: kernel.LoopOp) -> Borders:
-    """Along its last variable."""
+def borders_of(loop: kernel.LoopOp, around: ranges.Ranges) -> Borders:
+    """Along its last variable. `around` has the ranges of names from outside it."""
     *outer, (name, extent) = loop.over.data
     point, widths, conditions = extents.symbol(name), [0, 0], set[Condition]()
     for test in (op for op in loop.walk() if isinstance(op, kernel.TestOp)):
@@ -37,7 +37,7 @@ def borders_of(loop: kernel.LoopOp) -> Borders:
                     widths[end] = max(widths[end], width)
                     conditions.add(condition)
     head, tail = widths
-    inside = {**dict(outer), name: extent - head - tail}
+    inside = {**around, **dict(outer), name: extent - head - tail}
 
     def stays_inside(load: kernel.LoadOp) -> bool:
         at = extents.substitute(load.at.data, {name: point + head})

@@ -41,6 +41,8 @@ class ThreadScheduler(CpuScheduler):
     def __init__(self, function: FuncOp, room: Room) -> None:
         super().__init__(function, room)
         self._borders, self._in_lanes = Borders(), False
+        lets = (op.over.data[0] for op in function.walk() if isinstance(op, kernel.LetOp))
+        self._slots = {name: limit for name, limit in lets if isinstance(limit, int)}
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         shape = self.extents_of(op.over.data)
@@ -49,7 +51,7 @@ class ThreadScheduler(CpuScheduler):
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
         if self.row_loops or not op.over.data or not self._suits_vectors(op):
             return super().rewrite_loop(op, starts)
-        self.row_loops, self._borders = [op], borders_of(op)
+        self.row_loops, self._borders = [op], borders_of(op, self._slots)
         totals = super().rewrite_loop(op, starts)
         self.row_loops = []
         return totals
