@@ -13,10 +13,11 @@ from typing import Any
 from castwise.dialects import array
 from castwise.frontend.flow import forms, trials
 from castwise.frontend.flow.course import Course
-from castwise.frontend.flow.forms import Array, Form, Leaf, Maybe, Mismatch, Number, Same
+from castwise.frontend.flow.forms import Array, Form, Leaf, Loose, Maybe, Mismatch, Number, Same
 from castwise.frontend.flow.growing import Growth
 from castwise.frontend.flow.heap import Spot
 from castwise.frontend.flow.joining import keeps_type
+from castwise.frontend.flow.loose import is_python
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame
 from castwise.frontend.state.records import MISSING
@@ -125,7 +126,8 @@ class Carrier:
         ends = {
             name: (_signature(self.before[name]), form)
             for name, form in plan.forms.items()
-            if isinstance(name, str) and isinstance(form, Number | Array) and not form.tensor.shape
+            if isinstance(name, str) and isinstance(form, Number | Array | Loose)
+            if not (isinstance(form, Array) and form.shape)
         }
         self._course.plans[self._key] = _Memory(names, list(plan.cells), ends)
 
@@ -373,6 +375,8 @@ class Carrier:
             decides = entered is True or (entered is not None and self._initial[key] is MISSING)
             if isinstance(form, Maybe) and is_set is True and decides:
                 value = forms.unsure(entered, forms.split_unsure(value)[1])
+            if isinstance(form, Loose) and entered is True and is_python(self._final[key]) is False:
+                value.cell.is_python = False
             self._put(key, value)
 
     def _rotation(self) -> dict[int, int]:
@@ -406,9 +410,8 @@ class Carrier:
 def _signature(value: Any) -> Hashable:
     """Two scalars that agree in this can be carried in the same form."""
     if type(value) is Tracer:
-        return (
-            (value.dtype, value.scalar, value.cell.node.precision) if not value.ndim else object()
-        )
+        kind = value.dtype, value.scalar, value.cell.node.precision, is_python(value) is False
+        return object() if value.ndim else kind
     if type(value) is DeviceNumber:
         return value.kind, value.bounds if value.kind is int else None
     return (type(value), repr(value)) if type(value) in (bool, int, float) else object()

@@ -14,6 +14,7 @@ import numpy as np
 
 from castwise.dialects import array
 from castwise.errors import TraceError
+from castwise.frontend.flow.loose import is_python
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.numpy.labelled.labels import Labels
 from castwise.frontend.numpy.labelled.tracer import labelled, plain
@@ -167,6 +168,13 @@ class Whole:
     array: Array
 
 
+@dataclass(frozen=True)
+class Loose:
+    """A NumPy scalar, or else a Python number. Which one is computed only if it matters."""
+
+    array: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Same:
     """Both are this, or else nothing reads the one that is not."""
@@ -216,7 +224,7 @@ class Nest:
     """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
-Form: TypeAlias = Leaf | Whole | Same | Maybe | Labelled | OneOf | Nest
+Form: TypeAlias = Leaf | Whole | Loose | Same | Maybe | Labelled | OneOf | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -270,6 +278,8 @@ def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
             yield from parts(*pair)
     elif isinstance(form, Whole):
         yield from ((form.array, value), (Identity(), getattr(value, "cell", None)))
+    elif isinstance(form, Loose):
+        yield from ((form.array, value), (Number(bool), is_python(value)))
     elif not isinstance(form, Same):
         yield form, value
 
@@ -284,6 +294,10 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
     if isinstance(form, OneOf):
         tag, value = built(form.tag, take), built(form.value, take)
         return Choice(tag, form.labels, MISSING if value is GARBAGE else value)
+    if isinstance(form, Loose):
+        scalar = take()
+        scalar.cell.is_python = take()
+        return scalar
     if isinstance(form, Whole):
         tracer, identity = take(), take()
         if not tracer.cell.is_whole:

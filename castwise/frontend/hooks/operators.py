@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import TraceError, TruthError
+from castwise.frontend.flow import loose
 from castwise.frontend.flow.trials import may_be_one, same_array
 from castwise.frontend.hooks.attributes import Attributes
 from castwise.frontend.hooks.library_calls import LibraryCalls
@@ -52,7 +53,9 @@ class Operators:
             kind = type(each)
             if not (kind in _SIMPLE or kind is np.ndarray or is_stand_in(each)):
                 return self._library.call(function, *operands)
-        return self._attempt(function, *operands)
+        result = self._attempt(function, *operands)
+        loose.follow(function, operands, result)
+        return result
 
     def binary(self, name: str, left: Any, right: Any) -> Any:
         if type(left) in _SIMPLE and type(right) in _SIMPLE:

@@ -14,7 +14,7 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.numbers import DeviceNumber
-from castwise.frontend.tracing.scalars import sample_of
+from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tracer import Tracer
 
 _Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -30,8 +30,10 @@ def _model(value: Any) -> Any:
         return value.kind()
     if type(value) is GrownList:
         return []
+    if type(value) is HostScalar:  # its trace may have ended
+        return value.trace.values[value.slot]
     if not issubclass(type(value), Tracer):
-        return sample_of(value)
+        return value
     array = np.zeros(value.cell.trace.symbols.typical(value.dims), value.dtype)
     array.flags.writeable = value.writable
     return array[()] if value.scalar else array

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
@@ -63,6 +63,8 @@ class Cell:
     origin: Node | int | None = None
     is_whole: bool = True
     """It is no part of one of its kin."""
+    is_python: Any = False
+    """Of a scalar: a traced bool, true where the data has made it one of Python's numbers."""
 
     def __post_init__(self) -> None:
         self.region = self.trace.graph.region

@@ -178,6 +178,25 @@ def test_a_message_may_format_what_has_no_value_yet():
         cw.jit(fn)(X)
 
 
+def test_a_number_that_stays_pythons_keeps_its_rules():
+    def mean(x):
+        total, count = 0.0, 0
+        for value in x:
+            if value > 0:
+                total, count = total + value, count + 1
+        return 2 * total / count
+
+    def less(x):
+        return (x[0] if x[1] else 0) - 1
+
+    assert mismatch(mean, X) is None
+    with pytest.raises(ZeroDivisionError):
+        run(mean, X - 9)
+    assert run(less, np.uint8([0, 1])) == 255
+    with pytest.raises(OverflowError, match="a Python int or a uint8"):
+        run(less, np.uint8([0, 0]))
+
+
 def test_either_side_may_raise():
     def fn(x):
         if x[0] > 0:
