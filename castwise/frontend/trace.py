@@ -180,7 +180,7 @@ def _run(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
         returned = follower.callee(follower.outside.hold(function))(*args, **kwargs)
     except (Refused, Exception) as error:
         course = follower.course
-        if course.errors and error is course.raised:  # the data decides if it comes this far
+        if course.may_be_forestalled(error):
             return course.defer(error, True)
         if follower.refusals.swallowed is None:
             error.args = trees.map_leaves(lasting, error.args)

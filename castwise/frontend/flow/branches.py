@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,9 @@ from castwise.ir.sizes import Condition
 
 _MAX_SPECULATED = 12
 """Sides with so few scalar ops are both computed, and a `where` picks."""
+
+_Target = tuple[Callable[[Any], None], Form, tuple[Any, Any]]
+"""What assigns a place, the form of its value, and its value after each side."""
 
 
 class Fork:
@@ -57,7 +61,7 @@ class Fork:
             self.result = result
             return False
         course, trial, first = self._course, self._trials[-1], not self._ends
-        deferred = error is not None and course.can_defer(error) and self._error is None
+        deferred = error is not None and course.can_defer(error)
         only_raises = first and not trial.has_checks()
         try:
             if error is not None and deferred and not only_raises:
@@ -69,10 +73,10 @@ class Fork:
             trial.end()
         if error is not None and not deferred:
             self._trials[0].discard()
-            if self._error is not None and course.can_defer(error):  # both sides raise
-                course.defer(self._error, self._condition)
-                return False
             return course.refuse_in_branch(error)
+        if error is not None and self._error is not None:  # both sides raise
+            self._chosen([], [])
+            return False
         if error is None and trial.refusal:
             raise course.in_branch(trial.refusal)
         if first or error is not None:
@@ -91,7 +95,7 @@ class Fork:
 
     def _merge(self) -> None:
         site, joiner, values = self._frame.site, self._joiner, self._course.as_value
-        targets: list[tuple[Callable[[Any], None], Form, list[Any]]] = []
+        targets: list[_Target] = []
         pending = dict.fromkeys(site.names, GARBAGE)
         try:
             for name in (*site.live, *site.captured):
@@ -100,7 +104,7 @@ class Fork:
                 form = joiner.variable(
                     label, *pair, self._before[name], lenient=name in site.captured
                 )
-                targets.append((lambda value, name=name: pending.update({name: value}), form, pair))  # type: ignore[misc]
+                targets.append((functools.partial(pending.__setitem__, name), form, pair))
             sides = [(trial, end is not None) for trial, end in zip(self._trials, self._ends)]
             for spot in {spot: None for trial, alive in sides if alive for spot in trial.spots}:
                 given = (t.spots[spot] if spot in t.spots else spot.get() for t in self._trials)
@@ -115,9 +119,7 @@ class Fork:
             raise self._course.in_branch(error) from None
         self._frame.pending = pending
 
-    def _emit(
-        self, targets: list[tuple[Callable[[Any], None], Form, list[Any]]], cells: list[Cell]
-    ) -> None:
+    def _emit(self, targets: list[_Target], cells: list[Cell]) -> None:
         leaves = [leaf for _, form, _ in targets for leaf in forms.leaves(form)]
         rows = [
             [part for _, form, pair in targets for _, part in forms.parts(form, pair[side])]

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from castwise.errors import Place, TraceError
+from castwise.errors import Error, Place, TraceError, failed_check
 from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Form
 from castwise.frontend.flow.heap import Heap, Resized, Spot
@@ -147,14 +147,22 @@ class Course:
             return False
         return error is self.raised or isinstance(error, _FROM_THE_DATA)
 
+    def may_be_forestalled(self, error: BaseException) -> bool:
+        """Whether the data may make the call raise an error of another class before this one."""
+        certain = (
+            raises for raises in self.trace.checks.values() if raises not in self.trace.retried
+        )
+        kinds = (type(failed_check(raises)) for raises in certain)
+        differs = self.errors or not all(isinstance(error, kind) for kind in kinds)
+        return bool(differs) and self.can_defer(error)
+
     def defer(self, error: BaseException, condition: Any) -> None:
         """Makes the call raise `error` if the traced `condition` holds here."""
         place = frames.blamed_place(error.__traceback__)
         error.args = trees.map_leaves(lasting, error.args)
         message = getattr(error, "message", None) if error is not self.raised else None
-        raises = self.trace.fail(
-            *tested(condition), type(error), message or _text(error), place=place
-        )
+        kind = next(k for k in type(error).__mro__ if not (message and issubclass(k, Error)))
+        raises = self.trace.fail(*tested(condition), kind, message or _text(error), place=place)
         if not message:
             attributes = {k: lasting(v) if is_stand_in(v) else v for k, v in vars(error).items()}
             self.errors[raises] = functools.partial(_again, type(error), error.args, attributes)

@@ -197,6 +197,7 @@ class Growth:
     @staticmethod
     def _columns_for(record: Any, leaves: Sequence[Number | Array], room: Index) -> list[Column]:
         columns = []
+        kind: type | None
         for k, leaf in enumerate(leaves):
             if isinstance(leaf, Number):
                 weak = leaf.tensor._replace(weak=leaf.kind is not bool)

@@ -69,13 +69,14 @@ def _wraps_soon(dtype: DType) -> bool:
 
 
 def _is_loose(leaf: Array, given: list[Any]) -> bool:
-    """Whether to follow which it is. A small int beside an int32 is not worth the checks."""
+    """Beside an int32, an index or a small int is not worth the checks."""
     flagged = [each for each in given if is_python(each) is not False]
     if not flagged or leaf.dtype == dtypes.BOOL:
         return False
     if leaf.dtype != dtypes.I32 or Tracer in map(type, flagged):
         return True
-    return not numbers.within(numbers.joined_bounds(flagged), (-(2**15), 2**15))
+    others = (each for each in flagged if getattr(each, "index", None) is None)
+    return not all(numbers.fits(each, np.dtype(np.int16)) for each in others)
 
 
 def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
@@ -85,7 +86,7 @@ def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
     if _rank(_kind(number)) == 0 or dtypes.is_double(dtype):
         return not (exactly and _is_long_int(number))
     if dtypes.is_integer(dtype):
-        return numbers.within(numbers.bounds_of(number), (np.iinfo(dtype).min, np.iinfo(dtype).max))
+        return numbers.fits(number, dtype)
     if type(number) is DeviceNumber:
         return False
     if type(number) is HostScalar:

@@ -65,6 +65,8 @@ class Looping:
         self._carrier: Carrier | None = None
         self._fork: Fork | None = None
         """Around a step that is traced apart, although the data may have ended the loop."""
+        self._doomed: Any = None
+        """If the next step is known to raise: whether it is taken."""
         self._done = self._peeled = 0
         self._ops = self._trace.ops
         self._is_plain = self._has_ended = False
@@ -107,8 +109,10 @@ class Looping:
         if self._carrier is not None:
             return True
         go = self._frame.pending.get(self._go or "", go)
-        if self._has_ended or go is False:
+        if self._has_ended or go is False or self._doomed is False:
             return self._finish()
+        if self._doomed is not None:
+            return self._start_branch(self._doomed)
         if self._steps is None and self._reason and self._is_due(go):
             self._reason, self._is_plain = "", False
         if not self._reason and (self._peeled <= self._done or go is not True):
@@ -136,19 +140,20 @@ class Looping:
                 return False
             fork.begin()
             fork.end(None)
+            self._has_ended = error is not None and self._doomed is not None
         elif error is not None:
             self._items = None
             return False
-        self._done += 1
+        self._done, self._doomed = self._done + 1, None
         self._mind_the_size()
         return True
 
     def take(self) -> Any:
         """The item of the step that has begun."""
-        if self._carrier is None:
+        if self._carrier is None and self._doomed is None:
             return self._item
         assert self._counted is not None
-        return self._counted.item(self._carrier.counter + self._done)
+        return self._counted.item((self._carrier.counter if self._carrier else 0) + self._done)
 
     # Step by step
 
@@ -165,6 +170,9 @@ class Looping:
             if (item := next(self._items, _END)) is _END:
                 return self._finish()
             self._item = item
+        return self._start_branch(go)
+
+    def _start_branch(self, go: Any) -> bool:
         if go is not True:
             self._fork = Fork(self._course, self._frame, go)
             self._frame.pending[self._go or ""] = True
@@ -288,8 +296,7 @@ class Looping:
         elif self._length is not None or self._is_sure(carrier):
             self._give_up(error)
         elif carrier.trials == 1 and self._course.can_defer(error):
-            self._course.defer(error, self._enters(carrier))
-            self._has_ended = True
+            self._doomed = self._enters(carrier)
         elif isinstance(error, Mismatch) or not isinstance(error, TraceError):
             raise TraceError(
                 f"this loop follows the data, and cannot be compiled: {_text(error)}",
@@ -301,9 +308,13 @@ class Looping:
         return True
 
     def _enters(self, carrier: Carrier) -> Any:
+        """Whether the loop takes the next step."""
+        go = carrier.before.get(self._go or "", True)
         if self._counted is None:
-            return carrier.before[self._go or ""]
-        return DeviceNumber.of_conditions(Condition(self._counted.length, ">=", 1))
+            return go
+        return go & DeviceNumber.of_conditions(
+            Condition(self._counted.length, ">=", self._done + 1)
+        )
 
     def _give_up(self, error: Exception) -> None:
         if self._steps is not None and self._length is None:

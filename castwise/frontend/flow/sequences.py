@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,9 +104,12 @@ class _Numbers:
         return len(self._hooks.value(self._numbers))
 
     def __getitem__(self, position: int) -> Any:
-        if position >= len(self):
-            raise IndexError(position)
         return self._hooks.items(self._numbers)[position]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(
+            self.__getitem__, itertools.takewhile(lambda k: k < len(self), itertools.count())
+        )
 
 
 def _kinds(items: list[Any]) -> tuple[type, ...]:

@@ -18,7 +18,7 @@ from castwise.frontend.tracing.indices import python_int
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.node import Node
-from castwise.frontend.tracing.numbers import DeviceNumber, bounds_of, within
+from castwise.frontend.tracing.numbers import DeviceNumber, fits
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, C128, F64, I64
@@ -126,14 +126,14 @@ def _chosen(choose: Any, first: Any, second: Any) -> Any:
     if "f" in categories:
         return primitives.elementwise("where", getattr(np, better)(second, first), second, first)
     for number, other in (pair, pair[::-1]):
-        narrow = _category(other) == "i" and not isinstance(number, Tracer | np.generic)
-        if narrow and not within(bounds_of(number), _limits(other.dtype)):
-            pair = tuple(primitives.cast(each, I64) for each in pair)  # type: ignore[assignment]
+        is_int = not isinstance(number, Tracer | np.generic) and _category(number) == "i"
+        if is_int and (_category(other) == "b" or not fits(number, other.dtype)):
+            return integers.extreme(choose, python_int(number), _whole_number(other))
     return primitives.elementwise("minimum" if choose is min else "maximum", *pair)
 
 
-def _limits(dtype: dtypes.DType) -> tuple[int, int]:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
+def _whole_number(scalar: Any) -> Any:
+    return _whole(int, scalar) if isinstance(scalar, Tracer) else int(scalar)
 
 
 def extreme(choose: Any, items: Sequence[Any]) -> Any:

@@ -265,7 +265,7 @@ class ControlHooker(Hooker):
             return super().call(node)
         items, *others = self.each(node.args)
         new = hook("consumed", node, self.place(node.func), producer, thunk(items), *others)
-        return changed(new, keywords=self.each(node.keywords))  # type: ignore[no-any-return]
+        return changed(new, keywords=self.each(node.keywords))
 
     def _is_eager(self, node: Any) -> bool:
         """Whether no function in it could see a variable of it after that step."""

@@ -19,7 +19,7 @@ def is_label(value: Any) -> bool:
     return value is None or kind is str or (issubclass(kind, enum.Enum) and _is_pure_enum(kind))
 
 
-def _is_pure_enum(kind: type) -> bool:
+def _is_pure_enum(kind: Any) -> bool:
     """Its members equal nothing else."""
     return kind.__eq__ is object.__eq__ and not issubclass(kind, enum.Flag)
 

@@ -22,6 +22,7 @@ from castwise.frontend.tracing import context, indices, numbers, operands, primi
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
+from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 
 _PYTHON = (bool, int, float, complex)
@@ -47,7 +48,7 @@ class Column(NamedTuple):
         """Some of `rows`. Python's floats get back the digits that an array of them lacks."""
         if self.kind is None:
             return values
-        node = operands.convert(values.node, np.dtype({int: np.int64}.get(self.kind, self.kind)))
+        node = operands.convert(values.node, I64 if self.kind is int else np.dtype(self.kind))
         if node is not values.node:
             numbers.carry_wide(context.current(), [node])
         return Tracer(node)
@@ -92,7 +93,7 @@ class Hidden(StandIn):
     def known(self) -> bool:
         return False
 
-    forced = __array__ = __eq__ = __lt__ = __gt__ = __repr__ = __bool__ = __hash__ = refuse  # type: ignore[assignment]
+    forced = __array__ = __eq__ = __lt__ = __gt__ = __repr__ = __bool__ = __hash__ = refuse
 
 
 class Run(Hidden):
@@ -119,7 +120,7 @@ class Run(Hidden):
             record, axis = record.record, axis + 1
         if record and len({each.dims for each in rows}) > 1:
             refuse()
-        return np.stack(rows, axis) if record else rows[0]  # type: ignore[return-value, call-overload, no-any-return]
+        return np.stack(rows, axis) if record else rows[0]  # type: ignore[return-value]
 
     def _taken(self, key: Any, record: Any) -> Run:
         columns = [each._replace(rows=each.rows[key]) for each in self.filled()]
@@ -187,10 +188,11 @@ class GrownList(Tracer):
         """The array is made only when it is needed, since the items may not form one."""
         if name not in Tracer.__slots__:
             refuse()
-        pieces = [
+        pieces: list[Any] = [
             part.array() if type(part) is Run else primitives.asarray([part]) for part in self.parts
         ]
-        super().__init__((np.concatenate(pieces) if len(pieces) > 1 else pieces[0]).node)
+        whole: Any = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+        super().__init__(whole.node)
         return getattr(self, name)
 
     @property
@@ -284,7 +286,7 @@ class GrownList(Tracer):
         message = f"need at least one array to {'stack' if function is np.stack else 'concatenate'}"
         if context.current().symbols.moves(self.length):
             fail_where(numbers.number_of(self.length) < 1, ValueError, message)
-        rows = primitives.asarray(Tracer(self.node))
+        rows: Any = primitives.asarray(Tracer(self.node))
         if function is np.stack or (function is np.vstack and rows.ndim == 2):
             return np.moveaxis(rows, 0, axis).copy()
         if function is np.concatenate and axis == 0 and rows.ndim > 1:
@@ -295,8 +297,8 @@ class GrownList(Tracer):
         given = (Tracer(each.node) if type(each) is GrownList else each for each in inputs)
         return getattr(ufunc, method)(*given, **options)
 
-    __hash__ = __setitem__ = __repr__ = __copy__ = __deepcopy__ = refuse  # type: ignore[assignment]
-    __neg__ = __pos__ = __abs__ = __invert__ = refuse  # type: ignore[assignment]
+    __hash__ = __setitem__ = __repr__ = __copy__ = __deepcopy__ = refuse
+    __neg__ = __pos__ = __abs__ = __invert__ = refuse
 
 
 def _with_arrays_only(name: str) -> Callable[[GrownList, Any], Any]:

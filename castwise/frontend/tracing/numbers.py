@@ -263,6 +263,17 @@ def within(inner: Bounds, outer: Bounds) -> bool:
     return outer[0] <= inner[0] and inner[1] <= outer[1]
 
 
+def fits(value: Any, dtype: DType) -> bool:
+    """Whether an integer dtype is sure to hold this int. For an index, the sizes decide."""
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if within(bounds_of(value), (least, most)):
+        return True
+    if type(value) is not DeviceNumber or value.index is None:
+        return False
+    proves = value.trace.symbols.proves
+    return proves(value.index, ">=", least) and proves(value.index, "<", most + 1)
+
+
 def joined_bounds(values: Iterable[Any], *, carried: bool = False) -> Bounds:
     """Of an int that is one of `values`. One that a loop carries has only two choices."""
     lows, highs = zip(*map(bounds_of, values))

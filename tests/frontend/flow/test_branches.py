@@ -197,6 +197,44 @@ def test_a_number_that_stays_pythons_keeps_its_rules():
         run(less, np.uint8([0, 0]))
 
 
+def before_a_bad_index(x, k):
+    if x[k[0]] > 2:
+        raise KeyError
+    return x[99]
+
+
+def in_a_step_that_raises(x, k):
+    for _ in range(k[1]):
+        x[k[0]] = 0
+        raise KeyError
+
+
+def in_sides_that_both_raise(x, k):
+    if x[0] < 0:
+        raise ValueError
+    elif k[1]:
+        x[k[0]] = 0
+        raise KeyError
+    else:
+        raise ValueError
+
+
+@pytest.mark.parametrize(
+    "fn", [before_a_bad_index, in_a_step_that_raises, in_sides_that_both_raise]
+)
+def test_the_first_error_is_raised(fn):
+    compiled = cw.jit(fn)
+    for first, error in ((5, KeyError), (50, IndexError)):
+        with pytest.raises(error):
+            compiled(X.copy(), np.array([first, 2]))
+
+
+def test_a_bad_index_is_raised_if_nothing_comes_first():
+    with pytest.raises(IndexError, match="99"):
+        run(before_a_bad_index, X, np.zeros(2, int))
+    assert run(in_a_step_that_raises, X.copy(), np.zeros(2, int)) is None
+
+
 def test_either_side_may_raise():
     def fn(x):
         if x[0] > 0:

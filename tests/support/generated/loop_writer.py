@@ -209,7 +209,8 @@ class Expressions:
     def stored(self, value):
         """Keeps most recurrences small, so that floats stay whole numbers."""
         if self.rounded:
-            return f"{value} * 0.3 + 1"
+            # Exact for a counter, which a `max` or an `if` may give as a NumPy scalar instead.
+            return f"{value} * 0.375 + 1"
         if self.kind in "iuf" and self.chance(0.8 if self.kind == "f" or self.mixed else 0.35):
             return f"{value} % {self.one(7, 11, 13)}"
         return value

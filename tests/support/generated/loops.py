@@ -78,8 +78,9 @@ class Settings:
 
 def _compare(found, wanted, what):
     for number, (one, other) in enumerate(zip(found, wanted, strict=True)):
-        # A variable that the data left a Python number has the dtype that other data would give it.
-        number_stayed = type(other) in (int, float) and not np.ndim(one)
+        # A scalar that the data may leave a Python number has one type for all data (docs/api.md).
+        is_number = any(type(each) in (bool, int, float, complex) for each in (one, other))
+        number_stayed = is_number and np.ndim(one) == np.ndim(other)
         one, other = np.asarray(one), np.asarray(other)
         if (one.dtype, one.shape) != (other.dtype, other.shape) and not number_stayed:
             types = (f"{each.dtype}{list(each.shape)}" for each in (one, other))
