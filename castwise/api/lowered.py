@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from castwise.backends.opencl import Manifest
+from castwise.backends.opencl.flattening import in_oldest_format
 from castwise.backends.opencl.manifest import Launch
 from castwise.dialects import function, text
 from castwise.dialects.target import Target
@@ -61,19 +62,23 @@ class Lowered:
         return text.render(self.module(level), locations=True)
 
     @functools.cached_property
+    def _as_lowered(self) -> Manifest:
+        return Manifest.of(self.module("ocl"))
+
+    @functools.cached_property
     def manifest(self) -> Manifest:
         """The buffers and launches, for a host that runs `source` itself."""
-        return Manifest.of(self.module("ocl"))
+        return in_oldest_format(self._as_lowered)
 
     @property
     def source(self) -> str:
         """The OpenCL C."""
-        return self.manifest.source
+        return self._as_lowered.source
 
     @property
     def kernels(self) -> list[Launch]:
-        """One entry for each launch."""
-        return self.manifest.launches
+        """One entry for each launch. One in a loop counts once."""
+        return self._as_lowered.launches
 
     def __repr__(self) -> str:
         return f"<lowered {self.program.listing.name}: see .ir(level), .source and .kernels>"

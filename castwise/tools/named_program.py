@@ -17,6 +17,7 @@ import castwise as cw
 from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
 from castwise.backends.opencl import Manifest
+from castwise.backends.opencl.flattening import in_oldest_format
 from castwise.dialects import function, text
 from castwise.dialects.function import level_of
 from castwise.dialects.target import Target, named_target
@@ -127,7 +128,7 @@ class IrFile:
     def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
         self._prepare(arguments, named_target(target) if target else None)
         pipeline.lower(self.module)
-        return Manifest.of(self.module)
+        return in_oldest_format(Manifest.of(self.module))
 
     def explain(self, arguments: Arguments, target: str | None) -> str:
         device = self.options.get("device")

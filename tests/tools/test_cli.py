@@ -10,6 +10,8 @@ import pytest
 from commands import command, environment
 from written_ir import function_text
 
+import castwise as cw
+
 SCRIPT = """\
 import numpy as np
 import castwise as cw
@@ -275,3 +277,25 @@ def test_a_compiled_pair_runs_with_bare_pyopencl(line, values, expected, device,
     manifest = json.loads((folder / "k.json").read_text())
     result = run_pair(device.queue, (folder / "k.cl").read_text(), manifest, values)
     np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def relax(x, steps=21):
+    for step in range(steps):
+        x = (np.roll(x, 1) + x) * 0.5 + step
+    return x
+
+
+def test_a_loop_of_a_constant_count_is_written_in_format_1(device):
+    x = np.arange(2**21, dtype=np.float32) % 7
+    lowered = cw.jit(lambda x: relax(x), device=device).lower(x)
+    written = json.loads(lowered.manifest.to_json())
+    assert written["format"] == 1 and len(lowered.kernels) < 21 <= len(written["launches"])
+    assert (run_pair(device.queue, lowered.source, written, [x]) == relax(x)).all()
+
+
+def test_a_count_that_is_an_argument_needs_format_2_only_on_the_host():
+    def format_for(length):
+        lowered = cw.jit(relax).lower(np.ones(length, np.float32), 50, target="cpu")
+        return json.loads(lowered.manifest.to_json())["format"]
+
+    assert (format_for(100), format_for(2**22)) == (1, 2)

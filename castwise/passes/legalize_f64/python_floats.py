@@ -61,7 +61,8 @@ def _exact_values(func: FuncOp) -> set[SSAValue]:
     ops = list(host_ops(block))
     if not any(isinstance(op, _Region) for op in ops):
         return set()  # the host has done all of Python's arithmetic
-    inexact = [v for v, port in zip(block.args, function.argument_ports(func)) if not port.scalar]
+    ports = zip(block.args, function.argument_ports(func))
+    inexact: list[SSAValue] = [value for value, port in ports if not port.scalar]
     sources = collections.defaultdict[SSAValue, list[SSAValue]](list)
     for op in ops:
         inexact += () if _can_give_exactly(op) else op.results
