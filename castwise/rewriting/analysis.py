@@ -64,13 +64,13 @@ def length(over: Bounds) -> Index:
     return extents.product(extents.upper_bound(n) or n for _, n in over)
 
 
-def work(launch: kernel.LaunchOp) -> Index:
+def work(launch: kernel.LaunchOp | kernel.LoopOp) -> Index:
     """The number of points of a launch and its loops."""
     inner = [length(op.over.data) for op in ops_of(launch.block()) if isinstance(op, _COUNTING)]
     return length(launch.over.data) * (sum(dict.fromkeys(inner)) or 1)
 
 
-def is_large(launch: kernel.LaunchOp, sizes: Sizes) -> bool:
+def is_large(launch: kernel.LaunchOp | kernel.LoopOp, sizes: Sizes) -> bool:
     return sizes.exceeds(work(launch), LARGE)
 
 

@@ -16,7 +16,7 @@ from castwise.ir.types import type_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.gpu import GpuScheduler
 from castwise.passes.schedule.growth import Room, code_size, less_room
-from castwise.passes.schedule.reshape import Reshaper
+from castwise.passes.schedule.reshape import Reshaper, StepReshaper
 from castwise.passes.schedule.split import Splitter
 from castwise.passes.schedule.teams import TeamScheduler, ThreadScheduler
 from castwise.rewriting import analysis, needs
@@ -79,7 +79,8 @@ def _schedule_program(func: FuncOp, launch: kernel.LaunchOp, target: Target) -> 
         launch.set(wide=True)
     function.set_sizes(func, sizes)
     alone = target.cpu and launch.team.data == 1
-    (ThreadScheduler if alone else TeamScheduler)(func, Room()).run()
+    for step in (StepReshaper, ThreadScheduler) if alone else (TeamScheduler,):
+        step(func, Room()).run()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
@@ -24,6 +24,9 @@ from castwise.rewriting.loops import LoopBuilder, State, traits
 _MOST_UNROLLED_OPS = 800
 _VECTOR_ROW = 8
 """From this length on, a row is worth vectors of its own on a CPU."""
+_LARGE_STEP = 2**10
+
+_Root: TypeAlias = kernel.LaunchOp | kernel.LoopOp
 
 
 class _Space(NamedTuple):
@@ -59,7 +62,7 @@ def _pin(extent: Index, value: int | None) -> dict[str, Index]:
     return {}
 
 
-def _merge(op: kernel.LaunchOp | kernel.LoopOp) -> tuple[list[tuple[str, Index]], list[str]]:
+def _merge(op: _Root) -> tuple[list[tuple[str, Index]], list[str]]:
     if len(op.over.data) < 2:
         return list(op.over.data), []
     indices = {i for inner in op.block().walk() if isinstance(inner, Op) for i in indices_of(inner)}
@@ -105,9 +108,7 @@ class Reshaper(LoopBuilder):
             self.launch(self.extents_of(space.kept), body, **traits(op))
         return None
 
-    def _plan(
-        self, op: kernel.LaunchOp | kernel.LoopOp, launch: kernel.LaunchOp, pinned: dict[str, Index]
-    ) -> int:
+    def _plan(self, op: _Root, launch: _Root, pinned: dict[str, Index]) -> int:
         """Finds the new space of `op` and of the loops in it, and gives its size in ops."""
         inner = list(ops_of(op.block()))
         size = sum(
@@ -145,7 +146,7 @@ class Reshaper(LoopBuilder):
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size
 
-    def _cycles(self, launch: kernel.LaunchOp, extent: Index) -> bool:
+    def _cycles(self, launch: _Root, extent: Index) -> bool:
         """On a GPU a short row is best run on into the next, so that stores fill whole sectors."""
         if self.target.cpu or len(list(analysis.bounds_in(launch))) > 1:
             return False
@@ -153,7 +154,7 @@ class Reshaper(LoopBuilder):
 
     def _tears(
         self,
-        launch: kernel.LaunchOp,
+        launch: _Root,
         kept: Sequence[tuple[str, Index]],
         count: int,
         pinned: Mapping[str, Index],
@@ -167,9 +168,13 @@ class Reshaper(LoopBuilder):
         in_vectors = count >= _VECTOR_ROW and all(access.stride(name) for access in along)
         return self.target.cpu and in_vectors and any(apart)
 
-    def _tiny(self, extent: Index, limit: int, launch: kernel.LaunchOp) -> int | None:
-        known = isinstance(extent, int) or analysis.is_large(launch, self.sizes)
+    def _tiny(self, extent: Index, limit: int, launch: _Root) -> int | None:
+        known = isinstance(extent, int) or self.is_large(launch)
         return self.sizes.exactly(extent, limit) if known else None
+
+    def is_large(self, launch: _Root) -> bool:
+        """Whether it is worth a size class for each tiny extent."""
+        return analysis.is_large(launch, self.sizes)
 
     def _fork(self, copy: _Copy, space: _Space, position: Sequence[Index]) -> list[_Copy]:
         # Only unrolled copies are alive at the same time, and need values of their own.
@@ -228,3 +233,20 @@ class Reshaper(LoopBuilder):
             bodies.append(self.region(types * 2, join, closed=True))
         flat = [value for start in starts for value in start]
         return grouped(self.emit(kernel.LoopOp, flat, types, bodies, over=over))
+
+
+class StepReshaper(Reshaper):
+    """For a thread that runs a whole program. Each outermost loop stands for a launch."""
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        LoopBuilder.rewrite_launch(self, op)
+
+    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        pinned: dict[str, Index] = {}
+        self._plan(op, op, pinned)
+        with self.assuming(pinned):
+            return self._loop(op, [_Copy(self.names, self.values)], [starts])[0]
+
+    def is_large(self, launch: _Root) -> bool:
+        work = analysis.work(launch)
+        return not extents.names(work) <= self.size_names or self.sizes.exceeds(work, _LARGE_STEP)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import kernel
@@ -19,7 +19,7 @@ from castwise.ir.traits import affected
 from castwise.passes.schedule.borders import Borders, borders_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.growth import Room
-from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
+from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State
@@ -55,6 +55,15 @@ class ThreadScheduler(CpuScheduler):
         totals = super().rewrite_loop(op, starts)
         self.row_loops = []
         return totals
+
+    def width(self, root: Operation, name: str) -> int:
+        """Sums down columns wait on their accumulators, and so gain from twice as many."""
+        width = super().width(root, name)
+        assert isinstance(root, kernel.LoopOp)
+        extent = self.renamed(root.over.data[-1][1])
+        if width > 1 and _inner_loops(root) and not self.sizes.at_most(extent, SHORT_ROW):
+            return min(2 * width, kernel.VECTOR_WIDTHS[-1])
+        return width
 
     def row_cut(self, extent: Index, width: int) -> Cut:
         return Cut(extent, width, self._borders.head, tail=self._borders.tail)
