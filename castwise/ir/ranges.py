@@ -70,6 +70,11 @@ def _largest(indices: list[Index], ranges: Ranges) -> Index | None:
     return functools.reduce(extents.maximum, known) if len(known) == len(bounds) else None
 
 
+def _smaller(left: Index, right: Index) -> Index:
+    """A multiple of `UNBOUNDED` must drop out, or products of it would pass 64 bits."""
+    return {1: right, -1: left}.get(_sign(left - right), extents.minimum(left, right))
+
+
 def _without_call(index: Index, call: Call, ranges: Ranges) -> Index | None:
     """`index` is `rest + factor * call`."""
     rest: Index = 0
@@ -87,7 +92,7 @@ def _without_call(index: Index, call: Call, ranges: Ranges) -> Index | None:
         if sign in (0, 1 if call.function == "max" else -1):
             return _largest(sides, ranges)
         known = [bound for side in sides if (bound := greatest(side, ranges)) is not None]
-        return functools.reduce(extents.minimum, known) if known else None
+        return functools.reduce(_smaller, known) if known else None
     sign = 1 if factor == right else -1 if factor == -right else sign  # a divisor is positive
     if _sign(right) < 0:
         return None

@@ -151,7 +151,8 @@ class _Slabs:
             return False
         if self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
             return False
-        return any(axis in op.axes.data for axis in self._axes(op.operands[0])[:1])
+        lengths, best = self.shape_of(op.operands[0]), self._axes(op.operands[0])[:1]
+        return any(axis in op.axes.data and lengths[axis] > 1 for axis in best)
 
     def layout(self, value: SSAValue) -> extents.Shape:
         return type_of(value).shape
@@ -211,7 +212,7 @@ class _Slabs:
     def _axes(self, value: SSAValue) -> list[int]:
         """The axes to cut along, best first: the leading one, unless it is too short to help."""
         lengths = self.shape_of(value)
-        share = math.prod(lengths) * 4 // self._budget
+        share = max(1, math.prod(lengths) * 4 // self._budget)
         return sorted(range(len(lengths)), key=lambda axis: lengths[axis] <= share)
 
     def _cut(self, start: int, length: int) -> dict[str, int]:

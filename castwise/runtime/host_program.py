@@ -18,6 +18,7 @@ import numpy as np
 
 from castwise.backends.opencl.manifest import (
     Manifest,
+    SizeFormula,
     Statement,
     compute,
     statements_in,
@@ -129,6 +130,7 @@ class _Writer:
         self.moved: set[int] = set().union(*self.moves)
         self.arguments = {port.buffer: port for port in manifest.arguments}
         self.results = [port.buffer for port in manifest.results]
+        every = [s for s in every if s["do"] != "rounds" or not self._sure_fuel(s)]
         self.tested = self._joined(slot for s in every if (slot := _tested(s)) is not None)
         self.cleared = {s["flag"] for s in every if s["do"] == "rounds"}
         self.hosted = self._joined(self.results) if results_on_host else set()
@@ -329,11 +331,27 @@ class _Writer:
         for letter in "b" + "m" * (a in self.hosted) + "x" * (a in self.tested):
             self.code.add(f"{letter}{a}, {letter}{b} = {letter}{b}, {letter}{a}")
 
+    def _items_of(self, rounds: Statement) -> SizeFormula:
+        launches = (each["launch"] for each in rounds["body"] if each["do"] == "launch")
+        return ["+", *(self.manifest.launches[number].items for number in launches)]
+
+    def _sure_fuel(self, rounds: Statement) -> int:
+        """That of a short round which is known to be the only one, or else 0."""
+        amounts = self._items_of(rounds), rounds["below"], rounds["work"]
+        if any(map(self.formulas.moves, amounts)):
+            return 0
+        items, below, work = (compute(each, self.sizes) for each in amounts)
+        fuel = Fuel(self.device).first(items, below)
+        return fuel if 0 <= work <= fuel else 0
+
     def rounds(self, statement: Statement) -> None:
         code, spell, slot = self.code, self.formulas.spell, statement["flag"]
         counter, fuel = (self.formulas.define(statement[key]) for key in ("counter", "fuel"))
-        launches = (each["launch"] for each in statement["body"] if each["do"] == "launch")
-        items = spell(["+", *(self.manifest.launches[number].items for number in launches)])
+        if enough := self._sure_fuel(statement):  # the host need not wait for the flag
+            code.add(f"{counter}, {fuel} = 0, {enough:d}")
+            self._write(statement["body"])
+            return
+        items = spell(self._items_of(statement))
         chooser, clock = code.name(Fuel(self.device)), code.name(time.perf_counter)
         amounts, sure, start = (
             f"{items}, {spell(statement['below'])}",

@@ -20,6 +20,7 @@ from castwise.runtime.device import Device
 from castwise.runtime.transfers import Bytes, as_bytes
 
 _PACKED: dict[str, tuple[type, str]] = {
+    "bool": (int, "=?"),  # what a count or an offset is, since no kernel reads it
     "f32": (float, "=f"),
     "f64": (float, "=d"),
     "i32": (int, "=i"),
