@@ -10,10 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from castwise.errors import TraceError
 from castwise.frontend.flow import sequences
 from castwise.frontend.flow.course import Course
-from castwise.frontend.flow.loops import CANNOT_STOP, Looping
+from castwise.frontend.flow.loops import Looping
 from castwise.frontend.flow.plain import Consumer
 from castwise.frontend.flow.variables import GARBAGE, Frame, Site
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -22,16 +21,6 @@ from castwise.frontend.tracing.scalars import is_number
 
 _SHORT = 32
 """More than for a `for`: these are often the terms of one formula, which fuse if unrolled."""
-
-
-class _Decided(BaseException):
-    """Ends the producer's loops, once it is known while tracing that no more is wanted."""
-
-
-def _step(body: Callable[[Any], Any], item: Any) -> None:
-    body(item)
-
-
 Producer = Callable[[Consumer], Any]
 
 
@@ -45,30 +34,26 @@ class Comprehensions:
         self,
         produce: Producer,
         take: Callable[[Any], None],
-        wants_more: Callable[[], Any] = lambda: True,
+        wants_more: Callable[[], Any] | None = None,
     ) -> None:
         """`take` gets each element, for as long as `wants_more` gives true, which may be traced."""
-        each = functools.partial(self._each, wants_more, len(self._course.trace.regions))
-        try:
-            produce(Consumer(each, take))
-        except _Decided:
-            return
+        produce(Consumer(functools.partial(self._each, wants_more), take))
 
     def _each(
-        self, wants_more: Callable[[], Any], depth: int, items: Any, body: Callable[[Any], Any]
+        self, wants_more: Callable[[], Any] | None, items: Any, body: Callable[[Any], Any]
     ) -> None:
-        trace, steps = self._course.trace, sequences.of_value(items, self._hooks)
-        frame = Frame(sys._getframe(), Site(0), trace.here())
-        loop = Looping(self._course, frame, None, steps, body.__code__, _SHORT)
+        """It drives its loop as a rewritten `for` does, with a `break` where `go` is false."""
+        frame = Frame(sys._getframe(), Site(0, ("go",), ("go",)), self._course.trace.here())
+        steps, go = sequences.of_value(items, self._hooks), wants_more() if wants_more else True
+        guard = "go" if wants_more else None
+        loop = Looping(self._course, frame, guard, steps, body.__code__, _SHORT)
         try:
-            while loop.next(True):
+            while loop.next(go):
                 with loop:
-                    step = functools.partial(_step, body, loop.take())
-                    self._hooks.chosen(wants_more(), step, lambda: None)
-                if (more := wants_more()) is False and len(trace.regions) == depth:
-                    raise _Decided
-                if more is not True and not steps.is_pure:
-                    raise TraceError(CANNOT_STOP)
+                    (go,) = loop.values()
+                    body(loop.take())
+                    go = wants_more() if wants_more else True
+                (go,) = loop.values()
         finally:
             del frame, loop
 
@@ -137,8 +122,8 @@ class Comprehensions:
         def better(old: Any, new: Any) -> Any:
             if key is None and type(new[0]) is not tuple:
                 return (hooks.callee(function)(old[0], new[0]),)
-            wins = self._beats("lt" if function is min else "gt", new[-1], old[-1])
-            return hooks.chosen(wins, lambda: new, lambda: old)
+            wins = hooks.binary("lt" if function is min else "gt", new[-1], old[-1])
+            return hooks.chosen(hooks.condition(wins), lambda: new, lambda: old)
 
         def keep(element: Any) -> None:
             new = (element,) if key is None else (element, hooks.value(hooks.callee(key)(element)))
@@ -146,17 +131,6 @@ class Comprehensions:
 
         self._run(produce, keep)
         return hooks.chosen(state[0], lambda: state[1][0], self._or(default, lambda: function(())))
-
-    def _beats(self, relation: str, left: Any, right: Any) -> Any:
-        """Tuples are ordered by their first items that differ."""
-        hooks = self._hooks
-        if not (type(left) is type(right) is tuple and left and right):
-            return hooks.condition(hooks.binary(relation, left, right))
-        return hooks.chosen(
-            left[0] is right[0] or hooks.condition(hooks.binary("eq", left[0], right[0])),
-            lambda: self._beats(relation, left[1:], right[1:]),
-            lambda: self._beats(relation, left[0], right[0]),
-        )
 
     def _or(self, default: Any, fail: Callable[[], Any]) -> Callable[[], Any]:
         """What gives the result if there is no element. `fail` raises Python's error for that."""

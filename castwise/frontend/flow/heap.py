@@ -87,6 +87,9 @@ class Heap:
             value = pending.pop()
             value = value.value if type(value) is Choice else value
             value = value.items if type(value) is GrownList else value
+            if type(value) is np.ndarray and value.dtype == object and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                pending += list(value.flat)
             if type(value) in _ATOMS or is_stand_in(value):
                 continue
             self.holders[id(value)] += 1

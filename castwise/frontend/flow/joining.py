@@ -71,10 +71,8 @@ def _wraps_soon(dtype: DType) -> bool:
 def _is_loose(leaf: Array, given: list[Any]) -> bool:
     """Beside an int32, an index or a small int is not worth the checks."""
     flagged = [each for each in given if is_python(each) is not False]
-    if not flagged or leaf.dtype == dtypes.BOOL:
-        return False
     if leaf.dtype != dtypes.I32 or Tracer in map(type, flagged):
-        return True
+        return bool(flagged)
     others = (each for each in flagged if getattr(each, "index", None) is None)
     return not all(numbers.fits(each, np.dtype(np.int16)) for each in others)
 

@@ -33,10 +33,6 @@ _MAX_PEELED = 3
 _SLOW_OPS = 5000
 """So many take about ten seconds to compile."""
 _END: Any = object()
-CANNOT_STOP = (
-    "the data decides when this loop ends, so it must run over a range, an array or a list, or be "
-    "a `while`"
-)
 
 
 class _Endless(TraceError):
@@ -166,7 +162,10 @@ class Looping:
             if self._items is None:
                 self._items = iter(self._steps.real())
             if go is not True and not self._steps.is_pure:
-                raise TraceError(CANNOT_STOP)
+                raise TraceError(
+                    "the data decides when this loop ends, so it must run over a range, an array "
+                    "or a list, or be a `while`"
+                )
             if (item := next(self._items, _END)) is _END:
                 return self._finish()
             self._item = item

@@ -16,6 +16,7 @@ import numpy as np
 from castwise.frontend.flow.variables import GARBAGE
 from castwise.frontend.numbers.nodes import fail_where, kind_of
 from castwise.frontend.numbers.operators import is_any_number
+from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.tracer import Tracer
@@ -57,6 +58,15 @@ def follow(function: Callable[..., Any], operands: Sequence[Any], result: Any) -
             "not fit the second; give it one type, as with int(value)"
         )
         fail_where(flag & _truth(function(*wide) != result), OverflowError, message, retry=True)
+
+
+def is_same_bool(left: Any, right: Any) -> Any:
+    """`left is right`, if one is a traced bool and the other is True or False. Otherwise None."""
+    for value, constant in ((left, right), (right, left)):
+        is_bool = is_stand_in(value) and not value.known and value.imitated in (bool, np.bool_)
+        if is_bool and type(constant) is bool:
+            return is_python(value) & _truth(value == constant)
+    return None
 
 
 def _truth(test: Any) -> Any:

@@ -22,6 +22,8 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 
+_ENDLESS = 2**48
+
 
 class Counted(NamedTuple):
     length: Index
@@ -220,8 +222,20 @@ def _ndenumerate(array: Tracer) -> Steps:
     return positions._replace(real=real, counted=positions.counted and counted)
 
 
+def _count(start: Any = 0, step: Any = 1) -> Steps:
+    """No loop lasts long enough to reach the end of this range."""
+    steps = _range(start, start + step * _ENDLESS, step)
+    return steps._replace(
+        real=lambda: itertools.count(start, step), varies=True, is_pure=False, is_iterator=True
+    )
+
+
 def _is_int(value: Any) -> bool:
     return (value.imitated if is_stand_in(value) else type(value)) is int
+
+
+def _is_small(value: Any) -> bool:
+    return type(value) is int and abs(value) <= 1024
 
 
 def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -230,6 +244,8 @@ def describe(function: Any, hooks: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _range(*map(hooks.operand, args))
     if function is np.arange and not kwargs and 1 <= len(args) <= 2 and all(map(_is_int, args)):
         return _arange(hooks, *args)
+    if function is itertools.count and not kwargs and all(map(_is_small, args)) and all(args[1:]):
+        return _count(*args)
     if function is np.ndenumerate and [*map(type, args)] == [Tracer] and args[0].ndim:
         return _ndenumerate(args[0])
     if function is np.ndindex and args and not kwargs:
@@ -263,4 +279,5 @@ DESCRIBED = (
     np.ndindex,
     np.ndenumerate,
     np.arange,
+    itertools.count,
 )

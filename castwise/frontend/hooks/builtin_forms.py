@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import DTypeError, TraceError
+from castwise.frontend.flow import loose
 from castwise.frontend.hooks import libraries
 from castwise.frontend.hooks.attributes import Attributes, Callee, type_of
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
@@ -235,7 +236,10 @@ class BuiltinForms:
             return items.summed(functools.partial(self._sum, function), start)
         if type(items) is Tracer and items.ndim and _is_long(items):
             first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one
-            return self._operators.binary("add", start, items.sum(0, first.dtype))
+            total = self._operators.binary("add", start, items.sum(0, first.dtype))
+            if type(total) is Tracer and context.current().symbols.moves(rows := items.dims[0]):
+                total.cell.is_python = (number_of(rows) < 1) & loose.is_python(start)
+            return total
         items = list(self._operators.iterable(items))
         if all(map(is_number, items)) and not any(map(is_stand_in, items)):
             return function(items, start)  # which may compensate for rounding

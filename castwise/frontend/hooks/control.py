@@ -164,6 +164,19 @@ class Control:
         sides = (lambda: self._junction(goes_on, rest[0](), *rest[1:])), lambda: ended
         return self._choose(test, *(sides if goes_on else sides[::-1]))
 
+    def compare_tuples(self, name: str, left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
+        """The first items that differ decide. `name` is that of the operator."""
+        if not (left and right):
+            return getattr(operator, name)(len(left), len(right))
+
+        def decide() -> Any:
+            if name in ("eq", "ne"):
+                return name == "ne"
+            return self.condition(self._hooks.binary(name, left[0], right[0]))
+
+        same = left[0] is right[0] or self.condition(self._hooks.binary("eq", left[0], right[0]))
+        return self.chosen(same, lambda: self.compare_tuples(name, left[1:], right[1:]), decide)
+
     # Statements
 
     def branch(self, site: Any, condition: Any) -> Any:

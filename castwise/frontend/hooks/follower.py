@@ -114,6 +114,7 @@ class Follower(PlainHooks):
         loops = Comprehensions(self.course, self)
         vars(self).update(listed=loops.listed, consumed=loops.consumed)
         self._attributes.append = self.course.append
+        self._operators.compare_tuples = control.compare_tuples
 
     bound = staticmethod(bound)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class Operators:
     ) -> None:
         self._outside, self._attributes, self._library = outside, attributes, library
         self._attempt, self._special = refusals.attempt, attributes.special
+        self.compare_tuples: Callable[[str, Any, Any], Any]
+        """The hooks for branches put theirs here."""
 
     def _apply(self, function: Any, *operands: Any) -> Any:
         """Python's own operator. Containers and foreign objects may pass it on to other code."""
@@ -67,6 +69,8 @@ class Operators:
         left, right = self._outside.current(left), self._outside.current(right)
         if name == "add" and _concatenates(left, right):
             left, right = (self._as_list(each) for each in (left, right))
+        if type(left) is type(right) is tuple and name in _MIRRORED and _are_data(*left, *right):
+            return self.compare_tuples(name, left, right)
         if name == "mul" and (_repeats(left, right) or _repeats(right, left)):
             left, right = (operator.index(e) if type(e) is Tracer else e for e in (left, right))
         forward = self._special(left, f"__{name}__")
@@ -137,6 +141,8 @@ class Operators:
         if (same := against_label(left, right)) is not None:
             return same
         left, right = used(left), used(right)
+        if (same := loose.is_same_bool(left, right)) is not None:
+            return same
         if left is not right and type(left) is type(right) is Tracer and may_be_one(left, right):
             return same_array(left, right)
         outside, slots = self._outside, (self.slot_of(left), self.slot_of(right))
@@ -331,6 +337,10 @@ def _concatenates(left: Any, right: Any) -> bool:
         return False
     length = numbers.cell.trace.symbols.concrete(numbers.dims)[0]
     return len(other) != length or any(map(is_stand_in, other))
+
+
+def _are_data(*items: Any) -> bool:
+    return any(is_computed(each) and not each.known for each in items)
 
 
 def _repeats(items: Any, count: Any) -> bool:

@@ -31,7 +31,7 @@ from castwise.frontend.python.hooking import (
 from castwise.frontend.python.jumps import Branch, Loop, changed
 from castwise.frontend.python.sources import Definition
 
-_COUNTING = ("range", "ndindex", "ndenumerate", "arange")
+_COUNTING = ("range", "ndindex", "ndenumerate", "arange", "count")
 _COMBINING = ("enumerate", "zip", "reversed", "product")
 """The functions whose arguments may be ranges that are never made."""
 _LOADS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.IfExp, ast.BoolOp)
@@ -112,7 +112,17 @@ class ControlHooker(Hooker):
         self.local |= {name for name in scopes.bound_names(scopes.nodes_in(body)) if name[0] == "."}
         driven = (each for each in scopes.nodes_in(body) if isinstance(each, Branch | Loop))
         self._unsure = scopes.bound_names(scopes.nodes_in(driven)) | self._captured
-        return self.each(body)
+        return self._holding_cells() + self.each(body)
+
+    def _holding_cells(self) -> list[ast.stmt]:
+        """A frame shows no cells, so a closure lets the drivers find those that `nonlocal` sets."""
+        declared = (
+            n for each in ast.walk(self.node) if type(each) is ast.Nonlocal for n in each.names
+        )
+        names = sorted({name for name in declared if self.mangled(name) in self.local | self.free})
+        closure = thunk(ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load()))
+        holder = _at(self.node, ast.Assign([ast.Name(".cells", ast.Store())], closure))
+        return [holder] if names else []
 
     def place(self, node: Any) -> Any:
         if self.is_local(node) and node.id in self._unsure and isinstance(node.ctx, ast.Load):
@@ -142,6 +152,9 @@ class ControlHooker(Hooker):
         if isinstance(node, ast.Dict) and all(node.keys):
             return self.generic_visit(node, values=list(map(self._returned, node.values)))
         return self._kept(node)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        return changed(node, value=self._kept(node.value))
 
     def visit_Return(self, node: ast.Return) -> Any:
         return changed(node, value=node.value and self._returned(node.value))
@@ -335,7 +348,9 @@ class ControlHooker(Hooker):
     def visit_IfExp(self, node: ast.IfExp) -> Any:  # type: ignore[override]
         if not self._can_wait(node.body, node.orelse):
             return super().visit_IfExp(node)
-        return hook("value", node, self.place(node))
+        labels = (getattr(each, "value", 0) for each in (node.body, node.orelse))
+        is_meant = any(each is None or type(each) is str for each in labels)
+        return self._kept(node) if is_meant else hook("value", node, self.place(node))
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         names = tuple(OPERATORS.get(type(each)) for each in node.ops)

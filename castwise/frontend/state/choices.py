@@ -58,6 +58,7 @@ class Choice(StandIn):
         raise TraceError(f"the data decides whether this value is {self._names}, so {_USES}")
 
     __array__ = __eq__ = __lt__ = __gt__ = __bool__ = __hash__ = __index__ = __repr__ = forced
+    __len__ = __iter__ = __float__ = __format__ = forced
 
 
 def used(value: Any) -> Any:

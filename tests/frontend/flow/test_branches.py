@@ -107,9 +107,37 @@ def with_a_status(x):
     return {"status": status, "x": x if status != "small" else -x}
 
 
+def setting_a_nonlocal(x):
+    hits = total = 0
+
+    def count(value):
+        nonlocal hits
+        if value > 0:
+            hits += 1
+            return hits
+
+    for value in x:
+
+        def add(term):
+            nonlocal total
+            total += term
+
+        add(value)
+    count(x[0])
+    return hits, total
+
+
+def by_identity_and_order(x):
+    positive = bool(x[0] > 0)
+    mixed = x[1] < 0 if x[2] > 3 else False
+    return positive is True, mixed is False, (x[0], 1) < (0.5, 2), (x[0], 1) != (0.5, 1)
+
+
 @pytest.mark.parametrize(
     "fn",
     [
+        setting_a_nonlocal,
+        by_identity_and_order,
         using_a_search,
         with_a_status,
         one_of_two_objects,

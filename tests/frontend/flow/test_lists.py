@@ -52,7 +52,7 @@ def rows_of_rows(x, n):
 
 
 def stopping_short(x, n):
-    first = next(k for k in range(5 * n) if x[k] > 1)
+    first = next(k for k in range(10**12) if x[k] > 1)
     return first, any(True for k in range(5 * n) if x[k] > 1), next((v for v in x if v > 9), -1.0)
 
 
@@ -144,6 +144,15 @@ def test_no_step_leaves_an_empty_list():
     assert run(lambda x, n: np.array([x * k for k in range(n)]), X, 0).shape == (0,)
     with pytest.raises(ValueError, match="at least one array"):
         run(lambda x: np.stack([x * value for value in x if value > 9]), X)
+
+
+def test_the_sum_of_no_items_is_pythons_zero():
+    def mean(x):
+        large = [value for value in x if value > 9]
+        return sum(large) / len(large)
+
+    with pytest.raises(ZeroDivisionError):
+        run(mean, X)
 
 
 def test_a_list_is_no_array():

@@ -155,6 +155,14 @@ def endless_but_for_a_return(x):
 
 
 @compiled(X)
+def counting_without_end(x):
+    for k in itertools.count(1, 2):
+        x = x / 2
+        if abs(x).max() < 0.01:
+            return x, k
+
+
+@compiled(X)
 def with_a_walrus(x):
     while (size := abs(x).sum()) > 1:
         x = x / 2
