@@ -109,7 +109,7 @@ def recurrence(down, right):
         (halvings, (70,), "nvidia", (0, [1])),
         (shifted_rows, (10, 100), "nvidia", (0, [256])),
         (shifted_rows, (10, 100), "cpu", (0, [1])),
-        (shifted_rows, (10, 9000), "nvidia", (1, [])),
+        (shifted_rows, (10, 33000), "nvidia", (1, [])),
         (recurrence(-1, 1), (27, 31), "nvidia", (0, [256])),
         (recurrence(1, -1), (13, 23), "nvidia", (0, [1])),
         (recurrence(-1, 3), (10, 24), "nvidia", (0, [1])),

@@ -26,8 +26,11 @@ _SEGMENT = 64
 
 _CPU_LAUNCH = 2**17
 """A launch of fewer elements has so few tiles that its threads gain less than it costs."""
-_GROUP_TURNS = 8
-"""A work-group that takes more turns at an array than this is slower than a launch."""
+_GROUP_TURNS = 32
+"""A work-group that takes more turns at an array than this is slower than a launch.
+
+Twice as many pay where the host would have to wait for a loop's test.
+"""
 _TEAM, _LONE_TEAM = 256, 1024
 _SCALAR_WORK = 24
 """Up to this, the barriers of a team would cost more than it gains."""
@@ -114,7 +117,8 @@ class Policy:
             for part in parallel_parts([op]):
                 if isinstance(part, kernel.StepsOp) and not self.can_share_out(part):
                     return False
-        limit = _CPU_LAUNCH if self.target.cpu else _GROUP_TURNS * max(self.full_team, 4)
+        turns = _GROUP_TURNS * (2 if isinstance(op, kernel.StepsOp) and op.flag else 1)
+        limit = _CPU_LAUNCH if self.target.cpu else turns * self.full_team
         return self.fits([op], limit) and self.can_sink([op])
 
     def team_for(self, ops: Sequence[Op]) -> int:

@@ -11,9 +11,9 @@ from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import kernel
 from castwise.ir import extents
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
-from castwise.ir.op import Op, ops_of
+from castwise.ir.op import Op
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
 from castwise.passes.schedule.borders import Borders, borders_of
@@ -28,7 +28,6 @@ _STRATEGY = "steps"
 _LONE_GROUP = 32
 """For work-items that each run a program of their own. Small groups spread over the device."""
 _FEW_POINTS = 4
-_BATCH, _MOST_BATCHED_OPS = 4, 48
 _UNIFORM = (kernel.ForOp, kernel.WhileOp, kernel.IfOp)
 
 
@@ -198,13 +197,8 @@ class TeamScheduler(Sweeper):
             items = self.body_at(op, unflatten(k * team + member, shape))
             return self.join(op, state, items)
 
-        self._together, turns = False, (total + team - 1 - member) // team
-        if starts or not self._suits_batches(op, total):
-            state = self.serial.along(op, turns, starts, turn)
-        else:
-            whole = turns // _BATCH * _BATCH
-            self.count(turns // _BATCH, [], lambda k, _: self._batch(op, shape, k * _BATCH))
-            state = self.count(turns - whole, [], lambda k, _: turn(whole + k, []))
+        self._together = False
+        state = self.serial.along(op, (total + team - 1 - member) // team, starts, turn)
         if starts:
             state = self.emit(
                 kernel.CombineOp, state, op.types, [self.copy_region(op, 1)], across=team
@@ -212,26 +206,3 @@ class TeamScheduler(Sweeper):
             self._pending.setdefault(None, set())  # its local memory is used again by the next step
         self._together = True
         return state
-
-    def _suits_batches(self, op: kernel.LoopOp, total: Index) -> bool:
-        ops = list(ops_of(op.block()))
-        plain = len(ops) <= _MOST_BATCHED_OPS and all(
-            each.results or isinstance(each, kernel.StoreOp) for each in ops
-        )
-        plain &= not any(each.regions or isinstance(each, kernel.PrivateOp) for each in ops)
-        return plain and self.sizes.exceeds(total, _BATCH * self._team - 1)
-
-    def _batch(self, op: kernel.LoopOp, shape: Shape, first: Index) -> State:
-        """Several turns side by side, so that their loads are under way together."""
-        before = self.names, self.values, self.location
-        points = [(first + k) * self._team + self._member for k in range(_BATCH)]
-        variables = [name for name, _ in op.over.data]
-        copies = [
-            (self.names | dict(zip(variables, unflatten(point, shape))), dict(self.values))
-            for point in points
-        ]
-        for each in ops_of(op.block()):
-            for self.names, self.values in copies:
-                self.rewrite_all([each])
-        self.names, self.values, self.location = before
-        return []
