@@ -179,3 +179,23 @@ def test_checkpoints_on_a_device():
 
     found = cw.grad(cw.jit(drift, device=small))(x, 1000)
     np.testing.assert_allclose(found, cw.grad(drift)(x, 1000), rtol=1e-5)
+
+
+def squares(x, count):
+    total = 0.0
+    for i in range(count):
+        total += np.sin(total + x[i])
+    return total + x[0]
+
+
+@pytest.mark.oclgrind
+def test_the_way_back_checks_its_own_indices(device):
+    slope = cw.grad(cw.jit(squares, device=device))
+    forward, backward = slope.lower(X, 20).ir("array").split("array.loop")[1:]
+    assert "array.check" in forward and "array.check" in backward
+    with pytest.raises(IndexError):
+        slope(X.astype(np.float32), 20)
+
+
+def test_a_negative_count_takes_no_step():
+    assert run(cw.grad(squares), X, -3).tolist() == [1] + [0] * 11

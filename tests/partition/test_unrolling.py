@@ -74,6 +74,10 @@ def test_streaming_gives_the_whole_answer(small, function):
     np.testing.assert_array_equal(result, function(GRID, 9), strict=True)
 
 
+def test_streaming_reduces_a_single_element(small):
+    assert cw.jit(lambda x: x[3, 11:].std() + x[3, 11], device=small)(GRID) == GRID[3, 11]
+
+
 def test_dask_gives_the_whole_answer(device):
     result = cw.jit(sweep, device=device)(da.from_array(GRID, (160, 12)), 9)
     np.testing.assert_array_equal(result.compute(), sweep(GRID, 9), strict=True)

@@ -10,14 +10,13 @@ from castwise.dialects import array
 from castwise.ir import extents, ranges
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index, Shape
-from castwise.ir.interfaces import host_ops
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
-from castwise.passes.differentiate.residuals import Residuals, block_of
+from castwise.passes.differentiate.residuals import Residuals, block_of, guards_memory
 from castwise.passes.differentiate.steps import at_least_zero, corner, padded, with_corner
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.graphs import closure
-from castwise.rewriting.liveness import names_in, origins
+from castwise.rewriting.liveness import origins
 from castwise.rewriting.renaming import Copier
 
 SHARE = 16
@@ -31,15 +30,10 @@ _CHECKPOINTS = (64, 16)
 
 
 class _Rerun(Copier):
-    """Steps that have run before, and have passed their checks.
-
-    A check on a bound name stays: memory is safe only by it, and the name may now round apart.
-    """
-
-    bound: frozenset[str] = frozenset()
+    """Steps that have run before, and whose values need no second check."""
 
     def copy(self, op: Op) -> list[Value]:
-        if isinstance(op, array.CheckOp) and (op.operands or self.bound.isdisjoint(names_in(op))):
+        if isinstance(op, array.CheckOp) and not guards_memory(op):
             return []
         return super().copy(op)
 
@@ -129,8 +123,6 @@ class BackwardLoop:
     ) -> tuple[list[Value], Copier]:
         """Runs `count` steps from `start`. The copier tells where each value of a step now is."""
         copier, body = _Rerun(self.builder, self.builder.fresh), self.loop.block()
-        binds = (op for op in host_ops(body) if isinstance(op, array.BindOp))
-        copier.bound = frozenset(op.defines[0][0] for op in binds)
 
         def step(done: Index, *carried: Value) -> list[Value]:
             copier.names[self.counter] = start + done

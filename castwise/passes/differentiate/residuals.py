@@ -31,6 +31,14 @@ def block_of(value: SSAValue) -> Block | None:
     return value.owner if isinstance(value.owner, Block) else value.owner.parent
 
 
+def guards_memory(op: Op) -> bool:
+    """Whether it is a check that keeps an index in range. All code with that index must repeat it.
+
+    A kernel that fails a check stops, but those after it run before the host learns of that.
+    """
+    return isinstance(op, array.CheckOp) and not op.operands
+
+
 def _recipe(value: SSAValue) -> Sequence[SSAValue] | None:
     """The operands from which it can be computed again. No loop or branch is run again for that."""
     if isinstance(value, OpResult) and not isinstance(value.op, Control):
@@ -111,7 +119,7 @@ class Residuals:
         for op in reversed(list(ops_of(self.forward))):
             used = [value for value in op.results if value in wanted]
             bound = isinstance(op, array.BindOp) and op.defines[0][0] in names
-            if bound or not cut.issuperset(used):
+            if bound or guards_memory(op) or not cut.issuperset(used):
                 self._again.append(op)
                 wanted.update(op.operands)
                 names |= names_in(op)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.ir import Block, OpResult, SSAValue
 
 from castwise.dialects import array
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.extents import Shape
 from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import Op, ops_of, yielded
@@ -150,7 +150,7 @@ class Sweep:
     def _pull_loop(self, op: array.LoopOp, ledger: Ledger) -> None:
         builder, body, active = self.builder, op.block(), self._active
         slots = [k for k, pair in enumerate(zip(op.results, body.args)) if active & set(pair)]
-        never_runs = any(isinstance(count, int) and count < 1 for _, count in op.defines)
+        never_runs = any(extents.is_nonnegative(-count) for _, count in op.defines)
         captured = [] if never_runs else self._captured(op)
         full = [ledger.is_full(op.results[k]) and _builds_on_itself(op, k) for k in slots]
         found = [ledger.total(value) for value in (*(op.results[k] for k in slots), *captured)]
