@@ -13,7 +13,7 @@ from castwise.ir.extents import Index, Shape
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.residuals import Residuals, block_of, guards_memory
-from castwise.passes.differentiate.steps import at_least_zero, corner, padded, with_corner
+from castwise.passes.differentiate.steps import at_least_zero, corner, padded, typical, with_corner
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.graphs import closure
 from castwise.rewriting.liveness import origins
@@ -24,6 +24,8 @@ SHARE = 16
 
 _FEW = 64
 """Room for this many steps is cheap enough to set aside for a loop that may stop early."""
+_FEW_BYTES = 2**18
+_NO_LIMIT = 2**32
 _BLOCKS = (1024, 256, 64, 16, 4)
 _CHECKPOINTS = (64, 16)
 """For a count that data decide: the steps in a block, and the states kept. The most that fit."""
@@ -62,8 +64,8 @@ class BackwardLoop:
         step = builder.bytes_of(self.residuals.types)
         state = builder.bytes_of(map(type_of, self._state()))
         is_open = self.loop.guarded.data or builder.follows_data(self.limit)
-        bound = extents.upper_bound(count)
-        if (not is_open or (bound or _FEW + 1) <= _FEW) and not sizes.exceeds(count * step, share):
+        is_cheap = not is_open or self._has_room(count, step, state)
+        if is_cheap and not sizes.exceeds(count * step, share):
             return None
         if is_open:
 
@@ -77,6 +79,14 @@ class BackwardLoop:
         while length < 2**30 and sizes.exceeds(count * state - 2 * length**2 * step, 0):
             length *= 2
         return (length, None) if sizes.exceeds(count, length) else None
+
+    def _has_room(self, count: Index, step: Index, state: Index) -> bool:
+        """For a loop that may stop early: whether to store all its steps, and no checkpoints."""
+        if (extents.upper_bound(count) or _FEW + 1) <= _FEW:
+            return True
+        if typical(count) > _NO_LIMIT or self.residuals.is_in_a_loop:  # that would store it all
+            return False
+        return not self.builder.sizes.exceeds(count * step - _FEW * state - _FEW_BYTES, 0)
 
     def _state(self) -> Iterator[SSAValue]:
         """The carried values from which the stored ones follow."""

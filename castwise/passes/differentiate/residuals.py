@@ -65,6 +65,10 @@ class Residuals:
     def types(self) -> list[Tensor]:
         return [Tensor(type_of(value).dtype, shape) for value, shape in self.stored.items()]
 
+    @property
+    def is_in_a_loop(self) -> bool:
+        return any(isinstance(block.parent_op(), array.LoopOp) for block in self._around[:-1])
+
     def _decisions(self) -> set[SSAValue]:
         """The flags and indices that come from floats. Computed again, they might round apart."""
 

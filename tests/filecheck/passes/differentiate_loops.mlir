@@ -17,8 +17,8 @@ func.func @recurrence(%x: !array.nd<f32[n]>, %g: !array.nd<f32[n]>) -> (!array.n
 // CHECK-NEXT:   %5 = array.view %3 at [t0] : f32
 // CHECK-NEXT:   array.update %4, %5 at [t0]
 // CHECK:      array.loop [t1 < n - 1] %g : f32[n]
+// CHECK-NEXT:   array.check {{.*}} when [n - t1 - 2 == 77]
 // CHECK-NEXT:   array.view %2 at [n - t1 - 2] : f32
-// CHECK-NOT:    array.check
 // CHECK:        [[OLD:%[0-9]+]] = array.view [[G:%[0-9]+]] at [n - t1 - 2] : f32
 // CHECK-NEXT:   [[SUM:%[0-9]+]] = array.add [[OLD]], {{.*}} : f32
 // CHECK-NEXT:   array.update [[G]], [[SUM]] at [n - t1 - 2]
