@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from castwise.dialects import array
-from castwise.frontend.flow import forms, trials
+from castwise.frontend.flow import forms, rotation, trials
 from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.forms import Array, Form, Leaf, Loose, Maybe, Mismatch, Number, Same
 from castwise.frontend.flow.growing import Growth
@@ -80,6 +80,8 @@ class Carrier:
         self._given: list[Any] = []
         """The value of each leaf at the start of the step."""
         self._growths: dict[int, Growth] = {}
+        self.guessed: list[tuple[list[Any], Exception]] = []
+        """The `Outside.guesses` of the latest trial."""
         self._depth = len(course.trace.regions) + 1
         self._recall()
 
@@ -361,7 +363,7 @@ class Carrier:
         values: list[Any] = [leaf.value(node) for leaf, node in zip(plan.leaves, nodes)]
         for (cell, leaf), node in zip(plan.cells.items(), nodes[len(values) :]):
             cell.change(cell.state.after([self._trial.cells[cell]], leaf.content(node)))
-        rotated = self._rotate(rows[0], values, nodes)
+        rotated = self._rotate(rows[0], values)
         for cell in plan.stale - {values[k].cell for k in rotated}:
             cell.spoil()
         sources = [[None if k in rotated else p for k, p in enumerate(row)] for row in rows]
@@ -380,27 +382,18 @@ class Carrier:
             self._put(key, value)
 
     def _rotation(self) -> dict[int, int]:
-        """For `a, b = b, a`: the leaves that only pass their arrays round, each with its source."""
-        initial, final = self._rows(self._plan)
-        given = {id(value): k for k, value in enumerate(self._given) if trials.cell_of(value)}
-        sources = {k: given[id(part)] for k, part in enumerate(final) if id(part) in given}
-        counted = self._count is not None and not self._trace.symbols.moves(self._count)
-        if not counted or self._go in self._plan.forms or set(sources) != set(sources.values()):
+        moves = self._count is None or self._trace.symbols.moves(self._count)
+        if moves or self._go in self._plan.forms:
             return {}
-        arrays = [initial[k] for k in sources]
-        whole = all(type(a) is Tracer and a.cell.is_whole and not a.path for a in arrays)
-        whole = whole and not any(c.region.open for a in arrays for c in a.cell.kin)
-        return sources if whole and len({a.cell for a in arrays}) == len(arrays) else {}
+        initial, final = self._rows(self._plan)
+        return rotation.sources_of(initial, self._given, final)
 
-    def _rotate(self, initial: list[Any], values: list[Any], nodes: list[Node]) -> set[int]:
-        """Gives each such variable the very array that it has in Python after that many steps."""
+    def _rotate(self, initial: list[Any], values: list[Any]) -> set[int]:
+        """Gives each such leaf the very array that it has in Python, and says which they are."""
         sources = self._rotation()
         for k in sources:
-            cycle = [k]
-            while sources[cycle[-1]] != k:
-                cycle.append(sources[cycle[-1]])
             steps = max(self._trace.symbols.value(self._count or 0), 0)
-            held = initial[cycle[steps % len(cycle)]]
+            held = initial[rotation.origin(sources, k, steps)]
             if held.cell in self._plan.stale:
                 held.cell.write(values[k].node)
             values[k] = held

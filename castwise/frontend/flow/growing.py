@@ -61,9 +61,12 @@ class Growth:
         self._depth, self._seen, self._is_steady = depth, list[Any](), self._count is not None
         self._apart: list[tuple[Any, list[Any]]] = []
         """The record and the parts of each item in `_seen`."""
-        self._is_nested = self._has_missed = False
+        self._is_nested = False
+        """An item has come from a branch or an inner loop."""
+        self._has_missed = False
+        """An item has not fitted the rows."""
         self._is_marked = self._layout is not None and not self._outside.is_closed(self.items)
-        if self._is_marked:
+        if self._is_marked:  # or a library that reaches the list would take it for a shorter one
             self.items.append(Hidden())
         self._outside.growing[id(self.items)] = self._read
 

@@ -125,6 +125,14 @@ class Follower(PlainHooks):
     def value(self, value: Any, *_: Any) -> Any:
         return self.kept(value.used() if type(value) is Choice else value)
 
+    def passed(self, value: Any, function: Any) -> Any:
+        """An argument. The user's own code may test a `Choice`, as a library's could not."""
+        if type(value) is not Choice:
+            return self.kept(value)
+        is_class = isinstance(function, type) and classes.is_users(function)
+        is_class = is_class and not issubclass(function, BaseException)
+        return value if is_class or is_users_callable(function) else self.value(value)
+
     def kept(self, value: Any, *_: Any) -> Any:
         """Like `value`, where the code only passes it on or tests it, as it may a `Choice`."""
         if self._attributes.originals:

@@ -93,7 +93,7 @@ class PlainHooks:
     def value(self, value: Any, *_: Any) -> Any:
         return value
 
-    kept = callee = updating = operand = tested = shown = truth = iterable = value
+    kept = passed = callee = updating = operand = tested = shown = truth = iterable = value
     unpacked = each_unpacked = subject = manager = made = value
 
     def unfollowed(self) -> None:

@@ -40,6 +40,7 @@ _PLAIN = (
     *(type(sys.float_info), type(sys.int_info), type(sys.version_info)),
     *(fractions.Fraction, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta),
 )
+_TUPLE_FIELD = type(vars(collections.namedtuple("Record", "field"))["field"])
 _FIXED = (
     *(type, types.ModuleType, types.FunctionType, types.CodeType, types.UnionType),
     *(types.GenericAlias, types.MethodDescriptorType, types.WrapperDescriptorType, np.ufunc),
@@ -47,7 +48,7 @@ _FIXED = (
     *(functools.cached_property, functools.partialmethod, functools.singledispatchmethod),
     *(type(functools.cache(len)), type(np.sum), np.finfo, np.iinfo, np.errstate),
     *(*map(type, (np.r_, np.c_, np.s_, np.mgrid, np.ogrid)), *LOCKS),
-    *(operator.itemgetter, operator.attrgetter),
+    *(operator.itemgetter, operator.attrgetter, _TUPLE_FIELD),
     *(logging.Logger, logging.LoggerAdapter, io.IOBase, BaseException),
 )
 _IMMUTABLE = 1 << 8
@@ -75,7 +76,7 @@ def is_plain(value: Any) -> bool:
 def is_fixed(value: Any) -> bool:
     """Whether it is enough to know which object it is. What a call of it does is another matter."""
     kind = type(value)
-    own = kind.__module__ in ("typing", "_collections") or is_own(kind)
+    own = kind.__module__ == "typing" or is_own(kind)
     return own or kind is object or issubclass(kind, _FIXED)
 
 

@@ -274,11 +274,24 @@ class ControlHooker(Hooker):
             producer = self._producer(node.args[0])
         elif _chooses(node) and self._can_wait(node.args[0]):
             producer = self._producer(_generator_over(node.args[0]))
+        elif isinstance(node.func, ast.Name) and (node.args or node.keywords):
+            return self._call_by_name(node)
         else:
             return super().call(node)
         items, *others = self.each(node.args)
         new = hook("consumed", node, self.place(node.func), producer, thunk(items), *others)
         return changed(new, keywords=self.each(node.keywords))
+
+    def _call_by_name(self, node: ast.Call) -> Any:
+        """A name can be read again, so each argument's hook is told which function will get it."""
+
+        def passed(value: ast.expr) -> Any:
+            if not isinstance(value, _LOADS):
+                return value
+            return _Ready(hook("passed", value, self.place(value), self.place(node.func)))
+
+        keywords = [changed(k, value=passed(k.value)) if k.arg else k for k in node.keywords]
+        return super().call(changed(node, args=list(map(passed, node.args)), keywords=keywords))
 
     def _is_eager(self, node: Any) -> bool:
         """Whether no function in it could see a variable of it after that step."""

@@ -11,7 +11,7 @@ from castwise.frontend.numbers.nodes import fail_where
 from castwise.frontend.python.stand_ins import StandIn
 from castwise.frontend.state.records import MISSING
 
-_USES = "it can only be tested with `is`, `==` or `if`, assigned and returned"
+_USES = "it can only be tested with `is`, `==` or `if`, assigned, returned and passed to a helper"
 
 
 def is_label(value: Any) -> bool:

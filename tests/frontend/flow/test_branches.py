@@ -87,6 +87,10 @@ def search(x):
     return None
 
 
+def or_zero(at):
+    return 0 if at is None else at
+
+
 def using_a_search(x):
     best = None
     for k in range(len(x)):
@@ -94,7 +98,7 @@ def using_a_search(x):
             best = x * k
     if (at := search(x)) is not None:
         best[at] = 0
-    return best, search(x) or -1, search(-x)
+    return best, search(x) or -1, search(-x), or_zero(at=at)
 
 
 def with_a_status(x):
