@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from castwise.api.lowered import Lowered
 from castwise.dialects import function
 from castwise.dialects.function import float64_form
 from castwise.errors import ArgumentError, DeviceError, DTypeError, Error, TraceError, failed_check
-from castwise.frontend.program import Result
+from castwise.frontend.program import Built, Result
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.operands import host_array
 from castwise.frontend.tracing.tape import Slot
@@ -23,6 +24,7 @@ from castwise.passes import pipeline
 from castwise.runtime.selection import select_device
 from castwise.testing.compare import doubt_about, exact_and_bound, has_wide_bound, problem_with
 from castwise.testing.evaluate import BoundedFunction, Outcome, has_double
+from castwise.testing.picks import Picker
 
 
 class MismatchError(Error, AssertionError):
@@ -87,14 +89,23 @@ def _nested(lowered: Lowered, program: BoundedFunction) -> _Evaluation:
         if port.raises and outcome.values.exact:
             raise failed_check(port.raises)
     written = {write.leaf: Result(write.position, False) for write in traced.writes}
-    nested = lowered.nest([outcome.values.exact for outcome in outcomes])
-    leaves = [value for _, value in _leaves(nested, traced.structure, "")]
+
+    def build(results: Sequence[Any]) -> list[Any]:
+        return [value for _, value in _leaves(lowered.nest(results), traced.structure, "")]
+
+    exact = [np.asarray(outcome.values.exact) for outcome in outcomes]
+    leaves, picker = build(exact), Picker(build, exact)
     for k, output in enumerate(traced.outputs):
         if (result := traced.result_at(output)) is not None:
             leaves[k] = result._replace(scalar=result.scalar or result is not output)
         elif type(output) is Slot and output in written:  # an argument that was written to
             leaves[k] = written[output]
-    return _Evaluation(program, outcomes, traced.structure, leaves)
+        elif type(output) is Built:
+            leaves[k] = picker.of(k, leaves[k])
+    program = dataclasses.replace(program, picks=picker.picks)
+    whole = trees.unflatten(traced.structure, leaves)
+    leaves, structure = trees.flatten(whole, lambda leaf: type(leaf) is Result)
+    return _Evaluation(program, program.with_picks(outcomes), structure, leaves)
 
 
 def _lower(jitted: Jitted[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Lowered:

@@ -23,9 +23,11 @@ from castwise.ir.interfaces import Alias, Generator, Lookup, Movement, host_ops
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
+from castwise.passes.legalize_f64.python_floats import exact_values
 from castwise.testing import complexes, real, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.paths import Paths, State
+from castwise.testing.picks import Pick
 from castwise.testing.reductions import Reduction, contenders
 from castwise.testing.rounding import Rounding
 
@@ -64,6 +66,20 @@ class BoundedFunction:
     float64: str = "native"
     numpy: bool = True
     """The evaluator may be NumPy, with the errors of its own functions."""
+    picks: Sequence[Pick] = ()
+    """Parts of the results, which count as further results."""
+
+    def with_picks(self, outcomes: list[Outcome]) -> list[Outcome]:
+        def picked(pick: Pick) -> Outcome:
+            whole = outcomes[pick.position]
+            shape = whole.values.exact.shape
+
+            def part(values: Any) -> Any:
+                return np.asarray(np.broadcast_to(values, shape).flat[pick.elements])
+
+            return whole._replace(values=rearrange(part, whole.values), scale=part(whole.scale))
+
+        return [*outcomes, *map(picked, self.picks)]
 
     def places(self) -> list[Place | None]:
         return list(dict.fromkeys(map(place_of, host_ops(self.func.body.block))))
@@ -71,12 +87,12 @@ class BoundedFunction:
     def evaluate(self, rounding_at: Sequence[Place | None] | None = None) -> list[Outcome]:
         """Every result. With `rounding_at`, the ops of all other lines have no error."""
         with np.errstate(all="ignore"):
-            return _Evaluator(self, rounding_at).run()
+            return self.with_picks(_Evaluator(self, rounding_at).run())
 
     def evaluate_smoothly(self) -> list[Outcome]:
         """Every result, if no tie went the other way and nothing left the range of its type."""
         with np.errstate(all="ignore"):
-            return _SmoothEvaluator(self).run()
+            return self.with_picks(_SmoothEvaluator(self).run())
 
 
 def has_double(func: FuncOp) -> bool:
@@ -112,6 +128,8 @@ class _Evaluator:
         self.unwidened: dict[SSAValue, DType] = {}
         """Values that castwise holds wide, and the type in which a narrow evaluator holds them."""
         self.cheapened: set[SSAValue] = set()
+        self.pythons = exact_values(func) if program.float64 == "native" and not self.fast else ()
+        """Python's floats that steer a loop. Every evaluator gives the same bits for them."""
 
         declared = function.argument_types(func)
         shapes = [np.shape(value) for value in program.arguments]
@@ -235,6 +253,9 @@ class _Evaluator:
 
     def _elementwise(self, op: ElementwiseOp, *given: Any) -> Any:
         operands, held = list(given), self._held(op)
+        if op.results[0] in self.pythons and not any(x.varies or x.nan for x in operands):
+            numbers = [x.exact.astype(t.dtype) for x, t in zip(operands, op.inputs)]
+            return self._enclose(np.asarray(op.evaluate(self.plain, *numbers)[0]), Rounding())
         name, computed = op.row.name, op.inputs[op.row.name == "where"].dtype
         passed_on = name in ("where", "absolute", "negative") and self.cheapened & set(op.operands)
         if computed == F32 and (passed_on or name in ("power", "sin", "cos")):

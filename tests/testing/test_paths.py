@@ -119,3 +119,30 @@ def test_an_int_of_over_64_bits_is_left_to_python():
         return x / float(power)
 
     assert error_bound(scaled, TENTHS, 4).exact[0] == np.float64(TENTHS[0]) / 2**80
+
+
+def test_a_list_that_a_loop_fills_has_a_bound_for_each_item():
+    def history(x):
+        found = []
+        while x.sum() < 100:
+            x = x * 1.3
+            found.append((x, x.sum(), len(found)))
+        return found, x[: len(found) % 3 + 1]
+
+    x = np.float32([1.1, 2.2, 3.3])
+    found, window = history(x)
+    cw.testing.assert_close((found, window), history, x)
+    assert 0 < cw.testing.error_bound(history, x).bound[0][4][1] < 1e-4
+    found[4] = (found[4][0], found[4][1] * 1.0001, 4)
+    with pytest.raises(AssertionError, match=r"result\[0\]\[4\]\[1\]"):
+        cw.testing.assert_close((found, window), history, x)
+
+
+def test_a_clock_of_python_floats_has_no_tie():
+    def ticks(x, dt):
+        t = 0.0
+        while t < 1.5:
+            x, t = x + 1, t + dt
+        return x
+
+    assert cw.testing.error_bound(ticks, np.float32([0]), 0.1) == (15, 0)

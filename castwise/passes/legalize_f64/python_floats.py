@@ -41,7 +41,7 @@ def _can_give_exactly(op: Op) -> bool:
     if isinstance(op, array.CastOp):
         source = type_of(op.source)
         is_whole = source.dtype == BOOL or dtypes.is_integer(source.dtype)
-        return is_whole and source.dtype != U64 and not source.shape
+        return source.weak or (is_whole and source.dtype != U64 and not source.shape)
     if isinstance(op, ElementwiseOp):
         return op.row.name in soft.ARITHMETIC and not op.type.shape
     return isinstance(op, array.ConstantOp | _Region | _Move)
@@ -56,13 +56,14 @@ def _decides(op: Op) -> bool:
     return not all(isinstance(use.operation, array.CheckOp) for use in op.results[0].uses)
 
 
-def _exact_values(func: FuncOp) -> set[SSAValue]:
+def exact_values(func: FuncOp) -> set[SSAValue]:
+    """The float64 values that keep all their bits on every device."""
     block = func.body.block
     ops = list(host_ops(block))
     if not any(isinstance(op, _Region) for op in ops):
         return set()  # the host has done all of Python's arithmetic
     ports = zip(block.args, function.argument_ports(func))
-    inexact: list[SSAValue] = [value for value, port in ports if not port.scalar]
+    inexact: list[SSAValue] = [v for v, port in ports if not (port.scalar or type_of(v).weak)]
     sources = collections.defaultdict[SSAValue, list[SSAValue]](list)
     for op in ops:
         inexact += () if _can_give_exactly(op) else op.results
@@ -162,5 +163,5 @@ class _InIntegers(Rewriter):
 
 
 def keep_python_floats(func: FuncOp) -> None:
-    if exact := _exact_values(func):
+    if exact := exact_values(func):
         _InIntegers(func, exact).convert()
