@@ -13,7 +13,7 @@ from castwise.api.explain.traffic import enclosing, greatest
 from castwise.dialects import array, function, kernel, ocl
 from castwise.errors import Place
 from castwise.ir.interfaces import host_ops
-from castwise.ir.op import YieldOp, place_of
+from castwise.ir.op import place_of
 from castwise.ir.sizes import Sizes
 
 _HOST_CONTROL = (kernel.StepsOp, kernel.ChooseOp)
@@ -75,8 +75,9 @@ def _on_host(op: kernel.StepsOp | kernel.ChooseOp, sizes: Sizes) -> Note:
 
 
 def _in_kernels(op: Operation, covered: dict[ocl.LaunchOp, set[Place | None]]) -> Note:
-    work = (each for each in op.walk() if each is not op and not isinstance(each, YieldOp))
-    lines = {_line(each) for each in work if each.operands}
+    lines = {_line(each) for each in op.walk() if each.operands}
+    if isinstance(op, array.LoopOp) and len(lines) > 1:
+        lines.discard(_line(op))  # other kernels may set its first values
     inside = [launch for launch, places in covered.items() if places & lines]
     named = dict.fromkeys(f"{each.kernel.data} ({each.strategy.data})" for each in inside)
     text = f"inside {', '.join(named)}" if named else "nothing is left of it to run"
