@@ -122,6 +122,8 @@ class Heap:
         if classes.has_attributes(kind):
             own = [object.__getattribute__(value, "__dict__")] if kind.__dictoffset__ else []
             return *own, *self._saved_members(value, classes.slots_of(kind))
+        if issubclass(kind, BaseException):
+            return [vars(value)]
         if classes.is_own(kind):  # a compiled function, or a gradient
             return [getattr(value, "function", None)]
         return [getattr(value, "__self__", None)] if callable(value) else ()

@@ -216,8 +216,7 @@ class ControlHooker(Hooker):
             made = driver.made("loop", site, node.go)
         else:
             made = driver.made("loop", site, node.go, self._sequence(node.iter))
-            item = ast.copy_location(_Ready(), node.target)
-            item.value = ast.Call(driver["take"], [], [])
+            item = _ready(ast.Call(driver["take"], [], []), node.target)
             body.append(self.visit(ast.copy_location(ast.Assign([node.target], item), node.target)))
         go = ast.Name(node.go, ast.Load()) if node.go else ast.Constant(True)
         steps = driver.running(body + self._nested(node.body, 2))
@@ -288,7 +287,7 @@ class ControlHooker(Hooker):
         def passed(value: ast.expr) -> Any:
             if not isinstance(value, _LOADS):
                 return value
-            return _Ready(hook("passed", value, self.place(value), self.place(node.func)))
+            return _ready(hook("passed", value, self.place(value), self.place(node.func)), value)
 
         keywords = [changed(k, value=passed(k.value)) if k.arg else k for k in node.keywords]
         return super().call(changed(node, args=list(map(passed, node.args)), keywords=keywords))
@@ -381,3 +380,9 @@ class _Ready(ast.expr):
 
     _fields = ("value",)
     value: ast.expr
+
+
+def _ready(value: ast.expr, at: ast.AST) -> _Ready:
+    node = ast.copy_location(_Ready.__new__(_Ready), at)
+    node.value = value
+    return node
