@@ -30,7 +30,7 @@ _MAX_COPIES = 32
 _MAX_PLAIN_STEPS = 4096
 """Of a loop on Python numbers alone. Python runs it, so its results are known while tracing."""
 _MAX_PEELED = 3
-_SLOW_OPS = 5000
+_SLOW_OPS = 1400
 """So many take about ten seconds to compile."""
 _END: Any = object()
 
