@@ -10,7 +10,7 @@ import numpy as np
 from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Array, Form, Maybe, Mismatch, Nest, Number, Same
 from castwise.frontend.flow.heap import Heap
-from castwise.frontend.flow.loose import is_python
+from castwise.frontend.flow.loose import is_loose
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.numpy.labelled.labels import Axis, Labels
 from castwise.frontend.numpy.labelled.tracer import LabelledTracer, plain
@@ -66,15 +66,6 @@ def _is_long_int(number: Any) -> bool:
 def _wraps_soon(dtype: DType) -> bool:
     """Whether `0 - 1` or `100 + 200` would tell such an integer from Python's."""
     return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
-
-
-def _is_loose(leaf: Array, given: list[Any]) -> bool:
-    """Beside an int32, an index or a small int is not worth the checks."""
-    flagged = [each for each in given if is_python(each) is not False]
-    if leaf.dtype != dtypes.I32 or Tracer in map(type, flagged):
-        return bool(flagged)
-    others = (each for each in flagged if getattr(each, "index", None) is None)
-    return not all(numbers.fits(each, np.dtype(np.int16)) for each in others)
 
 
 def _fits(number: Any, dtype: DType, *, exactly: bool) -> bool:
@@ -162,7 +153,9 @@ class Joiner:
             return self._one_of(left, right)
         if all(map(_is_scalar, given)):
             leaf = self._scalar(given)
-            return forms.Loose(leaf) if type(leaf) is Array and _is_loose(leaf, given) else leaf
+            return (
+                forms.Loose(leaf) if type(leaf) is Array and is_loose(leaf.dtype, given) else leaf
+            )
         if all(type(each) is Tracer for each in given):
             whole = all(each.cell.is_whole and not each.path for each in given)
             return forms.Whole(self._array(given)) if whole else self._array(given)

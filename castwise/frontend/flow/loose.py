@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from castwise.frontend.flow.variables import GARBAGE
+from castwise.frontend.numbers import functions
 from castwise.frontend.numbers.nodes import fail_where, kind_of
 from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
-from castwise.frontend.tracing.numbers import DeviceNumber
+from castwise.frontend.tracing.numbers import DeviceNumber, fits
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 
@@ -41,9 +42,34 @@ def is_python(value: Any) -> Any:
     return is_any_number(value) and not issubclass(kind_of(value), np.generic)
 
 
+def is_loose(dtype: dtypes.DType, given: Sequence[Any]) -> bool:
+    """Whether a scalar that is one of `given` needs the traced bool.
+
+    Beside an int32, an index or a small int is not worth the checks.
+    """
+    flagged = [each for each in given if is_python(each) is not False]
+    if dtype != dtypes.I32 or Tracer in map(type, flagged):
+        return bool(flagged)
+    others = (each for each in flagged if getattr(each, "index", None) is None)
+    return not all(fits(each, np.dtype(np.int16)) for each in others)
+
+
+def _may_wrap(dtype: dtypes.DType) -> bool:
+    return dtype.kind in "biu" and dtype != dtypes.I64
+
+
+def extreme(choose: Any, first: Any, second: Any) -> Any:
+    """`min` or `max` of two scalars. The first wins a tie, and the winner keeps its type."""
+    result = functions.extreme(choose, pair := (first, second))
+    if type(result) is Tracer and _may_wrap(result.dtype) and is_loose(result.dtype, pair):
+        wins = _truth(second < first if choose is min else second > first)
+        result.cell.is_python = (wins & is_python(second)) | ((wins ^ True) & is_python(first))
+    return result
+
+
 def follow(function: Callable[..., Any], operands: Sequence[Any], result: Any) -> None:
     """The operator `function` has given `result`."""
-    if type(result) is not Tracer or not result.scalar or result.dtype == dtypes.BOOL:
+    if type(result) is not Tracer or not result.scalar:
         return
     flags = list(map(is_python, operands))
     if any(flag is False for flag in flags):
@@ -51,7 +77,7 @@ def follow(function: Callable[..., Any], operands: Sequence[Any], result: Any) -
     result.cell.is_python = flag = functools.reduce(operator.and_, flags)
     if (name := _NAMES.get(function)) in _DIVIDING:
         fail_where(flag & _truth(operands[1] == 0), ZeroDivisionError, "division by zero")
-    elif name and dtypes.is_integer(result.dtype) and result.dtype.itemsize < 8:
+    elif name and _may_wrap(result.dtype):
         wide = (primitives.cast(e, dtypes.I64) if type(e) is Tracer else e for e in operands)
         message = (
             f"the data decides whether this is a Python int or a {result.dtype.name}, and it does "

@@ -228,7 +228,7 @@ class BuiltinForms:
         args = (list(args[0]),) if len(args) == 1 else args
         items = args[0] if len(args) == 1 else args
         if function is not sorted and _are_computed(items):
-            return numbers.extreme(function, items)
+            return functools.reduce(functools.partial(loose.extreme, function), items)
         return self._library.call(function, *args, **kwargs)
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:

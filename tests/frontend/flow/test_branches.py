@@ -229,6 +229,22 @@ def test_a_number_that_stays_pythons_keeps_its_rules():
         run(less, np.uint8([0, 0]))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: max(0, x[0]) - 1,
+        lambda x: min(255, ~x[0]) + 255,
+        lambda x: max(0, x[0].astype(np.uint64), x[0]) - 1,
+        lambda x: (True if x[0] == 0 else x[0] > 0) + (x[0] > 0 if x[0] else True),
+    ],
+)
+def test_a_python_number_that_wins_does_not_wrap_in_silence(function):
+    with np.errstate(over="ignore"):
+        assert run(function, np.uint8([1])) == function(np.uint8([1]))
+    with pytest.raises(OverflowError, match="a Python int or a"):
+        run(function, np.uint8([0]))
+
+
 def before_a_bad_index(x, k):
     if x[k[0]] > 2:
         raise KeyError
