@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from castwise.api.windows import WindowedListing, window_of
 from castwise.dialects import array
 from castwise.dialects.function import Port
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.tracing.emit import Listing
 from castwise.frontend.tracing.node import Node
 from castwise.ir import extents
+from castwise.ir.boxes import Box
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
@@ -23,6 +25,8 @@ from castwise.runtime.rectangles import Rectangle
 
 _LARGE = 2**14
 """A pass over fewer elements costs less than one more result does."""
+_VERY_LARGE = 2**18
+"""A pass over fewer is not worth a search of the IR."""
 _MOST_PATCHES = 32
 
 
@@ -52,6 +56,7 @@ def in_parts(
     nodes, results = list(listing.nodes), list(listing.results)
     numbered = {node.number: node for node in (*nodes, *(node for node, _ in listing.arguments))}
     named: dict[str, int] = {}
+    windows: dict[int, Box] = {}
     for write in program.writes:
         content, port = results[write.position]
         assert port.writes is not None
@@ -59,13 +64,15 @@ def in_parts(
         while content.op is array.UpdateOp and len(updates) < _MOST_PATCHES:
             updates.insert(0, content)
             content = numbered[content.operands[0]]
-        if content is not listing.arguments[port.writes][0]:
-            continue
         if type(target) is not np.ndarray and not isinstance(target, DeviceArray):
+            continue
+        shape = listing.symbols.concrete(content.type.shape)
+        if content is not listing.arguments[port.writes][0]:
+            if content.op is None and (window := _window(listing, write.position, shape)):
+                windows[write.position], found[write.position] = window
             continue
         parts = [numbered[update.operands[1]] for update in updates]
         boxes = [box for pair in zip(updates, parts) if (box := _axes(listing, *pair))]
-        shape = listing.symbols.concrete(content.type.shape)
         if not boxes or len(boxes) < len(updates) or not _pays(boxes, shape):
             continue
         positions = [write.position, *range(len(results), len(results) + len(parts) - 1)]
@@ -78,8 +85,21 @@ def in_parts(
         found[write.position] = [Patch(k, box, dict(named)) for k, box in zip(positions, boxes)]
     if found:
         listing = dataclasses.replace(listing, nodes=nodes, results=results)
+        listing = WindowedListing(**vars(listing), windows=windows) if windows else listing
         program = dataclasses.replace(program, listing=listing)
     return program, found
+
+
+def _window(
+    listing: Listing, position: int, shape: tuple[int, ...]
+) -> tuple[Box, list[Patch]] | None:
+    """For a write that comes out of a loop or a branch."""
+    if math.prod(shape) < _VERY_LARGE or not (box := window_of(listing.module(), position)):
+        return None
+    sizes = listing.symbols.sizes()
+    axes = tuple((extents.evaluate(at, sizes), extents.evaluate(n, sizes), 1) for at, n in box)
+    is_worth = all(count > 0 for _, count, _ in axes) and _pays([axes], shape)
+    return (box, [Patch(position, axes)]) if is_worth else None
 
 
 def _axes(listing: Listing, update: Node, part: Node) -> tuple[tuple[Index, int, int], ...]:

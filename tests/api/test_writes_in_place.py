@@ -89,3 +89,19 @@ def test_a_patch_can_start_where_the_data_says(make):
     cw.jit(clear)(p, scores)
     clear(expected, scores)
     np.testing.assert_array_equal(p, expected)
+
+
+def border(p):
+    for j in range(1, p.shape[1]):
+        if p[-3, j] % 3:
+            p[-1, j] = p[-2, j] + p[-1, j - 1] % 5
+    return p[-1, 7]
+
+
+def test_a_loop_copies_only_the_window_that_it_touches(device):
+    expected = np.arange(2**18, dtype=np.float32).reshape(512, 512)
+    compiled, p = cw.jit(border, device=device), cw.asarray(expected, device)
+    assert float(compiled(p)) == border(expected)
+    assert peak_of(device, lambda: compiled(p)) < expected.nbytes / 8
+    border(expected)
+    np.testing.assert_array_equal(p, expected)
