@@ -28,7 +28,7 @@ def fussy(x, y):
 
 def branches(x):
     if x.sum() > 0:
-        return x
+        print(x)
 
 def mistyped(x):
     return x * scale
