@@ -75,6 +75,8 @@ class Policy:
                 points = extents.product(site.level.ranges.values())
                 if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
+            if isinstance(op, array.FoldOp) and site.level.parent and _is_divided(site):
+                return "it is reshaped for another reduction, which would compute it again"
             if isinstance(op, array.FoldOp) and not self._admits(op, site):
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
@@ -200,6 +202,13 @@ class Policy:
     @property
     def _capped(self) -> bool:
         return bool(self.target.max_iterations)
+
+
+def _is_divided(site: Site) -> bool:
+    """Whether a variable of the kernel is divided, as when a reshape merges axes."""
+    atoms = (atom for index in site.position for term in extents.terms(index) for atom in term)
+    quotients = (a for a in atoms if isinstance(a, extents.Call) and a.function == "floordiv")
+    return not extents.names(*(each.left for each in quotients)).isdisjoint(site.level.ranges)
 
 
 def _is_update(op: Op) -> bool:
