@@ -56,6 +56,16 @@ def test_a_result_is_stored_by_the_loop_that_reduces_it():
     assert count(launches[0], "kernel.combine") == 1
 
 
+def test_a_stage_of_a_transform_is_not_computed_again_by_the_next():
+    def stages(x, mix):
+        for k in (2, 4, 8):
+            x = (mix @ x.reshape(k, 2, -1).transpose(1, 0, 2).reshape(2, -1)).ravel()
+        return x
+
+    assert len(plan(stages, blank(4096), blank(2, 2), target="cpu")[0]) == 3
+    assert len(plan(lambda x: x.sum(axis=2).T.ravel().max(), blank(9, 9, 9))[0]) == 1
+
+
 def test_sibling_reductions_read_their_input_once():
     (launch,), _ = plan(lambda x: (x.min(axis=0), x.max(axis=0), x.var(axis=0)), blank(20, 30))
     (alone,), _ = plan(lambda x: x.var(axis=0), blank(20, 30))

@@ -18,7 +18,7 @@ from castwise.frontend.tracing import context, indices, primitives
 from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber, number_of
 from castwise.frontend.tracing.scalars import HostScalar
-from castwise.frontend.tracing.tracer import Tracer
+from castwise.frontend.tracing.tracer import Flat, Tracer
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 
@@ -55,6 +55,8 @@ def of_value(value: Any, hooks: Any) -> Steps:
         return _of_rows(value, value.length, hooks)
     if (kind is Tracer or (kind is np.ndarray and is_compilable(value))) and value.ndim:
         return _of_rows(value, value.dims[0] if kind is Tracer else len(value), hooks)
+    if kind is Flat:
+        return _of_rows(value, value.count, hooks)
     if kind is ListTracer and value.ndim == 1 and value.cell.first_write is None:
         return _of_numbers(value, hooks)
     sized = kind in (

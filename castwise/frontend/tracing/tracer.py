@@ -22,7 +22,7 @@ from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.layouts import Layout, Order
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import number_of
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Shape
 from castwise.ir.types import Tensor
@@ -299,7 +299,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     conjugate = conj
 
     T = property(transpose)
-    flat = property(lambda self: _Flat(self))
+    flat = property(lambda self: Flat(self))
     mT = property(lambda self: np.swapaxes(self, -1, -2))
     real = property(np.real, lambda self, value: np.real(self).fill(value))
     imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
@@ -315,15 +315,26 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
         raise AttributeMissingError(f"a traced array has no attribute {name!r}{remedy}")
 
 
-class _Flat:
+class Flat(StandIn):
     """`x.flat`."""
 
     def __init__(self, array: Tracer) -> None:
         self._array = array
+        self.count = extents.product(array.dims)
+
+    @property
+    def known(self) -> bool:
+        return self._array.known
+
+    def forced(self) -> Any:
+        return self._array.forced().flat
+
+    @property
+    def imitated(self) -> type:
+        return np.flatiter
 
     def __iter__(self) -> Iterator[Any]:
-        flat: Tracer = self._array.flatten()
-        return iter(flat)
+        return (self[k] for k in range(context.current().symbols.pin(self.count)))
 
     def __getitem__(self, key: Any) -> Any:
         return self._array.flatten()[key].copy()

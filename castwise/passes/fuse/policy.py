@@ -75,7 +75,7 @@ class Policy:
                 points = extents.product(site.level.ranges.values())
                 if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
-            if isinstance(op, array.FoldOp) and site.level.parent and _is_divided(site):
+            if isinstance(op, array.FoldOp) and self._is_reshuffled(op, site):
                 return "it is reshaped for another reduction, which would compute it again"
             if isinstance(op, array.FoldOp) and not self._admits(op, site):
                 return "its reduction is too long to run inside the kernel that uses it"
@@ -90,6 +90,13 @@ class Policy:
         worth = stored or self.costs[op.results[0]].work > _CHEAP_WORK
         covered = worth and any(site.covers(op.type.shape) for site in first)
         return "several kernels of a step use it" if covered else ""
+
+    def _is_reshuffled(self, op: array.FoldOp, site: Site) -> bool:
+        """In a chain of such stages, as in an FFT, the work would multiply at each."""
+        if site.level.parent is None or not _is_divided(site):
+            return False
+        points = extents.product(site.level.ranges.values())
+        return self.sizes.exceeds(points - extents.product(op.type.shape), 0)
 
     def _elements(self, site: Site) -> Shape:
         """Single elements, as of a small state, are each computed once, and so count as one use."""

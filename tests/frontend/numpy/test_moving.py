@@ -200,6 +200,15 @@ def test_writes_through_indices_from_data():
     assert "array.gather" not in op_names(pivots, A, P)
 
 
+def test_flat_is_read_and_written_by_position():
+    def running(a, x):
+        for k, value in enumerate(a.T.flat):
+            a.T.flat[(k + 1) % a.size] += value * x.flat[k % 12] / 16
+        return sum(a.flat)
+
+    assert_compiled_like_numpy(running, A, X)
+
+
 def totients(phi):
     for p in range(2, len(phi)):
         if phi[p] == p:
