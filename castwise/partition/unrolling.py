@@ -105,6 +105,9 @@ class _Unroller(Copier):
         return results
 
     def _straight(self, op: Op) -> list[Value]:
+        if isinstance(op, array.ViewOp) and (part := self._written(op)) is not None:
+            self.values[op.results[0]] = part
+            return [part]
         results = super().copy(op)
         made = results[0].ssa.owner
         if isinstance(made, Generator | Pointwise) and not made.type.shape:
@@ -113,6 +116,18 @@ class _Unroller(Copier):
                 with np.errstate(all="ignore"):
                     self.numbers.update(zip(made.results, TensorEvaluator({}).op(made, given)))
         return results
+
+    def _written(self, op: array.ViewOp) -> Value | None:
+        """What an earlier step put in that very place. A gradient's store then needs no memory."""
+        at, source = self.indices(op.at.data), self.value(op.source).ssa
+        while isinstance(update := source.owner, array.UpdateOp):
+            if (update.at.data, type_of(update.part)) == (at, self.tensor(op.type)):
+                return Value(self.builder, update.part)
+            pairs = zip(at, update.at.data)
+            if not any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
+                break
+            source = update.base
+        return None
 
     def _size(self, index: Index) -> int:
         size = self.index(index)

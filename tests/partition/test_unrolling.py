@@ -74,6 +74,16 @@ def test_streaming_gives_the_whole_answer(small, function):
     np.testing.assert_array_equal(result, function(GRID, 9), strict=True)
 
 
+def test_a_gradient_is_streamed_without_its_store(small):
+    def squashed(x):
+        for _ in range(12):
+            x = x * x * 0.5 + 0.5
+        return x.sum()
+
+    found = cw.grad(cw.jit(squashed, device=small))(np.ones_like(GRID))
+    np.testing.assert_array_equal(found, np.ones_like(GRID), strict=True)
+
+
 def test_streaming_reduces_a_single_element(small):
     assert cw.jit(lambda x: x[3, 11:].std() + x[3, 11], device=small)(GRID) == GRID[3, 11]
 
