@@ -23,6 +23,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL, DType
 
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "max", "min", "any", "all")
+_SKIPPING_NAN = ("nansum", "nanprod", "nanmean", "nanvar", "nanstd")
 _ELEMENTWISE = (np.where, np.clip, np.round, np.real, np.imag, np.copy)
 
 
@@ -106,9 +107,11 @@ class Selection(NDArrayOperatorsMixin, StandIn):
             return self._within_rows(function, **options)
         if function is np.count_nonzero and len(arguments) == 1 and not options:
             return np.count_nonzero(self._cleared())
-        return (
-            self._reduced(name, *arguments[1:], **options) if name in _REDUCTIONS else self.forced()
-        )
+        if function is np.ptp:
+            return np.max(*arguments, **options) - np.min(*arguments, **options)
+        if name not in _REDUCTIONS + _SKIPPING_NAN:
+            self.forced()
+        return self._reduced(name, *arguments[1:], **options)
 
     def _reduced(self, name: str, axis: Any = None, *others: Any, **options: Any) -> Any:
         """Of all its elements, or along one axis of the rows that a mask has chosen."""

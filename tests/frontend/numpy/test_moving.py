@@ -76,6 +76,7 @@ def test_what_an_index_selects(case, function_of):
     len(a[p > i]) + len(a[a > i / 12]) + a[p > i].shape[1] + np.count_nonzero(p[p < i] > 1)
     (a[p > i] / np.linalg.norm(a[p > i], axis=1)[:, None]).sum(axis=0)
     (a[p < i] - a[p < i].max(axis=-1, keepdims=True))[:, 2:5].mean(axis=0, keepdims=True)
+    np.ptp(a[p < i], axis=0) + np.nanstd(np.log(x[p < i])) + np.nanmean(a[p < i], axis=1).sum()
     x[p > i] @ a[p > i] + np.dot(x[p > i], a[p > i, i]) + np.sum(a[p > i] @ x)
     np.outer(np.where(x[p > i] > 2, p[p > i], 1.5), x).clip(None, 9).sum(axis=0)
 """)
