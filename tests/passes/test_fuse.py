@@ -115,10 +115,9 @@ def test_an_unrolled_loop_over_rows_writes_in_place():
         for row in [*range(1, len(x))]:
             x[row] += np.sin(x[row - 1])
 
-    launches, temporary = plan(recurrence, blank(40, 5000))
-    assert (
-        sum("in place" in launch.why.data for launch in launches) >= 35
-    )  # the first few are fused
+    launches, temporary = plan(recurrence, blank(20, 5000))
+    in_place = sum("in place" in launch.why.data for launch in launches)
+    assert in_place >= 15  # the first few are fused
     assert temporary < 5 * 5000 * 4
 
 

@@ -164,7 +164,7 @@ def test_a_bad_array_file_gets_one_line(damage, cause, folder):
         ("run f.mlir x.npy", "takes the arguments (x, y)"),
         ("run f.mlir y.npy x.npy", "argument 0 is int8"),
         ("compile s.py:centre", "'x'"),
-        ("compile s.py:branches x.npy", "s.py:15:"),
+        ("compile s.py:branches x.npy", "s.py:16:"),
         ("compile s.py:mistyped x.npy", "s.py:19:1: error: NameError"),
         ("compile s.py:fussy x.npy y.npy", "s.py:12:"),
         ("compile s.py:centre f64[9] --fp64 require", "s.py:"),
