@@ -38,12 +38,13 @@ from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.schedule import Schedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.sink_constants import SinkConstants
+from castwise.passes.unroll_loops import UnrollLoops
 from castwise.passes.vectorize import Vectorize
 from castwise.rewriting.function_pass import FunctionPass, LaunchPass
 from castwise.rewriting.needs import UnmetNeed
 
 STAGES: dict[str, tuple[type[ModulePass], ...]] = {
-    "array": (PromoteTypes, LiftReductions, Differentiate),
+    "array": (PromoteTypes, LiftReductions, UnrollLoops, Differentiate),
     "kernel": (
         BindScalars,
         ExpandReductions,
