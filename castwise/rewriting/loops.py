@@ -106,10 +106,11 @@ class LoopBuilder(Rewriter):
         when: Sequence[Condition] = (),
         aligned: bool = False,
         position: Shape = (),
+        once: bool = False,
     ) -> None:
         if (left := undecided((*self.when, *when), self.ranges)) is not None:
             fields: dict[str, Any] = {"when": left, "aligned": aligned, "position": position}
-            self.emit(kernel.StoreOp, (value, buffer), (), at=at, **fields)
+            self.emit(kernel.StoreOp, (value, buffer), (), at=at, once=once, **fields)
 
     def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
         """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""

@@ -191,7 +191,9 @@ def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
         type_of(op.value),
         out.indices.index(op.at.data),
     )
-    if op.aligned.data:
+    if op.once.data:
+        out.line(f"atomic_cmpxchg({_offset(pointer, at)}, 0, {value});")
+    elif op.aligned.data:
         out.line(f"{out.vector_pointer(op.pointer, tensor, at, '')} = {value};")
     elif tensor.shape:
         out.line(f"vstore{_lanes(tensor)}({value}, 0, {_offset(pointer, at)});")

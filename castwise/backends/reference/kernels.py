@@ -131,7 +131,10 @@ class KernelEvaluator(TensorEvaluator):
         (first, size), taken = self._own_part(op, buffer), self.active & self._holds(op.when.data)
         at, first, value, taken = np.broadcast_arrays(at, first, value, taken)
         op.expect(np.all((at[taken] >= 0) & (at[taken] < size)), "writes outside its buffer")
-        buffer.reshape(-1)[(first + at)[taken]] = value[taken]
+        elements, places, new = buffer.reshape(-1), (first + at)[taken], value[taken]
+        if op.once.data:
+            new = np.where(elements[places] == 0, new, elements[places])
+        elements[places] = new
         return []
 
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:

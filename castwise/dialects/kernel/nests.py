@@ -253,7 +253,10 @@ class LoadOp(Op):
 
 @irdl_op_definition
 class StoreOp(Op):
-    """Writes a scalar or a vector at `at` in an allocated buffer, if the conditions hold."""
+    """Writes a scalar or a vector at `at` in an allocated buffer, if the conditions hold.
+
+    With `once`, it writes an i32 only where there is 0. Of several points that try, one succeeds.
+    """
 
     name = "kernel.store"
     value = operand_def(TensorType)
@@ -262,6 +265,7 @@ class StoreOp(Op):
     when = opt_prop_def(ConditionsAttr, ConditionsAttr(()))
     aligned = opt_prop_def(FlagAttr, FlagAttr(False))
     position = opt_prop_def(IndicesAttr, IndicesAttr(()))
+    once = opt_prop_def(FlagAttr, FlagAttr(False))
 
     traits = traits_def(writes("buffer"))
 
@@ -270,6 +274,8 @@ class StoreOp(Op):
         made = isinstance(buffer.owner, AllocOp | PrivateOp)
         self.expect(made, "writes to the result of a kernel.alloc")
         self.expect(type_of(value).dtype == type_of(buffer).dtype, "needs its buffer's dtype")
+        word = type_of(value) == Tensor(I32) and isinstance(buffer.owner, AllocOp)
+        self.expect(word or not self.once.data, "needs one i32 in a kernel.alloc for `once`")
 
 
 @irdl_op_definition

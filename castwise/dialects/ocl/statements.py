@@ -108,13 +108,17 @@ class LoadOp(DeviceOp):
 
 @irdl_op_definition
 class StoreOp(DeviceOp):
-    """`p[at] = value`, `vstoreN`, or if `aligned` one access through a vector pointer."""
+    """`p[at] = value`, `vstoreN`, or if `aligned` one access through a vector pointer.
+
+    With `once`, it is an `atomic_cmpxchg` that replaces only 0.
+    """
 
     name = "ocl.store"
     value = operand_def(TensorType)
     pointer = operand_def(TensorType)
     at = prop_def(IndexAttr)
     aligned = opt_prop_def(FlagAttr, FlagAttr(False))
+    once = opt_prop_def(FlagAttr, FlagAttr(False))
     traits = traits_def(writes("pointer"))
 
     POINTERS: ClassVar[tuple[int, ...]] = (1,)

@@ -156,7 +156,7 @@ class GlobalMemory:
         def write() -> None:
             stored = self.math.lower_cast(value, type_of(op.buffer).dtype, pointer.dtype)
             moved = self.math.reinterpret(stored, _as_moved(stored.type)) if aligned else stored
-            fields = {"at": self.variables.spell(at), "aligned": aligned}
+            fields = {"at": self.variables.spell(at), "aligned": aligned, "once": op.once.data}
             self.out.emit(ocl.StoreOp, (moved, pointer), (), (), **fields)
 
         self.control.branch(when, write)

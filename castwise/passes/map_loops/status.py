@@ -8,7 +8,6 @@ from castwise.dialects import kernel
 from castwise.ir.dtypes import I32
 from castwise.ir.interfaces import host_ops
 from castwise.ir.types import Tensor
-from castwise.passes.map_loops.resuming import read
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.loops import LoopBuilder
 
@@ -41,14 +40,13 @@ class Status:
 
     def note(self, check: kernel.CheckOp, flag: Value | None) -> None:
         assert self._word is not None
-        self._out.changing.add(self._word.ssa)
-        out, before = self._out, read(self._out, self._word)
+        out = self._out
         codes = [self._errors.index(line) + 1 for line in _lines(check)]
         code = out.constant(codes[0], I32)
         for number, other in enumerate(codes[1:], 2):
             assert flag is not None
             code = fn.where(flag == number, other, code)
-        out.store(fn.where(before == 0, code, before), self._word, 0)
+        out.store(code, self._word, 0, once=True)
         self.unread = True
 
     @property
