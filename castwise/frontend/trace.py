@@ -92,6 +92,7 @@ def trace_call(
         try:
             traced = _record(follower, function, call, options, same or {})
             if follower.outside.gave_up or not (mistaken := follower.outside.mistaken_state()):
+                follower.outside.let_go()
                 return traced
             constants |= mistaken
         except TooManyOps as error:

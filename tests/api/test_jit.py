@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -142,6 +143,14 @@ def test_a_new_size_builds_nothing():
     for size in (5003, 5501):
         assert not fn(np.ones(size, np.float32)).any()
     assert fn.cache_info() == (3, builds)
+
+
+def test_a_trace_keeps_no_argument_until_the_next_collection():
+    x = np.ones(70, np.float32)
+    reference = weakref.ref(x)
+    cw.jit(lambda x: -x)(x)
+    del x
+    assert reference() is None
 
 
 def test_memory_is_flat_over_many_shapes():

@@ -26,6 +26,7 @@ from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, integer, sizes
+from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, DType
@@ -155,8 +156,14 @@ def vdot(a: Any, b: Any) -> Tracer:
     return _paired("vdot", conjugated(x), y, range(x.ndim), range(x.ndim))
 
 
+_OUTER_TAKES_NUMBERS = np.add.outer(1.0, np.ones(1, np.float32)).dtype == np.float32
+"""Before NumPy 2.6, it makes an array of a Python number."""
+
+
 @implements(np.ufunc.outer)
 def ufunc_outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    if _OUTER_TAKES_NUMBERS and (is_number(a) or is_number(b)):
+        return ufunc(*(each if is_number(each) else asarray(each) for each in (a, b)), **options)
     x, y = asarray(a), asarray(b)
     return ufunc(views.placed(x, range(x.ndim), x.ndim + y.ndim), y, **options)
 

@@ -116,12 +116,15 @@ def requested_loop(
         signature = (*[None] * ufunc.nin, *[dtypes.supported(dtype)] * ufunc.nout)
     wanted = {} if signature is None else {"signature": signature}
     try:
-        # NumPy's resolver cannot judge Python numbers under the strictest rules; they always pass.
+        # NumPy's resolver cannot judge Python numbers under the strictest rules, but a call can.
         strictest = casting in ("no", "equiv")
         rule: Any = "safe" if strictest else casting
         loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=rule, **wanted)
         if strictest and any(not t.weak and t.dtype != d for t, d in zip(types, loop)):
             raise TypeError(f"its loop takes ({', '.join(d.name for d in loop[: ufunc.nin])})")
+        if strictest and any(t.weak for t in types):
+            samples = (PYTHON_TYPES[t.dtype](1) if t.weak else np.empty(0, t.dtype) for t in types)
+            ufunc(*samples, casting=casting, **wanted)
     except TypeError as error:
         operands = ", ".join(map(promotion.describe, types))
         raise DTypeError(

@@ -368,6 +368,12 @@ class Outside:
         self._expected, self._constants = arrays, constants
         self._narrow = not all(map(dtypes.is_double, arguments))
 
+    def let_go(self) -> None:
+        """Of the call's arrays. A trace is full of cycles, and may lie uncollected for long."""
+        given = {id(root.real) for root in self.arrays.arguments}
+        self.trace.values = [None if id(each) in given else each for each in self.trace.values]
+        self.arrays.arguments.clear()
+
     def _promotes_differently(self, array: Any) -> bool:
         """As a constant it follows NumPy's rules, and its float64 items count as Python numbers."""
         return self._narrow and (

@@ -210,7 +210,7 @@ def test_the_power_operator_takes_numpys_short_cuts():
         lambda a, x, out: np.multiply(a, a, signature=(i32, i32, None)),
         lambda a, x, out: np.add(x, x, dtype=i32, casting="unsafe"),
         lambda a, x, out: np.add(x, 0.5, out=out, casting="unsafe"),
-        lambda a, x, out: np.add(x, 1, casting="no"),
+        lambda a, x, out: np.add(x, x, casting="no"),
         lambda a, x, out: np.add(a, 1, out=out, where=x > 2),
         lambda a, x, out: np.add(a, 1, out=out, where=False),
         lambda a, x, out: np.divide(1, a, out=x, where=[True, False, True]),
@@ -229,6 +229,18 @@ def test_the_power_operator_takes_numpys_short_cuts():
 def test_options_of_ufuncs(fn):
     a, x = np.array([100, -3, 7], i8), np.array([1.5, 2.75, 9], f32)
     assert_like_numpy(fn, a, x, np.array([5, 6, 7], i64), rtol=1e-7)
+
+
+def test_a_python_number_passes_without_casting_if_it_does_in_numpy():
+    def add(x):
+        return np.add(x, 1, casting="no")
+
+    x = np.ones(3, f32)
+    if np.lib.NumpyVersion(np.__version__) < "2.6.0":
+        assert_like_numpy(add, x)
+    else:
+        with pytest.raises(TypeError, match="casting rule 'no'"):
+            cw.jit(add).lower(x, target="cpu")
 
 
 @pytest.mark.parametrize(
