@@ -22,6 +22,8 @@ from castwise.passes.schedule.teams import TeamScheduler, ThreadScheduler
 from castwise.rewriting import analysis, needs
 from castwise.rewriting.function_pass import LaunchPass
 
+_MOST_ADDED_OPS = 100
+"""By unrolling the short axes in the program of one thread."""
 _SERIAL_GROUP = 64
 
 
@@ -78,9 +80,15 @@ def _schedule_program(func: FuncOp, launch: kernel.LaunchOp, target: Target) -> 
     if not sizes.fits_int32(analysis.length(launch.over.data) * launch.team.data):
         launch.set(wide=True)
     function.set_sizes(func, sizes)
-    alone = target.cpu and launch.team.data == 1
-    for step in (StepReshaper, ThreadScheduler) if alone else (TeamScheduler,):
-        step(func, Room()).run()
+    if not (target.cpu and launch.team.data == 1):
+        return TeamScheduler(func, Room()).run()
+    written, most = func.body, analysis.op_count(launch) + _MOST_ADDED_OPS
+    StepReshaper(func, Room()).run()
+    if sum(map(analysis.op_count, _launches(func))) > most:
+        func.detach_region(0)
+        func.add_region(written)
+        StepReshaper(func, Room(copies=1)).run()
+    return ThreadScheduler(func, Room()).run()
 
 
 @dataclass(frozen=True)
