@@ -306,7 +306,8 @@ def _fold(index: Index, leaf: Callable[[str], Any], calls: Mapping[str, Callable
 
 
 _ON_INDICES: dict[str, Callable[..., Any]] = {
-    "floordiv": _floordiv,
+    # A divisor is an extent. Where that comes out as 0, no point uses the quotient.
+    "floordiv": lambda dividend, divisor: 0 if divisor == 0 else _floordiv(dividend, divisor),
     "min": minimum,
     "max": maximum,
 }

@@ -66,3 +66,8 @@ def test_a_split_index_folds_back():
 
 def test_the_lanes_of_a_vector_share_a_quotient():
     assert len({(8 * extents.symbol("i") + lane) // 32 for lane in range(8)}) == 1
+
+
+def test_a_position_in_an_empty_row_is_zero():
+    row = extents.symbol("k") // extents.symbol("n")
+    assert extents.substitute(row, {"n": 0}) == extents.evaluate(row, {"k": 5, "n": 0}) == 0

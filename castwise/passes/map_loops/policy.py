@@ -26,6 +26,8 @@ _SEGMENT = 64
 
 _CPU_LAUNCH = 2**17
 """A launch of fewer elements has so few tiles that its threads gain less than it costs."""
+_CPU_CACHED = 2**20
+"""A larger step leaves the caches, and needs a launch's schedule, which suits the prefetcher."""
 _GROUP_TURNS = 32
 """A work-group that takes more turns at an array than this is slower than a launch.
 
@@ -137,7 +139,8 @@ class Policy:
         if self.sizes.at_most(count, _FEW_POINTS) and not self.fits(body, _CPU_LAUNCH):
             return 0
         if self.full_team == 1:
-            return 1
+            plain = all(isinstance(op, kernel.LaunchOp | kernel.AllocOp) for op in body)
+            return 0 if plain and not self.fits(body, _CPU_CACHED) else 1
         if self.fits(body, _TEAM // 2):
             return 1 if self.sizes.exceeds(count, _BUSY_POINTS) else min(32, self.full_team)
         return min(self.full_team, _TEAM)

@@ -140,7 +140,7 @@ func.func @view_not_affine(%x: !array.nd<f32[n]>) {
 // -----
 
 func.func @view_divides_by_zero(%x: !array.nd<f32[n]>) {
-  // expected-error @below {{an index is divided by zero}}
+  // expected-error @below {{needs an affine index, not (2 floordiv d0)}}
   %0 = array.view %x at [2 floordiv d0] : f32[n]
   func.return
 }

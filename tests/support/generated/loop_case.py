@@ -107,6 +107,8 @@ class LoopCase:
 
     def fit(self):
         """The class of the error that NumPy raises, or None. `UnfitError` if it is no use."""
+        if self.flavour == "gradient" and not self.loss()[1]:
+            raise UnfitError
         fuel = iter(range(_MOST_STEPS))
 
         def step():
