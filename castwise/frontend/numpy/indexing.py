@@ -14,9 +14,11 @@ from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.numpy import gathers, joining, masks, positions, views
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.aliasing import Chosen
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import is_from_data, python_int
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
@@ -178,7 +180,27 @@ def _get(source: Tracer, key: Any) -> Any:
         return _masked(source, items)[1]
     if len(items) == 1 and _is_mask(arrays[0]) and source.known:
         return masks.Deferred(_masked(source, items)[1])
-    return gathers.select(*_advanced(source, items))
+    whole, chosen, leading = _advanced(source, items)
+    if whole.ndim > len(chosen) and all(each.scalar and _is_integer(each) for each in arrays):
+        return _chosen(whole, chosen)
+    return gathers.select(whole, chosen, leading)
+
+
+def _chosen(whole: Tracer, chosen: dict[int, Tracer]) -> Tracer:
+    """`a[k]` is a view, also where the data gives `k`."""
+
+    def gather(content: Node) -> Node:
+        return gathers.select(Tracer(content), chosen).node
+
+    def scatter(content: Node, part: Node) -> Node:
+        gathers.store(changed := Tracer(content), chosen, False, Tracer(part))
+        return changed.node
+
+    kept = tuple(axis for axis in range(whole.ndim) if axis not in chosen)
+    tensor = Tensor(whole.dtype, tuple(whole.dims[axis] for axis in kept))
+    view = whole.through(Chosen(kept, gather, scatter), tensor)
+    view.node  # noqa: B018 (checks the bounds)
+    return view
 
 
 def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:

@@ -6,6 +6,7 @@ path of steps that lead from that content to the array's own. Writing runs the p
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from castwise.dialects import array
@@ -75,6 +76,23 @@ class Reshaped(NamedTuple):
         # A reshape that needs a copy is made of that copy. But typical extents may not agree.
         assert found is not None or symbols.moves(*self.shape)
         return found or Layout.dense(shape, whole.itemsize)
+
+
+class Chosen(NamedTuple):
+    """Without some axes, along which integers from data pick. It needs no moving name."""
+
+    kept: tuple[int, ...]
+    gather: Callable[[Node], Node]
+    scatter: Callable[[Node, Node], Node]
+
+    def read(self, trace: Trace, whole: Node) -> Node:
+        return self.gather(whole)
+
+    def write(self, trace: Trace, whole: Node, part: Node) -> Node:
+        return self.scatter(whole, part)
+
+    def layout(self, symbols: Symbols, whole: Layout) -> Layout:
+        return whole.of_axes(self.kept)
 
 
 class ComplexPart(NamedTuple):
@@ -162,7 +180,7 @@ def _shifted(trace: Trace, direction: str, node: Node) -> Node:
     return trace.add(OP_CLASSES[direction], operands, node.type)
 
 
-ViewStep: TypeAlias = Affine | Reshaped | ComplexPart | Bits | Halves | Pairs
+ViewStep: TypeAlias = Affine | Reshaped | Chosen | ComplexPart | Bits | Halves | Pairs
 Path: TypeAlias = tuple[ViewStep, ...]
 
 

@@ -107,7 +107,7 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     @property
     def known(self) -> bool:
-        return self.cell.node.known
+        return self.cell.node.known and aliasing.Chosen not in map(type, self.path)
 
     @property
     def imitated(self) -> type:

@@ -264,3 +264,13 @@ def test_a_mask_may_be_written_out_on_both_sides():
 @pytest.mark.parametrize("values", [0.5, GRID * 2, GRID[0, :3]])
 def test_putmask(values):
     assert_like_numpy(lambda x, values: np.putmask(x, x > 2, values), GRID, values)
+
+
+def test_a_row_that_the_data_picks_is_a_view():
+    def picked(a, k):
+        row, column = a[k[0]], a[:, k[1]]
+        a[k[1]][0] = -1
+        row *= 2
+        return column.copy(), row.copy()
+
+    assert_like_numpy(picked, np.arange(12.0).reshape(3, 4), np.array([2, -2]))
