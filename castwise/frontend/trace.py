@@ -17,6 +17,8 @@ from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
 from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, leaf_names
 from castwise.frontend.flow.heap import Resized
+from castwise.frontend.flow.lists import Plan
+from castwise.frontend.flow.stored import Retrace
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
@@ -83,10 +85,10 @@ def trace_call(
     """
     experience, place = experience or Experience(), place or definition_place(function)
     unrolls_short = True
-    thorough, constants = False, set[int]()
+    thorough, constants, lists = False, set[int](), Plan()
     unrolls_up_to, refusal = math.inf if unroll else 0, None
     while True:
-        follower = _start(function, call, options, place, experience, constants)
+        follower = _start(function, call, options, place, experience, constants, lists)
         follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
         follower.course.unrolls_short = unrolls_short
         try:
@@ -95,10 +97,13 @@ def trace_call(
                 follower.outside.let_go()
                 return traced
             constants |= mistaken
-        except TooManyOps as error:
-            raise refusal or error from None
-        except Exception as error:
+        except (Retrace, Exception) as error:
             repeatable, fewest = not follower.outside.gave_up, follower.course.could_unroll
+            if repeatable and lists.revise(error):
+                continue
+            blamed = lists.blamed(error)
+            if isinstance(error, Retrace | TooManyOps):
+                raise refusal or blamed from None
             # In code without source, a tracer met a plain array where NumPy does not dispatch, as
             # in `TABLE[codes]`. The cure is to replace plain arrays too, which is easier to notice.
             if isinstance(error, PlainArrayError) and follower.ran_without_hooks and not thorough:
@@ -112,11 +117,14 @@ def trace_call(
             elif repeatable and fewest is not None and _may_come_from_ops(follower, error):
                 # What a loop gives has no value while tracing, unless the loop is unrolled.
                 first = not unrolls_up_to and fewest <= _FIRST_UNROLLED
-                unrolls_up_to, refusal = _FIRST_UNROLLED if first else math.inf, refusal or error
+                unrolls_up_to, refusal = _FIRST_UNROLLED if first else math.inf, refusal or blamed
+                lists = Plan()
             elif isinstance(error, Resized):
                 raise refusal or follower.course.hindrance or error from None
-            else:
+            elif blamed is error:
                 raise
+            else:
+                raise blamed from None
 
 
 def _may_come_from_ops(follower: Follower, error: Exception) -> bool:
@@ -158,6 +166,7 @@ def _start(
     place: Place,
     experience: Experience,
     constants: set[int],
+    lists: Plan,
 ) -> Follower:
     """`constants` are the ids of arrays that are no state, whatever the source suggests."""
     intent = Intent()
@@ -170,7 +179,7 @@ def _start(
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
     trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_NUMBERS))
     trace.forced = experience.changes
-    follower = trace.follower = Follower(Outside(trace, experience, intent))
+    follower = trace.follower = Follower(Outside(trace, experience, intent), lists)
     follower.outside.expect_state(expected, constants, arrays)
     trace.has_pending_writes = follower.outside.has_pending_writes
     return follower

@@ -58,9 +58,12 @@ class Comprehensions:
             del frame, loop
 
     def listed(self, produce: Producer) -> Any:
-        items: list[Any] = []
-        self._run(produce, lambda element: self._course.append(items, element))
-        return self._hooks.value(items)
+        def fill(taken: Callable[[Any], Any]) -> list[Any]:
+            items: list[Any] = []
+            self._run(produce, lambda element: self._course.append(items, taken(element)))
+            return items
+
+        return self._hooks.value(self._course.lists.listed(fill))
 
     def consumed(
         self, function: Any, produce: Producer, lazy: Callable[[], Any], /, *args: Any, **named: Any

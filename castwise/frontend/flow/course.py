@@ -14,6 +14,8 @@ from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Form
 from castwise.frontend.flow.heap import Heap, Resized, Spot
 from castwise.frontend.flow.joining import Joiner
+from castwise.frontend.flow.lists import Lists, Plan
+from castwise.frontend.flow.stored import refuse
 from castwise.frontend.flow.variables import Frame, Unsure, tested
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.program import Unrolled
@@ -22,7 +24,7 @@ from castwise.frontend.python.stand_ins import is_stand_in, lasting
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
-from castwise.frontend.state.runs import GrownList
+from castwise.frontend.state.runs import GrownList, is_stored
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Expr
 
@@ -47,10 +49,10 @@ def _again(kind: Any, args: tuple[Any, ...], attributes: dict[str, Any]) -> Base
 
 class Course:
     def __init__(
-        self, outside: Outside, blame: Blame, is_outside: Callable[[CellType], Any]
+        self, outside: Outside, blame: Blame, is_outside: Callable[[CellType], Any], plan: Plan
     ) -> None:
         self.outside, self.trace, self._blame = outside, outside.trace, blame
-        self._is_outside = is_outside
+        self._is_outside, self.lists = is_outside, Lists(outside, plan)
         self.unrolls_up_to: float = 0
         """Loops with at most so many steps are unrolled, since ops have led to a refusal."""
         self.unrolls_short = True
@@ -77,6 +79,8 @@ class Course:
         self.could_unroll = min(steps, steps if self.could_unroll is None else self.could_unroll)
 
     def append(self, items: list[Any], item: Any) -> None:
+        if is_stored(items):
+            refuse("its length cannot change")
         loops = (scope.append for scope in self.trace.regions if scope.append)
         if not any(append(self.outside.list_for(items), item) for append in loops):
             self.outside.append(items, item)
@@ -99,7 +103,7 @@ class Course:
         def is_shared(value: Any) -> bool:
             return heap.has(value) and (heap.holders[id(value)] > 1 or of_callers().has(value))
 
-        return Joiner(heap, is_shared, self._tags, counter)
+        return Joiner(heap, is_shared, self._tags, counter, self.lists.join)
 
     @staticmethod
     def join_spot(joiner: Joiner, spot: Spot, left: Any, right: Any) -> Form:

@@ -22,6 +22,7 @@ from castwise.frontend.python import classes, containers
 from castwise.frontend.python.equality import same_value
 from castwise.frontend.state.choices import Choice, is_label
 from castwise.frontend.state.records import MISSING
+from castwise.frontend.state.runs import stored_in
 from castwise.frontend.tracing import context, indices, numbers, operands, precision
 from castwise.frontend.tracing.aliasing import Affine
 from castwise.frontend.tracing.cells import IDENTITY, Cell
@@ -214,6 +215,15 @@ class OneOf:
 
 
 @dataclass(frozen=True)
+class Listed:
+    """A list whose items are stored in arrays."""
+
+    item: Leaf
+    arrays: Form
+    make: Callable[[Any], Any] = field(compare=False)
+
+
+@dataclass(frozen=True)
 class Nest:
     """A tuple, a list, a dict, or an instance of the user's class."""
 
@@ -224,7 +234,7 @@ class Nest:
     """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
-Form: TypeAlias = Leaf | Whole | Loose | Same | Maybe | Labelled | OneOf | Nest
+Form: TypeAlias = Leaf | Whole | Loose | Same | Maybe | Labelled | OneOf | Listed | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -259,6 +269,11 @@ def split_choice(value: Any, labels: Mapping[Any, int]) -> tuple[Any, Any]:
     return GARBAGE if value is GARBAGE else 0, value
 
 
+def arrays_of(items: Any) -> Any:
+    """Of a `Listed`."""
+    return GARBAGE if (stored := stored_in(items)) is None else (stored.rows, stored.flags)
+
+
 def leaves(form: Form) -> Iterator[Leaf]:
     return (leaf for leaf, _ in parts(form, GARBAGE))
 
@@ -269,6 +284,8 @@ def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
             yield from parts(*pair)
     elif isinstance(form, Labelled):
         yield from parts(form.values, plain(value))
+    elif isinstance(form, Listed):
+        yield from parts(form.arrays, arrays_of(value))
     elif isinstance(form, OneOf):
         for pair in zip((form.tag, form.value), split_choice(value, form.labels)):
             yield from parts(*pair)
@@ -291,6 +308,8 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
         return unsure(is_set, value)
     if isinstance(form, Labelled):
         return labelled(built(form.values, take), form.labels)
+    if isinstance(form, Listed):
+        return form.make(built(form.arrays, take))
     if isinstance(form, OneOf):
         tag, value = built(form.tag, take), built(form.value, take)
         return Choice(tag, form.labels, MISSING if value is GARBAGE else value)

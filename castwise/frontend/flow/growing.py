@@ -143,7 +143,7 @@ class Growth:
     def _blank(self) -> Any:
         """For an item that was made in an inner region. This trial will not be the last."""
         record, leaves = self._form()
-        columns = self._columns_for(record, leaves, 2)
+        columns = columns_for(record, leaves, 2)
         return Run(columns, record, 2, self._outside.frozen).item(0)
 
     def _before(self) -> list[Any]:
@@ -188,7 +188,7 @@ class Growth:
             self._earlier = len(self.items)
         self._room, self._is_roomy = self._rows_for(layout)
         self._filled = primitives.full((), self._earlier or 0, dtypes.I64)
-        self._columns = self._columns_for(layout.record, layout.leaves, self._room)
+        self._columns = columns_for(layout.record, layout.leaves, self._room)
         self._repeated = [
             Snapshot.of(e) for e in self.items[: self._earlier or 0] if type(e) is list
         ]
@@ -196,22 +196,6 @@ class Growth:
             for column, part in zip(self._columns, parts_of(item)):
                 self._write(column.rows, k, part)
         return False
-
-    @staticmethod
-    def _columns_for(record: Any, leaves: Sequence[Number | Array], room: Index) -> list[Column]:
-        columns = []
-        kind: type | None
-        for k, leaf in enumerate(leaves):
-            if isinstance(leaf, Number):
-                weak = leaf.tensor._replace(weak=leaf.kind is not bool)
-                dtype, kind = operands.default_dtype(weak), leaf.kind
-            else:
-                dtype, kind = leaf.dtype, record.kinds[k] if type(record) is Nested else None
-            zero = 0.0 if dtypes.is_inexact(dtype) else False
-            rows = primitives.full((room, *leaf.tensor.shape), zero, dtype)
-            rows.cell.is_whole = False
-            columns.append(Column(rows, kind))
-        return columns
 
     def _rows_for(self, layout: _Layout) -> tuple[Index, bool]:
         """And whether they are sure to be enough."""
@@ -257,6 +241,22 @@ class Growth:
             run.earlier = self.items[:earlier]
             run.with_earlier = self._run(self._columns, earlier + length)
         return run
+
+
+def columns_for(record: Any, leaves: Sequence[Number | Array], *room: Index) -> list[Column]:
+    columns = []
+    kind: type | None
+    for k, leaf in enumerate(leaves):
+        if isinstance(leaf, Number):
+            weak = leaf.tensor._replace(weak=leaf.kind is not bool)
+            dtype, kind = operands.default_dtype(weak), leaf.kind
+        else:
+            dtype, kind = leaf.dtype, record.kinds[k] if type(record) is Nested else None
+        zero = 0.0 if dtypes.is_inexact(dtype) else False
+        rows = primitives.full((*room, *leaf.tensor.shape), zero, dtype)
+        rows.cell.is_whole = False
+        columns.append(Column(rows, kind))
+    return columns
 
 
 def _after(rows: Tracer, skipped: int) -> Tracer:

@@ -19,6 +19,7 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.choices import Choice, is_label
 from castwise.frontend.state.frozen import Snapshot
 from castwise.frontend.state.records import MISSING
+from castwise.frontend.state.runs import is_stored
 from castwise.frontend.tracing import context, layouts, numbers, precision
 from castwise.frontend.tracing.node import Grade, Node, Precision
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -63,7 +64,7 @@ def _is_long_int(number: Any) -> bool:
     return _kind(number) is int and not numbers.within(numbers.bounds_of(number), (-(2**53), 2**53))
 
 
-def _wraps_soon(dtype: DType) -> bool:
+def wraps_soon(dtype: DType) -> bool:
     """Whether `0 - 1` or `100 + 200` would tell such an integer from Python's."""
     return dtype.kind == "u" or (dtype.kind == "i" and dtype.itemsize < 4)
 
@@ -91,6 +92,42 @@ def _precision(nodes: list[Node], dtype: DType) -> Precision:
     return Precision(grade, all(node.precision.exact for node in nodes))
 
 
+def _scalar(given: Sequence[Any], *, carried: bool) -> tuple[Number | Array, bool]:
+    """And whether code might tell one of `given` from the same value in that form."""
+    kinds = list(map(_kind, given))
+    strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    weak = [each for each, kind in zip(given, kinds) if not isinstance(kind, np.dtype)]
+    arrays = [each for each in given if isinstance(each, Tracer)]
+    if strong and all(_fits(each, strong[0], exactly=False) for each in weak):
+        dtype = dtypes.supported(np.result_type(*strong))
+        exact = all(_fits(each, dtype, exactly=True) for each in weak)
+        strict = len(set(strong)) > 1 or not exact or DeviceNumber in map(type, weak)
+        strict |= bool(weak) and wraps_soon(dtype)
+        found = _precision([each.cell.node for each in arrays], dtype)
+        found = found._replace(exact=found.exact and exact) if found.grade < Grade.OWN else found
+        scalar = bool(weak) or len(arrays) < len(given) or any(a.scalar for a in arrays)
+        return Array(dtype, (), found, scalar), strict
+    if dtypes.U64 in strong and max(map(_rank, kinds)) == 1:
+        raise Mismatch("a uint64 and a Python int have no common type")
+    kind = _PYTHON[max(map(_rank, kinds))]
+    strict = bool(strong)
+    if kind is not int:
+        strict |= any(map(_is_long_int, weak))
+        double = {float: np.float64, complex: np.complex128}.get(kind)
+        return Number(double if double and not strong and double in kinds else kind), strict
+    return Number(int, None if strong else numbers.joined_bounds(given, carried=carried)), strict
+
+
+def item_form(given: Sequence[Any]) -> Number | Array:
+    """For these scalars, as the items of one list."""
+    leaf = _scalar(given, carried=True)[0]
+    return (
+        leaf
+        if isinstance(leaf, Number)
+        else Array(leaf.dtype, (), precision.of_data(leaf.dtype), True)
+    )
+
+
 class Joiner:
     """For one loop or branch. With a `counter`, the values are those before and after a step."""
 
@@ -100,8 +137,9 @@ class Joiner:
         is_shared: Callable[[Any], bool],
         tags: dict[Any, int],
         counter: Expr | None,
+        join_lists: Callable[[Any, Any, Callable[[Any, Any], Form]], Form],
     ) -> None:
-        self._tags = tags
+        self._tags, self._join_lists = tags, join_lists
         self.makes_choices = False
         """Only the data can tell the two values apart, so None beside a number is no mismatch."""
         self._trace, self._heap, self._is_shared = context.current(), heap, is_shared
@@ -147,12 +185,15 @@ class Joiner:
         given = [each for each in (left, right) if each is not GARBAGE]
         if lost := [each for each in given if type(each) is Lost]:
             return Same(lost[0])
-        if len(given) == 1 and self._outlives(given[0]):
+        if len(given) == 1 and not is_stored(given[0]) and self._outlives(given[0]):
             return Same(given[0])
         if Choice in map(type, given) or (self.makes_choices and any(map(is_label, given))):
             return self._one_of(left, right)
+        if any(map(is_stored, given)):
+            return self._join_lists(left, right, self.join)
         if all(map(_is_scalar, given)):
-            leaf = self._scalar(given)
+            leaf, strict = _scalar(given, carried=self._counter is not None)
+            self.strict |= strict
             return (
                 forms.Loose(leaf) if type(leaf) is Array and is_loose(leaf.dtype, given) else leaf
             )
@@ -181,33 +222,6 @@ class Joiner:
             return type(value) is HostScalar
         return classes.is_plain(value) or self._heap.has(value) or forms.opened(value) is None
 
-    def _scalar(self, given: list[Any]) -> Number | Array:
-        kinds = list(map(_kind, given))
-        strong = [kind for kind in kinds if isinstance(kind, np.dtype)]
-        weak = [each for each, kind in zip(given, kinds) if not isinstance(kind, np.dtype)]
-        arrays = [each for each in given if isinstance(each, Tracer)]
-        if strong and all(_fits(each, strong[0], exactly=False) for each in weak):
-            dtype = dtypes.supported(np.result_type(*strong))
-            exact = all(_fits(each, dtype, exactly=True) for each in weak)
-            self.strict |= len(set(strong)) > 1 or not exact or DeviceNumber in map(type, weak)
-            self.strict |= bool(weak) and _wraps_soon(dtype)
-            found = _precision([each.cell.node for each in arrays], dtype)
-            found = (
-                found._replace(exact=found.exact and exact) if found.grade < Grade.OWN else found
-            )
-            scalar = bool(weak) or len(arrays) < len(given) or any(a.scalar for a in arrays)
-            return Array(dtype, (), found, scalar)
-        if dtypes.U64 in strong and max(map(_rank, kinds)) == 1:
-            raise Mismatch("a uint64 and a Python int have no common type")
-        kind = _PYTHON[max(map(_rank, kinds))]
-        self.strict |= bool(strong)
-        if kind is not int:
-            self.strict |= any(map(_is_long_int, weak))
-            double = {float: np.float64, complex: np.complex128}.get(kind)
-            return Number(double if double and not strong and double in kinds else kind)
-        carried = self._counter is not None
-        return Number(int, None if strong else numbers.joined_bounds(given, carried=carried))
-
     def _array(self, given: list[Tracer]) -> Array:
         first, last = given[0], given[-1]
         if first.dtype != last.dtype or first.scalar or last.scalar:
@@ -221,14 +235,13 @@ class Joiner:
 
     def item(self, given: Sequence[Any]) -> Number | Array:
         """For these values, of which a list gets one after another."""
-        strict, leaf = self.strict, None
+        leaf = None
         if all(map(_is_scalar, given)):
-            leaf = self._scalar(list(given))
+            leaf = item_form(given)
         elif all(type(each) is Tracer for each in given):
             same = all((each.dtype, each.dims) == (given[0].dtype, given[0].dims) for each in given)
             if same and not self._trace.symbols.moves(*given[0].dims):
                 leaf = Array(given[0].dtype, given[0].dims, precision.of_data(given[0].dtype))
-        self.strict = strict
         if leaf is None:
             raise Mismatch("what it appends to a list is not numbers, or arrays of one shape")
         if isinstance(leaf, Number):

@@ -182,6 +182,8 @@ class Looping:
         if self._done < 3 or not self._reason or self._is_plain:
             return
         total = made * max(self._length or 0, self._done) // self._done * self._outer_copies
+        if total > _SLOW_OPS:
+            course.lists.insist()
         if made * (self._length or 0) // self._done > 2 * MAX_OPS and not self._go:
             raise TooManyOps(
                 f"unrolling this loop would give more than {MAX_OPS:,} ops; it cannot be "

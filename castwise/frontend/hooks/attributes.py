@@ -143,6 +143,8 @@ class Attributes:
             return self.get(self.originals[id(owner)][1], name)
         if kind is GrownList:
             owner, kind = owner.items, list
+        if name == "copy" and runs.is_stored(owner):
+            return functools.partial(self._callee(list), owner)
         if kind is list and name in GROWING and (outside.trace.regions or outside.has_runs):
             return lambda items: self._grow_list(owner, name, items)  # a partial's list is opened
         if kind in classes.CONTAINERS or kind is ListTracer:

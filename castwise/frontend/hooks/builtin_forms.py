@@ -33,7 +33,7 @@ from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
-from castwise.frontend.state.runs import GrownList
+from castwise.frontend.state.runs import GrownList, stored_in
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.callbacks import Callback, plain_if_known
 from castwise.frontend.tracing.numbers import DeviceNumber, number_of
@@ -104,6 +104,8 @@ class BuiltinForms:
             return typing.cast("Callable[..., Any]", function)
         name, receiver = getattr(function, "__name__", None), libraries.receiver_of(function)
         if type(function) is BuiltinFunctionType and type(receiver) in classes.CONTAINERS:
+            if name == "copy" and type(receiver) is list:
+                return functools.partial(self._collect, list, receiver)
             if name in _STRUCTURAL_METHODS:
                 return typing.cast("Callable[..., Any]", function)
             if name == "sort":
@@ -205,7 +207,10 @@ class BuiltinForms:
     def _collect(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if function is reversed and classes.has_attributes(type(args[0])):
             return self._by_special_method(function, *args)
-        return function(*map(self._operators.iterable, args), **kwargs)
+        if function is list and args and (stored := stored_in(args[0])) is not None:
+            return [stored.sliced(slice(None))]
+        made = function(*map(self._operators.iterable, args), **kwargs)
+        return self._operators.lists.made(made, *args) if function is list else made
 
     def _apply(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args = (bool, *args[1:]) if function is filter and args[0] is None else args
@@ -219,6 +224,9 @@ class BuiltinForms:
         """`sorted`, `min` and `max`, which look only at what `key` gives."""
         chooses = function is not sorted and not kwargs
         if chooses and len(args) == 1 and type(args[0]) is GrownList:
+            stored = stored_in(args[0])
+            if stored is not None and not (stored.record or stored.columns[0].kind):
+                return stored.extreme(function)
             return args[0].reduced(functools.partial(self._order, function))
         if chooses and len(args) == 1 and _is_vector(args[0]):
             return numbers.extreme_element(function, args[0])
@@ -233,6 +241,8 @@ class BuiltinForms:
 
     def _sum(self, function: Any, items: Any, /, start: Any = 0) -> Any:
         if type(items) is GrownList:
+            if (stored := stored_in(items)) is not None:
+                stored.check_sum()
             return items.summed(functools.partial(self._sum, function), start)
         if type(items) is Tracer and items.ndim and _is_long(items):
             first = np.zeros_like(items, shape=()) + start  # each sum keeps the dtype of this one

@@ -14,6 +14,7 @@ from typing import Any
 
 from castwise.frontend.flow.comprehensions import Comprehensions
 from castwise.frontend.flow.course import Course
+from castwise.frontend.flow.lists import Plan
 from castwise.frontend.flow.variables import bound
 from castwise.frontend.hooks import libraries, plain
 from castwise.frontend.hooks.attributes import Attributes, type_of
@@ -96,19 +97,21 @@ class _Managed:
 
 
 class Follower(PlainHooks):
-    def __init__(self, outside: Outside) -> None:
+    def __init__(self, outside: Outside, plan: Plan) -> None:
         self.outside, self.refusals = outside, Refusals()
         self._attributes = Attributes(outside, self.refusals, self.callee)
         self._library = LibraryCalls(outside, self.refusals)
-        self._operators = Operators(outside, self.refusals, self._attributes, self._library)
         self._functions = Functions(outside, self._attributes, self.callee, HOOKS)
+        self.course = Course(outside, self.refusals, self._functions.is_outside, plan)
+        self._operators = Operators(
+            outside, self.refusals, self._attributes, self._library, self.course.lists
+        )
         self._forms = BuiltinForms(
             outside, self._attributes, self._operators, self._library, self.callee
         )
         vars(self).update(
             {name: getattr(self._operators, name) for name in _OPERATOR_HOOKS.split()}
         )
-        self.course = Course(outside, self.refusals, self._functions.is_outside)
         control = Control(self.course, self.refusals, self)
         vars(self).update({name: getattr(control, name) for name in _CONTROL_HOOKS.split()})
         loops = Comprehensions(self.course, self)
@@ -253,6 +256,9 @@ class Follower(PlainHooks):
     def made(self, function: FunctionType, *_: Any) -> FunctionType:
         self._functions.made.add(function)
         return function
+
+    def displayed(self, items: list[Any]) -> Any:
+        return self.value(self.course.lists.made(items))
 
     def unfollowed(self) -> None:
         self.outside.give_up()

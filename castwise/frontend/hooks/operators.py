@@ -12,8 +12,9 @@ import numpy as np
 
 from castwise.errors import TraceError, TruthError
 from castwise.frontend.flow import loose
+from castwise.frontend.flow.lists import Lists
 from castwise.frontend.flow.trials import may_be_one, same_array
-from castwise.frontend.hooks.attributes import Attributes
+from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.plain import function_of
 from castwise.frontend.hooks.plain_arrays import read_only_tracer, without_numbers
@@ -42,8 +43,14 @@ _SIMPLE = frozenset((int, float, complex, bool, str, *(each.type for each in NUM
 
 class Operators:
     def __init__(
-        self, outside: Outside, refusals: Refusals, attributes: Attributes, library: LibraryCalls
+        self,
+        outside: Outside,
+        refusals: Refusals,
+        attributes: Attributes,
+        library: LibraryCalls,
+        lists: Lists,
     ) -> None:
+        self.lists = lists
         self._outside, self._attributes, self._library = outside, attributes, library
         self._attempt, self._special = refusals.attempt, attributes.special
         self.compare_tuples: Callable[[str, Any, Any], Any]
@@ -71,8 +78,13 @@ class Operators:
             left, right = (self._as_list(each) for each in (left, right))
         if type(left) is type(right) is tuple and name in _MIRRORED and _are_data(*left, *right):
             return self.compare_tuples(name, left, right)
-        if name == "mul" and (_repeats(left, right) or _repeats(right, left)):
-            left, right = (operator.index(e) if type(e) is Tracer else e for e in (left, right))
+        for items, other in ((left, right), (right, left)) if name == "mul" else ():
+            if type(items) is list and _is_int(other):
+                return self.lists.repeated(items, other, lambda: _repeated(left, right))
+            if type(items) is tuple and type(other) is Tracer and _is_int(other):
+                return _repeated(left, right)
+        if name == "add" and {type(left), type(right)} <= {list, GrownList}:
+            return self.lists.added(left, right, lambda: self._apply(operator.add, left, right))
         forward = self._special(left, f"__{name}__")
         backward = self._special(right, f"__{_MIRRORED.get(name, 'r' + name)}__")
         if name == "ne" and not (forward or backward) and self._special(left, "__eq__"):
@@ -141,6 +153,8 @@ class Operators:
         if (same := against_label(left, right)) is not None:
             return same
         left, right = used(left), used(right)
+        if runs.is_stored(left) and runs.is_stored(right):
+            return runs.stored_in(left).is_same(runs.stored_in(right))
         if (same := loose.is_same_bool(left, right)) is not None:
             return same
         if left is not right and type(left) is type(right) is Tracer and may_be_one(left, right):
@@ -258,6 +272,12 @@ class Operators:
             return self._traced_item(owner.items, owner.parts, key)
         if type(owner) in (list, tuple) and is_computed(key) and not key.known:
             return self._traced_item(owner, owner, key)
+        if type(owner) is list and type(key) is slice:
+            return self.lists.made(owner[key], owner)
+        if type(owner) is GrownList and not runs.is_stored(owner):
+            if type(item := self._attempt(operator.getitem, owner, self._key(key))) is not Tracer:
+                self.lists.want(self.lists.note(item, None, owner), now=False)
+            return item
         if type(owner) in classes.CONTAINERS or kind is tuple:
             return owner[self._key(key)]
         if own := self._special(owner, "__getitem__"):
@@ -281,6 +301,7 @@ class Operators:
         try:
             return self._attempt(tables.item_of, items, key)
         except Undecided as error:
+            self.lists.want(owner, now=False)
             in_loop = any(scope.append for scope in self._outside.trace.regions)
             if not (in_loop and type(owner) is list and items and type(items[-1]) is Tracer):
                 raise
@@ -296,6 +317,12 @@ class Operators:
         if type(owner) is dict and given and outside.is_closed(owner) and classes.is_plain(key):
             return outside.write(ENTRY, outside.reached[id(owner)], key, key, value)
         owner = owner if outside.is_lazy(owner) else outside.readable(owner)
+        if given and (stored := runs.stored_in(owner)) is not None:
+            if type(key) is slice:
+                self.lists.want(value, now=True)
+            return self._attempt(stored.assign, self._key(key), *map(used, given))  # type: ignore[no-any-return]
+        if type(owner) in (list, GrownList):
+            self.lists.mind_write(owner, key, value)
         if type(owner) is GrownList:
             runs.refuse()
         if type(owner) is ListTracer and not (given and _stays_an_array(owner, key)):
@@ -343,10 +370,13 @@ def _are_data(*items: Any) -> bool:
     return any(is_computed(each) and not each.known for each in items)
 
 
-def _repeats(items: Any, count: Any) -> bool:
+def _is_int(value: Any) -> bool:
+    return issubclass(kind := type_of(value), int | np.integer) and not classes.is_users(kind)
+
+
+def _repeated(left: Any, right: Any) -> Any:
     """`[0.0] * counts[0]` is a longer list, and no product."""
-    is_int = type(count) is Tracer and count.scalar and count.dtype.kind in "iu"
-    return is_int and type(items) in (list, tuple)
+    return operator.mul(*(operator.index(e) if is_stand_in(e) else e for e in (left, right)))
 
 
 def _stays_an_array(numbers: ListTracer, key: Any) -> bool:

@@ -94,7 +94,7 @@ class PlainHooks:
         return value
 
     kept = passed = callee = updating = operand = tested = shown = truth = iterable = value
-    unpacked = each_unpacked = subject = manager = made = value
+    unpacked = each_unpacked = subject = manager = made = displayed = value
 
     def unfollowed(self) -> None:
         pass

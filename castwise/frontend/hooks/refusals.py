@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import Error, TraceError
+from castwise.frontend.flow.stored import Retrace
 from castwise.frontend.python import containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state.runs import GrownList
@@ -80,6 +81,8 @@ class Refusals:
 
     def is_refusal(self, error: BaseException) -> bool:
         if self._failed is None or self._failed[0] is not error:
-            return isinstance(error, TraceError) or isinstance(error.__cause__, TraceError)
+            return isinstance(error, TraceError | Retrace) or isinstance(
+                error.__cause__, TraceError
+            )
         call = self._failed[1]
         return call is None or not _numpy_raises(error, call)

@@ -174,6 +174,10 @@ class Hooker(ast.NodeVisitor):
         value = self.visit(node.value)
         return changed(node, value=value if node.arg else hook("operand", node.value, value))
 
+    def visit_List(self, node: ast.List) -> Any:
+        new = self.generic_visit(node)
+        return hook("displayed", node, new) if isinstance(node.ctx, ast.Load) and node.elts else new
+
     def visit_Dict(self, node: ast.Dict) -> Any:
         new = self.generic_visit(node)
         pairs = zip(new.keys, new.values)

@@ -24,6 +24,7 @@ from castwise.frontend.state.records import MISSING
 from castwise.frontend.state.runs import GrownList, Run
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
+from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.graph import Node
 from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -58,6 +59,7 @@ class Builder:
         self.roots = {id(root.tracer.cell): root for root in outside.arrays.roots()}
         self.purpose = "return"
         """For errors: what the function does with the value that is being built."""
+        self._listed: set[Cell] = set()
         self._views: list[tuple[Tracer, int]] = []
         """Those that are stored, each with the step that is yet to make it."""
 
@@ -98,7 +100,9 @@ class Builder:
         outside = self._outside
         value = outside.arrays.current(value) if type(value) is np.ndarray else value
         value = value.items if type(value) is GrownList else value
-        if type(value) is Run:
+        if issubclass(type(value), Run):
+            if value.is_assignable:
+                self._claim(value.rows.cell)
             kinds = [column.kind for column in value.columns]
             return self._make(
                 runs.Items.of, value.record, kinds, *map(self.result, value.results())
@@ -123,6 +127,14 @@ class Builder:
         if id(value) not in self.seen:
             self.seen[id(value)] = value, self._fresh(value)
         return self.seen[id(value)][1]
+
+    def _claim(self, cell: Cell) -> None:
+        """The host makes a new list of each run, so two must not be of the same items."""
+        if not self._listed.isdisjoint((cell, *cell.kin)):
+            raise TraceError(
+                f"cannot {self.purpose} two lists that may share their items; copy one"
+            )
+        self._listed |= {cell, *cell.kin}
 
     def _fresh(self, value: Any) -> Any:
         kind = type(value)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -32,8 +32,9 @@ _MAX_LISTED = 32
 
 def refuse(*_: Any, **__: Any) -> NoReturn:
     raise TraceError(
-        "a compiled loop has appended to this list, so it can only be appended to, indexed, "
-        "looped over, returned, or given to len, sum, min, max and NumPy; make it an array first"
+        "a compiled loop has appended to this list or assigned its items, so besides that it can "
+        "only be indexed, looped over, returned, or given to len, sum, min, max and NumPy; make it "
+        "an array first"
     )
 
 
@@ -99,6 +100,8 @@ class Hidden(StandIn):
 class Run(Hidden):
     """The first `length` rows of `columns`. With a `record`, an item has a part from each."""
 
+    is_assignable = False
+
     def __init__(
         self, columns: Sequence[Column], record: Any, length: Index, frozen: Frozen
     ) -> None:
@@ -159,12 +162,27 @@ def spliced(store: Callable[..., None], container: Any, *items: Any) -> None:
 
 
 def has_runs(items: Any) -> bool:
-    return Run in map(type, items)
+    return Run in map(type, items) or is_stored(items)
+
+
+def is_stored(value: Any) -> bool:
+    return stored_in(value) is not None
+
+
+def stored_in(value: Any) -> Any:
+    """If it is a list whose items can be assigned at a traced index, the run that has them all."""
+    items = value.items if type(value) is GrownList else value
+    is_one = type(items) is list and len(items) == 1 and issubclass(type(items[0]), Run)
+    return items[0] if is_one and items[0].is_assignable else None
+
+
+def _is_run(part: Any) -> TypeGuard[Run]:
+    return issubclass(type(part), Run)
 
 
 def _python_kind(part: Any) -> type | None:
     """Of the items that `part` stands for, if they are Python's numbers."""
-    if type(part) is Run:
+    if _is_run(part):
         return None if part.record else part.columns[0].kind
     return kind_of(part) if is_any_number(part) else None
 
@@ -180,6 +198,7 @@ class GrownList(Tracer):
     """To NumPy it is the array of its items. `parts` are those, or `Run`s of them."""
 
     __slots__ = ("items", "parts")
+    is_array = False
 
     def __init__(self, items: list[Any], parts: Sequence[Any]) -> None:
         self.items, self.parts = items, list(parts)
@@ -189,9 +208,11 @@ class GrownList(Tracer):
         if name not in Tracer.__slots__:
             refuse()
         pieces: list[Any] = [
-            part.array() if type(part) is Run else primitives.asarray([part]) for part in self.parts
+            part.array() if _is_run(part) else primitives.asarray([part]) for part in self.parts
         ]
         whole: Any = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+        if is_stored(self):  # its items may change
+            return getattr(Tracer(whole.node), name)
         super().__init__(whole.node)
         return getattr(self, name)
 
@@ -205,13 +226,13 @@ class GrownList(Tracer):
 
     @property
     def length(self) -> Index:
-        return sum(each.length if type(each) is Run else 1 for each in self.parts)
+        return sum(each.length if _is_run(each) else 1 for each in self.parts)
 
     @property
     def one_run(self) -> Run | None:
         """A run that has all its items."""
         *earlier, last = self.parts or [None]
-        if type(last) is not Run:
+        if not _is_run(last):
             return None
         if not earlier:
             return last
@@ -220,7 +241,7 @@ class GrownList(Tracer):
     def summed(self, add_all: Callable[[Any, Any], Any], total: Any) -> Any:
         """`add_all(items, start)` is Python's `sum`, and is quicker on an array."""
         for part in self.parts:
-            if type(part) is not Run or part.record:
+            if not _is_run(part) or part.record:
                 total = add_all(list(GrownList(self.items, [part])), total)
             elif (column := part.filled()[0]).kind is None:
                 total = add_all(column.rows, total)
@@ -234,7 +255,7 @@ class GrownList(Tracer):
 
     def reduced(self, reduce: Callable[[Any], Any]) -> Any:
         """`reduce` is `min`, `max`, `any` or `all`, and is quicker on an array."""
-        runs = [each for each in self.parts if type(each) is Run]
+        runs = [each for each in self.parts if _is_run(each)]
         if not runs or any(run.record for run in runs):
             return reduce(list(self))
         kinds = set(map(_python_kind, self.parts))
@@ -252,7 +273,7 @@ class GrownList(Tracer):
         if isinstance(key, slice):
             if run is not None:
                 cut = [run.sliced(key)]
-                if (
+                if run.is_assignable or (
                     symbols.moves(length := cut[0].length, run.length)
                     or symbols.value(length) > _MAX_LISTED
                 ):
@@ -266,11 +287,11 @@ class GrownList(Tracer):
             return run.item(key)
         position += self.length if symbols.holds(position, "<", 0) else 0
         for part in self.parts:
-            length = part.length if type(part) is Run else 1
-            if type(part) is Run and part is self.parts[-1] and symbols.moves(length):
+            length = part.length if _is_run(part) else 1
+            if _is_run(part) and part is self.parts[-1] and symbols.moves(length):
                 return part.item(numbers.number_of(position))
             if symbols.holds(position, "<", length) and symbols.holds(position, ">=", 0):
-                return part.item(numbers.number_of(position)) if type(part) is Run else part
+                return part.item(numbers.number_of(position)) if _is_run(part) else part
             position -= length
         raise IndexError("list index out of range")
 

@@ -142,7 +142,7 @@ def _computed(node: Node, *operands: Any) -> Tracer:
 def asarray(value: Any, dtype: DType | None = None) -> Tracer:
     """A tracer itself, if it has the dtype. A Python float becomes the working float."""
     if isinstance(value, Tracer) and (dtype is None or dtype == value.dtype):
-        return value
+        return value if value.is_array else Tracer(value.node)
     node = node_of(value)
     node = as_array(node) if dtype is None else convert(node, dtype)
     if len(node.type.shape) < 2:

@@ -62,6 +62,8 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     """`Tracer(node)` is a new array. `through` makes a view, which shares its memory."""
 
     __slots__ = ("_seen", "_tensor", "cell", "path", "scalar", "writable")
+    is_array = True
+    """False for what stands for a list, of which `np.asarray` makes a new array."""
 
     def __init__(self, node: Node, order: Order = ()) -> None:
         self.cell = Cell(context.current(), node, order if order != (*range(len(order)),) else ())
