@@ -131,6 +131,22 @@ def test_a_flag_that_each_step_sets_or_clears(device):
     assert [compiled(values, n) for n in range(1, 40)] == list(values[:39] > 1)
 
 
+@pytest.mark.oclgrind
+def test_a_team_sees_what_its_first_member_stores(device):
+    def settle(a):
+        a = a.copy()
+        for _ in range(len(a)):
+            a[2, 2] = (a[2, 2] + a[2::2, 2].max(initial=0)) * 0.375
+        return (a * a).sum()
+
+    a = np.random.default_rng(0).uniform(-2, 4, (22, 23)).astype(np.float32)
+    group = min(256, device.target.max_group)
+    as_a_gpu = device.with_target(cpu=False, vector_bytes=16, max_group=group)
+    lowered = cw.jit(cw.grad(settle), device=as_a_gpu).lower(a)
+    expected = evaluate(lowered.module("array"), lowered.arguments)[0]
+    np.testing.assert_allclose(cw.jit(cw.grad(settle), device=as_a_gpu)(a), expected, atol=1e-5)
+
+
 def test_more_steps_than_one_launch_may_take(device):
     def count_down(x):
         steps = 0

@@ -67,7 +67,11 @@ class _KernelPrinter:
             self._names[value] = f"arg{position}"
             return f"const {element} arg{position}"
         name = self._names[value] = f"{'out' if written else 'in'}{position}"
-        return f"__global {'' if written else 'const '}{element} *restrict {name}"
+        if not written:
+            return f"__global const {element} *restrict {name}"
+        # Compilers move the accesses of a `restrict` pointer across barriers.
+        shared = any(isinstance(op, ocl.BarrierOp) and op.buffers.data for op in self.op.walk())
+        return f"__global {element} *{'' if shared else 'restrict '}{name}"
 
     def type(self, tensor: Tensor) -> str:
         self.dtypes.add(tensor.dtype)

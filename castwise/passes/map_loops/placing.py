@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import kernel
-from castwise.ir import extents
+from castwise.ir import extents, ranges
 from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.types import type_of
 from castwise.passes.map_loops.copying import HostCopier
@@ -53,13 +53,23 @@ class Placer(HostCopier):
     def settings(self, op: Op) -> dict[str, Any]:
         fields = super().settings(op)
         fields.pop("position", None)
-        if isinstance(op, kernel.LoadOp | kernel.StoreOp) and op.buffer in self.offsets:
+        if isinstance(op, kernel.LoadOp) and op.guarded.data and self._stays_inside(op):
+            fields["guarded"] = False
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp) and self.offsets.get(op.buffer, 0) != 0:
             if fields.get("guarded") and not self.target.cpu and not op.operands[1:]:
                 # Beyond its ends lies memory that other work-items may be writing.
                 last = self.renamed(extents.product(type_of(op.buffer).shape)) - 1
                 fields["at"] = extents.maximum(0, extents.minimum(fields["at"], last))
             fields["at"] += self.offsets[op.buffer]
         return fields
+
+    def _stays_inside(self, load: kernel.LoadOp) -> bool:
+        """As it does at a position that only the counters move. Drivers merge no guarded loads."""
+        at, size = load.at.data, extents.product(type_of(load.buffer).shape)
+        if load.offset or not extents.names(at) <= self.size_names:
+            return False
+        gaps = (ranges.greatest(gap, self.sizes.moving) for gap in (-at, at - size + 1))
+        return all(gap is not None and extents.is_nonnegative(-self.renamed(gap)) for gap in gaps)
 
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         owner = block.parent_op()
