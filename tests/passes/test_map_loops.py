@@ -147,6 +147,19 @@ def test_a_team_sees_what_its_first_member_stores(device):
     np.testing.assert_allclose(cw.jit(cw.grad(settle), device=as_a_gpu)(a), expected, atol=1e-5)
 
 
+def test_a_loop_that_branches_is_safe_from_nvidias_unroller(device):
+    def pick(y):
+        n = len(y)
+        for i in range(2, n):
+            for j in range(2, n - 2):
+                y[i] = y[j] - (y[j // 2] if y[j + 1] <= y[j - 2] else y[2 * j % n])
+        return y
+
+    y = np.int32([1, 1, 3, 5, -3, -2, 4, 5, -1, -1, 4, 0, -1])
+    assert "#pragma unroll 1" in cw.jit(pick).lower(y, target="nvidia").source
+    np.testing.assert_array_equal(cw.jit(pick)(y.copy()), pick(y))
+
+
 def test_more_steps_than_one_launch_may_take(device):
     def count_down(x):
         steps = 0

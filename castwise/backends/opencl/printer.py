@@ -251,6 +251,8 @@ def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
     bound = out.indices.index(extent)
     if op.verbatim.data:
         out.line("#pragma clang loop vectorize(disable)")
+    if op.rolled.data:
+        out.line("#pragma unroll 1")
     with out.braces(f"for ({out.indices.type} {name} = 0; {name} < {bound}; ++{name})"):
         out.block(op.block(), carried)
 

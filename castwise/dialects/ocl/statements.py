@@ -195,12 +195,16 @@ class ExchangeOp(DeviceOp):
 
 @irdl_op_definition
 class ForOp(DeviceOp):
-    """A counted loop that carries values. `verbatim` asks the driver not to vectorize it."""
+    """A counted loop that carries values.
+
+    `verbatim` asks the driver not to vectorize it, and `rolled` not to unroll it.
+    """
 
     name = "ocl.for"
     initial = var_operand_def(TensorType)
     over = prop_def(BoundsAttr)
     verbatim = opt_prop_def(FlagAttr, FlagAttr(False))
+    rolled = opt_prop_def(FlagAttr, FlagAttr(False))
     final = var_result_def(TensorType)
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())

@@ -20,6 +20,8 @@ from castwise.rewriting.loops import Advance, State
 class Control:
     def __init__(self, out: Builder, math: Arithmetic, variables: Variables, wide: bool) -> None:
         self.root = out.scope
+        self.rolls_branches = False
+        """NVIDIA's compiler can get an address wrong when it unrolls a loop that branches."""
         self.verbatim = False
         self.out, self.math, self.variables = out, math, variables
         self.index_dtype = I64 if wide else I32
@@ -93,6 +95,7 @@ class Control:
         self._ranges[name] = extent
         block = self.out.region(types, body)
         del self._ranges[name]
-        return self.out.emit(
-            ocl.ForOp, state, types, (block,), over=((name, bound),), verbatim=self.verbatim
-        )
+        rolled = self.rolls_branches and not isinstance(bound, int)
+        rolled = rolled and any(isinstance(op, ocl.IfOp) for op in block.walk())
+        fields = {"over": ((name, bound),), "verbatim": self.verbatim, "rolled": rolled}
+        return self.out.emit(ocl.ForOp, state, types, (block,), **fields)

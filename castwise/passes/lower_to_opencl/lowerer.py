@@ -47,6 +47,7 @@ class KernelLowerer(Rewriter):
         self.control = Control(self, self.math, self.variables, launch.wide.data)
         # Intel's loop vectorizer takes a flag that each step sets or clears for a reduction.
         self.control.verbatim = self.target.cpu and bool(launch.team.data)
+        self.control.rolls_branches = self.target.ptx and bool(launch.team.data)
         self.memory = GlobalMemory(self.control, function.argument_ports(func))
         self.combiner = Combiner(self, self.control, launch)
         self.serial = SerialLoops(self, self.control.count)
