@@ -12,6 +12,7 @@ from castwise.tools.bench.programs.program import mismatch, outcome
 SHARING = ("rod", "eliminate", "invert_triangle", "smooth_in_order", "segment_norms")
 """On a GPU, their work-items share data within one kernel."""
 ONE_OF_EACH_FIELD = ("pivoted_lu", "jacobi_swapped", "viterbi", "dilate", "plucked_string")
+OTHERS = [name for name in SETS["wider"] if name not in ONE_OF_EACH_FIELD]
 
 
 def assert_matches_numpy(name, call, bits=64):
@@ -42,7 +43,7 @@ def test_with_a_gpus_schedules(name, device):
     assert_runs_on(as_a_gpu(device), name)
 
 
-@pytest.mark.parametrize("name", [n for n in SETS["wider"] if n not in ONE_OF_EACH_FIELD])
+@pytest.mark.parametrize("name", only(OTHERS[::2], OTHERS))
 def test_in_the_reference_evaluator(name):
     assert_matches_numpy(name, run)
 

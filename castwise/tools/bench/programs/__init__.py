@@ -17,5 +17,5 @@ SETS = {
     "core": dict(core.PROGRAMS),
     "wider": {name: each for module in _WIDER for name, each in module.PROGRAMS.items()},
 }
-"""The compiler is tuned on `core`. `wider` shows how far that carries."""
+"""Each program of `core` stands for one kind of loop. Those of `wider` come from five fields."""
 PROGRAMS = SETS["core"] | SETS["wider"]

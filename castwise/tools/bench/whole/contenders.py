@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ class Numba(Contender):
         super().__init__(device)
         import numba
 
+        warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
         self.numba, self.version = numba, numba.__version__
 
     def compile(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
