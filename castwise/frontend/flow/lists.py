@@ -76,7 +76,8 @@ class Plan:
                 "cannot be undone, such as a random draw; make the list with items of that type"
             )
         hides = isinstance(error, Undecided | TooManyOps)
-        return self.failure if hides and isinstance(self.failure, TraceError) else error
+        telling = TraceError | IndexError | NameError | ValueError
+        return self.failure if hides and isinstance(self.failure, telling) else error
 
 
 class Lists:

@@ -114,3 +114,14 @@ def counted(k, first, then):
 def test_errors(k, first, then, error, message):
     with pytest.raises(error, match=message):
         run(counted, k, first, then)
+
+
+def test_an_index_past_a_stored_list_raises_pythons_error():
+    def last_count(codes):
+        counts = [0] * 10
+        for code in codes:
+            counts[code] += 1
+        return counts[10]
+
+    with pytest.raises(IndexError):
+        cw.jit(last_count).lower(np.arange(20) % 10, target="cpu")
