@@ -45,8 +45,8 @@ class KernelLowerer(Rewriter):
         self.variables = Variables(self, known, room, sizes.moving)
         self.math = Arithmetic(self, self.target)
         self.control = Control(self, self.math, self.variables, launch.wide.data)
-        # Intel's loop vectorizer takes a flag that each step sets or clears for a reduction.
-        self.control.verbatim = self.target.cpu and bool(launch.team.data)
+        # Intel's loop vectorizer overlooks what one step leaves for a later one.
+        self.control.verbatim = not self.target.ptx and bool(launch.team.data)
         self.control.rolls_branches = self.target.ptx and bool(launch.team.data)
         self.memory = GlobalMemory(self.control, function.argument_ports(func))
         self.combiner = Combiner(self, self.control, launch)
