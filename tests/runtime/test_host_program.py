@@ -203,9 +203,13 @@ def test_ctrl_c_ends_an_endless_loop(device):
     countdown = cw.compile(on_host(COUNTDOWN, device))
     assert countdown(np.int32(12)) == 4
     timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        countdown(np.int32(0))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            countdown(np.int32(0))
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert countdown(np.int32(12)) == 4
 
 
