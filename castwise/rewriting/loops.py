@@ -241,8 +241,8 @@ class LoopBuilder(Rewriter):
             bodies = [self.region([], lambda: body(*position))]
         if starts:
             bodies.append(self.copy_region(op, 1))
-        lanes = op.lanes.data if lanes is None else lanes
-        return self.emit(kernel.LoopOp, starts, op.types, bodies, over=over, lanes=lanes)
+        flags = {"lanes": op.lanes.data if lanes is None else lanes, "contracts": op.contracts.data}
+        return self.emit(kernel.LoopOp, starts, op.types, bodies, over=over, **flags)
 
 
 def traits(launch: kernel.LaunchOp) -> dict[str, Any]:

@@ -129,12 +129,14 @@ class LoopOp(Op):
 
     With results it reduces: its operands are the identities, and its second region joins two
     states. `lanes` marks a loop whose points may run at once, as the lanes of vector ops.
+    One that `contracts` is a matrix product: `fma` may join the products that its body yields.
     """
 
     name = "kernel.loop"
     identities = var_operand_def(TensorType)
     over = prop_def(BoundsAttr)
     lanes = opt_prop_def(FlagAttr, FlagAttr(False))
+    contracts = opt_prop_def(FlagAttr, FlagAttr(False))
     totals = var_result_def(TensorType)
     body = region_def("single_block")
     join = opt_region_def("single_block")

@@ -232,7 +232,8 @@ class Reshaper(LoopBuilder):
         if types:
             bodies.append(self.region(types * 2, join, closed=True))
         flat = [value for start in starts for value in start]
-        return grouped(self.emit(kernel.LoopOp, flat, types, bodies, over=over))
+        fields = {"over": over, "contracts": op.contracts.data}
+        return grouped(self.emit(kernel.LoopOp, flat, types, bodies, **fields))
 
 
 class StepReshaper(Reshaper):
