@@ -41,6 +41,8 @@ class Target:
     """The local memory that one kernel may declare."""
     memory_bytes: int = 2**31
     """The global memory, rounded down to a power of two. A gradient's stores take a share."""
+    units: int = 0
+    """How many compute units a GPU has, or 0 if that is not known."""
 
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:
@@ -58,6 +60,7 @@ TARGETS = {
             ptx=True,
             max_argument_bytes=32764,
             local_bytes=49152,
+            units=132,
         ),
         _modern("amd", 256, double=True, half=True, exact_division=True, local_bytes=65536),
         _modern(

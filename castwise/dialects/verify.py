@@ -221,7 +221,7 @@ def _verify_block(
 
 
 def _expect_registers(op: Op) -> None:
-    if isinstance(op, kernel.PrivateOp):
+    if isinstance(op, kernel.PrivateOp | kernel.LocalOp):
         return
     position = 0 if isinstance(op, kernel.LoadOp) else 1 if isinstance(op, kernel.StoreOp) else -1
     values = [operand for k, operand in enumerate(op.operands) if k != position]

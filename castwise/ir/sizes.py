@@ -21,6 +21,7 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
 }
 _OPPOSITE = {"<": ">=", ">=": "<", "==": "!=", "!=": "=="}
+_USUAL_EXTENT = 2**12
 
 
 class Condition(NamedTuple):
@@ -146,6 +147,23 @@ class Sizes:
         value = extents.evaluate(extent, self.values)
         self.ask(Condition(extent, "==", value), unknown=True)
         return value
+
+    def magnitude(self, extent: Index, least: int, most: int, ratio: int) -> int:
+        """`extent`, rounded up to `least` times a power of `ratio`, but no further than `most`.
+
+        It is for weighing costs. With no sizes at hand it is a guess, which nothing may rely on.
+        """
+        extent = self.most(extent)
+        if not extents.names(extent) <= self.values.keys():
+            return max(least, min(most, _USUAL_EXTENT))
+        value, below, bound = extents.evaluate(extent, self.values), 0, least
+        while bound < min(value, most):
+            below, bound = bound, bound * ratio
+        if below:
+            self.exceeds(extent, below)
+        if bound < most:
+            self.at_most(extent, bound)
+        return min(bound, most)
 
     def require(self, condition: Condition, message: str, place: Place | None) -> None:
         if not self.ask(condition, unknown=True):

@@ -35,7 +35,7 @@ from castwise.passes.lift_reductions import LiftReductions
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.map_loops import MapLoops
 from castwise.passes.promote_types import PromoteTypes
-from castwise.passes.schedule import Schedule
+from castwise.passes.schedule import ApplySchedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.sink_constants import SinkConstants
 from castwise.passes.unroll_loops import UnrollLoops
@@ -56,7 +56,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         Bufferize,
         Fuse,
         MapLoops,
-        Schedule,
+        ApplySchedule,
         Vectorize,
     ),
     "ocl": (LowerToOpencl, ShareKernels, BranchUnlikely),
@@ -118,7 +118,7 @@ class _Nest(LaunchPass):
 
 def _nested(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
     def nests(each: ModulePass) -> bool:
-        return isinstance(each, LaunchPass) and each.target is None
+        return isinstance(each, LaunchPass) and each == type(each)()
 
     for together, group in itertools.groupby(passes, nests):
         steps = tuple(group)

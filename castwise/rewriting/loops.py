@@ -58,7 +58,7 @@ class LoopBuilder(Rewriter):
         if op is not kernel.LoadOp:
             return is_pure(op)
         return operands[0] not in self.changing and not isinstance(
-            operands[0].owner, kernel.PrivateOp
+            operands[0].owner, kernel.PrivateOp | kernel.LocalOp
         )
 
     def run(self) -> None:

@@ -116,16 +116,26 @@ class Outliner:
         self.symbols = _Symbols(func)
         self.called: dict[Hashable, str] = {}
 
-    def run(self) -> None:
+    def run(self, wanted: Callable[[kernel.LaunchOp], bool] | None = None) -> None:
         launches = [op for op in host_ops(self.func.body.block) if isinstance(op, kernel.LaunchOp)]
+        launches = list(filter(wanted, launches))
         for launch in launches:
             _drop_positions(launch)
             buffers = _buffers_of(launch)
             if launches[1:]:
                 self._replace_remembering(launch, buffers)
             else:
-                self._splice(self._lower(launch, buffers), launch, buffers, None)
+                self._splice(self._lower(launch), launch, buffers, None)
         function.set_sizes(self.func, self.sizes)
+
+    def alone(self, launch: kernel.LaunchOp) -> FuncOp:
+        """A copy of `launch` in a function of its own, which stands in a module of its own."""
+        _drop_positions(launch)
+        alone = self._outline(
+            launch, _buffers_of(launch), Sizes(self.sizes.values, self._assumed())
+        )
+        ModuleOp([alone])  # for the kernels that it may get
+        return alone
 
     def _port(self, buffer: SSAValue) -> Port | None:
         """What a kernel knows of an argument: whether it comes by value. None for an allocation."""
@@ -148,10 +158,8 @@ class Outliner:
                 used |= extents.names(limit)
         return tuple(bound for bound in self.sizes.moving.items() if bound[0] in used)
 
-    def _lower(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> FuncOp:
-        alone = self._outline(launch, buffers, Sizes(self.sizes.values, self._assumed()))
-        ModuleOp([alone])  # for the kernels that it may get
-        self.work(alone)
+    def _lower(self, launch: kernel.LaunchOp) -> FuncOp:
+        self.work(alone := self.alone(launch))
         return alone
 
     def _replace_remembering(self, launch: kernel.LaunchOp, buffers: list[SSAValue]) -> None:
@@ -163,7 +171,7 @@ class Outliner:
         code = fingerprint(launch, buffers, places=False)
 
         def lower() -> _Outcome:
-            alone = self._lower(launch, buffers)
+            alone = self._lower(launch)
             return _Outcome(alone, locations, op_count(alone.parent_op() or alone))
 
         moving = self._moving(launch, buffers)

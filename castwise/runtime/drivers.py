@@ -83,6 +83,7 @@ def target_of(device: Any) -> Target:
         faulty_widening=driver == "llvmpipe",
         local_bytes=device.local_mem_size,
         memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
+        units=0 if cpu else device.max_compute_units,
     )
 
 

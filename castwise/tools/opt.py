@@ -27,13 +27,15 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 
 from castwise.backends.opencl import print_source
 from castwise.dialects import text
-from castwise.dialects.function import functions, level_of
+from castwise.dialects.function import functions, level_of, target_of
 from castwise.dialects.target import TARGETS, named_target
 from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError, Error, IRError, Place
 from castwise.ir.op import place_of
 from castwise.passes import pipeline
 from castwise.passes.pipeline import OpenclPipeline
+from castwise.passes.schedule.applying import candidates_of
+from castwise.passes.schedule.costs import seconds
 from castwise.tools import diagnostics, expectations, files
 from castwise.version import __version__
 
@@ -68,6 +70,23 @@ class OpenclTarget(Target):
         output.write(print_source(module))
 
 
+@dataclass(frozen=True)
+class SchedulesTarget(Target):
+    name = "schedules"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        for function in functions(module):
+            if (level := level_of(function)) != "kernel":
+                message = f"-t schedules reads kernel IR, not {level} IR; end the passes with fuse"
+                raise IRError(message, place_of(function))
+            for number, listed in enumerate(candidates_of(function).values()):
+                output.write(f"@{function.sym_name.data}, launch {number}:\n")
+                for each in listed:
+                    cost = seconds(each.works, target_of(function)) * 1e6
+                    tunable = " " if each.order == listed[0].order else "*"
+                    output.write(f"{cost:12.1f} {tunable} {each.schedule}\n")
+
+
 def _describe_passes() -> str:
     lines = [f"passes, in the order that {OpenclPipeline.name} runs them:"]
     for each in (*ALL_PASSES, *XDSL_PASSES):
@@ -97,7 +116,11 @@ class OptMain(xDSLOptMain):
             self.register_pass(each.name, lambda each=each: each)  # type: ignore[misc]
 
     def register_all_targets(self) -> None:
-        self.available_targets = {"mlir": lambda: IrTarget, "opencl": lambda: OpenclTarget}
+        self.available_targets = {
+            "mlir": lambda: IrTarget,
+            "opencl": lambda: OpenclTarget,
+            "schedules": lambda: SchedulesTarget,
+        }
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.prog = PROGRAM

@@ -22,6 +22,7 @@ from castwise.dialects.function import Options, Port
 from castwise.dialects.target import TARGETS, Target
 from castwise.ir import attributes
 from castwise.ir.op import Op
+from castwise.ir.schedules import ScheduleAttr
 from castwise.ir.syntax import REQUIRED, fields_of
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.tools.opt import ALL_PASSES, XDSL_PASSES
@@ -61,6 +62,7 @@ _VALUES: dict[type, tuple[str, str]] = {
     attributes.ConditionsAttr: ("CONDITIONS", "`[i < n, j >= 1, k == 0, m ne 1]`"),
     attributes.BoundsAttr: ("BOUNDS", "`[i < n, j < 4]`: variables that count from 0"),
     attributes.BindingsAttr: ("BINDINGS", "`[n = 1000, m = 3]`"),
+    ScheduleAttr: ("SCHEDULE", "`rows(lanes = 4, team = 64)`"),
 }
 
 

@@ -9,7 +9,7 @@ import castwise as cw
 from castwise.backends.opencl import print_source
 from castwise.dialects.function import first_function, sizes_of
 from castwise.passes import pipeline
-from castwise.passes.schedule import Schedule
+from castwise.passes.schedule import ApplySchedule
 from castwise.rewriting import outlining
 
 LINES = ["a = a * 3 + 1", "b = (b * b).sum(axis=0)"]
@@ -27,13 +27,13 @@ def forget(monkeypatch):
 
 @pytest.fixture
 def scheduled(monkeypatch, forget):
-    seen, run_alone = [], Schedule.run_alone
+    seen, run_alone = [], ApplySchedule.run_alone
 
     def recording(self, func):
         seen.append(func)
         run_alone(self, func)
 
-    monkeypatch.setattr(Schedule, "run_alone", recording)
+    monkeypatch.setattr(ApplySchedule, "run_alone", recording)
     return seen
 
 

@@ -28,6 +28,7 @@ class KernelEvaluator(TensorEvaluator):
     """The points that run the current op."""
     ended: Any = False
     points = 1
+    group = 1
 
     def _at(self, index: Index) -> Any:
         return np.reshape(extents.evaluate_on_arrays(index, self.names), (-1, 1))
@@ -49,7 +50,7 @@ class KernelEvaluator(TensorEvaluator):
             raise op.error("has no meaning in a kernel")
         return rule(self, op, *operands)
 
-    def _alloc(self, op: kernel.AllocOp | kernel.PrivateOp) -> list[Any]:
+    def _alloc(self, op: kernel.AllocOp | kernel.PrivateOp | kernel.LocalOp) -> list[Any]:
         # Not zeros, so that an element which no kernel writes is noticed.
         count = int(np.prod(self.shape(op.type.shape))) * op.type.dtype.itemsize
         return [np.full(count, 0x55, np.uint8).view(op.type.dtype)]
@@ -57,12 +58,16 @@ class KernelEvaluator(TensorEvaluator):
     def _launch(self, op: kernel.LaunchOp) -> list[Any]:
         shape = self.shape(tuple(extent for _, extent in op.over.data))
         self.points, self.active, self.ended = int(np.prod(shape)), True, False
+        self.group = op.group.data or 1
         grid = np.indices(shape).reshape(len(shape), self.points)
         self.names.update(zip((name for name, _ in op.over.data), grid))
         return self.block(op.block(), ()) if self.points else []
 
     def _private(self, op: kernel.PrivateOp) -> list[Any]:
         return [np.tile(self._alloc(op)[0], (self.points, 1))]
+
+    def _local(self, op: kernel.LocalOp) -> list[Any]:
+        return [np.tile(self._alloc(op)[0], (-(-self.points // self.group), 1))]
 
     def _if(self, op: kernel.IfOp, flag: Any = True) -> list[Any]:
         taken = self._holds(op.conditions.data) & flag
@@ -86,9 +91,10 @@ class KernelEvaluator(TensorEvaluator):
 
     def _own_part(self, op: kernel.LoadOp | kernel.StoreOp, buffer: Any) -> tuple[Any, int]:
         """Where the elements that each point can reach start, and how many they are."""
-        if not isinstance(op.buffer.owner, kernel.PrivateOp):
+        if kernel.is_buffer(op.buffer):
             return 0, buffer.size
-        return np.arange(self.points)[:, None] * buffer.shape[1], buffer.shape[1]
+        sharing = self.group if isinstance(op.buffer.owner, kernel.LocalOp) else 1
+        return np.arange(self.points)[:, None] // sharing * buffer.shape[1], buffer.shape[1]
 
     def _shuffle(self, op: kernel.ShuffleOp, *values: Any) -> list[Any]:
         rows = max(len(value) for value in values)
@@ -149,6 +155,7 @@ _RULES: dict[type, Callable[..., Sequence[Any]]] = {
     **host.RULES,
     kernel.AllocOp: KernelEvaluator._alloc,
     kernel.PrivateOp: KernelEvaluator._private,
+    kernel.LocalOp: KernelEvaluator._local,
     kernel.WhileOp: KernelEvaluator._while,
     kernel.LetOp: KernelEvaluator._let,
     kernel.ExitOp: KernelEvaluator._exit,

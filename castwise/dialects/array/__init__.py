@@ -37,10 +37,13 @@ from castwise.dialects.array.reductions import (
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
 from castwise.ir.op import YieldOp, ops_defined_in
+from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, reductions, gradients, control),
     YieldOp,
     *OP_CLASSES.values(),
 ]
-Array = Dialect("array", _OPERATIONS, [*ATTRIBUTES, OptionsAttr, TargetAttr, PortAttr])
+Array = Dialect(
+    "array", _OPERATIONS, [*ATTRIBUTES, ScheduleAttr, OptionsAttr, TargetAttr, PortAttr]
+)

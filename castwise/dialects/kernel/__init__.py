@@ -20,6 +20,7 @@ from castwise.dialects.kernel.nests import (
     IfOp,
     LaunchOp,
     LoadOp,
+    LocalOp,
     LoopOp,
     PrivateOp,
     ShuffleOp,

@@ -42,6 +42,7 @@ from castwise.ir.attributes import (
 )
 from castwise.ir.dtypes import BOOL, I32, I64
 from castwise.ir.op import Op
+from castwise.ir.schedules import Schedule, ScheduleAttr
 from castwise.ir.traits import allocates, reads, writes
 from castwise.ir.types import Tensor, type_of
 
@@ -67,7 +68,7 @@ def is_buffer(value: SSAValue) -> bool:
 
 
 def is_memory(value: SSAValue) -> bool:
-    return is_buffer(value) or isinstance(value.owner, PrivateOp)
+    return is_buffer(value) or isinstance(value.owner, PrivateOp | LocalOp)
 
 
 @irdl_op_definition
@@ -82,6 +83,27 @@ class PrivateOp(Op):
     def check(self) -> None:
         shape = self.type.shape
         self.expect(all(isinstance(n, int) and 0 < n <= 4096 for n in shape), "needs a small shape")
+
+
+@irdl_op_definition
+class LocalOp(Op):
+    """An array that the work-items of a group share, with no content yet.
+
+    A `kernel.barrier` must stand between a store and another work-item's access to that element.
+    """
+
+    name = "kernel.local"
+    buffer = result_def(TensorType)
+
+    traits = traits_def(allocates("buffer"))
+
+    def check(self) -> None:
+        self.expect(
+            all(isinstance(n, int) and n > 0 for n in self.type.shape), "needs a fixed shape"
+        )
+        launch = self.parent_op()
+        scheduled = isinstance(launch, LaunchOp) and launch.group.data
+        self.expect(scheduled, "must stand directly in a launch that has a work-group size")
 
 
 @irdl_op_definition
@@ -114,6 +136,8 @@ class LaunchOp(Op):
     """Why a later kernel reads this one's result from memory, and does not compute it."""
     unordered = opt_prop_def(FlagAttr, FlagAttr(False))
     """No element is written twice, or read once it is written, so accesses may change places."""
+    schedule = opt_prop_def(ScheduleAttr, ScheduleAttr(Schedule()))
+    """Before the pass `schedule`, the one that is asked for. After it, the one that was applied."""
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())
 
@@ -273,7 +297,7 @@ class StoreOp(Op):
 
     def check(self) -> None:
         value, buffer = self.value, self.buffer
-        made = isinstance(buffer.owner, AllocOp | PrivateOp)
+        made = isinstance(buffer.owner, AllocOp | PrivateOp | LocalOp)
         self.expect(made, "writes to the result of a kernel.alloc")
         self.expect(type_of(value).dtype == type_of(buffer).dtype, "needs its buffer's dtype")
         word = type_of(value) == Tensor(I32) and isinstance(buffer.owner, AllocOp)

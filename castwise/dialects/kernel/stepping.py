@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, region_def, traits_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+)
 from xdsl.traits import (
     MemoryAllocEffect,
     MemoryReadEffect,
@@ -12,7 +19,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from castwise.ir.attributes import BoundsAttr, TensorType
+from castwise.ir.attributes import BoundsAttr, FlagAttr, TensorType
 from castwise.ir.dtypes import BOOL, I32, I64
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
@@ -60,8 +67,12 @@ class ExitOp(Op):
 
 @irdl_op_definition
 class BarrierOp(Op):
-    """Waits for the work-group, all of which must reach it, and makes its stores visible to it."""
+    """Waits for the work-group, all of which must reach it, and makes its stores visible to it.
+
+    With `local`, that holds only for the stores to a `kernel.local`.
+    """
 
     name = "kernel.barrier"
+    local = opt_prop_def(FlagAttr, FlagAttr(False))
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())

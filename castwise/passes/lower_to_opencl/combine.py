@@ -14,7 +14,13 @@ from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 from castwise.passes.lower_to_opencl.control import Control
-from castwise.passes.lower_to_opencl.local_memory import CommonArray, OwnArrays, Slots, own_bytes
+from castwise.passes.lower_to_opencl.local_memory import (
+    CommonArray,
+    OwnArrays,
+    Slots,
+    declared_bytes,
+    own_bytes,
+)
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.joins import WORD_BYTES, JoinPart, independent_parts
@@ -83,7 +89,8 @@ class Combiner:
             if isinstance(op, kernel.CombineOp)
         }
         self.common: CommonArray | None = None
-        routes, budget = self.routes.items(), self.target.local_bytes
+        arrays = (op.type for op in launch.block().ops if isinstance(op, kernel.LocalOp))
+        routes, budget = self.routes.items(), self.target.local_bytes - declared_bytes(arrays)
         if sum(own_bytes((t.dtype for t in op.types), r.slots) for op, r in routes) > budget:
             widest = max(r.slots * sum(part.words for part in r.parts) for _, r in routes)
             self.common = CommonArray(control, min(widest, budget // WORD_BYTES))

@@ -53,9 +53,10 @@ class GlobalMemory:
         self.written: set[SSAValue] = set()
         self._private: dict[SSAValue, Value] = {}
 
-    def allocate(self, op: kernel.PrivateOp) -> Value:
+    def allocate(self, op: kernel.PrivateOp | kernel.LocalOp) -> Value:
         pointer, count = ocl.pointer_to(in_memory(op.type.dtype)), _length(op.buffer)
-        self._private[op.buffer] = self.out.one(ocl.PrivateOp, (), pointer, count=count)
+        kind = ocl.LocalOp if isinstance(op, kernel.LocalOp) else ocl.PrivateOp
+        self._private[op.buffer] = self.out.one(kind, (), pointer, count=count)
         return self._private[op.buffer]
 
     def _parameter(self, buffer: SSAValue, element: int | None = None) -> Value:

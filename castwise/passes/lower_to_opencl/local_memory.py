@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from castwise.dialects import ocl
+from castwise.ir import extents
 from castwise.ir.dtypes import U32, DType
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
@@ -22,6 +23,11 @@ _ALIGNMENT = 64
 def own_bytes(dtypes: Iterable[DType], slots: int) -> int:
     """What `OwnArrays` takes at most. A bool is held as an `i32`, so no slot is under a word."""
     sizes = (slots * WORD_BYTES * word_count([dtype]) for dtype in dtypes)
+    return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
+
+
+def declared_bytes(arrays: Iterable[Tensor]) -> int:
+    sizes = (extents.evaluate(extents.product(t.shape), {}) * t.dtype.itemsize for t in arrays)
     return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
 
 

@@ -60,8 +60,10 @@ class KernelLowerer(Rewriter):
         spare = [] if items % group == 0 else [Condition(gid, "<", items)]
         if self.combiner.routes:
             self.emit(ocl.IdOp, (), (), variable="lid")
+        if self.combiner.routes or any(isinstance(op, kernel.LocalOp) for op in launch.block().ops):
             whole = Condition(extents.product(n for _, n in launch.over.data) % group, "==", 0)
-            self.sizes.require(whole, "kernel.combine needs whole work-groups", place_of(launch))
+            user = "kernel.combine" if self.combiner.routes else "kernel.local"
+            self.sizes.require(whole, f"{user} needs whole work-groups", place_of(launch))
             spare = []
         position = [self.variables.let(self.variables.spell(i)) for i in unflatten(gid, shape)]
         self.control.branch(spare, lambda: self._body_at(launch, position))
@@ -149,10 +151,10 @@ class KernelLowerer(Rewriter):
             case kernel.LetOp():
                 self.names = self.names | {op.over.data[0][0]: control.named(operands[0])}
                 return []
-            case kernel.PrivateOp():
+            case kernel.PrivateOp() | kernel.LocalOp():
                 return [self.memory.allocate(op)]
             case kernel.BarrierOp():
-                return self.emit(ocl.BarrierOp, (), (), buffers=True)
+                return self.emit(ocl.BarrierOp, (), (), buffers=not op.local.data)
             case kernel.ExitOp():
                 return self.emit(ocl.ReturnOp, (), ())
             case array.RepeatOp():

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects import kernel
+from castwise.dialects import function, kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.ir.schedules import Schedule
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.split import Splitter
+from castwise.passes.schedule.strategy import Candidate, Strategy
 from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
 from castwise.passes.schedule.tiles import Tiling
+from castwise.passes.schedule.traffic import plain_work
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import State
 
@@ -124,3 +129,18 @@ class CpuScheduler(Sweeper):
             return self.join(op, state, total) if leading else total
 
         return self.serial.nest(op, leading, starts, sweep)
+
+
+def _candidates(nest: Nest) -> Iterator[Candidate]:
+    if not nest.rolled:
+        yield Candidate(Schedule("plain"), [plain_work(nest)], "plain" if nest.loops else ())
+
+
+def _apply(nest: Nest, schedule: Schedule) -> None:
+    while (splitter := Splitter(nest.func)).plans:
+        splitter.run()
+    function.set_sizes(nest.func, splitter.sizes)
+    CpuScheduler(nest.func, nest.room).run()
+
+
+STRATEGIES = (Strategy("plain", _candidates, _apply),)

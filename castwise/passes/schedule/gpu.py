@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.traits import MemoryEffectKind
 
-from castwise.dialects import kernel
+from castwise.dialects import function, kernel
 from castwise.dialects.target import WARP
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op
+from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.split import Splitter
+from castwise.passes.schedule.strategy import Candidate, Strategy
 from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, scheduled
+from castwise.passes.schedule.traffic import plain_work
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.joins import WORD_BYTES, independent_parts
@@ -33,10 +38,6 @@ SLOTS = 4
 """Vectors of a row for each work-item, while the work-group can still grow."""
 MOST_SLOTS = 8
 MOST_HELD_OPS = 1200
-STRIP = 8
-"""Rows that one work-item takes of a transposed operand or a stencil."""
-STRIP_COLUMNS = 32
-STENCIL_STRIP = 4
 FEW_COLUMNS = 2**14
 """With no more results than this, one work-item to each would leave most of a GPU idle."""
 
@@ -70,10 +71,6 @@ class GpuScheduler(Sweeper):
             super().rewrite_launch(op)
         elif any(analysis.runs_along_rows(op, loop) for loop in loops) or self._starved(op, loops):
             self._rows(op, loops)
-        elif not loops and (axis := analysis.transposed_variable(op)) is not None:
-            self._strips(op, axis, STRIP, "transpose")
-        elif not loops and analysis.is_stencil(op):
-            self._strips(op, len(op.over.data) - 2, STENCIL_STRIP, "stencil")
         else:
             self._map(op, "columns" if loops else "map")
 
@@ -150,37 +147,6 @@ class GpuScheduler(Sweeper):
         with self.points(shape[:-1], "i") as (_, row):
             items = whole_warps(shape[-1] // width) + whole_warps(cut(row).most_edges)
         self.launch([*shape[:-1], items], body, **fields)
-
-    def _strips(self, op: kernel.LaunchOp, axis: int, height: int, strategy: str) -> None:
-        """Work-items run along the last variable, and each takes a few values of another one."""
-        shape, height = self.extents_of(op.over.data), self.room.take_lanes(height)
-        across = min(STRIP_COLUMNS, self.group) if strategy == "transpose" else self.group
-        down, run = self.group // across, Cut(shape[axis], height)
-        tiles = list(shape)
-        tiles[axis] = extents.ceil_div(shape[axis], height * down)
-        tiles[-1] = extents.ceil_div(shape[-1], across)
-
-        def body(*position: Index) -> None:
-            *point, strip, column = position
-            strip += point[axis] * down
-            point[-1] = point[-1] * across + column
-
-            def at(row: Index) -> State:
-                return self.body_at(op, [*point[:axis], row, *point[axis + 1 :]])
-
-            def whole() -> None:
-                self.lanes(None, height, lambda lane: at(run.element(strip, lane)))
-
-            def partial() -> None:
-                left = shape[axis] - strip * height
-                self.count(left, [], lambda row, _: at(run.element(strip, row)))
-
-            def inside() -> None:
-                self.branch([Condition(strip, "<", run.vectors)], whole, partial)
-
-            self.branch([Condition(point[-1], "<", shape[-1])], inside)
-
-        self.launch([*tiles, down, across], body, **scheduled(op, strategy, self.group))
 
     def _rows(self, op: kernel.LaunchOp, loops: list[kernel.LoopOp]) -> None:
         """A team of work-items for each point of the launch, which shares out its loops."""
@@ -325,3 +291,18 @@ class GpuScheduler(Sweeper):
             return 0
         fitting = (k for k in range(1, most + 1) if self._fits(run.extent, k * capacity))
         return self.room.take_copies(next(fitting, 0))
+
+
+def _candidates(nest: Nest) -> Iterator[Candidate]:
+    if not nest.rolled:
+        yield Candidate(Schedule("plain"), [plain_work(nest)], "plain" if nest.loops else ())
+
+
+def _apply(nest: Nest, schedule: Schedule) -> None:
+    while (splitter := Splitter(nest.func)).plans:
+        splitter.run()
+    function.set_sizes(nest.func, splitter.sizes)
+    GpuScheduler(nest.func, nest.room).run()
+
+
+STRATEGIES = (Strategy("plain", _candidates, _apply),)

@@ -7,19 +7,21 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
 
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
+from castwise.ir.sizes import Sizes
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.sweeper import SHORT_ROW
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import LoopBuilder, State, traits
+from castwise.rewriting.rewriter import replace_body
 
 _MOST_UNROLLED_OPS = 800
 _VECTOR_ROW = 8
@@ -89,14 +91,28 @@ def _is_product(loops: Sequence[Op], name: str) -> bool:
 
 
 class Reshaper(LoopBuilder):
-    def __init__(self, function: FuncOp, room: Room) -> None:
-        super().__init__(function)
-        self.room = room
+    def __init__(
+        self, function: FuncOp, room: Room, sizes: Sizes | None = None, merges_only: bool = False
+    ) -> None:
+        super().__init__(function, sizes)
+        self.room, self.merges_only = room, merges_only
         self.spaces: dict[Op, _Space] = {}
 
+    @property
+    def only_merged(self) -> bool:
+        return not any(space.unrolled or space.cycle for space in self.spaces.values())
+
+    def copy(self) -> FuncOp:
+        """Like `run`, but it gives a new function, and leaves its own as it is."""
+        old = self.function
+        made = FuncOp(old.sym_name.data, old.function_type, Region(Block([ReturnOp()])))
+        made.attributes, made.arg_attrs = dict(old.attributes), old.arg_attrs
+        made.location = old.location
+        results = self.inline(old.body.block, self.arguments(old.body.block))
+        replace_body(made, self.scope.block, results)
+        return made
+
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        if op.group.data:
-            return super().rewrite_launch(op)
         pinned: dict[str, Index] = {}
         self._plan(op, op, pinned)
         space = self.spaces[op]
@@ -106,7 +122,6 @@ class Reshaper(LoopBuilder):
 
         with self.assuming(pinned):
             self.launch(self.extents_of(space.kept), body, **traits(op))
-        return None
 
     def _plan(self, op: _Root, launch: _Root, pinned: dict[str, Index]) -> int:
         """Finds the new space of `op` and of the loops in it, and gives its size in ops."""
@@ -116,6 +131,9 @@ class Reshaper(LoopBuilder):
             for each in inner
         ) + sum(map(analysis.op_count, (o for r in op.regions[1:] for o in r.block.ops)))
         kept, merged = _merge(op)
+        if self.merges_only:
+            self.spaces[op] = _Space(tuple(kept), merged, {})
+            return size
         if op is launch and kept[1:] and self._cycles(launch, kept[-1][1]):
             name, extent = kept.pop()
             pinned |= _pin(extent, self._tiny(extent, analysis.MAX_STRIDE, launch))

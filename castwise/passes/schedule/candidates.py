@@ -1,0 +1,66 @@
+"""Lists the legal schedules of a launch, cheapest first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects.target import Target
+from castwise.ir.schedules import Schedule
+from castwise.ir.sizes import Sizes
+from castwise.passes.schedule import costs, cpu, gpu, strips
+from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.strategy import Candidate, Strategy
+
+_ON_GPUS = (
+    *gpu.STRATEGIES,
+    *strips.STRATEGIES,
+)
+_ON_CPUS = (*cpu.STRATEGIES,)
+
+
+class Option(NamedTuple):
+    """A candidate, with all that is needed to apply it."""
+
+    candidate: Candidate
+    seconds: float
+    strategy: Strategy
+    nest: Nest
+
+
+def strategies_for(target: Target) -> tuple[Strategy, ...]:
+    return _ON_CPUS if target.cpu else _ON_GPUS
+
+
+def room_of(schedule: Schedule) -> Room:
+    whole = Room()
+    return Room(schedule["most_copies"] or whole.copies, schedule["most_lanes"] or whole.lanes)
+
+
+def _options_for(nest: Nest) -> Iterator[Option]:
+    """Each schedule also states the form of the nest that it is for."""
+    room, whole = nest.room, Room()
+    form = {
+        "rolled": nest.rolled,
+        "most_copies": room.copies * (room.copies < whole.copies),
+        "most_lanes": room.lanes * (room.lanes < whole.lanes),
+    }
+    for strategy in strategies_for(nest.target):
+        for schedule, works, order in strategy.candidates(nest):
+            order = (nest.rolled, order) if nest.loops else order
+            candidate = Candidate(schedule.with_knobs(**form), works, order)
+            yield Option(candidate, costs.seconds(works, nest.target), strategy, nest)
+
+
+def options(fused: FuncOp, sizes: Sizes, room: Room) -> list[Option]:
+    """For a function of one launch. There are none if it stores nothing."""
+    nests = [Nest(fused, sizes, room)]
+    if not nests[0].launches:
+        return []
+    if not nests[0].only_merged and nests[0].large:
+        nests.append(Nest(fused, sizes, Room(room.copies, room.lanes), rolled=True))
+    found = [option for nest in nests for option in _options_for(nest)]
+    return sorted(found, key=lambda option: option.seconds)

@@ -1,0 +1,90 @@
+"""The cost model: from what a launch does to the time that it takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from castwise.dialects.target import WARP, Target
+
+
+class Work(NamedTuple):
+    """An estimate for one launch."""
+
+    items: float
+    group: int
+    bytes: float
+    """To and from main memory in all, with the unused parts of the sectors that are touched."""
+    instructions: float
+    """For each work-item. On a CPU a vector op is one; on a GPU each lane is."""
+    waits: float = 1
+    """For each work-item, the trips to memory that follow each other and cannot overlap."""
+    barriers: float = 0
+    """For each work-item."""
+    cached: float = 0
+    """The bytes in all that are read again, from a cache."""
+    registers: int = 32
+    local_bytes: int = 0
+
+
+class Machine(NamedTuple):
+    """Times are in seconds, and rates are for one compute unit."""
+
+    launch: float
+    start: float
+    """Of one work-group."""
+    bytes_per_second: float
+    cached_per_second: float
+    instructions_per_second: float
+    instruction: float
+    """In a work-item that runs alone."""
+    wait: float
+    barrier: float
+    sharpness: float
+    """How fully the slowest part hides the others: the exponent of the norm that joins them."""
+
+
+GPU = Machine(2.5e-6, 8e-8, 2.3e10, 6e10, 2e11, 1.5e-9, 7e-7, 4e-8, 4)
+CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2)
+_USUAL_UNITS, _USUAL_THREADS = 32, 8
+_RESIDENT_ITEMS, _RESIDENT_GROUPS, _REGISTERS, _LOCAL_ARRAYS = 2048, 32, 2**16, 4
+
+
+def units_of(target: Target) -> int:
+    """A processor's cores are not counted, so that the order of its sums is the same everywhere."""
+    return _USUAL_THREADS if target.cpu else target.units or _USUAL_UNITS
+
+
+def _resident_groups(work: Work, target: Target) -> int:
+    """How many work-groups one unit runs at once."""
+    if target.cpu:
+        return 1
+    items = min(_RESIDENT_ITEMS, _REGISTERS // work.registers)
+    by_memory = _LOCAL_ARRAYS * target.local_bytes // max(work.local_bytes, 1)
+    return max(1, min(_RESIDENT_GROUPS, items // max(work.group, WARP), by_memory))
+
+
+def _seconds(work: Work, target: Target, machine: Machine) -> float:
+    units, groups = units_of(target), max(1.0, work.items / work.group)
+    turns = math.ceil(groups / units)
+    lanes = work.group if target.cpu else max(work.group, WARP)
+    alone = (
+        work.waits * machine.wait
+        + work.barriers * machine.barrier
+        + work.instructions * machine.instruction
+    )
+    parts = (
+        work.bytes / units / machine.bytes_per_second,
+        work.cached / groups * turns / machine.cached_per_second,
+        turns * lanes * work.instructions / machine.instructions_per_second,
+        turns * machine.start,
+        max(1.0, turns / _resident_groups(work, target)) * alone,
+    )
+    power = machine.sharpness
+    return machine.launch + math.pow(sum(part**power for part in parts), 1 / power)
+
+
+def seconds(works: Iterable[Work], target: Target, machine: Machine | None = None) -> float:
+    machine = machine or (CPU if target.cpu else GPU)
+    return sum(_seconds(work, target, machine) for work in works)

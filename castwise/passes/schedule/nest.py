@@ -1,0 +1,72 @@
+"""One launch as the strategies see it: reshaped, and in a function that they may rewrite."""
+
+from __future__ import annotations
+
+import functools
+
+from xdsl.dialects.func import FuncOp
+
+from castwise.dialects import function, kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import ops_of
+from castwise.ir.sizes import Sizes
+from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.reshape import Reshaper
+from castwise.rewriting import analysis
+from castwise.rewriting.loops import size_names
+
+_MANY_POINTS = 2**24
+"""From here on, time grows in step with the points under any schedule."""
+
+
+def launches_of(func: FuncOp) -> list[kernel.LaunchOp]:
+    return [op for op in ops_of(func.body.block) if isinstance(op, kernel.LaunchOp)]
+
+
+class Nest:
+    """Its variables are merged. Unless it is `rolled`, tiny ones are unrolled or run together.
+
+    A launch has both forms only where they differ, and each strategy is offered both.
+    """
+
+    def __init__(self, fused: FuncOp, sizes: Sizes, room: Room, rolled: bool = False) -> None:
+        self.sizes, self.room, self.rolled = sizes, room, rolled
+        self.target = function.target_of(fused)
+        reshaper = Reshaper(fused, room, sizes, merges_only=rolled)
+        self.func = reshaper.copy()
+        self.only_merged = reshaper.only_merged
+        """No tiny variable is gone from it."""
+        self.size_names = size_names(fused, sizes)
+        self.launches = launches_of(self.func)
+        """Its launch, unless that stores nothing."""
+
+    @property
+    def launch(self) -> kernel.LaunchOp:
+        return self.launches[0]
+
+    @functools.cached_property
+    def shape(self) -> list[Index]:
+        return [extent for _, extent in self.launch.over.data]
+
+    @functools.cached_property
+    def loops(self) -> list[kernel.LoopOp]:
+        return analysis.loops_of(self.launch)
+
+    @functools.cached_property
+    def large(self) -> bool:
+        """Otherwise it takes microseconds under any schedule, and is worth few size classes."""
+        return analysis.is_large(self.launch, self.sizes)
+
+    def about(self, extent: Index, least: int = 1, most: int = 2**24, ratio: int = 2) -> int:
+        """`extent`, rounded up to `least` times a power of `ratio`, but no further than `most`."""
+        if not extents.names(extent) <= self.size_names:
+            extent = extents.upper_bound(extent) or extent
+        return self.sizes.magnitude(extent, least, most, ratio)
+
+    @functools.cached_property
+    def points(self) -> int:
+        """About how many the launch has. Every strategy counts with this, so that costs compare."""
+        if len(list(analysis.bounds_in(self.launch))) == 1:
+            return _MANY_POINTS  # without loops, no choice depends on it
+        return self.about(extents.product(self.shape), most=_MANY_POINTS, ratio=4)
