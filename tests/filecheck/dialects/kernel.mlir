@@ -141,3 +141,15 @@ func.func @stepping(%x: !array.nd<i32[n]>) -> !array.nd<i32> attributes {array.o
 // CHECK: kernel.if [] %ends {
 // CHECK: kernel.exit
 // CHECK: kernel.barrier
+
+func.func @shared(%x: !array.nd<f32[64]>) {
+  kernel.launch [i < 64] group 64 schedule rows(team = 64, lanes = 1) {
+    %tile = kernel.local : f32[64]
+    kernel.barrier local
+  }
+  func.return
+}
+// CHECK-LABEL: @shared
+// CHECK: kernel.launch [i < 64] group 64 schedule rows(lanes = 1, team = 64)
+// CHECK-NEXT: kernel.local : f32[64]
+// CHECK-NEXT: kernel.barrier local

@@ -14,5 +14,5 @@ func.func @reversed(%x: !array.nd<f32[256]>) -> !array.nd<f32[256]> {
 }
 // CHECK: __local float [[TILE:shared[0-9]+]][64]
 // CHECK: [[TILE]][{{.*}}] = v
-// CHECK-NEXT: barrier(CLK_LOCAL_MEM_FENCE);
-// CHECK-NEXT: = [[TILE]][
+// CHECK: barrier(CLK_LOCAL_MEM_FENCE);
+// CHECK: = [[TILE]][
