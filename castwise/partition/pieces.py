@@ -101,11 +101,19 @@ class _Cutter(Rewriter):
             type(op), operands, types, self.regions(op), **{**op.settings, **tile.fields}
         )
 
-    def fold(self, op: array.FoldOp, operands: list[Value], axes: tuple[int, ...]) -> list[Value]:
+    def fold(
+        self,
+        op: array.FoldOp,
+        operands: list[Value],
+        axes: tuple[int, ...],
+        contracts: bool = False,
+    ) -> list[Value]:
         self.location = op.location
         kept = array.reduced_shape(op, operands[0].shape, axes)
         types = [tensor._replace(shape=kept) for tensor in op.types]
-        return self.emit(array.FoldOp, operands, types, self.regions(op), axes=axes)
+        return self.emit(
+            array.FoldOp, operands, types, self.regions(op), axes=axes, contracts=contracts
+        )
 
     def piece(self, results: Sequence[Value]) -> Piece:
         old = self.function
@@ -131,7 +139,7 @@ def cut_fold(func: FuncOp, op: array.FoldOp, box: Box, known: Container[SSAValue
     """The program that reduces one `box` of the operands, in the fold's own wide type."""
     cutter = _Cutter(func, known)
     operands = cutter.compute([(v, box if type_of(v).shape else ()) for v in op.operands])
-    return cutter.piece(cutter.fold(op, operands, op.axes.data))
+    return cutter.piece(cutter.fold(op, operands, op.axes.data, op.contracts.data))
 
 
 def used_by(op: Op) -> list[SSAValue]:

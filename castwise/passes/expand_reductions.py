@@ -1,4 +1,4 @@
-"""`expand-reductions`: states each reduction and scan as a fold, whose region is ordinary code.
+"""`expand-reductions`: states reductions, products and scans as folds, whose region is plain code.
 
 The legalization passes then treat a complex product or an emulated sum like any other arithmetic.
 """
@@ -16,7 +16,7 @@ from castwise.dialects.array import extreme_of, identity_of
 from castwise.dialects.array.control import loops_around
 from castwise.dialects.function import set_sizes, sizes_of
 from castwise.ir import dtypes, extents, ranges
-from castwise.ir.dtypes import I32, I64, Number
+from castwise.ir.dtypes import F32, I32, I64, Number
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
@@ -58,6 +58,8 @@ class _Expander(Rewriter):
         self.sizes = sizes_of(function)
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(op, array.ContractOp):
+            return [self._contraction(op, operands)]
         if not isinstance(op, array.ReduceOp | array.ScanOp):
             return super().rewrite(op, operands)
         value = operands[0].astype(dtypes.wide(operands[0].dtype))
@@ -80,13 +82,42 @@ class _Expander(Rewriter):
         join: Join,
         axes: tuple[int, ...],
         running: bool = False,
+        contracts: bool = False,
     ) -> list[Value]:
         starts = [self.constant(number, v.dtype) for number, v in zip(identities, values)]
         shape = tuple(e for axis, e in enumerate(values[0].shape) if running or axis not in axes)
         body = self.region([start.type for start in starts] * 2, join, closed=True)
         types = [Tensor(value.dtype, shape) for value in values]
         operands = [*values, *starts]
-        return self.emit(array.FoldOp, operands, types, (body,), axes=axes, running=running)
+        fields = {"axes": axes, "running": running, "contracts": contracts}
+        return self.emit(array.FoldOp, operands, types, (body,), **fields)
+
+    def _contraction(self, op: array.ContractOp, operands: list[Value]) -> Value:
+        def factor(k: int) -> Value:
+            narrow = self._narrow(operands[k])
+            source = operands[k] if narrow is None else narrow
+            return self.view(source, op.spread(k), op.term_shape).astype(op.type.dtype)
+
+        x, y = factor(0), factor(1)
+        # A factor of 1 is folded away, and would leave the user's own product to be contracted.
+        contracts = dtypes.is_inexact(x.dtype) and 1 not in (x.constant, y.constant)
+
+        def join(a: Value, b: Value) -> list[Value]:
+            return [self.apply(op.kind, a, b)]
+
+        return self._fold([x * y], [0], join, op.summed, contracts=contracts)[0]
+
+    def _narrow(self, value: Value) -> Value | None:
+        """What `value` is a widening of, in 16 bits: matrix units take that, and it is smaller."""
+        op = value.ssa.owner
+        if not isinstance(op, array.CastOp | array.AliasOp):
+            return None
+        source = Value(self, op.source)
+        if isinstance(op, array.CastOp):
+            return source if dtypes.is_half(source.dtype) and value.dtype == F32 else None
+        if (narrow := self._narrow(source)) is None:
+            return None
+        return self.one(type(op), [narrow], Tensor(narrow.dtype, value.shape), **op.settings)
 
     def _combine(
         self, kind: str, value: Value, axes: tuple[int, ...], start: Number, running: bool = False
@@ -154,7 +185,7 @@ class _Expander(Rewriter):
 
 @dataclass(frozen=True)
 class ExpandReductions(FunctionPass):
-    """Turns `array.reduce` and `array.scan` into `array.fold`, widening narrow floats.
+    """Turns `array.reduce`, `array.contract` and `array.scan` into `array.fold`s of wide floats.
 
     Before: `array.reduce add %x axes [0] : f16`
     After:  a cast to f32, an `array.fold` whose region adds, and one cast back

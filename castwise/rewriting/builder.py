@@ -284,6 +284,20 @@ class Builder:
         tensor = Tensor(value.dtype, shape)
         return self.one(array.ReduceOp, (value,), tensor, kind=kind, axes=tuple(sorted(axes)))
 
+    def contract(
+        self, first: Value, left: Sequence[int], second: Value, right: Sequence[int], rank: int
+    ) -> Value:
+        """`array.contract` with a result of `rank` axes, or a plain product if none is summed."""
+        lengths = dict(zip((*left, *right), (*first.shape, *second.shape)))
+        shape = tuple(lengths[label] for label in range(rank))
+        if len(lengths) > rank:
+            fields = {"left": tuple(left), "right": tuple(right)}
+            return self.one(array.ContractOp, (first, second), Tensor(first.dtype, shape), **fields)
+        at = axis_symbols(rank)
+        sides = ((first, left), (second, right))
+        x, y = (self.view(value, [at[k] for k in labels], shape) for value, labels in sides)
+        return x * y
+
     def repeat(
         self, times: int, state: Sequence[Value], step: Callable[..., Sequence[Value]]
     ) -> list[Value]:

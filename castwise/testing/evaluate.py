@@ -290,27 +290,51 @@ class _Evaluator:
         return Box(x, Interval.of(np.zeros_like(x.exact))) if dtypes.is_complex(dtype) else x
 
     def _reduction(self, op: array.ReduceOp | array.ScanOp, x: Enclosure) -> Any:
-        running = isinstance(op, array.ScanOp)
         axes = (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
-        dtype, place, shape = type_of(op.source).dtype, place_of(op), x.exact.shape
+        return self._combined(op, op.kind.data, x, axes)
+
+    def _contraction(self, op: array.ContractOp, *operands: Enclosure) -> Any:
+        return self._combined(op, op.kind, self._products(op, operands), op.summed)
+
+    def _products(self, op: array.ContractOp, operands: Sequence[Enclosure]) -> Any:
+        """Each interval also holds the unrounded product, which is what an `fma` adds."""
+        dtype, shape = op.type.dtype, self.plain.shape(op.term_shape)
+
+        def spread(x: Enclosure, labels: Sequence[int]) -> Any:
+            lacking = [label for label in range(len(shape)) if label not in labels]
+            order = sorted(range(len(labels)), key=labels.__getitem__)
+            return rearrange(
+                lambda v: np.broadcast_to(np.expand_dims(np.transpose(v, order), lacking), shape), x
+            )
+
+        def multiplied(rounding: Rounding) -> Any:
+            if dtypes.is_complex(dtype):
+                return complexes.apply("multiply", factors, rounding)
+            return real.apply("multiply", factors, dtype, rounding)
+
+        factors = list(map(spread, operands, op.labels))
+        return multiplied(self._rounding(self._held(op) or dtype, place_of(op)))
+
+    def _combined(self, op: Op, kind: str, x: Enclosure, axes: Sequence[int]) -> Any:
+        running = isinstance(op, array.ScanOp)
+        dtype, place, shape = op.inputs[0].dtype, place_of(op), x.exact.shape
         kept = [extent for axis, extent in enumerate(shape) if axis not in axes]
         length, last = math.prod(shape[axis] for axis in axes), range(-len(axes), 0)
         x = rearrange(lambda v: np.moveaxis(v, axes, last).reshape(*kept, length), x)
         accumulator = (self._held(op) or dtype) if self.program.narrow else dtypes.wide(dtype)
         reduction = Reduction(dtype, self._rounding(accumulator, place), running)
-        if op.kind.data in ("argmax", "argmin"):
-            return self._position(op, x, reduction.rounding)
-        if op.kind.data == "deviation":
+        if kind in ("argmax", "argmin"):
+            return self._position(op, kind == "argmax", x, reduction.rounding)
+        if kind == "deviation":
             assert isinstance(x, Interval)
             total = reduction.deviation(x)
         else:
-            total = reduction.combine(op.kind.data, x)
+            total = reduction.combine(kind, x)
         if accumulator != dtype:
             total = by_parts(self._rounding(dtype, place).store, total)
         return rearrange(lambda v: np.moveaxis(v, -1, axes[0]) if running else v[..., 0], total)
 
-    def _position(self, op: array.ReduceOp | array.ScanOp, x: Enclosure, rounding: Rounding) -> Any:
-        largest = op.kind.data == "argmax"
+    def _position(self, op: Op, largest: bool, x: Enclosure, rounding: Rounding) -> Any:
         exact = np.asarray((np.argmax if largest else np.argmin)(x.exact, -1), I64)
         choices, rows = contenders(x, largest, rounding), np.arange(exact.size).reshape(exact.shape)
         self.choices[op.results[0]] = Choices(choices.reshape(-1, choices.shape[-1]), rows)
@@ -360,12 +384,14 @@ class _SmoothEvaluator(_Evaluator):
             # A complex function of exact operands errs only as far as it is allowed to.
             inexact = functools.reduce(np.logical_or, map(width.varies, operands))
             result = width.exact_unless(result, inexact | ~width.is_wide(result))
-        if isinstance(op, array.ReduceOp | array.ScanOp) and op.kind.data == "add":
-            scales.append(self._partial_sums(op, operands[0]))
+        if (summed := self._summed(op, operands)) is not None:
+            terms, axes = summed
+            # What a sum holds on its way, in the worst order.
+            scales.append(width.largest_finite(np.sum(abs(terms.exact), axes)))
             if self.program.narrow and dtypes.is_half(self._held(op) or op.type.dtype):
                 # The caller has asked to allow this sum's own error, however large it is.
-                terms = width.exact_unless(operands[0], False)
-                scales.append(width.scale_that_explains(super()._op(op, [terms])))
+                total = self._combined(op, "add", width.exact_unless(terms, False), axes)
+                scales.append(width.scale_that_explains(total))
         self.scales[op.results[0]] = max(scales, default=0)
         return result
 
@@ -385,10 +411,13 @@ class _SmoothEvaluator(_Evaluator):
             self.scales[result] = max(sizes)
         return found
 
-    def _partial_sums(self, op: array.ReduceOp | array.ScanOp, terms: Enclosure) -> Any:
-        """The size of what a sum holds on its way, in the worst order."""
-        axes = (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
-        return width.largest_finite(np.sum(abs(terms.exact), axes))
+    def _summed(self, op: Op, operands: list[Any]) -> tuple[Enclosure, tuple[int, ...]] | None:
+        """The terms and the axes, if `op` is a sum."""
+        if isinstance(op, array.ContractOp) and op.kind == "add":
+            return self._products(op, operands), op.summed
+        if isinstance(op, array.ReduceOp | array.ScanOp) and op.kind.data == "add":
+            return operands[0], (op.axis.data,) if isinstance(op, array.ScanOp) else op.axes.data
+        return None
 
     def _outcome(self, value: SSAValue) -> Outcome:
         return super()._outcome(value)._replace(scale=self._scale(value))
@@ -402,6 +431,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.CastOp: _Evaluator._cast,
     array.BitcastOp: _Evaluator._bitcast,
     array.ReduceOp: _Evaluator._reduction,
+    array.ContractOp: _Evaluator._contraction,
     array.ScanOp: _Evaluator._reduction,
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),

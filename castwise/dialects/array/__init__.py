@@ -2,8 +2,17 @@
 
 from xdsl.ir import Dialect, Operation
 
-from castwise.dialects.array import base, control, gradients, moves, pointwise, reductions
+from castwise.dialects.array import (
+    base,
+    contraction,
+    control,
+    gradients,
+    moves,
+    pointwise,
+    reductions,
+)
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
+from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
 from castwise.dialects.array.gradients import VjpOp, WatchOp
 from castwise.dialects.array.moves import (
@@ -40,7 +49,7 @@ from castwise.ir.op import YieldOp, ops_defined_in
 from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
-    *ops_defined_in(base, pointwise, moves, reductions, gradients, control),
+    *ops_defined_in(base, pointwise, moves, reductions, contraction, gradients, control),
     YieldOp,
     *OP_CLASSES.values(),
 ]

@@ -1,17 +1,15 @@
-"""Products of arrays, each as a broadcast and a sum that fusion never lets reach memory."""
+"""Products of arrays, stated as `array.contract`s of two operands each."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, TraceError
-from castwise.frontend.numpy import joining, reductions, views
+from castwise.frontend.numpy import joining, product_order, reductions, views
 from castwise.frontend.numpy.parameters import (
     axes_of,
     common_dtype,
@@ -54,41 +52,80 @@ class Term(NamedTuple):
         return self.aligned(own).layout.of_axes(range(len(labels)))
 
 
-def _summed(terms: Sequence[Term], kept: Sequence[Hashable]) -> Term:
-    labels = list(dict.fromkeys([*kept, *(label for term in terms for label in term.labels)]))
-    product = terms[0].aligned(labels)
-    for term in terms[1:]:
-        product = elementwise("multiply", product, term.aligned(labels))
-    kind = "logical_or" if product.dtype == BOOL else "add"
-    return Term(primitives.reduce(kind, product, range(len(kept), len(labels))), kept)
+def _joined(x: Tracer, axes: Sequence[int]) -> Tracer:
+    return primitives.reduce("logical_or" if x.dtype == BOOL else "add", x, axes)
+
+
+def _plain(term: Term, lengths: Mapping[Hashable, Index]) -> Term:
+    """With each label once, and without the axes of 1 that are broadcast."""
+    found = dict(zip(term.labels, term.array.dims))
+    labels = [label for label, extent in found.items() if extent != 1 or lengths[label] == 1]
+    if labels == list(term.labels):
+        return term
+    position = dict(zip(labels, axis_symbols(len(labels))))
+    at = [position.get(label, 0) for label in term.labels]
+    return Term(primitives.view(term.array, at, [found[label] for label in labels]), labels)
+
+
+def _only(term: Term, wanted: Container[Hashable]) -> Term:
+    """Summed over its other labels."""
+    others = [axis for axis, label in enumerate(term.labels) if label not in wanted]
+    if not others:
+        return term
+    return Term(_joined(term.array, others), [label for label in term.labels if label in wanted])
+
+
+def _pair(x: Term, y: Term, kept: Sequence[Hashable]) -> Term:
+    labels = list(dict.fromkeys([*kept, *x.labels, *y.labels]))
+    summed = set(labels[len(kept) :])
+    if not summed or not summed <= set(x.labels) & set(y.labels):
+        product = elementwise("multiply", x.aligned(labels), y.aligned(labels))
+        return Term(_joined(product, range(len(kept), len(labels))), kept)
+    left, right = ([labels.index(label) for label in term.labels] for term in (x, y))
+    return Term(primitives.contract(x.array, left, y.array, right, len(kept)), kept)
 
 
 def contract(
     name: str, terms: Sequence[Term], output: Sequence[Hashable], dtype: Any = None
 ) -> Tracer:
-    """einsum, in C order. Of three or more terms, the pair with the smallest result goes first."""
+    """einsum, in C order, and with the fewest multiplications."""
     arrays = [term.array for term in terms]
     result: DType = common_dtype(name, arrays) if dtype is None else dtypes.supported(dtype)
     lengths: dict[Hashable, Index] = {}
     for array, labels in terms:
         for label, extent in zip(labels, array.dims, strict=True):
-            if extent != 1 and not sizes().unify(lengths.setdefault(label, extent), extent):
+            if lengths.setdefault(label, extent) == 1:
+                lengths[label] = extent
+            elif extent != 1 and not sizes().unify(lengths[label], extent):
                 raise mismatch(name, *arrays)
-    pending = [Term(widened(array, result), labels) for array, labels in terms]
+    pending = [_plain(Term(widened(array, result), labels), lengths) for array, labels in terms]
+    if len(pending) == 1:
+        total = _only(pending[0], output).aligned(output)
+        return rounded(total, result).copy()
+    counts = Counter(label for term in pending for label in term.labels)
+    # A sum of no terms is 0, even beside an infinity. So one that may be empty cannot go first.
+    late = [label for label, n in lengths.items() if n == 0 or sizes().moves(n)]
+    shared = {*output, *late, *(label for label, count in counts.items() if count > 1)}
+    pending = [_only(term, shared) for term in pending]
 
-    def needed(pair: tuple[int, ...]) -> list[Hashable]:
-        rest = [term.labels for k, term in enumerate(pending) if k not in pair]
-        wanted = set(output).union(*rest)
-        return [x for x in dict.fromkeys(x for k in pair for x in pending[k].labels) if x in wanted]
+    def product(tree: product_order.Tree, kept: Sequence[Hashable] | None = None) -> Term:
+        if isinstance(tree, int):
+            return pending[tree]
+        x, y = map(product, tree)
+        if kept is None:
+            inside = product_order.operands_of(tree)
+            wanted = set(output).union(
+                *(t.labels for k, t in enumerate(pending) if k not in inside)
+            )
+            kept = [label for label in dict.fromkeys([*x.labels, *y.labels]) if label in wanted]
+        return _pair(x, y, kept)
 
-    def size(pair: tuple[int, ...]) -> int:
-        return math.prod(sizes().typical(tuple(lengths.get(label, 1) for label in needed(pair))))
-
-    while len(pending) > 2:
-        pair = min(itertools.combinations(range(len(pending)), 2), key=size)
-        merged = _summed([pending[k] for k in pair], needed(pair))
-        pending = [merged, *(term for k, term in enumerate(pending) if k not in pair)]
-    return rounded(_summed(pending, output).array, result).copy()
+    order: product_order.Tree = (0, 1)
+    if len(pending) > 2:
+        typical = dict(zip(lengths, sizes().typical(tuple(lengths.values()))))
+        labelled = [frozenset(term.labels) for term in pending]
+        order = product_order.of_network(labelled, frozenset(output), typical)
+    return rounded(product(order, output).array, result).copy()
 
 
 def iterated(terms: Sequence[Term], labels: Sequence[Hashable], order: str) -> layouts.Order:
@@ -237,10 +274,18 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
     factors = [asarray(each) for each in arrays]
     if len(factors) < 2:
         raise ArgumentError("multi_dot needs at least two arrays")
-    result = factors[0]
-    for factor in factors[1:]:
-        result = dot(result, factor)
-    return deliver(result, out)
+    if len(factors) == 2:
+        return dot(factors[0], factors[1], out)
+    first, *inner, last = factors
+    if {first.ndim, last.ndim} - {1, 2} or any(each.ndim != 2 for each in inner):
+        raise np.linalg.LinAlgError("multi_dot needs matrices, or a vector at either end")
+    rows = [(1, *first.dims)[-2], *(each.dims[0] for each in (*inner, last))]
+
+    def product(tree: product_order.Tree) -> Tracer:
+        return factors[tree] if isinstance(tree, int) else dot(*map(product, tree))
+
+    order = product_order.of_chain(sizes().typical((*rows, (*last.dims, 1)[1])))
+    return deliver(product(order), out)
 
 
 @implements(np.linalg.matrix_power)

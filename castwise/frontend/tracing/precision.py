@@ -42,7 +42,7 @@ _BOUNDS: dict[str, Callable[[list[float]], float]] = {
     **dict.fromkeys((*_SELECTING, "absolute", "remainder", "fmod", "sign", "gcd"), max),
     **dict.fromkeys(("add", "subtract", "bitwise_and", "bitwise_or", "bitwise_xor"), sum),
     **dict.fromkeys(("floor_divide", "right_shift"), lambda bounds: bounds[0]),
-    "multiply": lambda bounds: math.prod(bounds) if all(bounds) else 0,
+    **dict.fromkeys(("multiply", "contract"), lambda b: math.prod(b) if all(b) else 0),
     "square": lambda bounds: bounds[0] * bounds[0],
 }
 
@@ -142,6 +142,8 @@ def _name(op: type[Op], fields: Fields) -> str:
     """Of an elementwise op, or of the one that a reduction or a scan combines with."""
     if issubclass(op, ElementwiseOp):
         return op.ROW.name
+    if op is array.ContractOp:
+        return "contract"
     return str(dict(fields)["kind"]) if issubclass(op, array.CombiningOp) else ""
 
 
@@ -156,8 +158,8 @@ def _of_computed_integers(
         return of_data(dtype)
     bounds = [each.precision.bound for each in values]
     bound = _BOUNDS.get(name, lambda _: math.inf)(bounds) if name else max(bounds)
-    totals = issubclass(op, array.CombiningOp) and name not in _EXTREMES
-    if totals and (name != "add" or (op is array.ScanOp and bound > 1)):
+    totals = issubclass(op, array.CombiningOp | array.ContractOp) and name not in _EXTREMES
+    if totals and (name not in ("add", "contract") or (op is array.ScanOp and bound > 1)):
         bound = math.inf  # a running sum of steps is a clock
     grade, fits, _ = of_integers(_joined(op, operands), bound)
     may_wrap = dtypes.kind(dtype) == "u"
@@ -193,7 +195,7 @@ def of_result(
     if issubclass(op, ElementwiseOp):
         if op.ROW.name in _ABOUT_THE_DTYPE or not dtypes.is_double(wide_loop(op, operands).output):
             return _OWN
-    elif not issubclass(op, Copying | array.CombiningOp | array.WatchOp):
+    elif not issubclass(op, Copying | array.CombiningOp | array.ContractOp | array.WatchOp):
         return _OWN
     values = operands[:1] if op is array.GatherOp else operands
     exact = _selects(op, operands, fields) and all(each.precision.exact for each in values)

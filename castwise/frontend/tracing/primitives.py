@@ -402,6 +402,18 @@ def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = Non
     return Tracer(node, layouts.without(order_of([source], source.ndim), axes))
 
 
+def contract(
+    first: Tracer, left: Sequence[int], second: Tracer, right: Sequence[int], rank: int
+) -> Tracer:
+    """`array.contract`, in C order, of arrays whose extents have been unified."""
+    lengths = dict(zip((*right, *left), (*second.dims, *first.dims)))
+    sides = ((first, left), (second, right))
+    nodes = [_renamed(x.node, tuple(lengths[k] for k in labels)) for x, labels in sides]
+    tensor = Tensor(first.dtype, tuple(lengths[k] for k in range(rank)))
+    fields = {"left": tuple(left), "right": tuple(right)}
+    return Tracer(current().add(array.ContractOp, nodes, tensor, **fields))
+
+
 def scan(kind: str, value: Any, axis: int) -> Tracer:
     source = asarray(value)
     tensor = Tensor(source.dtype, source.dims)

@@ -189,6 +189,16 @@ def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value
     return [g * (weights / spread(_common_factor(kind, weights, axes), axes, x.shape))]
 
 
+def _contract(op: array.ContractOp, g: Value, result: Value, x: Value, y: Value) -> list[Value]:
+    def towards(own: Sequence[int], other: Value, labels: Sequence[int]) -> Value:
+        kept = range(len(g.shape))
+        order = [*own, *(label for label in kept if label not in own)]
+        left, right = ([order.index(label) for label in each] for each in (kept, labels))
+        return g.builder.contract(g, left, other, right, len(own))
+
+    return [towards(op.left.data, y, op.right.data), towards(op.right.data, x, op.left.data)]
+
+
 def _running_product(g: Value, result: Value, x: Value, axis: int) -> Value:
     """Divides each element out of the later products, and leaves a zero out instead.
 
@@ -265,5 +275,6 @@ ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.InterleaveOp: _interleave,
     array.GatherOp: _gather,
     array.ReduceOp: _reduce,
+    array.ContractOp: _contract,
     array.ScanOp: _scan,
 }

@@ -46,6 +46,11 @@ def _is_product_of_broadcasts(value: SSAValue) -> bool:
     )
 
 
+def _reads_each_once(op: array.ContractOp) -> bool:
+    """Whether an operand has an element for each term, so that a test of each costs no time."""
+    return any(len(labels) == len(op.term_shape) for labels in op.labels)
+
+
 class Pulls:
     def __init__(
         self, builder: StepBuilder, variables: set[SSAValue], active: set[SSAValue]
@@ -133,6 +138,8 @@ class Pulls:
             return [
                 None if part is None else g.carrying(part) for part in adjoint(op, g.value, *values)
             ]
+        if isinstance(op, array.ContractOp) and g.zero_is_unused and _reads_each_once(op):
+            return self._term_by_term(op, g, values[1:])
         parts = adjoint(op, g.cleared(), *values)
         if isinstance(op, array.ReduceOp) and g.zero_is_unused:
             return [self._of_reduction(op, g, parts[0])]
@@ -145,6 +152,23 @@ class Pulls:
             None if part is None else Cotangent(part, reach, True, g.zero_is_unused)
             for part in parts
         ]
+
+    def _term_by_term(
+        self, op: array.ContractOp, g: Cotangent, operands: Sequence[Value]
+    ) -> list[Cotangent]:
+        """A cotangent of 0 stays 0, even where the other operand is infinite."""
+        builder, shape = self._builder, op.term_shape
+        each = Cotangent.handed_over(spread(g.cleared(), op.summed, shape))
+
+        def towards(k: int) -> Cotangent:
+            other, own = builder.view(operands[1 - k], op.spread(1 - k), shape), op.labels[k]
+            lacking = [label for label in range(len(shape)) if label not in own]
+            total = builder.reduce("add", each.times_slope(each.value * other).value, lacking)
+            position = extents.axis_symbols(len(own))
+            at = [position[own.index(label)] for label in sorted(own)]
+            return Cotangent.handed_over(builder.view(total, at, operands[k].shape))
+
+        return [towards(0), towards(1)]
 
     def _of_reduction(self, op: array.ReduceOp, g: Cotangent, part: Value | None) -> Cotangent:
         assert part is not None

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from castwise.dialects import array
 from castwise.dialects.array import ElementwiseOp
+from castwise.ir import extents
 from castwise.ir.interfaces import Fusible
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
@@ -29,6 +30,8 @@ class Cost(NamedTuple):
     """A fold is behind it, and not under a broadcast."""
     depth: int = 0
     """The most folds on any path from an argument. Folds of one depth are independent."""
+    product: int = 0
+    """The depth of the last matrix product that is behind it and not under a broadcast, or 0."""
 
     @property
     def work(self) -> float:
@@ -42,12 +45,20 @@ def _work(op: Op) -> int:
     return op.WORK
 
 
+def _repeats(op: Op) -> bool:
+    """Whether it is a broadcast, or a view that has an axis along which nothing moves."""
+    if not isinstance(op, array.ViewOp):
+        return isinstance(op, array.BroadcastOp)
+    used, axes = extents.names(*op.at.data), extents.by_axis(op.type.shape)
+    return any(name not in used and extent != 1 for name, extent in axes.items())
+
+
 def cost_of(op: Op, operands: list[Cost], in_loop: bool) -> Cost:
     depth = max((cost.depth for cost in operands), default=0)
     if isinstance(op, array.FoldOp):
         return Cost(None, frozenset(op.results), not op.running.data, depth + 1)
     listed = in_loop and isinstance(op, array.InterleaveOp) and not op.inputs[0].shape
-    if listed or isinstance(op, array.BroadcastOp):  # what is behind it is cheap, or computed once
+    if listed or _repeats(op):  # what is behind it is cheap, or computed once
         return Cost({op: 1}, depth=depth)
     ops: dict[Op, int] | None = None
     if not isinstance(op, array.RepeatOp) and all(cost.ops is not None for cost in operands):
@@ -60,6 +71,7 @@ def cost_of(op: Op, operands: list[Cost], in_loop: bool) -> Cost:
         frozenset(list(streams)[:3]),
         any(cost.reduces for cost in operands),
         depth,
+        max((cost.product for cost in operands), default=0),
     )
 
 

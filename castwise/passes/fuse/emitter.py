@@ -204,7 +204,10 @@ class Emitter(LoopBuilder):
         assert loop.parent is not None
         self._enter(loop.parent)
         bodies = (body, self.region(types * 2, join, closed=True))
-        results = self.emit(kernel.LoopOp, starts, types, bodies, over=loop.bounds)
+        contracts = all(step.op.settings.get("contracts") for step in steps)
+        results = self.emit(
+            kernel.LoopOp, starts, types, bodies, over=loop.bounds, contracts=contracts
+        )
         for step in steps:
             self._serve(step, results)
             results = results[len(step.op.results) :]

@@ -202,4 +202,8 @@ class PlannedKernel:
     variables: dict[tuple[tuple[str, ...], Shape], Bounds] = field(default_factory=dict)
     """Sibling loops of equal extents share their variables, so that positions compare equal."""
     scans: bool = False
+    product: Op | None = None
+    """The matrix product that it computes. It then has no other loop."""
+    awaits: int = 0
+    """The depth of the last product whose epilogue it computes, or 0."""
     wide: bool = False

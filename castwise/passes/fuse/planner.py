@@ -313,7 +313,10 @@ class Planner:
 
     def _compute(self, step: Computation) -> None:
         op, site = step.op, step.site
-        site.level.kernel.actions.append(step)
+        kernel = site.level.kernel
+        kernel.actions.append(step)
+        if site.level is kernel.launch and site.covers(op.type.shape):
+            kernel.awaits = max(kernel.awaits, self.policy.costs[op.results[0]].product)
         if isinstance(op, Movement):
             self._move(step, op)
         elif isinstance(op, Lookup):
@@ -372,6 +375,8 @@ class Planner:
         shape, kernel = op.item_shape, level.kernel
         if not self.sizes.is_empty(reduced := tuple(shape[axis] for axis in op.axes.data)):
             key = self.policy.loop_key(op)
+            if self.policy.takes_the_kernel(op, step.site):
+                kernel.product = op
             if key not in level.loops:
                 bounds = self._variables(kernel, list(level.ranges), reduced)
                 level.loops[key] = Level(kernel, level, bounds, trailing=self.policy.trails(op))
@@ -380,7 +385,7 @@ class Planner:
             inner, outer = iter(on_long_axes(reduced, _symbols(loop.bounds))), iter(position)
             at = tuple(next(inner if axis in op.axes.data else outer) for axis in range(len(shape)))
             site = Site(loop, at, guarded)
-            if site.covers(shape):
+            if site.covers(shape) and not kernel.product:
                 moving = tuple(index for index, extent in zip(at, shape) if extent != 1)
                 kernel.spaces.setdefault(long_axes(shape), Site(loop, moving))
             step.operands = [self._want(value, site) for value in op.items]

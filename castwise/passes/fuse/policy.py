@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
@@ -18,6 +18,7 @@ from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import Cost
 from castwise.passes.fuse.plan import PlannedKernel, Site
+from castwise.passes.fuse.products import Sides
 
 _FREE = (Generator, Alias)
 
@@ -41,6 +42,8 @@ _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
 _ROW = 2**14
 _LONG_ROW = 2**18
+_MOST_STORED = 2**28
+"""A larger product that is only reduced may not fit in memory."""
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Policy:
     costs: Mapping[SSAValue, Cost]
     in_loop: bool
     """Launches then add up, and a little more code does not."""
+    products: dict[Op, Sides] = field(default_factory=dict)
 
     def has_room(self, kernel: PlannedKernel, ports: int) -> bool:
         spare = (self.target.max_argument_bytes - _SIZE_BYTES) // 8 - len(kernel.ports)
@@ -75,11 +79,26 @@ class Policy:
                 points = extents.product(site.level.ranges.values())
                 if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
+            if self.is_product(op, site):
+                if _suits_a_product(site):
+                    continue
+                if not self.sizes.exceeds(extents.product(op.type.shape), _MOST_STORED):
+                    return "it is a matrix product, which is tiled in a kernel of its own"
+            if isinstance(op, array.FoldOp) and site.level.kernel.product:
+                return "the kernel that uses it is tiled for a matrix product"
             if isinstance(op, array.FoldOp) and self._is_reshuffled(op, site):
                 return "it is reshaped for another reduction, which would compute it again"
             if isinstance(op, array.FoldOp) and not self._admits(op, site):
                 return "its reduction is too long to run inside the kernel that uses it"
         return ""
+
+    def is_product(self, op: Op, site: Site) -> bool:
+        """Whether `op` would reuse both its operands, if it were computed at `site`."""
+        sides = self.products.get(op)
+        return sides is not None and (sides.are_apart(site.position) or _is_divided(site))
+
+    def takes_the_kernel(self, op: Op, site: Site) -> bool:
+        return self.is_product(op, site) and _suits_a_product(site)
 
     def reason_to_keep(self, op: Op, sites: Sequence[Site], stored: bool) -> str:
         """In a loop, a kernel that computes all of a value anyway leaves it for the later ones."""
@@ -154,6 +173,7 @@ class Policy:
         if (
             kernel.rest
             or kernel.scans
+            or self.costs[op.results[0]].depth <= kernel.awaits
             or isinstance(op, _FREE)
             or not self.costs[op.results[0]].reduces
         ):
@@ -209,6 +229,17 @@ class Policy:
     @property
     def _capped(self) -> bool:
         return bool(self.target.max_iterations)
+
+
+def _suits_a_product(site: Site) -> bool:
+    """Whether the kernel has no loop yet, and each of its variables runs along one axis."""
+    level, kernel = site.level, site.level.kernel
+    if level is not kernel.launch or level.loops or kernel.rest or kernel.scans or site.guarded:
+        return False
+    used = [
+        name for index in site.position for name in extents.names(index) if name in level.ranges
+    ]
+    return sorted(used) == sorted(level.ranges) and not _is_divided(site)
 
 
 def _is_divided(site: Site) -> bool:

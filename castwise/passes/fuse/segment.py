@@ -17,6 +17,7 @@ from castwise.ir.types import type_of
 from castwise.passes.fuse.costs import cost_of, in_memory
 from castwise.passes.fuse.plan import PlannedBuffer
 from castwise.passes.fuse.policy import Policy
+from castwise.passes.fuse.products import sides_of
 
 
 class Output(NamedTuple):
@@ -68,6 +69,8 @@ class Residence:
         depth = 0
         for op in self.segment.ops:
             cost = cost_of(op, [self.costs[value] for value in op.operands], self.segment.in_loop)
+            if isinstance(op, array.FoldOp) and (sides := sides_of(op, self.sizes)):
+                self.policy.products[op], cost = sides, cost._replace(product=cost.depth)
             self.costs.update(dict.fromkeys(op.results, cost))
             depth = max(depth, cost.depth)
             if not isinstance(op, array.UpdateOp):

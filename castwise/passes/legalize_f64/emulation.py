@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
 
-from castwise.dialects.array import ElementwiseOp
+from castwise.dialects.array import ElementwiseOp, FoldOp
 from castwise.dialects.function import options_of, set_options, target_of
 from castwise.errors import DTypeError
 from castwise.ir.dtypes import F32, F64, DType, Number
@@ -19,7 +19,7 @@ from castwise.passes.legalize_f64.pair import Pair, PairBuilder, split_number
 from castwise.rewriting.builder import Operand, Value
 from castwise.rewriting.conversion import Parts
 from castwise.rewriting.formulas import formula_of
-from castwise.rewriting.rewriter import Rewriter
+from castwise.rewriting.rewriter import Rewriter, all_ops
 
 _ON_PAIRS = ARITHMETIC | FUNCTIONS
 
@@ -67,5 +67,8 @@ class _Emulation(Narrowing, PairBuilder):
 def emulate(function: FuncOp) -> None:
     # Contraction would erase the very rounding errors that the low words record.
     set_options(function, fast_math=False)
+    for op in all_ops(function):
+        if isinstance(op, FoldOp) and op.type.dtype == F64:
+            op.properties.pop("contracts", None)
     _Simplifier(function).run()
     _Emulation(function).run()

@@ -85,7 +85,7 @@ class Widening:
                 continue
             elif isinstance(op, array.ViewOp | array.UpdateOp) and op.result in accumulator.totals:
                 self._wide[op.result] = self._widened(op.operands[-1])  # the part stands for all
-            elif isinstance(op, Fusible | array.CombiningOp) and not op.regions:
+            elif isinstance(op, Fusible | array.CombiningOp | array.ContractOp) and not op.regions:
                 self._straight(op, self._counter in names)
 
     def _straight(self, op: Op, moves: bool) -> None:
@@ -122,6 +122,8 @@ class Widening:
         if isinstance(op, Alias) and not isinstance(op, array.ReshapeOp):
             at = op.source_of(extents.axis_symbols(rank)).position
             return self._view(op.source, [self._index(index, rank) for index in at], shape)
+        if isinstance(op, array.ContractOp):
+            return self._contraction(op)
         if isinstance(op, array.IndexOp):
             fields["value"] = self._index(op.value.data, rank)
         elif isinstance(op, array.ReduceOp):
@@ -129,6 +131,20 @@ class Widening:
         elif not isinstance(op, Pointwise | array.ReshapeOp | array.InterleaveOp):
             return None
         return self._emit(op, list(map(self._widened, op.operands)), shape, fields)
+
+    def _contraction(self, op: array.ContractOp) -> Value:
+        """The steps become one more free axis, or a batch axis if both operands move."""
+
+        def side(value: SSAValue, labels: Sequence[int]) -> tuple[Value, list[int]]:
+            own = [label + 1 for label in labels]
+            return (
+                (self._wide[value], [0, *own])
+                if value in self._wide
+                else (self._narrow(value), own)
+            )
+
+        first, second = map(side, op.operands, op.labels)
+        return self._builder.contract(*first, *second, len(op.type.shape) + 1)
 
     def _emit(self, op: Op, operands: list[Value], shape: Shape, fields: dict[str, Any]) -> Value:
         if isinstance(op, array.ElementwiseOp):

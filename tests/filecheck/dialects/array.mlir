@@ -137,3 +137,10 @@ func.func @control(%x: !array.nd<f32[n]>, %k: !array.nd<i64>, %p: !array.nd<bool
 // CHECK-NEXT: %b = array.branch %going when [b0 >= 1] : f32[n] {
 // CHECK: } {
 // CHECK-NEXT: array.yield %a
+
+func.func @products(%a: !array.nd<f32[b, m, k]>, %w: !array.nd<f32[n, k]>) -> !array.nd<f32[b, m, n]> {
+  %0 = array.contract %a, %w left [0, 1, 3] right [2, 3] : f32[b, m, n]
+  func.return %0 : !array.nd<f32[b, m, n]>
+}
+// CHECK-LABEL: func.func @products
+// CHECK-NEXT: array.contract %a, %w left [0, 1, 3] right [2, 3] : f32[b, m, n]

@@ -250,3 +250,27 @@ func.func @no_port(%x: !array.nd<f32> {array.port = #array.int<1>}) {
 
 // expected-error @below {{'array.constant' must be in a function}}
 %0 = array.constant 1 : i32
+
+// -----
+
+func.func @contract_unequal(%a: !array.nd<f32[m, k]>, %b: !array.nd<f32[n]>) {
+  // expected-error @below {{needs equal extents for equal numbers}}
+  %0 = array.contract %a, %b left [0, 1] right [1] : f32[m]
+  func.return
+}
+
+// -----
+
+func.func @contract_lone_axis(%a: !array.nd<f32[m, k]>, %b: !array.nd<f32[m]>) {
+  // expected-error @below {{needs an axis to sum over, and each such axis in both operands}}
+  %0 = array.contract %a, %b left [0, 1] right [0] : f32[m]
+  func.return
+}
+
+// -----
+
+func.func @contract_narrow(%a: !array.nd<f16[k]>) {
+  // expected-error @below {{cannot sum in float16; widen it first}}
+  %0 = array.contract %a, %a left [0] right [0] : f16
+  func.return
+}
