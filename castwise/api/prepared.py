@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from castwise.api import patches, writes
 from castwise.errors import Error
 from castwise.frontend.overlap import identical
 from castwise.frontend.program import Pullback, Result, TracedProgram
+from castwise.frontend.python.trees import Structure
 from castwise.frontend.trace import Traced
 from castwise.frontend.tracing.tape import Slot
 from castwise.ir import dtypes
@@ -53,6 +54,23 @@ def _unwrapping(value: Any, device: Device | None) -> str:
     if not isinstance(value, DeviceArray):
         return ""
     return "._data" if device in (None, value._data.device) else "._data.download()"
+
+
+def _spelt_tree(code: Code, structure: Structure, leaves: Iterator[str]) -> str:
+    """Code that does what `trees.unflatten` does. It gives the variable that holds the tree."""
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [_spelt_tree(code, child, leaves) for child in children]
+    if issubclass(kind, dict):
+        tree = "{" + ", ".join(f"{code.name(key)}: {item}" for key, item in zip(keys, items)) + "}"
+    else:
+        tree = "(" + "".join(f"{item}, " for item in items) + ")"
+    if kind not in (dict, tuple):
+        tree = f"{code.name(getattr(kind, '_make', kind))}({tree})"
+    variable = f"tree_{code.name(None)}"
+    code.add(f"{variable} = {tree}")
+    return variable
 
 
 def _snapshot(value: Any) -> Any:
@@ -107,11 +125,10 @@ class Prepared:
         steps = (*program.effects.making, *program.effects.storing)
         operands = [*program.outputs, *(each for step in steps for each in step.operands)]
         self._results = list(dict.fromkeys(each for each in operands if type(each) is Result))
-        single = program.structure is None and self._results == program.outputs
-        self._direct = single and not (
-            steps or program.writes or program.pullback or program.offsets
+        self._direct = not (
+            steps or program.writes or program.pullback or program.offsets or program.effects.locks
         )
-        """The kernels give one array, and nothing else is to be done."""
+        """Nothing is to be done but to run the kernels and to nest their results."""
         self._backward: dict[tuple[bool, ...], Prepared] = {}
         """By which of the cotangents are on a device."""
         self._offsets = program.offsets_in(traced.values)
@@ -140,14 +157,22 @@ class Prepared:
         """From a call's leaves to its result, or to `MISS` if it needs another trace."""
         if not self._direct:
             return self._attempt
-        code, scalar = self.program.tape.replaying(MISS), self._results[0].scalar
+        code = self.program.tape.replaying(MISS)
         arguments = self._spelt_arguments(code, "v{:d}")
-        result = f"{code.name(self._run)}({arguments}, {self._on_device})[0]"
-        if self._on_device:
-            code.add(f"return {code.name(self._array_class)}({result}, {scalar})")
-        else:
-            code.add(f"return {result}{'[()]' * scalar}")
+        code.add(f"results = {code.name(self._run)}({arguments}, {self._on_device})")
+        for k, scalar in self._results:
+            if self._on_device:
+                code.add(f"r{k} = {code.name(self._array_class)}(results[{k}], {scalar})")
+            else:
+                code.add(f"r{k} = results[{k}]")
+        leaves = (self._spelt_output(code, each) for each in self.program.outputs)
+        code.add(f"return {_spelt_tree(code, self.program.structure, leaves)}")
         return code.function()
+
+    def _spelt_output(self, code: Code, output: Any) -> str:
+        if type(output) is Result:
+            return f"r{output.position}" + "[()]" * (output.scalar and not self._on_device)
+        return f"v{output:d}" if type(output) is Slot else code.name(output)
 
     def _attempt(self, given: Sequence[Any]) -> Any:
         program = self.program

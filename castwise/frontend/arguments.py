@@ -136,7 +136,9 @@ def plain_key(args: Sequence[Any]) -> Hashable | None:
     """A short cut to `describe_call(args, {}).key`, or None if that must walk or convert them."""
     kinds: list[Any] = []
     for arg in args:
-        if issubclass(type(arg), DeviceArray):
+        if type(arg) is np.ndarray and arg.flags.c_contiguous and dtypes.name_of(arg.dtype):
+            kinds.append((arg.dtype, arg.shape))  # `_ndarray_kind`, without the cost of two calls
+        elif issubclass(type(arg), DeviceArray):
             data = arg._data  # `_device_kind`, without the cost of a call
             kinds.append((data.dtype, data.shape, data.device, arg._scalar))
         elif type(arg) in _KIND_BY_TYPE:

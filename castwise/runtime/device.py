@@ -15,9 +15,11 @@ from castwise.errors import ArgumentError, DeviceError
 from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.counters import Counters
-from castwise.runtime.kernel_cache import BuiltKernel, KernelCache
+from castwise.runtime.kernel_cache import BuiltKernel, KernelCache, set_pointer
 from castwise.runtime.pool import Pool, amount
+from castwise.runtime.stage import Stage
 from castwise.runtime.transfers import Bytes, Transfers, as_bytes
+from castwise.runtime.waiting import waiter
 
 _TRIAL = KernelSource(
     "trial",
@@ -45,6 +47,8 @@ class Device:
         self.memory_bytes: int = queue.device.global_mem_size
         self.target = drivers.target_of(queue.device)
         self._finish = drivers.finisher(queue)
+        self.wait = waiter(queue)
+        """Takes an event, and returns when that is complete."""
         self.kernel_cache = KernelCache(queue)
         self.transfers = Transfers(queue, staged=self.kind != "CPU")
         self._checked = self.target.name == "oclgrind"
@@ -52,6 +56,9 @@ class Device:
         self.backlog = Backlog()
         self.in_place = self.takes_pointers = self._tried = False
         """Kernels read and write the host's own memory, however it is aligned. See `try_out`."""
+        self.set_buffer: Callable[[Any, int, Any], object] = cl.Kernel.set_arg
+        """Sets a kernel's argument to one of the pool's buffers, or to what `lend` gave."""
+        self.stage = Stage()
         self.confirm: Callable[[], object] = lambda: None
         """Set by whoever puts the trial off: it runs the trial, and explains a failure."""
 
@@ -73,6 +80,7 @@ class Device:
             raise DeviceError(f"{self.name} gave a wrong answer to a trial kernel")
         self.in_place = in_place
         self.takes_pointers = in_place and drivers.shares_all_memory(self.queue.device)
+        self.set_buffer = set_pointer if self.takes_pointers else cl.Kernel.set_arg
         self._tried = True
 
     def build(self, manifest: Manifest, counters: Counters) -> dict[str, BuiltKernel]:

@@ -2,57 +2,27 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from castwise.backends.opencl.manifest import Launch, Manifest, PortEntry, compute
-from castwise.errors import ArgumentError, DeviceError, Error, failed_check
+import numpy as np
+
+from castwise.backends.opencl.manifest import Manifest, PortEntry, compute
+from castwise.errors import DeviceError, Error, failed_check
 from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.host_program import HostProgram
 from castwise.runtime.host_values import HostArguments, captured_value, scalar_encoder
-from castwise.runtime.kernel_cache import BuiltKernel, set_pointer
+from castwise.runtime.kernel_cache import BuiltKernel
+from castwise.runtime.launches import enqueue, ready_launches
 from castwise.runtime.pool import amount, is_out_of_memory
+from castwise.runtime.small_calls import Layout, SmallCall, small_call
 from castwise.runtime.transfers import Bytes
 
 Runnable: TypeAlias = Callable[[Sequence[Any], bool], list[Any]]
 """A `Plan`, or something that is called like one."""
-
-
-class _ReadyLaunch(NamedTuple):
-    kernel: BuiltKernel
-    items: tuple[int]
-    group: tuple[int]
-    buffers: list[tuple[int, int]]
-    """A parameter's position, and its slot."""
-    scalars: list[tuple[int, int, slice]]
-    sizes: list[tuple[int, bytes]]
-    needs: list[tuple[int, int]]
-    """The slots that are first used here, with their bytes."""
-    drops: list[int]
-    """The temporaries that are last used here."""
-
-
-def _step(launch: Launch, kernel: BuiltKernel, sizes: Mapping[str, int]) -> _ReadyLaunch:
-    groups = -(-compute(launch.items, sizes) // launch.group)
-    step = _ReadyLaunch(kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [])
-    for position, parameter in enumerate(launch.parameters):
-        if "buffer" in parameter:
-            step.buffers.append((position, parameter["buffer"]))
-        elif "scalar" in parameter:
-            part = slice(parameter["offset"], parameter["offset"] + parameter["bytes"])
-            step.scalars.append((position, parameter["scalar"], part))
-        else:
-            try:
-                size = compute(parameter["size"], sizes)
-                data = size.to_bytes(parameter["bytes"], sys.byteorder, signed=True)
-            except OverflowError:
-                raise ArgumentError(f"{size} is too large for {launch.kernel}'s indices") from None
-            step.sizes.append((position, data))
-    return step
 
 
 def works_in_place(device: Device, manifest: Manifest) -> bool:
@@ -63,7 +33,7 @@ def works_in_place(device: Device, manifest: Manifest) -> bool:
 
 def check_result(port_raises: str, flag: Any) -> None:
     """Raises the error that a result stands for, if it is set."""
-    if (flag.download() if isinstance(flag, DeviceData) else flag).any():
+    if np.count_nonzero(flag.download() if isinstance(flag, DeviceData) else flag):
         raise failed_check(port_raises)
 
 
@@ -112,31 +82,14 @@ class Plan:
                 self._slots[port.buffer] = device.pool.buffer(0)
 
         self._kernels = [(kernels[launch.kernel], launch.group) for launch in manifest.launches]
-        self._program = None
+        self._program, self._steps = None, []
         if manifest.program is None:
-            self._plan_launches(manifest, kernels, sizes)
+            self._steps = ready_launches(manifest, kernels, sizes)
         else:
             self._program = HostProgram(device, manifest, kernels, sizes, self._in_place)
             self._checks = []
-
-    def _plan_launches(
-        self, manifest: Manifest, kernels: Mapping[str, BuiltKernel], sizes: Mapping[str, int]
-    ) -> None:
-        self._steps = [
-            _step(launch, kernels[launch.kernel], sizes)
-            for launch in manifest.launches
-            if compute(launch.items, sizes) > 0
-        ]
-        last_use: dict[int, _ReadyLaunch] = {}
-        returned = {slot for slot, _, _ in self._results}
-        for step in self._steps:
-            for _, slot in step.buffers:
-                if slot >= len(manifest.arguments) and slot not in returned:
-                    if slot not in last_use:
-                        step.needs.append((slot, self._bytes[slot]))
-                    last_use[slot] = step
-        for slot, step in last_use.items():
-            step.drops.append(slot)
+        self._small: SmallCall | None = None
+        self._calls_on_host = 0
 
     def _constant(self, port: PortEntry, value: Any) -> Any:
         if port.scalar:
@@ -148,7 +101,8 @@ class Plan:
         if cl.forked:
             refuse_after_fork()
         try:
-            results = self._run(arguments, on_device)
+            if on_device or self._small is None or (results := self._small(arguments)) is None:
+                results = self._run(arguments, on_device)
         except Error:
             raise
         except (cl.Error, MemoryError) as error:
@@ -198,6 +152,10 @@ class Plan:
         for slot, source, encode in self._scalars:
             slots[slot] = encode(arguments[source])
 
+        if self._in_place and not on_device:
+            self._calls_on_host += 1
+            if self._calls_on_host == 2:  # sizes that come only once would not repay it
+                self._small = self._small_call(arguments)
         if self._program is not None:
             return self._run_program(self._program, slots, host, on_device)
         if self._in_place and not on_device:
@@ -207,13 +165,22 @@ class Plan:
             buffer = slots[slot] = device.pool.buffer(self._bytes[slot])
             results.append(DeviceData(device, buffer, shape, storage))
         try:
-            self._launch(slots)
+            enqueue(device, self._steps, slots)
+            device.backlog.room -= len(self._steps)
+            if device.backlog.room < 0:
+                device.backlog.catch_up(device.queue)
             if self._flushes:  # the caller may not wait for the results
                 device.queue.flush()
         finally:
             if host and host.borrowed:  # the caller may change or free that memory
                 device.finish()
         return results if on_device else [result.download() for result in results]
+
+    def _small_call(self, arguments: Sequence[Any]) -> SmallCall | None:
+        arrays = [port for _, _, _, port in self._arrays]
+        work = self._steps if self._program is None else self._program
+        layout = Layout(self._slots, self._bytes, arrays, self._scalars, self._results)
+        return small_call(self._device, layout, work, arguments)
 
     def _run_program(
         self, program: HostProgram, slots: list[Any], host: HostArguments | None, on_device: bool
@@ -242,34 +209,12 @@ class Plan:
             else:
                 slots[slot] = device.pool.buffer(0)
         try:
-            self._launch(slots)
-        finally:  # even after a Ctrl-C: kernels are using memory that is about to be freed
+            if (event := enqueue(device, self._steps, slots)) is not None:
+                device.wait(event)
+        except BaseException:  # a Ctrl-C too: kernels are using memory that is about to be freed
             device.finish()
+            raise
         return [
             storage.decode(memory, shape)
             for memory, (_, shape, storage) in zip(memories, self._results)
         ]
-
-    def _launch(self, slots: list[Any]) -> None:
-        device, enqueue = self._device, cl.enqueue_nd_range_kernel
-        set_buffer = set_pointer if device.takes_pointers else cl.Kernel.set_arg
-        for kernel, items, group, buffers, scalars, sizes, needs, drops in self._steps:
-            for slot, size in needs:
-                slots[slot] = device.pool.buffer(size)
-            handle = kernel.handle
-            with kernel.lock:
-                for position, slot in buffers:
-                    set_buffer(handle, position, slots[slot])
-                for position, slot, part in scalars:
-                    handle._set_arg_buf(position, slots[slot][part])
-                if kernel.sizes is not sizes:
-                    kernel.sizes = None  # in case a Ctrl-C comes between two of them
-                    for position, data in sizes:
-                        handle._set_arg_buf(position, data)
-                    kernel.sizes = sizes
-                enqueue(device.queue, handle, items, group)
-            for slot in drops:
-                slots[slot] = None
-        device.backlog.room -= len(self._steps)
-        if device.backlog.room < 0:
-            device.backlog.catch_up(device.queue)

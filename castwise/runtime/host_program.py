@@ -254,7 +254,7 @@ class _Writer:
 
     def _wait(self) -> str:
         """An expression that is None."""
-        return f"(event := event and {self.code.name(self.device.finish)}())"
+        return f"(event := event and {self.code.name(self.device.wait)}(event))"
 
     def _element(self, slot: int) -> str:
         """An expression that waits for the device only if a launch has written the buffer since."""

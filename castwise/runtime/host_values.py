@@ -19,14 +19,15 @@ from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.transfers import Bytes, as_bytes
 
-_PACKED: dict[str, tuple[type, str]] = {
-    "bool": (int, "=?"),  # what a count or an offset is, since no kernel reads it
-    "f32": (float, "=f"),
-    "f64": (float, "=d"),
-    "i32": (int, "=i"),
-    "i64": (int, "=q"),
+_FLOATS = {"f32": "=f", "f64": "=d"}
+_INTEGERS = {
+    **{"i8": "=b", "i16": "=h", "i32": "=i", "i64": "=q"},
+    **{"u8": "=B", "u16": "=H", "u32": "=I", "u64": "=Q"},
+    "bool": "=?",  # what a count or an offset is, since no kernel reads it
 }
-"""The conversions that `struct` does as NumPy does, in a tenth of the time."""
+"""The conversions that `struct` does as NumPy does, in a small part of the time."""
+_EXACT = 2**53
+"""`struct` would round a larger int twice on its way to float32."""
 
 
 def name_of(port: PortEntry) -> str:
@@ -49,16 +50,19 @@ def scalar_encoder(port: PortEntry) -> Callable[[Any], bytes]:
             value = value.download()
         return storage.encode(convert_scalar(value, storage.dtype), name).tobytes()
 
-    if port.floats or port.dtype not in _PACKED:
+    if port.floats:
         return encode
-    kind, code = _PACKED[port.dtype]
-    pack = struct.Struct(code).pack
+    own, layout = storage.dtype.type, (_FLOATS | _INTEGERS).get(port.dtype)
+    pack, is_float = layout and struct.Struct(layout).pack, port.dtype in _FLOATS
 
     def encode_quickly(value: Any) -> bytes:
-        try:
-            return pack(value) if type(value) is kind else encode(value)
-        except (OverflowError, struct.error):
-            return encode(value)
+        kind = type(value)
+        if pack and ((kind is float and is_float) or (kind is int and -_EXACT < value < _EXACT)):
+            try:
+                return pack(value)
+            except (OverflowError, struct.error):
+                return encode(value)
+        return np.asarray(value).tobytes() if kind is own else encode(value)
 
     return encode_quickly
 
@@ -99,9 +103,12 @@ class HostArguments:
         return buffer
 
     def _borrow(self, memory: Bytes) -> Any:
+        if self.device.takes_pointers:
+            self.borrowed.append((0, 0, self.device.lend(memory, cl.mem_flags.READ_ONLY)))
+            return self.borrowed[-1][2]
         start = memory.ctypes.data
         end = start + memory.size
-        for other_start, other_end, buffer in () if self.device.takes_pointers else self.borrowed:
+        for other_start, other_end, buffer in self.borrowed:
             if start < other_end and other_start < end:  # overlapping buffers are undefined
                 return buffer if start == other_start and end <= other_end else None
         buffer = self.device.lend(memory, cl.mem_flags.READ_ONLY)

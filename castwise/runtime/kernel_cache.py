@@ -41,15 +41,15 @@ class _Batch:
 class BuiltKernel:
     """A kernel object, which remembers its arguments and so is not thread-safe."""
 
-    __slots__ = ("__weakref__", "_batch", "_name", "handle", "lock", "sizes", "spares")
+    __slots__ = ("__weakref__", "_batch", "_name", "fixed", "handle", "lock", "spares")
 
     def __init__(self, batch: _Batch, key: str) -> None:
         self._batch, self._name = batch, batch.names[key]
         self.handle = cl.Kernel(batch.handle, self._name)
         self.lock = threading.Lock()
         """Held from setting the first argument until the kernel is enqueued."""
-        self.sizes: object = None
-        """The size arguments that are set now."""
+        self.fixed: object = None
+        """The list of lasting arguments that are set now."""
         self.spares: list[Any] = []
         """More objects for the same kernel, which nobody is using."""
 

@@ -12,7 +12,6 @@ import pytest
 
 import castwise as cw
 from castwise.runtime.binding import cl
-from castwise.runtime.host_plan import Plan
 from castwise.runtime.selection import select_device
 
 
@@ -160,16 +159,16 @@ def test_out_of_memory_frees_the_pool_and_then_says_what_was_needed(own):
 
 @pytest.mark.parametrize("failures", [1, 2])
 def test_a_launch_that_runs_out_of_memory_is_tried_again(device, monkeypatch, failures):
-    launch, left = Plan._launch, [failures]
+    enqueue, left = cl.enqueue_nd_range_kernel, [failures]
 
-    def failing(plan, slots):
+    def failing(*arguments):
         if left[0]:
             left[0] -= 1
             code = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE
             raise cl.MemoryError(cl._cl._ErrorRecord(routine="launch", code=code, msg=""))
-        launch(plan, slots)
+        return enqueue(*arguments)
 
-    monkeypatch.setattr(Plan, "_launch", failing)
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", failing)
     x = ramp(100)
     if failures == 1:
         np.testing.assert_array_equal(axpy(2.0, x, x), 3 * x)
