@@ -22,6 +22,7 @@ Bounds: TypeAlias = tuple[tuple[str, Index], ...]
 """Loop variables, each with the extent that it runs up to."""
 
 _MAX_TERMS = 256  # a product of sums multiplies out, so short text could otherwise take hours
+_FUNCTIONS = {"min": extents.minimum, "max": extents.maximum, "wrap": extents.wrap}
 
 
 class Readable(Data[T], Generic[T]):
@@ -86,11 +87,11 @@ def _read_factor(parser: AttrParser) -> Index:
         if number >= 2**63:
             parser.raise_error("this integer does not fit in 64 bits")
         return number
-    if word := parser.parse_optional_keyword_in(("min", "max")):
+    if word := parser.parse_optional_keyword_in(tuple(_FUNCTIONS)):
         with parser.in_parens():
             left = read_index(parser)
             parser.parse_punctuation(",")
-            return (extents.minimum if word == "min" else extents.maximum)(left, read_index(parser))
+            return _FUNCTIONS[word](left, read_index(parser))
     return extents.symbol(read_name(parser))
 
 

@@ -19,7 +19,7 @@ from castwise.errors import IRError
 
 
 class Call(NamedTuple):
-    """A `floordiv`, `min` or `max` that could not be simplified."""
+    """A `floordiv`, `min`, `max` or `wrap` that could not be simplified."""
 
     text: str
     function: str
@@ -247,6 +247,17 @@ def maximum(left: Index, right: Index) -> Index:
     return (left if gap > 0 else right) if isinstance(gap, int) else call("max", left, right)
 
 
+def wrap(index: Index, period: Index) -> Index:
+    """`index`, moved by one period if it is outside the first: a remainder with no division."""
+    if isinstance(index, int) and isinstance(period, int):
+        return _wrapped(index, period)
+    return call("wrap", index, period)
+
+
+def _wrapped(index: int, period: int) -> int:
+    return index + period * (index < 0) - period * (index >= period)
+
+
 def is_nonnegative(index: Index) -> bool:
     """Whether `index` is provably at least 0, given that every name is."""
 
@@ -270,6 +281,8 @@ def upper_bound(index: Index) -> int | None:
         if atom.function == "floordiv":
             return left and left // (atom.right if isinstance(atom.right, int) else 1)
         known = [bound for bound in (left, right) if bound is not None]
+        if atom.function == "wrap" and not is_nonnegative(atom.right):
+            return None
         if atom.function == "min":
             return min(known, default=None)
         return max(known) if len(known) == 2 else None
@@ -310,11 +323,13 @@ _ON_INDICES: dict[str, Callable[..., Any]] = {
     "floordiv": lambda dividend, divisor: 0 if divisor == 0 else _floordiv(dividend, divisor),
     "min": minimum,
     "max": maximum,
+    "wrap": wrap,
 }
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "floordiv": operator.floordiv,
     "min": np.minimum,
     "max": np.maximum,
+    "wrap": _wrapped,
 }
 
 

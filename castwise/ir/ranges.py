@@ -87,6 +87,10 @@ def _without_call(index: Index, call: Call, ranges: Ranges) -> Index | None:
         else:
             rest += Expr({monomial: times}) if monomial else times
     sign, (left, right) = _sign(factor), call[2:]
+    if call.function == "wrap":
+        highs, lows = [right - 1, left - right], [0, left + right]
+        ends = {1: highs, -1: lows, 0: highs + lows}[sign]
+        return _largest([rest + factor * end for end in ends], ranges)
     if call.function != "floordiv":
         sides = [rest + factor * left, rest + factor * right]
         if sign in (0, 1 if call.function == "max" else -1):

@@ -57,7 +57,11 @@ _VALUES: dict[type, tuple[str, str]] = {
     attributes.IntegerAttr: ("INT", "`4`"),
     attributes.IntegersAttr: ("INTS", "`[0, 2]`"),
     attributes.LiteralAttr: ("NUMBER", "`true`, `-3`, `1.0e-5`, `-inf`, `nan`, or `(0.0, 1.0)`"),
-    attributes.IndexAttr: ("INDEX", "`2 * i + n`, with `+ - *`, `floordiv`, `mod`, `min`, `max`"),
+    attributes.IndexAttr: (
+        "INDEX",
+        "`2 * i + n`, with `+ - *`, `floordiv`, `mod`, `min`, `max`, and `wrap(i, n)`, "
+        "which adds `n` below 0 and subtracts it from `n` on",
+    ),
     attributes.IndicesAttr: ("INDICES", "`[d1, n - 1 - d0]`"),
     attributes.ConditionsAttr: ("CONDITIONS", "`[i < n, j >= 1, k == 0, m ne 1]`"),
     attributes.BoundsAttr: ("BOUNDS", "`[i < n, j < 4]`: variables that count from 0"),

@@ -48,6 +48,12 @@ def formula(index: Index) -> SizeFormula:
     def atom(part: Atom) -> SizeFormula:
         if isinstance(part, str):
             return part
+        if part.function == "wrap":
+            at, period = part.left, part.right
+            below, above = (
+                extents.minimum(1, extents.maximum(0, gap)) for gap in (-at, at - period + 1)
+            )
+            return formula(at + period * (below - above))
         return [part.function, formula(part.left), formula(part.right)]
 
     terms = []

@@ -73,6 +73,9 @@ class IndexSpelling:
             return atom
         if atom.function == "floordiv":
             return f"({self._operand(atom.left)} / {self._operand(atom.right)})"
+        if atom.function == "wrap":
+            at, period = self.index(atom.left), self._operand(atom.right)
+            return f"({at} + ({at} < 0 ? {period} : {at} >= {period} ? -{period} : 0))"
         return f"{atom.function}({self._exact(atom.left)}, {self._exact(atom.right)})"
 
     def _operand(self, index: Index) -> str:

@@ -6,6 +6,7 @@ from castwise.dialects.array import (
     base,
     contraction,
     control,
+    extending,
     gradients,
     moves,
     pointwise,
@@ -14,6 +15,7 @@ from castwise.dialects.array import (
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
 from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
+from castwise.dialects.array.extending import ExtendOp
 from castwise.dialects.array.gradients import VjpOp, WatchOp
 from castwise.dialects.array.moves import (
     AliasOp,
@@ -49,7 +51,7 @@ from castwise.ir.op import YieldOp, ops_defined_in
 from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
-    *ops_defined_in(base, pointwise, moves, reductions, contraction, gradients, control),
+    *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
     YieldOp,
     *OP_CLASSES.values(),
 ]

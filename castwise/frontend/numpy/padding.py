@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects.array import ExtendOp
 from castwise.errors import ArgumentError, TraceError
 from castwise.frontend.numpy import reductions, statistics, views
 from castwise.frontend.numpy.gathers import positions
@@ -87,16 +88,26 @@ def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tra
     return joined(parts[::-1], axis)
 
 
+def _is_one_op(mode: str, length: Index, widths: list[Index], options: tuple[Any, Any]) -> bool:
+    """Whether `array.extend` gives these margins, which it does for up to one period."""
+    if mode not in ExtendOp.MODES or "odd" in options or sizes().moves(length, *widths):
+        return False
+    period = length - (mode == "reflect")
+    return mode == "edge" or all(sizes().holds(period, ">=", width) for width in widths)
+
+
+def _surrounded(x: Tracer, widths: list[list[Index]], value: Any) -> Tracer:
+    shape = tuple(extent + sum(pair) for extent, pair in zip(x.dims, widths))
+    at = [index + pair[0] for index, pair in zip(axis_symbols(x.ndim), widths)]
+    return primitives.update(primitives.full(shape, value, x.dtype), x, at)
+
+
 def _filled(x: Tracer, axis: int, widths: list[Index], values: tuple[Any, Any]) -> Tracer:
-    if values[0] is not values[1]:
-        before, after = (
-            primitives.full(replaced(x.dims, axis, width), value, x.dtype)
-            for width, value in zip(widths, values)
-        )
-        return joined([before, x, after], axis)
-    shape, position = replaced(x.dims, axis, x.dims[axis] + sum(widths)), axis_symbols(x.ndim)
-    at = replaced(position, axis, position[axis] + widths[0])
-    return primitives.update(primitives.full(shape, values[0], x.dtype), x, at)
+    before, after = (
+        primitives.full(replaced(x.dims, axis, width), value, x.dtype)
+        for width, value in zip(widths, values)
+    )
+    return joined([before, x, after], axis)
 
 
 @implements(np.pad)
@@ -113,10 +124,13 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
         }
         pad_width = [given.get(axis, (0, 0)) for axis in range(x.ndim)]
     settings = _pairs(options.get(name, default), x.ndim, name)
-    for axis, pair in enumerate(_pairs(pad_width, x.ndim, "pad_width")):
-        widths = [as_index(width) for width in pair]
-        if any(map(views.is_negative, widths)):
-            raise ArgumentError("np.pad cannot take a negative width")
+    margins = [list(map(as_index, pair)) for pair in _pairs(pad_width, x.ndim, "pad_width")]
+    if any(views.is_negative(width) for pair in margins for width in pair):
+        raise ArgumentError("np.pad cannot take a negative width")
+    values = [value for pair in settings for value in pair]
+    if mode in ("constant", "empty") and values and all(each is values[0] for each in values):
+        return primitives.like(_surrounded(x, margins, values[0]), array, "A")
+    for axis, widths in enumerate(margins):
         if widths == [0, 0]:
             continue
         if mode in ("constant", "empty"):
@@ -124,6 +138,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
             continue
         if is_always(x.dims[axis], 0):
             raise ArgumentError(f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}")
+        if _is_one_op(mode, x.dims[axis], widths, settings[axis]):
+            x = primitives.extend(x, axis, widths[0], x.dims[axis] + sum(widths), mode)
+            continue
         periodic = mode in ("wrap", "reflect", "symmetric") and not is_always(x.dims[axis], 1)
         margin: Callable[..., Tracer] = functools.partial(_periodic if periodic else _margin, mode)
         parts = [x]

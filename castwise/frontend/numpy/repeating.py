@@ -8,7 +8,6 @@ import numpy as np
 
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, views
-from castwise.frontend.numpy.joining import joined
 from castwise.frontend.numpy.parameters import (
     axis_of,
     converted,
@@ -46,14 +45,14 @@ def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
     ):
         # Whole turns are taken off here: their count times the length need not fit an index.
         shift %= sizes().reveal((length,))[0]
-    tail = as_index(shift)
-    tail -= sizes().value(tail) // sizes().value(length) * length
-    if sizes().holds(tail, "==", 0):
+    start = as_index(shift)
+    turns = abs(sizes().value(start)) // sizes().value(length)
+    start -= (turns if sizes().value(start) > 0 else -turns) * length
+    if sizes().holds(start, "==", 0):
         return x
-    sizes().holds(tail, ">=", 0)
-    sizes().holds(tail, "<", length)
-    head = length - tail
-    return joined([views.sliced(x, axis, head, tail), views.sliced(x, axis, 0, head)], axis)
+    sizes().holds(-start, "<", length)
+    sizes().holds(start, "<", length)
+    return primitives.extend(x, axis, start, length, "wrap")
 
 
 @implements(np.roll)

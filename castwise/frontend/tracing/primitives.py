@@ -372,6 +372,13 @@ def deliver(result: Tracer, out: Any, casting: Any = "same_kind", *, whole: bool
     return out
 
 
+def extend(x: Tracer, axis: int, start: Index, length: Index, mode: str) -> Tracer:
+    """`array.extend`: `x` from `start` on along an axis of that length, and `mode` round it."""
+    tensor = Tensor(x.dtype, replaced(x.dims, axis, length))
+    fields: dict[str, Any] = {"axis": axis, "start": sizes().resolve(start), "mode": mode}
+    return Tracer(current().add(array.ExtendOp, [x.node], tensor, **fields))
+
+
 def interleave(parts: Sequence[Any]) -> Tracer:
     """Stacks arrays of one dtype and shape along a new last axis."""
     nodes = [asarray(each).node for each in parts]

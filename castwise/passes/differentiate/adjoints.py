@@ -111,6 +111,29 @@ def _update(op: array.UpdateOp, g: Value, result: Value, base: Value, part: Valu
     return [g.builder.update(g, part.like(0), op.at.data), written]
 
 
+def _extend(op: array.ExtendOp, g: Value, result: Value, x: Value) -> list[Value]:
+    """Each margin is added to the elements that it is a copy of."""
+    builder, axis, start, mode = g.builder, op.axis.data, op.start.data, op.mode.data
+    if op.rolls:
+        return [builder.one(array.ExtendOp, (g,), g.type, axis=axis, start=-start, mode=mode)]
+    at, length = axis_symbols(len(x.shape)), x.shape[axis]
+
+    def part(first: Index, count: Index) -> Value:
+        shape = replaced(x.shape, axis, count)
+        return builder.view(g, replaced(at, axis, at[axis] + first), shape)
+
+    total = part(start, length)
+    for side, (first, count) in enumerate(zip((0, start + length), op.margins)):
+        if count == 0:
+            continue
+        margin = part(first, count)
+        if mode == "edge":
+            margin = _sum_to(margin, replaced(x.shape, axis, 1))
+        place = op.beyond(at[axis] + first - start, side)
+        total = total + builder.update(x.like(0), margin, replaced(at, axis, place))
+    return [total]
+
+
 def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) -> list[Value]:
     at = axis_symbols(len(parts[0].shape))
     return [g.builder.view(g, (*at, k), part.shape) for k, part in enumerate(parts)]
@@ -272,6 +295,7 @@ ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.ReshapeOp: lambda op, g, result, x: [g.builder.reshape(g, x.shape)],
     array.ViewOp: _view,
     array.UpdateOp: _update,
+    array.ExtendOp: _extend,
     array.InterleaveOp: _interleave,
     array.GatherOp: _gather,
     array.ReduceOp: _reduce,

@@ -13,7 +13,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from castwise.dialects import array
-from castwise.ir import extents
+from castwise.ir import bends, extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index, Shape
 from castwise.ir.index_maps import long_axes, on_long_axes
@@ -337,7 +337,10 @@ class Planner:
             if tests is None:
                 continue
             outside = guarded or (bool(tests) and not source.inside) or self._may_stray(op)
-            site = Site(level, self._position(source, level.kernel), outside)
+            moved = self._position(source, level.kernel)
+            if isinstance(op, array.ExtendOp):
+                moved = tuple(bends.composed(index, level.ranges, self.sizes) for index in moved)
+            site = Site(level, moved, outside)
             step.operands.append(self._want(source.operand, site))
             if not tests:
                 return

@@ -20,7 +20,7 @@ from castwise.passes.fuse.costs import Cost
 from castwise.passes.fuse.plan import PlannedKernel, Site
 from castwise.passes.fuse.products import Sides
 
-_FREE = (Generator, Alias)
+_FREE = (Generator, Alias, array.ExtendOp)
 
 _CHEAP_WORK = 8
 """Work that may be done again for every element of a broadcast."""
@@ -28,6 +28,8 @@ _SPARE_WORK = 48
 """Work that takes no longer than writing an element and reading it back."""
 _FEW_COPIES = 4
 _MOST_SITES = 16
+_MOST_TAPS = 128
+"""The most positions at which a stencil tests for the margins of a padded array."""
 _MOST_STEPS = 2000
 """Drivers take more than linear time to compile a longer kernel."""
 _SIZE_BYTES = 192
@@ -70,7 +72,8 @@ class Policy:
         # A read of one element through an update is nearly always settled at compile time.
         counted = [s for s in sites if extents.names(*s.position) or not _is_update(op)]
         copies = len({(site.level.kernel, self._elements(site)) for site in counted})
-        if len(sites) > _MOST_SITES or (copies > 1 and cost.work * (copies - 1) > _SPARE_WORK):
+        often = len(sites) > _MOST_SITES or (copies > 1 and cost.work * (copies - 1) > _SPARE_WORK)
+        if often and not (_is_padding(op) and len(sites) <= _MOST_TAPS):
             return "it is used at several positions or by several kernels, and is costly to repeat"
         if len({site.level.kernel for site in counted}) > 1 and len(cost.streams) > 2:
             return "several kernels use it, and it is smaller than the arrays that it is made of"
@@ -251,3 +254,8 @@ def _is_divided(site: Site) -> bool:
 
 def _is_update(op: Op) -> bool:
     return isinstance(op, array.UpdateOp)
+
+
+def _is_padding(op: Op) -> bool:
+    """Its part decides for itself whether it is worth storing."""
+    return isinstance(op, array.UpdateOp) and array.constant_of(op.base) is not None

@@ -11,10 +11,11 @@ from castwise.dialects.function import Port
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, U8, U32, DType
 from castwise.ir.extents import Index
-from castwise.ir.sizes import Condition
+from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.passes.lower_to_opencl.indices import marked
+from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 
 _MOST_WRITTEN_LANES = 4
@@ -45,7 +46,8 @@ def _inside(buffer: SSAValue, first: Index, count: int) -> tuple[Condition, ...]
 class GlobalMemory:
     """A buffer becomes a parameter when it is first used."""
 
-    def __init__(self, control: Control, ports: Sequence[Port]) -> None:
+    def __init__(self, control: Control, ports: Sequence[Port], sizes: Sizes) -> None:
+        self._sizes = sizes
         self.control, self.out, self.math = control, control.out, control.math
         self.variables, self._root, self._ports = control.variables, self.out.scope, ports
         self.parameters: dict[tuple[SSAValue, int | None], Value] = {}
@@ -78,11 +80,18 @@ class GlobalMemory:
         elif offset:
             op.expect(not tensor.shape, "cannot guard a vector that has an offset")
             loaded = self._clamped_pick(op, tensor, at, *offset)
-        elif tensor.shape:
+        elif tensor.shape and not self._is_in_or_out(op):
             loaded = self._guarded_vector(op, tensor, at)
         else:
-            loaded = self._guarded_scalar(op, tensor, at)
+            loaded = self._guarded_whole(op, tensor, at)
         return self.math.lower_cast(loaded, loaded.dtype, op.type.dtype)
+
+    def _is_in_or_out(self, op: kernel.LoadOp) -> bool:
+        """Whether it is an aligned vector, in a buffer of whole ones."""
+        length = extents.product(type_of(op.buffer).shape)
+        if not op.aligned.data or not self._sizes.exceeds(length, analysis.LARGE):
+            return False
+        return self._sizes.is_multiple(length, kernel.lanes_of(op.type))
 
     def _read(
         self,
@@ -105,7 +114,7 @@ class GlobalMemory:
         clamped = math.call("min", low, index(_length(op.buffer) - 1, total.dtype))
         return self._read(op, tensor, 0, clamped)
 
-    def _guarded_scalar(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
+    def _guarded_whole(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
         return self._read(op, tensor, at, when=_inside(op.buffer, at, 1))
 
     def _guarded_vector(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
@@ -114,7 +123,7 @@ class GlobalMemory:
         def in_part() -> list[Value]:
             if lanes > _MOST_WRITTEN_LANES:
                 return self._lanes_inside(op, tensor, at)
-            parts = [self._guarded_scalar(op, Tensor(tensor.dtype), at + k) for k in range(lanes)]
+            parts = [self._guarded_whole(op, Tensor(tensor.dtype), at + k) for k in range(lanes)]
             return [out.one(ocl.VectorOp, parts, tensor)]
 
         arms = out.region([], lambda: [self._read(op, tensor, at)]), out.region([], in_part)

@@ -1,6 +1,6 @@
 """Index expressions in a kernel's own variables.
 
-The host works out whatever depends on sizes alone. A division, `min` or `max` that is left gets a
+The host works out whatever depends on sizes alone. A division or other call that is left gets a
 variable, in the outermost loop where it is known.
 """
 

@@ -48,7 +48,7 @@ class KernelLowerer(Rewriter):
         # Intel's loop vectorizer overlooks what one step leaves for a later one.
         self.control.verbatim = not self.target.ptx and bool(launch.team.data)
         self.control.rolls_branches = self.target.ptx and bool(launch.team.data)
-        self.memory = GlobalMemory(self.control, function.argument_ports(func))
+        self.memory = GlobalMemory(self.control, function.argument_ports(func), sizes)
         self.combiner = Combiner(self, self.control, launch)
         self.serial = SerialLoops(self, self.control.count)
 

@@ -15,7 +15,7 @@ from castwise.ir.dtypes import I32, I64, DType
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.sizes import RELATIONS, Condition, undecided
-from castwise.passes.vectorize.memory import VectorMemory
+from castwise.passes.vectorize.picking import LanePicker
 from castwise.rewriting.builder import Value
 from castwise.rewriting.function_pass import LaunchPass
 from castwise.rewriting.loops import State
@@ -55,7 +55,7 @@ def _find_varying(block: Block, lane: str, varying: set[SSAValue]) -> None:
             varying.update(op.results)
 
 
-class _Vectorizer(VectorMemory):
+class _Vectorizer(LanePicker):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
         self.varying: set[SSAValue] = set()
@@ -81,7 +81,7 @@ class _Vectorizer(VectorMemory):
         return state
 
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
-        with self.grouping_stores():
+        with self.grouping_stores(), self.sharing_loads(block):
             return super().inline(block, arguments)
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:

@@ -69,7 +69,7 @@ class VectorMemory(LoopBuilder):
         large = self.sizes.exceeds(extents.product(buffer.shape), analysis.LARGE)
         return self.sizes if large else None
 
-    def _divides(self, factor: int, index: Index, buffer: Value) -> bool:
+    def divides(self, factor: int, index: Index, buffer: Value) -> bool:
         variables = frozenset(self.ranges)
         if analysis.is_multiple(index, factor, variables, None):
             return True
@@ -77,33 +77,42 @@ class VectorMemory(LoopBuilder):
             return False
         return analysis.is_multiple(index, factor, variables, self._sizes_for(buffer))
 
-    def _chunks(self, buffer: Value, count: int) -> Iterator[int]:
+    def chunks(self, buffer: Value, count: int) -> Iterator[int]:
         """The widths of an aligned access to part of `count` elements, the widest first."""
         most = 0 if self.target.cpu else self.target.vector_bytes // buffer.dtype.itemsize
         return (n for n in reversed(kernel.VECTOR_WIDTHS) if n <= most and count % n == 0)
 
     def _aligned_width(self, buffer: Value, start: Index, count: int) -> int | None:
         return next(
-            (n for n in self._chunks(buffer, count) if self._divides(n, start, buffer)), None
+            (n for n in self.chunks(buffer, count) if self.divides(n, start, buffer)), None
         )
 
-    def _load(self, buffer: Value, at: Index, width: int, *offset: Value, **flags: bool) -> Value:
+    def load(self, buffer: Value, at: Index, width: int, *offset: Value, **flags: bool) -> Value:
         tensor = Tensor(buffer.dtype, (width,) if width > 1 else ())
         return self.one(kernel.LoadOp, (buffer, *offset), tensor, at=at, **flags)
+
+    def is_run(self, at: Index) -> bool:
+        """Whether the lanes are near each other, and evenly spaced."""
+        step = extents.coefficient(at, self.lane)
+        return isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE
+
+    def load_apart(self, buffer: Value, at: Index, guarded: bool) -> Value:
+        return self.assemble([self.load(buffer, i, 1, guarded=guarded) for i in self.each_lane(at)])
 
     def load_lanes(self, at: Index, guarded: bool, buffer: Value, *offset: Value) -> Value:
         step, each = extents.coefficient(at, self.lane), self.each_lane(at)
         if step == 0 and not any(value.shape for value in offset):
-            return self._load(buffer, at, 1, *offset, guarded=guarded)
-        if not offset and isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE:
-            whole = self._load_run(buffer, each[0], step, guarded)
-            if whole is not None:
-                return whole
+            return self.load(buffer, at, 1, *offset, guarded=guarded)
+        if not offset:
+            whole = None
+            if isinstance(step, int) and self.is_run(at):
+                whole = self._load_run(buffer, each[0], step, guarded)
+            return self.load_apart(buffer, at, guarded) if whole is None else whole
         if step == 1 and not guarded and not offset[0].shape:  # a row picked by a gather
-            return self._load(buffer, each[0], self.width, *offset)
+            return self.load(buffer, each[0], self.width, *offset)
         offsets = [[self.pick(value, [lane]) for value in offset] for lane in range(self.width)]
         return self.assemble(
-            [self._load(buffer, i, 1, *more, guarded=guarded) for i, more in zip(each, offsets)]
+            [self.load(buffer, i, 1, *more, guarded=guarded) for i, more in zip(each, offsets)]
         )
 
     def _load_run(self, buffer: Value, first: Index, step: int, guarded: bool) -> Value | None:
@@ -111,14 +120,14 @@ class VectorMemory(LoopBuilder):
         phase = self.width - 1 if step < 0 else extents.constant_term(first) % step
         start = first - phase
         # Whole records may be read only if the buffer is made of them.
-        if step > 1 and not all(self._divides(step, each, buffer) for each in (start, size)):
+        if step > 1 and not all(self.divides(step, each, buffer) for each in (start, size)):
             return None
         width = self._aligned_width(buffer, start, count)
-        if width is None and not guarded:
+        if width is None:
             # An aligned vector that holds one wanted element is inside a buffer of whole vectors.
-            for chunk in list(self._chunks(buffer, count))[:1]:
+            for chunk in list(self.chunks(buffer, count))[:1]:
                 shift = extents.constant_term(start) % chunk
-                if all(self._divides(chunk, each, buffer) for each in (start - shift, size)):
+                if all(self.divides(chunk, each, buffer) for each in (start - shift, size)):
                     width, start, phase = chunk, start - shift, phase + shift
         if width is None and step > 1 and not self.target.cpu:
             return None
@@ -126,7 +135,7 @@ class VectorMemory(LoopBuilder):
         places = [divmod(phase + step * lane, width) for lane in range(self.width)]
         needed = sorted({chunk for chunk, _ in places})
         parts = [
-            self._load(buffer, start + chunk * width, width, guarded=guarded, aligned=aligned)
+            self.load(buffer, start + chunk * width, width, guarded=guarded, aligned=aligned)
             for chunk in needed
         ]
         return self.assemble(parts, (needed.index(chunk) * width + lane for chunk, lane in places))
