@@ -1,4 +1,4 @@
-"""Indices that are straight but for a few bends: the `wrap` of a roll, a margin's `min` or `max`."""
+"""Indices that are straight but for a few bends: a roll's `wrap`, a margin's `min` or `max`."""
 
 from __future__ import annotations
 

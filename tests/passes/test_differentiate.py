@@ -140,6 +140,11 @@ STRUCTURAL = [
     ("view %a at [2 * d0 + d2, d1 + d3]", "f64[2, 2, 3, 2]", [data(5, 3)]),
     ("view %a at [d0]", "f64[0]", [data(3)]),
     ("update %a, %b at [d0 + 1, 2 * d1]", "f64[3, 3]", [data(3, 3), data(2, 2)]),
+    ("extend %a axis 1 start -2 mode wrap", "f64[2, 3]", [data(2, 3)]),
+    *(
+        (f"extend %a axis 0 start 2 mode {mode}", "f64[6, 2]", [data(3, 2)])
+        for mode in array.ExtendOp.MODES
+    ),
     ("interleave %a, %b", "f64[3, 2]", [data(3), data(3, seed=1)]),
     ("gather %a, %b axis 1", "f64[2, 4]", [data(2, 3), np.array([[0, 2, 2, 9], [1, -4, 0, 1]])]),
     ("gather %a, %b axis 0", "f64[2, 2]", [data(3, 1), np.array([[0, 2], [2, 2]], np.int32)]),

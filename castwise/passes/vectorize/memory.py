@@ -83,9 +83,7 @@ class VectorMemory(LoopBuilder):
         return (n for n in reversed(kernel.VECTOR_WIDTHS) if n <= most and count % n == 0)
 
     def _aligned_width(self, buffer: Value, start: Index, count: int) -> int | None:
-        return next(
-            (n for n in self.chunks(buffer, count) if self.divides(n, start, buffer)), None
-        )
+        return next((n for n in self.chunks(buffer, count) if self.divides(n, start, buffer)), None)
 
     def load(self, buffer: Value, at: Index, width: int, *offset: Value, **flags: bool) -> Value:
         tensor = Tensor(buffer.dtype, (width,) if width > 1 else ())

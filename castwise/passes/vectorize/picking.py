@@ -82,13 +82,17 @@ class LanePicker(VectorMemory):
                 fits = used == width
             elif fits := 2 * used > width and width in self.chunks(buffer, width):
                 # An aligned vector that holds a wanted element is inside a buffer of whole vectors.
-                fits = all(self.divides(width, n, buffer) for n in [base, size][: 1 + (used < width)])
+                fits = all(
+                    self.divides(width, n, buffer) for n in [base, size][: 1 + (used < width)]
+                )
             if fits:
-                return self.load(buffer, index - lane, width, guarded=guarded, aligned=not cpu), lane
+                return self.load(
+                    buffer, index - lane, width, guarded=guarded, aligned=not cpu
+                ), lane
         return self.load(buffer, index, 1, guarded=guarded), 0
 
     def _column(self, rows: Sequence[Value], column: int) -> Value:
-        """By interleaving pairs of rows. The columns share these steps, each one CPU instruction."""
+        """By zipping pairs of rows. The columns share these steps, of one instruction each."""
         depth = 1
         while half := len(rows) // 2:
             length = kernel.lanes_of(rows[0].type)
