@@ -85,7 +85,7 @@ def test_bends_on_the_device(device, function, shape):
     np.testing.assert_array_equal(cw.jit(function, device=device)(x), function(x))
 
 
-@pytest.mark.parametrize("target", ["cpu", "nvidia"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["cpu", "nvidia"]))
 @pytest.mark.parametrize("function", [energy, margins])
 def test_vectors_of_a_reduction_stay_in_bounds(function, target):
     x = data(130, 264)
