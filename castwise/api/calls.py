@@ -149,7 +149,9 @@ class CallCache:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
             traced = self._trace(call, {}, unroll) if unroll else self._traced(call)
-        return Lowered(*traced, lambda: target or _device_for(traced, call, self._device).target)
+        return Lowered(
+            *traced, target or functools.partial(_device_for, traced, call, self._device)
+        )
 
     def _traced(self, call: DescribedCall) -> Traced:
         """It assumes that no array is passed twice."""

@@ -130,9 +130,10 @@ def compile(
     promotion: str | None = None,
     fp64: str | None = None,
     fast_math: bool | None = None,
+    tune: bool | None = None,
 ) -> Compiled:
     """IR text or an xDSL module, as a function. An option that is left out is the IR's own."""
-    chosen: dict[str, Any] = {"promotion": promotion, "fp64": fp64, "fast_math": fast_math}
+    chosen: dict[str, Any] = dict(promotion=promotion, fp64=fp64, fast_math=fast_math, tune=tune)
     options = {name: value for name, value in chosen.items() if value is not None}
     Options(**options)
     if isinstance(module, str):

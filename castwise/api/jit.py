@@ -21,7 +21,7 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
-JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math")
+JIT_OPTIONS = ("device", "promotion", "fp64", "fast_math", "tune")
 
 
 class CacheInfo(NamedTuple):
@@ -129,10 +129,16 @@ def jit(
     promotion: str = "stable",
     fp64: str = "auto",
     fast_math: bool = False,
+    tune: bool = False,
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
-    *, device: Any = None, promotion: str = "stable", fp64: str = "auto", fast_math: bool = False
+    *,
+    device: Any = None,
+    promotion: str = "stable",
+    fp64: str = "auto",
+    fast_math: bool = False,
+    tune: bool = False,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 def jit(
     fn: Any = None,
@@ -141,6 +147,7 @@ def jit(
     promotion: str = "stable",
     fp64: str = "auto",
     fast_math: bool = False,
+    tune: bool = False,
 ) -> Any:
     """Compiles a NumPy function into fused OpenCL kernels. Use it as a decorator or a call.
 
@@ -150,11 +157,12 @@ def jit(
     promotion: "stable" never invents a precision, "numpy" is NumPy's, "strict" converts nothing.
     fp64: what float64 becomes: "auto", "demote", "emulate" or "require".
     fast_math: permits contraction, wider intermediates and faster functions.
+    tune: times the candidate schedules on the device, and remembers the best. It changes no bit.
     """
-    options = Options(promotion, fp64, bool(fast_math))
+    options = Options(promotion, fp64, bool(fast_math), tune=bool(tune))
     if fn is None:
         return lambda function: jit(
-            function, device=device, promotion=promotion, fp64=fp64, fast_math=fast_math
+            function, device=device, promotion=promotion, fp64=fp64, fast_math=fast_math, tune=tune
         )
     if not callable(fn):
         raise DTypeError(f"jit takes a function, not {type(fn).__name__}")

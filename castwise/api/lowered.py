@@ -15,16 +15,19 @@ from castwise.dialects import function, text
 from castwise.dialects.target import Target
 from castwise.frontend.program import TracedProgram
 from castwise.passes import pipeline
+from castwise.runtime import tuning
+from castwise.runtime.counters import Counters
+from castwise.runtime.device import Device
 
 
 class Lowered:
     """Each level is computed on demand. A device is needed only if no target is named."""
 
     def __init__(
-        self, program: TracedProgram, values: list[Any], target: Callable[[], Target]
+        self, program: TracedProgram, values: list[Any], destination: Target | Callable[[], Device]
     ) -> None:
         self.program = program
-        self._values, self._target = values, target
+        self._values, self._destination = values, destination
 
     @property
     def arguments(self) -> list[Any]:
@@ -33,7 +36,8 @@ class Lowered:
 
     @functools.cached_property
     def target(self) -> Target:
-        return self._target()
+        where = self._destination
+        return where if isinstance(where, Target) else where().target
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -47,15 +51,24 @@ class Lowered:
         """The program for the gradients, if this is the forward pass of `cw.vjp`."""
         pullback = self.program.pullback
         assert pullback is not None
-        return Lowered(pullback.program, pullback.values(self._values, cotangents), self._target)
+        return Lowered(
+            pullback.program, pullback.values(self._values, cotangents), self._destination
+        )
 
     def module(self, level: str | None = None) -> ModuleOp:
         """A fresh module. Without a level it is as traced, with implicit casts and no target."""
         module = self.program.module(self._values)
         if level is not None:
             function.set_target(function.first_function(module), self.target)
-            pipeline.lower(module, level)
+            self._lower(module, level)
         return module
+
+    def _lower(self, module: ModuleOp, level: str) -> None:
+        """As a call would, and so with tuning if that is on. A named target cannot be tuned for."""
+        if isinstance(self._destination, Target):
+            pipeline.lower(module, level)
+        else:
+            tuning.lower(module, self._destination(), Counters(), level)
 
     def ir(self, level: str = "array") -> str:
         """The text of the IR at the level `"array"`, `"kernel"` or `"ocl"`."""

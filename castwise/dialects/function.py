@@ -45,6 +45,8 @@ class Options:
     """Set by `legalize-f64`: `1e-300 at model.py:7`, a line for each tiny constant."""
     bufferized: bool = False
     """Set by `bufferize`, until `fuse` has run."""
+    tune: bool = False
+    """Whoever runs it first times the candidate schedules on their device. No pass reads this."""
 
     def __post_init__(self) -> None:
         for name, choices in (

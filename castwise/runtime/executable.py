@@ -17,8 +17,7 @@ from castwise.dialects.function import level_of
 from castwise.errors import ArgumentError, DeviceError, PrecisionWarning
 from castwise.ir.op import place_of
 from castwise.ir.sizes import describe
-from castwise.passes import pipeline
-from castwise.runtime import cache
+from castwise.runtime import cache, tuning
 from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
@@ -145,7 +144,7 @@ class Executable:
             func = function.first_function(module)
             target = dataclasses.replace(function.target_of(func), max_group=max_group)
             function.set_target(func, target)
-        pipeline.lower(module)
+        tuning.lower(module, self.device, self._counters)
         manifest = Manifest.of(module)
         name = f"{cache.digest(self._key, max_group)}-{cache.digest(manifest.assumes)}"
         cache.write(name, manifest.to_json().encode())

@@ -104,6 +104,7 @@ def _add_program_arguments(name: str, parser: argparse.ArgumentParser) -> None:
     add("arguments", nargs="*", metavar="ARG", help=f"{kinds} or a Python literal; or NAME=ARG")
     if name == "run":
         add("-o", "--output", metavar="OUT", help=".npy, or .npz for several; default: print")
+        add("--tune", action="store_true", help="time candidate schedules, and keep the best")
     else:
         add("-t", "--target", choices=TARGETS, help="a kind of device, which need not be here")
     if name == "compile":

@@ -39,7 +39,9 @@ def _settings(func: FuncOp) -> str:
     working = f" (working float {mode.working.name})" * (mode.name != "numpy")
     return (
         f'For {target.name} ({features}), with promotion="{options.promotion}"{working}, '
-        f'fp64="{options.fp64}"' + ", fast_math=True" * options.fast_math
+        f'fp64="{options.fp64}"'
+        + ", fast_math=True" * options.fast_math
+        + ", tune=True" * options.tune
     )
 
 
@@ -47,6 +49,7 @@ def explain_module(
     module: ModuleOp,
     as_numpy: FuncOp | None = None,
     unrolled: Iterable[tuple[Place | None, str]] = (),
+    lower: Callable[[ModuleOp, str], None] = pipeline.lower,
 ) -> Report:
     """The report for IR of any level, with the target and the sizes that its function holds."""
     func = function.first_function(module)
@@ -57,7 +60,7 @@ def explain_module(
     copy = module.clone()
     lowered: FuncOp | None = None
     try:
-        pipeline.lower(copy, "kernel")
+        lower(copy, "kernel")
         traffic = traffic_of(function.first_function(copy))
         pipeline.run(copy, (each() for each in pipeline.STAGES["ocl"]))
         lowered = function.first_function(copy)
@@ -90,4 +93,5 @@ def explain(
             pass
         else:
             as_numpy = function.first_function(plain.module())
-    return explain_module(module, as_numpy, [each[:2] for each in lowered.program.unrolled])
+    unrolled = [each[:2] for each in lowered.program.unrolled]
+    return explain_module(module, as_numpy, unrolled, lowered._lower)

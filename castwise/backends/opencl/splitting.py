@@ -20,12 +20,15 @@ class KernelSource(NamedTuple):
     contraction: str = ""
     extensions: tuple[str, ...] = ()
 
+    def renamed(self, name: str) -> KernelSource:
+        return self._replace(name=name, text=self.text.replace(f" {self.name}(", f" {name}(", 1))
+
     def essence(self) -> str:
         """What decides the machine code: not the kernel's name, nor the lines that it came from.
 
         The extensions are those of the whole program, and change no kernel that builds without.
         """
-        return self.contraction + _COMMENT.sub("", self.text.replace(f" {self.name}(", " (", 1))
+        return self.contraction + _COMMENT.sub("", self.renamed("").text)
 
 
 def split_source(source: str) -> list[KernelSource]:
