@@ -17,6 +17,9 @@ FAULTS = {
 }
 """For each driver, the built-in functions that it gets wrong."""
 
+ROUNDS_BY_WIDTH = ("pocl", "cpu")
+"""The drivers whose `exp` of a scalar can differ in the last bit from that of a vector's lane."""
+
 BUILD_THREADS = {"intel-cpu": 4}
 """How many builds are worth running at once. docs/measure_first_calls.py finds that out.
 

@@ -15,7 +15,7 @@ from castwise.ir.schedules import Schedule
 from castwise.passes import pipeline
 from castwise.passes.schedule import candidates, costs
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.runtime import limits, tuning
+from castwise.runtime import drivers, limits, tuning
 from castwise.runtime.tuning import subjects, trials
 from castwise.runtime.tuning.survey import survey
 
@@ -156,12 +156,26 @@ def test_a_kernel_that_the_driver_refuses_spoils_no_other(race, monkeypatch):
     race.seconds, lowered = {SAME: 0.8, TWIN: 0.5}, subjects.Subject.lowered
 
     def spoilt(subject, schedule):
-        manifest = lowered(subject, schedule)
+        manifest, _ = lowering = lowered(subject, schedule)
         if schedule["way"] == TWIN:
             vars(manifest)["source"] = manifest.source.replace("\n}\n", "\n    nonsense;\n}\n")
-        return manifest
+        return lowering
 
     monkeypatch.setattr(subjects.Subject, "lowered", spoilt)
+    assert winners(cw.jit(scaled, tune=True), X) == [SAME]
+
+
+def test_a_scalar_exp_replaces_no_vector_one_where_a_driver_rounds_them_apart(
+    race, device, monkeypatch
+):
+    race.seconds, lowered = {SAME: 0.8, TWIN: 0.5}, subjects.Subject.lowered
+
+    def calling_exp(subject, schedule):
+        forms = frozenset({("exp", schedule["way"] != TWIN)})
+        return lowered(subject, schedule)._replace(approximations=forms)
+
+    monkeypatch.setattr(subjects.Subject, "lowered", calling_exp)
+    monkeypatch.setattr(drivers, "ROUNDS_BY_WIDTH", [drivers.driver_of(device.queue.device)])
     assert winners(cw.jit(scaled, tune=True), X) == [SAME]
 
 

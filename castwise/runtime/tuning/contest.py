@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from castwise.passes.schedule.strategy import Candidate
+from castwise.runtime import drivers
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.tuning.scratch import Scratch
@@ -44,9 +45,10 @@ class Contest:
             for trial in trials_of(self._device, self._subject, some, self._counters):
                 if timed[1:] and not self._has_time():
                     break
-                with contextlib.suppress(*failures()):
-                    self._heat(trial, min((each.seconds for each in timed), default=None))
-                    timed.append(trial)
+                if not timed or self._rounds_alike(timed[0], trial):
+                    with contextlib.suppress(*failures()):
+                        self._heat(trial, min((each.seconds for each in timed), default=None))
+                        timed.append(trial)
                 advance()
             # A choice that cannot run has the program lowered again, perhaps in another order.
             # Replacing it would prevent that, and so change bits.
@@ -55,6 +57,13 @@ class Contest:
             if not self._has_time():
                 break
         return self._final(*timed).candidate
+
+    def _rounds_alike(self, holder: Trial, trial: Trial) -> bool:
+        """Whether each element gets the same `exp`, say. Other data could show what this hides."""
+        if drivers.driver_of(self._device.queue.device) not in drivers.ROUNDS_BY_WIDTH:
+            return True
+        forms = holder.approximations | trial.approximations
+        return len(forms) == len({name for name, _ in forms})
 
     def _heat(self, trial: Trial, best: float | None) -> None:
         first = trial.warm_up(self._scratch)

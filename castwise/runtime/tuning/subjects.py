@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from castwise.backends.opencl.manifest import Manifest
-from castwise.dialects import function, kernel
+from castwise.dialects import function, kernel, ocl
 from castwise.ir import extents, ranges
 from castwise.ir.extents import Index
 from castwise.ir.interfaces import host_ops
@@ -24,6 +25,20 @@ from castwise.rewriting.outlining import Outliner
 
 BEFORE_SCHEDULE = pipeline.PASSES[: pipeline.PASSES.index(ApplySchedule)]
 FROM_SCHEDULE = pipeline.PASSES[len(BEFORE_SCHEDULE) :]
+
+_EXACT = frozenset(
+    """
+    ceil copysign fabs floor fma fmax fmin fmod isfinite isinf isnan ldexp max min nextafter
+    popcount rint select signbit sqrt trunc
+    """.split()  # noqa: SIM905
+)
+"""The built-ins that have only one right answer, or that one instruction computes."""
+
+
+class Lowering(NamedTuple):
+    manifest: Manifest
+    approximations: frozenset[tuple[str, bool]]
+    """The other built-ins that it calls, each with whether that is on four or more lanes."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +56,14 @@ class Subject:
     def func(self) -> FuncOp:
         return function.first_function(self.alone)
 
-    def lowered(self, schedule: Schedule) -> Manifest:
+    def lowered(self, schedule: Schedule) -> Lowering:
         module = self.alone.clone()
         if schedule != self.candidates[0].schedule:  # which stays as it is without tuning
             unscheduled(function.first_function(module))[0].set(schedule=schedule)
         pipeline.run(module, (each() for each in FROM_SCHEDULE))
-        return Manifest.of(module)
+        calls = [op for op in module.walk() if isinstance(op, ocl.CallOp)]
+        forms = {(op.callee.data, kernel.lanes_of(op.type) >= 4) for op in calls}
+        return Lowering(Manifest.of(module), frozenset(f for f in forms if f[0] not in _EXACT))
 
 
 def subjects_of(func: FuncOp) -> list[Subject]:

@@ -17,7 +17,7 @@ from castwise.runtime.kernel_cache import BuiltKernel
 from castwise.runtime.launches import enqueue, ready_launches
 from castwise.runtime.limits import excess_of
 from castwise.runtime.tuning.scratch import Scratch
-from castwise.runtime.tuning.subjects import Subject
+from castwise.runtime.tuning.subjects import Lowering, Subject
 
 _BATCH_SECONDS = 1e-3
 """Long beside the wait at the end of a batch."""
@@ -36,14 +36,14 @@ class Trial:
         self,
         device: Device,
         candidate: Candidate,
-        manifest: Manifest,
+        lowering: Lowering,
         kernels: Mapping[str, BuiltKernel],
         sizes: Mapping[str, int],
     ) -> None:
-        self.candidate, self.manifest = candidate, manifest
+        self.candidate, (self.manifest, self.approximations) = candidate, lowering
         self.times: list[float] = []
         """Of one run, in each batch so far."""
-        self._device, self._steps = device, ready_launches(manifest, kernels, sizes)
+        self._device, self._steps = device, ready_launches(self.manifest, kernels, sizes)
         self._runs = 1
 
     @property
@@ -103,11 +103,11 @@ def trials_of(
     lowered = []
     for candidate in candidates:
         with contextlib.suppress(Error):
-            if (manifest := subject.lowered(candidate.schedule)).program is None:
-                lowered.append((candidate, manifest))
-    built = _built(device, [manifest for _, manifest in lowered], counters) if lowered else []
+            if (lowering := subject.lowered(candidate.schedule)).manifest.program is None:
+                lowered.append((candidate, lowering))
+    built = _built(device, [each.manifest for _, each in lowered], counters) if lowered else []
     return [
-        Trial(device, candidate, manifest, kernels, subject.sizes)
-        for (candidate, manifest), kernels in zip(lowered, built)
-        if kernels is not None and excess_of(device, manifest, kernels) is None
+        Trial(device, candidate, lowering, kernels, subject.sizes)
+        for (candidate, lowering), kernels in zip(lowered, built)
+        if kernels is not None and excess_of(device, lowering.manifest, kernels) is None
     ]
