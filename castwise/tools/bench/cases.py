@@ -1,37 +1,34 @@
-"""Seeded arguments for each workload, at a round and at an awkward size."""
+"""The operands of each workload, at a round and at an awkward size."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from castwise.tools.bench import workloads as w
+from castwise.tools.bench.problem import Operand, Problem
 
 SHAPES = ("round", "awkward")
 _ROUND_ROW, _SHORT_ROW, _VOCABULARY = 4096, 1000, 50257
+_NEAR_TIES = 1e-5
+"""The share of positions from argmin or argmax that rounding may change."""
 
 
 class _Maker:
-    """Makes arrays of about `n` elements. Awkward ones have prime lengths and odd rows."""
+    """Describes arrays of about `n` elements. Awkward ones have prime lengths and odd rows."""
 
     def __init__(self, n: int, awkward: bool) -> None:
         self.n = n
         self.awkward = awkward
-        self.seeds = itertools.count()
 
     def uniform(
         self, *shape: int, dtype: DTypeLike = np.float32, low: float = -1, high: float = 1
-    ) -> NDArray[Any]:
-        values = np.random.default_rng(next(self.seeds)).random(shape, dtype=np.float32)
-        values *= high - low
-        values += low
-        return values.astype(dtype, copy=False)
+    ) -> Operand:
+        return Operand(shape, dtype, low, high)
 
     def length(self, limit: int) -> int:
         limit = max(limit, 1)
@@ -39,28 +36,28 @@ class _Maker:
             limit -= 1
         return limit
 
-    def flat(self, share: int, **options: Any) -> NDArray[Any]:
+    def flat(self, share: int, **options: Any) -> Operand:
         return self.uniform(self.length(self.n // share), **options)
 
     def row(self, awkward: int) -> int:
         return awkward if self.awkward else _ROUND_ROW
 
-    def table(self, *row: int, share: int = 1, **options: Any) -> NDArray[Any]:
+    def table(self, *row: int, share: int = 1, **options: Any) -> Operand:
         return self.uniform(self.length(self.n // share // math.prod(row)), *row, **options)
 
-    def rows(self, awkward: int, **options: Any) -> NDArray[Any]:
+    def rows(self, awkward: int, **options: Any) -> Operand:
         return self.table(self.row(awkward), **options)
 
-    def square(self) -> NDArray[Any]:
+    def square(self) -> Operand:
         side = self.length(math.isqrt(self.n))
         return self.uniform(side, side)
 
-    def complex(self) -> NDArray[Any]:
-        return self.table(2).view(np.complex64)[:, 0]
+    def complex(self) -> Operand:
+        return self.flat(2, dtype=np.complex64)
 
 
-_MAKERS: dict[Callable[..., Any], Callable[[_Maker], list[NDArray[Any]]]] = {
-    w.masked_loss: lambda m: [m.flat(1, low=0), m.flat(1) > 0],
+_MAKERS: dict[Callable[..., Any], Callable[[_Maker], list[Operand]]] = {
+    w.masked_loss: lambda m: [m.flat(1, low=0), m.flat(1, dtype=bool, low=0, high=2)],
     w.tone_map: lambda m: [m.rows(_SHORT_ROW, dtype=np.float16)],
     w.phase_shift: lambda m: [m.complex(), m.complex()],
     w.half_stats: lambda m: [m.rows(_SHORT_ROW, dtype=np.float16)],
@@ -88,21 +85,7 @@ _MAKERS: dict[Callable[..., Any], Callable[[_Maker], list[NDArray[Any]]]] = {
 WORKLOADS = {function.__name__: function for function in _MAKERS}
 
 
-def as_list(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, tuple | list) else [result]
-
-
-@dataclass(frozen=True)
-class Case:
-    function: Callable[..., Any]
-    shape: str
-    arguments: list[NDArray[Any]]
-    expected: list[NDArray[Any]]
-    """NumPy's results in float64. In float16 its own sums over a long axis lose every digit."""
-
-    @staticmethod
-    def make(name: str, shape: str, n: int) -> Case:
-        function = WORKLOADS[name]
-        arguments = _MAKERS[function](_Maker(n, shape == "awkward"))
-        wide = [x * np.float64(1) if x.dtype.kind in "fc" else x for x in arguments]
-        return Case(function, shape, arguments, [np.asarray(x) for x in as_list(function(*wide))])
+def workload(name: str, shape: str, size: int) -> Problem:
+    function = WORKLOADS[name]
+    operands = _MAKERS[function](_Maker(size, shape == "awkward"))
+    return Problem(function, operands, name=name, ties=_NEAR_TIES)

@@ -21,7 +21,7 @@ _STYLES = {
 
 def draw(report: dict[str, Any], path: str) -> None:
     names = [name for name in _STYLES if name in report["versions"]]
-    shapes = [shape for shape in SHAPES if any(c["shape"] == shape for c in report["cases"])]
+    shapes = summary.groups(report)
     workloads = list(dict.fromkeys(case["workload"] for case in report["cases"]))
     size = (2 + 4 * len(shapes), 1.8 + 0.11 * (len(names) + 1) * len(workloads))
     figure = Figure(figsize=size, dpi=110, layout="constrained")
@@ -41,7 +41,10 @@ def draw(report: dict[str, Any], path: str) -> None:
             )
             panel.bar_label(bars, [_caption(entry) for entry in entries], fontsize=6, padding=2)
         panel.axvline(100, color="black", linewidth=0.6, linestyle=":")
-        panel.set(title=f"{shape} sizes", xlabel="% of copy bandwidth (longer is faster)")
+        panel.set(
+            title=shape + " sizes" * (shape in SHAPES),
+            xlabel="% of copy bandwidth (longer is faster)",
+        )
         panel.margins(x=0.14)
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].set_yticks(range(len(workloads)), workloads)

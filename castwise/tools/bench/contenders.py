@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import tracemalloc
-import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 import castwise as cw
 from castwise.errors import DeviceError
 from castwise.runtime.device import Device
-from castwise.tools.bench.cases import as_list
+from castwise.tools.bench import translation
+from castwise.tools.bench.problem import as_list
 from castwise.version import __version__
 
 
@@ -30,6 +32,16 @@ class Contender:
     def compile(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
         """A callable that has compiled nothing yet."""
         return function
+
+    def eager(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
+        """The same, in a library that can also run it op by op."""
+        return self.compile(function, arguments)
+
+    def set_up(self, arguments: Sequence[NDArray[Any]]) -> None:
+        """Comes before a program with such dtypes is compiled, and before it is called."""
+
+    def free(self) -> None:
+        """Gives back idle memory of a GPU, which other processes share."""
 
     def put(self, array: NDArray[Any]) -> Any:
         return array
@@ -57,8 +69,15 @@ class Castwise(Contender):
     name = "castwise"
     version = __version__
 
+    def __init__(self, device: Device, **options: Any) -> None:
+        super().__init__(device)
+        self.options = options
+
     def compile(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
-        return cw.jit(function, device=self.device)
+        return cw.jit(function, device=self.device, **self.options)
+
+    def free(self) -> None:
+        self.device.pool.free()
 
     def put(self, array: NDArray[Any]) -> Any:
         return cw.asarray(array, device=self.device)
@@ -70,10 +89,6 @@ class Castwise(Contender):
         self.device.pool.reset_peak()
         self.wait(compiled(*arguments))
         return self.device.pool.peak_bytes
-
-
-def _rebound(function: Callable[..., Any], code: types.CodeType, **names: Any) -> Any:
-    return types.FunctionType(code, {**function.__globals__, **names})
 
 
 class Jax(Contender):
@@ -88,10 +103,15 @@ class Jax(Contender):
         place = jax.devices("cpu" if device.target.cpu else "gpu")[0]
         if place != jax.devices()[0]:
             jax.config.update("jax_default_device", place)
+        jax.config.update("jax_default_matmul_precision", "highest")  # float32, and not tf32
+        self.names = {"np": translation.numpy_on_jax(jax)}
+
+    def set_up(self, arguments: Sequence[NDArray[Any]]) -> None:
+        wide = any(x.dtype in (np.float64, np.complex128, np.int64) for x in arguments)
+        self.jax.config.update("jax_enable_x64", wide)
 
     def compile(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
-        self.jax.config.update("jax_enable_x64", any(x.dtype == np.float64 for x in arguments))
-        return self.jax.jit(_rebound(function, function.__code__.replace(), np=self.jax.numpy))
+        return self.jax.jit(translation.translated(function, self.names, {}))
 
     def put(self, array: NDArray[Any]) -> Any:
         # Not committed to a device, as most arrays are: calls then take JAX's fastest path.
@@ -105,36 +125,55 @@ class Jax(Contender):
         return int(plan.temp_size_in_bytes + plan.output_size_in_bytes)
 
 
+def _in_c_order(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The other compilers store their results so. PyTorch would only relabel a transposed one."""
+
+    def program(*arguments: Any) -> Any:
+        result = function(*arguments)
+        if isinstance(result, tuple):
+            return tuple([x.contiguous() for x in result])
+        return result.contiguous()
+
+    return program
+
+
 class Torch(Contender):
     name = "torch"
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # the cores have other workers
         import torch
 
         self.torch, self.version = torch, str(torch.__version__)
         self.place = "cpu" if device.target.cpu else "cuda"
         if self.place == "cuda" and not torch.cuda.is_available():
             raise DeviceError("this build of PyTorch sees no GPU")
-        self.namespace = types.ModuleType("numpy_names")
-        vars(self.namespace).update(
-            {name: value for name, value in vars(torch).items() if not name.startswith("_")},
-            max=torch.amax,
-            var=lambda x, axis: torch.var(x, axis, correction=0),
-        )
+        torch.backends.cudnn.allow_tf32 = False  # products are true float32 by default
+        torch.backends.cudnn.benchmark = True
+        warnings.filterwarnings("ignore", module="torch")  # advice to allow tf32, and the like
+        namespace = translation.numpy_on_torch(torch, self.place)
+        self.names = {"np": namespace, "f16": torch.float16, "f32": torch.float32}
+
+    def eager(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
+        return translation.translated(function, self.names, {"astype": "to"})
 
     def compile(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
-        torch, code = self.torch, function.__code__
-        torch.compiler.reset()  # after a few recompilations it would silently run eagerly
-        names = tuple("to" if name == "astype" else name for name in code.co_names)
-        globals_ = {"np": self.namespace, "f16": torch.float16, "f32": torch.float32}
-        adapted = _rebound(function, code.replace(co_names=names), **globals_)
-        return torch.compile(adapted, fullgraph=True, dynamic=False)
+        program = self.eager(_in_c_order(function), arguments)
+        return self.torch.compile(program, fullgraph=True, dynamic=False)
+
+    def free(self) -> None:
+        if self.place == "cuda":
+            self.torch.cuda.empty_cache()
 
     def put(self, array: NDArray[Any]) -> Any:
+        if array.dtype == ml_dtypes.bfloat16:
+            return self.put(array.view(np.int16)).view(self.torch.bfloat16)
         return self.torch.from_numpy(array).to(self.place)
 
     def fetch(self, value: Any) -> NDArray[Any]:
+        if value.dtype == self.torch.bfloat16:
+            return np.asarray(self.fetch(value.view(self.torch.int16)).view(ml_dtypes.bfloat16))
         return np.asarray(value.numpy(force=True))
 
     def wait(self, result: Any) -> None:

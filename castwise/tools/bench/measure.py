@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import math
 import os
 import platform
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
 from typing import Any
 
-from castwise.runtime.device import Device
-from castwise.tools import diagnostics
+from castwise.runtime.selection import select_device
 from castwise.tools.bench import check, timing
-from castwise.tools.bench.cases import Case, as_list
-from castwise.tools.bench.contenders import PEERS, Castwise, Contender
+from castwise.tools.bench.cases import workload
+from castwise.tools.bench.contenders import Castwise
+from castwise.tools.bench.crew import Crew, Options, Prepared
+from castwise.tools.bench.forms import forms
+from castwise.tools.bench.problem import Problem
+from castwise.tools.bench.worker import Entry
 
-SMALL_CALL = ("bias_gelu", "round", 4096)
+Report = dict[str, Any]
 _CACHES = (
     *("CASTWISE_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "MESA_SHADER_CACHE_DIR"),
     *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
 )
-_BYTES_PER_ELEMENT = 80
-"""About what the hungriest case needs while NumPy evaluates it in float64."""
+_MOST_WORK = 2**26
+_HELD_SHARE = 1 / 6
+"""Of the device's memory. The rest is for results, temporaries and each library's idle blocks."""
+
+
+def data_label(host: bool) -> str:
+    return "NumPy arrays in and out" if host else "data on the device"
 
 
 @contextlib.contextmanager
@@ -41,83 +49,167 @@ def empty_caches() -> Iterator[None]:
             os.environ.update(saved)
 
 
-def make_cases(wanted: Sequence[tuple[str, str]], elements: int) -> Iterator[Case]:
-    """Makes as many at once as the cores and the memory allow, but never during a timing."""
-    has_sysconf = hasattr(os, "sysconf")
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_sysconf else 0
-    count = max(1, min(os.cpu_count() or 1, memory // (_BYTES_PER_ELEMENT * elements)))
-    for start in range(0, len(wanted), count):
-        group = wanted[start : start + count]
-        with ThreadPoolExecutor(count) as threads:
-            cases = list(threads.map(functools.partial(Case.make, n=elements), *zip(*group)))
-        while cases:
-            yield cases.pop(0)
+@dataclass(frozen=True)
+class Case:
+    make: Callable[[int], Problem]
+    """From a size."""
+    group: str
+    """Cases of one group share a table and its means."""
+
+
+_SMALL_CALL = Case(lambda _: workload("bias_gelu", "round", 4096), "")
+
+
+def _bearable(case: Case, size: int) -> Problem:
+    """The problem at the largest size, up to this one, at which NumPy takes seconds."""
+    while (problem := case.make(size)).work > _MOST_WORK:
+        size //= 4
+    return problem
+
+
+@dataclass(frozen=True)
+class _Job:
+    case: Case
+    problem: Problem
+    preparations: dict[str, list[Future[Prepared]]]
+    """For each library, one for each of its forms of the program."""
 
 
 class Benchmark:
-    def __init__(self, device: Device, peers: Sequence[str], elements: int, host: bool) -> None:
-        self.host = host
-        self.contenders: list[Contender] = [Castwise(device)]
-        unavailable = {}
-        for name in peers:
-            try:
-                self.contenders.append(PEERS[name](device))
-            except Exception as error:  # a peer may fail in any way, and the run goes on
-                unavailable[name] = diagnostics.cause(error)
-        # The small call comes first, so that no workload's first call pays for a library's start.
-        small = Case.make(*SMALL_CALL)
-        self.report: dict[str, Any] = {
+    """With `saved`, castwise alone is measured, and the peers' entries come from that report."""
+
+    def __init__(
+        self, peers: Sequence[str], size: int, options: Options, saved: Report | None = None
+    ) -> None:
+        self.device = device = select_device(options.device)
+        self.size, self.options, self.saved = size, options, saved
+        self.libraries = [Castwise.name, *peers]
+        self.bits = 64 if device.target.double else 32
+        self.report: Report = {
             "device": device.name,
             "platform": device.platform,
             "host": f"{platform.machine()}, {os.cpu_count()} cores",
-            "versions": {each.name: each.version for each in self.contenders},
-            "unavailable": unavailable,
-            "elements": elements,
-            "data": "NumPy arrays in and out" if host else "data on the device",
-            "small_call": {each.name: self._attempt(each, small) for each in self.contenders},
-            "copy_bytes_per_second": timing.copy_bandwidth(device, elements),
+            "versions": {},
+            "unavailable": {},
+            "elements": size,
+            "data": data_label(options.host),
+            "tuned": options.tune,
+            "jobs": options.jobs,
+            "on_cpu": device.target.cpu,
+            "small_call": {},
+            "copy_bytes_per_second": timing.copy_bandwidth(device, size),
             "cases": [],
         }
+        if saved is not None:
+            self.report["peers_from"] = f"{saved['device']} ({saved['platform']})"
 
-    def add(self, case: Case) -> None:
-        self.report["cases"].append(
-            {
-                "workload": case.function.__name__,
-                "shape": case.shape,
-                "arguments": [f"{x.dtype}{list(x.shape)}" for x in case.arguments],
-                "results": {each.name: self._attempt(each, case) for each in self.contenders},
-            }
-        )
+    def run(self, cases: Sequence[Case]) -> Generator[str, None, None]:
+        """Adds the cases to the report, and gives the name of each when it is there."""
+        with contextlib.closing(Crew(self.libraries, len(cases), self.options)) as crew:
+            for wave in self._waves([_SMALL_CALL, *cases]):
+                jobs = [self._submit(crew, case) for case in wave]
+                wait([each for job in jobs for some in job.preparations.values() for each in some])
+                self._note_libraries(crew)
+                for job in jobs:
+                    row = self._row(job, self._time(crew, job))
+                    if job.case is _SMALL_CALL:
+                        self.report["small_call"] = row["results"]
+                    else:
+                        self.report["cases"].append(row)
+                        yield job.problem.name
 
-    def _attempt(self, contender: Contender, case: Case) -> dict[str, Any]:
-        try:
-            return self._measure(contender, case)
-        except Exception as error:
-            if diagnostics.keeps_tracebacks():
-                raise
-            return {"error": diagnostics.cause(error)[:500]}
+    def _waves(self, cases: Sequence[Case]) -> Iterator[list[Case]]:
+        """As many cases at a time as can wait with their arguments on the device."""
+        wave: list[Case] = []
+        held = 0
+        for case in cases:
+            needs = sum(x.stored_bytes for x in case.make(self.size).operands) * len(self.libraries)
+            if wave and held + needs > self.device.memory_bytes * _HELD_SHARE:
+                yield wave
+                wave, held = [], 0
+            wave.append(case)
+            held += needs
+        yield wave
 
-    def _measure(self, contender: Contender, case: Case) -> dict[str, Any]:
-        compiled = contender.compile(case.function, case.arguments)
-        arguments = [contender.put(x) for x in case.arguments]
-        contender.wait(arguments)
-        call = functools.partial(compiled, *arguments)
-        if self.host:
-            call = functools.partial(contender.call_from_host, compiled, case.arguments)
+    def _submit(self, crew: Crew, case: Case) -> _Job:
+        problem = case.make(self.size)
+        check_on = None if "expected" in self._saved_row(case) else _bearable(case, self.size)
+        preparations = {
+            name: [
+                crew.prepare(name, problem, form, check_on if name == Castwise.name else None)
+                for form in forms(name, problem)
+            ]
+            for name in self.libraries
+        }
+        return _Job(case, problem, preparations)
 
-        start = time.perf_counter()
-        contender.wait(result := call())
-        entry: dict[str, Any] = {"first_call": time.perf_counter() - start}
-        results = result if self.host else [contender.fetch(value) for value in as_list(result)]
-        entry["bytes_moved"] = sum(x.nbytes for x in (*case.arguments, *results))
-        if contender.name != Contender.name:
-            bits = 64 if contender.device.target.double else 32
-            if problem := check.mismatch(results, case.expected, bits):
-                entry["error"] = problem
-        del result, results
+    def _note_libraries(self, crew: Crew) -> None:
+        for name, greeting in crew.greetings().items():
+            if "error" in greeting and name != Castwise.name:
+                self.report["unavailable"][name] = greeting["error"]
+            else:
+                self.report["versions"][name] = greeting.get("version")
+        self.libraries = [name for name in self.libraries if name in self.report["versions"]]
+        for name, version in self.saved["versions"].items() if self.saved else ():
+            self.report["versions"].setdefault(name, version)
 
-        entry["peak_bytes"] = contender.peak_bytes(compiled, arguments)
-        entry["time"] = timing.seconds_per_call(call, contender.wait)
-        if isinstance(contender, Castwise):
-            entry["kernels"] = len(compiled.lower(*arguments).kernels)
-        return entry
+    def _time(self, crew: Crew, job: _Job) -> dict[str, list[Entry]]:
+        def entry(prepared: Prepared) -> Entry:
+            return crew.time(prepared) | {"form": str(prepared.task.form)}
+
+        return {n: [entry(each.result()) for each in job.preparations[n]] for n in self.libraries}
+
+    def _saved_row(self, case: Case) -> dict[str, Any]:
+        """The saved report's row for the very same program, if it has one."""
+        if self.saved is not None and case is _SMALL_CALL:
+            return {"results": self.saved["small_call"]}
+        program = str(case.make(self.size))
+        rows = self.saved["cases"] if self.saved else []
+        return next((row for row in rows if row.get("program") == program), {})
+
+    def _row(self, job: _Job, entries: dict[str, list[Entry]]) -> dict[str, Any]:
+        problem, saved = job.problem, self._saved_row(job.case)
+        (own,) = entries.pop(Castwise.name)
+        for entry in entries.get("numpy", ()):  # in its own dtypes it is no witness
+            entry.pop("sample", None)
+        theirs = [entry for some in entries.values() for entry in some]
+        expected = self._compare(problem, own, theirs, saved.get("expected"))
+        results = {Castwise.name: own} | {
+            name: min(some, key=lambda entry: ("error" in entry, entry.get("time", math.inf)))
+            for name, some in entries.items()
+            if some
+        }
+        for name, entry in saved.get("results", {}).items():
+            results.setdefault(name, entry)
+        return {
+            "workload": problem.name,
+            "shape": job.case.group,
+            "program": str(problem),
+            "arguments": [str(x) for x in problem.operands],
+            "product": problem.product,
+            "results": results,
+            **({"expected": expected} if expected else {}),
+        }
+
+    def _compare(
+        self, problem: Problem, own: Entry, theirs: Sequence[Entry], saved: check.Sample | None
+    ) -> check.Sample | None:
+        """Marks the entries whose samples are wrong, and gives the right sample if it is known."""
+        found: check.Sample | None = own.pop("sample", None)
+        expected: check.Sample | None = own.pop("expected", saved)
+        if found and saved and (wrong := check.sample_mismatch(problem, found, saved, self.bits)):
+            own.setdefault("error", f"against the saved sample, {wrong}")
+        # Where NumPy would take too long, the peers vouch for castwise at the full size.
+        witness, wanted = ("NumPy", expected) if expected else ("castwise", found)
+        agreed = []
+        for entry in theirs:
+            if (taken := entry.pop("sample", None)) and wanted:
+                wrong = check.sample_mismatch(problem, taken, wanted, self.bits)
+                agreed.append(not wrong)
+                if found and (types := check.float_types(taken)) != check.float_types(found):
+                    entry.setdefault("error", f"it gives {types}, unlike castwise")
+                elif wrong:
+                    entry.setdefault("error", f"against {witness}, in a sample {wrong}")
+        if not expected and agreed and not any(agreed):
+            own.setdefault("error", "no peer has the same results")
+        return expected or (found if any(agreed) else None)

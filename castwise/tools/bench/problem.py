@@ -14,6 +14,10 @@ _PERIOD = 262_147
 """Elements repeat after so many, which makes them cheap. It is prime, so rows do not repeat."""
 
 
+def as_list(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
 @dataclass(frozen=True)
 class Operand:
     """An array of `shape`, with elements from `low` up to but without `high`.
@@ -77,6 +81,8 @@ class Problem:
     """Most of its work is a matrix product, which NumPy leaves to BLAS."""
     ties: float = 0
     """The share of an integer result that the rounding of floats may change."""
+    condition: float = 1
+    """By how much the formula itself magnifies rounding errors, where it subtracts large sums."""
     work: int = 0
     """The elements that NumPy goes through, where those are far more than the operands have."""
 

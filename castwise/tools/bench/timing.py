@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,16 @@ __kernel void copy(__global const T *restrict from, __global T *restrict to) {
 """
 
 
-def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], object]) -> float:
+@dataclass
+class Tally:
+    count: int = 0
+
+
+def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], object], made: Tally) -> float:
     """The median over batches. A batch makes calls back to back, then waits for the last result."""
 
     def batch(calls: int) -> float:
+        made.count += calls
         start = time.perf_counter()
         for _ in range(calls - 1):
             call()
@@ -63,4 +70,5 @@ def copy_bandwidth(device: Device, elements: int) -> float:
     copies = (with_kernel(4), with_kernel(16), lambda: cl.enqueue_copy(queue, target, source))
     for copy in copies:
         copy().wait()
-    return 2 * size / min(seconds_per_call(copy, lambda _: queue.finish()) for copy in copies)
+    times = (seconds_per_call(copy, lambda _: queue.finish(), Tally()) for copy in copies)
+    return 2 * size / min(times)

@@ -69,7 +69,7 @@ def draw_moving_average(d: Draw) -> Problem:
     count, length = d.shape(2 * dtype.itemsize, None, (250, 2500))
     shape, axis = d.choice(((count, length), 1), ((length, count), 0))
     settings = {"window": min(d.extent(10, 100), length // 2), "axis": axis}
-    return Problem(moving_average, [d.array(shape, dtype)], settings)
+    return Problem(moving_average, [d.array(shape, dtype)], settings, condition=8)
 
 
 def rolling(x: Any, window: int, axis: int, statistic: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import platform
 from collections.abc import Sequence
@@ -12,7 +13,8 @@ from castwise.runtime.selection import select_device
 from castwise.tools.bench.programs import SETS
 from castwise.tools.bench.programs.program import mismatch
 from castwise.tools.bench.whole.contenders import PEERS
-from castwise.tools.bench.whole.worker import Task, Worker
+from castwise.tools.bench.whole.server import Server, Task
+from castwise.tools.bench.worker import Worker
 
 _DIFFERENTIATED = "misfit"
 
@@ -26,19 +28,18 @@ class Benchmark:
         chosen = select_device(device)
         self.scale, self.host, self.timeout = scale, host, timeout
         self.bits = 64 if chosen.target.double else 32
-        self.workers = [Worker("castwise", device)]
         unavailable = {name: "it has no whole programs" for name in peers if name not in PEERS}
-        for worker in (Worker(name, device) for name in peers if name in PEERS):
-            if "error" in worker.greeting:
-                unavailable[worker.name] = worker.greeting["error"]
-                worker.close()
-            else:
-                self.workers.append(worker)
+        names = ["castwise", *(name for name in peers if name in PEERS)]
+        self.workers = {name: Worker(functools.partial(Server, name, device)) for name in names}
+        for name in names[1:]:
+            if error := self.workers[name].greeting().get("error"):
+                unavailable[name] = error
+                self.workers.pop(name).close()
         self.report: dict[str, Any] = {
             "device": chosen.name,
             "platform": chosen.platform,
             "host": f"{platform.machine()}, {os.cpu_count()} cores",
-            "versions": {each.name: each.greeting.get("version") for each in self.workers},
+            "versions": {n: each.greeting().get("version") for n, each in self.workers.items()},
             "unavailable": unavailable,
             "scale": scale,
             "data": "NumPy arrays in and out" if host else "data on the device",
@@ -47,12 +48,13 @@ class Benchmark:
 
     def add(self, name: str) -> None:
         task = Task(name, self.scale, self.host)
-        results = {each.name: each.run(task, self.timeout) for each in self.workers}
+        results = {n: each.run(task, self.timeout) for n, each in self.workers.items()}
         self._compare(results)
         group = next(key for key, programs in SETS.items() if name in programs)
         row: dict[str, Any] = {"program": name, "set": group, "results": results}
         if name == _DIFFERENTIATED:
-            row["gradient"] = self.workers[0].run(replace(task, gradient=True), self.timeout)
+            task = replace(task, gradient=True)
+            row["gradient"] = self.workers["castwise"].run(task, self.timeout)
             row["gradient"].pop("outcome", None)
         self.report["programs"].append(row)
 
@@ -69,5 +71,5 @@ class Benchmark:
                     results[blamed].setdefault("error", f"against {other}, {problem}")
 
     def close(self) -> None:
-        for worker in self.workers:
+        for worker in self.workers.values():
             worker.close()

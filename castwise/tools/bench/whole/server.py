@@ -1,9 +1,7 @@
-"""A process that runs programs with one library, and is replaced when one takes too long."""
+"""What a worker does with a whole program: it compiles, checks and times it."""
 
 from __future__ import annotations
 
-import multiprocessing
-import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +12,13 @@ import numpy as np
 
 import castwise as cw
 from castwise.runtime.selection import select_device
-from castwise.tools import diagnostics
 from castwise.tools.bench.contenders import Castwise, Contender
 from castwise.tools.bench.programs import PROGRAMS
 from castwise.tools.bench.programs.program import mismatch, outcome
 from castwise.tools.bench.whole import contenders
+from castwise.tools.bench.worker import Entry
 
-Entry = dict[str, Any]
 _BUDGET_SECONDS, _MAX_CALLS = 1.0, 11
-_START_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -105,77 +101,16 @@ def measure(contender: Contender, task: Task) -> Iterator[Entry]:
         yield {"outcome": outcome(*calls.last)}
 
 
-def _serve(name: str, device: str | None, pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
-    try:
-        contender = contenders.CONTENDERS[name](select_device(device))
-        # A library's start must not count as the first program's compile time.
-        if contenders.compiles_in_first_call(contender):
-            contender.compile(lambda x: x + 1, [])(np.ones(8, np.float32))
-    except Exception as error:  # a peer may fail in any way, and the run goes on
-        pipe.send({"error": diagnostics.cause(error)})
-        return
-    pipe.send({"version": contender.version})
-    while True:
-        task = pipe.recv()
-        try:
-            for piece in measure(contender, task):
-                pipe.send(piece)
-        except contenders.RefusedError:
-            pipe.send({"refused": True})
-        except Exception as error:
-            if diagnostics.keeps_tracebacks():
-                raise
-            pipe.send({"error": diagnostics.cause(error)[:500]})
-        pipe.send(None)
-
-
-class Worker:
+class Server:
     def __init__(self, name: str, device: str | None) -> None:
-        self.name, self._device = name, device
-        self._process: Any = None
-        self.greeting = self._start()
-        """The library's `version`, or the `error` for which it cannot be used."""
+        self.contender = contenders.CONTENDERS[name](select_device(device))
+        self.version = self.contender.version
+        # A library's start must not count as the first program's compile time.
+        if contenders.compiles_in_first_call(self.contender):
+            self.contender.compile(lambda x: x + 1, [])(np.ones(8, np.float32))
 
-    def _start(self) -> Entry:
-        context = multiprocessing.get_context("spawn")  # drivers do not survive a fork
-        self._pipe, theirs = context.Pipe()
-        arguments = self.name, self._device, theirs
-        self._process = context.Process(target=_serve, args=arguments, daemon=True)
-        self._process.start()
-        theirs.close()
-        return self._receive(_START_SECONDS) or {}
-
-    def _receive(self, seconds: float) -> Entry | None:
+    def __call__(self, task: Task) -> Iterator[Entry]:
         try:
-            if self._pipe.poll(max(seconds, 0)):
-                piece: Entry | None = self._pipe.recv()
-                return piece
-            problem: Entry = {"error": "it ran out of time", "timed_out": True}
-        except EOFError:
-            problem = {"error": "its process died"}
-        self.close()
-        return problem
-
-    def run(self, task: Task, seconds: float) -> Entry:
-        """If a peer's one timed call outlasts the limit, `at_least` is how long it had run."""
-        if self._process is None and "error" in (greeting := self._start()):
-            return greeting
-        self._pipe.send(task)
-        entry: Entry = {}
-        deadline = time.perf_counter() + seconds
-        started: float | None = None
-        while self._process and (piece := self._receive(deadline - time.perf_counter())):
-            if "running" in piece:
-                started = time.perf_counter() if piece["running"] else None
-            elif "timed_out" in piece and started:
-                entry["at_least"] = deadline - started
-            elif "timed_out" not in piece or "time" not in entry:
-                entry |= piece
-        return entry
-
-    def close(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-            self._process = None
+            yield from measure(self.contender, task)
+        except contenders.RefusedError:
+            yield {"refused": True}
