@@ -37,15 +37,10 @@ def count(launch, name):
 
 @pytest.mark.parametrize("target", ["nvidia", "cpu"])
 @pytest.mark.parametrize(("name", "shape"), alternating(cases.WORKLOADS, cases.SHAPES))
-def test_workloads_take_few_kernels_and_little_memory(name, shape, target, monkeypatch):
-    monkeypatch.setattr(
-        cases._Maker, "uniform", lambda _, *s, dtype="f4", **__: blank(*s, dtype=dtype)
-    )
-    fn = cases.WORKLOADS[name]
-    arguments = cases._MAKERS[fn](
-        cases._Maker(2**26 if target == "nvidia" else 2**24, shape != "round")
-    )
-    launches, temporary = plan(fn, *arguments, target=target)
+def test_workloads_take_few_kernels_and_little_memory(name, shape, target):
+    problem = cases.workload(name, shape, 2**26 if target == "nvidia" else 2**24)
+    arguments = [blank(*x.shape, dtype=x.dtype) for x in problem.operands]
+    launches, temporary = plan(problem.function, *arguments, target=target)
     assert len(launches) <= (1 if name in ("softmax", "layer_norm", "laplacian") else 3)
     assert temporary <= 0.1 * sum(x.nbytes for x in arguments)
 

@@ -1,18 +1,59 @@
+import contextlib
 import json
 import os
+import platform
 
 import numpy as np
 import pytest
 from commands import command
 from marks import alternating
 
-from castwise.tools.bench import check, contenders, summary, timing
-from castwise.tools.bench.cases import SHAPES, WORKLOADS, Case
+from castwise.tools import diagnostics
+from castwise.tools.bench import check, contenders, crew, measure, summary, timing
+from castwise.tools.bench.cases import SHAPES, WORKLOADS, workload
+from castwise.tools.bench.forms import Form
+from castwise.tools.bench.problem import Operand, Problem
+
+ANY = Problem(None, [])
+
+
+class InThisProcess:
+    """Stands in for a worker, which spares its start and lets it see what a test has patched."""
+
+    def __init__(self, start):
+        self.losses = 0
+        try:
+            self.server = start()
+            self.hello = {"version": self.server.version}
+        except ImportError as error:
+            self.hello = {"error": diagnostics.cause(error)}
+
+    def greeting(self):
+        return self.hello
+
+    def run(self, task, seconds):
+        if "error" in self.hello:
+            return dict(self.hello)
+        try:
+            return {key: value for piece in self.server(task) for key, value in piece.items()}
+        except RuntimeError as error:
+            return {"error": diagnostics.cause(error)}
+
+    def close(self):
+        pass
+
+    kill = close
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
     monkeypatch.setattr(timing, "_BUDGET_SECONDS", 0)
+    monkeypatch.setattr(timing, "_BATCH_SECONDS", 0)
+
+
+@pytest.fixture
+def here(monkeypatch, device):
+    monkeypatch.setattr(crew, "Worker", InThisProcess)
 
 
 def bench(line):
@@ -21,16 +62,16 @@ def bench(line):
 
 @pytest.mark.parametrize(("name", "shape"), alternating(WORKLOADS, SHAPES))
 def test_every_workload_matches_numpy(name, shape, device, recwarn):
-    case = Case.make(name, shape, 2**17)
-    castwise = contenders.Castwise(device)
-    results = castwise.call_from_host(castwise.compile(case.function, []), case.arguments)
-    assert check.mismatch(results, case.expected, 64 if device.target.double else 32) == ""
+    problem, castwise = workload(name, shape, 2**17), contenders.Castwise(device)
+    arguments, bits = problem.arguments(), 64 if device.target.double else 32
+    results = castwise.call_from_host(castwise.compile(problem.function, []), arguments)
+    assert check.mismatch(problem, results, check.expected(problem, arguments), bits) == ""
 
 
 @pytest.mark.parametrize("mode", ["", "--host"])
-def test_a_run_saves_a_report_that_reads_back(mode, device, tmp_path):
+def test_a_run_saves_a_report_that_reads_back(mode, here, tmp_path):
     saved, variables = tmp_path / "report.json", dict(os.environ)
-    line = f"--workloads scale_half --peers numpy --size 2^17 --json {saved} {mode}"
+    line = f"--workloads scale_half --peers numpy --size 2^17 --jobs 1 --json {saved} {mode}"
     status, out, err = bench(line)
     assert status == 0, out + err
     assert "2/2" in err
@@ -48,7 +89,7 @@ def test_a_run_saves_a_report_that_reads_back(mode, device, tmp_path):
     assert bench(f"--load {saved}") == (0, out, "")
 
 
-def test_a_failing_peer_is_reported_and_a_wrong_result_fails_the_run(device, monkeypatch):
+def test_a_failing_peer_is_reported_and_a_wrong_result_fails_the_run(here, monkeypatch):
     class Absent(contenders.Contender):
         def __init__(self, device):
             raise ImportError("not here")
@@ -57,11 +98,13 @@ def test_a_failing_peer_is_reported_and_a_wrong_result_fails_the_run(device, mon
         name = "torch"
 
         def compile(self, function, arguments):
-            raise RuntimeError("no\ncompiler")
+            if arguments[0].dtype == np.float16:
+                raise RuntimeError("no\ncompiler")
+            return function
 
     monkeypatch.setitem(contenders.PEERS, "jax", Absent)
     monkeypatch.setitem(contenders.PEERS, "torch", Broken)
-    line = "--workloads scale_half --shapes round --peers jax torch --size 4096 --quiet"
+    line = "--workloads scale_half --shapes round --peers jax torch --size 4096 --jobs 1 --quiet"
     status, out, _ = bench(line)
     assert status == 0
     assert "jax was not run: ImportError: not here" in out
@@ -73,15 +116,82 @@ def test_a_failing_peer_is_reported_and_a_wrong_result_fails_the_run(device, mon
     assert "castwise on scale_half (round): " in out
 
 
+def test_castwise_alone_is_checked_and_compared_with_a_saved_report(here, tmp_path, monkeypatch):
+    saved, line = tmp_path / "saved.json", "--seed 1 --families grey --jobs 1 --quiet"
+    status, out, _ = bench(f"{line} --size 4096 --peers numpy --json {saved}")
+    assert (status, "ONLY CASTWISE" in out) == (0, False)
+    report = json.loads(saved.read_text())
+    report["cases"][0]["results"]["numpy"]["time"] = 1e-12
+    saved.write_text(json.dumps(report | {"on_cpu": True}))
+    assert "0.00  grey: grey(uint8[" in bench(f"--load {saved}").out
+
+    status, out, _ = bench(f"{line} --against {saved} --json -")
+    again = json.loads(out)
+    assert (status, again["cases"][0]["results"]["numpy"]["time"]) == (0, 1e-12)
+    assert "ONLY CASTWISE" in summary.render(again)
+    other = bench(f"{line} --against {saved} --size 8192 --json -").out
+    assert json.loads(other)["cases"][0]["speedup"] == {}
+
+    monkeypatch.setattr(contenders.Castwise, "fetch", lambda self, value: np.asarray(value) + 1)
+    status, out, _ = bench(f"{line} --against {saved}")
+    assert (status, "against the saved sample" in out) == (1, True)
+
+
+@pytest.mark.long
+def test_where_numpy_is_too_slow_a_peer_must_agree(here, monkeypatch):
+    class Doubling(contenders.Contender):
+        name = "jax"
+
+        def fetch(self, value):
+            return 2 * value
+
+    monkeypatch.setattr(measure, "_MOST_WORK", 20_000)
+    monkeypatch.setitem(contenders.PEERS, "jax", Doubling)
+    monkeypatch.setitem(contenders.PEERS, "torch", contenders.Contender)
+    line = "--named gravity --size 4096 --jobs 1 --quiet --peers jax"
+    status, out, _ = bench(f"{line} torch")
+    assert (status, "jax on gravity (named): against castwise" in out) == (0, True)
+    status, out, _ = bench(line)
+    assert (status, "no peer has the same results" in out) == (1, True)
+
+
+@pytest.mark.long
+def test_a_peer_reuses_memory_and_a_hang_costs_it_one_entry(device):
+    options = crew.Options(None, host=False, tune=False, jobs=1, timeout=600)
+    problem = Problem(np.add, [Operand((2**24,), "f4")] * 2)
+    with contextlib.closing(crew.Crew(["numpy"], 1, options)) as workers:
+        held = workers.prepare("numpy", problem, Form(np.add), None).result()
+        assert held.worker.run(held.task, 0)["error"] == "it ran out of time"
+        entry = workers.time(held)
+    assert entry["time"] > 0
+    if platform.libc_ver()[0] == "glibc":
+        assert entry["page_faults"] < 8  # a fresh result has at least 32 pages, even huge ones
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--count 3", "need --seed"),
+        ("--programs --seed 1", "takes no --seed"),
+        ("--against {0} --peers numpy", "the place of --peers"),
+        ("--against {0} --host", "--host must match"),
+    ],
+)
+def test_options_that_do_not_go_together(line, message, tmp_path):
+    (saved := tmp_path / "report.json").write_text(json.dumps(made_up_report()))
+    status, _, err = bench(line.format(saved))
+    assert (status, message in err) == (1, True)
+
+
 def test_the_check_sees_one_wrong_element():
     wanted = np.linspace(1, 2, 600_000)
     found = wanted.astype(np.float32)
-    assert check.mismatch([found], [wanted], 64) == ""
-    assert "differ" in check.mismatch([found.astype(np.float64)], [wanted], 64)
-    assert "shapes" in check.mismatch([found[1:]], [wanted], 64)
+    assert check.mismatch(ANY, [found], [wanted], 64) == ""
+    assert "differ" in check.mismatch(ANY, [found.astype(np.float64)], [wanted], 64)
+    assert "shapes" in check.mismatch(ANY, [found[1:]], [wanted], 64)
     for wrong in (np.nan, 2.001):
         found[-1] = wrong
-        assert check.mismatch([found], [wanted], 64).startswith("1 of 600000")
+        assert check.mismatch(ANY, [found], [wanted], 64).startswith("1 of 600000")
 
 
 def made_up_report():

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 
 import numpy as np
@@ -8,7 +9,8 @@ from commands import command
 from castwise.tools.bench.contenders import Contender
 from castwise.tools.bench.programs import PROGRAMS, SETS, TINY
 from castwise.tools.bench.programs.program import mismatch, outcome
-from castwise.tools.bench.whole import contenders, summary, worker
+from castwise.tools.bench.whole import contenders, server, summary
+from castwise.tools.bench.worker import Worker
 
 
 def bench(line):
@@ -16,13 +18,13 @@ def bench(line):
 
 
 def measured(contender, name, scale=TINY):
-    pieces = worker.measure(contender, worker.Task(name, scale, host=False))
+    pieces = server.measure(contender, server.Task(name, scale, host=False))
     return {key: value for piece in pieces for key, value in piece.items()}
 
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(worker, "_BUDGET_SECONDS", 0)
+    monkeypatch.setattr(server, "_BUDGET_SECONDS", 0)
 
 
 def test_a_run_saves_a_report_that_reads_back(tmp_path):
@@ -39,9 +41,9 @@ def test_a_run_saves_a_report_that_reads_back(tmp_path):
 
 @pytest.mark.long
 def test_a_worker_that_runs_out_of_time_is_replaced():
-    task = worker.Task("rod", TINY, host=True)
-    with contextlib.closing(worker.Worker("numpy", None)) as numpy:
-        assert numpy.run(worker.Task("escape_times", 1, True), 0)["error"] == "it ran out of time"
+    task = server.Task("rod", TINY, host=True)
+    with contextlib.closing(Worker(functools.partial(server.Server, "numpy", None))) as numpy:
+        assert numpy.run(server.Task("escape_times", 1, True), 0)["error"] == "it ran out of time"
         assert numpy.run(task, 600).keys() == {"time"}
 
 

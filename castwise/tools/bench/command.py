@@ -27,6 +27,7 @@ from castwise.tools.bench.programs import PROGRAMS, SETS
 from castwise.tools.bench.whole import measure as whole_measure
 from castwise.tools.bench.whole import summary as whole_summary
 
+_TIMEOUT, _WHOLE_TIMEOUT = 30, 60
 _MOST_JOBS = 16
 _BYTES_PER_ELEMENT = 80
 """About what the hungriest case needs while NumPy evaluates it in float64."""
@@ -61,7 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--chart", metavar="FILE", help="draw the report, as .png, .svg or .pdf")
     add("--load", metavar="FILE", help="show a saved report, and measure nothing")
     add("--quiet", action="store_true", help="no progress bar")
-    add("--timeout", type=_count, default=60, metavar="SECONDS", help="for a library on a program")
+    limits = f"for a peer on a program; default: {_TIMEOUT}, or {_WHOLE_TIMEOUT} with --programs"
+    add("--timeout", type=_count, metavar="SECONDS", help=limits)
     add("--jobs", type=_count, help="processes that compile side by side; default: the cores")
     add("--tune", action="store_true", help="castwise times its schedules, as with tune=True")
     add("--against", metavar="FILE", help="time castwise alone; the peers' times are in FILE")
@@ -102,7 +104,8 @@ def _measure_programs(options: argparse.Namespace) -> dict[str, Any]:
         cpu = select_device(options.device).target.cpu
         peers = _peers(options, _CPU_PEERS if cpu else _GPU_PEERS)
         scale = options.scale if options.scale is not None else _CPU_SCALE if cpu else _GPU_SCALE
-        run = whole_measure.Benchmark(options.device, peers, scale, options.host, options.timeout)
+        timeout = options.timeout or _WHOLE_TIMEOUT
+        run = whole_measure.Benchmark(options.device, peers, scale, options.host, timeout)
         with contextlib.closing(run), tqdm(names, unit="program", disable=options.quiet) as bar:
             for name in bar:
                 bar.set_description(name)
@@ -159,7 +162,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
         size = options.size or (saved["elements"] if saved else CPU_SIZE if cpu else GPU_SIZE)
         peers = [] if saved else _peers(options, _usual_peers(options, cpu))
         jobs = options.jobs or _usual_jobs(size)
-        how = Options(options.device, options.host, options.tune, jobs, options.timeout)
+        how = Options(options.device, options.host, options.tune, jobs, options.timeout or _TIMEOUT)
         run, cases = measure.Benchmark(peers, size, how, saved), _cases(options, cpu)
         bar = tqdm(total=len(cases), unit="case", disable=options.quiet)
         with bar, contextlib.closing(run.run(cases)) as names:
@@ -191,9 +194,7 @@ def run(options: argparse.Namespace) -> int:
         raise ArgumentError("--chart and --size are for the workloads, and not for whole programs")
     others = options.named is not None or options.seed is not None or options.against
     if options.programs is not None and (others or options.tune or options.jobs):
-        raise ArgumentError(
-            "--programs takes no --seed, --named, --against, --tune or --jobs"
-        )
+        raise ArgumentError("--programs takes no --seed, --named, --against, --tune or --jobs")
     if options.seed is None and (options.count is not None or options.families):
         raise ArgumentError("--count and --families need --seed")
     report = loaded or (_measure_programs(options) if whole else _measure(options))

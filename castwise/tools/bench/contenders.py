@@ -77,7 +77,8 @@ class Castwise(Contender):
         return cw.jit(function, device=self.device, **self.options)
 
     def free(self) -> None:
-        self.device.pool.free()
+        if not self.device.target.cpu:
+            self.device.pool.free()
 
     def put(self, array: NDArray[Any]) -> Any:
         return cw.asarray(array, device=self.device)

@@ -17,6 +17,8 @@ from castwise.tools.bench.worker import Entry, Worker
 
 _EFFORT = {"castwise": 4, "torch": 5, "jax": 2, "numpy": 1}
 """Shares of the processes. castwise's also compute the references."""
+_PATIENCE = 5
+"""How much longer castwise may take than a peer, since it may tune, and runs NumPy too."""
 _FEWEST_PROGRAMS = 4
 """For each process, whose start takes about as long as these do."""
 
@@ -38,6 +40,7 @@ class Prepared:
     entry: Entry
     worker: Worker
     losses: int
+    timeout: float
 
 
 class Crew:
@@ -72,10 +75,11 @@ class Crew:
 
     def _prepare(self, library: str, task: Prepare) -> Prepared:
         worker = self._idle[library].get()
+        seconds = self._timeout * (_PATIENCE if library == "castwise" else 1)
         try:
             worker.greeting()
             with self._turns:
-                return Prepared(task, worker.run(task, self._timeout), worker, worker.losses)
+                return Prepared(task, worker.run(task, seconds), worker, worker.losses, seconds)
         finally:
             self._idle[library].put(worker)
 
@@ -85,13 +89,16 @@ class Crew:
         if "sample" not in entry:
             return entry
         if worker.losses != prepared.losses:  # another program has hung there
-            again = worker.run(replace(prepared.task, check_on=None), self._timeout)
+            again = worker.run(replace(prepared.task, check_on=None), prepared.timeout)
             if "error" in again:
                 return entry | again
-        return entry | worker.run(Time(prepared.task.key), self._timeout)
+        return entry | worker.run(Time(prepared.task.key), prepared.timeout)
 
     def close(self) -> None:
         for threads in self._threads.values():
             threads.shutdown(wait=False, cancel_futures=True)
-        for worker in itertools.chain(*self._workers.values()):
+        workers = list(itertools.chain(*self._workers.values()))
+        for worker in workers:
+            worker.kill()
+        for worker in workers:
             worker.close()

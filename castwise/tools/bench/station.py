@@ -102,7 +102,9 @@ class Station:
         if task.check_on is not None:
             yield from self._check(task, task.check_on, stored, results)
 
-    def _check(self, task: Prepare, problem: Problem, stored: check.Arrays, results: check.Arrays) -> Iterator[Entry]:
+    def _check(
+        self, task: Prepare, problem: Problem, stored: check.Arrays, results: check.Arrays
+    ) -> Iterator[Entry]:
         if problem != task.problem:
             stored = problem.arguments()
             results = self._results(self._ready(problem, task.form, stored))

@@ -95,7 +95,8 @@ class Worker:
             problem: Entry = {"error": "it ran out of time", "timed_out": True}
         except (EOFError, ConnectionError):
             problem = {"error": "its process died"}
-        self._stop()
+        self._process.kill()
+        self._process.join()
         self.losses += 1
         return problem
 
@@ -118,10 +119,11 @@ class Worker:
                 entry |= piece
         return entry
 
-    def _stop(self) -> None:
+    def kill(self) -> None:
+        """Does not wait, since a GPU's driver takes about a second to let a process go."""
+        self._closed = True
         self._process.kill()
-        self._process.join()
 
     def close(self) -> None:
-        self._closed = True
-        self._stop()
+        self.kill()
+        self._process.join()
