@@ -43,6 +43,9 @@ class Target:
     """The global memory, rounded down to a power of two. A gradient's stores take a share."""
     units: int = 0
     """How many compute units a GPU has, or 0 if that is not known."""
+    registers: int = 16
+    """How many vector registers a CPU has."""
+    register_bytes: int = 16
 
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:
@@ -68,7 +71,16 @@ TARGETS = {
         ),
         Target("apple-m", max_group=256, fma=True),
         _modern("mali", 256, half=True),
-        _modern("cpu", 1024, cpu=True, double=True, vector_bytes=64, local_bytes=262144),
+        _modern(
+            "cpu",
+            1024,
+            cpu=True,
+            double=True,
+            vector_bytes=64,
+            local_bytes=262144,
+            registers=32,
+            register_bytes=64,
+        ),
         # Without cl_khr_fp16, clang 14 does not declare vload_half and vstore_half.
         Target("minimal", faults="decode_f16.u16 encode_f16.f32"),
     )

@@ -87,7 +87,15 @@ def target_of(device: Any) -> Target:
         local_bytes=device.local_mem_size,
         memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
         units=0 if cpu else device.max_compute_units,
+        **(_vector_registers(device) if cpu else {}),
     )
+
+
+def _vector_registers(device: Any) -> dict[str, Any]:
+    """OpenCL tells their width alone. AVX-512 and 64-bit Arm have 32, and older x86 has 16."""
+    width = min(max(4 * device.native_vector_width_float, 16), 64)
+    many = width == 64 or platform.machine().lower() in ("aarch64", "arm64")
+    return {"registers": 32 if many else 16, "register_bytes": width}
 
 
 def shares_all_memory(device: Any) -> bool:

@@ -28,6 +28,7 @@ def reporting(platform, name, group=256, local=32, arguments=1024, **facts):
         "host_unified_memory": True,
         "max_work_item_sizes": [group] * 3,
         "native_vector_width_int": 8,
+        "native_vector_width_float": 16,
         "global_mem_size": 3 * 2**30,
     }
     return SimpleNamespace(

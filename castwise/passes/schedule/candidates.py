@@ -13,13 +13,17 @@ from castwise.ir.sizes import Sizes
 from castwise.passes.schedule import costs, cpu, gpu, strips
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.products import packed
 from castwise.passes.schedule.strategy import Candidate, Strategy
 
 _ON_GPUS = (
     *gpu.STRATEGIES,
     *strips.STRATEGIES,
 )
-_ON_CPUS = (*cpu.STRATEGIES,)
+_ON_CPUS = (
+    *cpu.STRATEGIES,
+    *packed.STRATEGIES,
+)
 
 
 class Option(NamedTuple):
