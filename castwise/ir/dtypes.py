@@ -6,6 +6,7 @@ they have no constants here: `is_bfloat16` and `is_complex32` test for them, and
 
 import functools
 import importlib
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -182,6 +183,18 @@ def cast(values: Any, dtype: DType) -> NDArray[Any]:
 
 def as_number(value: Any, dtype: DType) -> Number:
     """`value` rounded to `dtype`, as the Python number that holds it exactly."""
+    if type(value) is float and value == value:
+        return _remembered_number(value, dtype, math.copysign(1, value))
+    return (_remembered_number if type(value) in (int, bool) else _as_number)(value, dtype)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _remembered_number(value: Any, dtype: DType, sign: float = 0) -> Number:
+    """Every pass asks for each constant again. `sign` keeps -0.0 apart from 0.0."""
+    return _as_number(value, dtype)
+
+
+def _as_number(value: Any, dtype: DType) -> Number:
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         value = float(value)
     number: Number = cast(cast(value, dtype), wide(dtype)).item()

@@ -38,16 +38,17 @@ def _atom_text(atom: Atom) -> str:
     return atom if isinstance(atom, str) else atom.text
 
 
+def _term_order(term: tuple[Monomial, int]) -> tuple[bool, bool, list[str]]:
+    return term[1] < 0, not term[0], list(map(_atom_text, term[0]))
+
+
 class Expr:
     """A polynomial that is not a constant. Make one with `symbol` and arithmetic."""
 
     __slots__ = ("names", "terms", "text")
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        def order(term: tuple[Monomial, int]) -> tuple[bool, bool, list[str]]:
-            return term[1] < 0, not term[0], [_atom_text(atom) for atom in term[0]]
-
-        self.terms = dict(sorted(terms.items(), key=order))
+        self.terms = dict(sorted(terms.items(), key=_term_order))
         self.text = spell(self, _atom_text)
         self.names: frozenset[str] = frozenset().union(*map(_monomial_names, terms))
 
@@ -124,7 +125,11 @@ def is_name(index: Index) -> bool:
 
 
 def names(*indices: Index) -> frozenset[str]:
-    return frozenset().union(*(index.names for index in indices if isinstance(index, Expr)))
+    found: frozenset[str] = frozenset()
+    for index in indices:
+        if isinstance(index, Expr):
+            found |= index.names
+    return found
 
 
 @_remembered

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
-from xdsl.ir import Block, IRNode, Operation, Region, SSAValue
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr, UnknownLoc
+from xdsl.ir import Block, IRNode, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation, irdl_op_definition, traits_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -28,6 +28,10 @@ from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
 from castwise.ir.syntax import fields_of
 from castwise.ir.types import Tensor, type_of
+
+_NOWHERE = UnknownLoc()
+_item = tuple.__getitem__
+"""xDSL's tuples are indexed by a method in Python."""
 
 
 class OpError(IRError, VerifyException):
@@ -73,18 +77,26 @@ class Op(IRDLOperation, metaclass=_Nominal):
         bodies: Sequence[Block] = (),
         location: LocationAttr | None = None,
     ) -> Self:
-        known = fields_of(cls)
-        return cls.create(
-            operands=operands,
-            result_types=[TensorType.of(tensor) for tensor in types],
-            properties={
-                name: known[name].attribute.of(value)
-                for name, value in fields.items()
-                if value != known[name].default
-            },
-            regions=[Region(body) for body in bodies],
-            location=location,
-        )
+        """As `create`, but quicker, since making ops is much of a first call.
+
+        It leaves out what no op has: successors, attributes, and required fields with defaults.
+        """
+        op, known, uses, results = cls.__new__(cls), fields_of(cls), [], []
+        for position, operand in enumerate(operands):
+            uses.append(use := Use(op, position))
+            operand.add_use(use)
+        for position, tensor in enumerate(types):
+            results.append(OpResult(TensorType.of(tensor), op, position))
+        op._operands, op._operand_uses = SSAValues(operands), tuple(uses)
+        op.results, op.attributes, op.properties = SSAValues(results), {}, {}
+        for name, value in fields.items():
+            if value != known[name].default:
+                op.properties[name] = known[name].attribute.of(value)
+        op.location = _NOWHERE if location is None else location
+        op.parent = op._next_op = op._prev_op = None
+        for body in bodies:
+            op.add_region(Region(body))
+        return op
 
     @classmethod
     def map_indices(
@@ -104,7 +116,7 @@ class Op(IRDLOperation, metaclass=_Nominal):
     @property
     def type(self) -> Tensor:
         """The type of the first result."""
-        return type_of(self.results[0])
+        return type_of(_item(self.results, 0))
 
     @property
     def types(self) -> list[Tensor]:
@@ -193,7 +205,7 @@ def _walk(root: Operation) -> Iterator[Operation]:
     pending = [block.first_op for region in root.regions for block in region.blocks][::-1]
     while pending:
         if (op := pending.pop()) is not None:
-            pending.append(op.next_op)
+            pending.append(op._next_op)
             yield op
             if op.regions:
                 pending += [block.first_op for each in op.regions for block in each.blocks][::-1]
@@ -228,7 +240,7 @@ def yielded(block: Block) -> Sequence[SSAValue]:
 def ops_of(block: Block) -> Iterator[Op]:
     """The ops of a verified block, without its terminator."""
     op = block.first_op
-    while op is not None and (following := op.next_op) is not None:
+    while op is not None and (following := op._next_op) is not None:
         assert isinstance(op, Op)
         yield op
         op = following

@@ -30,7 +30,7 @@ class Tensor(NamedTuple):
 
 
 def type_of(value: SSAValue) -> Tensor:
-    tensor = getattr(value.type, "data", None)
+    tensor = getattr(value._type, "data", None)
     if not isinstance(tensor, Tensor):
         raise IRError(f"expected a value of type !array.nd, not {value.type}")
     return tensor

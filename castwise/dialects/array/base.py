@@ -104,8 +104,8 @@ class ConstantOp(ArrayOp, Generator):
     @property
     def number(self) -> Number:
         """Rounded to its dtype, unless it is weak."""
-        written = self.value.data.number
-        return written if self.type.weak else dtypes.as_number(written, self.type.dtype)
+        written, (dtype, _, weak) = self.value.data.number, self.type
+        return written if weak else dtypes.as_number(written, dtype)
 
     def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
         return [np.broadcast_to(np.array(self.number, self.type.dtype), on.shape(self.type.shape))]
