@@ -47,6 +47,11 @@ class Target:
     """How many vector registers a CPU has."""
     register_bytes: int = 16
 
+    @property
+    def warp(self) -> int:
+        """How many work-items can shuffle among themselves, or 0."""
+        return WARP if self.ptx else self.subgroup
+
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:
     return Target(name, max_group=max_group, subnormals=True, fma=True, **features)

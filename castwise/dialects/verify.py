@@ -27,9 +27,9 @@ IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in ops_defined_in(kernel.nests) if op not in (kernel.AllocOp, kernel.LaunchOp)),
-    *ops_defined_in(kernel.stepping),
+    *ops_defined_in(kernel.scans, kernel.stepping),
 )
-_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, ocl.ForOp)
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.LanesOp, ocl.ForOp)
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
     "array": (array.ArrayOp, array.ControlOp),
     "kernel": (kernel.AllocOp, kernel.LaunchOp, kernel.HostOp),

@@ -13,11 +13,9 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
 from castwise.dialects.array import extreme_of, identity_of
-from castwise.dialects.array.control import loops_around
 from castwise.dialects.function import set_sizes, sizes_of
-from castwise.ir import dtypes, extents, ranges
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F32, I32, I64, Number
-from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
 from castwise.rewriting import needs
@@ -26,9 +24,6 @@ from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.rewriter import Rewriter
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
-
-_SCAN_RUN = 32
-"""A scan is computed in order for this many elements, and in parallel across such runs."""
 
 
 def _join_positions(largest: bool) -> Join:
@@ -64,7 +59,7 @@ class _Expander(Rewriter):
             return super().rewrite(op, operands)
         value = operands[0].astype(dtypes.wide(operands[0].dtype))
         if isinstance(op, array.ScanOp):
-            result = self._scan(op.kind.data, value, op.axis.data, bool(loops_around(op)))
+            result = self._scan(op.kind.data, value, op.axis.data)
         elif op.kind.data == "deviation":
             result = self._deviation(value, op.axes.data)
         elif op.kind.data in ("argmax", "argmin"):
@@ -89,7 +84,7 @@ class _Expander(Rewriter):
         body = self.region([start.type for start in starts] * 2, join, closed=True)
         types = [Tensor(value.dtype, shape) for value in values]
         operands = [*values, *starts]
-        fields = {"axes": axes, "running": running, "contracts": contracts}
+        fields = {"axes": axes, "running": running, "unordered": running, "contracts": contracts}
         return self.emit(array.FoldOp, operands, types, (body,), **fields)
 
     def _contraction(self, op: array.ContractOp, operands: list[Value]) -> Value:
@@ -149,38 +144,11 @@ class _Expander(Rewriter):
             value = self.update(zeros, self.view(value, position, head), position)
         return self.view(value, first, shape)
 
-    def _is_long(self, length: extents.Index, in_a_loop: bool) -> bool:
-        """A loop runs best if its steps need no buffers, so there the least length counts."""
-        if in_a_loop or self.sizes.most(length) == ranges.UNBOUNDED:
-            return self.sizes.always_exceeds(length, 4 * _SCAN_RUN)
-        return self.sizes.exceeds(length, 4 * _SCAN_RUN)
-
-    def _scan(self, kind: str, value: Value, axis: int, in_a_loop: bool) -> Value:
-        """Scans short runs, after a scan of their totals has given each run its start."""
+    def _scan(self, kind: str, value: Value, axis: int) -> Value:
         start = identity_of(kind, value.dtype)
         if kind == "add" and dtypes.is_inexact(value.dtype):  # 0.0 would turn -0.0 into 0.0
             start = complex(-0.0, -0.0) if dtypes.is_complex(value.dtype) else -0.0
-        shape, length = value.shape, value.shape[axis]
-        if self.sizes.is_empty(shape) or not self._is_long(length, in_a_loop):
-            return self._combine(kind, value, (axis,), start, running=True)
-
-        def resized(*middle: extents.Index) -> extents.Shape:
-            return replaced(shape, axis, *middle)
-
-        runs, position = extents.ceil_div(length, _SCAN_RUN), extents.axis_symbols(len(shape))
-        padded = self.constant(start, value.dtype, resized(runs * _SCAN_RUN))
-        rows = self.reshape(self.update(padded, value, position), resized(runs, _SCAN_RUN))
-        totals = self._scan(kind, self._combine(kind, rows, (axis + 1,), start), axis, in_a_loop)
-        shifted = [index + (k == axis) for k, index in enumerate(position)]
-        earlier = extents.maximum(runs - 1, 0) if self.sizes.moves(runs) else runs - 1
-        before = self.update(
-            totals.like(start), self.view(totals, position, resized(earlier)), shifted
-        )
-        offsets = self.broadcast(self.reshape(before, resized(runs, 1)), rows.shape)
-        within = self._combine(kind, rows, (axis + 1,), start, running=True)
-        return self.view(
-            self.reshape(self.apply(kind, offsets, within), padded.shape), position, shape
-        )
+        return self._combine(kind, value, (axis,), start, running=True)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.traits import MemoryEffectKind
 
 from castwise.dialects import array, kernel
@@ -17,10 +17,10 @@ from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.dtypes import BOOL, I32
 from castwise.ir.extents import Index, Shape
-from castwise.ir.op import Op
+from castwise.ir.op import Op, yielded
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.traits import affected, is_pure
-from castwise.ir.types import Tensor
+from castwise.ir.types import Tensor, type_of
 from castwise.rewriting.builder import Value
 from castwise.rewriting.rewriter import Rewriter
 
@@ -147,6 +147,16 @@ class LoopBuilder(Rewriter):
         with self.assuming(ranges=over):
             return self.emit(kernel.ForOp, state, types, (self.region(types, body),), over=over)
 
+    def each_of(self, width: int, vectors: Sequence[Value], body: Advance) -> State:
+        """A `kernel.lanes`. With a width of 1, the values are scalars and there is no op."""
+        if width == 1:
+            return body(0, list(vectors))
+        with self.points([width], "j") as (over, (lane,)):
+            takes = [Tensor(vector.dtype) for vector in vectors]
+            block = self.region(takes, lambda *scalars: body(lane, list(scalars)))
+        types = [Tensor(type_of(value).dtype, (width,)) for value in yielded(block)]
+        return self.emit(kernel.LanesOp, vectors, types, (block,), over=over)
+
     def launch(self, extents_: Sequence[Index], body: Callable[..., object], **fields: Any) -> None:
         """A `kernel.launch` whose body is `body(*position)`. Extents of 1 get no variable."""
         self._numbers = itertools.count()
@@ -167,7 +177,7 @@ class LoopBuilder(Rewriter):
 
     def body_at(
         self,
-        op: kernel.LaunchOp | kernel.LoopOp | kernel.ForOp,
+        op: kernel.LaunchOp | kernel.LoopOp | kernel.ForOp | kernel.LanesOp,
         position: Sequence[Index],
         carried: Sequence[Value] = (),
     ) -> State:
@@ -209,6 +219,12 @@ class LoopBuilder(Rewriter):
             case kernel.ForOp():
                 (extent,) = self.extents_of(op.over.data)
                 return self.count(extent, operands, lambda k, state: self.body_at(op, [k], state))
+            case kernel.ScanOp() if not isinstance(operands[0].ssa, BlockArgument):
+                return self.inline(op.block(), operands)  # its loop had one step, and is gone
+            case kernel.LanesOp():
+                (width,) = self.extents_of(op.over.data)
+                assert isinstance(width, int)
+                return self.each_of(width, operands, lambda k, own: self.body_at(op, [k], own))
             case kernel.LoopOp():
                 return self.rewrite_loop(op, operands)
             case kernel.LaunchOp():

@@ -18,7 +18,7 @@ from castwise.ir.types import type_of
 from castwise.runtime.pool import amount
 
 _Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
-_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp)
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.LanesOp)
 
 
 def enclosing(op: Operation) -> Iterator[Operation]:

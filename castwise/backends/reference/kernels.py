@@ -118,6 +118,20 @@ class KernelEvaluator(TensorEvaluator):
             state = [np.where(running, new, old) for new, old in zip(after, state)]
         return state
 
+    def _lanes(self, op: kernel.LanesOp, *vectors: Any) -> list[Any]:
+        ((name, width),), lanes = op.over.data, []
+        for lane in range(extents.evaluate(width, {})):
+            self.names[name] = lane
+            lanes.append(self.block(op.block(), [vector[:, [lane]] for vector in vectors]))
+        return [np.concatenate(np.broadcast_arrays(*scalars), axis=1) for scalars in zip(*lanes)]
+
+    def _exchange(self, op: kernel.ExchangeOp, value: Any) -> list[Any]:
+        partners = np.arange(self.points) ^ op.mask.data
+        op.expect(partners.max() < self.points, "needs whole warps")
+        active = np.broadcast_to(self.active, (self.points, 1))
+        op.expect(np.all(active == active[partners]), "is not reached by both work-items")
+        return [np.broadcast_to(value, (self.points, 1))[partners]]
+
     def _addresses(self, op: kernel.LoadOp | kernel.StoreOp, first: Any, lanes: int) -> Any:
         op.expect(
             not op.aligned.data or not np.any(self.active & (first % lanes != 0)), "is not aligned"
@@ -169,6 +183,9 @@ _RULES: dict[type, Callable[..., Sequence[Any]]] = {
     kernel.StoreOp: KernelEvaluator._store,
     kernel.ShuffleOp: KernelEvaluator._shuffle,
     kernel.CombineOp: KernelEvaluator._combine,
+    kernel.ScanOp: lambda on, op, *both: on.block(op.block(), both),
+    kernel.LanesOp: KernelEvaluator._lanes,
+    kernel.ExchangeOp: KernelEvaluator._exchange,
     array.IndexOp: lambda on, op: [on._at(op.value.data).astype(op.type.dtype)],
     array.ConstantOp: KernelEvaluator._constant,
     array.BroadcastOp: lambda on, op, x: [np.repeat(x, kernel.lanes_of(op.type), axis=1)],

@@ -163,8 +163,9 @@ class ScanOp(CombiningOp):
 class FoldOp(ArrayOp, Evaluable, Tileable, Stateful):
     """The general reduction: n tensors, n scalar identities, and a region that joins two states.
 
-    With `running` it gives every prefix along its one axis, computed in order. With `contracts` it
-    adds, and may join the products that its items are by `fma`.
+    With `running` it gives every prefix along its one axis. They are computed in order, unless it
+    is also `unordered`: then the join must be associative and commutative, as for a reduction.
+    With `contracts` it adds, and may join the products that its items are by `fma`.
     """
 
     name = "array.fold"
@@ -173,6 +174,7 @@ class FoldOp(ArrayOp, Evaluable, Tileable, Stateful):
     axes = prop_def(IntegersAttr)
     running = opt_prop_def(FlagAttr, FlagAttr(False))
     contracts = opt_prop_def(FlagAttr, FlagAttr(False))
+    unordered = opt_prop_def(FlagAttr, FlagAttr(False))
     totals = var_result_def(TensorType)
     join = region_def("single_block")
     irdl_options = (SameVariadicOperandSize(),)

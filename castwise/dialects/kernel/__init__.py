@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from castwise.dialects.kernel import host, nests, stepping
+from castwise.dialects.kernel import host, nests, scans, stepping
 from castwise.dialects.kernel.host import (
     BindOp,
     CheckOp,
@@ -31,7 +31,8 @@ from castwise.dialects.kernel.nests import (
     is_register,
     lanes_of,
 )
+from castwise.dialects.kernel.scans import ExchangeOp, LanesOp, ScanOp
 from castwise.dialects.kernel.stepping import BarrierOp, ExitOp, LetOp, WhileOp
 from castwise.ir.op import ops_defined_in
 
-Kernel = Dialect("kernel", [*ops_defined_in(nests, stepping, host)], [])
+Kernel = Dialect("kernel", [*ops_defined_in(nests, scans, stepping, host)], [])

@@ -16,6 +16,7 @@ from castwise.ir.interfaces import Control, Generator, Lookup, Movement, Pointwi
 from castwise.ir.op import YieldOp, ops_of
 from castwise.ir.sizes import Condition, Sizes, undecided
 from castwise.ir.types import Tensor, type_of
+from castwise.passes.fuse import scans
 from castwise.passes.fuse.lifetimes import block_of
 from castwise.passes.fuse.plan import (
     PICKED,
@@ -29,7 +30,7 @@ from castwise.passes.fuse.plan import (
 )
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Scope, Value, fn
-from castwise.rewriting.loops import LoopBuilder
+from castwise.rewriting.loops import LoopBuilder, State
 
 
 class Emitter(LoopBuilder):
@@ -82,7 +83,8 @@ class Emitter(LoopBuilder):
         return self.scope.block
 
     def _kernel(self, planned: PlannedKernel) -> None:
-        scan = None
+        state: State = []
+        starts: State = []
         for action in reversed(planned.actions):
             self.location = (action.op or self.function).location
             if isinstance(action, Store):
@@ -91,18 +93,21 @@ class Emitter(LoopBuilder):
                 if action.buffer.memory.reused:
                     self.delayed.setdefault(level, []).append((action, value))
                 else:
-                    self._enter(level.outermost_for((action.access.at,)) if not scan else level)
+                    self._enter(
+                        level.outermost_for((action.access.at,)) if not planned.scans else level
+                    )
                     self._store(action, value)
             elif isinstance(action.op, array.FoldOp) and action.op.running.data:
-                scan = action, self._scan(action)
+                self._scan(action, state, starts)
             elif action.serves[0] not in self.known:
                 self._step(action)
-        if scan:
-            self._finish_scan(*scan)
         if planned.rest:
-            body = self._close(planned.rest)
+            body, types = self._close(planned.rest, state), [value.type for value in state]
             self._enter(planned.launch)
-            self.emit(kernel.LoopOp, (), (), (body,), over=planned.rest.bounds)
+            if planned.scans:
+                scans.orient(body, planned.rest, planned.scans)
+            kind = kernel.ForOp if planned.scans else kernel.LoopOp
+            self.emit(kind, starts, types, (body,), over=planned.rest.bounds)
         body, self.scope = self._close(planned.launch), self.host
         over, why = planned.launch.bounds, planned.why
         flags = {"wide": planned.wide, "unordered": analysis.depends_on_order(body)}
@@ -212,16 +217,17 @@ class Emitter(LoopBuilder):
             self._serve(step, results)
             results = results[len(step.op.results) :]
 
-    def _scan(self, step: Computation) -> list[Value]:
-        items = [self._value(demand) for demand in step.operands[: len(step.op.results)]]
+    def _scan(self, step: Computation, state: State, starts: State) -> None:
+        """Adds to what the loop along the axis carries, and to the values that it starts with."""
+        op, operands = step.op, [self._value(demand) for demand in step.operands]
+        assert isinstance(op, array.FoldOp)
+        items, types = operands[: len(op.items)], [Tensor(each.dtype) for each in op.types]
         self._enter(step.site.level)
-        carried = [self.argument(item.type) for item in items]
-        state = self.inline(step.op.block(), carried + items)
-        self._serve(step, state)
-        return state
-
-    def _finish_scan(self, step: Computation, state: list[Value]) -> None:
-        loop, starts = step.site.level, [self._value(d) for d in step.operands[len(state) :]]
-        body = self._close(loop, state)
-        self._enter(loop.kernel.launch)
-        self.emit(kernel.ForOp, starts, [s.type for s in starts], (body,), over=loop.bounds)
+        both = [*map(self.argument, types), *items]
+        if op.unordered.data:
+            prefixes = self.emit(kernel.ScanOp, both, types, self.regions(op))
+        else:
+            prefixes = self.inline(op.block(), both)
+        self._serve(step, prefixes)
+        state += prefixes
+        starts += operands[len(items) :]

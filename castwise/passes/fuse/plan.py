@@ -184,6 +184,15 @@ class Store(NamedTuple):
     """The op whose line it gets."""
 
 
+class Scanning(NamedTuple):
+    """What the scans of one kernel have in common."""
+
+    position: Index
+    """The position along their axis: a variable, or the same counted from its end."""
+    depth: int
+    """Folds of one depth are independent."""
+
+
 @dataclass(eq=False)
 class PlannedKernel:
     """Kernels are planned from the results backwards: one with a higher `number` runs earlier."""
@@ -201,7 +210,8 @@ class PlannedKernel:
     """The buffers that it takes, the values that may yet become buffers, and the sizes."""
     variables: dict[tuple[tuple[str, ...], Shape], Bounds] = field(default_factory=dict)
     """Sibling loops of equal extents share their variables, so that positions compare equal."""
-    scans: bool = False
+    scans: Scanning | None = None
+    """If `rest` runs in order, for the scans along it."""
     product: Op | None = None
     """The matrix product that it computes. It then has no other loop."""
     awaits: int = 0

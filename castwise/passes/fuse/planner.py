@@ -21,6 +21,7 @@ from castwise.ir.interfaces import Alias, Generator, Lookup, Movement, Pointwise
 from castwise.ir.op import Op
 from castwise.ir.sizes import Sizes, undecided
 from castwise.ir.types import type_of
+from castwise.passes.fuse import scans
 from castwise.passes.fuse.overwrites import Overwrites
 from castwise.passes.fuse.plan import (
     INDEXED,
@@ -40,6 +41,7 @@ _NEARBY_KERNELS = 8
 """How many of the latest kernels a value may join. The limit keeps planning linear."""
 
 _IN_PLACE = "it writes a part of an array in place"
+_SCANNED = "it is a scan, and is not used element by element in its own order"
 _OVERWRITTEN = "it reads elements that an update in place overwrites"
 
 
@@ -293,23 +295,42 @@ class Planner:
         kernel.spaces[tuple(n for _, n in outer)] = Site(launch, _symbols(outer))
 
     def _plan_scan(self, op: array.FoldOp, demands: list[Demand]) -> None:
-        self._read(demands)
+        """Scans in the earliest kernel that wants the prefixes, or else in one before that."""
         (axis,), shape = op.axes.data, op.type.shape
-        kept = shape[:axis] + shape[axis + 1 :]
-        launch = self._launch(kept, "a scan runs in order" if demands else "")
-        kernel, outer = launch.kernel, on_long_axes(kept, _symbols(launch.bounds))
-        kernel.scans = True
-        ((name, _),) = self._variables(kernel, list(launch.ranges), (2,))
-        loop = Level(kernel, launch, ((name, shape[axis]),))
-        site = Site(loop, (*outer[:axis], extents.symbol(name), *outer[axis:]))
-        step = Computation(op, site, [], loop=loop)
+        depth = self.policy.costs[op.results[0]].depth
+
+        def suits(site: Site) -> bool:
+            return scans.can_run(site, shape, axis, depth)
+
+        overwriter = self._overwriter(op.results)
+        last = max([overwriter, *(demand.site.level.kernel.number for demand in demands)])
+        served = [demand for demand in demands if demand.site.level.kernel.number == last]
+        sites = {demand.site for demand in served}
+        if (
+            len(sites) == 1
+            and not any(demand.stored for demand in served)
+            and overwriter < last >= self.overwrites.earliest
+            and self.policy.has_room(self.kernels[last], 8)
+            and suits(served[0].site)
+        ):
+            site = served[0].site
+        else:
+            site, served = self._place(shape, last, "", suits), []
+        loaded = [demand for demand in demands if demand not in served]
+        self._read(loaded)
+        kernel = site.level.kernel
+        kernel.why = kernel.why or _SCANNED * bool(loaded)
+        if kernel.scans is None:
+            ((spare, _),) = self._variables(kernel, list(site.level.ranges), (2,))
+            site = scans.begin(site, axis, depth, spare)
         for value in op.results:
             if value in self.sinks:
                 self._store(value, site, op)
-                step.serves += self.demands.pop(value)
-        step.operands = [self._want(value, site) for value in op.items]
-        step.operands += [self._want(value, Site(launch, ())) for value in op.identities]
-        kernel.actions.append(step)
+                served += self.demands.pop(value)
+        kernel.ports.difference_update(op.results)
+        operands = [self._want(value, site) for value in op.items]
+        operands += [self._want(value, Site(kernel.launch, ())) for value in op.identities]
+        kernel.actions.append(Computation(op, site, served, operands))
 
     def _compute(self, step: Computation) -> None:
         op, site = step.op, step.site
@@ -388,7 +409,7 @@ class Planner:
             inner, outer = iter(on_long_axes(reduced, _symbols(loop.bounds))), iter(position)
             at = tuple(next(inner if axis in op.axes.data else outer) for axis in range(len(shape)))
             site = Site(loop, at, guarded)
-            if site.covers(shape) and not kernel.product:
+            if site.covers(shape) and not (kernel.product or kernel.scans):
                 moving = tuple(index for index, extent in zip(at, shape) if extent != 1)
                 kernel.spaces.setdefault(long_axes(shape), Site(loop, moving))
             step.operands = [self._want(value, site) for value in op.items]

@@ -223,8 +223,8 @@ class Policy:
                 not streams and not self._capped and not self.sizes.exceeds(length, _CACHED_LOOP)
             )
             return cached and self.sizes.exceeds(rows, _SMALL)
-        if level.kernel.scans:
-            return self.sizes.at_most(length, _SHORT_LOOP)
+        if level.kernel.scans:  # each work-item that shares a row would repeat it
+            return False
         others = [*level.loops.values(), *filter(None, [level.kernel.rest])]
         loops = [(length, self.trails(op)), *((loop.length, loop.trailing) for loop in others)]
         return not others or all(self._holds(rows, *loop) for loop in loops)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from castwise.dialects import kernel, ocl
-from castwise.dialects.target import WARP, Target
+from castwise.dialects.target import Target
 from castwise.ir import extents
 from castwise.ir.dtypes import U32
 from castwise.ir.extents import Index
@@ -54,7 +54,7 @@ class _Round(NamedTuple):
 
 def _route(op: kernel.CombineOp, group: int, target: Target) -> _Route:
     parts, across = independent_parts(op.block()), op.across.data
-    warp = WARP if target.ptx else target.subgroup
+    warp = target.warp
     step = analysis.op_count(op) + 3 * sum(part.words for part in parts)
     too_long = step * (across.bit_length() - 1) > _MOST_SHUFFLE_OPS
     if not warp or group % warp or across > warp**2 or too_long:
@@ -154,7 +154,7 @@ class Combiner:
     def _butterfly(self, turn: _Round, state: State, count: int) -> State:
         select = self.math.select
         for mask in (1 << bit for bit in range(count.bit_length() - 1)):
-            other = [self._exchange(value, mask) for value in state]
+            other = [self.exchange(value, mask) for value in state]
             if not turn.commutes:  # both partners must get the same bits, so both take one order
                 low = self.control.test([Condition(_LID // mask % 2, "==", 0)])
                 pairs = [(select(low, a, b), select(low, b, a)) for a, b in zip(state, other)]
@@ -162,7 +162,7 @@ class Combiner:
             state = self._join(turn, state, other)
         return state
 
-    def _exchange(self, value: Value, mask: int) -> Value:
+    def exchange(self, value: Value, mask: int) -> Value:
         words = self.math.to_words(value)
         moved = [self.out.one(ocl.ExchangeOp, (word,), Tensor(U32), mask=mask) for word in words]
         return self.math.from_words(moved, value.dtype)

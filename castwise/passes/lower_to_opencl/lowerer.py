@@ -47,7 +47,9 @@ class KernelLowerer(Rewriter):
         self.control = Control(self, self.math, self.variables, launch.wide.data)
         # Intel's loop vectorizer overlooks what one step leaves for a later one.
         self.control.verbatim = not self.target.ptx and bool(launch.team.data)
-        self.control.rolls_branches = self.target.ptx and bool(launch.team.data)
+        self.control.rolls_branches = self.target.ptx and (
+            bool(launch.team.data) or launch.strategy.data.startswith("scan")
+        )
         self.memory = GlobalMemory(self.control, function.argument_ports(func), sizes)
         self.combiner = Combiner(self, self.control, launch)
         self.serial = SerialLoops(self, self.control.count)
@@ -93,7 +95,7 @@ class KernelLowerer(Rewriter):
 
     def _body_at(
         self,
-        op: kernel.LaunchOp | kernel.LoopOp | kernel.ForOp,
+        op: kernel.LaunchOp | kernel.LoopOp | kernel.ForOp | kernel.LanesOp,
         position: Sequence[Index],
         carried: Sequence[Value] = (),
     ) -> State:
@@ -171,4 +173,18 @@ class KernelLowerer(Rewriter):
                 return self.serial.reduce(op, shape, operands, lambda at: self._body_at(op, at))
             case kernel.CombineOp():
                 return self.combiner.combine(op, operands)
+            case kernel.ScanOp():
+                return self.inline(op.block(), operands)
+            case kernel.LanesOp():
+                return self._lane_by_lane(op, operands)
+            case kernel.ExchangeOp():
+                op.expect(op.mask.data < self.target.warp, "reaches beyond the target's warp")
+                return [self.combiner.exchange(operands[0], op.mask.data)]
         raise op.error("has no form in OpenCL C")
+
+    def _lane_by_lane(self, op: kernel.LanesOp, vectors: State) -> State:
+        """For what `vectorize` has not seen."""
+        shuffle, lanes = self.math.lower_shuffle, range(extents.evaluate(op.over.data[0][1], {}))
+        given = [[shuffle([v], [k], t.dtype) for v, t in zip(vectors, op.inputs)] for k in lanes]
+        made = zip(*(self._body_at(op, [k], given[k]) for k in lanes))
+        return [shuffle(parts, lanes, tensor.dtype) for parts, tensor in zip(made, op.types)]

@@ -12,8 +12,10 @@ from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
 from castwise.passes.schedule import costs, cpu, gpu, strips
 from castwise.passes.schedule.growth import Room
-from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.nest import Nest, launches_of
 from castwise.passes.schedule.products import packed
+from castwise.passes.schedule.scans import listing as scans
+from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.strategy import Candidate, Strategy
 
 _ON_GPUS = (
@@ -44,7 +46,7 @@ def room_of(schedule: Schedule) -> Room:
     return Room(schedule["most_copies"] or whole.copies, schedule["most_lanes"] or whole.lanes)
 
 
-def _options_for(nest: Nest) -> Iterator[Option]:
+def _options_for(nest: Nest, strategies: tuple[Strategy, ...] = ()) -> Iterator[Option]:
     """Each schedule also states the form of the nest that it is for."""
     room, whole = nest.room, Room()
     form = {
@@ -52,7 +54,7 @@ def _options_for(nest: Nest) -> Iterator[Option]:
         "most_copies": room.copies * (room.copies < whole.copies),
         "most_lanes": room.lanes * (room.lanes < whole.lanes),
     }
-    for strategy in strategies_for(nest.target):
+    for strategy in strategies or strategies_for(nest.target):
         for schedule, works, order in strategy.candidates(nest):
             order = (nest.rolled, order) if nest.loops else order
             candidate = Candidate(schedule.with_knobs(**form), works, order)
@@ -61,6 +63,11 @@ def _options_for(nest: Nest) -> Iterator[Option]:
 
 def options(fused: FuncOp, sizes: Sizes, room: Room) -> list[Option]:
     """For a function of one launch. There are none if it stores nothing."""
+    if Scan.of_launch(launches_of(fused)[0]):  # any other strategy would run it in order
+        nest = Nest(fused, sizes, room, rolled=True)
+        strategies = scans.ON_CPUS if nest.target.cpu else scans.ON_GPUS
+        if nest.launches and (found := list(_options_for(nest, strategies))):
+            return sorted(found, key=lambda option: option.seconds)
     nests = [Nest(fused, sizes, room)]
     if not nests[0].launches:
         return []

@@ -13,12 +13,14 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
-from castwise.ir.op import Op
+from castwise.ir.op import Op, ops_of
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
 from castwise.passes.schedule.borders import Borders, borders_of
 from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.scans import stepping
+from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
@@ -47,6 +49,12 @@ class ThreadScheduler(CpuScheduler):
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         shape = self.extents_of(op.over.data)
         self.launch(shape, lambda *at: self.body_at(op, at), **scheduled(op, _STRATEGY, 1))
+
+    def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if (scan := stepping.long_scan(self, op)) is None:
+            return super().rewrite(op, operands)
+        stepping.alone(self, scan, vectors=not self.row_loops)
+        return operands
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
         if self.row_loops or not op.over.data or not self._suits_vectors(op):
@@ -84,6 +92,9 @@ class ThreadScheduler(CpuScheduler):
 
     def _suits_vectors(self, op: kernel.LoopOp) -> bool:
         name, extent = op.over.data[-1]
+        scans = filter(None, (stepping.long_scan(self, each) for each in ops_of(op.block())))
+        if any(scan.anchor.stride(scan.name) == 1 for scan in scans):
+            return False
         if self.sizes.at_most(self.renamed(extent), _FEW_POINTS) or any(
             not kernel.is_buffer(buffer) for buffer in affected(op, MemoryEffectKind.WRITE)
         ):
@@ -153,6 +164,8 @@ class TeamScheduler(Sweeper):
         return results
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
+        if (scan := stepping.long_scan(self, op)) is not None and self._scans(scan):
+            return operands
         if not self._together:
             return super().rewrite(op, operands)
         if isinstance(op, _UNIFORM):
@@ -166,6 +179,25 @@ class TeamScheduler(Sweeper):
             with self.assuming(when=[Condition(self._member, "==", 0)]):
                 return super().rewrite(op, operands)
         return super().rewrite(op, operands)
+
+    def _scans(self, scan: Scan) -> bool:
+        """Tells whether it has emitted the scan. Each member needs all of a private buffer."""
+        if not self._together:
+            stepping.alone(self, scan)
+            return True
+        stores, loads = (
+            affected(scan.loop, kind) for kind in (MemoryEffectKind.WRITE, MemoryEffectKind.READ)
+        )
+        if not stores <= self._written:
+            return False
+        self._access({b: {"store" if b in stores else "load"} for b in stores | loads})
+        self._together = False
+        if stepping.suits_a_team(self, scan, self._team):
+            stepping.together(self, scan, self._team, self._member)
+        else:
+            self.branch([Condition(self._member, "==", 0)], lambda: stepping.alone(self, scan))
+        self._together = True
+        return True
 
     def _region(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         """One that touches nothing which is pending needs no barrier before it."""
@@ -187,6 +219,7 @@ class TeamScheduler(Sweeper):
         own = {each.buffer for each in op.walk() if isinstance(each, kernel.PrivateOp)}
         total = extents.product(shape)
         few = bool(starts or _inner_loops(op)) and self.sizes.at_most(total, _FEW_POINTS)
+        few = few or stepping.needs_the_team(self, op, total)
         if few or not stores <= self._written | own:  # each member needs all of a private buffer
             self._barrier()
             return super().rewrite_loop(op, starts)

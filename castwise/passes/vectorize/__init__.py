@@ -21,7 +21,7 @@ from castwise.rewriting.function_pass import LaunchPass
 from castwise.rewriting.loops import State
 
 
-def _is_vectorizable(loop: kernel.LoopOp) -> bool:
+def _is_vectorizable(loop: kernel.LoopOp | kernel.LanesOp) -> bool:
     """Whether its body is scalar code whose control flow is the same in every lane."""
     for op in loop.block().walk():
         assert isinstance(op, Op)
@@ -35,7 +35,7 @@ def _is_vectorizable(loop: kernel.LoopOp) -> bool:
         vectors = any(tensor.shape for tensor in op.types + op.inputs[:1] * (not op.results))
         if vectors or isinstance(op, kernel.LoopOp | kernel.ShuffleOp | kernel.WhileOp):
             return False
-    return not any(tensor.shape for tensor in loop.types)
+    return isinstance(loop, kernel.LanesOp) or not any(tensor.shape for tensor in loop.types)
 
 
 def _find_varying(block: Block, lane: str, varying: set[SSAValue]) -> None:
@@ -80,6 +80,16 @@ class _Vectorizer(LanePicker):
             state = self.join(op, low, [self.pick(v, range(width, 2 * width)) for v in state])
         return state
 
+    def _whole_vectors(self, op: kernel.LanesOp, vectors: State) -> State:
+        ((name, width),) = op.over.data
+        assert isinstance(width, int)
+        self.varying.update(op.block().args)
+        _find_varying(op.block(), name, self.varying)
+        self.width, self.lane = width, self.fresh("l")
+        made = [self.splat(v) for v in self.body_at(op, [extents.symbol(self.lane)], vectors)]
+        self.width, self.lane = 1, ""
+        return made
+
     def inline(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         with self.grouping_stores(), self.sharing_loads(block):
             return super().inline(block, arguments)
@@ -88,6 +98,10 @@ class _Vectorizer(LanePicker):
         if isinstance(op, ElementwiseOp | array.RepeatOp):
             shape = max(operand.shape for operand in operands)
             return super().rewrite(op, [self.broadcast(operand, shape) for operand in operands])
+        if isinstance(op, kernel.ScanOp):
+            return self.inline(op.block(), operands)
+        if isinstance(op, kernel.LanesOp) and _is_vectorizable(op):
+            return self._whole_vectors(op, operands)
         if not self.lane:
             return super().rewrite(op, operands)
         if op.regions or isinstance(op, kernel.LoadOp):
@@ -143,7 +157,10 @@ class Vectorize(LaunchPass):
     name = "vectorize"
 
     def has_work(self, function: FuncOp) -> bool:
-        return any(isinstance(op, kernel.LoopOp) and op.lanes.data for op in function.walk())
+        return any(
+            isinstance(op, kernel.LanesOp) or (isinstance(op, kernel.LoopOp) and op.lanes.data)
+            for op in function.walk()
+        )
 
     def run_alone(self, function: FuncOp) -> None:
         _Vectorizer(function).run()

@@ -153,3 +153,29 @@ func.func @shared(%x: !array.nd<f32[64]>) {
 // CHECK: kernel.launch [i < 64] group 64 schedule rows(lanes = 1, team = 64)
 // CHECK-NEXT: kernel.local : f32[64]
 // CHECK-NEXT: kernel.barrier local
+
+func.func @scans(%x: !array.nd<f32[32, n]>) -> !array.nd<f32[32, n]> attributes {array.target = #array.target<name = nvidia, max_group = 32, ptx = true>} {
+  %out = kernel.alloc : f32[32, n]
+  kernel.launch [i < 32] group 32 {
+    %zero = array.constant 0.0 : f32
+    %last = kernel.for [j < n] %zero : f32 (%before: f32) {
+      %pair = kernel.lanes [k < 2] : f32[2] {
+        %item = kernel.load %x at i * n + min(j + k, n - 1) : f32
+        array.yield %item
+      }
+      %own = kernel.shuffle %pair pick [1] : f32
+      %other = kernel.exchange %own mask 1 : f32
+      %sum = kernel.scan %before, %other : f32 (%a: f32, %b: f32) {
+        %joined = array.add %a, %b : f32
+        array.yield %joined
+      }
+      kernel.store %sum, %out at i * n + j
+      array.yield %sum
+    }
+  }
+  func.return %out : !array.nd<f32[32, n]>
+}
+// CHECK-LABEL: func.func @scans
+// CHECK: %pair = kernel.lanes [k < 2] : f32[2] {
+// CHECK: %other = kernel.exchange %own mask 1 : f32
+// CHECK-NEXT: %sum = kernel.scan %before, %other : f32 (%a: f32, %b: f32) {

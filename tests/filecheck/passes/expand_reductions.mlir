@@ -38,19 +38,10 @@ func.func @deviation_takes_one_pass(%x: !array.nd<f32[n]>) -> !array.nd<f32> {
 // CHECK: array.fold {{.*}} axes [0] : f32, f32, f32
 // CHECK-NOT: array.fold
 
-func.func @short_scan(%x: !array.nd<i32[100]>) -> !array.nd<i32[100]> {
-  %0 = array.scan add %x axis 0 : i32[100]
-  func.return %0 : !array.nd<i32[100]>
-}
-// CHECK-LABEL: @short_scan
-// CHECK: array.fold %x, {{.*}} axes [0] running : i32[100]
-// CHECK-NOT: array.fold
-
-func.func @long_scan(%x: !array.nd<i32[1000]>) -> !array.nd<i32[1000]> {
+func.func @scan(%x: !array.nd<i32[1000]>) -> !array.nd<i32[1000]> {
   %0 = array.scan add %x axis 0 : i32[1000]
   func.return %0 : !array.nd<i32[1000]>
 }
-// CHECK-LABEL: @long_scan
-// CHECK: array.fold {{.*}} axes [1] : i32[32]
-// CHECK: array.fold {{.*}} axes [0] running : i32[32]
-// CHECK: array.fold {{.*}} axes [1] running : i32[32, 32]
+// CHECK-LABEL: @scan
+// CHECK: array.fold %x, {{.*}} axes [0] running unordered : i32[1000]
+// CHECK-NOT: array.fold

@@ -72,6 +72,6 @@ func.func @a_scan_runs_in_order(%x: !array.nd<f32[n, 5]>) -> !array.nd<f32[n, 5]
   func.return %y : !array.nd<f32[n, 5]>
 }
 // CHECK-LABEL: @a_scan_runs_in_order
-// CHECK: kernel.for [j0 < 5] {{.*}} ([[BEFORE:%.*]]: f32)
-// CHECK: [[AFTER:%.*]] = array.add [[BEFORE]]
-// CHECK-NEXT: kernel.store [[AFTER]]
+// CHECK: kernel.for [i1 < 5] {{.*}} ([[BEFORE:%.*]]: f32)
+// CHECK: [[AFTER:%.*]] = kernel.scan [[BEFORE]]
+// CHECK: kernel.store [[AFTER]]

@@ -74,7 +74,7 @@ func.func @prefixes(%x: !array.nd<f16[n]>) -> !array.nd<f16[n]> {
 // FOLDED-LABEL: @prefixes
 // FOLDED: array.view {{.*}} at [d0] : f32[min(t0, 1)]
 // FOLDED-NEXT: array.update {{.*}} at [d0] : f32[1]
-// FOLDED: axes [0] running : f32[t0]
+// FOLDED: axes [0] running unordered : f32[t0]
 // PLAIN-LABEL: @prefixes
 // PLAIN: array.loop [t0 < n] %x : u16[n]
 // PLAIN-NOT: array.maximum
@@ -87,7 +87,7 @@ func.func @suffix(%x: !array.nd<i32[300]>, %k: !array.nd<i32>) -> !array.nd<i32[
   func.return %y : !array.nd<i32[300]>
 }
 // FOLDED-LABEL: @suffix
-// FOLDED: axes [1] running
+// FOLDED: axes [0] running
 
 func.func @guarded_views(%x: !array.nd<f32[n]>, %m: !array.nd<f32[m]>) -> !array.nd<f32> {
   %zero = array.constant 0.0 : f32

@@ -1,0 +1,124 @@
+"""The strategy `scan_sheets`, for columns on a CPU: a thread sweeps a few rows at a time.
+
+It goes along memory, which a prefetcher can follow, and keeps what each column carries in arrays.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.sizes import Condition
+from castwise.ir.types import Tensor
+from castwise.passes.schedule.scans.lengthwise import THREAD_ELEMENTS
+from castwise.passes.schedule.scans.lines import Line
+from castwise.passes.schedule.scans.parts import Parts, ScanScheduler
+from castwise.passes.schedule.scans.scan import BLOCK
+from castwise.passes.schedule.scans.team import Team
+from castwise.rewriting.loops import State
+
+
+def emit(out: ScanScheduler) -> None:
+    """A sheet has `across` columns, and a sweep takes `run` of its rows."""
+    parts = Parts(out, out.schedule["run"])
+    for totals in parts.launches:
+        _launch(out, parts, totals)
+
+
+def _repeat(out: ScanScheduler, count: Index, body: Callable[[Index], object]) -> None:
+    def advance(k: Index, state: State) -> State:
+        body(k)
+        return state
+
+    out.count(count, [], advance)
+
+
+def _launch(out: ScanScheduler, parts: Parts, totals: bool) -> None:
+    axes, across = out.axes, out.schedule["across"]
+    work = extents.maximum(1, out.scan.length * axes.columns)
+    share = 1 if axes.rows == 1 else extents.maximum(1, THREAD_ELEMENTS // work)
+
+    def thread(which: Index, number: Index, strip: Index) -> None:
+        sheet = _Sheet(out, parts, strip * across, totals)
+        rows = 1 if share == 1 else extents.minimum(share, axes.rows - which * share)
+        _repeat(out, rows, lambda k: sheet.sweep(which * share + k, parts.taken(number, totals)))
+
+    strips = extents.ceil_div(axes.columns, across)
+    out.launch(
+        [extents.ceil_div(axes.rows, share), parts.count, strips], thread, **out.fields(totals)
+    )
+
+
+class _Sheet:
+    def __init__(self, out: ScanScheduler, parts: Parts, first: Index, totals: bool) -> None:
+        self.out, self.parts, self.first, self.totals = out, parts, first, totals
+        types = [Tensor(dtype, (out.schedule["across"],)) for dtype in out.scan.dtypes]
+        self.tiers = [
+            [out.one(kernel.PrivateOp, (), tensor) for tensor in types]
+            for _ in range(out.schedule["levels"])
+        ]
+        """The totals of the latest sweeps, of the latest blocks of them, and of all the rest."""
+
+    def _each(self, row: Index, body: Callable[[Line, Index], object]) -> None:
+        """For whole vectors of columns, and then for those that are left."""
+        out, width = self.out, self.out.schedule["width"]
+        count = extents.minimum(out.schedule["across"], out.axes.columns - self.first)
+        whole = count // width * width
+
+        def at(k: Index, width: int) -> None:
+            column = self.first + k
+            body(Line(out, out.scan, lambda lane: out.axes.names(row, column + lane), width), k)
+
+        _repeat(out, count // width, lambda k: at(k * width, width))
+        _repeat(out, count - whole, lambda k: at(whole + k, 1))
+
+    def sweep(self, row: Index, part: Index) -> None:
+        out, tiers, run = self.out, self.tiers, self.out.schedule["run"]
+        first, length = self.parts.span(part)
+
+        def carried(line: Line, k: Index) -> State:
+            return line.total([line.read(tier, k) for tier in reversed(tiers)])
+
+        def begin(line: Line, k: Index) -> None:
+            for tier in tiers[:-1]:
+                line.write(line.identity(), tier, k)
+            start = (
+                None if self.totals else self.parts.start(line, Team(), row, part, self.first + k)
+            )
+            line.write(start or line.identity(), tiers[-1], k)
+
+        def rows(step: Index) -> None:
+            span = first + step * run, extents.minimum(run, length - step * run)
+
+            def advance(line: Line, k: Index) -> None:
+                near, stores = line.read(tiers[0], k), not self.totals
+                if tiers[1:]:
+                    own = line.in_order(*span, None, stores=stores, base=carried(line, k))
+                    line.write(line.join(near, own), tiers[0], k)
+                else:
+                    line.write(line.in_order(*span, near, stores=stores), tiers[0], k)
+
+            self._each(row, advance)
+            for level in range(1, len(tiers)):
+                ends = Condition((step + 1) % BLOCK**level, "==", 0)
+                out.branch([ends], functools.partial(self._pass_up, row, level))
+
+        def save(line: Line, k: Index) -> None:
+            self.parts.save(line, carried(line, k), row, part, self.first + k)
+
+        self._each(row, begin)
+        _repeat(out, extents.ceil_div(length, run), rows)
+        if self.totals:
+            self._each(row, save)
+
+    def _pass_up(self, row: Index, level: int) -> None:
+        lower, upper = self.tiers[level - 1 : level + 1]
+
+        def move(line: Line, k: Index) -> None:
+            line.write(line.join(line.read(upper, k), line.read(lower, k)), upper, k)
+            line.write(line.identity(), lower, k)
+
+        self._each(row, move)
