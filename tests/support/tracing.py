@@ -19,7 +19,7 @@ from castwise.passes.promote_types import PromoteTypes
 
 
 def traced(fn, *args, **options):
-    return Lowered(*trace_call(fn, describe_call(args, {}), Options(**options)), target=None)
+    return Lowered(*trace_call(fn, describe_call(args, {}), Options(**options)), None)
 
 
 def without_source(fn):
