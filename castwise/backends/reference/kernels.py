@@ -158,11 +158,14 @@ class KernelEvaluator(TensorEvaluator):
         return []
 
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
-        state = [np.broadcast_to(v, (self.points, 1)).reshape(-1, op.across.data) for v in own]
+        teams = -1, op.across.data, op.apart.data
+        state = [np.broadcast_to(v, (self.points, 1)).reshape(teams) for v in own]
+        state = [v.transpose(0, 2, 1).reshape(-1, op.across.data) for v in state]
         while half := state[0].shape[1] // 2:
             halves = [v[:, :half] for v in state] + [v[:, half:] for v in state]
             state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.block(), halves)]
-        return [np.repeat(value, op.across.data, axis=0) for value in state]
+        each = (value.reshape(-1, 1, op.apart.data) for value in state)
+        return [np.repeat(value, op.across.data, axis=1).reshape(-1, 1) for value in each]
 
 
 _RULES: dict[type, Callable[..., Sequence[Any]]] = {

@@ -323,11 +323,15 @@ class ShuffleOp(Op):
 
 @irdl_op_definition
 class CombineOp(Op):
-    """Joins the scalars of each `across` consecutive work-items, and gives each the result."""
+    """Joins the scalars of each `across` work-items, and gives each the result.
+
+    They are consecutive, or so many `apart`.
+    """
 
     name = "kernel.combine"
     state = var_operand_def(TensorType)
     across = prop_def(IntegerAttr)
+    apart = opt_prop_def(IntegerAttr, IntegerAttr(1))
     totals = var_result_def(TensorType)
     join = region_def("single_block")
     traits = traits_def(NoMemoryEffect(), IsolatedFromAbove())
@@ -340,6 +344,8 @@ class CombineOp(Op):
         self.expect(self.inputs == state and not any(t.shape for t in state), "joins scalars")
         self.expect_region(0, state + state, state)
         launch = outer = self.parent_op()
+        if isinstance(launch, LoopOp) and launch.lanes.data:
+            launch = launch.parent_op()
         while isinstance(outer, Op) and not isinstance(outer, LaunchOp):
             outer = outer.parent_op()
         if isinstance(outer, LaunchOp) and outer.team.data:  # a team takes each branch together
@@ -349,3 +355,4 @@ class CombineOp(Op):
         across, group = self.across.data, launch.group.data
         fits = across.bit_count() == 1 and group and group % across == 0
         self.expect(fits, "needs a power of two that divides the work-group")
+        self.expect(self.apart.data in (1, group // across), "must span the group, to be `apart`")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -57,7 +58,7 @@ def _route(op: kernel.CombineOp, group: int, target: Target) -> _Route:
     warp = target.warp
     step = analysis.op_count(op) + 3 * sum(part.words for part in parts)
     too_long = step * (across.bit_length() - 1) > _MOST_SHUFFLE_OPS
-    if not warp or group % warp or across > warp**2 or too_long:
+    if not warp or group % warp or across > warp**2 or too_long or op.apart.data > 1:
         return _Route(parts, 0, group)
     return _Route(parts, warp, 0 if across <= warp else group // warp)
 
@@ -100,6 +101,7 @@ class Combiner:
         for parts in self._batches(op, route):
             turn = _round(op, parts, route)
             join = self._by_shuffles if route.warp else self._in_local_memory
+            join = self._down_columns if op.apart.data > 1 else join
             joined = join(turn, route, [state[position] for position in turn.positions])
             for position, total in zip(turn.positions, joined):
                 totals[position] = total
@@ -173,17 +175,29 @@ class Combiner:
         first = 0 if across == self.group else _LID // across * across
         slots = self._slots(state, route.slots)
 
-        def total(start: Index, step: int, count: int) -> State:
-            def advance(k: Index, state: State) -> State:
-                return self._join(turn, state, slots.read(start + (k + 1) * step))
-
-            return self.control.count(count - 1, slots.read(start), advance)
-
+        total = functools.partial(self._total, turn, slots)
         self._publish(slots, _LID, lambda: state)
         if across > _FAN_IN:
             leads = Condition(_LID - first, "<", _FAN_IN)
             self._publish(slots, _LID, lambda: total(_LID, _FAN_IN, across // _FAN_IN), leads)
         return total(first, 1, min(across, _FAN_IN))
+
+    def _down_columns(self, turn: _Round, route: _Route, state: State) -> State:
+        """A few rows of the group each join some of the others, and then the first joins those."""
+        rows, apart = turn.op.across.data, turn.op.apart.data
+        slots = self._slots(state, route.slots)
+        self._publish(slots, _LID, lambda: state)
+        for left in (1 << (rows.bit_length() - 1) // 2, 1) if rows > _FAN_IN // 2 else (1,):
+            total = functools.partial(self._total, turn, slots, _LID, left * apart, rows // left)
+            self._publish(slots, _LID, total, Condition(_LID, "<", left * apart))
+            rows = left
+        return slots.read(_LID % apart)
+
+    def _total(self, turn: _Round, slots: Slots, start: Index, step: int, count: int) -> State:
+        def advance(k: Index, state: State) -> State:
+            return self._join(turn, state, slots.read(start + (k + 1) * step))
+
+        return self.control.count(count - 1, slots.read(start), advance)
 
     def _publish(
         self, slots: Slots, slot: Index, state: Callable[[], State], *when: Condition

@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects.target import Target
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.passes.schedule import costs, cpu, gpu, strips
+from castwise.passes.schedule import costs, cpu, gpu, reductions, strips
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest, launches_of
 from castwise.passes.schedule.products import packed
@@ -20,6 +20,7 @@ from castwise.passes.schedule.strategy import Candidate, Strategy
 
 _ON_GPUS = (
     *gpu.STRATEGIES,
+    *reductions.STRATEGIES,
     *strips.STRATEGIES,
 )
 _ON_CPUS = (

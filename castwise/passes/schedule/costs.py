@@ -41,12 +41,16 @@ class Machine(NamedTuple):
     """In a work-item that runs alone."""
     wait: float
     barrier: float
+    turn: float
+    """What a unit loses between one work-group and the next."""
+    tail: float
+    """The share of the last wave of work-groups for which the device stands idle."""
     sharpness: float
     """How fully the slowest part hides the others: the exponent of the norm that joins them."""
 
 
-GPU = Machine(2.5e-6, 8e-8, 2.3e10, 6e10, 2e11, 1.5e-9, 7e-7, 4e-8, 4)
-CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2)
+GPU = Machine(2.5e-6, 8e-8, 2.3e10, 6e10, 2e11, 1.5e-9, 7e-7, 4e-8, 0, 0.2, 4)
+CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2e-7, 0.5, 2)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
 _RESIDENT_ITEMS, _RESIDENT_GROUPS, _REGISTERS, _LOCAL_ARRAYS = 2048, 32, 2**16, 4
 
@@ -74,15 +78,18 @@ def _seconds(work: Work, target: Target, machine: Machine) -> float:
         + work.barriers * machine.barrier
         + work.instructions * machine.instruction
     )
+    waves = turns / _resident_groups(work, target)
     parts = (
         work.bytes / units / machine.bytes_per_second,
         work.cached / groups * turns / machine.cached_per_second,
         turns * lanes * work.instructions / machine.instructions_per_second,
         turns * machine.start,
-        max(1.0, turns / _resident_groups(work, target)) * alone,
+        max(1.0, waves) * alone,
     )
     power = machine.sharpness
-    return machine.launch + math.pow(sum(part**power for part in parts), 1 / power)
+    busy = math.pow(sum(part**power for part in parts), 1 / power)
+    draining = machine.tail * min(1.0, waves) / max(1.0, waves)
+    return machine.launch + busy * (1 + draining) + turns * machine.turn
 
 
 def seconds(works: Iterable[Work], target: Target, machine: Machine | None = None) -> float:

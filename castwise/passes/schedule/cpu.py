@@ -1,146 +1,145 @@
-"""Strategies for CPUs: a work-item is a thread that loops over a tile in long vectors."""
+"""Lists the schedules `map`, `rows` and `columns` for CPUs. `threads.py` applies them.
+
+Their knobs: the `lanes` of a vector; about how many elements make the `tile` of one thread; and the
+length of a `part`, if the longest loop is split and a second launch joins the parts.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+import math
+from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.func import FuncOp
-
-from castwise.dialects import function, kernel
-from castwise.ir import extents
-from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
-from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule import split
+from castwise.passes.schedule.bodies import FAR, Body, bodies_of
+from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.nest import Nest
-from castwise.passes.schedule.split import Splitter
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
-from castwise.passes.schedule.tiles import Tiling
-from castwise.passes.schedule.traffic import plain_work
+from castwise.passes.schedule.sweeper import width_of
+from castwise.passes.schedule.threads import CpuScheduler
 from castwise.rewriting import analysis
-from castwise.rewriting.loops import State
 
-TILE = 2**15
-TRANSPOSED_TILE = 256
-"""The side of a square tile, whose rows and columns both stay in the cache."""
+_TILES = (2**15, 2**13, 2**17)
+_SQUARE_TILE = 256
+"""The side of a tile whose rows and columns both stay in the cache."""
+_ROW_PART = 2**14
+_COLUMN_PARTS = (128, 4096)
+_PREFETCHED_ROWS = 12
+"""A prefetcher follows only so many rows at once."""
+_LINE = 64
+_SETUP = 6
 
-_Point: TypeAlias = Callable[[Sequence[Index], State], State]
+
+def _vector(body: Body, lanes: int, along: bool) -> float:
+    """The instructions for one vector of points. Elements that lie far apart move one by one."""
+    total = body.instructions + body.join
+    for stream in body.streams:
+        step = stream.along if along else stream.across
+        apart = step == FAR or not stream.steady
+        total += stream.times * (2 * lanes if apart else 2 if step > 1 else 1)
+    return total
 
 
-class CpuScheduler(Sweeper):
-    def __init__(self, function: FuncOp, room: Room) -> None:
-        super().__init__(function, room)
-        self.row_loops: list[kernel.LoopOp] = []
+def _work(bodies: Sequence[Body], points: float, schedule: Schedule, row: float) -> Work:
+    """A `row` of the launch has about so many points."""
+    (own, *loops), along, lanes = bodies, schedule.strategy == "rows", schedule["lanes"]
+    outer = 1 if along else lanes
+    filled = 1 if along or row >= 4 * lanes else 2 if row > lanes else lanes
+    each = filled * (_SETUP * bool(loops) + _vector(own, outer, False)) / outer
+    moved, cached, waits = own.fresh_bytes, 0.0, 0.0
+    for body in loops:
+        if along:
+            ending = _SETUP + (math.log2(lanes) + lanes / 4) * (body.join + body.words + 1)
+            each += math.ceil(body.length / lanes) * _vector(body, lanes, True) + ending
+        else:
+            each += filled * body.length * _vector(body, lanes, False) / lanes
+        for stream in body.streams:
+            size = body.length * stream.itemsize * stream.times
+            if not stream.fresh or stream.again:
+                cached += size / (1 if along or stream.across else lanes)
+                continue
+            moved += size
+            if stream.along == FAR and body.length > 2 * _PREFETCHED_ROWS:
+                run = stream.itemsize * (outer if stream.across < FAR else 1)
+                waits += size / min(run, _LINE)
+    inner = sum(body.length for body in loops) or 1
+    tile = min(points, outer * max(1, schedule["tile"] // outer // inner))
+    return Work(points / tile, 1, points * moved, tile * each, tile * waits, 0, points * cached)
 
-    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        if op.group.data:
-            return super().rewrite_launch(op)
-        loops, shape = analysis.loops_of(op), self.extents_of(op.over.data)
-        rows = any(analysis.runs_along_rows(op, loop) for loop in loops)
-        self.row_loops = loops if rows else []
-        width = self.width(op, op.over.data[-1][0]) if shape and not rows else 1
-        inner = analysis.work(op) // analysis.length(op.over.data) if shape else 1
-        if not extents.names(inner) <= self.size_names or len(extents.terms(inner)) > 4:
-            inner = TILE
-        tiling = Tiling.of(shape, width * extents.maximum(1, TILE // width // inner))
-        strategy = "rows" if rows else "columns" if loops else "map"
-        if not loops and (across := analysis.transposed_variable(op)) is not None:
-            square = (across, len(shape) - 1)
-            tile = [TRANSPOSED_TILE if axis in square else 1 for axis in range(len(shape))]
-            tiling, strategy = Tiling(shape, tile), "transpose"
-        along = self._map
-        if strategy == "map" and width > 1 and self._has_short_rows(op):
-            if not analysis.depends_on_order(op.block()):  # else a point must run only once
-                along = self._cover
-            width = self._within(shape[-1], width)
 
-        def body(*which: Index) -> None:
-            origin, sides = tiling.origin(which), tiling.extents(which)
+class _Lister:
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.bodies = nest, bodies_of(nest)
+        self.split = split.loop_to_split(nest, self.bodies)
+        self.length = max(body.length for body in self.bodies)
+        asks = nest.large and nest.loops and nest.shape
+        self.row = nest.about(nest.shape[-1], least=4, most=64, ratio=4) if asks else FAR
 
-            def point(position: Sequence[Index], state: State) -> State:
-                return self.body_at(op, [a + b for a, b in zip(origin, position)])
+    def _candidates(self, name: str, lanes: int, part: int = 0) -> Iterator[Candidate]:
+        nest, bodies, points, after = self.nest, self.bodies, float(self.nest.points), []
+        if part and self.split is not None:
+            whole = bodies[1 + nest.loops.index(self.split)]
+            parts = math.ceil(whole.length / part)
+            moved = 8 * whole.words * points * parts
+            items = max(1.0, points * parts / _TILES[0])
+            after = [Work(items, 1, moved, points * parts * (whole.join + 2) / 8 / items, 0)]
+            own = bodies[0]._replace(streams=[], instructions=2 * whole.words)
+            bodies, points = [own, whole._replace(length=part)], points * parts
+        for tile in _TILES if nest.large else _TILES[:1]:
+            schedule = Schedule.of(name, lanes=lanes, tile=tile, part=part)
+            works = [_work(bodies, points, schedule, self.row), *after]
+            # A driver's functions may round otherwise in vectors of another width.
+            yield Candidate(schedule, works, (name, lanes, part))
 
-            if width == 1:
-                self.serial.nest(None, sides, [], point)
-            else:
-                self.serial.nest(
-                    None, sides[:-1], [], lambda at, _: along(at, sides[-1], width, point)
-                )
+    def _across(self) -> int:
+        launch = self.nest.launch
+        return width_of(self.nest, launch, launch.over.data[-1][0]) if launch.over.data else 1
 
-        self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
-        return None
+    def maps(self) -> Iterator[Candidate]:
+        nest, lanes = self.nest, self._across()
+        if analysis.transposed_variable(nest.launch) is None:
+            yield from self._candidates("map", lanes)
+            return
+        schedule = Schedule.of("transpose", lanes=lanes, tile=_SQUARE_TILE)
+        work = _work(self.bodies, nest.points, schedule.with_knobs(tile=_SQUARE_TILE**2), FAR)
+        yield Candidate(schedule, [work], ("transpose", lanes))
 
-    def row_cut(self, extent: Index, width: int) -> Cut:
-        return Cut(extent, width)
+    def rows(self) -> Iterator[Candidate]:
+        nest = self.nest
+        lanes = max(width_of(nest, loop, loop.over.data[-1][0]) for loop in nest.loops)
+        long = self.length > 4 * _ROW_PART or split.is_unknown(nest)
+        yield from self._candidates("rows", lanes, _ROW_PART * (long and self.split is not None))
 
-    def _has_short_rows(self, op: kernel.LaunchOp) -> bool:
-        *outer, row = self.extents_of(op.over.data)
-        large = bool(outer) and analysis.is_large(op, self.sizes)
-        return large and self.sizes.at_most(row, SHORT_ROW)
-
-    def _within(self, extent: Index, width: int) -> int:
-        """The widest vector, up to `width`, that a row of this extent fills."""
-        while width > 1 and not self.sizes.always_exceeds(extent, width - 1):
-            width //= 2
-        return width
-
-    def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
-        """Vectors alone, of which the last overlaps the one before it. A row holds at least one."""
-
-        def vector(index: Index, state: State) -> State:
-            first = extents.minimum(index * width, extent - width)
-            return self.lanes(None, width, lambda lane: point([*row, first + lane], []))
-
-        return self.count(extents.ceil_div(extent, width), [], vector)
-
-    def _map(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
-        run = self.row_cut(extent, width)
-
-        def vector(index: Index, state: State) -> State:
-            return self.lanes(None, width, lambda lane: point([*row, run.element(index, lane)], []))
-
-        self.count(run.vectors, [], vector)
-        return self.count(run.edges, [], lambda index, _: point([*row, run.edge(index)], []))
-
-    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        if op not in self.row_loops:
-            return super().rewrite_loop(op, starts)
-        *leading, extent = self.extents_of(op.over.data)
-        width = self.width(op, op.over.data[-1][0])
-        if self.room.copies < analysis.MAX_STRIDE and self.sizes.at_most(extent, width):
-            width = self._within(extent, width)  # it was too much code to unroll
-
-        def sweep(row: Sequence[Index], state: State) -> State:
-            def point(position: Sequence[Index], state: State) -> State:
-                return self.join(op, state, self.body_at(op, position))
-
-            if not starts:
-                return self._map(row, extent, width, point)
-            run = self.row_cut(extent, width)
-
-            def lane(lane: Index) -> State:
-                return self.serial.along(
-                    op, run.vectors, starts, lambda k, s: point([*row, run.element(k, lane)], s)
-                )
-
-            total = self.lanes(op, width, lane)
-            total = self.count(run.edges, total, lambda k, s: point([*row, run.edge(k)], s))
-            return self.join(op, state, total) if leading else total
-
-        return self.serial.nest(op, leading, starts, sweep)
+    def columns(self) -> Iterator[Candidate]:
+        lanes = self._across()
+        if self.split is None or self.length <= split.most_steps(self.nest, nested=False):
+            yield from self._candidates("columns", lanes)
+        if self.split is None or not self.nest.large:
+            return
+        body = self.bodies[1 + self.nest.loops.index(self.split)]
+        parts = list(_COLUMN_PARTS)
+        if body.fresh_bytes:  # the parts are then at most a twelfth of what is read
+            parts.append(_PREFETCHED_ROWS * math.ceil(4 * body.words / body.fresh_bytes))
+        for part in sorted({part for part in parts if 2 * part <= self.length}):
+            yield from self._candidates("columns", lanes, part)
 
 
 def _candidates(nest: Nest) -> Iterator[Candidate]:
-    if not nest.rolled:
-        yield Candidate(Schedule("plain"), [plain_work(nest)], "plain" if nest.loops else ())
+    if not nest.loops:
+        yield from () if nest.rolled else _Lister(nest).maps()
+        return
+    lister = _Lister(nest)
+    along = any(analysis.runs_along_rows(nest.launch, loop) for loop in nest.loops)
+    if along or nest.large:
+        yield from lister.rows()
+    if nest.shape and (nest.large or not along):
+        yield from lister.columns()
 
 
 def _apply(nest: Nest, schedule: Schedule) -> None:
-    while (splitter := Splitter(nest.func)).plans:
-        splitter.run()
-    function.set_sizes(nest.func, splitter.sizes)
-    CpuScheduler(nest.func, nest.room).run()
+    if schedule["part"]:
+        split.split(nest, schedule["part"])
+    CpuScheduler(nest.func, nest.room, schedule).run()
 
 
-STRATEGIES = (Strategy("plain", _candidates, _apply),)
+STRATEGIES = (Strategy("map, rows and columns", _candidates, _apply),)

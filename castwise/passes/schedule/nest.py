@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 
 from xdsl.dialects.func import FuncOp
 
@@ -18,6 +19,7 @@ from castwise.rewriting.loops import size_names
 
 _MANY_POINTS = 2**24
 """From here on, time grows in step with the points under any schedule."""
+_FEW_POINTS = 2**6
 
 
 def launches_of(func: FuncOp) -> list[kernel.LaunchOp]:
@@ -38,6 +40,7 @@ class Nest:
         self.only_merged = reshaper.only_merged
         """No tiny variable is gone from it."""
         self.size_names = size_names(fused, sizes)
+        self._has_loops = any(len(list(analysis.bounds_in(op))) > 1 for op in launches_of(fused))
         self.launches = launches_of(self.func)
         """Its launch, unless that stores nothing."""
 
@@ -64,9 +67,25 @@ class Nest:
             extent = extents.upper_bound(extent) or extent
         return self.sizes.magnitude(extent, least, most, ratio)
 
+    def count(self, extent: Index, ratio: int = 2) -> int:
+        """Like `about`, but exact in the factors that are known, and so alike in both forms."""
+        factor, rest = self._known_factor(extent)
+        return factor * self.about(rest, most=2**32, ratio=ratio)
+
+    def _known_factor(self, extent: Index) -> tuple[int, Index]:
+        equal = (c for c in self.sizes.assumed if c.relation == "==" and extents.is_name(c.left))
+        extent = extents.substitute(extent, {str(c.left): c.right for c in equal})
+        factor = math.gcd(*extents.terms(extent).values()) or 1
+        return factor, extent // factor
+
     @functools.cached_property
     def points(self) -> int:
         """About how many the launch has. Every strategy counts with this, so that costs compare."""
-        if len(list(analysis.bounds_in(self.launch))) == 1:
-            return _MANY_POINTS  # without loops, no choice depends on it
-        return self.about(extents.product(self.shape), most=_MANY_POINTS, ratio=4)
+        factor, rest = self._known_factor(extents.product(self.shape))
+        if isinstance(rest, int):
+            return factor
+        if not self._has_loops:
+            return factor * _MANY_POINTS  # no choice depends on it
+        return factor * (
+            self.about(rest, most=_MANY_POINTS, ratio=4) if self.large else _FEW_POINTS
+        )

@@ -4,98 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.func import FuncOp
-
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import flatten
 from castwise.ir.op import Op, ops_of
 from castwise.ir.types import Tensor
+from castwise.passes.schedule.bodies import Body, bodies_of
+from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.tiles import Tiling
-from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import LoopBuilder, State, traits
 
-ROW_PART = 2**14
-"""The elements in one part of a contiguous reduction: a work-group's share, or a CPU thread's."""
-COLUMN_PART = 128
-PREFETCHED_ROWS = 12
-FEW_CPU_POINTS = 64
-LONGEST_COLUMN = 4096
+_MOST_STEPS = 4096
 """Three levels of blocks keep a sum of this length as accurate as a pairwise one."""
-BUSY_POINTS = 2**20
-"""About how many columns fill a large GPU."""
-MOST_MOVING_POINTS = 2**36
+_MOST_NESTED_STEPS = 128
+_MOST_MOVING_POINTS = 2**36
 """The parts get room for the most that an extent can be, which may be far more than it ever is."""
 _WHY = "a long reduction runs in parts, which the next kernel joins"
 
 
-class Splitter(LoopBuilder):
-    def __init__(self, function: FuncOp) -> None:
-        super().__init__(function)
-        self.plans = {
-            op: plan
-            for op in ops_of(function.body.block)
-            if isinstance(op, kernel.LaunchOp) and not op.group.data and (plan := self._plan(op))
-        }
+def most_steps(nest: Nest, nested: bool) -> int:
+    """For one lane. Rusticl's limit counts the iterations of `nested` loops too."""
+    return _MOST_NESTED_STEPS if nested and nest.target.max_iterations else _MOST_STEPS
 
-    def _plan(self, launch: kernel.LaunchOp) -> tuple[kernel.LoopOp, Index] | None:
-        """The loop to split, and the number of points in a part."""
-        loops, sizes = analysis.loops_of(launch), self.sizes
-        if not loops or not all(loop.results for loop in loops):
-            return None
-        for loop in loops:
-            length = extents.product(extent for _, extent in loop.over.data)
-            if not extents.names(length) <= self.size_names:
-                continue
-            points = length * extents.product(extent for _, extent in launch.over.data)
-            if sizes.moves(points) and not sizes.at_most(points, MOST_MOVING_POINTS):
-                continue
-            if analysis.runs_along_rows(launch, loop) or self._joins_parts(launch):
-                whole = not launch.over.data and not launch.strategy.data and not sizes.values
-                if whole or sizes.exceeds(length, 4 * ROW_PART):
-                    return loop, ROW_PART
-            elif len(loops) == 1 and (rows := self._column_part(launch, loop, length)):
-                return loop, rows
+
+def is_unknown(nest: Nest) -> bool:
+    """Whether it reduces all of an array whose size is not at hand, and may be very large."""
+    launch = nest.launch
+    lengths = (extent for loop in nest.loops for _, extent in loop.over.data)
+    unknown = not extents.names(*lengths) <= nest.sizes.values.keys() | nest.sizes.moving.keys()
+    return unknown and not launch.over.data and not launch.strategy.data
+
+
+def loop_to_split(nest: Nest, bodies: Sequence[Body]) -> kernel.LoopOp | None:
+    """The longest, if it can be split."""
+    if not nest.loops or not all(loop.results for loop in nest.loops):
         return None
+    loop, _ = max(zip(nest.loops, bodies[1:]), key=lambda pair: pair[1].length)
+    length = extents.product(extent for _, extent in loop.over.data)
+    points = length * extents.product(nest.shape)
+    if nest.sizes.moves(points) and not nest.sizes.at_most(points, _MOST_MOVING_POINTS):
+        return None
+    return loop if extents.names(length) <= nest.size_names else None
 
-    def _column_part(self, launch: kernel.LaunchOp, loop: kernel.LoopOp, length: Index) -> Index:
-        """How many rows one part of a reduction down columns takes, or 0 to leave it whole."""
-        sizes, points = self.sizes, analysis.length(launch.over.data)
-        if not analysis.is_large(launch, sizes):
-            return 0
-        rank = len(launch.over.data) + len(loop.over.data)
-        streams = [
-            access.itemsize
-            for access in analysis.accesses(loop)
-            if access.rank(self.size_names) == rank
-        ]
-        if self.target.cpu and streams and not launch.strategy.data:
-            # A prefetcher follows only so many rows. The parts are a twelfth of what is read.
-            state = sum(tensor.dtype.itemsize for tensor in loop.types)
-            rows = PREFETCHED_ROWS * max(1, -(-state // sum(streams)))
-            return rows if sizes.exceeds(length, 2 * rows) else 0
-        if not sizes.exceeds(length, 2 * COLUMN_PART):
-            return 0
-        if self.target.max_iterations and len(list(analysis.bounds_in(loop))) > 1:
-            return COLUMN_PART  # Rusticl's limit counts the iterations of nested loops too
-        enough = FEW_CPU_POINTS if self.target.cpu else BUSY_POINTS // 4
-        if not sizes.exceeds(length, LONGEST_COLUMN) and not sizes.at_most(points, enough):
-            return 0
-        share = extents.maximum(COLUMN_PART, sizes.most(length * points) // BUSY_POINTS)
-        return extents.minimum(LONGEST_COLUMN, share)
 
-    def _joins_parts(self, launch: kernel.LaunchOp) -> bool:
-        return launch.strategy.data == "join" and not self.target.cpu
+def split(nest: Nest, part: int) -> None:
+    """Leaves two launches in the nest's function. A part has at most so many points."""
+    loop = loop_to_split(nest, bodies_of(nest))
+    assert loop is not None
+    _Splitter(nest, loop, part).run()
+
+
+class _Splitter(LoopBuilder):
+    def __init__(self, nest: Nest, loop: kernel.LoopOp, part: int) -> None:
+        super().__init__(nest.func, nest.sizes)
+        self.split, self.part = loop, part
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        if op not in self.plans:
-            return super().rewrite_launch(op)
-        loop, points = self.plans[op]
+        loop, sizes = self.split, self.sizes
         inner = [extent for _, extent in loop.over.data]
-        largest = Tiling.of([self.sizes.most(extent) for extent in inner], points)
-        tiling = Tiling(inner, largest.tile)
+        most, axis = [sizes.most(extent) for extent in inner], len(inner) - 1
+        while axis and sizes.at_most(extents.product(most[axis:]), self.part):
+            axis -= 1
+        whole = inner[axis + 1 :]
+        run = extents.maximum(1, self.part // extents.product(most[axis + 1 :]))
+        tiling, largest = (Tiling(n[: axis + 1], [*[1] * axis, run]) for n in (inner, most))
         outer, counts = self.extents_of(op.over.data), tiling.counts
         names = [name for name, _ in op.over.data]
         shape = (extents.product(counts), *outer)
@@ -107,7 +81,8 @@ class Splitter(LoopBuilder):
             which, row = position[: len(counts)], position[len(counts) :]
 
             def item(*at: Index) -> State:
-                return self.body_at(loop, [a + b for a, b in zip(tiling.origin(which), at)])
+                origin = [*tiling.origin(which), *[0] * len(whole)]
+                return self.body_at(loop, [a + b for a, b in zip(origin, at)])
 
             with self.assuming(dict(zip(names, row))):
                 for each in ops_of(op.block()):
@@ -116,7 +91,9 @@ class Splitter(LoopBuilder):
                     if not isinstance(each, kernel.StoreOp):
                         self._copy(each)
                 self.location = loop.location
-                totals = self.loop(loop, self._operands(loop), tiling.extents(which), item)
+                totals = self.loop(
+                    loop, self._operands(loop), [*tiling.extents(which), *whole], item
+                )
             for total, buffer in zip(totals, parts):
                 self.store(total, buffer, flatten(position, [*counts, *outer]))
 
@@ -137,7 +114,6 @@ class Splitter(LoopBuilder):
         self.launch([*counts, *outer], reduce_part, wide=op.wide.data, why=_WHY, strategy="parts")
         self.location = op.location
         self.launch(outer, join_parts, **traits(op) | {"strategy": "join"})
-        return None
 
     def _operands(self, op: Op) -> State:
         return [self.values[operand] for operand in op.operands]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from castwise.dialects import kernel
+from castwise.dialects.target import Target
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
@@ -74,6 +75,37 @@ def _step(index: Index) -> Index:
     return extents.minimum(1, extents.maximum(0, index + 1))
 
 
+class _Setting(Protocol):
+    target: Target
+    size_names: frozenset[str]
+    room: Room
+
+
+def _main_streams(root: Operation, name: str, sizes: frozenset[str]) -> list[analysis.Access]:
+    """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
+    found = {a: a.rank(sizes) for a in analysis.accesses(root) if a.stride(name)}
+    return [access for access, rank in found.items() if rank == max(found.values())]
+
+
+def width_of(setting: _Setting, root: Operation, name: str) -> int:
+    """How many values of the variable `name` fill a vector."""
+    inner = [extent for over in analysis.bounds_in(root) for _, extent in over]
+    if name in extents.names(*inner):
+        return 1
+    target, size = setting.target, analysis.op_count(root)
+    streams = [(a.itemsize, a.stride(name)) for a in _main_streams(root, name, setting.size_names)]
+    if target.cpu:
+        ops = (op for op in root.walk() if isinstance(op, Op))
+        widest = max((tensor.dtype.itemsize for op in ops for tensor in op.types), default=4)
+        width = min(16, target.vector_bytes // widest) if streams or size > 32 else 1
+    elif streams:
+        widest = max(itemsize * (stride if stride <= 2 else 1) for itemsize, stride in streams)
+        width = min(16, max(2, target.vector_bytes // widest), _MOST_LANE_OPS // size)
+    else:
+        width = 1
+    return min(power_of_two_within(width), setting.room.lanes)
+
+
 class Sweeper(LoopBuilder):
     """A `kernel.loop` that is not given another treatment becomes nested `kernel.for`s."""
 
@@ -100,31 +132,12 @@ class Sweeper(LoopBuilder):
         return self.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
 
     def width(self, root: Operation, name: str) -> int:
-        """How many values of the variable `name` one vector should hold."""
-        inner = [extent for over in analysis.bounds_in(root) for _, extent in over]
-        if name in extents.names(*inner):
-            return 1
-        size = analysis.op_count(root)
-        streams = [(a.itemsize, a.stride(name)) for a in self._main_streams(root, name)]
-        if self.target.cpu:
-            ops = (op for op in root.walk() if isinstance(op, Op))
-            widest = max((tensor.dtype.itemsize for op in ops for tensor in op.types), default=4)
-            width = min(16, self.target.vector_bytes // widest) if streams or size > 32 else 1
-        elif streams:
-            widest = max(itemsize * (stride if stride <= 2 else 1) for itemsize, stride in streams)
-            width = min(16, max(2, self.target.vector_bytes // widest), _MOST_LANE_OPS // size)
-        else:
-            width = 1
-        return self.room.take_lanes(power_of_two_within(width))
+        return self.room.take_lanes(width_of(self, root, name))
 
-    def _main_streams(self, root: Operation, name: str) -> list[analysis.Access]:
-        """The accesses along `name` with the most traffic, as against a bias or a partial sum."""
-        found = {
-            access: access.rank(self.size_names)
-            for access in analysis.accesses(root)
-            if access.stride(name)
-        }
-        return [access for access, rank in found.items() if rank == max(found.values())]
+    def keep(self, op: kernel.LaunchOp) -> None:
+        """Copies a launch as it is, to be scheduled on its own."""
+        buffers = {old: new.ssa for old, new in self.values.items() if kernel.is_buffer(old)}
+        self.scope.block.add_op(op.clone(buffers))
 
     def cut(self, root: Operation, name: str, extent: Index, width: int, large: bool) -> Cut:
         """On a GPU, vectors start where the widest store, or else the widest load, is aligned."""
@@ -134,7 +147,7 @@ class Sweeper(LoopBuilder):
         else:  # a range of its own is not worth a size class; the rows of a matrix are
             rows = large and bool(variables) and extents.names(extent) <= self.size_names
             exact = rows and self.sizes.is_multiple(extent, width)
-        streams = self._main_streams(root, name)
+        streams = _main_streams(root, name, self.size_names)
         if self.target.cpu or not large or not streams or width == 1:
             return Cut(extent, width, 0, exact)
         anchor = max(streams, key=lambda a: (a.store, a.itemsize))

@@ -14,14 +14,15 @@ from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op, ops_of
+from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
 from castwise.passes.schedule.borders import Borders, borders_of
-from castwise.passes.schedule.cpu import CpuScheduler
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.scans import stepping
 from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
+from castwise.passes.schedule.threads import CpuScheduler
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State
@@ -41,7 +42,7 @@ class ThreadScheduler(CpuScheduler):
     """Each loop runs in vectors, along itself or along the loops in it, and its ends in scalars."""
 
     def __init__(self, function: FuncOp, room: Room) -> None:
-        super().__init__(function, room)
+        super().__init__(function, room, Schedule(_STRATEGY))
         self._borders, self._in_lanes = Borders(), False
         lets = (op.over.data[0] for op in function.walk() if isinstance(op, kernel.LetOp))
         self._slots = {name: limit for name, limit in lets if isinstance(limit, int)}

@@ -1,16 +1,142 @@
-"""Estimates what the body of a nest moves and computes."""
+"""Estimates the `Work` of a GPU's launch, from its bodies and from how work-items share them."""
 
 from __future__ import annotations
 
-from castwise.passes.schedule.costs import Work
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from castwise.dialects.target import WARP, Target
+from castwise.passes.schedule.bodies import FAR, Body, Stream, bodies_of
+from castwise.passes.schedule.costs import Work, units_of
 from castwise.passes.schedule.nest import Nest
-from castwise.rewriting import analysis
+
+_LINE, _VECTOR = 128, 16
+_RUN_START = 12
+"""What memory loses at the start of each run of neighbouring elements, in bytes."""
+_UNIT_CACHE = 2**18
+_BUSY_UNIT = 1536
+"""About how many work-items a unit runs at once."""
+_SETUP, _LOOP, _DIVISION = 24, 6, 10
+"""The instructions for a work-item's position, a turn of a loop, and an index's quotient."""
+
+
+class Sharing(NamedTuple):
+    """Work-items and their lanes run `along` the loops' last variable, or else the launch's."""
+
+    along: bool
+    lanes: int
+    group: int
+    team: int = 1
+    unroll: int = 1
+    held: bool = False
+    scattered: bool = False
+    """Each lane is loaded on its own."""
+    spread: bool = False
+    """Lanes lie a whole row of the group apart."""
+    divisions: int = 0
+    """For each vector, to find its position in a loop of several variables."""
+    most_run: int = FAR
+    """How many work-items one row of the launch has room for."""
+
+    @property
+    def run(self) -> int:
+        """How many neighbouring work-items take neighbouring positions."""
+        return self.team if self.along else min(self.group // self.team, self.most_run)
+
+
+def _steps(stream: Stream, sharing: Sharing) -> tuple[int, int]:
+    """Within a run of work-items, and from one run to the next."""
+    if sharing.along:
+        return stream.along, stream.across
+    return stream.across, stream.along if sharing.team > 1 else stream.across
+
+
+def _access_instructions(stream: Stream, sharing: Sharing) -> float:
+    """For the lanes of one vector. A warp's access takes longer for each cache line in it."""
+    (fast, slow), lanes = _steps(stream, sharing), sharing.lanes
+    whole = stream.steady and fast < FAR and not (sharing.scattered or sharing.spread)
+    count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
+    gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
+    lines = min(near, max(1.0, near * gap / _LINE)) * (WARP / near if slow == FAR else 1)
+    return count * (2 + lines) * stream.times
+
+
+def _waste(stream: Stream, sharing: Sharing) -> float:
+    """The bytes that memory moves for each that is wanted."""
+    fast, slow = _steps(stream, sharing)
+    if fast < FAR:
+        run = max(fast, 1) * sharing.run * sharing.lanes
+    else:
+        run = max(slow, 1) * sharing.group // sharing.run if slow < FAR else 1
+        run = run if sharing.along else max(run, sharing.unroll * (stream.along < FAR))
+    return 1 + _RUN_START / (run * stream.itemsize)
+
+
+def _combine(body: Body, sharing: Sharing) -> tuple[float, int, int]:
+    """The instructions, barriers and local bytes that join a team's states."""
+    lanes, team, words = sharing.lanes, sharing.team, body.words
+    if not words or (team == 1 and not sharing.along):
+        return 0, 0, 0
+    if not sharing.along:
+        joins = 1 + 2 * math.sqrt(team) * min(1, WARP * team / sharing.group) ** 0.5 / team**0.25
+        return lanes * joins * (body.join + 3 * words), 3, 4 * words * lanes * sharing.group
+    shuffles = math.log2(team) * (body.join + 3 * words)
+    return (lanes - 1) * body.join + shuffles, team > WARP, 0
+
+
+def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target: Target) -> Work:
+    """`bodies` are those of a launch of so many points, and of its loops."""
+    (own, *loops), lanes = bodies, sharing.lanes
+    outer = 1 if sharing.along else lanes
+    items = math.ceil(points / outer) * sharing.team
+    alone = sharing._replace(along=False, lanes=outer, team=1)
+    instructions = _SETUP + outer * own.instructions + _DIVISION * lanes * sharing.spread
+    instructions += sum(_access_instructions(stream, alone) for stream in own.streams)
+    moved = points * sum(s.itemsize * s.times * _waste(s, alone) for s in own.streams if s.fresh)
+    waits = 1.0 + max((s.times for s in own.streams), default=1) // 4
+    cached, barriers, local_bytes, live = 0.0, 0, 0, own.fresh_bytes * outer / 4
+    for body in loops:
+        steps = math.ceil(body.length / sharing.team / (lanes if sharing.along else 1))
+        streams = [s for s in body.streams if not (s.again and sharing.held)]
+        vector = lanes * (body.instructions + body.join) + _DIVISION * sharing.divisions
+        vector += sum(_access_instructions(stream, sharing) for stream in streams)
+        ending, meets, words = _combine(body, sharing)
+        turns = 1 if sharing.held else math.ceil(steps / sharing.unroll)
+        instructions += steps * vector + ending + (0 if sharing.held else _LOOP * (turns + 4))
+        barriers, local_bytes = barriers + meets, max(local_bytes, words)
+        open_bytes = min(items, _BUSY_UNIT * units_of(target)) * steps * lanes * body.fresh_bytes
+        misses = min(1.0, max(0.0, open_bytes / (_UNIT_CACHE * units_of(target)) - 0.5))
+        for stream in streams:
+            size = points * body.length * stream.itemsize * stream.times
+            if stream.fresh:
+                moved += size * _waste(stream, sharing) * (misses if stream.again else 1)
+                cached += size * stream.again
+            elif stream.across or sharing.team == sharing.group:
+                cached += size / 2
+        loads = [s for s in streams if not s.store]
+        delay = max((0.5 if s.again else 1 if s.fresh else 0.1 for s in loads), default=0)
+        waits += delay * (turns if sharing.held else max(turns, min(steps, sharing.unroll - 1)))
+        ahead = steps if sharing.held else min(steps, sharing.unroll)
+        loaded = sum(s.itemsize for s in body.streams if not s.store) * lanes * ahead / 4
+        live = max(live, loaded + body.words * lanes)
+    registers = min(255, 20 + int(live))
+    return Work(
+        items, sharing.group, moved, instructions, waits, barriers, cached, registers, local_bytes
+    )
+
+
+def joining_work(bodies: Sequence[Body], split: Body, points: float, parts: float) -> Work:
+    """Of the launch that joins the parts of the loop `split`, and runs all the other bodies."""
+    team = min(256.0, max(1.0, min(parts / 4, 2**17 / points)))
+    others = [body for body in bodies if body is not split]
+    moved = points * (8 * split.words * parts + sum(b.fresh_bytes * b.length for b in others))
+    steps = (parts + sum(body.length for body in others[1:])) / team
+    instructions = 4 * _SETUP + steps * (split.join + 4 * split.words)
+    return Work(points * team, 256, moved, instructions, 2 + steps / 8, 2)
 
 
 def plain_work(nest: Nest) -> Work:
     """With a work-item for each point, and nothing that two points share."""
-    steps = sum(nest.about(analysis.length(loop.over.data), ratio=4) for loop in nest.loops) or 1
-    moved = sum(access.itemsize for access in analysis.accesses(nest.launch))
-    group = 1 if nest.target.cpu else min(256, nest.target.max_group)
-    instructions = steps * analysis.op_count(nest.launch)
-    return Work(nest.points, group, nest.points * steps * moved, instructions, steps)
+    sharing = Sharing(False, 1, 1 if nest.target.cpu else min(256, nest.target.max_group))
+    return shared_work(bodies_of(nest), nest.points, sharing, nest.target)

@@ -51,7 +51,11 @@ def _find_varying(block: Block, lane: str, varying: set[SSAValue]) -> None:
         elif isinstance(op, kernel.IfOp):
             for region in op.regions:
                 _find_varying(region.block, lane, varying)
-        elif lane in extents.names(*indices_of(op)) or not varying.isdisjoint(op.operands):
+        elif (
+            isinstance(op, kernel.CombineOp)
+            or lane in extents.names(*indices_of(op))
+            or not varying.isdisjoint(op.operands)
+        ):
             varying.update(op.results)
 
 
@@ -110,6 +114,8 @@ class _Vectorizer(LanePicker):
             case kernel.ForOp():
                 wide = [argument in self.varying for argument in op.block().args]
                 operands = [self.splat(v) if each else v for v, each in zip(operands, wide)]
+            case kernel.CombineOp():
+                return self._combine(op, operands)
             case array.IndexOp():
                 return [self._indices(self.renamed(op.value.data), op.type.dtype)]
             case kernel.TestOp():
@@ -121,6 +127,20 @@ class _Vectorizer(LanePicker):
                 self.store_lanes(operands[0], operands[1], self.renamed(op.at.data), when)
                 return []
         return super().rewrite(op, operands)
+
+    def _combine(self, op: kernel.CombineOp, state: State) -> State:
+        """One for all the lanes, so that they share its barriers."""
+        scalars = [self.pick(value, [lane]) for lane in range(self.width) for value in state]
+        types, size = [value.type for value in scalars], len(state)
+
+        def join(*both: Value) -> State:
+            starts = range(0, len(scalars), size)
+            pairs = ([*both[k : k + size], *both[len(scalars) + k :][:size]] for k in starts)
+            return [value for pair in pairs for value in self.inline(op.block(), pair)]
+
+        region = self.region(types * 2, join, closed=True)
+        totals = self.emit(kernel.CombineOp, scalars, types, [region], **op.settings)
+        return [self.assemble(totals[k::size]) for k in range(size)]
 
     def _indices(self, index: Index, dtype: DType) -> Value:
         step = extents.coefficient(index, self.lane)

@@ -1,0 +1,144 @@
+"""What one point of a launch or of a loop reads, writes and computes, for the estimates of work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import Block
+
+from castwise.dialects import array, kernel
+from castwise.dialects.array import ElementwiseOp
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.op import Op, ops_of
+from castwise.ir.types import type_of
+from castwise.passes.schedule.nest import Nest
+from castwise.rewriting import analysis
+from castwise.rewriting.joins import word_count
+from castwise.rewriting.spelling import is_one_instruction
+
+FAR = 2**10
+"""Stands for any step that vectors cannot cover."""
+_FUNCTION, _DIVISION = 20, 9
+"""In instructions."""
+
+
+class Stream(NamedTuple):
+    """One load or store. Its steps are in elements."""
+
+    itemsize: int
+    store: bool
+    along: int
+    """For each value of the loop's last variable."""
+    across: int
+    """For each value of the launch's last variable."""
+    steady: bool
+    """Its address is linear in both, so that vectors can follow it."""
+    fresh: bool
+    """Each point has an element of its own. Otherwise a cache holds what they share."""
+    again: bool
+    """An earlier loop has read the same elements."""
+    times: float = 1
+    """How often an inner loop repeats it."""
+
+
+class Body(NamedTuple):
+    streams: list[Stream]
+    instructions: float
+    """Without the loads and stores."""
+    length: int = 1
+    """About how many points the loop has."""
+    join: float = 0
+    """The instructions that join two states."""
+    words: int = 0
+    """Of the state."""
+
+    @property
+    def fresh_bytes(self) -> float:
+        return sum(s.itemsize * s.times for s in self.streams if s.fresh)
+
+
+def _instructions(op: Op) -> float:
+    if isinstance(op, array.RepeatOp):
+        return op.times.data * instructions_in(op.block())
+    if isinstance(op, array.CastOp | array.IndexOp | kernel.TestOp):
+        return 1
+    if not isinstance(op, ElementwiseOp):
+        return 0
+    name, dtype = op.row.name, op.inputs[-1].dtype
+    slow = _DIVISION if name in ("divide", "sqrt", "exp", "exp2") else _FUNCTION
+    simple = is_one_instruction(name, dtype) or name in ("unlikely", "native_log2")
+    return (1 if simple else slow) * (2 if dtype.itemsize == 8 else 1)
+
+
+def instructions_in(block: Block) -> float:
+    return sum(map(_instructions, ops_of(block)))
+
+
+def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:
+    """Each op with how often it runs. The `top` leaves out the loops that are bodies themselves."""
+    for op in ops_of(block):
+        if top and op in nest.loops:
+            continue
+        yield op, times
+        if isinstance(op, kernel.LoopOp | kernel.ForOp):
+            steps = nest.count(analysis.length(op.over.data), ratio=4) if nest.large else 1
+            for region in op.regions:
+                yield from _within(nest, region.block, times * steps, top=False)
+        elif isinstance(op, kernel.IfOp):
+            yield from _within(nest, op.block(), times, top=False)
+
+
+def _step(at: Index, name: str) -> int | None:
+    step = extents.coefficient(at, name) if name else 0
+    if step is None:
+        return None
+    return abs(step) if isinstance(step, int) and abs(step) <= analysis.MAX_STRIDE else FAR
+
+
+def bodies_of(nest: Nest) -> list[Body]:
+    """That of the launch, without its loops, and then that of each loop."""
+    outer = [name for name, _ in nest.launch.over.data]
+    earlier: set[object] = set()
+
+    def body(root: kernel.LaunchOp | kernel.LoopOp) -> Body:
+        inner = [] if root is nest.launch else [name for name, _ in root.over.data]
+        ops, streams = list(_within(nest, root.block(), 1, top=root is nest.launch)), []
+        seen: set[object] = set()
+        for op, times in ops:
+            if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
+                continue
+            at, store = op.at.data, isinstance(op, kernel.StoreOp)
+            along, across = (_step(at, names[-1] if names else "") for names in (inner, outer))
+            picked = isinstance(op, kernel.LoadOp) and op.offset is not None
+            steady = along is not None and across is not None
+            if picked and not (along or across):
+                along, across, steady = FAR * bool(inner), FAR, False
+            used = extents.names(at)
+            fresh = picked or used.issuperset(outer + inner)
+            key = op.buffer, extents.substitute(at, dict.fromkeys(inner, 0))
+            streams.append(
+                Stream(
+                    type_of(op.buffer).dtype.itemsize,
+                    store,
+                    1 if along is None else along,
+                    1 if across is None else across,
+                    steady,
+                    fresh,
+                    not store and key in earlier,
+                    times,
+                )
+            )
+            seen.add(key)
+        earlier.update(seen if inner else ())
+        own = Body(streams, sum(_instructions(op) * times for op, times in ops))
+        if not isinstance(root, kernel.LoopOp):
+            return own
+        return own._replace(
+            length=nest.count(analysis.length(root.over.data)) if nest.large else 64,
+            join=instructions_in(root.joining) if root.results else 0,
+            words=word_count(tensor.dtype for tensor in root.types),
+        )
+
+    return [body(nest.launch), *map(body, nest.loops)]

@@ -1,0 +1,215 @@
+"""Lists `rows` and `columns`, the schedules of a GPU's launch with loops. `shares.py` applies them.
+
+Their knobs: a `team` of work-items for each point, in a `group`; the `lanes` of each; how many
+turns of a loop to `unroll`, or how many vectors are `held` in registers in place of a loop; and
+the length of a `part`, if the longest loop is split and a second launch joins the parts.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+
+from castwise.ir import extents
+from castwise.ir.schedules import Schedule
+from castwise.passes.schedule import split
+from castwise.passes.schedule.bodies import FAR, bodies_of
+from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.shares import Sharer
+from castwise.passes.schedule.strategy import Candidate, Strategy
+from castwise.passes.schedule.sweeper import power_of_two_within, width_of
+from castwise.passes.schedule.traffic import Sharing, joining_work, shared_work
+from castwise.rewriting import analysis
+from castwise.rewriting.joins import WORD_BYTES, independent_parts
+
+_GROUP, _ROW_GROUP = 256, 128
+_MOST_UNROLLED_OPS, _MOST_HELD_OPS, _MOST_HELD = 400, 1200, 8
+_ENOUGH_ITEMS = 2**20
+"""A launch with more work-items than this gains nothing from parts."""
+_ROW_PARTS = (2**12, 2**14, 2**16)
+_COLUMN_STEPS = (16, 64, 256, 1024)
+_LONG_ROW = 512
+
+
+class _Lister:
+    def __init__(self, nest: Nest) -> None:
+        self.nest, self.bodies = nest, bodies_of(nest)
+        self.length = max(body.length for body in self.bodies)
+        self.split = split.loop_to_split(nest, self.bodies)
+        self.size = sum(map(analysis.op_count, nest.loops))
+        self.nested = any(len(list(analysis.bounds_in(loop))) > 1 for loop in nest.loops)
+        self.rank = max(len(loop.over.data) for loop in nest.loops)
+
+    @functools.cached_property
+    def most_group(self) -> int:
+        """Local memory must hold, for each work-item, the values that cannot be joined apart."""
+        joins = (loop.joining for loop in self.nest.loops if loop.results)
+        words = max((part.words for join in joins for part in independent_parts(join)), default=1)
+        target = self.nest.target
+        return power_of_two_within(min(target.max_group, target.local_bytes // WORD_BYTES // words))
+
+    def _ways(self, share: int, lanes: int, part: int) -> Iterator[dict[str, int]]:
+        """To run the loops, of which a team takes `share` elements at a time."""
+        nest, steps = self.nest, math.ceil((part or self.length) / share)
+        most_held = min(_MOST_HELD, nest.room.copies, _MOST_HELD_OPS // self.size)
+        lengths = [extents.product(n for _, n in loop.over.data) for loop in nest.loops]
+        if (
+            steps <= most_held
+            and not (part or self.nested)
+            and all(extents.names(length) <= nest.size_names for length in lengths)
+            and all(nest.sizes.at_most(length, steps * share) for length in lengths)
+            and all(nest.sizes.always_exceeds(length, 2 * lanes) for length in lengths)
+        ):
+            yield {"held": steps}
+            if not nest.loops[1:] or steps < _MOST_HELD:
+                return
+        room = 1 if self.nested else min(nest.room.copies, _MOST_UNROLLED_OPS // self.size, steps)
+        for unroll in dict.fromkeys(min(each, power_of_two_within(room)) for each in (4, 8)):
+            yield {"unroll": unroll}
+
+    def _candidates(
+        self, name: str, sharing: Sharing, part: int, **more: int
+    ) -> Iterator[Candidate]:
+        nest, bodies, points = self.nest, self.bodies, float(self.nest.points)
+        lanes, team, after = sharing.lanes, sharing.team, []
+        along = lanes if sharing.along else 1
+        if part and self.split is not None:
+            whole = bodies[1 + nest.loops.index(self.split)]
+            parts = math.ceil(whole.length / part)
+            after = [joining_work(bodies, whole, points, parts)]
+            own = bodies[0]._replace(streams=[], instructions=4 * whole.words)
+            bodies, points = [own, whole._replace(length=part)], points * parts
+        for way in self._ways(team * along, along, part):
+            done = sharing._replace(unroll=way.get("unroll", 1), held="held" in way)
+            work = shared_work(bodies, points, done, nest.target)
+            knobs = {"lanes": lanes, "team": team, "group": sharing.group, "part": part}
+            order = name, team, along, part, "held" in way, more.get("by_row", 0)
+            yield Candidate(Schedule.of(name, **knobs, **way, **more), [work, *after], order)
+
+    def _is_short(self, steps: float) -> bool:
+        return steps <= split.most_steps(self.nest, self.nested)
+
+    def _small(self) -> Iterator[Candidate]:
+        """One schedule, from as few questions as may be."""
+        nest, sizes, most = self.nest, self.nest.sizes, min(_GROUP, self.most_group)
+        lengths = [analysis.length(loop.over.data) for loop in nest.loops]
+        rows = any(analysis.runs_along_rows(nest.launch, loop) for loop in nest.loops)
+        if rows or any(sizes.exceeds(length, 64) for length in lengths):
+            short = nest.shape and all(sizes.at_most(length, 2048) for length in lengths)
+            team = min(most, 32 if short else _GROUP)
+            part = _ROW_PARTS[1] if split.is_unknown(nest) and self.split is not None else 0
+            group, lanes = max(team, min(64, most)), self._row_lanes()
+            schedule = Schedule.of("rows", lanes=lanes, team=team, group=group, part=part)
+        else:
+            schedule = Schedule.of("columns", lanes=1, team=1, group=most)
+        sharing = Sharing(rows, schedule["lanes"], schedule["group"], schedule["team"])
+        work = shared_work(self.bodies, nest.points, sharing, nest.target)
+        yield Candidate(schedule, [work], schedule)
+
+    def _row_lanes(self) -> int:
+        """Loops along one row use one width, so that what one has loaded serves the next."""
+        return min(width_of(self.nest, loop, loop.over.data[-1][0]) for loop in self.nest.loops)
+
+    def rows(self) -> Iterator[Candidate]:
+        nest = self.nest
+        if not nest.large:
+            yield from self._small()
+            return
+        streams = [stream for body in self.bodies[1:] for stream in body.streams]
+        if nest.points > 2**14 and not any(0 < stream.along < FAR for stream in streams):
+            return
+        lanes = min(self._row_lanes(), power_of_two_within(self.length // 2))
+        rows = [loop.over.data[-1][1] for loop in nest.loops if loop.over.data[1:]]
+        ragged = [row for row in rows if lanes > 1 and not nest.sizes.is_multiple(row, lanes)]
+        divisions = (self.rank - 1) * (lanes if ragged else 1)
+        teams = [1 << bit for bit in range(self.most_group.bit_length())]
+        fitting = [team for team in teams if team * lanes < 2 * self.length] or [1]
+        usual = min(_GROUP, self.most_group)
+        shapes = [
+            (team, 0)
+            for team in fitting
+            if self.length <= 32 * team * lanes or team in (32, usual, fitting[-1])
+            if self.split is None or self._is_short(self.length / team / lanes)
+        ]
+        if self.split is not None and (not shapes or nest.points * usual < _ENOUGH_ITEMS):
+            parts = [part for part in _ROW_PARTS if self._is_short(part / usual / lanes)]
+            parts = parts or [usual * lanes * split.most_steps(nest, self.nested)]
+            shapes += [(usual, part) for part in parts if part < self.length]
+        for team, part in shapes:
+            sizes = (_ROW_GROUP, _GROUP) if nest.shape and not part else (team,)
+            for group in dict.fromkeys(max(team, min(each, usual)) for each in sizes):
+                sharing = Sharing(
+                    True, lanes, group, team, 1, False, bool(ragged), False, divisions
+                )
+                yield from self._candidates("rows", sharing, part)
+                if ragged and all(
+                    nest.sizes.exceeds(row, max(_LONG_ROW, team * lanes)) for row in rows
+                ):
+                    sharing = sharing._replace(scattered=False, divisions=1)
+                    each = self._candidates("rows", sharing, part, by_row=1)
+                    yield from (c for c in each if not c.schedule["held"])
+
+    def _column_lanes(self) -> Iterator[tuple[int, bool]]:
+        """Each width, and whether its lanes are spread."""
+        nest = self.nest
+        name, row = nest.launch.over.data[-1]
+        yield 1, False
+        if name in extents.names(*(n for over in analysis.bounds_in(nest.launch) for _, n in over)):
+            return
+        lanes = width_of(nest, nest.launch, name)
+        while lanes > 1 and not nest.sizes.is_multiple(row, lanes):
+            lanes //= 2
+        if lanes > 1:
+            yield lanes, False
+        in_place = nest.launch.unordered.data  # a spare lane would read what another one writes
+        if lanes < 4 <= nest.room.lanes and self.size < _MOST_UNROLLED_OPS and not in_place:
+            yield 4, True
+
+    def columns(self) -> Iterator[Candidate]:
+        nest = self.nest
+        if not nest.large or not nest.shape:
+            return
+        usual, row = min(_GROUP, self.most_group), nest.about(nest.shape[-1], most=FAR, ratio=4)
+        streams = [s for body in self.bodies[1:] for s in body.streams if s.fresh]
+        strided = bool(streams) and all(stream.across == FAR for stream in streams)
+        shapes = [(1, usual)]
+        if not strided:
+            shapes += [(team, usual) for team in (4, 8, 32) if team < usual]
+            wide = [(team, self.most_group) for team in (32, 128) if team < self.most_group]
+            shapes += wide if self.most_group > usual and nest.loops[1:] else []
+        for lanes, spread in self._column_lanes():
+            for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
+                sharing = Sharing(False, lanes, group, team, spread=spread, divisions=self.rank - 1)
+                sharing = sharing._replace(most_run=max(1, row // (1 if spread else lanes)))
+                for part in self._column_parts(nest.points / lanes, team, strided):
+                    yield from self._candidates("columns", sharing, part, spread=spread)
+
+    def _column_parts(self, items: float, team: int, strided: bool) -> Iterator[int]:
+        if self.split is None or self._is_short(self.length / team):
+            yield 0
+            if self.split is None or strided or items * team >= _ENOUGH_ITEMS:
+                return
+        steps = [
+            each for each in _COLUMN_STEPS if self._is_short(each) and each * team < self.length
+        ]
+        counts = {each: items * self.length / each for each in steps}
+        busy = [each for each in steps if _ENOUGH_ITEMS / 64 <= counts[each] <= 2 * _ENOUGH_ITEMS]
+        few = steps[:1] if steps and counts[steps[0]] < _ENOUGH_ITEMS else steps[-1:]
+        yield from (team * each for each in busy or few)
+
+
+def _candidates(nest: Nest) -> Iterator[Candidate]:
+    if nest.loops:
+        lister = _Lister(nest)
+        yield from lister.rows()
+        yield from lister.columns()
+
+
+def _apply(nest: Nest, schedule: Schedule) -> None:
+    if schedule["part"]:
+        split.split(nest, schedule["part"])
+    Sharer(nest, schedule).run()
+
+
+STRATEGIES = (Strategy("rows and columns", _candidates, _apply),)

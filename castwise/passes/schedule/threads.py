@@ -1,0 +1,130 @@
+"""Applies the plain schedules of a CPU, where a thread loops over a tile in long vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from castwise.dialects import kernel
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.schedules import Schedule
+from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.nest import launches_of
+from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled, width_of
+from castwise.passes.schedule.tiles import Tiling
+from castwise.rewriting import analysis
+from castwise.rewriting.loops import State
+
+_Point: TypeAlias = Callable[[Sequence[Index], State], State]
+
+
+class CpuScheduler(Sweeper):
+    """Schedules the first launch of its function."""
+
+    def __init__(self, function: FuncOp, room: Room, schedule: Schedule) -> None:
+        super().__init__(function, room)
+        self.schedule, self.first = schedule, launches_of(function)[0]
+        self.row_loops: list[kernel.LoopOp] = []
+
+    def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        if op is not self.first:
+            return self.keep(op)
+        strategy, shape = self.schedule.strategy, self.extents_of(op.over.data)
+        self.row_loops = analysis.loops_of(op) if strategy == "rows" else []
+        width = 1 if strategy == "rows" else self.room.take_lanes(self.schedule["lanes"])
+        tile = self.schedule["tile"]
+        inner = analysis.work(op) // analysis.length(op.over.data) if shape else 1
+        if not extents.names(inner) <= self.size_names or len(extents.terms(inner)) > 4:
+            inner = tile
+        tiling = Tiling.of(shape, width * extents.maximum(1, tile // width // inner))
+        if strategy == "transpose":
+            square = (analysis.transposed_variable(op), len(shape) - 1)
+            tiling = Tiling(shape, [tile if axis in square else 1 for axis in range(len(shape))])
+        along = self._map
+        if strategy == "map" and width > 1 and self._has_short_rows(op):
+            if not analysis.depends_on_order(op.block()):  # else a point must run only once
+                along = self._cover
+            width = self._within(shape[-1], width)
+
+        def body(*which: Index) -> None:
+            origin, sides = tiling.origin(which), tiling.extents(which)
+
+            def point(position: Sequence[Index], state: State) -> State:
+                return self.body_at(op, [a + b for a, b in zip(origin, position)])
+
+            if width == 1:
+                self.serial.nest(None, sides, [], point)
+            else:
+                self.serial.nest(
+                    None, sides[:-1], [], lambda at, _: along(at, sides[-1], width, point)
+                )
+
+        self.launch(tiling.counts, body, **scheduled(op, strategy, 1))
+        return None
+
+    def width(self, root: Operation, name: str) -> int:
+        most = self.schedule["lanes"] or self.room.lanes
+        return self.room.take_lanes(min(most, width_of(self, root, name)))
+
+    def row_cut(self, extent: Index, width: int) -> Cut:
+        return Cut(extent, width)
+
+    def _has_short_rows(self, op: kernel.LaunchOp) -> bool:
+        *outer, row = self.extents_of(op.over.data)
+        large = bool(outer) and analysis.is_large(op, self.sizes)
+        return large and self.sizes.at_most(row, SHORT_ROW)
+
+    def _within(self, extent: Index, width: int) -> int:
+        """The widest vector, up to `width`, that a row of this extent fills."""
+        while width > 1 and not self.sizes.always_exceeds(extent, width - 1):
+            width //= 2
+        return width
+
+    def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
+        """Vectors alone, of which the last overlaps the one before it. A row holds at least one."""
+
+        def vector(index: Index, state: State) -> State:
+            first = extents.minimum(index * width, extent - width)
+            return self.lanes(None, width, lambda lane: point([*row, first + lane], []))
+
+        return self.count(extents.ceil_div(extent, width), [], vector)
+
+    def _map(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
+        run = self.row_cut(extent, width)
+
+        def vector(index: Index, state: State) -> State:
+            return self.lanes(None, width, lambda lane: point([*row, run.element(index, lane)], []))
+
+        self.count(run.vectors, [], vector)
+        return self.count(run.edges, [], lambda index, _: point([*row, run.edge(index)], []))
+
+    def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        if op not in self.row_loops:
+            return super().rewrite_loop(op, starts)
+        *leading, extent = self.extents_of(op.over.data)
+        width = self.width(op, op.over.data[-1][0])
+        if self.room.copies < analysis.MAX_STRIDE and self.sizes.at_most(extent, width):
+            width = self._within(extent, width)  # it was too much code to unroll
+
+        def sweep(row: Sequence[Index], state: State) -> State:
+            def point(position: Sequence[Index], state: State) -> State:
+                return self.join(op, state, self.body_at(op, position))
+
+            if not starts:
+                return self._map(row, extent, width, point)
+            run = self.row_cut(extent, width)
+
+            def lane(lane: Index) -> State:
+                return self.serial.along(
+                    op, run.vectors, starts, lambda k, s: point([*row, run.element(k, lane)], s)
+                )
+
+            total = self.lanes(op, width, lane)
+            total = self.count(run.edges, total, lambda k, s: point([*row, run.edge(k)], s))
+            return self.join(op, state, total) if leading else total
+
+        return self.serial.nest(op, leading, starts, sweep)
