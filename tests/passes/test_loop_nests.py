@@ -22,9 +22,7 @@ SLOW = {*zip(SLOW_FOR_A_CPU, repeat("cpu")), *zip(SLOW_FOR_A_GPU, repeat("nvidia
 
 @pytest.mark.parametrize(("name", "target"), only(set(PAIRS) - SLOW, PAIRS))
 def test_each_pass_keeps_the_values(name, target, monkeypatch):
-    monkeypatch.setattr(
-        cpu, "_TILES", [64]
-    )  # the evaluator is slow in loops, but not across tiles
+    monkeypatch.setattr(cpu, "_TILES", [64])  # the evaluator is slow in loops, but not across tiles
     function, make = NESTS[name]
     arguments = make()
     lowered = cw.jit(function).lower(*arguments, target=target)
