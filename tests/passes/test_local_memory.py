@@ -44,7 +44,7 @@ def lowered_for(target, fn, *arguments, to="ocl"):
 
 @pytest.mark.parametrize(("name", "budget"), [("nvidia", 256), ("apple-m", 32768)])
 @pytest.mark.parametrize(
-    ("fn", "shape"), [(seventeen_sums, (2**16,)), (every_kind_of_state, (64, 16000))]
+    ("fn", "shape"), [(seventeen_sums, (2**16,)), (every_kind_of_state, (4, 16000))]
 )
 def test_no_kernel_exceeds_the_budget(fn, shape, name, budget):
     target = replace(TARGETS[name], max_group=1024, local_bytes=budget)

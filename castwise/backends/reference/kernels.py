@@ -159,8 +159,8 @@ class KernelEvaluator(TensorEvaluator):
 
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
         teams = -1, op.across.data, op.apart.data
-        state = [np.broadcast_to(v, (self.points, 1)).reshape(teams) for v in own]
-        state = [v.transpose(0, 2, 1).reshape(-1, op.across.data) for v in state]
+        grouped = (np.broadcast_to(v, (self.points, 1)).reshape(teams) for v in own)
+        state: list[Any] = [v.transpose(0, 2, 1).reshape(-1, op.across.data) for v in grouped]
         while half := state[0].shape[1] // 2:
             halves = [v[:, :half] for v in state] + [v[:, half:] for v in state]
             state = [np.broadcast_to(v, halves[0].shape) for v in self.block(op.block(), halves)]

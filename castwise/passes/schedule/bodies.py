@@ -116,7 +116,9 @@ def bodies_of(nest: Nest) -> list[Body]:
             if picked and not (along or across):
                 along, across, steady = FAR * bool(inner), FAR, False
             used = extents.names(at)
-            fresh = picked or used.issuperset(outer + inner)
+            strides = {extents.coefficient(at, name) for name in outer} - {None}
+            slides = bool(inner) and extents.coefficient(at, inner[-1]) in strides
+            fresh = picked or (used.issuperset(outer + inner) and not slides)
             key = op.buffer, extents.substitute(at, dict.fromkeys(inner, 0))
             streams.append(
                 Stream(

@@ -1,4 +1,4 @@
-"""Lists the legal schedules of a launch, cheapest first."""
+"""Lists the legal schedules of a launch, and takes the cheapest."""
 
 from __future__ import annotations
 
@@ -27,6 +27,9 @@ _ON_CPUS = (
     *cpu.STRATEGIES,
     *packed.STRATEGIES,
 )
+_NEAR, _NEAR_SECONDS = 0.02, 5e-7
+"""Of those that cost about the least, the one that was listed first is taken. The model cannot tell
+them apart, and sizes then share their kernels more often."""
 
 
 class Option(NamedTuple):
@@ -75,4 +78,6 @@ def options(fused: FuncOp, sizes: Sizes, room: Room) -> list[Option]:
     if not nests[0].only_merged and nests[0].large:
         nests.append(Nest(fused, sizes, Room(room.copies, room.lanes), rolled=True))
     found = [option for nest in nests for option in _options_for(nest)]
-    return sorted(found, key=lambda option: option.seconds)
+    enough = min(option.seconds for option in found) * (1 + _NEAR) + _NEAR_SECONDS
+    taken = next(option for option in found if option.seconds <= enough)
+    return sorted(found, key=lambda option: (option is not taken, option.seconds))

@@ -118,7 +118,9 @@ class _Lister:
             return
         body = self.bodies[1 + self.nest.loops.index(self.split)]
         parts = list(_COLUMN_PARTS)
-        if body.fresh_bytes:  # the parts are then at most a twelfth of what is read
+        if (
+            body.fresh_bytes and not self.nest.launch.strategy.data
+        ):  # the parts are then at most a twelfth of what is read
             parts.append(_PREFETCHED_ROWS * math.ceil(4 * body.words / body.fresh_bytes))
         for part in sorted({part for part in parts if 2 * part <= self.length}):
             yield from self._candidates("columns", lanes, part)
@@ -138,7 +140,7 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
 
 def _apply(nest: Nest, schedule: Schedule) -> None:
     if schedule["part"]:
-        split.split(nest, schedule["part"])
+        split.split(nest, lambda _: schedule["part"])
     CpuScheduler(nest.func, nest.room, schedule).run()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from castwise.dialects import kernel
+from castwise.dialects.target import WARP
+from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
@@ -17,39 +19,49 @@ from castwise.passes.schedule.traffic import Sharing, shared_work
 _GROUPS = (256, 128, 512)
 
 
-class _Mapper(Sweeper):
+class Mapper(Sweeper):
     def __init__(self, nest: Nest, schedule: Schedule) -> None:
         super().__init__(nest.func, nest.room)
-        self.schedule, self.large = schedule, len(nest.shape) > 1 and nest.large
+        self.schedule, self.nest = schedule, nest
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         """One work-item for each vector of the last variable, and one for each scalar left over."""
-        fields, shape = scheduled(op, "map", self.schedule["group"]), self.extents_of(op.over.data)
-        width = self.room.take_lanes(self.schedule["lanes"])
+        schedule, shape = self.schedule, self.extents_of(op.over.data)
+        fields = scheduled(op, schedule.strategy, schedule["group"])
+        width, large = self.room.take_lanes(schedule["lanes"]), bool(shape[1:]) and self.nest.large
         if width == 1:
             self.launch(shape, lambda *position: self.body_at(op, position), **fields)
             return
 
+        # A warp that had both vectors and scalars would run a long loop twice, and finish last.
+        uneven = large and self.nest.loops and not self.sizes.is_multiple(shape[-1], width)
+        warp = WARP if uneven and self.sizes.exceeds(shape[-1], 8 * WARP * width) else 1
+
+        def whole_warps(count: Index) -> Index:
+            return extents.ceil_div(count, warp) * warp
+
         def cut(row: Sequence[Index]) -> Cut:
             with self.assuming(dict(zip((name for name, _ in op.over.data), row))):
-                return self.cut(op, op.over.data[-1][0], shape[-1], width, self.large)
+                return self.cut(op, op.over.data[-1][0], shape[-1], width, large)
 
         def body(*position: Index) -> None:
             *row, item = position
             run = cut(row)
-            extra = item - run.vectors
+            extra = item - whole_warps(run.vectors)
 
             def vector() -> None:
                 self.lanes(None, width, lambda k: self.body_at(op, [*row, run.element(item, k)]))
 
             def edge() -> None:
-                inside = [Condition(extra, "<", run.edges)] if run.head != 0 else []
+                inside = [Condition(extra, ">=", 0)] if warp > 1 else []
+                if warp > 1 or run.head != 0:  # some work-items are then spare
+                    inside.append(Condition(extra, "<", run.edges))
                 self.branch(inside, lambda: self.body_at(op, [*row, run.edge(extra)]))
 
             self.branch([] if run.exact else [Condition(item, "<", run.vectors)], vector, edge)
 
         with self.points(shape[:-1], "i") as (_, row):
-            items = shape[-1] // width + cut(row).most_edges
+            items = whole_warps(shape[-1] // width) + whole_warps(cut(row).most_edges)
         self.launch([*shape[:-1], items], body, **fields)
 
 
@@ -59,10 +71,11 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
     launch, most, bodies = nest.launch, power_of_two_within(nest.target.max_group), bodies_of(nest)
     usual = width_of(nest, launch, launch.over.data[-1][0]) if nest.shape else 1
     widths = [n for n in (usual, 2 * usual, usual // 2) if usual > 1 and n <= nest.room.lanes]
+    widths = widths if nest.large else widths[:1]
     for lanes in widths or [1]:
-        for group in dict.fromkeys(min(each, most) for each in _GROUPS):
+        for group in dict.fromkeys(min(each, most) for each in _GROUPS[: None if nest.large else 1]):
             work = shared_work(bodies, nest.points, Sharing(False, lanes, group), nest.target)
             yield Candidate(Schedule.of("map", lanes=lanes, group=group), [work])
 
 
-STRATEGIES = (Strategy("map", _candidates, lambda nest, each: _Mapper(nest, each).run()),)
+STRATEGIES = (Strategy("map", _candidates, lambda nest, each: Mapper(nest, each).run()),)

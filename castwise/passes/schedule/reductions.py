@@ -2,7 +2,7 @@
 
 Their knobs: a `team` of work-items for each point, in a `group`; the `lanes` of each; how many
 turns of a loop to `unroll`, or how many vectors are `held` in registers in place of a loop; and
-the length of a `part`, if the longest loop is split and a second launch joins the parts.
+`waves`, if the longest loop is split into parts that fill the device so many times over.
 """
 
 from __future__ import annotations
@@ -12,9 +12,11 @@ import math
 from collections.abc import Iterator
 
 from castwise.ir import extents
+from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule import split
 from castwise.passes.schedule.bodies import FAR, bodies_of
+from castwise.passes.schedule.costs import units_of
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.shares import Sharer
 from castwise.passes.schedule.strategy import Candidate, Strategy
@@ -25,11 +27,25 @@ from castwise.rewriting.joins import WORD_BYTES, independent_parts
 
 _GROUP, _ROW_GROUP = 256, 128
 _MOST_UNROLLED_OPS, _MOST_HELD_OPS, _MOST_HELD = 400, 1200, 8
-_ENOUGH_ITEMS = 2**20
-"""A launch with more work-items than this gains nothing from parts."""
-_ROW_PARTS = (2**12, 2**14, 2**16)
-_COLUMN_STEPS = (16, 64, 256, 1024)
+_WAVES, _UNIT_ITEMS = (2, 1, 6), 2048
+_FEWEST_STEPS, _MOST_STEPS = 8, 256
+"""For one work-item, in a part."""
 _LONG_ROW = 512
+
+
+def _is_nested(nest: Nest) -> bool:
+    return any(len(list(analysis.bounds_in(loop))) > 1 for loop in nest.loops)
+
+
+def _part(nest: Nest, schedule: Schedule, points: Index, length: Index) -> Index:
+    """Equal parts, as an expression of the sizes, so that many sizes share their kernels."""
+    team, lanes = schedule["team"], schedule["lanes"]
+    along = lanes if schedule.strategy == "rows" else 1
+    teams = schedule["waves"] * units_of(nest.target) * _UNIT_ITEMS // team * (lanes // along)
+    parts = extents.maximum(1, teams // points)
+    steps = extents.maximum(_FEWEST_STEPS, extents.ceil_div(length, parts * team * along))
+    most = min(_MOST_STEPS, split.most_steps(nest, _is_nested(nest)))
+    return extents.minimum(most, steps) * team * along
 
 
 class _Lister:
@@ -38,7 +54,7 @@ class _Lister:
         self.length = max(body.length for body in self.bodies)
         self.split = split.loop_to_split(nest, self.bodies)
         self.size = sum(map(analysis.op_count, nest.loops))
-        self.nested = any(len(list(analysis.bounds_in(loop))) > 1 for loop in nest.loops)
+        self.nested = _is_nested(nest)
         self.rank = max(len(loop.over.data) for loop in nest.loops)
 
     @functools.cached_property
@@ -68,24 +84,32 @@ class _Lister:
         for unroll in dict.fromkeys(min(each, power_of_two_within(room)) for each in (4, 8)):
             yield {"unroll": unroll}
 
-    def _candidates(
-        self, name: str, sharing: Sharing, part: int, **more: int
-    ) -> Iterator[Candidate]:
-        nest, bodies, points = self.nest, self.bodies, float(self.nest.points)
-        lanes, team, after = sharing.lanes, sharing.team, []
-        along = lanes if sharing.along else 1
-        if part and self.split is not None:
+    def _candidates(self, sharing: Sharing, waves: int, **more: int) -> Iterator[Candidate]:
+        nest, bodies, points = self.nest, self.bodies, self.nest.points
+        lanes, team, part, after = sharing.lanes, sharing.team, 0, []
+        name, along = ("rows", lanes) if sharing.along else ("columns", 1)
+        base = Schedule.of(name, lanes=lanes, team=team, group=sharing.group, waves=waves, **more)
+        if waves and self.split is not None:
             whole = bodies[1 + nest.loops.index(self.split)]
-            parts = math.ceil(whole.length / part)
+            part = extents.evaluate(_part(nest, base, points, whole.length), {})
+            if (parts := math.ceil(whole.length / part)) < 2:
+                return
             after = [joining_work(bodies, whole, points, parts)]
             own = bodies[0]._replace(streams=[], instructions=4 * whole.words)
             bodies, points = [own, whole._replace(length=part)], points * parts
         for way in self._ways(team * along, along, part):
             done = sharing._replace(unroll=way.get("unroll", 1), held="held" in way)
             work = shared_work(bodies, points, done, nest.target)
-            knobs = {"lanes": lanes, "team": team, "group": sharing.group, "part": part}
-            order = name, team, along, part, "held" in way, more.get("by_row", 0)
-            yield Candidate(Schedule.of(name, **knobs, **way, **more), [work, *after], order)
+            order = name, team, lanes if waves else along, waves, "held" in way, base["by_row"]
+            yield Candidate(base.with_knobs(**way), [work, *after], order)
+
+    def _splits(self, items: float, steps: float) -> Iterator[int]:
+        """The `waves` for a launch that would have so many work-items, and steps for each."""
+        short = self.split is None or self._is_short(steps)
+        yield from [0] * short
+        for waves in _WAVES if self.split is not None else ():
+            if not short or items < waves * units_of(self.nest.target) * _UNIT_ITEMS:
+                yield waves
 
     def _is_short(self, steps: float) -> bool:
         return steps <= split.most_steps(self.nest, self.nested)
@@ -98,9 +122,9 @@ class _Lister:
         if rows or any(sizes.exceeds(length, 64) for length in lengths):
             short = nest.shape and all(sizes.at_most(length, 2048) for length in lengths)
             team = min(most, 32 if short else _GROUP)
-            part = _ROW_PARTS[1] if split.is_unknown(nest) and self.split is not None else 0
+            waves = _WAVES[0] * (split.is_unknown(nest) and self.split is not None)
             group, lanes = max(team, min(64, most)), self._row_lanes()
-            schedule = Schedule.of("rows", lanes=lanes, team=team, group=group, part=part)
+            schedule = Schedule.of("rows", lanes=lanes, team=team, group=group, waves=waves)
         else:
             schedule = Schedule.of("columns", lanes=1, team=1, group=most)
         sharing = Sharing(rows, schedule["lanes"], schedule["group"], schedule["team"])
@@ -126,45 +150,45 @@ class _Lister:
         teams = [1 << bit for bit in range(self.most_group.bit_length())]
         fitting = [team for team in teams if team * lanes < 2 * self.length] or [1]
         usual = min(_GROUP, self.most_group)
-        shapes = [
-            (team, 0)
-            for team in fitting
-            if self.length <= 32 * team * lanes or team in (32, usual, fitting[-1])
-            if self.split is None or self._is_short(self.length / team / lanes)
-        ]
-        if self.split is not None and (not shapes or nest.points * usual < _ENOUGH_ITEMS):
-            parts = [part for part in _ROW_PARTS if self._is_short(part / usual / lanes)]
-            parts = parts or [usual * lanes * split.most_steps(nest, self.nested)]
-            shapes += [(usual, part) for part in parts if part < self.length]
-        for team, part in shapes:
-            sizes = (_ROW_GROUP, _GROUP) if nest.shape and not part else (team,)
-            for group in dict.fromkeys(max(team, min(each, usual)) for each in sizes):
-                sharing = Sharing(
-                    True, lanes, group, team, 1, False, bool(ragged), False, divisions
-                )
-                yield from self._candidates("rows", sharing, part)
-                if ragged and all(
-                    nest.sizes.exceeds(row, max(_LONG_ROW, team * lanes)) for row in rows
-                ):
-                    sharing = sharing._replace(scattered=False, divisions=1)
-                    each = self._candidates("rows", sharing, part, by_row=1)
-                    yield from (c for c in each if not c.schedule["held"])
+        for team in sorted(fitting, key=lambda team: team != usual):
+            steps = self.length / team / lanes
+            if steps > 32 and team not in (32, usual, fitting[-1]):
+                continue
+            sharing = Sharing(True, lanes, team, team, scattered=bool(ragged), divisions=divisions)
+            long = max(_LONG_ROW, team * lanes)
+            by_row = bool(ragged) and all(nest.sizes.exceeds(row, long) for row in rows)
+            for waves in self._splits(nest.points * team, steps):
+                if waves and team != min(usual, fitting[-1]):
+                    continue
+                sizes = (_GROUP, _ROW_GROUP) if nest.shape and not waves else (team,)
+                for group in dict.fromkeys(max(team, min(each, usual)) for each in sizes):
+                    yield from self._candidates(sharing._replace(group=group), waves)
+                    if by_row:
+                        aligned = sharing._replace(group=group, scattered=False, divisions=1)
+                        each = self._candidates(aligned, waves, by_row=1)
+                        yield from (c for c in each if not c.schedule["held"])
 
-    def _column_lanes(self) -> Iterator[tuple[int, bool]]:
-        """Each width, and whether its lanes are spread."""
+    def _column_lanes(self, team: int) -> Iterator[tuple[int, bool]]:
+        """Each width, and whether its lanes are spread. A team's vectors must fill their rows."""
         nest = self.nest
         name, row = nest.launch.over.data[-1]
+        if name not in extents.names(
+            *(n for over in analysis.bounds_in(nest.launch) for _, n in over)
+        ):
+            usual = lanes = width_of(nest, nest.launch, name)
+            while lanes > 1 and not nest.sizes.is_multiple(row, lanes):
+                lanes //= 2
+            if team == 1 and lanes < usual and nest.sizes.exceeds(row, 16 * usual):
+                lanes = usual
+            if lanes > 1:
+                yield lanes, False
+            slides = any(s.along == s.across == 1 for b in self.bodies for s in b.streams)
+            if slides and team == 1 and 1 < 2 * lanes <= nest.room.lanes:
+                yield 2 * lanes, False
+            in_place = nest.launch.unordered.data  # a spare lane would read what another writes
+            if lanes < 4 <= nest.room.lanes and self.size < _MOST_UNROLLED_OPS and not in_place:
+                yield 4, True
         yield 1, False
-        if name in extents.names(*(n for over in analysis.bounds_in(nest.launch) for _, n in over)):
-            return
-        lanes = width_of(nest, nest.launch, name)
-        while lanes > 1 and not nest.sizes.is_multiple(row, lanes):
-            lanes //= 2
-        if lanes > 1:
-            yield lanes, False
-        in_place = nest.launch.unordered.data  # a spare lane would read what another one writes
-        if lanes < 4 <= nest.room.lanes and self.size < _MOST_UNROLLED_OPS and not in_place:
-            yield 4, True
 
     def columns(self) -> Iterator[Candidate]:
         nest = self.nest
@@ -175,28 +199,16 @@ class _Lister:
         strided = bool(streams) and all(stream.across == FAR for stream in streams)
         shapes = [(1, usual)]
         if not strided:
-            shapes += [(team, usual) for team in (4, 8, 32) if team < usual]
+            shapes += [(team, usual) for team in (8, 4, 32) if team < usual]
             wide = [(team, self.most_group) for team in (32, 128) if team < self.most_group]
             shapes += wide if self.most_group > usual and nest.loops[1:] else []
-        for lanes, spread in self._column_lanes():
-            for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
+        for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
+            for lanes, spread in self._column_lanes(team):
                 sharing = Sharing(False, lanes, group, team, spread=spread, divisions=self.rank - 1)
                 sharing = sharing._replace(most_run=max(1, row // (1 if spread else lanes)))
-                for part in self._column_parts(nest.points / lanes, team, strided):
-                    yield from self._candidates("columns", sharing, part, spread=spread)
-
-    def _column_parts(self, items: float, team: int, strided: bool) -> Iterator[int]:
-        if self.split is None or self._is_short(self.length / team):
-            yield 0
-            if self.split is None or strided or items * team >= _ENOUGH_ITEMS:
-                return
-        steps = [
-            each for each in _COLUMN_STEPS if self._is_short(each) and each * team < self.length
-        ]
-        counts = {each: items * self.length / each for each in steps}
-        busy = [each for each in steps if _ENOUGH_ITEMS / 64 <= counts[each] <= 2 * _ENOUGH_ITEMS]
-        few = steps[:1] if steps and counts[steps[0]] < _ENOUGH_ITEMS else steps[-1:]
-        yield from (team * each for each in busy or few)
+                for waves in self._splits(nest.points / lanes * team, self.length / team):
+                    if not waves or (team != 4 and waves in _WAVES[:2]):
+                        yield from self._candidates(sharing, waves, spread=spread)
 
 
 def _candidates(nest: Nest) -> Iterator[Candidate]:
@@ -207,8 +219,9 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
 
 
 def _apply(nest: Nest, schedule: Schedule) -> None:
-    if schedule["part"]:
-        split.split(nest, schedule["part"])
+    if schedule["waves"]:
+        points = nest.sizes.most(extents.product(nest.shape))
+        split.split(nest, lambda length: _part(nest, schedule, points, length))
     Sharer(nest, schedule).run()
 
 

@@ -19,8 +19,9 @@ from castwise.ir.op import Op
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
+from castwise.passes.schedule.gpu import Mapper
 from castwise.passes.schedule.nest import Nest, launches_of
-from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled
+from castwise.passes.schedule.sweeper import Cut, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.loops import Advance, State
@@ -30,12 +31,12 @@ _Place = Callable[[Index, Index], Sequence[Index]]
 """The position in a loop of one lane of one vector."""
 
 
-class Sharer(Sweeper):
+class Sharer(Mapper):
     """Schedules the first launch of the nest's function."""
 
     def __init__(self, nest: Nest, schedule: Schedule) -> None:
-        super().__init__(nest.func, nest.room)
-        self.schedule, self.large, self.first = schedule, nest.large, launches_of(nest.func)[0]
+        super().__init__(nest, schedule)
+        self.large, self.first = nest.large, launches_of(nest.func)[0]
         self.loops, self.team = analysis.loops_of(self.first), schedule["team"]
         self.in_rows = schedule.strategy == "rows"
         self.member: Index = 0
@@ -46,6 +47,8 @@ class Sharer(Sweeper):
         if op is not self.first:
             return self.keep(op)
         self.updated = affected(op, MemoryEffectKind.READ) if self.team > 1 else ()
+        if not self.in_rows and self.team == 1 and not self.schedule["spread"]:
+            return super().rewrite_launch(op)
         return (self._rows if self.in_rows else self._columns)(op)
 
     def _point(
@@ -84,12 +87,6 @@ class Sharer(Sweeper):
 
         def vector(position: Sequence[Index], k: Index) -> State:
             return self.body_at(op, [*position[:-1], position[-1] * width + k] if grid else [])
-
-        if self.team == spread == 1:
-            self.launch(
-                grid, lambda *at: self.lanes(None, width, lambda k: vector(at, k)), **fields
-            )
-            return
 
         def body(which: Index, member: Index, item: Index) -> None:
             def lane(k: Index) -> State:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from castwise.dialects import kernel
 from castwise.ir import extents
@@ -49,15 +49,16 @@ def loop_to_split(nest: Nest, bodies: Sequence[Body]) -> kernel.LoopOp | None:
     return loop if extents.names(length) <= nest.size_names else None
 
 
-def split(nest: Nest, part: int) -> None:
-    """Leaves two launches in the nest's function. A part has at most so many points."""
+def split(nest: Nest, part: Callable[[Index], Index]) -> None:
+    """Leaves two launches in the nest's function. `part` is given the loop's length."""
     loop = loop_to_split(nest, bodies_of(nest))
     assert loop is not None
-    _Splitter(nest, loop, part).run()
+    length = nest.sizes.most(extents.product(extent for _, extent in loop.over.data))
+    _Splitter(nest, loop, part(length)).run()
 
 
 class _Splitter(LoopBuilder):
-    def __init__(self, nest: Nest, loop: kernel.LoopOp, part: int) -> None:
+    def __init__(self, nest: Nest, loop: kernel.LoopOp, part: Index) -> None:
         super().__init__(nest.func, nest.sizes)
         self.split, self.part = loop, part
 
@@ -65,7 +66,7 @@ class _Splitter(LoopBuilder):
         loop, sizes = self.split, self.sizes
         inner = [extent for _, extent in loop.over.data]
         most, axis = [sizes.most(extent) for extent in inner], len(inner) - 1
-        while axis and sizes.at_most(extents.product(most[axis:]), self.part):
+        while axis and sizes.at_most(extents.product(most[axis:]) - self.part, 0):
             axis -= 1
         whole = inner[axis + 1 :]
         run = extents.maximum(1, self.part // extents.product(most[axis + 1 :]))

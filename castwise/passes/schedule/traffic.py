@@ -59,6 +59,8 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
     gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
     lines = min(near, max(1.0, near * gap / _LINE)) * (WARP / near if slow == FAR else 1)
+    if whole and stream.along == stream.across == 1 and not sharing.along and sharing.team == 1:
+        return (lanes + sharing.unroll) / sharing.unroll * (2 + lines) / 4  # a window that slides
     return count * (2 + lines) * stream.times
 
 
