@@ -73,7 +73,9 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
     widths = [n for n in (usual, 2 * usual, usual // 2) if usual > 1 and n <= nest.room.lanes]
     widths = widths if nest.large else widths[:1]
     for lanes in widths or [1]:
-        for group in dict.fromkeys(min(each, most) for each in _GROUPS[: None if nest.large else 1]):
+        for group in dict.fromkeys(
+            min(each, most) for each in _GROUPS[: None if nest.large else 1]
+        ):
             work = shared_work(bodies, nest.points, Sharing(False, lanes, group), nest.target)
             yield Candidate(Schedule.of("map", lanes=lanes, group=group), [work])
 

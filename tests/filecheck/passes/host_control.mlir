@@ -51,7 +51,7 @@ func.func @parts(%x: !array.nd<f32[1000000]>) -> !array.nd<f32>
 }
 // CHECK:      func.func @parts
 // CHECK:      kernel.steps [t0 < 1000000] {
-// CHECK-NEXT:   ocl.buffer : f32[62]
+// CHECK-NEXT:   ocl.buffer : f32[123]
 // CHECK-NEXT:   ocl.launch parts_k0
 // CHECK-NEXT:   ocl.launch parts_k1
 

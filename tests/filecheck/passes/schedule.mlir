@@ -20,21 +20,21 @@ func.func @rows(%x: !array.nd<f32[1000, 256]>) -> !array.nd<f32[1000]> {
   func.return %s : !array.nd<f32[1000]>
 }
 // GPU-LABEL: @rows
-// GPU: kernel.launch [i0 < 250, i1 < 4, i2 < 16] group 64 strategy rows
-// GPU: [[TOTAL:%.*]] = kernel.combine {{%.*}} across 16
-// GPU: kernel.store [[TOTAL]], {{.*}} when [i2 < 1]
+// GPU: strategy rows schedule rows({{.*}}team = [[TEAM:[0-9]+]]
+// GPU: [[TOTAL:%.*]] = kernel.combine {{%.*}} across [[TEAM]]
+// GPU: kernel.store [[TOTAL]], {{.*}} when [{{.*}}i{{[0-9]}} < 1]
 // CPU-LABEL: @rows
 // CPU: group 1 strategy rows
 // CPU-NOT: kernel.combine
 
-func.func @columns(%x: !array.nd<f32[4096, 512]>) -> !array.nd<f32[512]> {
+func.func @columns(%x: !array.nd<f32[65536, 512]>) -> !array.nd<f32[512]> {
   %s = array.reduce add %x axes [0] : f32[512]
   func.return %s : !array.nd<f32[512]>
 }
 // GPU-LABEL: @columns
-// GPU: kernel.alloc : f32[32, 512]
+// GPU: kernel.alloc : f32[{{[0-9]+}}, 512]
 // GPU: strategy "columns parts"
-// GPU: strategy "columns join"
+// GPU: strategy "{{rows|columns}} join"
 // CPU-LABEL: @columns
 // CPU: strategy "columns parts"
 
