@@ -40,7 +40,7 @@ class Nest:
         self.only_merged = reshaper.only_merged
         """No tiny variable is gone from it."""
         self.size_names = size_names(fused, sizes)
-        self._has_loops = any(len(list(analysis.bounds_in(op))) > 1 for op in launches_of(fused))
+        (self._fused,) = launches_of(fused)
         self.launches = launches_of(self.func)
         """Its launch, unless that stores nothing."""
 
@@ -59,7 +59,7 @@ class Nest:
     @functools.cached_property
     def large(self) -> bool:
         """Otherwise it takes microseconds under any schedule, and is worth few size classes."""
-        return analysis.is_large(self.launch, self.sizes)
+        return analysis.is_large(self._fused, self.sizes)
 
     def about(self, extent: Index, least: int = 1, most: int = 2**24, ratio: int = 2) -> int:
         """`extent`, rounded up to `least` times a power of `ratio`, but no further than `most`."""
@@ -84,7 +84,7 @@ class Nest:
         factor, rest = self._known_factor(extents.product(self.shape))
         if isinstance(rest, int):
             return factor
-        if not self._has_loops:
+        if len(list(analysis.bounds_in(self._fused))) == 1:
             return factor * _MANY_POINTS  # no choice depends on it
         return factor * (
             self.about(rest, most=_MANY_POINTS, ratio=4) if self.large else _FEW_POINTS
