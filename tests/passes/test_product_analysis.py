@@ -8,7 +8,7 @@ import castwise as cw
 from castwise.dialects import function, kernel, text
 from castwise.dialects.target import TARGETS
 from castwise.passes import pipeline
-from castwise.passes.schedule import Schedule
+from castwise.passes.schedule import ApplySchedule
 from castwise.passes.schedule.products.product import product_of
 
 
@@ -16,7 +16,9 @@ def last_product(fn, *shapes, dtype=np.float32, target="nvidia"):
     arguments = [np.empty(shape, dtype) for shape in shapes]
     module = text.parse(cw.jit(fn).lower(*arguments, target=target).ir("array"))
     function.set_target(function.first_function(module), TARGETS[target])
-    pipeline.run(module, [each() for each in pipeline.PASSES[: pipeline.PASSES.index(Schedule)]])
+    pipeline.run(
+        module, [each() for each in pipeline.PASSES[: pipeline.PASSES.index(ApplySchedule)]]
+    )
     return product_of([op for op in module.walk() if isinstance(op, kernel.LaunchOp)][-1])
 
 

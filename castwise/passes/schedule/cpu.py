@@ -87,7 +87,11 @@ class _Lister:
             bodies, points = [own, whole._replace(length=part)], points * parts
         for tile in _TILES if nest.large else _TILES[:1]:
             schedule = Schedule.of(name, lanes=lanes, tile=tile, part=part)
-            works = [_work(bodies, points, schedule, self.row), *after]
+            work = _work(bodies, points, schedule, self.row)
+            registers = max(
+                1, 4 * lanes // (nest.target.register_bytes or nest.target.vector_bytes)
+            )
+            works = [work._replace(instructions=work.instructions * registers), *after]
             # A driver's functions may round otherwise in vectors of another width.
             yield Candidate(schedule, works, (name, lanes, part))
 
