@@ -3,6 +3,8 @@
 import itertools
 import pickle
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -138,6 +140,23 @@ def test_the_clock_ends_it(race, monkeypatch):
     monkeypatch.setattr(tuning, "_LAUNCH_SECONDS", 0)
     race.seconds = {SAME: 0.5, TWIN: 0.1}
     assert winners(cw.jit(scaled, tune=True), X) == [SAME] and TWIN not in race.timed
+
+
+def test_a_function_that_has_used_up_its_time_keeps_the_models_choice(race, monkeypatch):
+    monkeypatch.setattr(tuning, "_PROGRAM_SECONDS", 0)
+    assert winners(cw.jit(scaled, tune=True), X) == [] and not race.timed
+
+
+@pytest.mark.long
+def test_progress_leaves_the_start_method_open_and_no_thread_behind(device):
+    script = """if True:
+        import multiprocessing, threading, numpy, castwise
+        castwise.jit(lambda x: x.T - 7, tune=True)(numpy.ones((300, 300), "f4"))
+        multiprocessing.set_start_method("spawn")
+        assert not any("tqdm" in type(each).__module__ for each in threading.enumerate())
+    """
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.returncode == 0 and "tuning" in run.stderr, run.stderr
 
 
 @pytest.mark.parametrize(("excessive", "expected"), [(2, [SAME]), (0, [])])

@@ -5,9 +5,14 @@ It chooses only among candidates that give the very bits of the cost model's cho
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import functools
+import itertools
 import sys
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -76,7 +81,10 @@ def _rivals(subject: Subject, sizes: Sizes) -> Sequence[Candidate]:
     if not peers[1:] or subject.sizes is None or not analysis.is_large(subject.launch, sizes):
         return choice
     dearest = _MOST_DEARER * costs.seconds(choice[0].works, target)
-    return [c for c in peers[:_MOST_CANDIDATES] if costs.seconds(c.works, target) <= dearest]
+    peers = [each for each in peers if costs.seconds(each.works, target) <= dearest]
+    # The strategies take turns: on a strange device, the model may be wrong about a whole one.
+    turns: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+    return sorted(peers, key=lambda each: next(turns[each.schedule.strategy]))[:_MOST_CANDIDATES]
 
 
 def _key(device: Device, subject: Subject, rivals: Sequence[Candidate], sizes: Sizes) -> str:
@@ -103,10 +111,14 @@ def _remember(key: str, schedule: str) -> None:
     cache.write(key, schedule.encode())
 
 
-def _progress(name: str, total: int) -> Any:
+@functools.cache
+def _bar_class() -> Any:
     from tqdm import tqdm  # only tuning pays for the import
 
-    return tqdm(desc=f"tuning {name}", total=total, unit="schedule", disable=sys.stderr is None)
+    # tqdm's own lock would fix multiprocessing's start method, and its monitor is a thread.
+    own: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    own.set_lock(threading.RLock())
+    return own
 
 
 def _hold_contests(
@@ -116,19 +128,27 @@ def _hold_contests(
     counters: Counters,
 ) -> dict[str, str]:
     """Each winner is stored as soon as it is known, so a Ctrl-C loses only one launch's work."""
+
+    def price(key: str) -> float:
+        return sum(costs.seconds(each.works, device.target) for each in due[key][1][:1])
+
     device.confirm()
+    total, winners = sum(len(rivals) for _, rivals in due.values()), {}
     contested = sum(len(rivals) > 1 for _, rivals in due.values())
-    seconds, winners = min(_LAUNCH_SECONDS, _PROGRAM_SECONDS / max(contested, 1)), {}
-    with _progress(name, sum(len(rivals) for _, rivals in due.values())) as bar:
-        for key, (subject, rivals) in due.items():
+    share = min(_LAUNCH_SECONDS, _PROGRAM_SECONDS / max(contested, 1))
+    deadline = time.perf_counter() + _PROGRAM_SECONDS
+    with _bar_class()(
+        None, f"tuning {name}", total, unit="schedule", disable=not sys.stderr
+    ) as bar:
+        for key in sorted(due, key=price, reverse=True):
+            subject, rivals = due[key]
             end, best = bar.n + len(rivals), rivals[:1]
-            try:
-                if rivals[1:]:
-                    best = [Contest(device, subject, counters, seconds).winner(rivals, bar.update)]
-            except failures():  # most likely for want of memory, which a later process may have
-                continue
-            finally:
-                bar.update(end - bar.n)
-            winners[key] = "".join(str(each.schedule) for each in best)
-            _remember(key, winners[key])
+            with contextlib.suppress(*failures()):  # most likely for want of memory
+                if rivals[1:] and time.perf_counter() < deadline:
+                    best = [Contest(device, subject, counters, share).winner(rivals, bar.update)]
+                winners[key] = "".join(str(each.schedule) for each in best)
+                _remember(key, winners[key])
+            bar.update(end - bar.n)
+    if contested:
+        device.pool.free()
     return winners
