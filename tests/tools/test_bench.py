@@ -138,6 +138,12 @@ def test_castwise_alone_is_checked_and_compared_with_a_saved_report(here, tmp_pa
 
 
 @pytest.mark.long
+def test_tuning_is_reported(here):
+    status, out, _ = bench("--seed 1 --families grey --size 4096 --peers --tune --jobs 1 --quiet")
+    assert (status, "castwise ran with tune=True" in out) == (0, True)
+
+
+@pytest.mark.long
 def test_where_numpy_is_too_slow_a_peer_must_agree(here, monkeypatch):
     class Doubling(contenders.Contender):
         name = "jax"

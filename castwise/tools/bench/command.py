@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from castwise.errors import ArgumentError
+from castwise.runtime.device import Device
 from castwise.runtime.selection import select_device
 from castwise.tools import files
 from castwise.tools.bench import measure, named, summary
@@ -27,10 +28,10 @@ from castwise.tools.bench.programs import PROGRAMS, SETS
 from castwise.tools.bench.whole import measure as whole_measure
 from castwise.tools.bench.whole import summary as whole_summary
 
-_TIMEOUT, _WHOLE_TIMEOUT = 30, 60
+_TIMEOUT, _WHOLE_TIMEOUT = 45, 60
 _MOST_JOBS = 16
-_BYTES_PER_ELEMENT = 80
-"""About what the hungriest case needs while NumPy evaluates it in float64."""
+_BYTES_PER_ELEMENT = 64
+"""About what the hungriest case needs on the device, or for NumPy in float64."""
 _GPU_SCALE, _CPU_SCALE = 8, 1
 _GPU_PEERS, _CPU_PEERS = ("jax",), ("numpy", "numba")
 
@@ -136,10 +137,11 @@ def _usual_peers(options: argparse.Namespace, cpu: bool) -> Iterable[str]:
     return ("numpy", "jax") if cpu else ("jax", "torch")
 
 
-def _usual_jobs(size: int) -> int:
+def _usual_jobs(device: Device, size: int) -> int:
     has_sysconf = hasattr(os, "sysconf")
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_sysconf else 0
-    return max(min(os.cpu_count() or 1, _MOST_JOBS, memory // (_BYTES_PER_ELEMENT * size)), 1)
+    room = min(memory, device.memory_bytes) // (_BYTES_PER_ELEMENT * size)
+    return max(min(os.cpu_count() or 1, _MOST_JOBS, room), 1)
 
 
 def _against(options: argparse.Namespace) -> dict[str, Any]:
@@ -158,10 +160,11 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
         raise ArgumentError("--scale and the peer numba need --programs")
     saved = _against(options) if options.against else None
     with measure.empty_caches():
-        cpu = select_device(options.device).target.cpu
+        device = select_device(options.device)
+        cpu = device.target.cpu
         size = options.size or (saved["elements"] if saved else CPU_SIZE if cpu else GPU_SIZE)
         peers = [] if saved else _peers(options, _usual_peers(options, cpu))
-        jobs = options.jobs or _usual_jobs(size)
+        jobs = options.jobs or _usual_jobs(device, size)
         how = Options(options.device, options.host, options.tune, jobs, options.timeout or _TIMEOUT)
         run, cases = measure.Benchmark(peers, size, how, saved), _cases(options, cpu)
         bar = tqdm(total=len(cases), unit="case", disable=options.quiet)

@@ -69,12 +69,8 @@ class Castwise(Contender):
     name = "castwise"
     version = __version__
 
-    def __init__(self, device: Device, **options: Any) -> None:
-        super().__init__(device)
-        self.options = options
-
     def compile(self, function: Callable[..., Any], arguments: Sequence[NDArray[Any]]) -> Any:
-        return cw.jit(function, device=self.device, **self.options)
+        return cw.jit(function, device=self.device)
 
     def free(self) -> None:
         if not self.device.target.cpu:

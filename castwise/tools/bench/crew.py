@@ -15,7 +15,7 @@ from castwise.tools.bench.problem import Problem
 from castwise.tools.bench.station import Prepare, Station, Time
 from castwise.tools.bench.worker import Entry, Worker
 
-_EFFORT = {"castwise": 4, "torch": 5, "jax": 2, "numpy": 1}
+_EFFORT = {"castwise": 5, "torch": 4, "jax": 4, "numpy": 1}
 """Shares of the processes. castwise's also compute the references."""
 _PATIENCE = 5
 """How much longer castwise may take than a peer, since it may tune, and runs NumPy too."""
@@ -53,8 +53,7 @@ class Crew:
         for name in libraries:
             share = options.jobs * _EFFORT[name] / sum(_EFFORT[each] for each in libraries)
             count = max(min(round(share), programs // _FEWEST_PROGRAMS), 1)
-            tune = options.tune and name == "castwise"
-            start = functools.partial(Station, name, options.device, options.host, tune)
+            start = functools.partial(Station, name, options.device, options.host)
             self._workers[name] = [Worker(start) for _ in range(count)]
             self._threads[name], self._idle[name] = ThreadPoolExecutor(count), queue.SimpleQueue()
             for worker in self._workers[name]:
@@ -83,7 +82,7 @@ class Crew:
         finally:
             self._idle[library].put(worker)
 
-    def time(self, prepared: Prepared) -> Entry:
+    def time(self, prepared: Prepared, tune: bool = False) -> Entry:
         """The whole entry. No task may be under way."""
         entry, worker = prepared.entry, prepared.worker
         if "sample" not in entry:
@@ -92,7 +91,7 @@ class Crew:
             again = worker.run(replace(prepared.task, check_on=None), prepared.timeout)
             if "error" in again:
                 return entry | again
-        return entry | worker.run(Time(prepared.task.key), prepared.timeout)
+        return entry | worker.run(Time(prepared.task.key, tune), prepared.timeout)
 
     def close(self) -> None:
         for threads in self._threads.values():

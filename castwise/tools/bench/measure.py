@@ -27,7 +27,7 @@ _CACHES = (
     *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
 )
 _MOST_WORK = 2**26
-_HELD_SHARE = 1 / 6
+_HELD_SHARE = 1 / 3
 """Of the device's memory. The rest is for results, temporaries and each library's idle blocks."""
 
 
@@ -49,7 +49,7 @@ def empty_caches() -> Iterator[None]:
             os.environ.update(saved)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     make: Callable[[int], Problem]
     """From a size."""
@@ -107,7 +107,10 @@ class Benchmark:
         """Adds the cases to the report, and gives the name of each when it is there."""
         with contextlib.closing(Crew(self.libraries, len(cases), self.options)) as crew:
             for wave in self._waves([_SMALL_CALL, *cases]):
-                jobs = [self._submit(crew, case) for case in wave]
+                # Products go first, since XLA tunes each of them for many seconds.
+                early = sorted(wave, key=lambda case: not case.make(self.size).product)
+                submitted = {case: self._submit(crew, case) for case in early}
+                jobs = [submitted[case] for case in wave]
                 wait([each for job in jobs for some in job.preparations.values() for each in some])
                 self._note_libraries(crew)
                 for job in jobs:
@@ -154,10 +157,11 @@ class Benchmark:
             self.report["versions"].setdefault(name, version)
 
     def _time(self, crew: Crew, job: _Job) -> dict[str, list[Entry]]:
-        def entry(prepared: Prepared) -> Entry:
-            return crew.time(prepared) | {"form": str(prepared.task.form)}
+        def entry(name: str, prepared: Prepared) -> Entry:
+            tune = self.options.tune and name == Castwise.name
+            return crew.time(prepared, tune) | {"form": str(prepared.task.form)}
 
-        return {n: [entry(each.result()) for each in job.preparations[n]] for n in self.libraries}
+        return {n: [entry(n, x.result()) for x in job.preparations[n]] for n in self.libraries}
 
     def _saved_row(self, case: Case) -> dict[str, Any]:
         """The saved report's row for the very same program, if it has one."""

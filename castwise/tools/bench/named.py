@@ -31,7 +31,8 @@ def embedding(table: Any, index: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Any:
-    return a @ b
+    # NumPy has no product of bfloat16, and so answers in float32.
+    return (a @ b).astype(a.dtype) if a.itemsize == 2 else a @ b
 
 
 def mlp(x: Any, a: Any, b: Any) -> Any:

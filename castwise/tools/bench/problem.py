@@ -104,6 +104,7 @@ class Problem:
         def program(*stored: Any) -> Any:
             return formula(*[_view(x, *view) for x, view in zip(stored, views)], **dict(settings))
 
+        program.__name__ = formula.__name__  # for the names of its kernels
         return program
 
     def arguments(self) -> list[NDArray[Any]]:

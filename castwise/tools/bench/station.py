@@ -6,11 +6,12 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
 
+import castwise as cw
 from castwise.runtime.selection import select_device
 from castwise.tools.bench import check, timing, workloads
 from castwise.tools.bench.contenders import PEERS, Castwise, Contender
@@ -33,15 +34,17 @@ class Prepare:
 @dataclass(frozen=True)
 class Time:
     key: int
+    tune: bool = False
+    """castwise tunes only now, since its timings too need the device to themselves."""
 
 
 @dataclass(frozen=True)
 class _Ready:
+    function: Callable[..., Any]
     compiled: Any
     stored: Sequence[NDArray[Any]]
-    """Stand-ins of the right dtypes, unless the calls take NumPy arrays."""
+    """Only their first elements, unless the calls take NumPy arrays."""
     arguments: Sequence[Any]
-    call: Callable[[], Any]
 
 
 def _page_faults() -> int:
@@ -53,15 +56,13 @@ def _page_faults() -> int:
 
 
 class Station:
-    def __init__(self, library: str, device: str | None, host: bool, tune: bool) -> None:
+    def __init__(self, library: str, device: str | None, host: bool) -> None:
         chosen = select_device(device)
         self.contender = Castwise(chosen) if library == Castwise.name else PEERS[library](chosen)
         self.version, self.host = self.contender.version, host
         self._held: dict[int, _Ready] = {}
         # A library's start must not count in the first call of some program.
         self._results(self._ready(_WARM_UP, Form(_WARM_UP.formula), _WARM_UP.arguments()))
-        if tune:
-            self.contender = Castwise(chosen, tune=True)
 
     def __call__(self, task: Prepare | Time) -> Iterator[Entry]:
         try:
@@ -75,22 +76,25 @@ class Station:
         compiled = (contender.eager if form.eager else contender.compile)(function, stored)
         arguments = [contender.put(x) for x in stored]
         contender.wait(arguments)
-        call = functools.partial(compiled, *arguments)
+        kept = stored if self.host else [x.flat[:1] for x in stored]
+        return _Ready(function, compiled, kept, arguments)
+
+    def _call(self, ready: _Ready) -> Callable[[], Any]:
         if self.host:
-            call = functools.partial(contender.call_from_host, compiled, stored)
-        return _Ready(compiled, [x.flat[:1] for x in stored], arguments, call)
+            return functools.partial(self.contender.call_from_host, ready.compiled, ready.stored)
+        return functools.partial(ready.compiled, *ready.arguments)
 
     def _fetch(self, result: Any) -> list[NDArray[Any]]:
         return result if self.host else [self.contender.fetch(x) for x in as_list(result)]
 
     def _results(self, ready: _Ready) -> list[NDArray[Any]]:
-        return self._fetch(ready.call())
+        return self._fetch(self._call(ready)())
 
     def _prepare(self, task: Prepare) -> Iterator[Entry]:
         problem, stored = task.problem, task.problem.arguments()
         ready = self._ready(problem, task.form, stored)
         start = time.perf_counter()
-        self.contender.wait(result := ready.call())
+        self.contender.wait(result := self._call(ready)())
         yield {"first_call": time.perf_counter() - start}
         results = self._fetch(result)
         del result
@@ -115,14 +119,26 @@ class Station:
         if wrong := check.mismatch(problem, results, expected, bits):
             yield {"error": f"against NumPy, {wrong}"}
 
+    def _tune(self, ready: _Ready) -> tuple[_Ready, Entry]:
+        before = self._results(ready)
+        tuned = cw.jit(ready.function, device=self.contender.device, tune=True)
+        ready, start = replace(ready, compiled=tuned), time.perf_counter()
+        self.contender.wait(result := self._call(ready)())
+        entry: Entry = {"tuning": time.perf_counter() - start}
+        if any(a.tobytes() != b.tobytes() for a, b in zip(before, self._fetch(result))):
+            entry["error"] = "tuning changed its results"
+        return ready, entry
+
     def _time(self, task: Time) -> Iterator[Entry]:
         contender: Contender = self.contender
         ready = self._held.pop(task.key)
         contender.set_up(ready.stored)
-        # This call also brings back the memory that was freed while the program waited.
+        if task.tune:
+            ready, entry = self._tune(ready)
+            yield entry
         yield {"peak_bytes": contender.peak_bytes(ready.compiled, ready.arguments)}
-        if self.host or contender.device.target.cpu:
-            contender.wait(ready.call())
-        faults, calls = _page_faults(), timing.Tally()
-        seconds = timing.seconds_per_call(ready.call, contender.wait, calls)
+        call, calls = self._call(ready), timing.Tally()
+        contender.wait(call())  # brings back the memory that went while the program waited
+        faults = _page_faults()
+        seconds = timing.seconds_per_call(call, contender.wait, calls)
         yield {"time": seconds, "page_faults": (_page_faults() - faults) / calls.count}

@@ -140,8 +140,8 @@ def _page_faults(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _remarks(report: dict[str, Any]) -> Iterator[str]:
-    if report.get("tuned"):
-        yield "castwise ran with tune=True"
+    if spent := _values(report["cases"], "castwise", "tuning"):
+        yield f"castwise ran with tune=True, for a median of {statistics.median(spent):.1f} s"
     if "peers_from" in report:
         yield f"ONLY CASTWISE WAS MEASURED: the peers' times were saved on {report['peers_from']}"
 

@@ -6,6 +6,7 @@ import ctypes
 import multiprocessing
 import platform
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -39,7 +40,10 @@ def _keep_freed_memory() -> None:
 
 
 def _serve(start: Callable[[], Server], pipe: Any) -> None:
+    from tqdm import tqdm
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends this process
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
     _keep_freed_memory()
     try:
         server = start()
