@@ -46,11 +46,17 @@ class Target:
     registers: int = 16
     """How many vector registers a CPU has."""
     register_bytes: int = 16
+    capability: int = 0
+    """NVIDIA's compute capability, times 10."""
 
     @property
     def warp(self) -> int:
         """How many work-items can shuffle among themselves, or 0."""
         return WARP if self.ptx else self.subgroup
+
+    @property
+    def matrix_units(self) -> bool:
+        return self.ptx and self.capability >= 80
 
 
 def _modern(name: str, max_group: int, **features: Any) -> Target:
@@ -69,6 +75,7 @@ TARGETS = {
             max_argument_bytes=32764,
             local_bytes=49152,
             units=132,
+            capability=90,
         ),
         _modern("amd", 256, double=True, half=True, exact_division=True, local_bytes=65536),
         _modern(

@@ -133,7 +133,9 @@ class LoopBuilder(Rewriter):
         self.names = {**self.names, name: extents.symbol(new)}
         self.ranges = {**self.ranges, new: limit}
 
-    def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
+    def count(
+        self, extent: Index, state: Sequence[Value], advance: Advance, unroll: int = 0
+    ) -> State:
         """A `kernel.for` that starts with `state`."""
         if extent in (0, 1):
             return advance(0, list(state)) if extent else list(state)
@@ -145,7 +147,8 @@ class LoopBuilder(Rewriter):
 
         types = [value.type for value in state]
         with self.assuming(ranges=over):
-            return self.emit(kernel.ForOp, state, types, (self.region(types, body),), over=over)
+            block = self.region(types, body)
+        return self.emit(kernel.ForOp, state, types, (block,), over=over, unroll=unroll)
 
     def each_of(self, width: int, vectors: Sequence[Value], body: Advance) -> State:
         """A `kernel.lanes`. With a width of 1, the values are scalars and there is no op."""
@@ -200,8 +203,8 @@ class LoopBuilder(Rewriter):
                 )
             case kernel.TestOp():
                 return [self.test(self.settings(op)["conditions"])]
-            case kernel.LoadOp():
-                return self.emit(kernel.LoadOp, operands, op.types, **self.settings(op))
+            case kernel.LoadOp() | kernel.CopyOp() | kernel.FragmentsOp():
+                return self.emit(type(op), operands, op.types, **self.settings(op))
             case kernel.StoreOp():
                 self.store(operands[0], operands[1], **self.settings(op))
                 return []
@@ -218,7 +221,9 @@ class LoopBuilder(Rewriter):
                 return []
             case kernel.ForOp():
                 (extent,) = self.extents_of(op.over.data)
-                return self.count(extent, operands, lambda k, state: self.body_at(op, [k], state))
+                return self.count(
+                    extent, operands, lambda k, state: self.body_at(op, [k], state), op.unroll.data
+                )
             case kernel.ScanOp() if not isinstance(operands[0].ssa, BlockArgument):
                 return self.inline(op.block(), operands)  # its loop had one step, and is gone
             case kernel.LanesOp():

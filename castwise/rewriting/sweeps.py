@@ -23,7 +23,7 @@ Visit: TypeAlias = Callable[[Sequence[Index], State], State]
 """One point of a nest: from its position and the carried values, to the next carried values."""
 
 
-def _rounds(op: kernel.LoopOp) -> bool:
+def rounds(op: kernel.LoopOp) -> bool:
     return bool(op.results) and any(
         isinstance(each, ElementwiseOp)
         and each.row.name in ("add", "multiply", "hypot")
@@ -78,7 +78,7 @@ class SerialLoops:
     ) -> State:
         """One loop, in blocks if `op` is a long sum. `most` bounds `count`, where that is known."""
         most = most or extents.upper_bound(count)
-        if op is None or not _rounds(op) or (most is not None and most <= _BLOCK):
+        if op is None or not rounds(op) or (most is not None and most <= _BLOCK):
             if op is None or self._innermost is None:
                 return self._count(count, state, advance)
             return self._innermost(op, count, state, advance)

@@ -84,9 +84,10 @@ def target_of(device: Any) -> Target:
         subgroup=16 if not cpu and _SUBGROUPS.issubset(extensions) else 0,
         faults=FAULTS.get(driver, ""),
         faulty_widening=driver == "llvmpipe",
-        local_bytes=device.local_mem_size,
+        local_bytes=device.local_mem_size // (2 if driver == "llvmpipe" else 1),  # it counts twice
         memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
         units=0 if cpu else device.max_compute_units,
+        capability=_capability(device) if "cl_nv_device_attribute_query" in extensions else 0,
         **(_vector_registers(device) if cpu else {}),
     )
 
@@ -96,6 +97,10 @@ def _vector_registers(device: Any) -> dict[str, Any]:
     width = min(max(4 * device.native_vector_width_float, 16), 64)
     many = width == 64 or platform.machine().lower() in ("aarch64", "arm64")
     return {"registers": 32 if many else 16, "register_bytes": width}
+
+
+def _capability(device: Any) -> int:
+    return int(10 * device.compute_capability_major_nv + device.compute_capability_minor_nv)
 
 
 def shares_all_memory(device: Any) -> bool:

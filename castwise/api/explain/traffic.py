@@ -68,6 +68,8 @@ def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: Fun
     for op in launch.walk():
         if isinstance(op, kind) and kernel.is_buffer(op.buffer) and op.buffer not in by_value:
             reached[op.buffer][op.at.data] = _elements(op, sizes)
+        elif isinstance(op, kernel.CopyOp) and kind is kernel.LoadOp:
+            reached[op.buffer][op.at.data] = None
     total: Index = 0
     in_part = False
     for buffer, counts in reached.items():

@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
+from castwise.backends.opencl import ptx
 from castwise.backends.opencl.words import IndexSpelling, comment, literal, type_name
 from castwise.dialects import ocl
 from castwise.dialects.kernel import lanes_of
@@ -19,7 +20,11 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.types import Tensor, type_of
 
 _EXTENSIONS = {F64: "cl_khr_fp64", F16: "cl_khr_fp16"}
-_SPACES: dict[type, str] = {ocl.LocalOp: "__local", ocl.PrivateOp: "__private"}
+_SPACES: dict[type, str] = {
+    ocl.LocalOp: "__local",
+    ocl.OverlayOp: "__local",
+    ocl.PrivateOp: "__private",
+}
 _INDENT = "    "
 
 
@@ -46,6 +51,7 @@ class _KernelPrinter:
         self._numbers = itertools.count()
         self._depth = 0
         self._comment = ""
+        self._barriers = [each for each in op.walk() if isinstance(each, ocl.BarrierOp)]
 
         parameters = [self._parameter(k, value) for k, value in enumerate(op.block().args)]
         parameters += [f"const {self.indices.type} n{k}" for k in range(op.sizes.data)]
@@ -67,11 +73,9 @@ class _KernelPrinter:
             self._names[value] = f"arg{position}"
             return f"const {element} arg{position}"
         name = self._names[value] = f"{'out' if written else 'in'}{position}"
-        if not written:
-            return f"__global const {element} *restrict {name}"
         # Compilers move the accesses of a `restrict` pointer across barriers.
-        shared = any(isinstance(op, ocl.BarrierOp) and op.buffers.data for op in self.op.walk())
-        return f"__global {element} *{'' if shared else 'restrict '}{name}"
+        stays = any((op.buffers if written else op.pins).data for op in self._barriers)
+        return f"__global {'const ' * (not written)}{element} *{'restrict ' * (not stays)}{name}"
 
     def type(self, tensor: Tensor) -> str:
         self.dtypes.add(tensor.dtype)
@@ -211,6 +215,13 @@ def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     out.line(f"__local {element} {name}[{op.count.data}] __attribute__((aligned(64)));")
 
 
+def _overlay(out: _KernelPrinter, op: ocl.OverlayOp) -> None:
+    pointer = f"__local {out.type(Tensor(op.type.dtype))} *"
+    out.line(
+        f"{pointer}{out.fresh(*op.results, prefix='shared')} = ({pointer}){out.operands(op)[0]};"
+    )
+
+
 def _private(out: _KernelPrinter, op: ocl.PrivateOp) -> None:
     name = out.fresh(*op.results, prefix="own")
     out.line(f"{out.type(Tensor(op.type.dtype))} {name}[{op.count.data}];")
@@ -251,8 +262,8 @@ def _for(out: _KernelPrinter, op: ocl.ForOp) -> None:
     bound = out.indices.index(extent)
     if op.verbatim.data:
         out.line("#pragma clang loop vectorize(disable)")
-    if op.rolled.data:
-        out.line("#pragma unroll 1")
+    if copies := op.rolled.data or op.unroll.data:
+        out.line(f"#pragma unroll {copies:d}")
     with out.braces(f"for ({out.indices.type} {name} = 0; {name} < {bound}; ++{name})"):
         out.block(op.block(), carried)
 
@@ -292,6 +303,7 @@ ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.LoadOp: _load,
     ocl.StoreOp: _store,
     ocl.LocalOp: _local,
+    ocl.OverlayOp: _overlay,
     ocl.PrivateOp: _private,
     ocl.NameOp: _name,
     ocl.BarrierOp: _barrier,
@@ -300,5 +312,6 @@ ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.ExchangeOp: _exchange,
     ocl.ForOp: _for,
     ocl.IfOp: _if,
+    **ptx.ROWS,
 }
 """A row gives the expression for its op's one result, or writes statements and gives None."""

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.ir import SSAValue
 
-from castwise.backends.reference import host
+from castwise.backends.reference import host, units
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.dialects import array, kernel
 from castwise.ir import extents
@@ -29,6 +30,8 @@ class KernelEvaluator(TensorEvaluator):
     ended: Any = False
     points = 1
     group = 1
+    copies: list[list[tuple[Any, Any, Any]]]
+    """The batches that are under way. Each copy is made as late as it may be."""
 
     def _at(self, index: Index) -> Any:
         return np.reshape(extents.evaluate_on_arrays(index, self.names), (-1, 1))
@@ -58,7 +61,7 @@ class KernelEvaluator(TensorEvaluator):
     def _launch(self, op: kernel.LaunchOp) -> list[Any]:
         shape = self.shape(tuple(extent for _, extent in op.over.data))
         self.points, self.active, self.ended = int(np.prod(shape)), True, False
-        self.group = op.group.data or 1
+        self.group, self.copies = op.group.data or 1, [[]]
         grid = np.indices(shape).reshape(len(shape), self.points)
         self.names.update(zip((name for name, _ in op.over.data), grid))
         return self.block(op.block(), ()) if self.points else []
@@ -66,7 +69,9 @@ class KernelEvaluator(TensorEvaluator):
     def _private(self, op: kernel.PrivateOp) -> list[Any]:
         return [np.tile(self._alloc(op)[0], (self.points, 1))]
 
-    def _local(self, op: kernel.LocalOp) -> list[Any]:
+    def _local(self, op: kernel.LocalOp, *base: Any) -> list[Any]:
+        if base:
+            return [base[0].view(op.type.dtype)]
         return [np.tile(self._alloc(op)[0], (-(-self.points // self.group), 1))]
 
     def _if(self, op: kernel.IfOp, flag: Any = True) -> list[Any]:
@@ -89,11 +94,11 @@ class KernelEvaluator(TensorEvaluator):
         self.ended, self.active = self.ended | self.active, np.zeros((1, 1), bool)
         return []
 
-    def _own_part(self, op: kernel.LoadOp | kernel.StoreOp, buffer: Any) -> tuple[Any, int]:
+    def _own_part(self, memory: SSAValue, buffer: Any) -> tuple[Any, int]:
         """Where the elements that each point can reach start, and how many they are."""
-        if kernel.is_buffer(op.buffer):
+        if kernel.is_buffer(memory):
             return 0, buffer.size
-        sharing = self.group if isinstance(op.buffer.owner, kernel.LocalOp) else 1
+        sharing = self.group if isinstance(memory.owner, kernel.LocalOp) else 1
         return np.arange(self.points)[:, None] // sharing * buffer.shape[1], buffer.shape[1]
 
     def _shuffle(self, op: kernel.ShuffleOp, *values: Any) -> list[Any]:
@@ -139,7 +144,7 @@ class KernelEvaluator(TensorEvaluator):
         return first + np.arange(lanes)
 
     def _load(self, op: kernel.LoadOp, buffer: Any, offset: Any = 0) -> list[Any]:
-        first, size = self._own_part(op, buffer)
+        first, size = self._own_part(op.buffer, buffer)
         at = self._addresses(op, self._at(op.at.data) + offset, kernel.lanes_of(op.type))
         inside = (at >= 0) & (at < size)
         op.expect(op.guarded.data or not np.any(self.active & ~inside), "reads outside its buffer")
@@ -148,7 +153,10 @@ class KernelEvaluator(TensorEvaluator):
 
     def _store(self, op: kernel.StoreOp, value: Any, buffer: Any) -> list[Any]:
         at = self._addresses(op, self._at(op.at.data), value.shape[1])
-        (first, size), taken = self._own_part(op, buffer), self.active & self._holds(op.when.data)
+        (first, size), taken = (
+            self._own_part(op.buffer, buffer),
+            self.active & self._holds(op.when.data),
+        )
         at, first, value, taken = np.broadcast_arrays(at, first, value, taken)
         op.expect(np.all((at[taken] >= 0) & (at[taken] < size)), "writes outside its buffer")
         elements, places, new = buffer.reshape(-1), (first + at)[taken], value[taken]
@@ -156,6 +164,37 @@ class KernelEvaluator(TensorEvaluator):
             new = np.where(elements[places] == 0, new, elements[places])
         elements[places] = new
         return []
+
+    def _run(self, op: Op, memory: SSAValue, buffer: Any, at: Index, count: int, on: Any) -> Any:
+        """The places of `count` aligned elements, for each point that is `on`."""
+        (first, size), start = self._own_part(memory, buffer), np.where(on, self._at(at), 0)
+        op.expect(not np.any(start % count), "is not aligned")
+        op.expect(np.all((start >= 0) & (start + count <= size)), "reaches outside its buffer")
+        return np.broadcast_to(first + start + np.arange(count), (self.points, count))
+
+    def _copy(self, op: kernel.CopyOp, source: Any, target: Any) -> list[Any]:
+        count, reads = op.count.data, self.active & self._holds(op.when.data)
+        read = source.reshape(-1)[self._run(op, op.buffer, source, op.at.data, count, reads)]
+        places = self._run(op, op.target, target, op.to.data, count, self.active)
+        taken, values = np.broadcast_to(self.active, places.shape), np.where(reads, read, 0)
+        self.copies[-1].append((target.reshape(-1), places[taken], values[taken]))
+        return []
+
+    def _await(self, op: kernel.AwaitOp) -> list[Any]:
+        while len(self.copies) > op.pending.data:
+            for elements, places, values in self.copies.pop(0):
+                elements[places] = values
+        self.copies.append([])
+        return []
+
+    def _fragments(self, op: kernel.FragmentsOp, buffer: Any) -> list[Any]:
+        places = self._run(op, op.buffer, buffer, op.at.data, 8, self.active)
+        return [units.fragments(op, buffer.reshape(-1)[places])]
+
+    def _multiply(self, op: kernel.MultiplyOp, *values: Any) -> list[Any]:
+        return [
+            units.multiply(op, *(np.broadcast_to(v, (self.points, v.shape[1])) for v in values))
+        ]
 
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
         teams = -1, op.across.data, op.apart.data
@@ -189,6 +228,10 @@ _RULES: dict[type, Callable[..., Sequence[Any]]] = {
     kernel.ScanOp: lambda on, op, *both: on.block(op.block(), both),
     kernel.LanesOp: KernelEvaluator._lanes,
     kernel.ExchangeOp: KernelEvaluator._exchange,
+    kernel.CopyOp: KernelEvaluator._copy,
+    kernel.AwaitOp: KernelEvaluator._await,
+    kernel.FragmentsOp: KernelEvaluator._fragments,
+    kernel.MultiplyOp: KernelEvaluator._multiply,
     array.IndexOp: lambda on, op: [on._at(op.value.data).astype(op.type.dtype)],
     array.ConstantOp: KernelEvaluator._constant,
     array.BroadcastOp: lambda on, op, x: [np.repeat(x, kernel.lanes_of(op.type), axis=1)],

@@ -29,6 +29,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from castwise.ir import extents
 from castwise.ir.attributes import (
     BoundsAttr,
     ConditionsAttr,
@@ -90,9 +91,11 @@ class LocalOp(Op):
     """An array that the work-items of a group share, with no content yet.
 
     A `kernel.barrier` must stand between a store and another work-item's access to that element.
+    Given another such array, it is the same bytes in a different dtype.
     """
 
     name = "kernel.local"
+    base = opt_operand_def(TensorType)
     buffer = result_def(TensorType)
 
     traits = traits_def(allocates("buffer"))
@@ -101,6 +104,10 @@ class LocalOp(Op):
         self.expect(
             all(isinstance(n, int) and n > 0 for n in self.type.shape), "needs a fixed shape"
         )
+        if self.base is not None:
+            sizes = {extents.product(t.shape) * t.dtype.itemsize for t in (self.type, *self.inputs)}
+            same = isinstance(self.base.owner, LocalOp) and len(sizes) == 1
+            self.expect(same, "needs a kernel.local of as many bytes")
         launch = self.parent_op()
         scheduled = isinstance(launch, LaunchOp) and launch.group.data
         self.expect(scheduled, "must stand directly in a launch that has a work-group size")
@@ -200,11 +207,15 @@ class LoopOp(Op):
 
 @irdl_op_definition
 class ForOp(Op):
-    """Runs its body for each value of one variable, in order, and carries values along."""
+    """Runs its body for each value of one variable, in order, and carries values along.
+
+    `unroll` asks the driver for that many copies of the body.
+    """
 
     name = "kernel.for"
     initial = var_operand_def(TensorType)
     over = prop_def(BoundsAttr)
+    unroll = opt_prop_def(IntegerAttr, IntegerAttr(0))
     final = var_result_def(TensorType)
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())

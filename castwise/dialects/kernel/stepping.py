@@ -69,10 +69,12 @@ class ExitOp(Op):
 class BarrierOp(Op):
     """Waits for the work-group, all of which must reach it, and makes its stores visible to it.
 
-    With `local`, that holds only for the stores to a `kernel.local`.
+    With `local`, that holds only for the stores to a `kernel.local`. One that `pins` keeps the
+    driver from putting off the loads before it, which are issued early on purpose.
     """
 
     name = "kernel.barrier"
     local = opt_prop_def(FlagAttr, FlagAttr(False))
+    pins = opt_prop_def(FlagAttr, FlagAttr(False))
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())

@@ -6,7 +6,7 @@ A type whose extent is not a constant is a pointer.
 
 from xdsl.ir import Dialect
 
-from castwise.dialects.ocl import expressions, host, statements
+from castwise.dialects.ocl import expressions, host, ptx, statements
 from castwise.dialects.ocl.base import C_NAMES, VARIABLE, DeviceOp, is_pointer, pointer_to
 from castwise.dialects.ocl.expressions import (
     BUILTINS,
@@ -23,6 +23,7 @@ from castwise.dialects.ocl.expressions import (
     VectorOp,
 )
 from castwise.dialects.ocl.host import BufferOp, KernelOp, LaunchOp
+from castwise.dialects.ocl.ptx import AwaitOp, CopyOp, FragmentsOp, MultiplyOp
 from castwise.dialects.ocl.statements import (
     BarrierOp,
     ExchangeOp,
@@ -33,6 +34,7 @@ from castwise.dialects.ocl.statements import (
     LoadOp,
     LocalOp,
     NameOp,
+    OverlayOp,
     PrivateOp,
     ReturnOp,
     StoreOp,
@@ -40,4 +42,4 @@ from castwise.dialects.ocl.statements import (
 )
 from castwise.ir.op import ops_defined_in
 
-Ocl = Dialect("ocl", [*ops_defined_in(host, expressions, statements)], [])
+Ocl = Dialect("ocl", [*ops_defined_in(host, expressions, statements, ptx)], [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -146,6 +147,26 @@ class LocalOp(DeviceOp):
 
 
 @irdl_op_definition
+class OverlayOp(DeviceOp):
+    """An `ocl.local`, as an array of another type."""
+
+    name = "ocl.overlay"
+    base = operand_def(TensorType)
+    pointer = result_def(TensorType)
+    traits = traits_def(NoMemoryEffect())
+
+    POINTERS: ClassVar[tuple[int, ...]] = (0,)
+    GIVES_POINTER: ClassVar[bool] = True
+
+    def check(self) -> None:
+        self.expect(is_pointer(self.type) and is_local(self.base), "gives a pointer into a local")
+
+
+def is_local(pointer: SSAValue) -> bool:
+    return isinstance(pointer.owner, LocalOp | OverlayOp)
+
+
+@irdl_op_definition
 class PrivateOp(DeviceOp):
     """An array of `count` elements for each work-item."""
 
@@ -165,11 +186,12 @@ class PrivateOp(DeviceOp):
 class BarrierOp(DeviceOp):
     """Waits for the work-group, and makes its writes to local memory visible.
 
-    With `buffers`, it does so for global memory too.
+    With `buffers`, it does so for global memory too. With `pins`, no load moves across it.
     """
 
     name = "ocl.barrier"
     buffers = opt_prop_def(FlagAttr, FlagAttr(False))
+    pins = opt_prop_def(FlagAttr, FlagAttr(False))
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
 
@@ -197,7 +219,8 @@ class ExchangeOp(DeviceOp):
 class ForOp(DeviceOp):
     """A counted loop that carries values.
 
-    `verbatim` asks the driver not to vectorize it, and `rolled` not to unroll it.
+    `verbatim` asks the driver not to vectorize it, `rolled` not to unroll it, and `unroll` for
+    that many copies of its body.
     """
 
     name = "ocl.for"
@@ -205,6 +228,7 @@ class ForOp(DeviceOp):
     over = prop_def(BoundsAttr)
     verbatim = opt_prop_def(FlagAttr, FlagAttr(False))
     rolled = opt_prop_def(FlagAttr, FlagAttr(False))
+    unroll = opt_prop_def(IntegerAttr, IntegerAttr(0))
     final = var_result_def(TensorType)
     body = region_def("single_block")
     traits = traits_def(RecursiveMemoryEffect())

@@ -90,9 +90,14 @@ class Combiner:
             if isinstance(op, kernel.CombineOp)
         }
         self.common: CommonArray | None = None
-        arrays = (op.type for op in launch.block().ops if isinstance(op, kernel.LocalOp))
+        arrays = (
+            o.type for o in launch.block().ops if isinstance(o, kernel.LocalOp) and not o.base
+        )
         routes, budget = self.routes.items(), self.target.local_bytes - declared_bytes(arrays)
-        if sum(own_bytes((t.dtype for t in op.types), r.slots) for op, r in routes) > budget:
+        if (
+            routes
+            and sum(own_bytes((t.dtype for t in op.types), r.slots) for op, r in routes) > budget
+        ):
             widest = max(r.slots * sum(part.words for part in r.parts) for _, r in routes)
             self.common = CommonArray(control, min(widest, budget // WORD_BYTES))
 

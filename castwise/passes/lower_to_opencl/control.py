@@ -82,7 +82,9 @@ class Control:
         self.variables.enter(name)
         return extents.symbol(name)
 
-    def count(self, extent: Index, state: Sequence[Value], advance: Advance) -> State:
+    def count(
+        self, extent: Index, state: Sequence[Value], advance: Advance, unroll: int = 0
+    ) -> State:
         name, bound = self.variables.fresh(), self.variables.spell(extent)
 
         def body(*carried: Value) -> State:
@@ -98,4 +100,4 @@ class Control:
         rolled = self.rolls_branches and not isinstance(bound, int)
         rolled = rolled and any(isinstance(op, ocl.IfOp) for op in block.walk())
         fields = {"over": ((name, bound),), "verbatim": self.verbatim, "rolled": rolled}
-        return self.out.emit(ocl.ForOp, state, types, (block,), **fields)
+        return self.out.emit(ocl.ForOp, state, types, (block,), unroll=unroll, **fields)

@@ -58,8 +58,16 @@ class GlobalMemory:
     def allocate(self, op: kernel.PrivateOp | kernel.LocalOp) -> Value:
         pointer, count = ocl.pointer_to(in_memory(op.type.dtype)), _length(op.buffer)
         kind = ocl.LocalOp if isinstance(op, kernel.LocalOp) else ocl.PrivateOp
-        self._private[op.buffer] = self.out.one(kind, (), pointer, count=count)
+        if bases := [self._private[base] for base in op.operands]:
+            self._private[op.buffer] = self.out.one(ocl.OverlayOp, bases, pointer)
+        else:
+            self._private[op.buffer] = self.out.one(kind, (), pointer, count=count)
         return self._private[op.buffer]
+
+    def copy(self, op: kernel.CopyOp, *places: Index, when: Sequence[Condition]) -> list[Value]:
+        pointers, (at, to) = [*map(self._parameter, op.operands)], map(self.variables.spell, places)
+        size, tests = op.count.data * pointers[0].dtype.itemsize, self.variables.spell_all(when)
+        return self.out.emit(ocl.CopyOp, pointers, (), at=at, to=to, bytes=size, when=tests)
 
     def _parameter(self, buffer: SSAValue, element: int | None = None) -> Value:
         if buffer in self._private:

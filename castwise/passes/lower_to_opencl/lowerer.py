@@ -12,7 +12,7 @@ from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F16, F64, I32
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import unflatten
-from castwise.ir.op import Op, YieldOp, place_of
+from castwise.ir.op import Op, YieldOp, ops_defined_in, place_of
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import type_of
 from castwise.passes.lower_to_opencl.combine import Combiner
@@ -25,6 +25,8 @@ from castwise.rewriting.loops import State, size_names
 from castwise.rewriting.rewriter import Rewriter, remove_dead_code
 from castwise.rewriting.sweeps import SerialLoops
 
+_FOR_MATRIX_UNITS = tuple(ops_defined_in(kernel.units))
+
 
 class KernelLowerer(Rewriter):
     """Walks the launch, and hands each op to the collaborator that emits its kind."""
@@ -35,9 +37,8 @@ class KernelLowerer(Rewriter):
         known = size_names(func, sizes)
         self.names = marked(known)
         """What each size and loop variable of the launch is called in the kernel."""
-        buffers = {
-            op.buffer for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)
-        }
+        accesses = (kernel.LoadOp, kernel.StoreOp, kernel.CopyOp)
+        buffers = {op.buffer for op in launch.walk() if isinstance(op, accesses)}
         buffers = set(filter(kernel.is_buffer, buffers))
         self.values.update((buffer, Value(self, buffer)) for buffer in buffers)
         used = extents.names(*(extent for b in buffers for extent in type_of(b).shape))
@@ -106,6 +107,10 @@ class KernelLowerer(Rewriter):
         return results
 
     def _check_legal(self, op: Op) -> None:
+        if isinstance(op, _FOR_MATRIX_UNITS) and not self.target.matrix_units:
+            raise op.error(
+                f"needs NVIDIA's matrix units, which the target {self.target.name} lacks"
+            )
         for dtype in {tensor.dtype for tensor in op.types}:
             lacking = {F64: not self.target.double, F16: not self.target.half}
             if lacking.get(dtype, in_memory(dtype) not in ocl.C_NAMES):
@@ -155,8 +160,19 @@ class KernelLowerer(Rewriter):
                 return []
             case kernel.PrivateOp() | kernel.LocalOp():
                 return [self.memory.allocate(op)]
+            case kernel.CopyOp():
+                places = map(self._renamed, (op.at.data, op.to.data))
+                return self.memory.copy(op, *places, when=self._tests(op.when.data))
+            case kernel.FragmentsOp():
+                at, turned = self.variables.spell(self._renamed(op.at.data)), op.transposed.data
+                return self.emit(ocl.FragmentsOp, operands, op.types, at=at, transposed=turned)
+            case kernel.AwaitOp() | kernel.MultiplyOp():
+                kind = ocl.AwaitOp if isinstance(op, kernel.AwaitOp) else ocl.MultiplyOp
+                return self.emit(kind, operands, op.types, **op.settings)
             case kernel.BarrierOp():
-                return self.emit(ocl.BarrierOp, (), (), buffers=not op.local.data)
+                return self.emit(
+                    ocl.BarrierOp, (), (), buffers=not op.local.data, pins=op.pins.data
+                )
             case kernel.ExitOp():
                 return self.emit(ocl.ReturnOp, (), ())
             case array.RepeatOp():
@@ -167,7 +183,9 @@ class KernelLowerer(Rewriter):
                 )
             case kernel.ForOp():
                 (extent,) = self._extents(op)
-                return control.count(extent, operands, lambda k, s: self._body_at(op, [k], s))
+                return control.count(
+                    extent, operands, lambda k, s: self._body_at(op, [k], s), op.unroll.data
+                )
             case kernel.LoopOp():
                 shape = self._extents(op)
                 return self.serial.reduce(op, shape, operands, lambda at: self._body_at(op, at))

@@ -29,7 +29,8 @@ _NAMED_IN_ERRORS = 6
 
 
 def _buffer_lengths(launch: kernel.LaunchOp) -> list[Index]:
-    accesses = (op for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp))
+    kinds = (kernel.LoadOp, kernel.StoreOp, kernel.CopyOp)
+    accesses = (op for op in launch.walk() if isinstance(op, kinds))
     return [extents.product(type_of(b).shape) for b in dict.fromkeys(op.buffer for op in accesses)]
 
 

@@ -13,6 +13,7 @@ from castwise.ir.sizes import Sizes
 from castwise.passes.schedule import costs, cpu, gpu, reductions, strips
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest, launches_of
+from castwise.passes.schedule.products import gpu as gpu_products
 from castwise.passes.schedule.products import packed
 from castwise.passes.schedule.scans import listing as scans
 from castwise.passes.schedule.scans.scan import Scan
@@ -22,6 +23,7 @@ _ON_GPUS = (
     *gpu.STRATEGIES,
     *reductions.STRATEGIES,
     *strips.STRATEGIES,
+    *gpu_products.STRATEGIES,
 )
 _ON_CPUS = (
     *cpu.STRATEGIES,

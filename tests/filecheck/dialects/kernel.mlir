@@ -179,3 +179,35 @@ func.func @scans(%x: !array.nd<f32[32, n]>) -> !array.nd<f32[32, n]> attributes 
 // CHECK: %pair = kernel.lanes [k < 2] : f32[2] {
 // CHECK: %other = kernel.exchange %own mask 1 : f32
 // CHECK-NEXT: %sum = kernel.scan %before, %other : f32 (%a: f32, %b: f32) {
+
+func.func @matrix_units(%x: !array.nd<u16[256]>) -> !array.nd<f32[128]> attributes {array.target = #array.target<name = nvidia, max_group = 1024, ptx = true, capability = 80>} {
+  %out = kernel.alloc : f32[128]
+  kernel.launch [i < 32] group 32 {
+    %tile = kernel.local : u16[256]
+    %floats = kernel.local %tile : f32[128]
+    kernel.copy %x, %tile at 8 * i to 8 * i count 8 when [i < 30]
+    kernel.await 0
+    kernel.barrier local
+    %zero = array.constant 0.0 : f32[4]
+    %total = kernel.for [k < 4] %zero unroll 2 : f32[4] (%sum: f32[4]) {
+      %a = kernel.fragments %tile at 8 * i transposed : u32[4]
+      %b = kernel.shuffle %a pick [0, 1] : u32[2]
+      %more = kernel.multiply f16 %a, %b, %sum : f32[4]
+      array.yield %more
+    }
+    kernel.store %total, %out at 4 * i aligned
+  }
+  func.return %out : !array.nd<f32[128]>
+}
+// CHECK-LABEL: @matrix_units
+// CHECK: kernel.local %tile : f32[128]
+// CHECK-NEXT: kernel.copy %x, %tile at 8 * i to 8 * i count 8 when [i < 30]
+// CHECK-NEXT: kernel.await 0
+// CHECK: kernel.for [k < 4] %zero unroll 2
+// CHECK-NEXT: kernel.fragments %tile at 8 * i transposed : u32[4]
+// CHECK: kernel.multiply f16 %a, %b, %sum : f32[4]
+// LOWERED: cp.async.cg.shared.global [%0 + %1], [%2], 16, %3;
+// LOWERED: cp.async.commit_group; cp.async.wait_group 0;
+// LOWERED: #pragma unroll 2
+// LOWERED: ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4 + %5];
+// LOWERED: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};

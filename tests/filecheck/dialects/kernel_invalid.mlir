@@ -147,3 +147,14 @@ func.func @levels_mixed(%x: !array.nd<f32[n]>) {
   %0 = array.sin %x : f32[n]
   func.return
 }
+
+// -----
+
+func.func @no_such_unit() {
+  kernel.launch [i < 32] group 32 {
+    %x = array.constant 0.0 : f32[4]
+    // expected-error @below {{has no such format or fragments}}
+    %y = kernel.multiply tf32 %x, %x, %x : f32[4]
+  }
+  func.return
+}

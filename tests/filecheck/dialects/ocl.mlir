@@ -95,3 +95,20 @@ ocl.kernel walk_k0 group 1 writes [0] (%p: i32[any]) {
 // CHECK: ocl.name j0 %next
 // CHECK: ocl.barrier buffers
 // CHECK: ocl.return
+
+ocl.kernel units_k0 group 32 (%p: u16[any]) {
+  ocl.id gid
+  %words = ocl.local 128 : u32[any]
+  %tile = ocl.overlay %words : u16[any]
+  ocl.copy %p, %tile at 8 * gid to 8 * gid bytes 16 when [gid < 30]
+  ocl.await 0
+  %a = ocl.fragments %tile at 8 * gid : u32[4]
+  %b = ocl.swizzle %a pick [0, 1] : u32[2]
+  %zero = ocl.constant 0.0 : f32[4]
+  %sum = ocl.multiply bf16 %a, %b, %zero : f32[4]
+}
+// CHECK: %tile = ocl.overlay %words : u16[any]
+// CHECK-NEXT: ocl.copy %p, %tile at 8 * gid to 8 * gid bytes 16 when [gid < 30]
+// CHECK-NEXT: ocl.await 0
+// CHECK-NEXT: ocl.fragments %tile at 8 * gid : u32[4]
+// CHECK: ocl.multiply bf16 %a, %b, %zero : f32[4]

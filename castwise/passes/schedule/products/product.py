@@ -38,6 +38,12 @@ class Side:
     def loads(self) -> list[kernel.LoadOp]:
         return [each for op in self.ops for each in op.walk() if isinstance(each, kernel.LoadOp)]
 
+    @property
+    def reading(self) -> Side:
+        """The part that only reads: its loads, and what they need."""
+        loaded = [op.result for op in self.ops if isinstance(op, kernel.LoadOp)]
+        return Side(self.over, loaded, _needed(loaded, self.ops))
+
 
 @dataclass(frozen=True, eq=False)
 class Product:
