@@ -27,9 +27,16 @@ IN_KERNEL: tuple[type[Operation], ...] = (
     *_SCALAR,
     *(array.IndexOp, array.BroadcastOp),
     *(op for op in ops_defined_in(kernel.nests) if op not in (kernel.AllocOp, kernel.LaunchOp)),
-    *ops_defined_in(kernel.scans, kernel.stepping, kernel.units),
+    *ops_defined_in(kernel.scans, kernel.stepping, kernel.stencils, kernel.units),
 )
-_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.LanesOp, ocl.ForOp)
+_COUNTING = (
+    kernel.LaunchOp,
+    kernel.LoopOp,
+    kernel.ForOp,
+    kernel.LanesOp,
+    kernel.StencilOp,
+    ocl.ForOp,
+)
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
     "array": (array.ArrayOp, array.ControlOp),
     "kernel": (kernel.AllocOp, kernel.LaunchOp, kernel.HostOp),
@@ -221,7 +228,10 @@ def _verify_block(
 
 
 def _expect_registers(op: Op) -> None:
-    if isinstance(op, kernel.PrivateOp | kernel.LocalOp | kernel.CopyOp | kernel.FragmentsOp):
+    if isinstance(
+        op,
+        kernel.PrivateOp | kernel.LocalOp | kernel.CopyOp | kernel.FragmentsOp | kernel.StencilOp,
+    ):
         return
     position = 0 if isinstance(op, kernel.LoadOp) else 1 if isinstance(op, kernel.StoreOp) else -1
     values = [operand for k, operand in enumerate(op.operands) if k != position]

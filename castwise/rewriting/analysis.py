@@ -22,7 +22,7 @@ LARGE = 2**15
 """Below this many elements a launch costs more than its work, so few sizes are told apart."""
 
 
-_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp)
+_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.StencilOp)
 
 
 class Access(NamedTuple):

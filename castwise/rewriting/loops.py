@@ -232,7 +232,7 @@ class LoopBuilder(Rewriter):
                 return self.each_of(width, operands, lambda k, own: self.body_at(op, [k], own))
             case kernel.LoopOp():
                 return self.rewrite_loop(op, operands)
-            case kernel.LaunchOp():
+            case kernel.LaunchOp() if not kernel.stencil_in(op):  # whose variables must stay
                 written = () if op.unordered.data else affected(op, MemoryEffectKind.WRITE)
                 self.changing = {
                     self.values[buffer].ssa for buffer in filter(kernel.is_buffer, written)

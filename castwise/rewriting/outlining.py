@@ -34,6 +34,7 @@ from castwise.rewriting.loops import size_names
 
 _Op = TypeVar("_Op", bound=Op)
 
+_CALLING = (ocl.LaunchOp, kernel.StepsOp)
 _REMEMBERED_OPS = 20_000
 """About 20 MB."""
 
@@ -236,6 +237,7 @@ class Outliner:
             if op.results and op.results[0] in outer:
                 continue
             host.insert_op_before(copy := copy_of(op), launch)
-            if isinstance(op, ocl.LaunchOp):
-                copy.set(kernel=symbol_of(op.callee()))
+            for old, new in zip(op.walk(), copy.walk()) if isinstance(op, _CALLING) else ():
+                if isinstance(old, ocl.LaunchOp) and isinstance(new, ocl.LaunchOp):
+                    new.set(kernel=symbol_of(old.callee()))
         host.erase_op(launch)

@@ -53,7 +53,9 @@ def repetitions(launch: ocl.LaunchOp, sizes: Sizes) -> Iterator[Note]:
         times, exact = -1 if most is None or times < 0 else times * most, exact and always
     if loops:
         count = f"{'' if exact else 'up to '}{times} time{'s' * (times != 1)}, " * (times >= 0)
-        parts.append(f"{count}at each step of the loop at {label_of(place_of(loops[0]))}")
+        covers = loops[0].covers.data
+        when = f"once for every {covers} steps" if covers > 1 else "at each step"
+        parts.append(f"{count}{when} of the loop at {label_of(place_of(loops[0]))}")
     if branches:
         parts.append(f"on one side of the branch at {label_of(place_of(branches[0]))}")
     if any(isinstance(op, kernel.RoundsOp) for op in around):
@@ -68,6 +70,8 @@ def _on_host(op: kernel.StepsOp | kernel.ChooseOp, sizes: Sizes) -> Note:
     if isinstance(op, kernel.ChooseOp):
         basis = "reads its test back" if op.flag else "needs no data to decide"
         return Note("branch", f"on the host{launches}; it {basis}")
+    if op.covers.data > 1:
+        return Note("loop", f"a stencil: {', '.join(names)} takes {op.covers.data} steps a launch")
     most, always = _steps(op, sizes)
     steps = "" if most is None else f"{'' if always else 'up to '}{most} step{'s' * (most != 1)} "
     waits = "; it reads its test back at each step" if op.flag else ""

@@ -196,6 +196,27 @@ class KernelEvaluator(TensorEvaluator):
             units.multiply(op, *(np.broadcast_to(v, (self.points, v.shape[1])) for v in values))
         ]
 
+    def _stencil(self, op: kernel.StencilOp, *fields: Any) -> list[Any]:
+        launch, ((counter, count),) = op.parent_op(), op.over.data
+        assert isinstance(launch, kernel.LaunchOp)
+        point = tuple(extents.symbol(name) for name, _ in launch.over.data)
+        elements = [op.element(k, point) for k in range(len(fields))]
+        places = [np.broadcast_arrays(self._at(at), self._holds(inside)) for at, inside in elements]
+        state = [field[at * inside] for field, (at, inside) in zip(fields, places)]
+        for step in range(*self.shape((count,))):
+            self.names[counter] = step
+            state = self.block(op.block(), state)
+        for field, place, value in zip(fields, places, state):
+            at, inside, value = np.broadcast_arrays(*place, value)
+            field[at[inside]] = value[inside]
+        return []
+
+    def _neighbour(self, op: kernel.NeighbourOp, value: Any) -> list[Any]:
+        stencil = op.parent_op()
+        assert isinstance(stencil, kernel.StencilOp)
+        grid = np.broadcast_to(value, (self.points, 1)).reshape(self.shape(stencil.grid))
+        return [np.roll(grid, [-by for by in op.offsets], range(grid.ndim)).reshape(-1, 1)]
+
     def _combine(self, op: kernel.CombineOp, *own: Any) -> list[Any]:
         teams = -1, op.across.data, op.apart.data
         grouped = (np.broadcast_to(v, (self.points, 1)).reshape(teams) for v in own)
@@ -224,6 +245,8 @@ _RULES: dict[type, Callable[..., Sequence[Any]]] = {
     kernel.LoadOp: KernelEvaluator._load,
     kernel.StoreOp: KernelEvaluator._store,
     kernel.ShuffleOp: KernelEvaluator._shuffle,
+    kernel.StencilOp: KernelEvaluator._stencil,
+    kernel.NeighbourOp: KernelEvaluator._neighbour,
     kernel.CombineOp: KernelEvaluator._combine,
     kernel.ScanOp: lambda on, op, *both: on.block(op.block(), both),
     kernel.LanesOp: KernelEvaluator._lanes,

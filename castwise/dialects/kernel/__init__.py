@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from castwise.dialects.kernel import host, nests, scans, stepping, units
+from castwise.dialects.kernel import host, nests, scans, stencils, stepping, units
 from castwise.dialects.kernel.host import (
     BindOp,
     CheckOp,
@@ -32,8 +32,9 @@ from castwise.dialects.kernel.nests import (
     lanes_of,
 )
 from castwise.dialects.kernel.scans import ExchangeOp, LanesOp, ScanOp
+from castwise.dialects.kernel.stencils import NeighbourOp, StencilOp, stencil_in
 from castwise.dialects.kernel.stepping import BarrierOp, ExitOp, LetOp, WhileOp
 from castwise.dialects.kernel.units import AwaitOp, CopyOp, FragmentsOp, MultiplyOp
 from castwise.ir.op import ops_defined_in
 
-Kernel = Dialect("kernel", [*ops_defined_in(nests, scans, stepping, units, host)], [])
+Kernel = Dialect("kernel", [*ops_defined_in(nests, scans, stepping, stencils, units, host)], [])

@@ -24,6 +24,7 @@ from castwise.ir.attributes import (
     ConditionsAttr,
     FlagAttr,
     IndexAttr,
+    IntegerAttr,
     TensorType,
     TextAttr,
 )
@@ -51,6 +52,8 @@ class StepsOp(HostOp):
     over = prop_def(BoundsAttr)
     independent = opt_prop_def(FlagAttr, FlagAttr(False))
     """No step reads or writes what another one writes, so they may run at once."""
+    covers = opt_prop_def(IntegerAttr, IntegerAttr(1))
+    """The most steps of the user's loop that one of these stands for."""
     body = region_def("single_block")
 
     traits = traits_def(RecursiveMemoryEffect(), reads("flag"))

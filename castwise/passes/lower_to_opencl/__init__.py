@@ -46,7 +46,7 @@ class LowerToOpencl(LaunchPass):
 
     def run_alone(self, func: FuncOp) -> None:
         sizes = function.sizes_of(func)
-        launches = [op for op in func.body.block.ops if isinstance(op, kernel.LaunchOp)]
+        launches = [op for op in host_ops(func.body.block) if isinstance(op, kernel.LaunchOp)]
         for number, launch in enumerate(launches):
             _lower(launch, func, sizes, f"launch_k{number}")
         function.set_sizes(func, sizes)

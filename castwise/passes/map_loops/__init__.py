@@ -10,6 +10,7 @@ from castwise.dialects import kernel
 from castwise.ir.interfaces import host_ops
 from castwise.passes.map_loops.placing import Placer
 from castwise.passes.map_loops.reordering import Reorderer
+from castwise.passes.map_loops.stencils import StencilFinder
 from castwise.passes.map_loops.widening import Widener
 from castwise.rewriting.function_pass import TargetedPass
 
@@ -23,8 +24,9 @@ class MapLoops(TargetedPass):
     """Moves loops and branches from the host into kernels, wherever that is faster.
 
     Independent steps become the points of a launch. A loop that keeps the points of an axis apart
-    runs at each of them. On a GPU, a recurrence in two dimensions runs by diagonals. A loop of
-    small steps runs in one work-item or work-group, in `kernel.rounds`. The host runs the rest.
+    runs at each of them. On a GPU, a recurrence in two dimensions runs by diagonals. A loop whose
+    steps read only points nearby becomes a `kernel.stencil`. A loop of small steps runs in one
+    work-item or work-group, in `kernel.rounds`. The host runs the rest.
 
     Before: `kernel.steps [t0 < n]` around a `kernel.launch [i0 < m]` that writes row `t0`
     After:  `kernel.launch [i0 < n, i1 < m]`
@@ -39,7 +41,7 @@ class MapLoops(TargetedPass):
         return not done and any(isinstance(op, kernel.HostOp) for op in ops)
 
     def run(self, func: FuncOp) -> None:
-        for step in (Widener, Reorderer):
+        for step in (Widener, StencilFinder, Reorderer):
             if _has_loops(func):
                 step(func).run()
         Placer(func).run()

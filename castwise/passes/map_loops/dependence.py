@@ -43,8 +43,8 @@ def touches(ops: Iterable[Op], inner: Bounds = ()) -> Iterator[Touch]:
             at = op.position.data
             known = len(at) == len(type_of(op.buffer).shape)
             yield Touch(op.buffer, isinstance(op, kernel.StoreOp), at if known else None, inner)
-        elif isinstance(op, Control):
-            moves = isinstance(op, kernel.MoveOp)
+        elif isinstance(op, Control | kernel.StencilOp):
+            moves = isinstance(op, kernel.MoveOp | kernel.StencilOp)
             yield from (Touch(buffer, moves, None, inner) for buffer in op.operands)
         own: Bounds = op.settings.get("over", ()) if op.regions or isinstance(op, Control) else ()
         for region in op.regions:

@@ -152,4 +152,4 @@ def _within(ops: Sequence[Op]) -> list[Op]:
 
 def _is_placed(op: Op) -> bool:
     scheduled = isinstance(op, kernel.LaunchOp) and (op.group.data or op.team.data)
-    return bool(scheduled) or isinstance(op, kernel.RoundsOp)
+    return bool(scheduled) or isinstance(op, kernel.RoundsOp | kernel.StencilOp)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 
+from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.passes.schedule import costs, cpu, gpu, reductions, strips
+from castwise.passes.schedule import costs, cpu, gpu, reductions, strips, time_tiles
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest, launches_of
 from castwise.passes.schedule.products import gpu as gpu_products
@@ -74,6 +75,9 @@ def options(fused: FuncOp, sizes: Sizes, room: Room) -> list[Option]:
         strategies = scans.ON_CPUS if nest.target.cpu else scans.ON_GPUS
         if nest.launches and (found := list(_options_for(nest, strategies))):
             return sorted(found, key=lambda option: option.seconds)
+    if any(map(kernel.stencil_in, launches_of(fused))):
+        tiled = _options_for(Nest(fused, sizes, room), (time_tiles.STRATEGY,))
+        return sorted(tiled, key=lambda option: option.seconds)
     nests = [Nest(fused, sizes, room)]
     if not nests[0].launches:
         return []

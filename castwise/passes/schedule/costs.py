@@ -26,6 +26,8 @@ class Work(NamedTuple):
     """The bytes in all that are read again, from a cache."""
     registers: int = 32
     local_bytes: int = 0
+    repeats: float = 1
+    """How often the host makes the launch."""
 
 
 class Machine(NamedTuple):
@@ -94,4 +96,4 @@ def _seconds(work: Work, target: Target, machine: Machine) -> float:
 
 def seconds(works: Iterable[Work], target: Target, machine: Machine | None = None) -> float:
     machine = machine or (CPU if target.cpu else GPU)
-    return sum(_seconds(work, target, machine) for work in works)
+    return sum(work.repeats * _seconds(work, target, machine) for work in works)

@@ -1,0 +1,79 @@
+"""Whether a stencil gains from taking several steps a launch.
+
+Times are counted in the bytes that memory moves meanwhile.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from castwise.dialects import kernel
+from castwise.dialects.target import Target
+from castwise.ir import extents
+from castwise.ir.extents import Index, Shape
+from castwise.ir.op import ops_of
+from castwise.ir.sizes import Sizes
+from castwise.ir.types import type_of
+from castwise.rewriting.stencils import tiles
+from castwise.rewriting.stencils.flow import Flow, bytes_of
+
+
+class _Machine(NamedTuple):
+    fewest_points: int
+    """Up to this, one work-group or one thread takes all the steps as quickly."""
+    launch: float
+    instruction: float
+    """For one point, or on a CPU for one vector."""
+    exchange: float
+    """What a step on a tile adds to each of those, for each value that neighbours read."""
+    cache: float
+    """Arrays that take no more are read at a fraction of the cost."""
+
+
+_GPU = _Machine(2**11, 2**24, 0.12, 0.4, 2**25)
+_CPU = _Machine(2**17, 2**18, 3, 15, 2**22)
+_CACHED = 0.5
+_FEWEST_STEPS = 3
+_GAIN = 1.2
+
+
+def could_pay(shape: Shape, count: Index, target: Target, sizes: Sizes) -> bool:
+    if isinstance(count, int) and count < _FEWEST_STEPS:
+        return False
+    if tiles.runs_in_threads(target) and not target.cpu:
+        return False
+    return sizes.exceeds(extents.product(shape), (_CPU if target.cpu else _GPU).fewest_points)
+
+
+def _traffic(launch: kernel.LaunchOp, rank: int) -> int:
+    """For each point of the grid."""
+    accesses = (op for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp))
+    buffers = [type_of(buffer) for _, buffer in {(type(op), op.buffer) for op in accesses}]
+    whole = sum(tensor.dtype.itemsize for tensor in buffers if len(tensor.shape) >= rank)
+    return whole if len(launch.over.data) == rank else 0
+
+
+def pays(loop: kernel.StepsOp, stencil: kernel.StencilOp, target: Target, sizes: Sizes) -> bool:
+    flow, machine = Flow(stencil), _CPU if target.cpu else _GPU
+    if not flow.shared or (target.cpu and flow.streamed):
+        return False
+    about = tiles.magnitudes(flow, sizes)
+    points, lanes = math.prod(about), tiles.vector_lanes(flow, target) if target.cpu else 1
+    held = bytes_of(flow.fields) + bytes_of(flow.coefficients)
+    byte = _CACHED if points * (held + bytes_of(flow.fields)) <= machine.cache else 1
+    formula = flow.instructions * machine.instruction / lanes
+    launches = [op for op in ops_of(loop.block()) if isinstance(op, kernel.LaunchOp)]
+    moved = sum(_traffic(launch, len(about)) for launch in launches) * byte
+    plain = formula + 2 * sum(map(len, flow.shared.values())) * machine.instruction / lanes
+    each = moved + plain if target.cpu else max(moved, plain)
+    untiled = len(launches) * machine.launch + points * each
+    step = formula + len(flow.shared) * machine.exchange / lanes
+
+    def tiled(tiling: tiles.Tiling) -> float:
+        count, sides = tiles.counts_and_sides(flow, tiling, about, target)
+        steps = min(tiling.steps, flow.count) if isinstance(flow.count, int) else tiling.steps
+        own = count * math.prod(sides) * (held * byte + steps * step)
+        return (machine.launch + points * bytes_of(flow.fields) * byte + own) / steps
+
+    return any(_GAIN * tiled(tiling) < untiled for tiling in tiles.tilings(flow, target, sizes))
