@@ -211,3 +211,18 @@ func.func @matrix_units(%x: !array.nd<u16[256]>) -> !array.nd<f32[128]> attribut
 // LOWERED: #pragma unroll 2
 // LOWERED: ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4 + %5];
 // LOWERED: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};
+
+func.func @stencil(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[n, m]> attributes {array.options = #array.options<explicit = true>} {
+  %u = kernel.alloc : f32[n, m]
+  %flux = kernel.alloc : f32[n, m - 1]
+  kernel.launch [i < n, j < m] {
+    kernel.stencil [t < 10] %u, %flux margins [0, 0, 0, 1] (%a: f32, %b: f32) {
+      %left = kernel.neighbour %b by [0, -1] : f32
+      array.yield %left, %a
+    }
+  }
+  func.return %u : !array.nd<f32[n, m]>
+}
+// CHECK-LABEL: func.func @stencil
+// CHECK: kernel.stencil [t < 10] %u, %flux margins [0, 0, 0, 1] (%a: f32, %b: f32) {
+// CHECK-NEXT: %left = kernel.neighbour %b by [0, -1] : f32

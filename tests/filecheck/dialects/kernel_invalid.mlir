@@ -158,3 +158,28 @@ func.func @no_such_unit() {
   }
   func.return
 }
+
+// -----
+
+func.func @neighbour_without_stencil(%x: !array.nd<f32[n]>) {
+  kernel.launch [i < n] {
+    %0 = kernel.load %x at i : f32
+    // expected-error @below {{must be in a kernel.stencil}}
+    %1 = kernel.neighbour %0 by [1] : f32
+  }
+  func.return
+}
+
+// -----
+
+func.func @stencil_loads_its_field(%x: !array.nd<f32[n]>) {
+  %u = kernel.alloc : f32[n]
+  kernel.launch [i < n] {
+    kernel.stencil [t < 10] %u margins [0] (%own: f32) {
+      // expected-error @below {{cannot be in a stencil}}
+      %0 = kernel.load %u at 0 : f32
+      array.yield %0
+    }
+  }
+  func.return
+}

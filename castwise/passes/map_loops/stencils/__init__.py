@@ -69,7 +69,7 @@ def _as_stencil(loop: kernel.StepsOp, out: LoopBuilder) -> None:
     step = Step([op for op in body_of(loop) if not _never_fails(op, sizes)])
     ends = {buffer: end for buffer in step.start if (end := step.end[buffer]) is not None}
     shape = _grid_shape(fields := list(ends), sizes)
-    if sizes.moves(*shape) or not could_pay(shape, count, out.target, sizes):
+    if sizes.moves(*shape) or not could_pay(loop, shape, out.target, sizes):
         raise NoStencil
     margins: dict[Tensor, list[int]] = {}
     for tensor in dict.fromkeys(map(type_of, step.end)):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir import extents
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Shape
 from castwise.ir.op import ops_of
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
@@ -38,20 +38,32 @@ _FEWEST_STEPS = 3
 _GAIN = 1.2
 
 
-def could_pay(shape: Shape, count: Index, target: Target, sizes: Sizes) -> bool:
+def _launches(loop: kernel.StepsOp) -> list[kernel.LaunchOp]:
+    return [op for op in ops_of(loop.block()) if isinstance(op, kernel.LaunchOp)]
+
+
+def _covers(launch: kernel.LaunchOp, shape: Shape, sizes: Sizes) -> bool:
+    """Whether it has most of the grid's points, as a tile computes them all at each step."""
+    spare = 2 * extents.product(n for _, n in launch.over.data) - extents.product(shape)
+    return not sizes.moves(spare) and sizes.exceeds(spare, 0)
+
+
+def could_pay(loop: kernel.StepsOp, shape: Shape, target: Target, sizes: Sizes) -> bool:
+    ((_, count),) = loop.over.data
     if isinstance(count, int) and count < _FEWEST_STEPS:
         return False
     if tiles.runs_in_threads(target) and not target.cpu:
         return False
-    return sizes.exceeds(extents.product(shape), (_CPU if target.cpu else _GPU).fewest_points)
+    fewest = (_CPU if target.cpu else _GPU).fewest_points
+    wide = any(_covers(launch, shape, sizes) for launch in _launches(loop))
+    return wide and sizes.exceeds(extents.product(shape), fewest)
 
 
 def _traffic(launch: kernel.LaunchOp, rank: int) -> int:
     """For each point of the grid."""
     accesses = (op for op in launch.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp))
     buffers = [type_of(buffer) for _, buffer in {(type(op), op.buffer) for op in accesses}]
-    whole = sum(tensor.dtype.itemsize for tensor in buffers if len(tensor.shape) >= rank)
-    return whole if len(launch.over.data) == rank else 0
+    return sum(tensor.dtype.itemsize for tensor in buffers if len(tensor.shape) >= rank)
 
 
 def pays(loop: kernel.StepsOp, stencil: kernel.StencilOp, target: Target, sizes: Sizes) -> bool:
@@ -63,8 +75,10 @@ def pays(loop: kernel.StepsOp, stencil: kernel.StencilOp, target: Target, sizes:
     held = bytes_of(flow.fields) + bytes_of(flow.coefficients)
     byte = _CACHED if points * (held + bytes_of(flow.fields)) <= machine.cache else 1
     formula = flow.instructions * machine.instruction / lanes
-    launches = [op for op in ops_of(loop.block()) if isinstance(op, kernel.LaunchOp)]
-    moved = sum(_traffic(launch, len(about)) for launch in launches) * byte
+    launches = _launches(loop)
+    moved = byte * sum(
+        _traffic(op, len(about)) for op in launches if _covers(op, flow.shape, sizes)
+    )
     plain = formula + 2 * sum(map(len, flow.shared.values())) * machine.instruction / lanes
     each = moved + plain if target.cpu else max(moved, plain)
     untiled = len(launches) * machine.launch + points * each
