@@ -183,7 +183,7 @@ def test_it_tells_carried_values_from_float64_that_is_asked_for():
 def test_it_says_how_each_loop_runs():
     def settle(grid, steps):
         for _ in range(steps):
-            grid = np.roll(grid, 1, axis=0) + np.roll(grid, 1, axis=1)
+            grid = np.roll(grid, 100, axis=0) + np.roll(grid, 1, axis=1)
             grid[0] = 0
         total = grid[0, 0]
         for value in grid[1]:
