@@ -1,4 +1,4 @@
-"""The strategy `packed`: products on a CPU, at awkward sizes and under each of its schedules."""
+"""Products on a CPU, at awkward sizes and under each schedule of `packed`, `direct` and `dots`."""
 
 import dataclasses
 import itertools
@@ -52,17 +52,20 @@ CASES = {
     "min_plus": (lambda a, b: (a[:, :, None] + b).min(1), "f4", (20, 270), (270, 21)),
     "position": (lambda a, b: (a[:, :, None] + b).argmax(1), "f4", (20, 270), (270, 21)),
     "convolution": (convolution, "f4", (2, 9, 15, 18), (7, 9, 3, 3)),
+    "matrix_vector": (lambda a, v: a @ v + 1, "f4", (3, 39, 1100), (1100,)),
+    "vector_matrix": (np.matmul, "f8", (530,), (530, 77)),
+    "filter": (lambda x, w: np.convolve(x, w, "same"), "f4", (1003,), (37,)),
     "in_place": (elimination, "i4", (130, 130)),
 }
 
 
 def check(name, device, step):
-    """Under one in `step` of the strategy's schedules. A GPU has none, and runs its own choice."""
+    """Under one in `step` of those schedules. A GPU has none, and runs its own choice."""
     fn, dtype, *shapes = CASES[name]
     arguments, numbers = whole_numbers(dtype, *shapes), itertools.count()
 
     def wanted(schedule):
-        return schedule.strategy == "packed" and next(numbers) % step == 0
+        return schedule.strategy in ("packed", "direct", "dots") and next(numbers) % step == 0
 
     if device.target.cpu:
         check_schedules(fn, *arguments, device=device, wanted=wanted)
@@ -70,7 +73,7 @@ def check(name, device, step):
         np.testing.assert_array_equal(cw.jit(fn, device=device)(*arguments), fn(*arguments))
 
 
-@pytest.mark.parametrize("name", only(["strided", "long", "convolution"], CASES))
+@pytest.mark.parametrize("name", only(["strided", "long", "convolution", "filter"], CASES))
 def test_the_first_schedule_gives_numpys_results(name, device):
     check(name, device, step=1000)
 
@@ -89,6 +92,42 @@ def test_a_tile_fills_the_registers(target, tile):
     a = np.empty((1000, 1000), np.float32)
     ((first, *_),) = listed(np.matmul, a, a, target=target)
     assert (first.strategy, first["rows"], first["lanes"], first["vectors"]) == ("packed", *tile, 3)
+
+
+def powers(a, b, v):
+    p = a.copy()
+    for _ in range(len(a)):
+        p += p @ a % 5 - p @ b.T % 7
+        p %= 3
+        v = p @ v % 5
+    return p, v
+
+
+def test_a_thread_that_runs_a_loop_tiles_its_products(device):
+    arguments = whole_numbers("f8", (27, 27), (27, 27), (27,))
+    for result, wanted in zip(cw.jit(powers, device=device)(*arguments), powers(*arguments)):
+        np.testing.assert_array_equal(result, wanted)
+    lowered = cw.jit(powers).lower(*arguments, target="cpu")
+    assert "strategy steps" in lowered.ir("kernel")
+    assert lowered.source.count("fma(") >= 16
+
+
+def test_rows_do_not_run_a_loop_of_large_products_each_alone():
+    def power(a):
+        p = a
+        for _ in range(len(a)):
+            p = p @ a
+        return p
+
+    assert "strategy packed" in cw.jit(power).lower(np.empty((300, 300)), target="cpu").ir("kernel")
+
+
+def test_a_long_filter_multiplies_nothing_beyond_the_ends(device):
+    x, w = whole_numbers("f4", (200,), (40,))
+    x, w[3] = abs(x) + 1, np.inf
+    for mode in ("full", "same"):
+        found = cw.jit(lambda x, w, mode=mode: np.convolve(x, w, mode), device=device)(x, w)
+        np.testing.assert_array_equal(found, np.convolve(x, w, mode))
 
 
 def test_only_a_contraction_uses_fma():

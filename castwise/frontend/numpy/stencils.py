@@ -29,6 +29,9 @@ from castwise.ir.index_maps import replaced
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_SHORT_KERNEL = 32
+"""Beyond this length, a convolution's ends are worth computing apart from its middle."""
+
 
 def _shifts(x: Tracer, axis: int, count: int) -> list[Tracer]:
     """`x[:-1]` and `x[1:]`, or as many such views as `count` says."""
@@ -156,8 +159,18 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
     # NumPy multiplies nothing beyond the signal's ends, where 0 * inf would be NaN.
     inside = windows(primitives.full(signal.dims, True, BOOL))
     weights = primitives.elementwise("where", inside, kernel, constant(0, kernel.dtype))
-    terms = [products.Term(each, "ik") for each in (windows(signal), weights)]
-    return products.contract("dot", terms, "i")
+
+    def masked(start: Index, count: Index) -> Tracer:
+        factors = (views.sliced(each, 0, start, count) for each in (windows(signal), weights))
+        return products.contract("dot", [products.Term(each, "ik") for each in factors], "i")
+
+    count, (head, tail) = weights.dims[0], widths
+    length, taps = sizes().typical((signal.dims[0], kernel.dims[0]))
+    if taps <= _SHORT_KERNEL or length < 4 * taps or sizes().moves(count):
+        return masked(0, count)
+    return joining.joined(
+        [masked(0, head), _slide(signal, kernel, "valid"), masked(count - tail, tail)], 0
+    )
 
 
 def _signals(a: Any, v: Any) -> tuple[Tracer, Tracer, bool]:

@@ -63,6 +63,8 @@ class Policy:
 
     def objection(self, op: Op, sites: Sequence[Site]) -> str:
         """Why `op` should not be computed at each of these sites, or "" if it should."""
+        if any(self._pads_windows(op, site) for site in sites):
+            return "it is padded, and many windows would test each element again"
         if isinstance(op, _FREE) or not sites:
             return ""
         cost = self.costs[op.results[0]]
@@ -82,6 +84,8 @@ class Policy:
                 points = extents.product(site.level.ranges.values())
                 if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
+            if site.guarded and self._is_long_contraction(op):
+                return "it is a long product that fills only a part of an array"
             if self.is_product(op, site):
                 if _suits_a_product(site):
                     continue
@@ -99,6 +103,31 @@ class Policy:
         """Whether `op` would reuse both its operands, if it were computed at `site`."""
         sides = self.products.get(op)
         return sides is not None and (sides.are_apart(site.position) or _is_divided(site))
+
+    def _pads_windows(self, op: Op, site: Site) -> bool:
+        """Whether a reduction slides over `op`, which chooses each element by its position."""
+        level = site.level
+        if (
+            not isinstance(op, array.UpdateOp | array.ExtendOp)
+            or not level.folds
+            or level.parent is None
+        ):
+            return False
+        own, outer = ({name for name, _ in each.bounds} for each in (level, level.parent))
+        used = (extents.names(index) for index in site.position)
+        sliding = {name for names in used if names & outer for name in names & own}
+        window = extents.product(extent for name, extent in level.bounds if name in sliding)
+        most = _FEW_COPIES if self.target.cpu and level.kernel.product else _SHORT_LOOP
+        large = self.sizes.exceeds(window, most) and self.sizes.exceeds(
+            extents.product(op.type.shape), _SMALL
+        )
+        return large and not _is_divided(site)
+
+    def _is_long_contraction(self, op: Op) -> bool:
+        if not isinstance(op, array.FoldOp) or not op.contracts.data:
+            return False
+        long = self.sizes.exceeds(extents.product(self.loop_key(op)[1]), _SHORT_LOOP)
+        return long and self.sizes.exceeds(extents.product(op.item_shape), _LARGE)
 
     def takes_the_kernel(self, op: Op, site: Site) -> bool:
         return self.is_product(op, site) and _suits_a_product(site)

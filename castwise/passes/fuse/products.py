@@ -19,6 +19,8 @@ _THIN = 4
 """Of so few rows or columns, no tile can be made."""
 _LITTLE_WORK = 2**15
 """So few terms take less time than another launch."""
+_LITTLE_IN_THREAD = 2**11
+"""A small step of a CPU's loop runs in one thread, where a launch costs nothing."""
 _MOST_VALUES = 256
 
 
@@ -56,7 +58,7 @@ def _factors(op: array.FoldOp) -> set[frozenset[int]]:
     return found
 
 
-def sides_of(op: array.FoldOp, sizes: Sizes) -> Sides | None:
+def sides_of(op: array.FoldOp, sizes: Sizes, in_thread: bool) -> Sides | None:
     """None unless `op` is large, and each array under its sum lacks the rows or the columns."""
     shape, summed = op.item_shape, op.axes.data
     kept = [axis for axis in range(len(shape)) if axis not in summed]
@@ -68,7 +70,7 @@ def sides_of(op: array.FoldOp, sizes: Sizes) -> Sides | None:
         if not (rows and columns) or any(each & rows and each & columns for each in factors):
             continue
         limits = (
-            (range(len(shape)), _LITTLE_WORK),
+            (range(len(shape)), _LITTLE_IN_THREAD if in_thread else _LITTLE_WORK),
             (summed, _TINY_SUM),
             (sorted(rows), _THIN),
             (sorted(columns), _THIN),

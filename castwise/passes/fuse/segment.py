@@ -66,10 +66,10 @@ class Residence:
 
     def _sweep(self, staged: AbstractSet[Op]) -> None:
         needed = {self._unreshaped(output.value) for output in self.segment.outputs}
-        depth = 0
+        depth, in_thread = 0, self.segment.in_loop and self.segment.target.cpu
         for op in self.segment.ops:
             cost = cost_of(op, [self.costs[value] for value in op.operands], self.segment.in_loop)
-            if isinstance(op, array.FoldOp) and (sides := sides_of(op, self.sizes)):
+            if isinstance(op, array.FoldOp) and (sides := sides_of(op, self.sizes, in_thread)):
                 self.policy.products[op], cost = sides, cost._replace(product=cost.depth)
             self.costs.update(dict.fromkeys(op.results, cost))
             depth = max(depth, cost.depth)

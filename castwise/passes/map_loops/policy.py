@@ -17,6 +17,7 @@ from castwise.ir.types import type_of
 from castwise.passes.map_loops.amounts import amount, is_open, parallel_parts
 from castwise.passes.map_loops.copying import body_of
 from castwise.passes.map_loops.dependence import allocated, touches
+from castwise.rewriting import analysis
 
 _PRIVATE_ELEMENTS = 64
 _PINNED_EXTENT = 4
@@ -39,6 +40,7 @@ _SCALAR_WORK = 24
 _UNBROKEN_WORK = 2**28
 _BUSY_POINTS = 2**15
 _FEW_POINTS = 7
+_SMALL_MATRIX = 256
 _ARGUMENT_ROOM = 40
 """Among a kernel's arguments, for sizes and for the state of a loop that is resumed."""
 
@@ -94,6 +96,21 @@ class Policy:
         if not self.sizes.at_most(amount([loop], self.sizes.most), longest):
             return False
         return all(self.private_shape(buffer) is not None for buffer in allocated([loop]))
+
+    def loses_reuse(self, op: Op, variable: str | int) -> bool:
+        """Whether `op` is a large product, of which each row alone would read all of a matrix."""
+        if not isinstance(op, kernel.LaunchOp) or not isinstance(variable, str):
+            return False
+        for loop in analysis.loops_of(op):
+            for access in analysis.accesses(loop):
+                own, summed = (
+                    [b for b in o.over.data if access.moves_with(b[0])] for o in (op, loop)
+                )
+                if own and summed and not access.moves_with(variable):
+                    matrix = analysis.length((*own, *summed))
+                    if self.sizes.exceeds(matrix, _SMALL_MATRIX):
+                        return True
+        return False
 
     def suits_wavefront(self, step: Sequence[Op]) -> bool:
         """A step that is wide in itself keeps the device busy as it is."""

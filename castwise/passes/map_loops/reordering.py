@@ -171,6 +171,8 @@ class Reorderer(HostCopier):
             return False
         if (found := find_interchange(op, policy)) is None:
             return False
+        if any(policy.loses_reuse(*each) for axis in found.axes for each in axis.variables.items()):
+            return False
         runs = [1] * len(found.axes)
         if cpu and (neighbours := self._are_neighbours(found.axes[-1])) is not None:
             runs[-1] = _CPU_RUN[neighbours]

@@ -59,7 +59,7 @@ class Body(NamedTuple):
         return sum(s.itemsize * s.times for s in self.streams if s.fresh)
 
 
-def _instructions(op: Op) -> float:
+def instructions_of(op: Op) -> float:
     if isinstance(op, array.RepeatOp):
         return op.times.data * instructions_in(op.block())
     if isinstance(op, array.CastOp | array.IndexOp | kernel.TestOp):
@@ -73,7 +73,7 @@ def _instructions(op: Op) -> float:
 
 
 def instructions_in(block: Block) -> float:
-    return sum(map(_instructions, ops_of(block)))
+    return sum(map(instructions_of, ops_of(block)))
 
 
 def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:
@@ -134,7 +134,7 @@ def bodies_of(nest: Nest) -> list[Body]:
             )
             seen.add(key)
         earlier.update(seen if inner else ())
-        own = Body(streams, sum(_instructions(op) * times for op, times in ops))
+        own = Body(streams, sum(instructions_of(op) * times for op, times in ops))
         if not isinstance(root, kernel.LoopOp):
             return own
         return own._replace(

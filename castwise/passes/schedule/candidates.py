@@ -14,8 +14,8 @@ from castwise.ir.sizes import Sizes
 from castwise.passes.schedule import costs, cpu, gpu, reductions, strips, time_tiles
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest, launches_of
+from castwise.passes.schedule.products import direct, packed
 from castwise.passes.schedule.products import gpu as gpu_products
-from castwise.passes.schedule.products import packed
 from castwise.passes.schedule.scans import listing as scans
 from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.strategy import Candidate, Strategy
@@ -29,6 +29,7 @@ _ON_GPUS = (
 _ON_CPUS = (
     *cpu.STRATEGIES,
     *packed.STRATEGIES,
+    *direct.STRATEGIES,
 )
 _NEAR, _NEAR_SECONDS = 0.02, 5e-7
 """Of those that cost about the least, the one that was listed first is taken. The model cannot tell

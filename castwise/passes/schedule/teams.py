@@ -19,6 +19,7 @@ from castwise.ir.sizes import Condition
 from castwise.ir.traits import affected
 from castwise.passes.schedule.borders import Borders, borders_of
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.products.direct import run_in_thread
 from castwise.passes.schedule.scans import stepping
 from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled
@@ -58,6 +59,8 @@ class ThreadScheduler(CpuScheduler):
         return operands
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
+        if not self.row_loops and run_in_thread(self, op):
+            return []
         if self.row_loops or not op.over.data or not self._suits_vectors(op):
             return super().rewrite_loop(op, starts)
         self.row_loops, self._borders = [op], borders_of(op, self._slots)

@@ -80,6 +80,10 @@ class VectorMemory(LoopBuilder):
     def chunks(self, buffer: Value, count: int) -> Iterator[int]:
         """The widths of an aligned access to part of `count` elements, the widest first."""
         most = 0 if self.target.cpu else self.target.vector_bytes // buffer.dtype.itemsize
+        if self.target.cpu and isinstance(buffer.ssa.owner, kernel.LocalOp):
+            # PoCL takes twice as long to compile `vloadn`, which it expands lane by lane.
+            whole = buffer.dtype.itemsize >= 4 and count == self.width
+            return iter([count] if whole and count * buffer.dtype.itemsize <= 64 else [])
         return (n for n in reversed(kernel.VECTOR_WIDTHS) if n <= most and count % n == 0)
 
     def _aligned_width(self, buffer: Value, start: Index, count: int) -> int | None:

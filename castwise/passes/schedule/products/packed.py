@@ -5,49 +5,35 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-
-from xdsl.ir import SSAValue
+from collections.abc import Iterator
 
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
-from castwise.ir.extents import Index
-from castwise.ir.op import Op, ops_of
 from castwise.ir.schedules import Schedule
-from castwise.ir.types import type_of
-from castwise.passes.schedule.costs import Work, units_of
+from castwise.passes.schedule.bodies import instructions_of
+from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.nest import Nest
-from castwise.passes.schedule.products.packing import Packer, Plan
+from castwise.passes.schedule.products import registers
+from castwise.passes.schedule.products.block_launch import BlockLauncher
+from castwise.passes.schedule.products.blocks import Plan
 from castwise.passes.schedule.products.product import Product, Side, product_of
+from castwise.passes.schedule.products.registers import IN_FLIGHT, TINY_SUM, bytes_of, filled
 from castwise.passes.schedule.products.runs import Runs, point_of
-from castwise.passes.schedule.products.terms import plain_sums
 from castwise.passes.schedule.strategy import Candidate, Strategy
 from castwise.rewriting import analysis
 
-_TINY_SUM = 8
-"""So few terms are better written out than packed."""
 _CACHE_BYTES = 2**19
 """What a block may take: all of it should stay in a core's own cache."""
-_BLOCK_SIDES = (512, 128, 64)
+_BLOCK_SIDES = (512, 128, 64, 32)
+_MOST_ROWS = 8
 _DEPTH = 128
-_PART_CHUNKS = 32
+_PART = 4096
+_FEW_RESULTS = 2**17
+"""So few blocks may leave threads idle, unless the sum is cut into parts too."""
 _LONG = 1024
 """From this extent on, the same schedules serve."""
-_MOST_TILE_OPS = 200
-"""A driver's compile time follows the length of a tile's loop."""
-_IN_FLIGHT = 8
-"""So many independent totals hide the latency of a processor's two vector units."""
 _TERM = "term'"
-
-
-def _bytes(values: Iterable[SSAValue]) -> int:
-    return sum(type_of(value).dtype.itemsize for value in values)
-
-
-def _within(limit: int) -> int:
-    """The largest power of two up to `limit`, and at least 1."""
-    return 1 << max(limit, 1).bit_length() - 1
 
 
 def _streams(side: Side, summed: Bounds) -> list[analysis.Access]:
@@ -61,168 +47,143 @@ def _streams(side: Side, summed: Bounds) -> list[analysis.Access]:
 class _Planner:
     def __init__(self, nest: Nest, product: Product) -> None:
         self.nest, self.product, self.sizes = nest, product, nest.sizes
-        self.length = analysis.length(product.summed)
-        self.state = _bytes(product.loop.results)
-        ops: list[Op] = [*product.pair, *ops_of(product.loop.joining)]
-        self.term_ops = len(ops) + len(product.fixed) - len(set(product.loop.identities))
-        fused = product.loop.contracts.data and nest.target.fma and all(plain_sums(product))
-        self.term_cost = self.term_ops / (1 + fused)
-        values = [
-            *product.left.staged,
-            *product.right.staged,
-            *(v for op in ops for v in op.results),
-        ]
-        widest = max(type_of(value).dtype.itemsize for value in (*values, *product.loop.results))
-        self.lanes = min(kernel.VECTOR_WIDTHS[-1], nest.target.register_bytes // widest)
-        self.about = functools.cache(lambda extent: nest.about(extent, 4, _LONG, 4))
+        self.length, self.term = (
+            analysis.length(product.summed),
+            registers.term_of(product, nest.target),
+        )
+        self.about = functools.cache(self._about)
+        self.streams = functools.cache(lambda side: _streams(side, product.summed))
+        self.vectors = functools.cache(self._padded_vectors)
 
-    def _filled(self, extent: Index, width: int) -> int:
-        """The widest vector, up to `width`, that fits in `extent`."""
-        while width > 1 and not self.sizes.always_exceeds(extent, width - 1):
-            width //= 2
-        return width
+    def _about(self, side: Side) -> int:
+        return self.nest.about(analysis.length(side.over), 4, _LONG, 4)
 
     def _is_contiguous(self, side: Side) -> bool:
-        return all(
-            access.stride(side.over[-1][0]) for access in _streams(side, self.product.summed)
-        )
+        return all(access.stride(side.over[-1][0]) for access in self.streams(side))
 
     def _follows_the_sum(self, side: Side) -> bool:
         flat = point_of(self.product.summed, extents.symbol(_TERM))
-        streams = _streams(side, self.product.summed)
-        return all(a._replace(at=extents.substitute(a.at, flat)).stride(_TERM) for a in streams)
+        moved = (a._replace(at=extents.substitute(a.at, flat)) for a in self.streams(side))
+        return all(access.stride(_TERM) for access in moved)
 
     def _columns(self, side: Side) -> Iterator[Runs]:
-        width = self._filled(side.over[-1][1], self.lanes)
+        width = filled(self.sizes, side.over[-1][1], self.term.lanes)
         if width > 1:
-            yield Runs(side.over, width, True)
-        if width < self.lanes:
-            yield Runs(side.over, self.lanes, False)
+            yield Runs(side.over, width, straight=True)
+        if width < self.term.lanes:
+            yield Runs(side.over, self.term.lanes, straight=False)
 
     def _tiles(self, scalars: Side, vectors: Side) -> Iterator[tuple[int, int]]:
         """For each number of vectors, the most rows whose totals and operands fit in registers."""
-        totals, rows = len(self.product.loop.results), self.about(analysis.length(scalars.over))
         for across in (3, 2, 1):
             spare = self.nest.target.registers - across * len(vectors.staged) - len(scalars.staged)
-            cells = min(spare // totals, _MOST_TILE_OPS // max(self.term_ops, 1))
+            cells = min(spare // len(self.product.loop.results), self.term.most_cells)
             if cells >= across or across == 1:
-                yield min(_within(cells // across), rows, 8), across
+                yield (
+                    min(registers.within(cells // across), self.about(scalars), _MOST_ROWS),
+                    across,
+                )
 
     def _depths(self) -> Iterator[tuple[int, int]]:
         """The terms of a chunk, and the chunks of a work-item."""
-        if self.sizes.at_most(self.length, 2 * _DEPTH):
+        sizes, shape = self.sizes, self.nest.shape
+        if sizes.at_most(self.length, 2 * _DEPTH):
             yield self.nest.about(self.length, _DEPTH // 2, 2 * _DEPTH, 2), 1
             return
         yield _DEPTH, 0
-        few = self.sizes.at_most(analysis.length(self.product.launch.over.data), 2**17)
-        steady = not self.sizes.moves(self.length, *self.nest.shape)
-        if few and steady and self.sizes.exceeds(self.length, 2 * _PART_CHUNKS * _DEPTH):
-            yield _DEPTH, _PART_CHUNKS
+        long = not sizes.moves(self.length, *shape) and sizes.exceeds(self.length, 2 * _PART)
+        if long and sizes.at_most(extents.product(shape), _FEW_RESULTS):
+            yield _DEPTH, _PART // _DEPTH
 
     def _blocks(self, plan: Plan) -> Iterator[Plan]:
         """The largest that fits, and smaller ones for more threads."""
         height, width = plan.rows.width, plan.across * plan.columns.width
-        room = min(self.nest.target.local_bytes, _CACHE_BYTES)
-        room -= height * (plan.depth + plan.along_sum) * _bytes(plan.scalars.staged) + 1024
-
-        def fits(strips: int, panels: int) -> bool:
-            held = height * (1 if plan.chunks == 1 else strips) * self.state
-            return panels * width * (plan.depth * _bytes(plan.vectors.staged) + held) <= room
-
-        rows, columns = (self.about(analysis.length(s.over)) for s in (plan.scalars, plan.vectors))
+        rows, columns = self.about(plan.scalars), self.about(plan.vectors)
+        room = min(self.nest.target.local_bytes, _CACHE_BYTES) - 1024  # drivers align each array
+        room -= height * (plan.depth + plan.along_sum) * bytes_of(plan.scalars.staged)
+        column = plan.depth * bytes_of(plan.vectors.staged)
 
         def block(side: int) -> tuple[int, int]:
             return -(-min(side, rows) // height), max(1, min(side // width, -(-columns // width)))
 
-        fitting = [side for side in range(_BLOCK_SIDES[0], 0, -8) if fits(*block(side))]
-        sides = (min(side, fitting[0]) for side in _BLOCK_SIDES) if fitting else ()
-        for strips, panels in dict.fromkeys(map(block, sides)):
-            yield plan._replace(strips=strips, panels=panels)
+        def fits(side: int) -> bool:
+            strips, panels = block(side)
+            held = height * (1 if plan.chunks == 1 else strips) * self.term.bytes
+            return panels * width * (column + held) <= room
 
-    def plans(self) -> Iterator[tuple[Schedule, Plan]]:
-        product, depths = self.product, list(self._depths())
-        for swapped in (False, True):
-            scalars, vectors = (
-                (product.right, product.left) if swapped else (product.left, product.right)
-            )
-            along = self._filled(self.length, self.lanes) if self._follows_the_sum(scalars) else 0
+        if most := next(filter(fits, range(_BLOCK_SIDES[0], 0, -8)), 0):
+            for strips, panels in dict.fromkeys(block(min(side, most)) for side in _BLOCK_SIDES):
+                yield plan._replace(strips=strips, panels=panels)
+
+    def plans(self) -> Iterator[Plan]:
+        sides, depths = (self.product.left, self.product.right), list(self._depths())
+        for swapped, (scalars, vectors) in enumerate((sides, sides[::-1])):
+            follows = self._follows_the_sum(scalars)
+            along = filled(self.sizes, self.length, self.term.lanes) if follows else 0
             contiguous = not along and self._is_contiguous(scalars)
             by_lines = len(vectors.over) == 1 and self._is_contiguous(vectors)
             choices = self._columns(vectors), self._tiles(scalars, vectors), depths
             for columns, (height, across), (depth, chunks) in itertools.product(*choices):
-                straight = contiguous and self._filled(scalars.over[-1][1], height) == height
-                rows = Runs(scalars.over, height, straight)
-                lines = by_lines and columns.straight
-                first = Plan(
-                    scalars, vectors, rows, columns, across, 1, 1, depth, chunks, along, lines
-                )
-                for plan in self._blocks(first):
-                    schedule = Schedule("packed").with_knobs(
-                        rows=height,
-                        vectors=across,
-                        lanes=columns.width,
-                        strips=plan.strips,
-                        panels=plan.panels,
+                straight = contiguous and filled(self.sizes, scalars.over[-1][1], height) == height
+                tile = Plan(scalars, vectors, Runs(scalars.over, height, straight), columns, across)
+                yield from self._blocks(
+                    tile._replace(
                         depth=depth,
-                        part=chunks * depth * (chunks > 1),
-                        swapped=swapped,
+                        chunks=chunks,
+                        along_sum=along,
+                        by_lines=by_lines and columns.straight,
+                        swapped=bool(swapped),
                     )
-                    yield schedule, plan
+                )
 
-    def _padded_vectors(self, plan: Plan) -> float:
+    def _padded_vectors(self, side: Side, runs: Runs, across: int) -> float:
         """About how many vectors the panels of one product hold."""
-        runs, across = plan.columns, plan.across
-        columns = self.about(analysis.length(runs.over))
+        columns = self.about(side)
         if columns <= 4 * runs.width and (count := self.sizes.exactly(runs.number, 4)):
             return -(-count // across) * across
         even = columns < _LONG and self.sizes.is_multiple(runs.number, across)
         return max(1, columns / runs.width) + (0 if even else across / 2)
 
+    def _packing(self, side: Side, width: int, in_vectors: bool) -> float:
+        """The instructions that pack one element."""
+        return (len(side.ops) + 4) / width + (0 if in_vectors else 2 * len(self.streams(side)))
+
+    def _ending(self, plan: Plan) -> float:
+        """The instructions of the epilogue, for one result."""
+        name, ops = plan.vectors.over[-1][0], self.product.epilogue
+        moving = (a for op in ops for a in analysis.accesses(op) if a.moves_with(name))
+        together = plan.columns.straight and all(access.stride(name) for access in moving)
+        return (sum(map(instructions_of, ops)) + 4) / (plan.columns.width if together else 1)
+
     def works(self, plan: Plan) -> list[Work]:
-        product, nest = self.product, self.nest
-        height, lanes, summed = plan.rows.width, plan.columns.width, product.summed
-        # Every strategy counts the same points and terms, so the batch takes up the rounding.
-        rows, columns = (self.about(analysis.length(s.over)) for s in (plan.scalars, plan.vectors))
-        batch, length = nest.points / (rows * columns), nest.about(self.length, ratio=4)
-        strips, vectors = math.ceil(rows / height), self._padded_vectors(plan)
-        down, along = (
-            math.ceil(strips / plan.strips),
-            math.ceil(vectors / plan.across / plan.panels),
+        nest, term, (scalars, vectors) = self.nest, self.term, plan[:2]
+        height, lanes, across = plan.rows.width, plan.columns.width, plan.across
+        # Every strategy counts the same points, so the batch takes up the rounding.
+        rows, columns = self.about(scalars), self.about(vectors)
+        batch, length = nest.points / (rows * columns), nest.count(self.length)
+        strips, panels = (
+            math.ceil(rows / height),
+            self.vectors(vectors, plan.columns, across) / across,
         )
-        parts = math.ceil(length / plan.depth / plan.chunks) if plan.chunks > 1 else 1
+        down, along = math.ceil(strips / plan.strips), math.ceil(panels / plan.panels)
+        chunks = math.ceil(length / plan.depth)
+        parts = math.ceil(chunks / plan.chunks) if plan.chunks > 1 else 1
 
-        def moving(side: Side, width: int, in_vectors: bool) -> float:
-            """The instructions that pack `width` elements."""
-            return (
-                len(side.ops) + 4 + (0 if in_vectors else 2 * width * len(_streams(side, summed)))
-            )
-
-        cells = height * plan.across
-        loads = height * len(plan.scalars.staged) + plan.across * len(plan.vectors.staged)
-        step = max(cells * self.term_cost, _IN_FLIGHT) + loads / 8
-        tiles = (
-            strips
-            * vectors
-            / plan.across
-            * (length * step + 3 * cells * math.ceil(length / plan.depth))
+        loads = height * len(scalars.staged) + across * len(vectors.staged)
+        step = max(height * across * term.cost, IN_FLIGHT) + loads / 8
+        total = strips * panels * (length * step + 3 * height * across * chunks)
+        each = self._packing(vectors, lanes, plan.columns.straight and self._is_contiguous(vectors))
+        total += down * panels * across * lanes * length * each
+        each = self._packing(
+            scalars, plan.along_sum or height, plan.along_sum > 0 or plan.rows.straight
         )
-        contiguous = plan.columns.straight and self._is_contiguous(plan.vectors)
-        packs = down * vectors * length * moving(plan.vectors, lanes, contiguous)
-        run = plan.along_sum or height
-        whole = bool(plan.along_sum) or plan.rows.straight
-        packs += along * strips * height * length / run * moving(plan.scalars, run, whole)
-        name = plan.vectors.over[-1][0]
-        stores = [a for op in product.epilogue for a in analysis.accesses(op) if a.moves_with(name)]
-        together = plan.columns.straight and all(access.stride(name) for access in stores)
-        ends = parts * rows * columns * (len(product.epilogue) + 2) / (lanes if together else 1)
+        total += along * strips * height * length * each
+        total += parts * rows * columns * self._ending(plan)
+
+        moved = parts * rows * columns * term.bytes
         items = max(1.0, batch * parts * down * along)
-        read = rows * _bytes(plan.scalars.staged) + columns * _bytes(plan.vectors.staged)
-        moved = batch * (length * read + parts * rows * columns * self.state)
-        # Threads take blocks as they come free, so many blocks share out evenly.
-        threads = units_of(nest.target) if items >= 2 * units_of(nest.target) else items
-        main = Work(threads, 1, moved, batch * (tiles + packs + ends) / threads)
-        join = Work(1, 1, nest.points * parts * self.state, nest.points * parts / lanes)
-        return [main, join] if plan.chunks > 1 else [main]
+        work = registers.shared_out(nest, items, batch * moved, batch * total)
+        return [work, registers.joining(nest, term, parts)] if plan.chunks > 1 else [work]
 
 
 def _planner(nest: Nest) -> _Planner | None:
@@ -233,22 +194,23 @@ def _planner(nest: Nest) -> _Planner | None:
     inner = (*product.pair, *product.fixed, *product.left.ops, *product.right.ops)
     if any(isinstance(each, kernel.LoopOp) for op in inner for each in op.walk()):
         return None
-    if not nest.sizes.exceeds(analysis.length(product.summed), _TINY_SUM):
+    if not nest.sizes.exceeds(analysis.length(product.summed), TINY_SUM):
         return None
     return _Planner(nest, product)
 
 
 def _candidates(nest: Nest) -> Iterator[Candidate]:
     if planner := _planner(nest):
-        for schedule, plan in planner.plans():
-            yield Candidate(schedule, planner.works(plan), ("packed", plan.depth, plan.chunks))
+        for plan in planner.plans():
+            schedule = registers.schedule_of("packed", plan)
+            yield Candidate(schedule, planner.works(plan), registers.order_of(plan))
 
 
 def _apply(nest: Nest, schedule: Schedule) -> None:
     planner = _planner(nest)
     assert planner is not None
-    plan = dict(planner.plans())[schedule.with_knobs(rolled=0, most_copies=0, most_lanes=0)]
-    Packer(nest.func, planner.product, plan).run()
+    plan = registers.plan_for(schedule, planner.plans())
+    BlockLauncher(nest.func, planner.product, plan, "packed").run()
 
 
 STRATEGIES = (Strategy("packed", _candidates, _apply),)

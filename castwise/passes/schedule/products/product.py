@@ -47,7 +47,8 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    launch: kernel.LaunchOp
+    launch: kernel.LaunchOp | kernel.LoopOp
+    """Or the loop that stands for one, in the program of a thread."""
     loop: kernel.LoopOp
     batch: Bounds
     left: Side
@@ -121,6 +122,34 @@ def product_of(launch: kernel.LaunchOp) -> Product | None:
         _needed(still, ops),
         [op for op in outer if op in last],
     )
+
+
+def unstaged_product(root: kernel.LaunchOp | kernel.LoopOp) -> Product | None:
+    """Any nest of one reducing loop, as a product whose pair is all of that loop's body.
+
+    Its last variable is the column. The one before it is the row, if rows share a load.
+    """
+    outer, over = list(ops_of(root.block())), root.over.data
+    loops = [op for op in root.block().walk() if isinstance(op, kernel.LoopOp)]
+    if not over or len(loops) != 1 or not loops[0].results or not loops[0].over.data:
+        return None
+    loop, inner = loops[0], list(ops_of(loops[0].block()))
+    bounds = (*over, *loop.over.data)
+    if loop not in outer or extents.names(*(extent for _, extent in bounds)) & _names(bounds):
+        return None
+    if not all(_only_computes(op) or isinstance(op, kernel.StoreOp) for op in outer):
+        return None
+    before = outer[: outer.index(loop)]
+    moves = _variables([*before, *inner], _names(bounds))
+    if any(moves[op] for op in _needed(loop.identities, before)):
+        return None
+    loads = (moves[op] for op in inner if isinstance(op, kernel.LoadOp))
+    shared = over[1:] and any(over[-1][0] in each and over[-2][0] not in each for each in loads)
+    stores = [op for op in outer if isinstance(op, kernel.StoreOp)]
+    last = {*stores, *_needed([op.value for op in stores], [op for op in outer if op is not loop])}
+    left, right = Side(over[-2:-1] if shared else (), (), ()), Side(over[-1:], (), ())
+    batch, fixed = over[: -1 - len(left.over)], _needed(_inputs(loop), before)
+    return Product(root, loop, batch, left, right, inner, fixed, [o for o in outer if o in last])
 
 
 def _names(bounds: Bounds) -> frozenset[str]:
