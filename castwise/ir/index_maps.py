@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from castwise.ir import extents
@@ -45,7 +46,12 @@ def through_broadcast(position: Shape, source: Shape) -> Shape:
     return tuple(0 if extent == 1 else index for index, extent in zip(trailing, source))
 
 
-def through_reshape(position: Shape, result: Shape, source: Shape) -> Shape:
+def through_reshape(
+    position: Shape,
+    result: Shape,
+    source: Shape,
+    equal: Callable[[Index, Index], bool] = operator.eq,
+) -> Shape:
     """The position in `source`. Runs of axes that match on both sides are handled apart."""
     kept = [(index, extent) for index, extent in zip(position, result) if extent != 1]
     wanted = long_axes(source)
@@ -56,7 +62,7 @@ def through_reshape(position: Shape, result: Shape, source: Shape) -> Shape:
                 (take, give)
                 for take in range(1, len(kept))
                 for give in range(1, len(wanted))
-                if extents.product(e for _, e in kept[:take]) == extents.product(wanted[:give])
+                if equal(extents.product(e for _, e in kept[:take]), extents.product(wanted[:give]))
             ),
             (len(kept), len(wanted)),
         )

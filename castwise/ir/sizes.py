@@ -21,6 +21,8 @@ RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne,
 }
 _OPPOSITE = {"<": ">=", ">=": "<", "==": "!=", "!=": "=="}
+LARGE = 2**15
+"""Below this many elements a launch costs more than its work, so few sizes are told apart."""
 _USUAL_EXTENT = 2**12
 
 
@@ -119,6 +121,12 @@ class Sizes:
     def exceeds(self, extent: Index, limit: int) -> bool:
         """For choosing what is faster. Code that relies on the answer asks `always_exceeds`."""
         return self._hint(Condition(self.most(extent), ">=", limit + 1))
+
+    def is_large(self, count: Index) -> bool:
+        return self.exceeds(count, LARGE)
+
+    def are_equal(self, left: Index, right: Index) -> bool:
+        return left == right or self._hint(Condition(left, "==", right))
 
     def always_exceeds(self, extent: Index, limit: int) -> bool:
         bound = ranges.least(extent, self.moving)

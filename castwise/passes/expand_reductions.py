@@ -16,6 +16,7 @@ from castwise.dialects.array import extreme_of, identity_of
 from castwise.dialects.function import set_sizes, sizes_of
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F32, I32, I64, Number
+from castwise.ir.extents import Shape
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
 from castwise.rewriting import needs
@@ -24,6 +25,8 @@ from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.rewriter import Rewriter
 
 Join: TypeAlias = Callable[..., Sequence[Value]]
+
+_CACHED_ROW, _CACHED_COLUMN = 1024, 64
 
 
 def _join_positions(largest: bool) -> Join:
@@ -129,9 +132,26 @@ class _Expander(Rewriter):
         if not self.sizes.is_empty(value.shape):
             # Measured from the first element, a running mean keeps its digits however large it is.
             value = value - self._first(value, axes)
+        if self._is_read_twice(value.shape, axes):
+            return self._two_passes(value, axes)
         moments = [value.like(1), value, value.like(-0.0)]
         _, mean, total = self._fold(moments, [0] * 3, _join_moments, axes)
         return total + (mean - mean)  # NaN if an element is infinite, wherever it stands
+
+    def _is_read_twice(self, shape: Shape, axes: tuple[int, ...]) -> bool:
+        """A short run stays in a cache. Joining its moments would cost more than reading it."""
+        count, sizes = extents.product(shape[axis] for axis in axes), self.sizes
+        if sizes.moves(count) or not sizes.is_large(extents.product(shape)):
+            return False
+        last = axes == tuple(range(len(shape) - len(axes), len(shape)))
+        return sizes.at_most(count, _CACHED_ROW if last else _CACHED_COLUMN)
+
+    def _two_passes(self, value: Value, axes: tuple[int, ...]) -> Value:
+        kept = tuple(1 if axis in axes else n for axis, n in enumerate(value.shape))
+        total = self.reshape(self._combine("add", value, axes, 0), kept)
+        count = self.index(extents.product(value.shape[axis] for axis in axes), I32, kept)
+        distance = value - self.broadcast(total / count.astype(value.dtype), value.shape)
+        return self._combine("add", distance * distance, axes, 0)
 
     def _first(self, value: Value, axes: tuple[int, ...]) -> Value:
         """The first element along `axes`, in the place of each."""

@@ -12,15 +12,12 @@ from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import ops_of
+from castwise.ir.sizes import LARGE as LARGE
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 
 MAX_STRIDE = 16
 """Elements at most this far apart are read and written in whole vectors, and then shuffled."""
-
-LARGE = 2**15
-"""Below this many elements a launch costs more than its work, so few sizes are told apart."""
-
 
 _COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.StencilOp)
 
@@ -71,7 +68,7 @@ def work(launch: kernel.LaunchOp | kernel.LoopOp) -> Index:
 
 
 def is_large(launch: kernel.LaunchOp | kernel.LoopOp, sizes: Sizes) -> bool:
-    return sizes.exceeds(work(launch), LARGE)
+    return sizes.is_large(work(launch))
 
 
 def op_count(root: Operation) -> int:

@@ -166,6 +166,14 @@ class ReshapeOp(AliasOp):
         found = index_maps.through_reshape(position, self.type.shape, self.source_shape)
         return Source(self.source, found, largest=extents.product(self.source_shape))
 
+    def sources(self, position: Shape, sizes: Sizes) -> Sequence[Source]:
+        """Axes whose extents only happen to match need no division either."""
+        shapes, count = (self.type.shape, self.source_shape), extents.product(self.source_shape)
+        if min(len(long_axes(shape)) for shape in shapes) < 2 or not sizes.is_large(count):
+            return [self.source_of(position)]
+        found = index_maps.through_reshape(position, *shapes, sizes.are_equal)
+        return [Source(self.source, found, largest=count)]
+
     def requirements(self, sizes: Sizes) -> Iterator[Requirement]:
         yield from super().requirements(sizes)
         before, after = self._counts

@@ -11,8 +11,11 @@ from xdsl.ir import SSAValue
 from castwise.dialects import array
 from castwise.dialects.array import ElementwiseOp
 from castwise.ir import extents
-from castwise.ir.interfaces import Fusible
+from castwise.ir.extents import Shape
+from castwise.ir.index_maps import long_axes
+from castwise.ir.interfaces import Alias, Fusible, Pointwise
 from castwise.ir.op import Op
+from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.rewriting.spelling import is_one_instruction
 
@@ -32,6 +35,10 @@ class Cost(NamedTuple):
     """The most folds on any path from an argument. Folds of one depth are independent."""
     product: int = 0
     """The depth of the last matrix product that is behind it and not under a broadcast, or 0."""
+    fastest: int | None = None
+    """The axis along which what it reads is contiguous, unless that is its last."""
+    crosswise: bool = False
+    """The fold behind it reads memory in another order than its own."""
 
     @property
     def work(self) -> float:
@@ -53,10 +60,31 @@ def _repeats(op: Op) -> bool:
     return any(name not in used and extent != 1 for name, extent in axes.items())
 
 
-def cost_of(op: Op, operands: list[Cost], in_loop: bool) -> Cost:
+def _unless_last(axis: int | None, shape: Shape) -> int | None:
+    return None if axis is None or not long_axes(shape[axis + 1 :]) else axis
+
+
+def _fastest(op: Op, operands: list[Cost], sizes: Sizes) -> int | None:
+    axis = next((cost.fastest for cost in operands if cost.fastest is not None), None)
+    if not isinstance(op, Alias):
+        return axis if isinstance(op, Pointwise) else None
+    if axis is None and isinstance(op, array.ReshapeOp):
+        return None
+    long = [k for k, extent in enumerate(type_of(op.source).shape) if extent != 1]
+    if not long:
+        return None
+    (source,) = op.sources(extents.axis_symbols(len(op.type.shape)), sizes)
+    used = extents.names(source.position[long[-1] if axis is None else axis])
+    axes = (k for k in range(len(op.type.shape)) if f"d{k}" in used)
+    return _unless_last(max(axes, default=None), op.type.shape)
+
+
+def cost_of(op: Op, operands: list[Cost], sizes: Sizes, in_loop: bool) -> Cost:
     depth = max((cost.depth for cost in operands), default=0)
     if isinstance(op, array.FoldOp):
-        return Cost(None, frozenset(op.results), not op.running.data, depth + 1)
+        crosswise = any(cost.fastest is not None for cost in operands)
+        made = frozenset(op.results)
+        return Cost(None, made, not op.running.data, depth + 1, crosswise=crosswise)
     listed = in_loop and isinstance(op, array.InterleaveOp) and not op.inputs[0].shape
     if listed or _repeats(op):  # what is behind it is cheap, or computed once
         return Cost({op: 1}, depth=depth)
@@ -72,8 +100,13 @@ def cost_of(op: Op, operands: list[Cost], in_loop: bool) -> Cost:
         any(cost.reduces for cost in operands),
         depth,
         max((cost.product for cost in operands), default=0),
+        _fastest(op, operands, sizes),
+        any(cost.crosswise for cost in operands),
     )
 
 
-def in_memory(value: SSAValue, depth: int = 0) -> Cost:
-    return Cost(streams=frozenset([value] if type_of(value).shape else []), depth=depth)
+def in_memory(value: SSAValue, depth: int = 0, order: tuple[int, ...] = ()) -> Cost:
+    """`order` has the leading axes from slowest to fastest, unless they are in C order."""
+    shape = type_of(value).shape
+    fastest = _unless_last(order[-1], shape[: len(order)]) if order else None
+    return Cost(streams=frozenset([value] if shape else []), depth=depth, fastest=fastest)

@@ -42,6 +42,9 @@ _ONE_LAUNCH = 2**20
 """A GPU takes about as long to start a kernel as to run it on so many points."""
 _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
+_UNROLLED = 16
+_COLUMN, _MANY_COLUMNS, _COLUMN_TEAMS = 1024, 2**12 - 1, 256
+"""On a GPU with groups this large, a team keeps so long a column in its caches."""
 _ROW = 2**14
 _LONG_ROW = 2**18
 _MOST_STORED = 2**28
@@ -218,13 +221,19 @@ class Policy:
             return False
         length = extents.product(n for name, n in launch.bounds if name not in used)
         rows = extents.product(n for _, n in outer)
+        apart = self.costs[op.results[0]].crosswise and self.sizes.is_large(rows * length)
+        if apart and self.sizes.exceeds(length, _UNROLLED):  # no order suits both loads and stores
+            return False
         return self._holds(rows, length, launch.bounds[: len(outer)] == outer)
 
     def _holds(self, rows: Index, length: Index, trailing: bool) -> bool:
         """Whether one work-group to a row keeps the device busy, and the row in its caches."""
         exceeds = self.sizes.exceeds
         if not trailing:
-            return not exceeds(rows * length, _SMALL) or not exceeds(length, 2 * _SHORT_LOOP)
+            if not exceeds(rows * length, _SMALL) or not exceeds(length, 2 * _SHORT_LOOP):
+                return True
+            shared = not self.target.cpu and self.target.max_group >= _COLUMN_TEAMS
+            return shared and exceeds(rows, _MANY_COLUMNS) and not exceeds(length, _COLUMN)
         many = 7 if self.target.cpu else 63
         return not exceeds(length, _ROW) or (exceeds(rows, many) and not exceeds(length, _LONG_ROW))
 

@@ -50,7 +50,7 @@ class Residence:
 
     def __init__(self, segment: Segment, staged: AbstractSet[Op]) -> None:
         self.segment, self.sizes = segment, segment.sizes
-        self.costs = {value: in_memory(value) for value in segment.inputs}
+        self.costs = {v: in_memory(v, order=buffer.order) for v, buffer in segment.inputs.items()}
         self.policy = Policy(segment.target, self.sizes, self.costs, segment.in_loop)
         self.buffers = dict(segment.inputs)
         """Where the inputs are, and the results of the updates in place."""
@@ -68,7 +68,8 @@ class Residence:
         needed = {self._unreshaped(output.value) for output in self.segment.outputs}
         depth, in_thread = 0, self.segment.in_loop and self.segment.target.cpu
         for op in self.segment.ops:
-            cost = cost_of(op, [self.costs[value] for value in op.operands], self.segment.in_loop)
+            operands = [self.costs[value] for value in op.operands]
+            cost = cost_of(op, operands, self.sizes, self.segment.in_loop)
             if isinstance(op, array.FoldOp) and (sides := sides_of(op, self.sizes, in_thread)):
                 self.policy.products[op], cost = sides, cost._replace(product=cost.depth)
             self.costs.update(dict.fromkeys(op.results, cost))

@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from castwise.dialects import kernel, ocl
 from castwise.dialects.function import Port
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, U8, U32, DType
+from castwise.ir.dtypes import BOOL, U8, U16, U32, DType
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
@@ -29,8 +29,10 @@ def in_memory(dtype: DType) -> DType:
 def _as_moved(tensor: Tensor) -> Tensor:
     """The type of an aligned access. NVIDIA splits one of narrow elements into many."""
     words, left = divmod(tensor.dtype.itemsize * kernel.lanes_of(tensor), 4)
-    if tensor.dtype.itemsize >= 4 or left:
+    if tensor.dtype.itemsize >= 4:
         return tensor
+    if left:  # its compiler also gives a `uchar2` more alignment than that has
+        return Tensor(U16)
     return Tensor(U32, (words,) if words > 1 else ())
 
 

@@ -11,7 +11,7 @@ from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
 from castwise.ir import extents
 from castwise.ir.extents import Index
-from castwise.ir.op import Op, ops_of
+from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.types import type_of
 from castwise.passes.schedule.nest import Nest
 from castwise.rewriting import analysis
@@ -53,6 +53,8 @@ class Body(NamedTuple):
     """The instructions that join two states."""
     words: int = 0
     """Of the state."""
+    shared: float = 0
+    """The part of `join` that the lanes of a vector do once, such as dividing by a count."""
 
     @property
     def fresh_bytes(self) -> float:
@@ -74,6 +76,18 @@ def instructions_of(op: Op) -> float:
 
 def instructions_in(block: Block) -> float:
     return sum(map(instructions_of, ops_of(block)))
+
+
+def _shared(loop: kernel.LoopOp) -> float:
+    items, block = yielded(loop.block()), loop.joining
+    fixed = [array.constant_of(item) is not None for item in items]
+    same = {argument for argument, is_fixed in zip(block.args, fixed * 2) if is_fixed}
+    ops = []
+    for op in ops_of(block) if same else ():
+        if same.issuperset(op.operands):
+            same.update(op.results)
+            ops.append(op)
+    return sum(map(_instructions, ops))
 
 
 def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:
@@ -140,6 +154,7 @@ def bodies_of(nest: Nest) -> list[Body]:
         return own._replace(
             length=nest.count(analysis.length(root.over.data)) if nest.large else 64,
             join=instructions_in(root.joining) if root.results else 0,
+            shared=_shared(root) if root.results else 0,
             words=word_count(tensor.dtype for tensor in root.types),
         )
 

@@ -44,12 +44,12 @@ def _work(bodies: Sequence[Body], points: float, schedule: Schedule, row: float)
     """A `row` of the launch has about so many points."""
     (own, *loops), along, lanes = bodies, schedule.strategy == "rows", schedule["lanes"]
     outer = 1 if along else lanes
-    filled = 1 if along or row >= 4 * lanes else 2 if row > lanes else lanes
+    filled = 1 if along else math.ceil(row / lanes) * lanes / row
     each = filled * (_SETUP * bool(loops) + _vector(own, outer, False)) / outer
     moved, cached, waits = own.fresh_bytes, 0.0, 0.0
     for body in loops:
         if along:
-            ending = _SETUP + (math.log2(lanes) + lanes / 4) * (body.join + body.words + 1)
+            ending = _SETUP + 2 * math.log2(lanes) * (body.join + body.words)
             each += math.ceil(body.length / lanes) * _vector(body, lanes, True) + ending
         else:
             each += filled * body.length * _vector(body, lanes, False) / lanes
@@ -97,7 +97,10 @@ class _Lister:
 
     def _across(self) -> int:
         launch = self.nest.launch
-        return width_of(self.nest, launch, launch.over.data[-1][0]) if launch.over.data else 1
+        lanes = width_of(self.nest, launch, launch.over.data[-1][0]) if launch.over.data else 1
+        # Sums down columns wait on their accumulators, and so gain from twice as many.
+        twice = lanes > 1 and self.nest.large and self.nest.loops and self.row > 2 * lanes
+        return min(2 * lanes, self.nest.room.lanes) if twice else lanes
 
     def maps(self) -> Iterator[Candidate]:
         nest, lanes = self.nest, self._across()
@@ -145,7 +148,7 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
 def _apply(nest: Nest, schedule: Schedule) -> None:
     if schedule["part"]:
         split.split(nest, lambda _: schedule["part"])
-    CpuScheduler(nest.func, nest.room, schedule).run()
+    CpuScheduler(nest.func, nest.room, schedule, nest.large).run()
 
 
 STRATEGIES = (Strategy("map, rows and columns", _candidates, _apply),)

@@ -86,6 +86,4 @@ class Nest:
             return factor
         if len(list(analysis.bounds_in(self._fused))) == 1:
             return factor * _MANY_POINTS  # no choice depends on it
-        return factor * (
-            self.about(rest, most=_MANY_POINTS, ratio=4) if self.large else _FEW_POINTS
-        )
+        return factor * (self.about(rest, most=_MANY_POINTS) if self.large else _FEW_POINTS)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -64,15 +65,39 @@ def _pin(extent: Index, value: int | None) -> dict[str, Index]:
     return {}
 
 
-def _merge(op: _Root) -> tuple[list[tuple[str, Index]], list[str]]:
-    if len(op.over.data) < 2:
-        return list(op.over.data), []
+def _in_memory_order(over: Bounds, found: Sequence[analysis.Access]) -> Bounds:
+    """With the longest stride first, if all the accesses that move with each variable agree."""
+
+    def size(stride: Index) -> tuple[int, int]:
+        return max((len(term), abs(factor)) for term, factor in extents.terms(stride).items())
+
+    orders = set()
+    for access in found:
+        strides = [extents.coefficient(access.at, name) for name, _ in over]
+        known = [size(stride) for stride in strides if stride is not None and stride != 0]
+        if len(known) == len(over):
+            orders.add(tuple(sorted(range(len(over)), key=known.__getitem__, reverse=True)))
+    return tuple(over[k] for k in orders.pop()) if len(orders) == 1 else over
+
+
+def _merge(
+    op: _Root, over: Bounds, equal: Callable[[Index, Index], bool]
+) -> tuple[list[tuple[str, Index]], list[str]]:
+    if len(over) < 2:
+        return list(over), []
     indices = {i for inner in op.block().walk() if isinstance(inner, Op) for i in indices_of(inner)}
-    kept, merged = [op.over.data[0]], []
-    for name, extent in op.over.data[1:]:
-        outer, count = kept[-1]
+
+    def runs_on(index: Index, outer: str, name: str, extent: Index) -> bool:
         flat = {outer: 0, name: extents.symbol(outer) * extent + extents.symbol(name)}
-        if all(extents.substitute(index, flat) == index for index in indices):
+        if extents.substitute(index, flat) == index:
+            return True
+        long, short = (extents.coefficient(index, each) for each in (outer, name))
+        return long is not None and short is not None and equal(long, short * extent)
+
+    kept, merged = [over[0]], []
+    for name, extent in over[1:]:
+        outer, count = kept[-1]
+        if all(runs_on(index, outer, name, extent) for index in sorted(indices, key=str)):
             indices = {extents.substitute(index, {outer: 0}) for index in indices}
             kept[-1] = (name, count * extent)
             merged.append(outer)
@@ -130,7 +155,10 @@ class Reshaper(LoopBuilder):
             self._plan(each, launch, pinned) if isinstance(each, kernel.LoopOp) else 1
             for each in inner
         ) + sum(map(analysis.op_count, (o for r in op.regions[1:] for o in r.block.ops)))
-        kept, merged = _merge(op)
+        long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
+        large = op.over.data[1:] and self.is_large(launch)
+        over = self._ordered(op, launch, long) if large else op.over.data
+        kept, merged = _merge(op, over, self.sizes.are_equal if large else operator.eq)
         if self.merges_only:
             self.spaces[op] = _Space(tuple(kept), merged, {})
             return size
@@ -143,7 +171,6 @@ class Reshaper(LoopBuilder):
             return size
         unrolled: dict[str, int] = {}
         room = min(self.room.copies, _MOST_UNROLLED_OPS // max(size, 1))
-        long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
 
         def gains(name: str) -> bool:
             """A launch's variables are its parallelism, so it gives up only a contiguous one."""
@@ -163,6 +190,15 @@ class Reshaper(LoopBuilder):
         self.room.take_copies(math.prod(unrolled.values()))
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size
+
+    def _ordered(self, op: _Root, launch: _Root, long: Sequence[Op]) -> Bounds:
+        """A reduction reads far more than it writes, and so follows what it reads in memory."""
+        loops = [op] if op is not launch else long
+        if not all(isinstance(loop, kernel.LoopOp) and loop.results for loop in loops):
+            return op.over.data
+        names = {name for root in (launch, *loops) for name, _ in root.settings["over"]}
+        found = [access for loop in loops for access in analysis.accesses(loop)]
+        return _in_memory_order(op.over.data, [a for a in found if names <= extents.names(a.at)])
 
     def _cycles(self, launch: _Root, extent: Index) -> bool:
         """On a GPU a short row is best run on into the next, so that stores fill whole sectors."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir import extents
 from castwise.ir.extents import Index
-from castwise.ir.op import Op
+from castwise.ir.op import Op, indices_of, yielded
 from castwise.passes.schedule.growth import Room
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import Advance, LoopBuilder, State, traits
@@ -87,6 +87,19 @@ def _main_streams(root: Operation, name: str, sizes: frozenset[str]) -> list[ana
     return [access for access, rank in found.items() if rank == max(found.values())]
 
 
+def _moving(root: Operation, name: str) -> Iterator[Op]:
+    """The ops whose values depend on the variable `name`."""
+    values: set[SSAValue] = set()
+    for op in root.walk(region_first=True):
+        if isinstance(op, Op) and op is not root:
+            inner = (value for region in op.regions for value in yielded(region.block))
+            if not values.isdisjoint((*op.operands, *inner)) or name in extents.names(
+                *indices_of(op)
+            ):
+                values.update(op.results)
+                yield op
+
+
 def width_of(setting: _Setting, root: Operation, name: str) -> int:
     """How many values of the variable `name` fill a vector."""
     inner = [extent for over in analysis.bounds_in(root) for _, extent in over]
@@ -95,8 +108,7 @@ def width_of(setting: _Setting, root: Operation, name: str) -> int:
     target, size = setting.target, analysis.op_count(root)
     streams = [(a.itemsize, a.stride(name)) for a in _main_streams(root, name, setting.size_names)]
     if target.cpu:
-        ops = (op for op in root.walk() if isinstance(op, Op))
-        widest = max((tensor.dtype.itemsize for op in ops for tensor in op.types), default=4)
+        widest = max((t.dtype.itemsize for op in _moving(root, name) for t in op.types), default=4)
         width = min(16, target.vector_bytes // widest) if streams or size > 32 else 1
     elif streams:
         widest = max(itemsize * (stride if stride <= 2 else 1) for itemsize, stride in streams)

@@ -12,11 +12,13 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
+from castwise.ir.sizes import Condition
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import launches_of
-from castwise.passes.schedule.sweeper import SHORT_ROW, Cut, Sweeper, scheduled, width_of
+from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled, width_of
 from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
+from castwise.rewriting.builder import fn
 from castwise.rewriting.loops import State
 
 _Point: TypeAlias = Callable[[Sequence[Index], State], State]
@@ -25,10 +27,16 @@ _Point: TypeAlias = Callable[[Sequence[Index], State], State]
 class CpuScheduler(Sweeper):
     """Schedules the first launch of its function."""
 
-    def __init__(self, function: FuncOp, room: Room, schedule: Schedule) -> None:
+    def __init__(
+        self, function: FuncOp, room: Room, schedule: Schedule, large: bool = False
+    ) -> None:
         super().__init__(function, room)
         self.schedule, self.first = schedule, launches_of(function)[0]
         self.row_loops: list[kernel.LoopOp] = []
+        self.large = large
+        """Its rows are then asked whether they fill a vector."""
+        self.repeatable = False
+        """A point may run twice."""
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         if op is not self.first:
@@ -44,11 +52,10 @@ class CpuScheduler(Sweeper):
         if strategy == "transpose":
             square = (analysis.transposed_variable(op), len(shape) - 1)
             tiling = Tiling(shape, [tile if axis in square else 1 for axis in range(len(shape))])
+        self.repeatable = not analysis.depends_on_order(op.block())
         along = self._map
-        if strategy == "map" and width > 1 and self._has_short_rows(op):
-            if not analysis.depends_on_order(op.block()):  # else a point must run only once
-                along = self._cover
-            width = self._within(shape[-1], width)
+        if width > 1 and (filled := self._filled(shape[-1], width)):
+            width, along = filled, self._cover if self.repeatable else self._map
 
         def body(*which: Index) -> None:
             origin, sides = tiling.origin(which), tiling.extents(which)
@@ -73,19 +80,19 @@ class CpuScheduler(Sweeper):
     def row_cut(self, extent: Index, width: int) -> Cut:
         return Cut(extent, width)
 
-    def _has_short_rows(self, op: kernel.LaunchOp) -> bool:
-        *outer, row = self.extents_of(op.over.data)
-        large = bool(outer) and analysis.is_large(op, self.sizes)
-        return large and self.sizes.at_most(row, SHORT_ROW)
-
-    def _within(self, extent: Index, width: int) -> int:
-        """The widest vector, up to `width`, that a row of this extent fills."""
+    def _filled(self, extent: Index, width: int) -> int:
+        """The widest vector, up to `width`, that each row of this extent is known to fill."""
+        if self.large and self.sizes.always_exceeds(extent, width - 1):
+            return width
+        short = self.large or self.room.copies < analysis.MAX_STRIDE  # too much code to unroll
+        if not short or not self.sizes.at_most(extent, width):
+            return 0
         while width > 1 and not self.sizes.always_exceeds(extent, width - 1):
             width //= 2
         return width
 
     def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
-        """Vectors alone, of which the last overlaps the one before it. A row holds at least one."""
+        """Vectors alone, of which the last overlaps the one before it, even in another tile."""
 
         def vector(index: Index, state: State) -> State:
             first = extents.minimum(index * width, extent - width)
@@ -107,15 +114,15 @@ class CpuScheduler(Sweeper):
             return super().rewrite_loop(op, starts)
         *leading, extent = self.extents_of(op.over.data)
         width = self.width(op, op.over.data[-1][0])
-        if self.room.copies < analysis.MAX_STRIDE and self.sizes.at_most(extent, width):
-            width = self._within(extent, width)  # it was too much code to unroll
+        filled = self._filled(extent, width) if width > 1 else 0
+        width, covers = filled or width, filled > 1 and self.repeatable
 
         def sweep(row: Sequence[Index], state: State) -> State:
             def point(position: Sequence[Index], state: State) -> State:
                 return self.join(op, state, self.body_at(op, position))
 
             if not starts:
-                return self._map(row, extent, width, point)
+                return (self._cover if covers else self._map)(row, extent, width, point)
             run = self.row_cut(extent, width)
 
             def lane(lane: Index) -> State:
@@ -127,4 +134,27 @@ class CpuScheduler(Sweeper):
             total = self.count(run.edges, total, lambda k, s: point([*row, run.edge(k)], s))
             return self.join(op, state, total) if leading else total
 
+        if covers and starts:
+            return self._masked(op, [*leading, extent], width)
         return self.serial.nest(op, leading, starts, sweep)
+
+    def _masked(self, op: kernel.LoopOp, shape: list[Index], width: int) -> State:
+        """Reduces in vectors alone. Those lanes of a row's last one that overlap are left out."""
+        *leading, extent = shape
+        starts = self.serial.starts(op)
+
+        def lane(lane: Index) -> State:
+            def items(position: Sequence[Index]) -> State:
+                *row, vector = position
+                at = extents.minimum(vector * width, extent - width) + lane
+                new = self.test([Condition(at, ">=", vector * width)])
+                return [fn.where(new, *pair) for pair in zip(self.body_at(op, [*row, at]), starts)]
+
+            def whole(position: Sequence[Index]) -> State:
+                return self.body_at(op, [*position[:-1], position[-1] * width + lane])
+
+            exact = self.sizes.is_multiple(extent, width)
+            vectors = [*leading, extents.ceil_div(extent, width)]
+            return self.serial.reduce(op, vectors, starts, whole if exact else items)
+
+        return self.lanes(op, width, lane)

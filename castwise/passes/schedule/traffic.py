@@ -12,9 +12,15 @@ from castwise.passes.schedule.costs import Work, units_of
 from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
+_LOAD_LINE, _STORE_LINE = 1.0, 1.0
+"""The instructions that a warp could run while it reads or writes one line of the cache."""
+_JOINING, _SHUFFLE = 1.0, 3.0
+"""The weight of a join between work-items, and the instructions that move one word for it."""
 _RUN_START = 12
 """What memory loses at the start of each run of neighbouring elements, in bytes."""
 _UNIT_CACHE = 2**18
+_IN_FLIGHT = 64.0
+"""The most bytes that a work-item waits for at once."""
 _BUSY_UNIT = 1536
 """About how many work-items a unit runs at once."""
 _SETUP, _LOOP, _DIVISION = 24, 6, 10
@@ -59,6 +65,7 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
     gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
     lines = min(near, max(1.0, near * gap / _LINE)) * (WARP / near if slow == FAR else 1)
+    lines *= _STORE_LINE if stream.store else _LOAD_LINE
     if whole and stream.along == stream.across == 1 and not sharing.along and sharing.team == 1:
         return (lanes + sharing.unroll) / sharing.unroll * (2 + lines) / 4  # a window that slides
     return count * (2 + lines) * stream.times
@@ -80,11 +87,12 @@ def _combine(body: Body, sharing: Sharing) -> tuple[float, int, int]:
     lanes, team, words = sharing.lanes, sharing.team, body.words
     if not words or (team == 1 and not sharing.along):
         return 0, 0, 0
-    if not sharing.along:
-        joins = 1 + 2 * math.sqrt(team) * min(1, WARP * team / sharing.group) ** 0.5 / team**0.25
-        return lanes * joins * (body.join + 3 * words), 3, 4 * words * lanes * sharing.group
-    shuffles = math.log2(team) * (body.join + 3 * words)
-    return (lanes - 1) * body.join + shuffles, team > WARP, 0
+    step = _JOINING * body.join + _SHUFFLE * words
+    if not sharing.along:  # a warp that has a part in a round takes all of that round
+        warps = max(1, sharing.group // WARP)
+        joins = 1 + math.sqrt(team) * (max(1.0, warps / math.sqrt(team)) + 1) / warps
+        return lanes * joins * step, 3, 4 * words * lanes * sharing.group
+    return (lanes - 1) * body.join + math.log2(team) * step, team > WARP, 0
 
 
 def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target: Target) -> Work:
@@ -97,16 +105,17 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
     instructions += sum(_access_instructions(stream, alone) for stream in own.streams)
     moved = points * sum(s.itemsize * s.times * _waste(s, alone) for s in own.streams if s.fresh)
     waits = 1.0 + max((s.times for s in own.streams), default=1) // 4
-    cached, barriers, local_bytes, live = 0.0, 0, 0, own.fresh_bytes * outer / 4
+    cached, barriers, local_bytes, live = 0.0, 0.0, 0, own.fresh_bytes * outer / 4
     for body in loops:
         steps = math.ceil(body.length / sharing.team / (lanes if sharing.along else 1))
         streams = [s for s in body.streams if not (s.again and sharing.held)]
-        vector = lanes * (body.instructions + body.join) + _DIVISION * sharing.divisions
+        vector = lanes * (body.instructions + body.join) - (lanes - 1) * body.shared
+        vector += _DIVISION * sharing.divisions
         vector += sum(_access_instructions(stream, sharing) for stream in streams)
         ending, meets, words = _combine(body, sharing)
         turns = 1 if sharing.held else math.ceil(steps / sharing.unroll)
         instructions += steps * vector + ending + (0 if sharing.held else _LOOP * (turns + 4))
-        barriers, local_bytes = barriers + meets, max(local_bytes, words)
+        barriers, local_bytes = barriers + meets * sharing.group / 256, max(local_bytes, words)
         open_bytes = min(items, _BUSY_UNIT * units_of(target)) * steps * lanes * body.fresh_bytes
         misses = min(1.0, max(0.0, open_bytes / (_UNIT_CACHE * units_of(target)) - 0.5))
         for stream in streams:
@@ -118,7 +127,9 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
                 cached += size / 2
         loads = [s for s in streams if not s.store]
         delay = max((0.5 if s.again else 1 if s.fresh else 0.1 for s in loads), default=0)
-        waits += delay * (turns if sharing.held else max(turns, min(steps, sharing.unroll - 1)))
+        each = lanes * sum(s.itemsize for s in loads) or 1
+        together = max(1.0, min(steps if sharing.held else sharing.unroll, _IN_FLIGHT / each))
+        waits += delay * (steps / together + (0 if sharing.held else (sharing.unroll - 1) / 2))
         ahead = steps if sharing.held else min(steps, sharing.unroll)
         loaded = sum(s.itemsize for s in body.streams if not s.store) * lanes * ahead / 4
         live = max(live, loaded + body.words * lanes)
@@ -135,7 +146,7 @@ def joining_work(bodies: Sequence[Body], split: Body, points: float, parts: floa
     moved = points * (8 * split.words * parts + sum(b.fresh_bytes * b.length for b in others))
     steps = (parts + sum(body.length for body in others[1:])) / team
     instructions = 4 * _SETUP + steps * (split.join + 4 * split.words)
-    return Work(points * team, 256, moved, instructions, 2 + steps / 8, 2)
+    return Work(points * team, 256, moved, instructions, 8 + steps / 4, 2)
 
 
 def plain_work(nest: Nest) -> Work:
