@@ -88,8 +88,16 @@ class Plan:
         else:
             self._program = HostProgram(device, manifest, kernels, sizes, self._in_place)
             self._checks = []
+        self._testing = self._steps_to_flags()
         self._small: SmallCall | None = None
         self._calls_on_host = 0
+
+    def _steps_to_flags(self) -> int:
+        """After how many launches all the flags are known, or 0 if only after the last one."""
+        flags = {self._results[position][0] for position, _ in self._checks}
+        uses = (k for k, step in enumerate(self._steps) if any(s in flags for _, s in step.buffers))
+        count = max(uses, default=-1) + 1
+        return count if count < len(self._steps) else 0
 
     def _constant(self, port: PortEntry, value: Any) -> Any:
         if port.scalar:
@@ -165,7 +173,10 @@ class Plan:
             buffer = slots[slot] = device.pool.buffer(self._bytes[slot])
             results.append(DeviceData(device, buffer, shape, storage))
         try:
-            enqueue(device, self._steps, slots)
+            if on_device and self._testing:
+                self._enqueue_and_test(slots, results)
+            else:
+                enqueue(device, self._steps, slots)
             device.backlog.room -= len(self._steps)
             if device.backlog.room < 0:
                 device.backlog.catch_up(device.queue)
@@ -175,6 +186,18 @@ class Plan:
             if host and host.borrowed:  # the caller may change or free that memory
                 device.finish()
         return results if on_device else [result.download() for result in results]
+
+    def _enqueue_and_test(self, slots: list[Any], results: list[Any]) -> None:
+        """Reads the flags into `results` while the later launches run, which so never wait."""
+        device = self._device
+        tested = enqueue(device, self._steps[: self._testing], slots)
+        enqueue(device, self._steps[self._testing :], slots)
+        for position, _ in self._checks:
+            flag, results[position] = (
+                results[position],
+                np.empty(results[position].nbytes, np.uint8),
+            )
+            device.transfers.read_after(tested, flag.buffer, results[position])
 
     def _small_call(self, arguments: Sequence[Any]) -> SmallCall | None:
         arrays = [port for _, _, _, port in self._arrays]

@@ -33,6 +33,7 @@ class Transfers:
     def __init__(self, commands: Any, *, staged: bool) -> None:
         self.staged = staged
         self._commands = commands
+        self._aside: Any = None
         self._threads = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1), "castwise-copy")
         self._pinned: queue.SimpleQueue[Bytes] = queue.SimpleQueue()
 
@@ -55,6 +56,13 @@ class Transfers:
             self._in_chunks(fetch, destination)
         elif destination.size:
             cl._cl._enqueue_read_buffer(self._commands, buffer, destination)
+
+    def read_after(self, event: Any, buffer: Any, destination: Bytes) -> None:
+        """Waits for `event` alone. Nothing that was enqueued after that may write the buffer."""
+        if self._aside is None:
+            self._aside = cl.CommandQueue(self._commands.context, self._commands.device)
+        self._commands.flush()
+        cl._cl._enqueue_read_buffer(self._aside, buffer, destination, wait_for=[event])
 
     def copy(self, destination: Any, source: Any, size: int, **offsets: int) -> None:
         """Between two buffers. Only this copy is merely enqueued."""

@@ -34,6 +34,7 @@ CASES = {
     "middle": (along(1), whole(7, 301, 37)),
     "short rows": (along(1), whole(1201, 30)),
     "short and narrow": (along(1), whole(701, 30, 3)),
+    "short and costly": (lambda x: np.rint(np.cumsum(x, 1) / 2 / 4 / 8), whole(1201, 30)),
     "small": (np.cumsum, whole(1001)),
     "backwards": (backwards, whole(131, 259)),
     "counts": (lambda x: np.cumsum(x > 0, 1), whole(131, 259)),

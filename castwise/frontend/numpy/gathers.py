@@ -27,7 +27,7 @@ from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, I64
+from castwise.ir.dtypes import BOOL, I32, I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import flatten, replaced
 from castwise.ir.sizes import Condition
@@ -41,6 +41,21 @@ _FEW_INDICES = 64
 def positions(shape: Shape, axis: int = 0) -> Tracer:
     """Each element's position along `axis`."""
     return primitives.index(extents.symbol(f"d{axis}"), shape)
+
+
+def _possible(indices: Tracer) -> tuple[int, int]:
+    """The range of its dtype, or of a narrower one that it was converted from."""
+    node, nodes = indices.node, current().graph.nodes
+    while node.op is array.CastOp or node.op is array.ViewOp:
+        source = nodes[node.operands[0]]
+        kept = np.can_cast(source.type.dtype, node.type.dtype) and not source.type.weak
+        if not kept or not dtypes.is_integer(source.type.dtype):
+            break
+        node = source
+    if node.type.dtype == BOOL:
+        return 0, 1
+    limits = np.iinfo(node.type.dtype)
+    return int(limits.min), int(limits.max)
 
 
 def _checked(indices: Tracer, extent: Index) -> Tracer:
@@ -57,11 +72,15 @@ def _checked(indices: Tracer, extent: Index) -> Tracer:
         if extent == 0 and 0 not in indices.dims and not sizes().moves(*indices.dims):
             raise IndexingError(message)
         fail_if([Condition(extent, "<", 1), *filled], IndexError, message)
-    wide, limit = converted(indices, I64), primitives.index(extent)
-    wrapped = wide
-    if dtypes.kind(indices.dtype) == "i":
-        wrapped = elementwise("where", wide < 0, wide + limit, wide)
-    if constants is None or sizes().moves(extent):
+    low, high = _possible(indices)
+    fixed = not sizes().moves(extent)
+    narrow = fixed and high < 2**31 and sizes().holds(extent, "<", 2**31)
+    wrapped, limit = (
+        converted(v, I32 if narrow else I64) for v in (indices, primitives.index(extent))
+    )
+    if low < 0:
+        wrapped = elementwise("where", wrapped < 0, wrapped + limit, wrapped)
+    if not fixed or (constants is None and (high >= 2**16 or sizes().holds(extent, "<", high + 1))):
         primitives.check(
             (wrapped < 0) | (wrapped >= limit), IndexError, "an index is out of bounds"
         )
@@ -128,7 +147,9 @@ def _table(x: Tracer, indices: Mapping[int, Tracer], leading: bool) -> _Arranged
             continue
         goals[axis] = rank + len(searched)
         within = _checked(each, x.dims[axis])
-        offsets = offsets * primitives.index(x.dims[axis]) + within if searched else within
+        if searched:
+            within = converted(offsets, I64) * primitives.index(x.dims[axis]) + within
+        offsets = within
         searched.append(axis)
     view = views.placed(x, [goals[axis] for axis in range(x.ndim)], rank + len(searched))
     rows = primitives.reshape(view, (*view.dims[:rank], extents.product(view.dims[rank:])))
@@ -185,7 +206,7 @@ def store(
     shape, last = given.dims, given.ndim
     if in_turn.pays(x, indices, given, rows.dims[last]):
         start = 0 if leading else min(indices)
-        inside = {axis: _checked(each, x.dims[axis]) for axis, each in indices.items()}
+        inside = {k: converted(_checked(each, x.dims[k]), I64) for k, each in indices.items()}
         return in_turn.store(x, inside, given, start, kind)
     spread = [axis for axis in range(last) if rows.dims[axis] != shape[axis]]
     hits = offsets == positions(rows.dims[last:])

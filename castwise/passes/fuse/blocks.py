@@ -38,17 +38,21 @@ class _Context:
     """How many are around the current block."""
     conditional: bool = False
     """A control op has been met, so an op may never run."""
+    flags: frozenset[SSAValue] = frozenset()
 
 
 def fuse_function(func: FuncOp, sizes: Sizes) -> None:
     block, emitter = func.body.block, Emitter(func, sizes)
     context = _Context(emitter)
+    if not emitter.target.cpu:  # the host can read a flag while a GPU goes on with later kernels
+        results = zip(yielded(block), function.result_ports(func))
+        context.flags = frozenset(value for value, port in results if port.raises)
     ports = function.argument_ports(func)
     for argument, made, port in zip(block.args, emitter.arguments(block), ports):
         buffer = context.homes[argument] = PlannedBuffer(type_of(argument), port.order)
         emitter.buffers[buffer] = made
-    results = _BlockFuser(context, block, {}).run()
-    replace_body(func, emitter.host.block, [emitter.buffer(buffer) for buffer in results])
+    buffers = _BlockFuser(context, block, {}).run()
+    replace_body(func, emitter.host.block, [emitter.buffer(buffer) for buffer in buffers])
 
 
 class _BlockFuser:
@@ -150,7 +154,7 @@ class _BlockFuser:
         spent = set(self._spent(step))
         outputs = [*requests, *(Output(v, self._new_for(v), lambda _: True) for v in kept)]
         around = (emitter.target, self.sizes, emitter.size_names, self.context.loops > 0)
-        planner = plan(Segment(ops, inputs, spent, outputs, *around))
+        planner = plan(Segment(ops, inputs, spent, outputs, *around, self.context.flags))
         buffers = planner.residence.results
         wishes = [*targets, *(self.wishes.get(each.value) for each in outputs[len(targets) :])]
         free = spent.difference(buffers)

@@ -10,7 +10,7 @@ from xdsl.ir import Block, OpResult
 from castwise.dialects import array, kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Literal
-from castwise.ir.dtypes import I64
+from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Index, Shape
 from castwise.ir.interfaces import Control, Generator, Lookup, Movement, Pointwise
 from castwise.ir.op import YieldOp, ops_of
@@ -181,11 +181,12 @@ class Emitter(LoopBuilder):
         at = buffer.address(source.site.position, shape)
         stride = extents.coefficient(at, PICKED)
         assert stride is not None
-        if not all(map(self.sizes.fits_int32, (extents.product(shape), length))):
-            index = index.astype(I64)
+        fits = all(map(self.sizes.fits_int32, (extents.product(buffer.type.shape), length)))
+        index = index if fits else index.astype(I64)
         clamped = fn.minimum(fn.maximum(index, 0), self.index(length - 1, index.dtype))
+        clamped = clamped.astype(I32 if fits else I64)
         self._enter_for(step.site, [clamped], stride)
-        offset = clamped * self.index(stride, index.dtype)
+        offset = clamped * self.index(stride, clamped.dtype)
         may_be_empty = self.sizes.moves(length)
         site = step.site._replace(guarded=step.site.guarded or may_be_empty)
         return self._load(buffer, site, extents.substitute(at, {PICKED: 0}), (), offset)

@@ -139,6 +139,8 @@ class Planner:
             kept = {demand for group in sites.values() for demand in group}
             loaded = [demand for demand in demands if demand not in kept]
         self._read(loaded)
+        if self.residence.is_flag(op):
+            last = max(last, self._earliest_work())
         why = why or (_OVERWRITTEN if late else "")
         if stored := [value for value in op.results if value in self.sinks]:
             early = (site for site in sites if site.level.kernel.number > overwriter)
@@ -154,6 +156,15 @@ class Planner:
         for site, served in sites.items():
             site.level.kernel.ports.difference_update(op.results)
             self._compute(Computation(op, site, served))
+
+    def _earliest_work(self) -> int:
+        """The number of the earliest kernel that stores or reduces anything but flags, or -1."""
+
+        def works(kernel: PlannedKernel) -> bool:
+            ops = (a.op for a in kernel.actions if type(a) is Store or type(a.op) is array.FoldOp)
+            return not all(op and self.residence.is_flag(op) for op in ops)
+
+        return next((kernel.number for kernel in reversed(self.kernels) if works(kernel)), -1)
 
     def _suits(self, op: Op, site: Site) -> bool:
         return not self.policy.objection(op, [site]) and self._in_time(op, site, trial=True)

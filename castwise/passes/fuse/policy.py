@@ -40,6 +40,7 @@ _ONE_THREAD = 2**17
 """On a CPU, a loop over fewer elements runs in one kernel, where a `kernel.move` is a copy."""
 _ONE_LAUNCH = 2**20
 """A GPU takes about as long to start a kernel as to run it on so many points."""
+_MOST_TESTED_AHEAD = 2**24
 _SHORT_LOOP = 32
 _CACHED_LOOP = 1024
 _UNROLLED = 16
@@ -236,6 +237,10 @@ class Policy:
             return shared and exceeds(rows, _MANY_COLUMNS) and not exceeds(length, _COLUMN)
         many = 7 if self.target.cpu else 63
         return not exceeds(length, _ROW) or (exceeds(rows, many) and not exceeds(length, _LONG_ROW))
+
+    def tests_ahead(self, op: Op) -> bool:
+        """Whether a pass of its own for a flag costs less than a wait for the last kernel."""
+        return not self.sizes.exceeds(extents.product(op.inputs[0].shape), _MOST_TESTED_AHEAD)
 
     def loop_key(self, op: array.FoldOp) -> tuple[int, Shape]:
         """Folds with one key can share a loop."""

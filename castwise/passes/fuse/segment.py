@@ -40,6 +40,8 @@ class Segment(NamedTuple):
     names: frozenset[str]
     """The sizes and the moving names."""
     in_loop: bool
+    flags: AbstractSet[SSAValue] = frozenset()
+    """The results that stand for errors, if the host gains from learning them early."""
 
 
 class Residence:
@@ -123,6 +125,12 @@ class Residence:
         self.to_store.append((value, wanted))
         return wanted
 
+    def is_flag(self, op: Op) -> bool:
+        """Whether it is a reduction that only the host reads, to see if the call has failed."""
+        flag = isinstance(op, array.FoldOp) and op.results[0] in self.segment.flags
+        alone = len(op.results) == 1 and op.results[0].has_one_use()
+        return flag and alone and not self.in_place and self.policy.tests_ahead(op)
+
     def order(self) -> list[Op]:
         """The ops, with independent folds side by side, and each view before an overwrite."""
         numbers: dict[object, float] = {op: number for number, op in enumerate(self.segment.ops)}
@@ -142,7 +150,16 @@ class Residence:
                 if all(numbers.get(each, -1) < -0.5 for each in before):
                     numbers[op] = -1  # so that it joins the kernel of the fold that it follows
 
-        def rank(op: Op) -> tuple[int, bool, float]:
-            return self.costs[op.results[0]].depth, not isinstance(op, array.FoldOp), numbers[op]
+        tested = {op for op in self.segment.ops if self.is_flag(op)}
+        for op in reversed(self.segment.ops) if tested else ():
+            if any(use.operation in tested for value in op.results for use in value.uses):
+                tested.add(op)
+
+        def rank(op: Op) -> tuple[int, int, float]:
+            depth = self.costs[op.results[0]].depth
+            if self.is_flag(op):  # flags follow what they test, and so come before its other uses
+                return depth - 1, 2, numbers[op]
+            kind = 0 if isinstance(op, array.FoldOp) else 1 if op in tested else 3
+            return depth, kind, numbers[op]
 
         return sorted(self.segment.ops, key=rank)

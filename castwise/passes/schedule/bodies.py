@@ -11,7 +11,7 @@ from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
 from castwise.ir import extents
 from castwise.ir.extents import Index
-from castwise.ir.op import Op, ops_of, yielded
+from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.types import type_of
 from castwise.passes.schedule.nest import Nest
 from castwise.rewriting import analysis
@@ -111,6 +111,17 @@ def _step(at: Index, name: str) -> int | None:
     return abs(step) if isinstance(step, int) and abs(step) <= analysis.MAX_STRIDE else FAR
 
 
+def _picking(load: Op) -> set[str]:
+    """The names that a gather's offset depends on."""
+    pending, seen = [load.operands[1].owner], set[Op]()
+    while pending:
+        if isinstance(op := pending.pop(), Op) and op not in seen:
+            seen.add(op)
+            pending += [value.owner for value in op.operands]
+            pending += [inner for region in op.regions for inner in region.block.ops]
+    return {name for op in seen for name in extents.names(*indices_of(op))}
+
+
 def bodies_of(nest: Nest) -> list[Body]:
     """That of the launch, without its loops, and then that of each loop."""
     outer = [name for name, _ in nest.launch.over.data]
@@ -127,8 +138,9 @@ def bodies_of(nest: Nest) -> list[Body]:
             along, across = (_step(at, names[-1] if names else "") for names in (inner, outer))
             picked = isinstance(op, kernel.LoadOp) and op.offset is not None
             steady = along is not None and across is not None
-            if picked and not (along or across):
-                along, across, steady = FAR * bool(inner), FAR, False
+            picking = _picking(op) if picked else set()
+            along = FAR if picking.intersection(inner[-1:]) else along
+            across = FAR if picking.intersection(outer[-1:]) else across
             used = extents.names(at)
             strides = {extents.coefficient(at, name) for name in outer} - {None}
             slides = bool(inner) and extents.coefficient(at, inner[-1]) in strides

@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.traits import MemoryEffectKind
 
-from castwise.dialects import kernel
+from castwise.dialects import array, kernel
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op
@@ -35,6 +35,17 @@ class _Records(NamedTuple):
         gap = self.start - other.start
         apart = self.stride == other.stride and isinstance(gap, int) and gap != 0
         return self.buffer is other.buffer and self != other and not apart
+
+
+def _unit_of(offset: Value) -> Index:
+    """What an offset is a multiple of: the length of a row, if a gather picks rows."""
+    op = offset.ssa.owner
+    if not isinstance(op, array.ElementwiseOp) or op.row.name != "multiply":
+        return 1
+    if isinstance(factor := op.operands[1].owner, array.IndexOp):
+        return factor.value.data
+    number = array.constant_of(op.operands[1])
+    return number if isinstance(number, int) else 1
 
 
 class VectorMemory(LoopBuilder):
@@ -86,8 +97,9 @@ class VectorMemory(LoopBuilder):
             return iter([count] if whole and count * buffer.dtype.itemsize <= 64 else [])
         return (n for n in reversed(kernel.VECTOR_WIDTHS) if n <= most and count % n == 0)
 
-    def _aligned_width(self, buffer: Value, start: Index, count: int) -> int | None:
-        return next((n for n in self.chunks(buffer, count) if self.divides(n, start, buffer)), None)
+    def _aligned_width(self, buffer: Value, start: Index, count: int, *units: Index) -> int | None:
+        widths, moves = self.chunks(buffer, count), (start, *units)
+        return next((n for n in widths if all(self.divides(n, k, buffer) for k in moves)), None)
 
     def load(self, buffer: Value, at: Index, width: int, *offset: Value, **flags: bool) -> Value:
         tensor = Tensor(buffer.dtype, (width,) if width > 1 else ())
@@ -110,26 +122,30 @@ class VectorMemory(LoopBuilder):
             if isinstance(step, int) and self.is_run(at):
                 whole = self._load_run(buffer, each[0], step, guarded)
             return self.load_apart(buffer, at, guarded) if whole is None else whole
-        if step == 1 and not guarded and not offset[0].shape:  # a row picked by a gather
-            return self.load(buffer, each[0], self.width, *offset)
+        if isinstance(step, int) and self.is_run(at) and not guarded and not offset[0].shape:
+            whole = self._load_run(buffer, each[0], step, guarded, *offset)  # of a gathered row
+            if whole is not None:
+                return whole
         offsets = [[self.pick(value, [lane]) for value in offset] for lane in range(self.width)]
         return self.assemble(
             [self.load(buffer, i, 1, *more, guarded=guarded) for i, more in zip(each, offsets)]
         )
 
-    def _load_run(self, buffer: Value, first: Index, step: int, guarded: bool) -> Value | None:
+    def _load_run(
+        self, buffer: Value, first: Index, step: int, guarded: bool, *offset: Value
+    ) -> Value | None:
         count, size = abs(step) * self.width, extents.product(buffer.shape)
         phase = self.width - 1 if step < 0 else extents.constant_term(first) % step
-        start = first - phase
+        start, units = first - phase, [*map(_unit_of, offset)]
         # Whole records may be read only if the buffer is made of them.
-        if step > 1 and not all(self.divides(step, each, buffer) for each in (start, size)):
+        if step > 1 and not all(self.divides(step, each, buffer) for each in (start, size, *units)):
             return None
-        width = self._aligned_width(buffer, start, count)
+        width = self._aligned_width(buffer, start, count, *units)
         if width is None:
             # An aligned vector that holds one wanted element is inside a buffer of whole vectors.
             for chunk in list(self.chunks(buffer, count))[:1]:
                 shift = extents.constant_term(start) % chunk
-                if all(self.divides(chunk, each, buffer) for each in (start - shift, size)):
+                if all(self.divides(chunk, each, buffer) for each in (start - shift, size, *units)):
                     width, start, phase = chunk, start - shift, phase + shift
         if width is None and step > 1 and not self.target.cpu:
             return None
@@ -137,7 +153,9 @@ class VectorMemory(LoopBuilder):
         places = [divmod(phase + step * lane, width) for lane in range(self.width)]
         needed = sorted({chunk for chunk, _ in places})
         parts = [
-            self.load(buffer, start + chunk * width, width, guarded=guarded, aligned=aligned)
+            self.load(
+                buffer, start + chunk * width, width, *offset, guarded=guarded, aligned=aligned
+            )
             for chunk in needed
         ]
         return self.assemble(parts, (needed.index(chunk) * width + lane for chunk, lane in places))
@@ -147,6 +165,8 @@ class VectorMemory(LoopBuilder):
     ) -> None:
         step, each = extents.coefficient(at, self.lane), self.each_lane(at)
         uniform = self.lane not in extents.names(*(side for c in when for side in c[::2]))
+        if uniform and step == -1:
+            value, each, step = self.pick(value, range(self.width)[::-1]), each[::-1], 1
         if uniform and isinstance(step, int) and 1 <= step <= analysis.MAX_STRIDE:
             phase = extents.constant_term(each[0]) % step
             records = _Records(buffer.ssa, each[0] - phase, step, when)

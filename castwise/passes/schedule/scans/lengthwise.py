@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from castwise.ir import extents
 from castwise.ir.extents import Index
+from castwise.ir.index_maps import unflatten
 from castwise.ir.sizes import Condition
 from castwise.passes.schedule.scans.lines import Line
 from castwise.passes.schedule.scans.parts import Parts, ScanScheduler
@@ -72,3 +73,30 @@ def _launch(out: ScanScheduler, parts: Parts, totals: bool) -> None:
         out.count(1 if share == 1 else extents.minimum(share, axes.rows - which * share), [], row)
 
     out.launch([extents.ceil_div(axes.rows, share), parts.count], thread, **out.fields(totals))
+
+
+def emit_abreast(out: ScanScheduler) -> None:
+    """The strategy `scan_abreast`, for CPUs: each lane of a vector scans a line of its own.
+
+    The last vector overlaps the one before it, so there must be at least `width` lines.
+    """
+    axes, width = out.axes, out.schedule["width"]
+    lines = axes.rows * axes.columns
+    vectors = extents.ceil_div(lines, width)
+    share = extents.maximum(1, THREAD_ELEMENTS // width // extents.maximum(1, out.scan.length))
+
+    def walk(vector: Index) -> list[Value]:
+        first = extents.minimum(vector * width, lines - width)
+
+        def names(lane: Index) -> dict[str, Index]:
+            return axes.names(*unflatten(first + lane, [axes.rows, axes.columns]))
+
+        line = Line(out, out.scan, names, width)
+        Walk(line, levels=out.schedule["levels"]).scan(0, out.scan.length)
+        return []
+
+    def thread(which: Index) -> None:
+        count = extents.minimum(share, vectors - which * share)
+        out.count(count, [], lambda k, _: walk(which * share + k))
+
+    out.launch([extents.ceil_div(vectors, share)], thread, **out.fields())

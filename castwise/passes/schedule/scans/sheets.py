@@ -62,18 +62,25 @@ class _Sheet:
         ]
         """The totals of the latest sweeps, of the latest blocks of them, and of all the rest."""
 
-    def _each(self, row: Index, body: Callable[[Line, Index], object]) -> None:
-        """For whole vectors of columns, and then for those that are left."""
+    def _each(self, row: Index, body: Callable[[Line, Index, Index], object]) -> None:
+        """Gives `body` each vector of columns, its place in the arrays, and its first column.
+
+        With `overlap` the last vector ends at the last column. Otherwise scalars follow it.
+        """
         out, width = self.out, self.out.schedule["width"]
         count = extents.minimum(out.schedule["across"], out.axes.columns - self.first)
-        whole = count // width * width
 
         def at(k: Index, width: int) -> None:
             column = self.first + k
-            body(Line(out, out.scan, lambda lane: out.axes.names(row, column + lane), width), k)
+            if out.schedule["overlap"]:
+                column = extents.minimum(column, out.axes.columns - width)
+            line = Line(out, out.scan, lambda lane: out.axes.names(row, column + lane), width)
+            body(line, k, column)
 
-        _repeat(out, count // width, lambda k: at(k * width, width))
-        _repeat(out, count - whole, lambda k: at(whole + k, 1))
+        vectors = extents.ceil_div(count, width) if out.schedule["overlap"] else count // width
+        _repeat(out, vectors, lambda k: at(k * width, width))
+        if not out.schedule["overlap"]:
+            _repeat(out, count - vectors * width, lambda k: at(vectors * width + k, 1))
 
     def sweep(self, row: Index, part: Index) -> None:
         out, tiers, run = self.out, self.tiers, self.out.schedule["run"]
@@ -82,18 +89,16 @@ class _Sheet:
         def carried(line: Line, k: Index) -> State:
             return line.total([line.read(tier, k) for tier in reversed(tiers)])
 
-        def begin(line: Line, k: Index) -> None:
+        def begin(line: Line, k: Index, column: Index) -> None:
             for tier in tiers[:-1]:
                 line.write(line.identity(), tier, k)
-            start = (
-                None if self.totals else self.parts.start(line, Team(), row, part, self.first + k)
-            )
+            start = None if self.totals else self.parts.start(line, Team(), row, part, column)
             line.write(start or line.identity(), tiers[-1], k)
 
         def rows(step: Index) -> None:
             span = first + step * run, extents.minimum(run, length - step * run)
 
-            def advance(line: Line, k: Index) -> None:
+            def advance(line: Line, k: Index, column: Index) -> None:
                 near, stores = line.read(tiers[0], k), not self.totals
                 if tiers[1:]:
                     own = line.in_order(*span, None, stores=stores, base=carried(line, k))
@@ -106,8 +111,8 @@ class _Sheet:
                 ends = Condition((step + 1) % BLOCK**level, "==", 0)
                 out.branch([ends], functools.partial(self._pass_up, row, level))
 
-        def save(line: Line, k: Index) -> None:
-            self.parts.save(line, carried(line, k), row, part, self.first + k)
+        def save(line: Line, k: Index, column: Index) -> None:
+            self.parts.save(line, carried(line, k), row, part, column)
 
         self._each(row, begin)
         _repeat(out, extents.ceil_div(length, run), rows)
@@ -117,7 +122,7 @@ class _Sheet:
     def _pass_up(self, row: Index, level: int) -> None:
         lower, upper = self.tiers[level - 1 : level + 1]
 
-        def move(line: Line, k: Index) -> None:
+        def move(line: Line, k: Index, column: Index) -> None:
             line.write(line.join(line.read(upper, k), line.read(lower, k)), upper, k)
             line.write(line.identity(), lower, k)
 
