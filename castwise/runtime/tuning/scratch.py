@@ -54,6 +54,8 @@ class Scratch:
         loads = [op for op in func.walk() if isinstance(op, kernel.LoadOp)]
         self._stored = {op.buffer for op in func.walk() if isinstance(op, kernel.StoreOp)}
         self._updated = self._stored & {op.buffer for op in loads}
+        fields = {b for op in func.walk() if isinstance(op, kernel.StencilOp) for b in op.fields}
+        self._stored, self._updated = self._stored | fields, self._updated | fields
         tables = [self._shape(op.buffer) or [1] for op in loads if op.offset is not None]
         self._integers = min((shape[0] for shape in tables), default=_SMALL_INTEGERS)
         ports = zip(func.args, function.argument_ports(func))

@@ -26,6 +26,7 @@ from castwise.rewriting.outlining import Outliner
 BEFORE_SCHEDULE = pipeline.PASSES[: pipeline.PASSES.index(ApplySchedule)]
 FROM_SCHEDULE = pipeline.PASSES[len(BEFORE_SCHEDULE) :]
 
+_STENCIL_STEPS = 192
 _EXACT = frozenset(
     """
     ceil copysign fabs floor fma fmax fmin fmod isfinite isinf isnan ldexp max min nextafter
@@ -58,7 +59,8 @@ class Subject:
 
     def lowered(self, schedule: Schedule) -> Lowering:
         module = self.alone.clone()
-        if schedule != self.candidates[0].schedule:  # which stays as it is without tuning
+        # The first stays as it is without tuning. A stencil's may not, as its copy is shorter.
+        if schedule != self.candidates[0].schedule or kernel.stencil_in(self.launch):
             unscheduled(function.first_function(module))[0].set(schedule=schedule)
         pipeline.run(module, (each() for each in FROM_SCHEDULE))
         calls = [op for op in module.walk() if isinstance(op, ocl.CallOp)]
@@ -75,8 +77,19 @@ def subjects_of(func: FuncOp) -> list[Subject]:
         alone = outliner.alone(launch)
         module = alone.parent_op()
         assert isinstance(module, ModuleOp)
-        subjects.append(Subject(launch, module, candidates, _safe_sizes(alone, launch in certain)))
+        if (sizes := _safe_sizes(alone, launch in certain)) is not None:
+            _shorten(alone, sizes)
+        subjects.append(Subject(launch, module, candidates, sizes))
     return subjects
+
+
+def _shorten(alone: FuncOp, sizes: Mapping[str, int]) -> None:
+    """A stencil could take hours over all its steps, and its first few are like the rest."""
+    for op in alone.walk():
+        if isinstance(op, kernel.StencilOp):
+            ((counter, count),) = op.over.data
+            if extents.evaluate(count, sizes) > _STENCIL_STEPS:
+                op.set(over=((counter, _STENCIL_STEPS),))
 
 
 def _certain(func: FuncOp) -> Iterator[Op]:
@@ -112,7 +125,7 @@ def _stays_inside(op: Op, variables: Mapping[str, Index], sizes: Mapping[str, in
         if not (isinstance(low, int) and isinstance(high, int) and isinstance(length, int)):
             return False
         return low >= 0 and high < length
-    if isinstance(op, kernel.LaunchOp | kernel.LoopOp | kernel.ForOp):
+    if isinstance(op, kernel.LaunchOp | kernel.LoopOp | kernel.ForOp | kernel.StencilOp):
         own = {name: extents.substitute(extent, sizes) for name, extent in op.over.data}
         variables = {**variables, **own}
     inner = (each for region in op.regions for each in ops_of(region.block))

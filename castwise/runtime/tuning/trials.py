@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from castwise.backends.opencl.manifest import Manifest
 from castwise.backends.opencl.splitting import split_source
+from castwise.dialects import kernel
 from castwise.errors import DeviceError, Error
 from castwise.passes.schedule.strategy import Candidate
 from castwise.runtime.binding import cl
@@ -16,6 +17,7 @@ from castwise.runtime.device import Device
 from castwise.runtime.kernel_cache import BuiltKernel
 from castwise.runtime.launches import enqueue, ready_launches
 from castwise.runtime.limits import excess_of
+from castwise.runtime.tuning.legs import Legs
 from castwise.runtime.tuning.scratch import Scratch
 from castwise.runtime.tuning.subjects import Lowering, Subject
 
@@ -43,8 +45,9 @@ class Trial:
         self.candidate, (self.manifest, self.approximations) = candidate, lowering
         self.times: list[float] = []
         """Of one run, in each batch so far."""
-        self._device, self._steps = device, ready_launches(self.manifest, kernels, sizes)
-        self._runs = 1
+        self._device, self._runs = device, 1
+        self._legs = Legs(self.manifest, kernels, sizes) if self.manifest.program else None
+        self._steps = [] if self._legs else ready_launches(self.manifest, kernels, sizes)
 
     @property
     def seconds(self) -> float:
@@ -55,7 +58,10 @@ class Trial:
         device.finish()
         start = time.perf_counter()
         for _ in range(runs):
-            enqueue(device, self._steps, slots)
+            if self._legs:
+                self._legs.enqueue(device, slots)
+            else:
+                enqueue(device, self._steps, slots)
         device.finish()
         return (time.perf_counter() - start) / runs
 
@@ -103,7 +109,8 @@ def trials_of(
     lowered = []
     for candidate in candidates:
         with contextlib.suppress(Error):
-            if (lowering := subject.lowered(candidate.schedule)).manifest.program is None:
+            lowering = subject.lowered(candidate.schedule)
+            if lowering.manifest.program is None or kernel.stencil_in(subject.launch):
                 lowered.append((candidate, lowering))
     built = _built(device, [each.manifest for _, each in lowered], counters) if lowered else []
     return [
