@@ -58,6 +58,8 @@ def _copy(out: _Printer, op: ocl.CopyOp) -> None:
     ]
     cache = "cg" if size == 16 else "ca"  # only whole vectors can pass the first cache by
     text = f"cp.async.{cache}.shared.global [%0 + %1], [%2], {size}, %3"
+    if not op.when.data:
+        text, inputs = text.removesuffix(", %3"), inputs[:-1]
     _asm(out, text, (), inputs, ' : "memory"')
 
 

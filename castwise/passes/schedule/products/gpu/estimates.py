@@ -63,13 +63,17 @@ def _bytes_read(operand: Operand) -> int:
 
 def amounts_of(nest: Nest, problem: Problem) -> Amounts:
     product, (left, right) = problem.product, problem.operands
-    rows, columns = (_roughly(nest, operand.own.length, 2**24) for operand in (left, right))
-    matrices = nest.about(problem.batch.length, ratio=4) if problem.batch.over else 1
+    shape = [_roughly(nest, operand.own.length, 2**24) for operand in (left, right)]
+    matrices: float = nest.about(problem.batch.length, ratio=2) if problem.batch.over else 1
+    # Other strategies stop counting at `nest.points`, and costs must compare.
+    matrices = min(matrices, nest.points / math.prod(shape))
+    if matrices < 1:
+        shape[shape.index(max(shape))] *= matrices
     wide = max(tensor.dtype.itemsize for tensor in product.loop.types) == 8
     stores = [op for op in product.epilogue if isinstance(op, kernel.StoreOp)]
     return Amounts(
-        min(matrices, 2 * nest.points / (rows * columns)) if matrices > 1 else 1,
-        (rows, columns),
+        max(matrices, 1),
+        (shape[0], shape[1]),
         _roughly(nest, problem.summed.length, 2**32),
         (_instructions(left.side.ops), _instructions(right.side.ops)),
         max(problem.term_ops * (1 + wide), _instructions(product.pair)),
@@ -109,7 +113,9 @@ def works_of(plan: Plan, amounts: Amounts) -> list[Work]:
     teams = matrices * math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns) * tile.parts
     steps, results = math.ceil(terms / tile.parts / tile.depth), matrices * rows * columns
     state = sum(tensor.dtype.itemsize for tensor in problem.product.loop.types)
-    step, works = _STEP + engine.instructions(amounts.term), []
+    multiplying = engine.instructions(amounts.term)
+    unused = 0 if engine.whole_slices else 0.7 * (steps - terms / tile.parts / tile.depth)
+    step, works = _STEP + multiplying, []
     moved, cached = results * (state * tile.parts if tile.parts > 1 else amounts.finished), 0.0
     for number, operand in enumerate(problem.operands):
         instructions, size = _fetching(plan, amounts, number)
@@ -126,7 +132,7 @@ def works_of(plan: Plan, amounts: Amounts) -> list[Work]:
             math.ceil(teams / tile.matrices) * plan.group,
             plan.group,
             moved,
-            _SETUP + steps * step + cells * ending,
+            _SETUP + steps * step - unused * multiplying + cells * ending,
             2 + steps / (tile.stages - 1) * max(0.0, 1 - step / 400) / 2,
             steps + 2 * engine.bands / plan.leaving,
             cached,

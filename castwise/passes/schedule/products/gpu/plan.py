@@ -79,7 +79,7 @@ class Plan:
 
     @property
     def registers(self) -> int:
-        operands = int(6 * self.state_words**0.5)
+        operands = int(10 * self.state_words**0.5)
         return min(255, 12 + self.state_words + operands + self.fetched_words // 2)
 
     @functools.cached_property

@@ -65,7 +65,7 @@ class Registers:
     def start(self, team: Team) -> State:
         out, (down, across) = team.out, self.counts
         # Local memory is twice as fast where each square of four work-items reads only two vectors.
-        near = min(down, 4 if self.tile.x & 32 else 2)
+        near = min(down, 2)
         low, column, high = out.digits(team.member, near, across, down // near)
         self.team, self.slots = team, (high * near + low, column)
         self.terms = Terms(out, self.problem.product)
@@ -118,10 +118,7 @@ class Registers:
 
         A GPU then has one register less to read.
         """
-        return self.lanes > 1 and row % 2 == 1 and not self.tile.x & 8
-
-    def settle(self, state: State) -> State:
-        return state
+        return self.lanes > 1 and row % 2 == 1
 
     def _totals(self, state: State, cell: int) -> State:
         width = len(self.problem.product.loop.results)
@@ -129,10 +126,7 @@ class Registers:
 
     def held(self, state: State, band: int) -> Iterator[Held]:
         cells = [self._totals(state, band * self._cells + j) for j in range(self._cells)]
-        out, run, loop = self.team.out, self.runs[1], self.problem.product.loop
-        if loop.contracts.data and not self.tile.x & 16:
-            # A vector store would tie each sum to the register bank that its right factor is in.
-            cells = [out.join(loop, self.terms.identities(), totals) for totals in cells]
+        out, run = self.team.out, self.runs[1]
         lanes = range(self.tile.width)[:: -1 if self._is_reversed(band) else 1]
         for first in range(0, self.tile.width, run):
             totals = [out.pick(each, lanes[first : first + run]) for each in zip(*cells)]

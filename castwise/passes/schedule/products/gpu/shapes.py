@@ -21,7 +21,6 @@ _Shape: TypeAlias = tuple[int, int, int, int]
 """The rows and columns of a tile, and those of a work-item or a warp. Each is listed turned too."""
 
 _IN_REGISTERS: Sequence[_Shape] = (
-    (128, 128, 8, 16),
     (128, 128, 8, 8),
     (128, 64, 8, 8),
     (64, 64, 8, 4),
@@ -55,7 +54,7 @@ _SHORTEST_PART = 128
 _SMALLEST_GROUP = 64
 _MOST_TERM_OPS = 1200
 """For one term of all the results of a work-item. The driver's time follows it."""
-_MOST_FETCHED_WORDS = 32
+_MOST_STATE_WORDS, _MOST_FETCHED_WORDS = 64, 32
 
 
 def _shapes(listed: Sequence[_Shape], amounts: Amounts) -> Iterator[_Shape]:
@@ -67,17 +66,18 @@ def _shapes(listed: Sequence[_Shape], amounts: Amounts) -> Iterator[_Shape]:
             yield shape
 
 
-def _parts(nest: Nest, problem: Problem, amounts: Amounts, teams: float) -> list[int]:
+def _parts(nest: Nest, problem: Problem, amounts: Amounts, groups: float) -> list[int]:
     """The fewest that are accurate, and as many as fill the device."""
     length, fewest = problem.summed.length, 1
     if rounds(problem.product.loop) or nest.target.max_iterations:
-        many = math.prod(amounts.lengths) > _MANY_RESULTS and not nest.target.max_iterations
+        results = extents.product(nest.shape)
+        many = nest.sizes.exceeds(results, _MANY_RESULTS) and not nest.target.max_iterations
         longest = _LONGEST_PART * (8 if many else 1)
         fewest = nest.about(length, longest, 2**40) // longest
     axes = (problem.batch, problem.summed, problem.left.own, problem.right.own)
     if nest.sizes.moves(*(axis.length for axis in axes)):  # their buffer would have no one size
         return [1] if fewest == 1 else []
-    filling = 2 ** math.floor(math.log2(2 * units_of(nest.target) / teams))
+    filling = 2 ** math.floor(math.log2(2 * units_of(nest.target) / groups))
     most = 2 ** math.floor(math.log2(amounts.terms / _SHORTEST_PART))
     return sorted({int(max(fewest, min(most, n))) for n in (1, filling, 2 * filling)})
 
@@ -87,55 +87,57 @@ def _fits(nest: Nest, plan: Plan) -> bool:
     return plan.group <= target.max_group and plan.local_bytes <= target.local_bytes
 
 
-def _direct(nest: Nest, plan: Plan) -> int:
-    """The operands that can be copied in the background."""
+def _direct(nest: Nest, plan: Plan, turned: bool) -> int:
+    """The operands that can be copied in the background. A `turned` one goes element by element."""
     everything = plan.with_tile(direct=3)
 
     def can(number: int) -> bool:
         operand, lanes = plan.problem.operands[number], everything.lanes(number)
         sizes = {dtype.itemsize * lanes for dtype in operand.dtypes}
-        return (operand.is_plain or plan.is_packed(number)) and sizes <= set(COPY_BYTES)
+        plain = operand.is_plain or plan.is_packed(number)
+        return plain and sizes <= set(COPY_BYTES) and (turned or lanes >= plan.lanes(number))
 
     return sum(can(number) << number for number in (0, 1)) if nest.target.matrix_units else 0
 
 
-def _deepest(nest: Nest, plan: Plan, amounts: Amounts, depths: Sequence[int]) -> Plan | None:
+def _deepest(nest: Nest, plan: Plan, depths: Sequence[int], turned: bool) -> Plan | None:
     """The first of these depths that fits, with as many stages as are of use."""
     for depth in depths:
-        if depth >= 2 * amounts.terms and depth != depths[-1]:
-            continue
-        deep = plan.with_tile(depth=depth)
-        direct = _direct(nest, deep)
+        direct = _direct(nest, plan.with_tile(depth=depth), turned)
         for stages in (4, 3) if direct == 3 else (2,):
-            found = deep.with_tile(direct=direct, stages=stages)
+            found = plan.with_tile(depth=depth, direct=direct, stages=stages)
             if _fits(nest, found) and found.fetched_words <= _MOST_FETCHED_WORDS:
                 return found
     return None
 
 
-def _with_parts(nest: Nest, plan: Plan | None, amounts: Amounts) -> Iterator[Plan]:
-    if plan is not None:
-        tiles = (math.ceil(n / plan.length(k)) for k, n in enumerate(amounts.lengths))
-        teams = amounts.matrices * math.prod(tiles) / plan.tile.matrices
-        for parts in _parts(nest, plan.problem, amounts, teams):
-            yield plan.with_tile(parts=parts)
+def _variants(nest: Nest, plan: Plan, amounts: Amounts, depths: Sequence[int]) -> Iterator[Plan]:
+    """The ways to feed a tile of one shape."""
+    # A slice that is cut short is not unrolled, and one that is filled with zeros is wasted.
+    depths = [depth for depth in depths if depth <= max(8, amounts.terms / 2)] or depths[-1:]
+    ways = {_direct(nest, plan, turned): turned for turned in (True, False)}.values()
+    tiles = (math.ceil(n / plan.length(k)) for k, n in enumerate(amounts.lengths))
+    groups = amounts.matrices * math.prod(tiles) / plan.tile.matrices
+    for found in filter(None, (_deepest(nest, plan, depths, turned) for turned in ways)):
+        for parts in _parts(nest, plan.problem, amounts, groups):
+            steps = math.ceil(amounts.terms / parts / found.tile.depth)
+            yield found.with_tile(parts=parts, stages=min(found.tile.stages, steps + 1))
 
 
 def _batched(plan: Plan, amounts: Amounts) -> Plan:
-    """Small teams share a work-group, if there is a batch."""
+    """Small groups share a work-group, if there is a batch."""
     matrices = max(1, _SMALLEST_GROUP // plan.engine.size)
     return plan.with_tile(matrices=matrices) if amounts.matrices >= matrices else plan
 
 
 def in_registers(nest: Nest, amounts: Amounts, planned: Callable[[Tile], Plan]) -> Iterator[Plan]:
-    most = 128 if nest.target.ptx else 64  # words of state. Other GPUs have fewer registers.
     for rows, columns, height, width in _shapes(_IN_REGISTERS, amounts):
         plan = _batched(planned(Tile(rows, columns, 8, height, width)), amounts)
         ops = height * width * plan.problem.term_ops
-        if height * width > 4 and (plan.state_words > most or ops > _MOST_TERM_OPS):
+        if height * width > 4 and (plan.state_words > _MOST_STATE_WORDS or ops > _MOST_TERM_OPS):
             continue
         depths = [depth for depth in (32, 16, 8, 4, 2) if depth <= max(8, 1024 // ops)]
-        yield from _with_parts(nest, _deepest(nest, plan, amounts, depths), amounts)
+        yield from _variants(nest, plan, amounts, depths)
 
 
 def _packings(nest: Nest, problem: Problem) -> list[int]:
@@ -159,4 +161,4 @@ def in_units(nest: Nest, amounts: Amounts, planned: Callable[[Tile], Plan]) -> I
             _OF_DOUBLES if doubles else _OF_HALVES, amounts
         ):
             plan = _batched(planned(Tile(rows, columns, 16, height, width, packed=packed)), amounts)
-            yield from _with_parts(nest, _deepest(nest, plan, amounts, depths), amounts)
+            yield from _variants(nest, plan, amounts, depths)

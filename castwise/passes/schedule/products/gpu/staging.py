@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from castwise.dialects import kernel
@@ -90,12 +91,16 @@ class Stager:
         limit = extents.ceil_div(self.operand.own.length, self._own_lanes)
         clamped: dict[Index, Index] = {}
         self.matrix, self.fetches = matrix, []
+        side, outside = self.operand.side, plan.problem.product.launch.block()
+        # What the loop does not change is emitted here, and found at hand there.
+        steady = replace(side, staged=(), ops=[op for op in side.ops if op.parent is outside])
         for n in range(plan.fetches(self.number)):
             down, along = divmod(n, each // together)
             here = line + down * (size // together), column + along * together
             i, k = here if along_sum else here[::-1]
             if i not in clamped:
                 clamped[i] = out.named(extents.minimum(tile * own + i, limit - 1), limit)
+                self._values(clamped[i], 0, steady)
             when = [Condition(line, "<", lines)] if size // together > lines else []
             place = i * self._own_lanes, k * self._sum_lanes
             self.fetches.append(_Fetch(clamped[i], k, place, when))
@@ -106,6 +111,9 @@ class Stager:
     def _terms(self, step: Index) -> Iterator[tuple[_Fetch, Index, Index]]:
         """Each vector of a slice, with its place on the summed axis and the last such place."""
         last = extents.ceil_div(self.plan.problem.summed.length, self._sum_lanes) - 1
+        if self.plan.tile.x & 2:
+            steps = self.plan.problem.summed.length // self.plan.tile.depth
+            step = self.out.named(extents.minimum(step, steps - 1), steps)
         for fetch in self.fetches:
             yield fetch, step * (self.plan.tile.depth // self._sum_lanes) + fetch.term, last
 
@@ -179,5 +187,5 @@ class Stager:
                 at=source.first,
                 to=array.first + layout.address(*fetch.place),
                 count=self.lanes,
-                when=(inside,) if when is None else when,
+                when=() if self.plan.tile.x & 2 else (inside,) if when is None else when,
             )

@@ -97,7 +97,4 @@ class Engine(Protocol):
     def advance(self, state: State, slices: Slices, first: Index, count: Index) -> State:
         """Adds `count` terms. `first` is the place of the slice on the summed axis."""
 
-    def settle(self, state: State) -> State:
-        """Adds the terms that are still under way."""
-
     def held(self, state: State, band: int) -> Iterator[Held]: ...

@@ -144,7 +144,7 @@ class Tiler(TileBuilder):
             self._arrive(ahead - 1)
             # The slice has arrived, and the one before it is no longer in use.
             self.barrier(pins=self.tile.direct != 3 and not self.tile.x & 4)
-            early = [s for s in stagers if self.plan.is_direct(s.number) and not self.tile.x & 1]
+            early = [s for s in stagers if self.plan.is_direct(s.number)]
             for stager in early:
                 stager.fetch(coming, stage)
             state = multiply(step, state, depth)
@@ -156,7 +156,7 @@ class Tiler(TileBuilder):
         length = self.problem.summed.length
         self.branch([Condition(length, ">=", 1)] if self.sizes.moves(length) else [], fill)
         steps = extents.ceil_div(count, depth) if engine.whole_slices else count // depth
-        state = engine.settle(self.count(steps, state, advance, unroll=1))
+        state = self.count(steps, state, advance, unroll=1)
         self._arrive(0)
         self.barrier()
         if not engine.whole_slices and count % depth != 0:
@@ -185,7 +185,7 @@ class Tiler(TileBuilder):
                 self.barrier()
             return []
 
-        self.count(turns, [], leave, unroll=1)
+        self.count(1 if self.tile.x & 8 else turns, [], leave, unroll=1)
 
     def _finish_bands(self, first: Index, arrays: Sequence[Array]) -> None:
         """Neighbouring work-items take neighbouring vectors of a row."""

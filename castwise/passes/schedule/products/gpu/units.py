@@ -15,7 +15,7 @@ from castwise.ir.dtypes import F32, F64, U16, U32, DType
 from castwise.ir.extents import Index
 from castwise.ir.op import yielded
 from castwise.ir.types import Tensor, type_of
-from castwise.passes.schedule.products.gpu.builder import Array, vector_of
+from castwise.passes.schedule.products.gpu.builder import Array
 from castwise.passes.schedule.products.gpu.problem import Problem
 from castwise.passes.schedule.products.gpu.tile import Held, Layout, Slices, Team, Tile
 from castwise.passes.schedule.products.product import Product, Side
@@ -105,7 +105,10 @@ class Units:
         def address(own: Index, k: Index) -> Index:
             line, place = (own, k) if along_sum else (k, own)
             which = place // piece
-            turned = which // cycle * cycle + (which + line // (banks // cycle)) % cycle
+            key, bits = line // (banks // cycle), (1 << n for n in range(cycle.bit_length() - 1))
+            turned = which // cycle * cycle + sum((which // b + key // b) % 2 * b for b in bits)
+            if self.tile.x & 1:
+                turned = which // cycle * cycle + (which + key) % cycle
             return line * length + turned * piece + place % piece
 
         return Layout(own * depth, address, along_sum)
@@ -126,12 +129,7 @@ class Units:
         if self.unit.format != "f64":
             self.line, *self.corner = out.digits(lane, 8, 2, 2)
         zero = out.constant(0, self.problem.product.loop.type.dtype, (self.unit.rows // 4,))
-        counts = self.tile.height // self.unit.rows, self.tile.width // 8
-        self._split = counts[0] * counts[1], counts[0] * (counts[1] + 1)
-        dtype, words = (F64, self.unit.depth // 4) if self.unit.format == "f64" else (U32, 2)
-        lanes = [words * self.unit.rows // 8] * counts[0] + [words] * counts[1]
-        fragments = [out.constant(0, dtype, vector_of(dtype, n).shape) for n in lanes]
-        return [zero] * self._split[0] + fragments * (not self.tile.x & 2)
+        return [zero] * (self.tile.height // self.unit.rows * self.tile.width // 8)
 
     def _fragments(self, operand: int, array: Array, k: int) -> Iterator[Value]:
         """This work-item's share of each block of its warp's rows, or columns."""
@@ -163,25 +161,13 @@ class Units:
             yield from [out.pick([words], (n, n + 1)) for n in (0, 2)] if operand else [words]
 
     def advance(self, state: State, slices: Slices, first: Index, count: Index) -> State:
-        """Fragments are multiplied while the next ones are read, so the state holds the last."""
         for k in range(0, self.tile.depth, self.unit.depth):
-            fragments = [each for n in (0, 1) for each in self._fragments(n, slices[n][0], k)]
-            state = (
-                self.settle(state + fragments)
-                if self.tile.x & 2
-                else self.settle(state) + fragments
-            )
+            pairs = itertools.product(*(self._fragments(n, slices[n][0], k) for n in (0, 1)))
+            state = [
+                self.out.one(kernel.MultiplyOp, (a, b, c), c.type, format=self.unit.format)
+                for (a, b), c in zip(pairs, state, strict=True)
+            ]
         return state
-
-    def settle(self, state: State) -> State:
-        first, second = self._split
-        if len(state) == first:
-            return state
-        pairs = itertools.product(state[first:second], state[second:])
-        return [
-            self.out.one(kernel.MultiplyOp, (a, b, c), c.type, format=self.unit.format)
-            for (a, b), c in zip(pairs, state[:first], strict=True)
-        ]
 
     def held(self, state: State, band: int) -> Iterator[Held]:
         (block, half), count = divmod(band, self.unit.rows // 8), self.tile.width // 8
