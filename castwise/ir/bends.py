@@ -58,11 +58,11 @@ def straightened(index: Index, proves: Prover) -> Index:
     return _mapped(index, piece)
 
 
-def unbent(index: Index, name: str) -> Index:
-    """`index` as it is in the middle of the range of `name`, if each bend is near an end."""
+def unbent(index: Index, *names: str) -> Index:
+    """`index` as it is in the middle of these variables' ranges, if each bend is near an end."""
 
     def middle(function: str, left: Index, right: Index) -> Index | None:
-        moves = [name in extents.names(side) for side in (left, right)]
+        moves = [not extents.names(side).isdisjoint(names) for side in (left, right)]
         return left if moves == [True, False] else None
 
     return _mapped(index, middle)

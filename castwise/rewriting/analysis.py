@@ -105,19 +105,6 @@ def transposed_variable(launch: kernel.LaunchOp) -> int | None:
     return None
 
 
-def is_stencil(launch: kernel.LaunchOp) -> bool:
-    """Whether one buffer is read in neighbouring rows."""
-    if len(launch.over.data) < 2:
-        return False
-    name = launch.over.data[-2][0]
-    loads = {(op.buffer, op.at.data) for op in launch.walk() if isinstance(op, kernel.LoadOp)}
-    below = {name: extents.symbol(name) + 1}
-    return any(
-        name in extents.names(at) and (buffer, extents.substitute(at, below)) in loads
-        for buffer, at in loads
-    )
-
-
 def depends_on_order(body: Block) -> bool:
     """Whether a load may see a store of the same launch, or one store may overwrite another."""
     stores: dict[SSAValue, list[kernel.StoreOp]] = {}

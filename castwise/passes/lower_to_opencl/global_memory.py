@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from xdsl.ir import BlockArgument, SSAValue
@@ -9,7 +10,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from castwise.dialects import kernel, ocl
 from castwise.dialects.function import Port
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, U8, U16, U32, DType
+from castwise.ir.dtypes import BOOL, I32, U8, U16, U32, U64, DType
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
@@ -85,6 +86,8 @@ class GlobalMemory:
         tensor = op.type._replace(dtype=in_memory(op.type.dtype))
         if isinstance(op.buffer, BlockArgument) and self._ports[op.buffer.index].scalar:
             loaded = self._by_value(op, at)
+        elif not op.guarded.data and not offset and self._is_split_up(op):
+            loaded = self._realigned(op, tensor, at)
         elif not op.guarded.data:
             loaded = self._read(op, tensor, at, *offset)
         elif offset:
@@ -116,6 +119,44 @@ class GlobalMemory:
         moved, pointer = _as_moved(tensor) if aligned else tensor, self._parameter(op.buffer)
         loaded = self.out.one(ocl.LoadOp, (pointer, *offset), moved, **fields)
         return self.math.reinterpret(loaded, tensor)
+
+    def _is_split_up(self, op: kernel.LoadOp) -> bool:
+        """Whether it is a vector of narrow elements, which NVIDIA would read one by one."""
+        size, lanes = op.type.dtype.itemsize, kernel.lanes_of(op.type)
+        narrow = size < 4 and lanes >= 4 and not op.aligned.data
+        return narrow and self.math.target.ptx and kernel.is_buffer(op.buffer)
+
+    def _realigned(self, op: kernel.LoadOp, tensor: Tensor, at: Index) -> Value:
+        """Reads the aligned words that hold the vector, and shifts them into place."""
+        math, size, lanes = self.math, tensor.dtype.itemsize, kernel.lanes_of(tensor)
+        per_word, pointer = 4 // size, self._parameter(op.buffer)
+        at = self.variables.let(self.variables.spell(at))
+        first, whole = at // per_word * per_word, _length(op.buffer) // per_word * per_word
+
+        def word(index: Index, *when: Condition) -> Value:
+            fields = {"at": self.variables.spell(index), "when": self.variables.spell_all(when)}
+            return self.out.one(ocl.LoadOp, (pointer,), Tensor(U32), aligned=True, **fields)
+
+        words = [word(first + k) for k in range(0, lanes, per_word)]
+        inside = Condition(first + lanes, "<", whole)
+        last = word(first + lanes, inside)
+        words.append(math.select(self.control.test([inside]), last, self._last_word(op.buffer)))
+        shift = math.convert(self.control.index((at - first) * 8 * size, I32), U64)
+        pairs = (math.from_words(pair, U64) for pair in itertools.pairwise(words))
+        moved = [math.convert(math.operator(">>", pair, shift), U32) for pair in pairs]
+        return math.reinterpret(math.lower_shuffle(moved, range(len(moved)), U32), tensor)
+
+    def _last_word(self, buffer: SSAValue) -> Value:
+        """The elements past the buffer's last whole word, in the low bytes of one."""
+        dtype, length = in_memory(type_of(buffer).dtype), _length(buffer)
+        count, pointer = 4 // dtype.itemsize, self._parameter(buffer)
+        places = (
+            extents.minimum(length // count * count + k, length - 1) for k in range(count - 1)
+        )
+        spelled = map(self.variables.spell, places)
+        parts = [self.out.one(ocl.LoadOp, (pointer,), Tensor(dtype), at=at) for at in spelled]
+        vector = self.math.lower_shuffle(parts, [*range(count - 1), 0], dtype)
+        return self.math.reinterpret(vector, Tensor(U32))
 
     def _clamped_pick(self, op: kernel.LoadOp, tensor: Tensor, at: Index, offset: Value) -> Value:
         math, index = self.math, self.control.index

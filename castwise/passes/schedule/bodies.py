@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from xdsl.ir import Block
 
 from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
-from castwise.ir import extents
+from castwise.ir import bends, extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.types import type_of
@@ -20,6 +21,7 @@ from castwise.rewriting.spelling import is_one_instruction
 
 FAR = 2**10
 """Stands for any step that vectors cannot cover."""
+_WHOLE_RUNS = math.lcm(*range(1, 17))
 _FUNCTION, _DIVISION = 20, 9
 """In instructions."""
 
@@ -122,6 +124,14 @@ def _picking(load: Op) -> set[str]:
     return {name for op in seen for name in extents.names(*indices_of(op))}
 
 
+def _leaps(nest: Nest, at: Index, name: str) -> bool:
+    """Whether an address that divides the variable into short runs leaps from one to the next."""
+    straight = bends.unbent(at, name)
+    first, later = (extents.substitute(straight, {name: value}) for value in (0, _WHOLE_RUNS))
+    far, limit = later - first, analysis.MAX_STRIDE * _WHOLE_RUNS
+    return nest.large and extents.names(far) <= nest.size_names and nest.sizes.exceeds(far, limit)
+
+
 def bodies_of(nest: Nest) -> list[Body]:
     """That of the launch, without its loops, and then that of each loop."""
     outer = [name for name, _ in nest.launch.over.data]
@@ -138,6 +148,8 @@ def bodies_of(nest: Nest) -> list[Body]:
             along, across = (_step(at, names[-1] if names else "") for names in (inner, outer))
             picked = isinstance(op, kernel.LoadOp) and op.offset is not None
             steady = along is not None and across is not None
+            if across is None and not inner and _leaps(nest, at, outer[-1]):
+                across = FAR
             picking = _picking(op) if picked else set()
             along = FAR if picking.intersection(inner[-1:]) else along
             across = FAR if picking.intersection(outer[-1:]) else across

@@ -11,7 +11,7 @@ from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.passes.schedule import costs, cpu, gpu, reductions, strips, time_tiles
+from castwise.passes.schedule import costs, cpu, gpu, moves, reductions, time_tiles
 from castwise.passes.schedule.growth import Room
 from castwise.passes.schedule.nest import Nest, launches_of
 from castwise.passes.schedule.products import direct, packed
@@ -21,15 +21,16 @@ from castwise.passes.schedule.scans.scan import Scan
 from castwise.passes.schedule.strategy import Candidate, Strategy
 
 _ON_GPUS = (
+    *moves.ON_GPUS,
     *gpu.STRATEGIES,
     *reductions.STRATEGIES,
-    *strips.STRATEGIES,
     *gpu_products.STRATEGIES,
 )
 _ON_CPUS = (
     *cpu.STRATEGIES,
     *packed.STRATEGIES,
     *direct.STRATEGIES,
+    *moves.ON_CPUS,
 )
 _NEAR, _NEAR_SECONDS = 0.02, 5e-7
 """Of those that cost about the least, the one that was listed first is taken. The model cannot tell

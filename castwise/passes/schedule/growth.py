@@ -72,7 +72,7 @@ def _needs_unrolling(launch: kernel.LaunchOp) -> bool:
         return True
     row = launch.over.data[-1][0]
     steps = (extents.coefficient(access.at, row) for access in analysis.accesses(launch))
-    return None in steps
+    return None in steps or analysis.transposed_variable(launch) is not None
 
 
 def less_room(

@@ -37,13 +37,13 @@ class _Space(NamedTuple):
     merged: list[str]
     """Variables that become 0, because the next one now runs over both."""
     unrolled: dict[str, int]
-    cycle: tuple[str, Index] | None = None
-    """A short variable that is the remainder of the last one kept, which now counts through it."""
+    cycle: Bounds = ()
+    """Short variables that are the digits of the last one kept, which now counts through them."""
 
     def points(self, position: Sequence[Index]) -> Iterator[dict[str, Index]]:
         names = dict(zip((name for name, _ in self.kept), position)) | dict.fromkeys(self.merged, 0)
-        if self.cycle:
-            (name, count), last = self.cycle, self.kept[-1][0]
+        for name, count in self.cycle:
+            last = self.kept[-1][0]
             names |= {name: names[last] % count, last: names[last] // count}
         for values in itertools.product(*map(range, self.unrolled.values())):
             yield names | dict(zip(self.unrolled, values))
@@ -162,12 +162,16 @@ class Reshaper(LoopBuilder):
         if self.merges_only:
             self.spaces[op] = _Space(tuple(kept), merged, {})
             return size
-        if op is launch and kept[1:] and self._cycles(launch, kept[-1][1]):
+        cycle: dict[str, Index] = {}
+        row: Index = 1
+        while op is launch and kept[1:] and self._cycles(launch, kept[-1][1] * row):
             name, extent = kept.pop()
             pinned |= _pin(extent, self._tiny(extent, analysis.MAX_STRIDE, launch))
-            extent = extents.substitute(extent, pinned)
-            kept[-1] = (kept[-1][0], kept[-1][1] * extent)
-            self.spaces[op] = _Space(tuple(kept), merged, {}, (name, extent))
+            cycle[name] = extents.substitute(extent, pinned)
+            row *= cycle[name]
+        if cycle:
+            kept[-1] = (kept[-1][0], kept[-1][1] * row)
+            self.spaces[op] = _Space(tuple(kept), merged, {}, tuple(cycle.items()))
             return size
         unrolled: dict[str, int] = {}
         room = min(self.room.copies, _MOST_UNROLLED_OPS // max(size, 1))

@@ -68,7 +68,7 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     lines *= _STORE_LINE if stream.store else _LOAD_LINE
     if whole and stream.along == stream.across == 1 and not sharing.along and sharing.team == 1:
         return (lanes + sharing.unroll) / sharing.unroll * (2 + lines) / 4  # a window that slides
-    return count * (2 + lines) * stream.times
+    return count * (2 + lines + _DIVISION * (not stream.steady) / 2) * stream.times
 
 
 def _waste(stream: Stream, sharing: Sharing) -> float:

@@ -110,6 +110,11 @@ class VectorMemory(LoopBuilder):
         step = extents.coefficient(at, self.lane)
         return isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE
 
+    def realigns(self, buffer: Value, guarded: bool) -> bool:
+        """Whether a vector that is not aligned will be read as words, and then shifted."""
+        narrow = buffer.dtype.itemsize < 4 and kernel.is_buffer(buffer.ssa)
+        return self.target.ptx and narrow and not guarded
+
     def load_apart(self, buffer: Value, at: Index, guarded: bool) -> Value:
         return self.assemble([self.load(buffer, i, 1, guarded=guarded) for i in self.each_lane(at)])
 
@@ -147,7 +152,7 @@ class VectorMemory(LoopBuilder):
                 shift = extents.constant_term(start) % chunk
                 if all(self.divides(chunk, each, buffer) for each in (start - shift, size, *units)):
                     width, start, phase = chunk, start - shift, phase + shift
-        if width is None and step > 1 and not self.target.cpu:
+        if width is None and ((step > 1 and not self.target.cpu) or self.realigns(buffer, guarded)):
             return None
         aligned, width = width is not None, width or self.width
         places = [divmod(phase + step * lane, width) for lane in range(self.width)]

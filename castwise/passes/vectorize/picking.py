@@ -42,12 +42,14 @@ class LanePicker(VectorMemory):
     def sharing_loads(self, block: Block) -> Iterator[None]:
         outer, self._wanted = self._wanted, defaultdict(set)
         for op in ops_of(block) if self.lane else ():
-            if isinstance(op, kernel.LoadOp) and not op.offset and op.buffer in self.values:
-                at, buffer = self.renamed(op.at.data), self.values[op.buffer].ssa
-                if not self.is_run(at) and self.gives_the_same(kernel.LoadOp, [buffer]):
-                    for index in self._addresses(at):
-                        offset = extents.constant_term(index)
-                        self._wanted[_Place(buffer, index - offset, op.guarded.data)].add(offset)
+            if not isinstance(op, kernel.LoadOp) or op.offset or op.buffer not in self.values:
+                continue
+            at, buffer, guarded = self.renamed(op.at.data), self.values[op.buffer], op.guarded.data
+            apart = not self.is_run(at) or self.realigns(buffer, guarded)
+            if apart and self.gives_the_same(kernel.LoadOp, [buffer.ssa]):
+                for index in self._addresses(at):
+                    offset = extents.constant_term(index)
+                    self._wanted[_Place(buffer.ssa, index - offset, guarded)].add(offset)
         yield
         self._wanted = outer
 
@@ -72,23 +74,36 @@ class LanePicker(VectorMemory):
 
     def _load_around(self, buffer: Value, index: Index, guarded: bool) -> tuple[Value, int]:
         """A vector or a scalar that holds the element at `index`, and which lane that is."""
-        offset, cpu = extents.constant_term(index), self.target.cpu
+        offset = extents.constant_term(index)
         base, size = index - offset, extents.product(buffer.shape)
         wanted = self._wanted.get(_Place(buffer.ssa, base, guarded), {offset})
-        for width in reversed(kernel.VECTOR_WIDTHS) if len(wanted) > 1 else ():
-            lane = (offset - min(wanted) * cpu) % width
-            used = len(wanted.intersection(range(offset - lane, offset - lane + width)))
-            if cpu:
-                fits = used == width
-            elif fits := 2 * used > width and width in self.chunks(buffer, width):
+        widths = [n for n in reversed(kernel.VECTOR_WIDTHS) if n < 2 * len(wanted)]
+
+        def used(lane: int, width: int) -> int:
+            return len(wanted.intersection(range(offset - lane, offset - lane + width)))
+
+        def vector(lane: int, width: int, aligned: bool) -> tuple[Value, int]:
+            return self.load(buffer, index - lane, width, guarded=guarded, aligned=aligned), lane
+
+        anywhere = self.target.cpu or self.realigns(buffer, guarded)
+        first = max((n for n in wanted if n <= offset and n - 1 not in wanted), default=offset)
+        for width in widths:
+            count, word = used(offset % width, width), width * buffer.dtype.itemsize >= 4
+            if 2 * count > width and width in self.chunks(buffer, width):
                 # An aligned vector that holds a wanted element is inside a buffer of whole vectors.
-                fits = all(
-                    self.divides(width, n, buffer) for n in [base, size][: 1 + (used < width)]
-                )
-            if fits:
-                return self.load(
-                    buffer, index - lane, width, guarded=guarded, aligned=not cpu
-                ), lane
+                amounts = [base] if count == width else [base, size]
+                if all(self.divides(width, amount, buffer) for amount in amounts):
+                    return vector(offset % width, width, aligned=True)
+            if self.target.cpu and used((offset - first) % width, width) == width:
+                return vector((offset - first) % width, width, aligned=False)
+        if (
+            anywhere
+            and not self.target.cpu
+            and not self.divides(4 // buffer.dtype.itemsize, base, buffer)
+        ):
+            for width in self.chunks(buffer, kernel.VECTOR_WIDTHS[-1]):
+                if width >= 4 and used((offset - first) % width, width) == width:
+                    return vector((offset - first) % width, width, aligned=False)
         return self.load(buffer, index, 1, guarded=guarded), 0
 
     def _column(self, rows: Sequence[Value], column: int) -> Value:
