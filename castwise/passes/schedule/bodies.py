@@ -89,7 +89,7 @@ def _shared(loop: kernel.LoopOp) -> float:
         if same.issuperset(op.operands):
             same.update(op.results)
             ops.append(op)
-    return sum(map(_instructions, ops))
+    return sum(map(instructions_of, ops))
 
 
 def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:

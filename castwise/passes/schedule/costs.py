@@ -51,7 +51,7 @@ class Machine(NamedTuple):
     """How fully the slowest part hides the others: the exponent of the norm that joins them."""
 
 
-GPU = Machine(2.5e-6, 4e-8, 2.3e10, 6e10, 2e11, 1.5e-9, 7e-7, 4e-8, 0, 0.2, 4)
+GPU = Machine(4e-6, 2e-8, 2.3e10, 6.6e10, 1.8e11, 2.5e-9, 4.4e-7, 1.6e-8, 0, 0.165, 1.8)
 CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2e-7, 0.5, 2)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
 _RESIDENT_ITEMS, _RESIDENT_GROUPS, _REGISTERS, _LOCAL_ARRAYS = 2048, 32, 2**16, 4

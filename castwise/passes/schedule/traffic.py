@@ -12,18 +12,18 @@ from castwise.passes.schedule.costs import Work, units_of
 from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
-_LOAD_LINE, _STORE_LINE = 1.0, 1.0
+_LOAD_LINE, _STORE_LINE = 1.5, 8.0
 """The instructions that a warp could run while it reads or writes one line of the cache."""
-_JOINING, _SHUFFLE = 1.0, 3.0
+_JOINING, _SHUFFLE = 0.5, 0.9
 """The weight of a join between work-items, and the instructions that move one word for it."""
-_RUN_START = 12
+_RUN_START = 4.0
 """What memory loses at the start of each run of neighbouring elements, in bytes."""
-_UNIT_CACHE = 2**18
+_UNIT_CACHE = 6.8e5
 _IN_FLIGHT = 64.0
 """The most bytes that a work-item waits for at once."""
 _BUSY_UNIT = 1536
 """About how many work-items a unit runs at once."""
-_SETUP, _LOOP, _DIVISION = 24, 6, 10
+_SETUP, _LOOP, _DIVISION = 7.0, 4.4, 17.0
 """The instructions for a work-item's position, a turn of a loop, and an index's quotient."""
 
 

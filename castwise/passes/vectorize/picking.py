@@ -88,7 +88,7 @@ class LanePicker(VectorMemory):
         anywhere = self.target.cpu or self.realigns(buffer, guarded)
         first = max((n for n in wanted if n <= offset and n - 1 not in wanted), default=offset)
         for width in widths:
-            count, word = used(offset % width, width), width * buffer.dtype.itemsize >= 4
+            count = used(offset % width, width)
             if 2 * count > width and width in self.chunks(buffer, width):
                 # An aligned vector that holds a wanted element is inside a buffer of whole vectors.
                 amounts = [base] if count == width else [base, size]

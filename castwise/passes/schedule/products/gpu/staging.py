@@ -111,9 +111,6 @@ class Stager:
     def _terms(self, step: Index) -> Iterator[tuple[_Fetch, Index, Index]]:
         """Each vector of a slice, with its place on the summed axis and the last such place."""
         last = extents.ceil_div(self.plan.problem.summed.length, self._sum_lanes) - 1
-        if self.plan.tile.x & 2:
-            steps = self.plan.problem.summed.length // self.plan.tile.depth
-            step = self.out.named(extents.minimum(step, steps - 1), steps)
         for fetch in self.fetches:
             yield fetch, step * (self.plan.tile.depth // self._sum_lanes) + fetch.term, last
 
@@ -187,5 +184,5 @@ class Stager:
                 at=source.first,
                 to=array.first + layout.address(*fetch.place),
                 count=self.lanes,
-                when=() if self.plan.tile.x & 2 else (inside,) if when is None else when,
+                when=(inside,) if when is None else when,
             )

@@ -33,7 +33,6 @@ class Tile(NamedTuple):
     """The operands that an earlier launch copies into aligned rows: 1 is the left, 2 the right."""
     direct: int = 0
     """Those that go to local memory without passing through registers."""
-    x: int = 0
 
     @staticmethod
     def of(schedule: Schedule) -> Tile:

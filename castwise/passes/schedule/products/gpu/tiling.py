@@ -143,7 +143,7 @@ class Tiler(TileBuilder):
                 stager.prefetch(coming)  # a compiler would put off a load that follows the barrier
             self._arrive(ahead - 1)
             # The slice has arrived, and the one before it is no longer in use.
-            self.barrier(pins=self.tile.direct != 3 and not self.tile.x & 4)
+            self.barrier(pins=self.tile.direct != 3)
             early = [s for s in stagers if self.plan.is_direct(s.number)]
             for stager in early:
                 stager.fetch(coming, stage)
@@ -185,7 +185,7 @@ class Tiler(TileBuilder):
                 self.barrier()
             return []
 
-        self.count(1 if self.tile.x & 8 else turns, [], leave, unroll=1)
+        self.count(turns, [], leave, unroll=1)
 
     def _finish_bands(self, first: Index, arrays: Sequence[Array]) -> None:
         """Neighbouring work-items take neighbouring vectors of a row."""

@@ -95,7 +95,7 @@ class Units:
         self.size, self.bands = WARP * self.counts[0] * self.counts[1], tile.height // 8
 
     def layout(self, operand: int, dtype: DType) -> Layout:
-        """Each line is rotated, so that pieces which are read together lie in different banks."""
+        """Each line is shuffled, so that pieces which are read together lie in different banks."""
         along_sum = self.problem.operands[operand].along_sum
         own, depth = (self.tile.rows, self.tile.columns)[operand], self.tile.depth
         piece, length = (4 if dtype == F64 else 8), (depth if along_sum else own)
@@ -107,8 +107,6 @@ class Units:
             which = place // piece
             key, bits = line // (banks // cycle), (1 << n for n in range(cycle.bit_length() - 1))
             turned = which // cycle * cycle + sum((which // b + key // b) % 2 * b for b in bits)
-            if self.tile.x & 1:
-                turned = which // cycle * cycle + (which + key) % cycle
             return line * length + turned * piece + place % piece
 
         return Layout(own * depth, address, along_sum)
