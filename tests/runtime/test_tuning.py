@@ -298,7 +298,9 @@ def test_a_launch_that_a_branch_keeps_in_bounds_is_not_run_outside_them():
 def test_a_survey_times_candidates_of_any_order(race, device):
     race.seconds = {OTHER_ORDER: 0.25}
     module = cw.jit(scaled).lower(X).module("array")
-    (timings,) = survey(module, device, lambda rank, each: not rank or each.schedule["way"])
+    ((_, timings),) = survey(
+        module, device, lambda all_: [all_[0], *(c for c in all_[1:] if c.schedule["way"])]
+    )
     found = {each.candidate.schedule["way"]: each.seconds for each in timings}
     assert found == {0: 1, SAME: 1, TWIN: 1, OTHER_BITS: 1, OTHER_ORDER: 0.25}
 

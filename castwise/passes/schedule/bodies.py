@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
@@ -83,7 +83,9 @@ def instructions_in(block: Block) -> float:
 def _shared(loop: kernel.LoopOp) -> float:
     items, block = yielded(loop.block()), loop.joining
     fixed = [array.constant_of(item) is not None for item in items]
-    same = {argument for argument, is_fixed in zip(block.args, fixed * 2) if is_fixed}
+    same: set[SSAValue] = {
+        argument for argument, is_fixed in zip(block.args, fixed * 2) if is_fixed
+    }
     ops = []
     for op in ops_of(block) if same else ():
         if same.issuperset(op.operands):

@@ -18,7 +18,7 @@ class Legs:
     def __init__(
         self, manifest: Manifest, kernels: Mapping[str, BuiltKernel], sizes: Mapping[str, int]
     ) -> None:
-        (loop,) = manifest.program or ()
+        (loop,) = manifest.program or []
         numbers = range(compute(loop["count"], sizes))
         legs = (ready_launches(manifest, kernels, {**sizes, loop["counter"]: k}) for k in numbers)
         self._legs = [[launch._replace(drops=[]) for launch in leg] for leg in legs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -31,25 +31,25 @@ class Timing(NamedTuple):
 def survey(
     module: ModuleOp,
     device: Device,
-    wanted: Callable[[int, Candidate], bool] = lambda rank, candidate: True,
+    wanted: Callable[[Sequence[Candidate]], Sequence[Candidate]] = list,
     quiet: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
-) -> Iterator[list[Timing]]:
-    """For each launch, its candidates that can run, in the model's order. It uses up `module`.
+) -> Iterator[tuple[Subject, list[Timing]]]:
+    """Each launch, with its candidates that can run, in the model's order. It uses up `module`.
 
-    `module` is as `f.lower(...).module("array")` gives it. `wanted` is told each candidate's place
-    in that order. Timing, but not building, happens in the context `quiet()`.
+    `module` is as `f.lower(...).module("array")` gives it. `wanted` picks among the candidates.
+    Timing, but not building, happens in the context `quiet()`.
     """
     device.try_out()
     pipeline.run(module, (each() for each in BEFORE_SCHEDULE))
     for subject in subjects_of(function.first_function(module)):
-        candidates = [each for rank, each in enumerate(subject.candidates) if wanted(rank, each)]
+        candidates = wanted(subject.candidates)
         if subject.sizes is None or not candidates:
-            yield []
+            yield subject, []
             continue
         trials = trials_of(device, subject, candidates, Counters())
         with quiet():
             timed = _timed(device, subject, trials)
-        yield [Timing(trial.candidate, trial.seconds) for trial in timed]
+        yield subject, [Timing(trial.candidate, trial.seconds) for trial in timed]
 
 
 def _timed(device: Device, subject: Subject, trials: list[Trial]) -> list[Trial]:

@@ -38,15 +38,15 @@ class _Blocks(Sweeper):
         assert crossing is not None
         self.schedule, self.layout, self.short = schedule, crossing.layout, crossing.short
         self.along, self.down = crossing.own.long, crossing.other.long
-        self.width, self.height = self.room.take_lanes(schedule["lanes"]), schedule["height"]
+        self.lane_count, self.height = self.room.take_lanes(schedule["lanes"]), schedule["height"]
         self.copies = self.room.take_copies(self.height * self.layout.count(self.short))
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        layout, last = self.layout, {self.down: self.height, self.along: self.width}
+        layout, last = self.layout, {self.down: self.height, self.along: self.lane_count}
         steps = {name: 1 for name in layout.names if name not in (*self.short, *last)} | last
         counts = [extents.ceil_div(layout.extent(name), step) for name, step in steps.items()]
-        wide = self.schedule["across"] // self.width
-        rest = _TILE // (self.copies * self.width) // extents.minimum(wide, counts[-1])
+        wide = self.schedule["across"] // self.lane_count
+        rest = _TILE // (self.copies * self.lane_count) // extents.minimum(wide, counts[-1])
         tiling = Tiling(counts, [*Tiling.of(counts[:-1], extents.maximum(1, rest)).tile, wide])
 
         def body(*which: Index) -> None:
@@ -73,7 +73,7 @@ class _Blocks(Sweeper):
                     self.inline(op.block(), ())
             return []
 
-        return self.lanes(None, self.width, lane)
+        return self.lanes(None, self.lane_count, lane)
 
 
 def _step(crossing: Crossing, side: Side, size: int, most: int) -> int:

@@ -94,7 +94,8 @@ def of_strips(rows: Rows, schedule: Schedule) -> Work:
     for op, shifts in read.items():
         size, step = itemsize(op), rows.step(op)
         near = isinstance(step, int) and op not in apart
-        lines = max(1.0, WARP * lanes * size * abs(step) / _LINE) if near else 1
+        gap = abs(step) if near and isinstance(step, int) else 0
+        lines = max(1.0, WARP * lanes * size * gap / _LINE)
         aligned = isinstance(op, kernel.StoreOp) or layout.alignment(op, rows.run, lanes) == lanes
         for count in shifts:
             if near and step:

@@ -87,7 +87,8 @@ class Rows:
 
     def cases(self, strips: bool) -> tuple[list[Box], bool]:
         """The boxes of rows that get code of their own, and whether they are all the rows."""
-        seams, choices, complete = self.seams, [], True
+        seams, complete = self.seams, True
+        choices: list[list[tuple[str, Piece]]] = []
         for name in self.outer:
             tested, down = seams.is_tested(name), strips and name == self.outer[-1]
             if not (tested or (down and seams.is_bent(name))):
@@ -96,7 +97,7 @@ class Rows:
             if name == self.outer[0] and tested and len(long) == 1 < len(every):
                 long = [Piece(long[0].start + 1, long[0].end - 1)]  # no corner then needs a guard
             pieces = long or (every if tested and not down else [])
-            if pieces and len(pieces) * math.prod(map(len, choices)) <= _MOST_CASES:
+            if pieces and len(pieces) * math.prod(len(c) for c in choices) <= _MOST_CASES:
                 choices.append([(name, piece) for piece in pieces])
                 complete &= pieces == every
         return [dict(each) for each in itertools.product(*choices)], complete

@@ -72,7 +72,11 @@ class Seams:
         inside = [place for place in places if exceeds(place, 0) and exceeds(extent - place, 0)]
         if len(inside) > _MOST_SEAMS:
             return [Piece(0, extent)]
-        inside.sort(key=functools.cmp_to_key(lambda a, b: 1 if exceeds(a - b, -1) else -1))
+
+        def compare(a: Index, b: Index) -> int:
+            return 1 if exceeds(a - b, -1) else -1
+
+        inside.sort(key=functools.cmp_to_key(compare))
         found = list(itertools.starmap(Piece, itertools.pairwise([0, *inside, extent])))
         return found if all(exceeds(piece.length, -1) for piece in found) else [Piece(0, extent)]
 

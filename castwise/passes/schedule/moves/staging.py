@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from castwise.dialects import kernel
@@ -200,7 +201,7 @@ class _Stager(Sweeper):
         for first in range(0, vectors, self.group):
             vector = first + member
             spare = [Condition(vector, "<", vectors)] if first + self.group > vectors else []
-            self.branch(spare, lambda vector=vector: self._visit(walk, which, vector, point))
+            self.branch(spare, partial(self._visit, walk, which, vector, point))
 
     def _visit(
         self, walk: Walk, which: _Position, vector: Index, point: Callable[[], object]

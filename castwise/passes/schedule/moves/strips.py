@@ -30,7 +30,7 @@ class _Strips(RowWriter):
     def __init__(self, nest: Nest, schedule: Schedule) -> None:
         super().__init__(nest)
         self.schedule, rows = schedule, self.rows
-        self.width = lanes = self.room.take_lanes(schedule["lanes"])
+        self.lane_count = lanes = self.room.take_lanes(schedule["lanes"])
         self.height = self.room.take_copies(schedule["height"])
         self.aligned = self.layout.alignment(self.layout.stores[0], rows.run, lanes) == lanes
         self.pieces = rows.pieces(lanes) if schedule["cut"] else []
@@ -41,13 +41,13 @@ class _Strips(RowWriter):
         with self.assuming(self.layout.pins):
             shape = list(map(self.layout.extent, self.rows.outer))
             shape[-1:] = [extents.ceil_div(extent, self.height) for extent in shape[-1:]]
-            items = self.rows.length // self.width + self._most_edges()
+            items = self.rows.length // self.lane_count + self._most_edges()
             fields = scheduled(op, self.schedule.strategy, self.schedule["group"])
             self.launch([*shape, items], partial(self._item, op), **fields)
 
     def _head(self, row: Sequence[Index]) -> Index:
         """The first element of the row whose store is aligned."""
-        store, lanes = self.layout.stores[0], self.width
+        store, lanes = self.layout.stores[0], self.lane_count
         if not self.pieces or self.rows.step(store) != 1 or not self._can_align():
             return 0
         start = extents.substitute(self.layout.address(store), self.rows.names(row, 0))
@@ -64,7 +64,7 @@ class _Strips(RowWriter):
 
     def _covered(self, head: Index) -> list[Piece]:
         """The whole vectors of each piece."""
-        lanes, found = self.width, []
+        lanes, found = self.lane_count, []
         for start, end in map(self.elements, self.pieces):
             ends = (start + lanes - 1, end)
             found.append(Piece(*(head + (each - head) // lanes * lanes for each in ends)))
@@ -77,13 +77,13 @@ class _Strips(RowWriter):
             head = self._head(row)
         if isinstance(head, int):
             return self.rows.length - sum(piece.length for piece in self._covered(head))
-        spare = 2 * (self.width - 1)
+        spare = 2 * (self.lane_count - 1)
         return self.rows.length - sum(self.elements(each).length - spare for each in self.pieces)
 
     def _item(self, op: kernel.LaunchOp, *position: Index) -> None:
         *row, item = position
         row[-1:] = [strip * self.height for strip in row[-1:]]
-        lanes, length, head = self.width, self.rows.length, self._head(row)
+        lanes, length, head = self.lane_count, self.rows.length, self._head(row)
         first, vectors = head + item * lanes, length // lanes
         if not self.pieces:
             self._vector(op, row, first, {})
@@ -122,13 +122,13 @@ class _Strips(RowWriter):
                 return []
 
             with self.within({**piece, **box}):
-                return self.lanes(None, self.width, lane)
+                return self.lanes(None, self.lane_count, lane)
 
         def rest(each: Sequence[Index]) -> State:
             """Vectors with guards and no alignment would be much code, for a few rows."""
             if self.height > 1 or self.aligned or not self.rows.has_thin_borders():
                 return copies([each], {})
-            return self.count(self.width, [], lambda k, _: self.point(op, each, first + k))
+            return self.count(self.lane_count, [], lambda k, _: self.point(op, each, first + k))
 
         strip = [[*row[:-1], *(last + k for last in row[-1:])] for k in range(self.height)]
         arms = [(self.holds(b, row, self.height), partial(copies, strip, b)) for b in self.cases]

@@ -28,8 +28,8 @@ class _Sweep(RowWriter):
 
     def __init__(self, nest: Nest, schedule: Schedule) -> None:
         super().__init__(nest)
-        self.schedule, self.width = schedule, self.room.take_lanes(schedule["lanes"])
-        self.pieces = self.rows.pieces(self.width)
+        self.schedule, self.lane_count = schedule, self.room.take_lanes(schedule["lanes"])
+        self.pieces = self.rows.pieces(self.lane_count)
         self.cases, self.complete = self.rows.cases(strips=False)
         self.shared = not self.sizes.at_most(self.rows.length, 2 * _TILE)
         self.overlaps = not self.shared and not self.layout.in_place
@@ -53,7 +53,7 @@ class _Sweep(RowWriter):
             self.launch([*tiling.counts, parts], body, **scheduled(op, self.schedule.strategy, 1))
 
     def _row(self, op: kernel.LaunchOp, row: list[Index], part: Index, parts: Index) -> None:
-        lanes, covered = self.width, list(map(self.elements, self.pieces))
+        lanes, covered = self.lane_count, list(map(self.elements, self.pieces))
         if not self.overlaps:
             covered = [Piece(a, a + (b - a) // lanes * lanes) for a, b in covered]
 
