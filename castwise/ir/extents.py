@@ -365,6 +365,25 @@ def _substitute(index: Expr, changed: frozenset[tuple[str, Index]]) -> Index:
     return _collect(pairs)
 
 
+def with_values(index: Index, known: Mapping[Atom, int]) -> Index:
+    """Like `substitute`, but a whole quotient can have a value too."""
+    return _with_values(index, frozenset(known.items())) if known else index
+
+
+@_remembered
+def _with_values(index: Index, known: frozenset[tuple[Atom, int]]) -> Index:
+    values = dict(known)
+
+    def replaced(atom: Atom) -> Index:
+        if isinstance(atom, str) or atom in values:
+            return values.get(atom, Expr({(atom,): 1}))
+        sides = _with_values(atom.left, known), _with_values(atom.right, known)
+        result: Index = _ON_INDICES[atom.function](*sides)
+        return result
+
+    return sum(product([factor, *map(replaced, atoms)]) for atoms, factor in terms(index).items())
+
+
 def evaluate(index: Index, values: Mapping[str, int]) -> int:
     result: int = _fold(index, values.__getitem__, _ON_INDICES)
     return result

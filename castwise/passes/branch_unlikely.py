@@ -51,8 +51,8 @@ def _is_movable(op: Operation) -> bool:
     return is_pure(type(op)) and not isinstance(op, ocl.ConstantOp | YieldOp)
 
 
-def _branch(block: Block) -> None:
-    selects = dict.fromkeys(op for op in block.ops if _choice(op))
+def _branch(block: Block, done: Operation | None = None) -> None:
+    selects = dict.fromkeys(op for op in block.ops if op is not done and _choice(op))
     if not selects:
         return
     cold: dict[Operation, int] = {}
@@ -86,7 +86,9 @@ def _guard(select: Operation, cold: dict[Operation, int]) -> None:
     copies: dict[SSAValue, SSAValue] = {}
     slow = Block([op.clone(copies) for op in (*sorted(needed, key=cold.__getitem__), select)])
     mask, usual = choice
+    copied = slow.last_op
     slow.add_op(YieldOp.make([copies[select.results[0]]], (), {}, (), select.location))
+    _branch(slow, done=copied)
     fast = Block([YieldOp.make([usual], (), {}, (), select.location)])
     branch = ocl.IfOp.make([mask], select.types, {"conditions": ()}, (slow, fast), select.location)
     block.insert_op_before(branch, select)

@@ -156,11 +156,13 @@ class _Cheapener(Rewriter):
         if self.target.cpu or exact != F32 or not (self.target.fma and self.target.exact_division):
             return None
         safe = (abs(b) >= 2.0**-30) & (abs(b) <= 2.0**30)
-        result = elementary.quotient(a, b, fn.where(safe, 1 / b, math.nan))
+        result = elementary.quotient(a, b, reciprocal := fn.where(safe, 1 / b, math.nan))
         if moderate and from_integer:
             return result
         # An overflow gives NaN, so this one test also finds that, and an unsafe divisor.
-        return _unless(a / b, result, ~(abs(result) >= 2.0**-60))
+        beyond, near = ~(abs(result) >= 2.0**-60), a * reciprocal
+        # Zeros are common, as behind a mask, and so are spared the division too.
+        return _unless(_unless(a / b, near, beyond & ((a != 0) | (near != 0))), result, beyond)
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,17 @@ Visit: TypeAlias = Callable[[Sequence[Index], State], State]
 """One point of a nest: from its position and the carried values, to the next carried values."""
 
 
+def _joins_by(op: kernel.LoopOp, *names: str) -> bool:
+    ops = (each for each in op.joining.ops if isinstance(each, ElementwiseOp)) if op.results else ()
+    return any(each.row.name in names and dtypes.is_float(each.type.dtype) for each in ops)
+
+
 def rounds(op: kernel.LoopOp) -> bool:
-    return bool(op.results) and any(
-        isinstance(each, ElementwiseOp)
-        and each.row.name in ("add", "multiply", "hypot")
-        and dtypes.is_float(each.type.dtype)
-        for each in op.joining.ops
-    )
+    return _joins_by(op, "add", "multiply", "hypot")
+
+
+def divides(op: kernel.LoopOp) -> bool:
+    return _joins_by(op, "divide")
 
 
 class SerialLoops:

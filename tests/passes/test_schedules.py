@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from loop_nests import NESTS, centre, data, two_passes
 from marks import only
-from schedules import check_schedules, listed
+from schedules import as_a_gpu, check_schedules, listed
 
 import castwise as cw
 from castwise.dialects import text
@@ -50,15 +50,6 @@ KNOBS = {"held", "unroll", "waves", "spread", "by_row", "rolled"}
 def large(name):
     function, make = PROGRAMS[name]
     return function, *make()
-
-
-def as_a_gpu(device):
-    """Intel's runtime miscompiles some kernels with barriers, so the evaluator stands in for it."""
-    if device.target.name == "intel-cpu":
-        return {"target": "nvidia"}
-    return {
-        "device": device.with_target(cpu=False, vector_bytes=16) if device.target.cpu else device
-    }
 
 
 @pytest.mark.long

@@ -59,7 +59,7 @@ def test_only_the_changed_launch_is_lowered_again(scheduled):
         {"lines": ["a = a * 3 + 2", LINES[1]]},
         {"lines": LINES, "target": "cpu"},
         {"lines": LINES, "fast_math": True},
-        {"lines": LINES, "arguments": (ARGUMENTS[0], np.ones((300, 255), np.float32))},
+        {"lines": LINES, "arguments": (ARGUMENTS[0], np.ones((3000, 255), np.float32))},
     ],
     ids=["moved", "joined", "split", "constant", "target", "option", "size"],
 )

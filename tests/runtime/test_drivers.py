@@ -30,6 +30,7 @@ def reporting(platform, name, group=256, local=32, arguments=1024, **facts):
         "native_vector_width_int": 8,
         "native_vector_width_float": 16,
         "global_mem_size": 3 * 2**30,
+        "max_compute_units": 0,
     }
     return SimpleNamespace(
         platform=SimpleNamespace(name=platform),
@@ -45,7 +46,10 @@ GPUS = {
     "nvidia": reporting(
         *("NVIDIA CUDA", "NVIDIA H100", 1024, 48, 32764),
         vendor_id=0x10DE,
-        extensions="cl_khr_fp64",
+        max_compute_units=132,
+        extensions="cl_khr_fp64 cl_nv_device_attribute_query",
+        compute_capability_major_nv=9,
+        compute_capability_minor_nv=0,
         single_fp_config=EXACT,
         host_unified_memory=False,
     ),

@@ -11,6 +11,15 @@ from castwise.passes.schedule import ApplySchedule
 from castwise.passes.schedule.applying import candidates_of, unscheduled
 
 
+def as_a_gpu(device):
+    """Intel's runtime miscompiles some kernels with barriers, so the evaluator stands in for it."""
+    if device.target.name == "intel-cpu":
+        return {"target": "nvidia"}
+    return {
+        "device": device.with_target(cpu=False, vector_bytes=16) if device.target.cpu else device
+    }
+
+
 def fused(lowered):
     """The module as `schedule` finds it."""
     module = lowered.module("array")

@@ -281,7 +281,7 @@ def test_a_compiled_pair_runs_with_bare_pyopencl(line, values, expected, device,
 
 def relax(x, steps=21):
     for step in range(steps):
-        x = (np.roll(x, 1) + x) * 0.5 + step
+        x = (x[::-1] + x) * 0.5 + step
     return x
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
@@ -76,8 +76,25 @@ def instructions_of(op: Op) -> float:
     return (1 if simple else slow) * (2 if dtype.itemsize == 8 else 1)
 
 
+def _is_hinted(op: Operation) -> bool:
+    mask = op.operands[0].owner if isinstance(op, ElementwiseOp) and op.row.name == "where" else op
+    return mask is not op and isinstance(mask, ElementwiseOp) and mask.row.name == "unlikely"
+
+
+def _usual(block: Block) -> list[Op]:
+    """The ops, without those that only the unlikely side of a `where` needs."""
+    ops, rare = list(ops_of(block)), set[Operation]()
+    for op in reversed(ops) if any(map(_is_hinted, ops)) else ():
+        uses = [use for result in op.results for use in result.uses]
+        if isinstance(op, ElementwiseOp) and all(
+            use.operation in rare or (use.index == 1 and _is_hinted(use.operation)) for use in uses
+        ):
+            rare.add(op)
+    return [op for op in ops if op not in rare]
+
+
 def instructions_in(block: Block) -> float:
-    return sum(map(instructions_of, ops_of(block)))
+    return sum(map(instructions_of, _usual(block)))
 
 
 def _shared(loop: kernel.LoopOp) -> float:
@@ -96,7 +113,7 @@ def _shared(loop: kernel.LoopOp) -> float:
 
 def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:
     """Each op with how often it runs. The `top` leaves out the loops that are bodies themselves."""
-    for op in ops_of(block):
+    for op in _usual(block):
         if top and op in nest.loops:
             continue
         yield op, times

@@ -40,13 +40,14 @@ def _vector(body: Body, lanes: int, along: bool) -> float:
     return total
 
 
-def _work(bodies: Sequence[Body], points: float, schedule: Schedule, row: float) -> Work:
+def work_of(bodies: Sequence[Body], points: float, schedule: Schedule, row: float) -> Work:
     """A `row` of the launch has about so many points."""
     (own, *loops), along, lanes = bodies, schedule.strategy == "rows", schedule["lanes"]
     outer = 1 if along else lanes
     filled = 1 if along else math.ceil(row / lanes) * lanes / row
     each = filled * (_SETUP * bool(loops) + _vector(own, outer, False)) / outer
-    moved, cached, waits = own.fresh_bytes, 0.0, 0.0
+    scattered = sum(stream.store and stream.across == FAR for stream in own.streams)
+    moved, cached, waits = own.fresh_bytes + scattered * _LINE * bool(loops), 0.0, 0.0
     for body in loops:
         if along:
             ending = _SETUP + 2 * math.log2(lanes) * (body.join + body.words)
@@ -87,7 +88,7 @@ class _Lister:
             bodies, points = [own, whole._replace(length=part)], points * parts
         for tile in _TILES if nest.large else _TILES[:1]:
             schedule = Schedule.of(name, lanes=lanes, tile=tile, part=part)
-            work = _work(bodies, points, schedule, self.row)
+            work = work_of(bodies, points, schedule, self.row)
             registers = max(
                 1, 4 * lanes // (nest.target.register_bytes or nest.target.vector_bytes)
             )
@@ -108,7 +109,7 @@ class _Lister:
             yield from self._candidates("map", lanes)
             return
         schedule = Schedule.of("transpose", lanes=lanes, tile=_SQUARE_TILE)
-        work = _work(self.bodies, nest.points, schedule.with_knobs(tile=_SQUARE_TILE**2), FAR)
+        work = work_of(self.bodies, nest.points, schedule.with_knobs(tile=_SQUARE_TILE**2), FAR)
         yield Candidate(schedule, [work], ("transpose", lanes))
 
     def rows(self) -> Iterator[Candidate]:
@@ -151,4 +152,4 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
     CpuScheduler(nest.func, nest.room, schedule, nest.large).run()
 
 
-STRATEGIES = (Strategy("map, rows and columns", _candidates, _apply),)
+STRATEGIES = (Strategy(_candidates, _apply),)

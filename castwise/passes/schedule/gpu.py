@@ -80,4 +80,4 @@ def _candidates(nest: Nest) -> Iterator[Candidate]:
             yield Candidate(Schedule.of("map", lanes=lanes, group=group), [work])
 
 
-STRATEGIES = (Strategy("map", _candidates, lambda nest, each: Mapper(nest, each).run()),)
+STRATEGIES = (Strategy(_candidates, lambda nest, each: Mapper(nest, each).run()),)

@@ -20,6 +20,8 @@ from castwise.rewriting.loops import size_names
 _MANY_POINTS = 2**24
 """From here on, time grows in step with the points under any schedule."""
 _FEW_POINTS = 2**6
+_LAUNCH_WORK = 2**21
+"""A GPU goes through so many elements while the host enqueues a launch. Fewer share its kernels."""
 
 
 def launches_of(func: FuncOp) -> list[kernel.LaunchOp]:
@@ -61,6 +63,11 @@ class Nest:
         """Otherwise it takes microseconds under any schedule, and is worth few size classes."""
         return analysis.is_large(self._fused, self.sizes)
 
+    @property
+    def unknown(self) -> bool:
+        """Whether it is compiled for any size."""
+        return not extents.names(*self.shape) <= self.sizes.values.keys() | self.sizes.moving.keys()
+
     def about(self, extent: Index, least: int = 1, most: int = 2**24, ratio: int = 2) -> int:
         """`extent`, rounded up to `least` times a power of `ratio`, but no further than `most`."""
         if not extents.names(extent) <= self.size_names:
@@ -86,4 +93,8 @@ class Nest:
             return factor
         if len(list(analysis.bounds_in(self._fused))) == 1:
             return factor * _MANY_POINTS  # no choice depends on it
-        return factor * (self.about(rest, most=_MANY_POINTS) if self.large else _FEW_POINTS)
+        if not self.large:
+            return factor * _FEW_POINTS
+        steps = sum(self.count(analysis.length(loop.over.data)) for loop in self.loops) or 1
+        fewest = 1 if self.target.cpu else max(1, _LAUNCH_WORK // (factor * steps))
+        return factor * self.about(rest, 1 << fewest.bit_length() - 1, _MANY_POINTS)

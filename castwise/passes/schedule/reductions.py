@@ -24,6 +24,7 @@ from castwise.passes.schedule.sweeper import power_of_two_within, width_of
 from castwise.passes.schedule.traffic import Sharing, joining_work, shared_work
 from castwise.rewriting import analysis
 from castwise.rewriting.joins import WORD_BYTES, independent_parts
+from castwise.rewriting.sweeps import divides
 
 _GROUP, _ROW_GROUP = 256, 128
 _MOST_UNROLLED_OPS, _MOST_HELD_OPS, _MOST_HELD = 400, 1200, 8
@@ -54,7 +55,7 @@ class _Lister:
         self.length = max(body.length for body in self.bodies)
         self.split = split.loop_to_split(nest, self.bodies)
         self.size = sum(map(analysis.op_count, nest.loops))
-        self.nested = _is_nested(nest)
+        self.nested, self.divides = _is_nested(nest), any(map(divides, nest.loops))
         self.rank = max(len(loop.over.data) for loop in nest.loops)
 
     @functools.cached_property
@@ -100,7 +101,8 @@ class _Lister:
         for way in self._ways(team * along, along, part):
             done = sharing._replace(unroll=way.get("unroll", 1), held="held" in way)
             work = shared_work(bodies, points, done, nest.target)
-            order = name, team, lanes if waves else along, waves, "held" in way, base["by_row"]
+            grouping = way.get("unroll") if self.divides else "held" in way
+            order = name, team, lanes if waves else along, waves, grouping, base["by_row"]
             yield Candidate(base.with_knobs(**way), [work, *after], order)
 
     def _splits(self, items: float, steps: float) -> Iterator[int]:
@@ -225,4 +227,4 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
     Sharer(nest, schedule).run()
 
 
-STRATEGIES = (Strategy("rows and columns", _candidates, _apply),)
+STRATEGIES = (Strategy(_candidates, _apply),)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -14,7 +14,7 @@ from xdsl.ir import Block, Region, SSAValue
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
-from castwise.ir.extents import Index
+from castwise.ir.extents import Atom, Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.passes.schedule.growth import Room
@@ -30,6 +30,7 @@ _VECTOR_ROW = 8
 _LARGE_STEP = 2**10
 
 _Root: TypeAlias = kernel.LaunchOp | kernel.LoopOp
+_Pins: TypeAlias = "dict[Atom, int]"
 
 
 class _Space(NamedTuple):
@@ -56,12 +57,12 @@ class _Copy(NamedTuple):
     values: dict[SSAValue, Value]
 
 
-def _pin(extent: Index, value: int | None) -> dict[str, Index]:
+def _pin(extent: Index, value: int | None) -> _Pins:
     """The size that `extent == value` fixes, so that strides made of it become constants."""
-    for name in extents.names(extent):
-        times = extents.coefficient(extent, name)
-        if value and isinstance(times, int) and extent == times * extents.symbol(name):
-            return {name: value // times}
+    offset = extents.constant_term(extent)
+    match list(extents.terms(extent - offset).items()):
+        case [((atom,), times)] if value:
+            return {atom: (value - offset) // times}
     return {}
 
 
@@ -122,6 +123,10 @@ class Reshaper(LoopBuilder):
         super().__init__(function, sizes)
         self.room, self.merges_only = room, merges_only
         self.spaces: dict[Op, _Space] = {}
+        self.pins: _Pins = {}
+
+    def renamed(self, index: Index) -> Index:
+        return super().renamed(extents.with_values(index, self.pins))
 
     @property
     def only_merged(self) -> bool:
@@ -138,22 +143,20 @@ class Reshaper(LoopBuilder):
         return made
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
-        pinned: dict[str, Index] = {}
-        self._plan(op, op, pinned)
+        self._plan(op, op)
         space = self.spaces[op]
 
         def body(*position: Index) -> None:
             self._copy(op.block(), self._fork(_Copy(self.names, self.values), space, position))
 
-        with self.assuming(pinned):
-            self.launch(self.extents_of(space.kept), body, **traits(op))
+        self.launch(self.extents_of(space.kept), body, **traits(op))
+        self.pins = {}
 
-    def _plan(self, op: _Root, launch: _Root, pinned: dict[str, Index]) -> int:
+    def _plan(self, op: _Root, launch: _Root) -> int:
         """Finds the new space of `op` and of the loops in it, and gives its size in ops."""
         inner = list(ops_of(op.block()))
         size = sum(
-            self._plan(each, launch, pinned) if isinstance(each, kernel.LoopOp) else 1
-            for each in inner
+            self._plan(each, launch) if isinstance(each, kernel.LoopOp) else 1 for each in inner
         ) + sum(map(analysis.op_count, (o for r in op.regions[1:] for o in r.block.ops)))
         long = [each for each in inner if each in self.spaces and self.spaces[each].kept]
         large = op.over.data[1:] and self.is_large(launch)
@@ -166,8 +169,9 @@ class Reshaper(LoopBuilder):
         row: Index = 1
         while op is launch and kept[1:] and self._cycles(launch, kept[-1][1] * row):
             name, extent = kept.pop()
-            pinned |= _pin(extent, self._tiny(extent, analysis.MAX_STRIDE, launch))
-            cycle[name] = extents.substitute(extent, pinned)
+            length = self._tiny(extent, SHORT_ROW, launch)
+            self.pins |= _pin(extent, length)
+            cycle[name] = length or extent
             row *= cycle[name]
         if cycle:
             kept[-1] = (kept[-1][0], kept[-1][1] * row)
@@ -183,12 +187,12 @@ class Reshaper(LoopBuilder):
             return any(a.stride(name) == 1 for loop in long for a in analysis.accesses(loop))
 
         while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
-            if op is launch and not long and self._tears(launch, kept, count, pinned):
+            if op is launch and not long and self._tears(launch, kept, count):
                 break
             if op is launch and count >= _VECTOR_ROW and _is_product(long, kept[-1][0]):
                 break
             name, extent = kept.pop()
-            pinned |= _pin(extent, count)
+            self.pins |= _pin(extent, count)
             unrolled = {name: count} | unrolled
             room, size = room // count, size * count
         self.room.take_copies(math.prod(unrolled.values()))
@@ -210,17 +214,11 @@ class Reshaper(LoopBuilder):
             return False
         return analysis.is_large(launch, self.sizes) and self.sizes.at_most(extent, SHORT_ROW)
 
-    def _tears(
-        self,
-        launch: _Root,
-        kept: Sequence[tuple[str, Index]],
-        count: int,
-        pinned: Mapping[str, Index],
-    ) -> bool:
+    def _tears(self, launch: _Root, kept: Sequence[tuple[str, Index]], count: int) -> bool:
         """Whether unrolling trades a CPU's vectors along a row for lanes that lie far apart."""
         (outer, _), (name, extent) = kept[-2:]
-        pins = {**pinned, **_pin(extent, count)}
-        found = [a._replace(at=extents.substitute(a.at, pins)) for a in analysis.accesses(launch)]
+        pins = self.pins | _pin(extent, count)
+        found = [a._replace(at=extents.with_values(a.at, pins)) for a in analysis.accesses(launch)]
         along = [access for access in found if access.moves_with(name)]
         apart = (a.stride(name) == 1 and a.moves_with(outer) and not a.stride(outer) for a in along)
         in_vectors = count >= _VECTOR_ROW and all(access.stride(name) for access in along)
@@ -259,7 +257,8 @@ class Reshaper(LoopBuilder):
 
     def _loop(self, op: kernel.LoopOp, copies: list[_Copy], starts: list[State]) -> list[State]:
         space, width = self.spaces[op], len(op.results)
-        shapes = {tuple(extents.substitute(n, c.names) for _, n in space.kept) for c in copies}
+        lengths = [extents.with_values(extent, self.pins) for _, extent in space.kept]
+        shapes = {tuple(extents.substitute(n, copy.names) for n in lengths) for copy in copies}
         if len(shapes) > 1:
             return [self._loop(op, [copy], [start])[0] for copy, start in zip(copies, starts)]
 
@@ -301,10 +300,11 @@ class StepReshaper(Reshaper):
         LoopBuilder.rewrite_launch(self, op)
 
     def rewrite_loop(self, op: kernel.LoopOp, starts: State) -> State:
-        pinned: dict[str, Index] = {}
-        self._plan(op, op, pinned)
-        with self.assuming(pinned):
-            return self._loop(op, [_Copy(self.names, self.values)], [starts])[0]
+        outer = dict(self.pins)
+        self._plan(op, op)
+        (totals,) = self._loop(op, [_Copy(self.names, self.values)], [starts])
+        self.pins = outer
+        return totals
 
     def is_large(self, launch: _Root) -> bool:
         work = analysis.work(launch)

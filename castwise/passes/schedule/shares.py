@@ -25,7 +25,7 @@ from castwise.passes.schedule.sweeper import Cut, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.loops import Advance, State
-from castwise.rewriting.sweeps import SerialLoops
+from castwise.rewriting.sweeps import SerialLoops, divides
 
 _Place = Callable[[Index, Index], Sequence[Index]]
 """The position in a loop of one lane of one vector."""
@@ -111,7 +111,10 @@ class Sharer(Mapper):
         return super().rewrite(op, operands)
 
     def innermost(self, op: kernel.LoopOp, count: Index, state: State, advance: Advance) -> State:
-        """Makes the loads of several iterations first, so that their waits for memory overlap."""
+        """Makes the loads of several iterations first, so that their waits for memory overlap.
+
+        If the join divides, they join among themselves first, where their counts are constants.
+        """
         times = self.room.take_copies(self.schedule["unroll"])
         if times < 2 or op not in self.loops or len(list(analysis.bounds_in(op))) > 1:
             return self.count(count, state, advance)
@@ -119,8 +122,10 @@ class Sharer(Mapper):
         def several(which: Index, state: State) -> State:
             block = self.scope.block
             last = block.last_op
+            total = self.serial.starts(op) if divides(op) else state
             for k in range(times):
-                state = advance(which * times + k, state)
+                total = advance(which * times + k, total)
+            state = self.join(op, state, total) if divides(op) else total
             loads = [o for o in block.ops if isinstance(o, kernel.LoadOp) and not o.operands[1:]]
             loads = [load for load in loads if load.buffer not in self.changing]
             for load in reversed(loads if last is None else []):

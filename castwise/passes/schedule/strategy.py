@@ -19,7 +19,6 @@ class Candidate(NamedTuple):
 
 
 class Strategy(NamedTuple):
-    name: str
     candidates: Callable[[Nest], Iterable[Candidate]]
     """None, for a nest that it does not suit."""
     apply: Callable[[Nest, Schedule], None]

@@ -109,7 +109,9 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
     for body in loops:
         steps = math.ceil(body.length / sharing.team / (lanes if sharing.along else 1))
         streams = [s for s in body.streams if not (s.again and sharing.held)]
-        vector = lanes * (body.instructions + body.join) - (lanes - 1) * body.shared
+        vector = (
+            lanes * (body.instructions + body.join) - (lanes - 1 / sharing.unroll) * body.shared
+        )
         vector += _DIVISION * sharing.divisions
         vector += sum(_access_instructions(stream, sharing) for stream in streams)
         ending, meets, words = _combine(body, sharing)

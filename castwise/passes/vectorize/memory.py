@@ -54,6 +54,7 @@ class VectorMemory(LoopBuilder):
         self.lane = ""
         """The variable that numbers the lanes, inside a loop that is being vectorized."""
         self.width = 1
+        self._has_large = False
         self._pending: dict[_Records, dict[int, Value]] = {}
 
     def each_lane(self, index: Index) -> list[Index]:
@@ -76,9 +77,11 @@ class VectorMemory(LoopBuilder):
         return self.assemble([value], lanes) if value.shape else value
 
     def _sizes_for(self, buffer: Value) -> Sizes | None:
-        """Whom to ask about alignment. A small buffer is not worth a size class."""
-        large = self.sizes.exceeds(extents.product(buffer.shape), analysis.LARGE)
-        return self.sizes if large else None
+        """Whom to ask about alignment. Only a large buffer, or a GPU's table that is read beside
+        one, is worth a size class."""
+        large = self.sizes.is_large(extents.product(buffer.shape))
+        self._has_large |= large and not self.target.cpu
+        return self.sizes if large or self._has_large else None
 
     def divides(self, factor: int, index: Index, buffer: Value) -> bool:
         variables = frozenset(self.ranges)

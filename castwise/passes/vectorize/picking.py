@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
@@ -19,6 +19,9 @@ from castwise.ir.types import Tensor
 from castwise.passes.vectorize.memory import VectorMemory
 from castwise.rewriting.builder import Value
 
+_FEW_LEFT = 6
+"""The rest of a run is read element by element, unless it is longer."""
+
 
 class _Place(NamedTuple):
     """Elements that lie at known distances from each other."""
@@ -26,6 +29,17 @@ class _Place(NamedTuple):
     buffer: SSAValue
     base: Index
     guarded: bool
+
+
+def _cluster(wanted: Set[int], offset: int, gap: int) -> tuple[int, int]:
+    """The first and last of the offsets around this one that are at most `gap` from the next."""
+
+    def end(at: int, way: int) -> int:
+        while near := [at + way * k for k in range(1, gap + 1) if at + way * k in wanted]:
+            at = near[-1]
+        return at
+
+    return end(offset, -1), end(offset, 1)
 
 
 class LanePicker(VectorMemory):
@@ -77,34 +91,38 @@ class LanePicker(VectorMemory):
         offset = extents.constant_term(index)
         base, size = index - offset, extents.product(buffer.shape)
         wanted = self._wanted.get(_Place(buffer.ssa, base, guarded), {offset})
-        widths = [n for n in reversed(kernel.VECTOR_WIDTHS) if n < 2 * len(wanted)]
+        cpu, widths = self.target.cpu, kernel.VECTOR_WIDTHS[::-1]
+        first, last = _cluster(wanted, offset, gap=1 if cpu else 2)
 
-        def used(lane: int, width: int) -> int:
-            return len(wanted.intersection(range(offset - lane, offset - lane + width)))
+        def suits(lane: int, width: int) -> bool:
+            """A GPU gains even from a vector of which it wants only every other element."""
+            used = len(wanted.intersection(range(offset - lane, offset - lane + width)))
+            return used == width or (not cpu and 2 * used >= width and used > 1)
 
         def vector(lane: int, width: int, aligned: bool) -> tuple[Value, int]:
             return self.load(buffer, index - lane, width, guarded=guarded, aligned=aligned), lane
 
-        anywhere = self.target.cpu or self.realigns(buffer, guarded)
-        first = max((n for n in wanted if n <= offset and n - 1 not in wanted), default=offset)
-        for width in widths:
-            count = used(offset % width, width)
-            if 2 * count > width and width in self.chunks(buffer, width):
+        for width in (n for n in widths if n <= 2 * len(wanted)):
+            if width in self.chunks(buffer, width) and suits(offset % width, width):
                 # An aligned vector that holds a wanted element is inside a buffer of whole vectors.
-                amounts = [base] if count == width else [base, size]
-                if all(self.divides(width, amount, buffer) for amount in amounts):
+                inside = first <= offset - offset % width <= last + 1 - width
+                if all(
+                    self.divides(width, n, buffer) for n in ([base] if inside else [base, size])
+                ):
                     return vector(offset % width, width, aligned=True)
-            if self.target.cpu and used((offset - first) % width, width) == width:
-                return vector((offset - first) % width, width, aligned=False)
-        if (
-            anywhere
-            and not self.target.cpu
-            and not self.divides(4 // buffer.dtype.itemsize, base, buffer)
-        ):
-            for width in self.chunks(buffer, kernel.VECTOR_WIDTHS[-1]):
-                if width >= 4 and used((offset - first) % width, width) == width:
-                    return vector((offset - first) % width, width, aligned=False)
+            lane = (offset - first) % width
+            if cpu and suits(lane, width):
+                return vector(lane, width, aligned=False)
+            room = 4 <= width <= last + 1 - first and last - offset + lane >= min(
+                width - 1, _FEW_LEFT
+            )
+            if room and self._is_realigned(buffer, base, width, guarded):
+                return vector(max(lane, offset + width - 1 - last), width, aligned=False)
         return self.load(buffer, index, 1, guarded=guarded), 0
+
+    def _is_realigned(self, buffer: Value, base: Index, width: int, guarded: bool) -> bool:
+        fits = self.realigns(buffer, guarded) and width in self.chunks(buffer, width)
+        return fits and not self.divides(4 // buffer.dtype.itemsize, base, buffer)
 
     def _column(self, rows: Sequence[Value], column: int) -> Value:
         """By zipping pairs of rows. The columns share these steps, of one instruction each."""

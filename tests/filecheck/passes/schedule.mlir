@@ -43,7 +43,9 @@ func.func @transposed(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[m, n]> {
   func.return %t : !array.nd<f32[m, n]>
 }
 // GPU-LABEL: @transposed
-// GPU: strategy transpose
+// GPU: strategy staged
+// GPU: kernel.local
+// GPU: kernel.barrier local
 // CPU-LABEL: @transposed
 // CPU: strategy transpose
 

@@ -1,14 +1,15 @@
-"""Strategies for launches without loops whose accesses are not a plain stream."""
+"""Strategies for launches whose accesses are not a plain stream."""
 
 from castwise.passes.schedule.moves import blocks, reordering, staging, strips, sweeps
 from castwise.passes.schedule.strategy import Strategy
 
 ON_GPUS = (
-    Strategy("staged", staging.candidates, staging.apply),
-    Strategy("stencil and pieces", strips.candidates, strips.apply),
+    Strategy(staging.candidates, staging.apply),
+    Strategy(strips.candidates, strips.apply),
+    Strategy(reordering.candidates, reordering.apply),
 )
 ON_CPUS = (
-    Strategy("blocks", blocks.candidates, blocks.apply),
-    Strategy("stencil and pieces", sweeps.candidates, sweeps.apply),
-    Strategy("reordered", reordering.candidates, reordering.apply),
+    Strategy(blocks.candidates, blocks.apply),
+    Strategy(sweeps.candidates, sweeps.apply),
+    Strategy(reordering.candidates, reordering.apply),
 )

@@ -55,7 +55,9 @@ def crossing_of(nest: Nest, limit: int, records: bool = False) -> Crossing | Non
         return not picked and orders[op] != tuple(name for name in usual if name in orders[op])
 
     crossed = sorted(filter(crosses, layout.moves), key=lambda op: -len(orders[op]))
-    if not (crossed or records) or len(usual) < len(layout.names) or not nest.large:
+    if not (crossed or records) or len(usual) < len(layout.names):
+        return None
+    if not (nest.large or (nest.unknown and not nest.target.cpu)):
         return None
     own, model = layout.chain(store, limit), next(iter(crossed), store)
     other = layout.chain(model, limit)

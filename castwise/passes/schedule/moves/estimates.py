@@ -11,11 +11,14 @@ from castwise.dialects.target import WARP
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
-from castwise.passes.schedule.bodies import instructions_in
+from castwise.passes.schedule import cpu
+from castwise.passes.schedule.bodies import FAR, bodies_of, instructions_in
 from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.moves.crossings import Crossing, Side
 from castwise.passes.schedule.moves.layout import Layout, Move, itemsize
 from castwise.passes.schedule.moves.rows import Rows
+from castwise.passes.schedule.nest import Nest
+from castwise.passes.schedule.traffic import Sharing, shared_work
 from castwise.rewriting import analysis
 
 _LINE, _VECTOR = 128, 16
@@ -167,6 +170,19 @@ def of_reordered(crossing: Crossing, tile: int) -> list[Work]:
         _on_a_cpu(layout, lanes, each, _bytes(layout, layout.moves), tile),
         _on_a_cpu(layout, lanes, copying[1], copying[0], tile),
     ]
+
+
+def of_reduced(nest: Nest, tile: int) -> list[Work]:
+    """Likewise for a launch with loops, whose results are then neighbours."""
+    own, *loops = bodies_of(nest)
+    streams = [each._replace(across=1) if each.store else each for each in own.streams]
+    bodies, points = [own._replace(streams=streams), *loops], nest.points
+    moved = 2.5 * points * sum(each.itemsize for each in streams if each.store)
+    if nest.target.cpu:
+        schedule = Schedule.of("columns", lanes=kernel.VECTOR_WIDTHS[-1], tile=tile)
+        return [cpu.work_of(bodies, points, schedule, FAR), Work(points / tile, 1, moved, tile, 0)]
+    reducing = shared_work(bodies, points, Sharing(False, 4, 256, unroll=4), nest.target)
+    return [reducing, Work(points / 16, 256, moved, 16 * _SETUP, 2, 1)]
 
 
 def of_tiles(

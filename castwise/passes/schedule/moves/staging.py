@@ -27,16 +27,8 @@ from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State
 
 _SHORT_RUN = 32
-_CHOICES = (
-    (16, 16, 256),
-    (16, 32, 256),
-    (16, 64, 256),
-    (16, 8, 256),
-    (16, 8, 512),
-    (16, 4, 256),
-    (16, 16, 128),
-)
-"""The most lanes, the points for each work-item, and the work-group."""
+_CHOICES = ((16, 256), (8, 256), (32, 256), (16, 128), (4, 256))
+"""The points for each work-item, and the work-group."""
 _MOST_LOADS = 16
 _BANK, _SKEWED_ROW = 4, 16
 _MOST_OPS = 3000
@@ -82,7 +74,9 @@ class Tile:
             growing = [
                 side
                 for side in sides
-                if self.layout.sizes.exceeds(self.layout.extent(side.long), self.sides[side.long])
+                if not self.layout.sizes.at_most(
+                    self.layout.extent(side.long), self.sides[side.long]
+                )
             ]
             if not growing:
                 return
@@ -242,8 +236,8 @@ def candidates(nest: Nest) -> Iterator[Candidate]:
     if most < WARP or (crossing := crossing_of(nest, _SHORT_RUN)) is None:
         return
     seen, size = set(), analysis.op_count(nest.launch)
-    for lanes, share, group in _CHOICES:
-        tile = Tile(crossing, share * min(group, most), min(lanes, nest.room.lanes))
+    for share, group in _CHOICES:
+        tile = Tile(crossing, share * min(group, most), nest.room.lanes)
         lanes = max(tile.copying.lanes, tile.computing.lanes)
         group = min(most, max(2 * WARP, power_of_two_within(tile.points // share)))
         each = math.ceil(tile.points / group)

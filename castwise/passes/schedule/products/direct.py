@@ -261,4 +261,4 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
     return BlockLauncher(nest.func, lister.product, plan, "direct").run()
 
 
-STRATEGIES = (Strategy("direct and dots", _candidates, _apply),)
+STRATEGIES = (Strategy(_candidates, _apply),)

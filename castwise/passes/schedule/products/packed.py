@@ -213,4 +213,4 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
     BlockLauncher(nest.func, planner.product, plan, "packed").run()
 
 
-STRATEGIES = (Strategy("packed", _candidates, _apply),)
+STRATEGIES = (Strategy(_candidates, _apply),)

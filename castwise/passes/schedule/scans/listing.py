@@ -19,7 +19,7 @@ def _strategy(
         scan = Scan.of_launch(nest.launch)
         return find(Problem(nest, scan)) if scan else ()
 
-    return Strategy(name, candidates, lambda nest, knobs: ScanScheduler(nest, knobs, emit).run())
+    return Strategy(candidates, lambda nest, knobs: ScanScheduler(nest, knobs, emit).run())
 
 
 ON_GPUS = (

@@ -50,4 +50,4 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
     Legs(nest, schedule, tiling, emitter).run()
 
 
-STRATEGY = Strategy(_NAME, _candidates, _apply)
+STRATEGY = Strategy(_candidates, _apply)

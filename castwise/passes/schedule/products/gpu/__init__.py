@@ -70,5 +70,5 @@ def _apply(nest: Nest, schedule: Schedule) -> None:
 
 
 STRATEGIES = tuple(
-    Strategy(name, functools.partial(_candidates, name), _apply) for name in (_TILES, _UNITS)
+    Strategy(functools.partial(_candidates, name), _apply) for name in (_TILES, _UNITS)
 )

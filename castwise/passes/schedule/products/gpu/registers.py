@@ -60,7 +60,7 @@ class Registers:
         words = (tile.height * left + tile.width * right) / WORD_BYTES
         # Local memory gives a word to a quarter of the work-items that could compute meanwhile,
         # and to twice as many where neighbours read the same vector.
-        return tile.depth * max(tile.height * tile.width * term + words / 2, 2.5 * words)
+        return tile.depth * max(tile.height * tile.width * term + words, 2.5 * words)
 
     def start(self, team: Team) -> State:
         out, (down, across) = team.out, self.counts
