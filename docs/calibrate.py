@@ -7,7 +7,6 @@ The file holds each launch's IR, so `fit` prices it with the estimates as they a
 """
 
 import argparse
-import collections
 import contextlib
 import fcntl
 import json
@@ -24,21 +23,21 @@ from castwise.runtime.selection import select_device
 from castwise.runtime.tuning.survey import survey
 from castwise.tools.bench.families import CPU_SIZE, FAMILIES, GPU_SIZE, generate
 
-BEST, OF_EACH_FORM, MOST = 4, 2, 12
+BEST, FORMS, MOST, HOPELESS = 4, 7, 14, 4
 SHORTEST = 30e-6
 """Launches that take less are bound by the host."""
 
 
 def sample(candidates):
-    """The model's favourites, and the best of each strategy and each set of knobs."""
-    seen, ranked = collections.Counter(), []
-    for rank, each in enumerate(candidates):
-        form = each.schedule.strategy, *(knob for knob, _ in each.schedule.knobs)
-        turn = seen[each.schedule.strategy] + 4 * seen[form]
-        if rank < BEST or seen[form] < OF_EACH_FORM:
-            ranked.append((0 if rank < BEST else turn, rank))
-            seen.update([form, each.schedule.strategy])
-    return [candidates[rank] for _, rank in sorted(ranked)[:MOST]]
+    """The model's favourites, the best with each set of knobs, and some of the rest."""
+    if not candidates[0].works:  # it must keep its order
+        return []
+    target = select_device(None).target
+    limit = HOPELESS * costs.seconds(candidates[0].works, target)
+    near = [each for each in candidates if costs.seconds(each.works, target) < limit]
+    forms = {(c.schedule.strategy, *dict(c.schedule.knobs)): c for c in reversed(near)}
+    wanted = [*near[:BEST], *sorted(forms.values(), key=near.index)[:FORMS], *near[BEST::2]]
+    return list({each.schedule: each for each in wanted}.values())[:MOST]
 
 
 @contextlib.contextmanager

@@ -43,6 +43,9 @@ class Stream(NamedTuple):
     """An earlier loop has read the same elements."""
     times: float = 1
     """How often an inner loop repeats it."""
+    picked: bool = False
+    """Its address waits for another load."""
+    guarded: bool = False
 
 
 class Body(NamedTuple):
@@ -151,6 +154,16 @@ def _leaps(nest: Nest, at: Index, name: str) -> bool:
     return nest.large and extents.names(far) <= nest.size_names and nest.sizes.exceeds(far, limit)
 
 
+def _is_shifted(op: kernel.LoadOp | kernel.StoreOp, names: list[str], read: set[object]) -> bool:
+    """Whether it loads what a neighbouring point has in one of the loads that were `read`."""
+    moves = ({name: extents.symbol(name) + k} for name in names for k in (1, -1))
+    return bool(read) and any((op.buffer, extents.substitute(op.at.data, m)) in read for m in moves)
+
+
+def _is_large(nest: Nest, op: kernel.LoadOp | kernel.StoreOp) -> bool:
+    return nest.large and nest.sizes.is_large(extents.product(type_of(op.buffer).shape))
+
+
 def bodies_of(nest: Nest) -> list[Body]:
     """That of the launch, without its loops, and then that of each loop."""
     outer = [name for name, _ in nest.launch.over.data]
@@ -159,7 +172,7 @@ def bodies_of(nest: Nest) -> list[Body]:
     def body(root: kernel.LaunchOp | kernel.LoopOp) -> Body:
         inner = [] if root is nest.launch else [name for name, _ in root.over.data]
         ops, streams = list(_within(nest, root.block(), 1, top=root is nest.launch)), []
-        seen: set[object] = set()
+        seen, read = set[object](), set[object]()
         for op, times in ops:
             if not isinstance(op, kernel.LoadOp | kernel.StoreOp):
                 continue
@@ -176,6 +189,9 @@ def bodies_of(nest: Nest) -> list[Body]:
             strides = {extents.coefficient(at, name) for name in outer} - {None}
             slides = bool(inner) and extents.coefficient(at, inner[-1]) in strides
             fresh = picked or (used.issuperset(outer + inner) and not slides)
+            if fresh and not store and not picked:
+                fresh = not _is_shifted(op, outer + inner, read) and (steady or _is_large(nest, op))
+                read.add((op.buffer, at))
             key = op.buffer, extents.substitute(at, dict.fromkeys(inner, 0))
             streams.append(
                 Stream(
@@ -187,6 +203,8 @@ def bodies_of(nest: Nest) -> list[Body]:
                     fresh,
                     not store and key in earlier,
                     times,
+                    picked,
+                    isinstance(op, kernel.LoadOp) and op.guarded.data,
                 )
             )
             seen.add(key)

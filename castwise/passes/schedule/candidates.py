@@ -11,8 +11,9 @@ from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.passes.schedule import costs, cpu, gpu, moves, reductions, time_tiles
+from castwise.passes.schedule import cpu, gpu, moves, reductions, time_tiles
 from castwise.passes.schedule.growth import Room
+from castwise.passes.schedule.leanings import price
 from castwise.passes.schedule.nest import Nest, launches_of
 from castwise.passes.schedule.products import direct, packed
 from castwise.passes.schedule.products import gpu as gpu_products
@@ -67,7 +68,7 @@ def _options_for(nest: Nest, strategies: tuple[Strategy, ...] = ()) -> Iterator[
         for schedule, works, order in strategy.candidates(nest):
             order = (nest.rolled, order) if nest.loops else order
             candidate = Candidate(schedule.with_knobs(**form), works, order)
-            yield Option(candidate, costs.seconds(works, nest.target), strategy, nest)
+            yield Option(candidate, price(candidate, nest.target), strategy, nest)
 
 
 def options(fused: FuncOp, sizes: Sizes, room: Room) -> list[Option]:

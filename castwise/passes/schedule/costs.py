@@ -51,10 +51,12 @@ class Machine(NamedTuple):
     """How fully the slowest part hides the others: the exponent of the norm that joins them."""
 
 
-GPU = Machine(4e-6, 2e-8, 2.3e10, 6.6e10, 1.8e11, 2.5e-9, 4.4e-7, 1.6e-8, 0, 0.165, 1.8)
+GPU = Machine(4.6e-6, 2.6e-8, 5.1e10, 5e10, 1.2e11, 1.5e-9, 9.2e-7, 1.6e-8, 0, 0.16, 1.7)
 CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2e-7, 0.5, 2)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
-_RESIDENT_ITEMS, _RESIDENT_GROUPS, _REGISTERS, _LOCAL_ARRAYS = 2048, 32, 2**16, 4
+_RESIDENT_ITEMS, _RESIDENT_GROUPS, _LOCAL_ARRAYS = 2048, 32, 4
+REGISTERS = 2**16
+"""Of one unit of a GPU."""
 
 
 def units_of(target: Target) -> int:
@@ -66,7 +68,7 @@ def _resident_groups(work: Work, target: Target) -> int:
     """How many work-groups one unit runs at once."""
     if target.cpu:
         return 1
-    items = min(_RESIDENT_ITEMS, _REGISTERS // work.registers)
+    items = min(_RESIDENT_ITEMS, REGISTERS // work.registers)
     by_memory = _LOCAL_ARRAYS * target.local_bytes // max(work.local_bytes, 1)
     return max(1, min(_RESIDENT_GROUPS, items // max(work.group, WARP), by_memory))
 

@@ -110,7 +110,7 @@ def _merge(
 def _is_product(loops: Sequence[Op], name: str) -> bool:
     """Whether an operand streams by that is the same for all of a row, which suits its vectors."""
     found = [(access, loop) for loop in loops for access in analysis.accesses(loop)]
-    return any(
+    return any(access.moves_with(name) for access, _ in found) and any(
         not access.moves_with(name) and any(access.moves_with(k) for k, _ in loop.settings["over"])
         for access, loop in found
     )
@@ -181,10 +181,13 @@ class Reshaper(LoopBuilder):
         room = min(self.room.copies, _MOST_UNROLLED_OPS // max(size, 1))
 
         def gains(name: str) -> bool:
-            """A launch's variables are its parallelism, so it gives up only a contiguous one."""
+            """A launch's variables are its parallelism, so it gives up only a contiguous one,
+            or one whose copies share all that they read."""
             if op is not launch or not long:
                 return len(kept) > (op is launch)
-            return any(a.stride(name) == 1 for loop in long for a in analysis.accesses(loop))
+            found = [access for loop in long for access in analysis.accesses(loop)]
+            shares = not any(access.moves_with(name) for access in found) and self.is_large(launch)
+            return shares or any(access.stride(name) == 1 for access in found)
 
         while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
             if op is launch and not long and self._tears(launch, kept, count):

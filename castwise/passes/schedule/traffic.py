@@ -8,22 +8,33 @@ from typing import NamedTuple
 
 from castwise.dialects.target import WARP, Target
 from castwise.passes.schedule.bodies import FAR, Body, Stream, bodies_of
-from castwise.passes.schedule.costs import Work, units_of
+from castwise.passes.schedule.costs import REGISTERS, Work, units_of
 from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
-_LOAD_LINE, _STORE_LINE = 1.5, 8.0
+_LOAD_LINE, _STORE_LINE = 1.4, 8.0
 """The instructions that a warp could run while it reads or writes one line of the cache."""
-_JOINING, _SHUFFLE = 0.5, 0.9
-"""The weight of a join between work-items, and the instructions that move one word for it."""
-_RUN_START = 4.0
+_CROWDING = 0.85
+"""How much dearer a line is if each work-item has a whole one, as they then evict each other."""
+_TABLE_LINES = 0.71
+_GUARD = 6.0
+"""Those for each lane of a load that may leave its buffer."""
+_ACCESS, _UNSTEADY = 1.0, 1.7
+"""Those for any load or store, and for an address that each lane works out anew."""
+_JOINING, _SHUFFLE, _ENDING = 0.86, 1.0, 12.0
+"""The weight of a join at a loop's end, the instructions that move one word, and all others."""
+_RUN_START = 3.2
 """What memory loses at the start of each run of neighbouring elements, in bytes."""
-_UNIT_CACHE = 6.8e5
-_IN_FLIGHT = 64.0
+_AGAIN_WAIT, _TABLE_WAIT, _PICK_WAIT, _TAIL_WAIT = 0.36, 0.11, 1.4, 0.32
+"""As shares of a trip to memory: for what is read again, shared, gathered, and left over."""
+_UNIT_CACHE = 870000.0
+_IN_FLIGHT = 300.0
 """The most bytes that a work-item waits for at once."""
+_PASSING, _SPILLING = 0.64, 0.39
+"""Scale the registers that a long body takes, and the loss where a group has too few."""
 _BUSY_UNIT = 1536
 """About how many work-items a unit runs at once."""
-_SETUP, _LOOP, _DIVISION = 7.0, 4.4, 17.0
+_SETUP, _LOOP, _DIVISION = 12.0, 3.9, 14.0
 """The instructions for a work-item's position, a turn of a loop, and an index's quotient."""
 
 
@@ -65,10 +76,14 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
     gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
     lines = min(near, max(1.0, near * gap / _LINE)) * (WARP / near if slow == FAR else 1)
+    if not (stream.fresh or stream.steady):  # a small table that the lanes go round
+        lines = _TABLE_LINES
     lines *= _STORE_LINE if stream.store else _LOAD_LINE
+    lines *= 1 + _CROWDING * (gap / _LINE if whole and stream.fresh else 0)
     if whole and stream.along == stream.across == 1 and not sharing.along and sharing.team == 1:
         return (lanes + sharing.unroll) / sharing.unroll * (2 + lines) / 4  # a window that slides
-    return count * (2 + lines + _DIVISION * (not stream.steady) / 2) * stream.times
+    guard = _GUARD * lanes / count * stream.guarded
+    return count * (_ACCESS + lines + _UNSTEADY * (not stream.steady) + guard) * stream.times
 
 
 def _waste(stream: Stream, sharing: Sharing) -> float:
@@ -82,6 +97,10 @@ def _waste(stream: Stream, sharing: Sharing) -> float:
     return 1 + _RUN_START / (run * stream.itemsize)
 
 
+def _wait(load: Stream) -> float:
+    return _AGAIN_WAIT if load.again else 1 if load.fresh else _TABLE_WAIT
+
+
 def _combine(body: Body, sharing: Sharing) -> tuple[float, int, int]:
     """The instructions, barriers and local bytes that join a team's states."""
     lanes, team, words = sharing.lanes, sharing.team, body.words
@@ -92,7 +111,7 @@ def _combine(body: Body, sharing: Sharing) -> tuple[float, int, int]:
         warps = max(1, sharing.group // WARP)
         joins = 1 + math.sqrt(team) * (max(1.0, warps / math.sqrt(team)) + 1) / warps
         return lanes * joins * step, 3, 4 * words * lanes * sharing.group
-    return (lanes - 1) * body.join + math.log2(team) * step, team > WARP, 0
+    return (lanes - 1) * body.join * _JOINING + _ENDING + math.log2(team) * step, team > WARP, 0
 
 
 def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target: Target) -> Work:
@@ -105,6 +124,7 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
     instructions += sum(_access_instructions(stream, alone) for stream in own.streams)
     moved = points * sum(s.itemsize * s.times * _waste(s, alone) for s in own.streams if s.fresh)
     waits = 1.0 + max((s.times for s in own.streams), default=1) // 4
+    waits += _PICK_WAIT * any(s.picked for body in bodies for s in body.streams)
     cached, barriers, local_bytes, live = 0.0, 0.0, 0, own.fresh_bytes * outer / 4
     for body in loops:
         steps = math.ceil(body.length / sharing.team / (lanes if sharing.along else 1))
@@ -128,14 +148,18 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
             elif stream.across or sharing.team == sharing.group:
                 cached += size / 2
         loads = [s for s in streams if not s.store]
-        delay = max((0.5 if s.again else 1 if s.fresh else 0.1 for s in loads), default=0)
+        delay = max(map(_wait, loads), default=0)
         each = lanes * sum(s.itemsize for s in loads) or 1
         together = max(1.0, min(steps if sharing.held else sharing.unroll, _IN_FLIGHT / each))
-        waits += delay * (steps / together + (0 if sharing.held else (sharing.unroll - 1) / 2))
+        waits += delay * (
+            steps / together + (0 if sharing.held else (sharing.unroll - 1) * _TAIL_WAIT)
+        )
         ahead = steps if sharing.held else min(steps, sharing.unroll)
         loaded = sum(s.itemsize for s in body.streams if not s.store) * lanes * ahead / 4
-        live = max(live, loaded + body.words * lanes)
+        passing = _PASSING * lanes * math.sqrt(body.instructions + body.join)
+        live = max(live, loaded + body.words * lanes + passing)
     registers = min(255, 20 + int(live))
+    instructions *= max(1.0, registers * sharing.group / REGISTERS) ** _SPILLING
     return Work(
         items, sharing.group, moved, instructions, waits, barriers, cached, registers, local_bytes
     )

@@ -10,7 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array, kernel
 from castwise.dialects.array import ElementwiseOp
-from castwise.ir import extents
+from castwise.ir import bends, extents
 from castwise.ir.dtypes import I32, I64, DType
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, ops_of, yielded
@@ -159,9 +159,21 @@ class _Vectorizer(LanePicker):
         uniform = [c.substitute({self.lane: 0}) for c in left if c not in varying]
         result = self.test(uniform)
         for condition in varying:
-            gap = self._indices(condition.left - condition.right, self.index_dtype)
-            result = self.splat(result) & RELATIONS[condition.relation](gap, 0)
+            result = self.splat(result) & self._mask(condition)
         return result
+
+    def _mask(self, condition: Condition) -> Value:
+        """A GPU's lanes are scalars, so at a border only those that can cross it are tested."""
+        gap, relation = condition.left - condition.right, condition.relation
+        if not self.target.cpu and relation in ("<", ">="):
+            proves, gaps = bends.prover_for(self.ranges), self.each_lane(gap)
+            settled = [0 if proves(each) else -1 if proves(-each - 1) else each for each in gaps]
+            if settled != gaps:
+                return self.assemble(
+                    [self.test([Condition(each, relation, 0)]) for each in settled]
+                )
+        mask: Value = RELATIONS[relation](self._indices(gap, self.index_dtype), 0)
+        return mask
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ def of_strips(rows: Rows, schedule: Schedule) -> Work:
         aligned = isinstance(op, kernel.StoreOp) or layout.alignment(op, rows.run, lanes) == lanes
         for count in shifts:
             if near and step:
-                accessing += _access(layout, size, lanes, aligned, lines) + (count - 1) * (
+                accessing += _access(layout, size, lanes * gap, aligned, lines) + (count - 1) * (
                     2 + lines
                 )
             else:
