@@ -115,6 +115,10 @@ def _complex(real: Any, imaginary: Any) -> Any:
     return parts.view(dtypes.complex_of(parts.dtype))[..., 0]
 
 
+def _bfloat16_bits(x: Any) -> Any:
+    return x.astype(dtypes.named("bf16")).view(U16)
+
+
 def _fma(a: Any, b: Any, c: Any) -> Any:
     if a.dtype == F32:
         product = a.astype(F64) * b
@@ -176,6 +180,7 @@ OPS: dict[str, Elementwise] = {
         ),
         _internal("native_log2", np.log2, "`log2`, to the device's own accuracy", (F32, F32)),
         _internal("encode_f16", lambda x: x.astype(F16).view(U16), "float16 bits", (F32, U16)),
+        _internal("encode_bf16", _bfloat16_bits, "bfloat16 bits, on NVIDIA alone", (F32, U16)),
         _internal("decode_f16", lambda x: x.view(F16), "The value of float16 bits", (U16, F32)),
     )
 }

@@ -131,6 +131,7 @@ class _Storer(Conversion):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
         self.native = target_of(function).half
+        self.encode_bf16 = fn.encode_bf16 if target_of(function).matrix_units else _encode_bf16
 
     def is_illegal(self, dtype: DType) -> bool:
         return dtypes.is_bfloat16(dtype) if self.native else is_half(dtype)
@@ -144,7 +145,7 @@ class _Storer(Conversion):
     def convert(self, value: Parts, source: DType, result: DType) -> Parts:
         (x,) = value
         if source == F32:
-            return [fn.encode_f16(x) if result == F16 else _encode_bf16(x)]
+            return [fn.encode_f16(x) if result == F16 else self.encode_bf16(x)]
         return [fn.decode_f16(x) if source == F16 else (x.astype(U32) << 16).bitcast(F32)]
 
     def reinterpret(self, value: Parts, source: DType, result: DType) -> Parts:

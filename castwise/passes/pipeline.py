@@ -28,6 +28,7 @@ from castwise.passes.differentiate import Differentiate
 from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.expand_reductions import ExpandReductions
 from castwise.passes.fuse import Fuse
+from castwise.passes.hoist_gathers import HoistGathers
 from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
@@ -47,6 +48,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
     "array": (PromoteTypes, LiftReductions, UnrollLoops, Differentiate),
     "kernel": (
         BindScalars,
+        HoistGathers,
         ExpandReductions,
         LegalizeComplex,
         CheapenMath,

@@ -42,6 +42,7 @@ SPELLINGS: dict[str, dict[str, str]] = {
     "ldexp": {"i": "ldexp"},
     "unlikely": {"b": "unlikely"},
     "encode_f16": {"f": "vstore_half"},
+    "encode_bf16": {"f": "bfloat"},
     "decode_f16": {"u": "vload_half"},
 }
 """For each op, its operator or built-in by the kind of its last operand. `h` is native float16."""
@@ -49,7 +50,7 @@ SPELLINGS: dict[str, dict[str, str]] = {
 _ONE_INSTRUCTION = frozenset(
     """
     + - * == != < <= > >= & | ^ ~ << >> select max min fabs fmax fmin fma copysign isnan isinf
-    isfinite signbit floor ceil trunc rint vload_half vstore_half
+    isfinite signbit floor ceil trunc rint vload_half vstore_half bfloat
     """.split()  # noqa: SIM905
 )
 

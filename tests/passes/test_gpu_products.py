@@ -66,6 +66,7 @@ PROGRAMS = {
         data(56, dtype=F16),
     ),
     "gram": (lambda x: (x - 1).T @ (x - 1), data(700, 20, dtype=F64)),
+    "symmetric": (lambda x: np.arange(75, dtype=F32) - x @ x.T, data(75, 40)),
     "skinny": (np.matmul, *matrices(150, 200, 10)),
     "complex": (lambda a, b: a.conj() @ b, *matrices(40, 45, 36, np.complex64)),
     "bytes": (np.matmul, *matrices(48, 64, 32, np.int8)),
@@ -115,6 +116,28 @@ def check(name, wanted, **where):
 def test_the_cheapest_tiles_as_the_reference_runs_them(name, strategy):
     cheapest = first_of(lambda s: s.strategy)
     check(name, lambda s: s.strategy == strategy and cheapest(s), target="nvidia")
+
+
+@pytest.mark.parametrize("name", only(["symmetric"], ["symmetric", "gram"]))
+def test_a_symmetric_product_can_leave_out_half_of_its_tiles(name):
+    cheapest = first_of(lambda s: s.strategy)
+    check(name, lambda s: s["mirrored"] and cheapest(s), target="nvidia")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: x @ y.T,
+        lambda x, y: (x - 1) @ (x - 2).T,
+        lambda x, y: x @ x.T[::-1],
+        lambda x, y: x[1:] @ x[:-1].T,
+        lambda x, y: (x * y[0]) @ (x * y[1]).T,
+        lambda x, y: (x[:, None] - x[None]).max(2),
+    ],
+)
+def test_other_products_are_not_mirrored(function):
+    found = listed(function, data(75, 40), data(75, 40), target="nvidia")
+    assert not any(schedule["mirrored"] for each in found for schedule in each)
 
 
 @pytest.mark.long

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from marks import only
+from numpy.lib.stride_tricks import sliding_window_view
 from schedules import as_a_gpu, check_schedules, listed
 
 RNG = np.random.default_rng(0)
@@ -75,6 +76,10 @@ CASES = {
     "odd halves": (swapped_halves, data(2, 101, 170), data(101, 85)),
     "joined rows": (lambda x, y: np.vstack([x, y * 2, x[:1]]), data(90, 201), data(81, 201)),
     "pooled": (pooled, data(36, 44, 340)),
+    "turned life": (lambda x: life(x.T), data(160, 224, dtype=np.uint8) % 2),
+    "turned windows": (lambda x: sliding_window_view(x.T, 3, 0).max(2), data(190, 181)),
+    "turned nibbles": (lambda x, s: nibbles(x.T, s), data(224, 160, dtype=np.uint8), data(160, 7)),
+    "odd rows": (lambda x, y: x * y, data(500, 75), data(75)),
     "nibbles": (nibbles, data(150, 112, dtype=np.uint8), data(150, 7)),
 }
 
@@ -113,6 +118,9 @@ def test_a_gpus_schedules_on_a_driver(name, device):
         ("life", "nvidia", "stencil"),
         ("odd halves", "nvidia", "pieces"),
         ("pooled", "nvidia", "reordered"),
+        ("turned life", "nvidia", "reordered"),
+        ("turned windows", "nvidia", "staged"),
+        ("turned nibbles", "nvidia", "staged"),
         ("square", "cpu", "blocks"),
         ("all turned", "cpu", "reordered"),
         ("padded", "cpu", "stencil"),

@@ -91,7 +91,18 @@ def _multiply(out: _Printer, op: ocl.MultiplyOp) -> str:
     return _giving(out, op, f"mma.sync.aligned.{form} {', '.join(groups)}", inputs)
 
 
+def _bfloat(out: _Printer, op: ocl.BfloatOp) -> str:
+    (pair,) = out.operands(op)
+    signs = "prmt.b32 s, %1, %2, 0x7632; lop3.b32 %0, %0, s, 0x80008000, 0xF8"
+    name = out.fresh()
+    out.line(f"uint {name};")
+    text = f"{{ .reg .b32 s; cvt.rn.bf16x2.f32 %0, %2, %1; {signs}; }}"
+    out.line(f'__asm__("{text}" : "=r"({name}) : "f"({pair}.s0), "f"({pair}.s1));')
+    return name
+
+
 ROWS: dict[type[Op], Callable[[Any, Any], str | None]] = {
+    ocl.BfloatOp: _bfloat,
     ocl.CopyOp: _copy,
     ocl.AwaitOp: _await,
     ocl.FragmentsOp: _fragments,

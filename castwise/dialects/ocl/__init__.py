@@ -23,7 +23,7 @@ from castwise.dialects.ocl.expressions import (
     VectorOp,
 )
 from castwise.dialects.ocl.host import BufferOp, KernelOp, LaunchOp
-from castwise.dialects.ocl.ptx import AwaitOp, CopyOp, FragmentsOp, MultiplyOp
+from castwise.dialects.ocl.ptx import AwaitOp, BfloatOp, CopyOp, FragmentsOp, MultiplyOp
 from castwise.dialects.ocl.statements import (
     BarrierOp,
     ExchangeOp,

@@ -1,4 +1,4 @@
-"""NVIDIA's matrix units, by inline PTX. Each op means what its namesake in `kernel` does."""
+"""Inline PTX, for GPUs with matrix units. An op means what its namesake in `kernel` does."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
 
 from castwise.dialects.kernel.units import COPY_BYTES, unit_shape
 from castwise.dialects.ocl.base import DeviceOp
@@ -25,7 +25,7 @@ from castwise.ir.attributes import (
     TensorType,
     TextAttr,
 )
-from castwise.ir.dtypes import U32
+from castwise.ir.dtypes import F32, U32
 from castwise.ir.traits import reads, writes
 from castwise.ir.types import Tensor
 
@@ -95,3 +95,17 @@ class MultiplyOp(DeviceOp):
 
     def check(self) -> None:
         unit_shape(self, self.format.data)
+
+
+@irdl_op_definition
+class BfloatOp(DeviceOp):
+    """The bits of the bfloat16s nearest to two f32. A NaN keeps its sign."""
+
+    name = "ocl.bfloat"
+    source = operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    def check(self) -> None:
+        valid = (self.inputs[0], self.type) == (Tensor(F32, (2,)), Tensor(U32))
+        self.expect(valid, "converts f32[2] to u32")

@@ -69,6 +69,8 @@ class Policy:
         """Why `op` should not be computed at each of these sites, or "" if it should."""
         if any(self._pads_windows(op, site) for site in sites):
             return "it is padded, and many windows would test each element again"
+        if any(self._repeats_crosswise(op, site) for site in sites):
+            return "it is transposed, and each element is then repeated"
         if isinstance(op, _FREE) or not sites:
             return ""
         cost = self.costs[op.results[0]]
@@ -121,11 +123,20 @@ class Policy:
         used = (extents.names(index) for index in site.position)
         sliding = {name for names in used if names & outer for name in names & own}
         window = extents.product(extent for name, extent in level.bounds if name in sliding)
-        most = _FEW_COPIES if self.target.cpu and level.kernel.product else _SHORT_LOOP
+        most = _FEW_COPIES if level.kernel.product else _SHORT_LOOP
         large = self.sizes.exceeds(window, most) and self.sizes.exceeds(
             extents.product(op.type.shape), _SMALL
         )
         return large and not _is_divided(site)
+
+    def _repeats_crosswise(self, op: Op, site: Site) -> bool:
+        """Whether `op` is a transposition, whose runs no strategy would find in a divided index."""
+        if not isinstance(op, array.ViewOp) or self.costs[op.result].fastest is None:
+            return False
+        if self.in_loop or self.costs[op.source].fastest is not None or not _is_divided(site):
+            return False
+        size, points = extents.product(op.type.shape), extents.product(site.level.ranges.values())
+        return self.sizes.is_large(size) and self.sizes.exceeds(points + 1 - 2 * size, 0)
 
     def _is_long_contraction(self, op: Op) -> bool:
         if not isinstance(op, array.FoldOp) or not op.contracts.data:

@@ -137,6 +137,8 @@ class Arithmetic:
             return self.select(operands[0], *arms)
         if spelling in ("vload_half", "vstore_half"):
             return self.out.one(ocl.HalfOp, operands, result)
+        if spelling == "bfloat":
+            return self._bfloat_bits(operands[0], result)
         if dtype == BOOL:
             operands = self._alike(operands)
             spelling = "!" if spelling == "~" and not result.shape else spelling
@@ -147,6 +149,14 @@ class Arithmetic:
         if spelling in _WRAPPING and dtypes.is_integer(dtype):
             return self.wrapping(spelling, *operands)
         return self.operator(spelling, *operands, gives=gives)
+
+    def _bfloat_bits(self, value: Value, result: Tensor) -> Value:
+        lanes = kernel.lanes_of(result)
+        picks = [(k, min(k + 1, lanes - 1)) for k in range(0, lanes, 2)]
+        pairs = (self.lower_shuffle([value], pick, value.dtype) for pick in picks)
+        words = [self.out.one(ocl.BfloatOp, (pair,), Tensor(U32)) for pair in pairs]
+        whole = self.lower_shuffle(words, range(len(words)), U32)
+        return self.reinterpret(whole, result) if lanes > 1 else self.convert(whole, result.dtype)
 
     def wrapping(self, symbol: str, *operands: Value) -> Value:
         """Signed overflow is undefined, and a narrow scalar is promoted to a signed `int`."""

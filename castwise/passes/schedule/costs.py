@@ -51,7 +51,7 @@ class Machine(NamedTuple):
     """How fully the slowest part hides the others: the exponent of the norm that joins them."""
 
 
-GPU = Machine(4.6e-6, 2.6e-8, 5.1e10, 5e10, 1.2e11, 1.5e-9, 9.2e-7, 1.6e-8, 0, 0.16, 1.7)
+GPU = Machine(6.1e-6, 2.8e-8, 3.2e10, 4e10, 1.1e11, 6.9e-10, 1.6e-6, 1.6e-8, 0, 0.19, 2.5)
 CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2e-7, 0.5, 2)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
 _RESIDENT_ITEMS, _RESIDENT_GROUPS, _LOCAL_ARRAYS = 2048, 32, 4

@@ -41,6 +41,7 @@ class Nest:
         self.func = reshaper.copy()
         self.only_merged = reshaper.only_merged
         """No tiny variable is gone from it."""
+        self.keeps_points = reshaper.keeps_points
         self.size_names = size_names(fused, sizes)
         (self._fused,) = launches_of(fused)
         self.launches = launches_of(self.func)

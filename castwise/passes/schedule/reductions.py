@@ -30,8 +30,9 @@ _GROUP, _ROW_GROUP = 256, 128
 _MOST_UNROLLED_OPS, _MOST_HELD_OPS, _MOST_HELD = 400, 1200, 8
 _WAVES, _UNIT_ITEMS = (2, 1, 6), 2048
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
-"""For one work-item, in a part."""
+"""For one work-item, in a part. The first divides them."""
 _LONG_ROW = 512
+_LIGHT_TURN, _MANY_STEPS = 8, 128
 
 
 def _is_nested(nest: Nest) -> bool:
@@ -44,9 +45,9 @@ def _part(nest: Nest, schedule: Schedule, points: Index, length: Index) -> Index
     along = lanes if schedule.strategy == "rows" else 1
     teams = schedule["waves"] * units_of(nest.target) * _UNIT_ITEMS // team * (lanes // along)
     parts = extents.maximum(1, teams // points)
-    steps = extents.maximum(_FEWEST_STEPS, extents.ceil_div(length, parts * team * along))
+    steps = extents.ceil_div(length, parts * team * along * _FEWEST_STEPS) * _FEWEST_STEPS
     most = min(_MOST_STEPS, split.most_steps(nest, _is_nested(nest)))
-    return extents.minimum(most, steps) * team * along
+    return extents.minimum(most, extents.maximum(_FEWEST_STEPS, steps)) * team * along
 
 
 class _Lister:
@@ -56,6 +57,10 @@ class _Lister:
         self.split = split.loop_to_split(nest, self.bodies)
         self.size = sum(map(analysis.op_count, nest.loops))
         self.nested, self.divides = _is_nested(nest), any(map(divides, nest.loops))
+        streams = [stream for body in self.bodies[1:] for stream in body.streams]
+        self.slides = any(stream.along == stream.across == 1 for stream in streams)
+        self.streams = any(stream.fresh for stream in streams)
+        """Otherwise all that it reads is in a cache."""
         self.rank = max(len(loop.over.data) for loop in nest.loops)
 
     @functools.cached_property
@@ -66,13 +71,14 @@ class _Lister:
         target = self.nest.target
         return power_of_two_within(min(target.max_group, target.local_bytes // WORD_BYTES // words))
 
-    def _ways(self, share: int, lanes: int, part: int) -> Iterator[dict[str, int]]:
+    def _ways(self, share: int, lanes: int, width: int, part: int) -> Iterator[dict[str, int]]:
         """To run the loops, of which a team takes `share` elements at a time."""
         nest, steps = self.nest, math.ceil((part or self.length) / share)
         most_held = min(_MOST_HELD, nest.room.copies, _MOST_HELD_OPS // self.size)
         lengths = [extents.product(n for _, n in loop.over.data) for loop in nest.loops]
         if (
             steps <= most_held
+            and (self.streams or self.slides or nest.loops[1:] or steps < _MOST_HELD)
             and not (part or self.nested)
             and all(extents.names(length) <= nest.size_names for length in lengths)
             and all(nest.sizes.at_most(length, steps * share) for length in lengths)
@@ -82,7 +88,10 @@ class _Lister:
             if not nest.loops[1:] or steps < _MOST_HELD:
                 return
         room = 1 if self.nested else min(nest.room.copies, _MOST_UNROLLED_OPS // self.size, steps)
-        for unroll in dict.fromkeys(min(each, power_of_two_within(room)) for each in (4, 8)):
+        # What is left over runs alone, so eight must have many turns or little to load in each.
+        light = width * max(body.fresh_bytes for body in self.bodies[1:]) <= _LIGHT_TURN
+        turns = (4, 8) if light or self.divides or steps >= _MANY_STEPS else (4,)
+        for unroll in dict.fromkeys(min(each, power_of_two_within(room)) for each in turns):
             yield {"unroll": unroll}
 
     def _candidates(self, sharing: Sharing, waves: int, **more: int) -> Iterator[Candidate]:
@@ -98,7 +107,7 @@ class _Lister:
             after = [joining_work(bodies, whole, points, parts)]
             own = bodies[0]._replace(streams=[], instructions=4 * whole.words)
             bodies, points = [own, whole._replace(length=part)], points * parts
-        for way in self._ways(team * along, along, part):
+        for way in self._ways(team * along, along, lanes, part):
             done = sharing._replace(unroll=way.get("unroll", 1), held="held" in way)
             work = shared_work(bodies, points, done, nest.target)
             grouping = way.get("unroll") if self.divides else "held" in way
@@ -184,8 +193,7 @@ class _Lister:
                 lanes = usual
             if lanes > 1:
                 yield lanes, False
-            slides = any(s.along == s.across == 1 for b in self.bodies for s in b.streams)
-            if slides and team == 1 and 1 < 2 * lanes <= nest.room.lanes:
+            if self.slides and team == 1 and 1 < 2 * lanes <= nest.room.lanes:
                 yield 2 * lanes, False
             in_place = nest.launch.unordered.data  # a spare lane would read what another writes
             if lanes < 4 <= nest.room.lanes and self.size < _MOST_UNROLLED_OPS and not in_place:
@@ -207,7 +215,9 @@ class _Lister:
         for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
             for lanes, spread in self._column_lanes(team):
                 sharing = Sharing(False, lanes, group, team, spread=spread, divisions=self.rank - 1)
-                sharing = sharing._replace(most_run=max(1, row // (1 if spread else lanes)))
+                ragged = not spread and not nest.sizes.is_multiple(nest.shape[-1], lanes)
+                run = max(1, row // (1 if spread else lanes))
+                sharing = sharing._replace(most_run=run, scattered=ragged and not self.slides)
                 for waves in self._splits(nest.points / lanes * team, self.length / team):
                     if not waves or (team != 4 and waves in _WAVES[:2]):
                         yield from self._candidates(sharing, waves, spread=spread)

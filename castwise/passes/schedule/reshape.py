@@ -28,6 +28,7 @@ _MOST_UNROLLED_OPS = 800
 _VECTOR_ROW = 8
 """From this length on, a row is worth vectors of its own on a CPU."""
 _LARGE_STEP = 2**10
+_COORDINATES = 4
 
 _Root: TypeAlias = kernel.LaunchOp | kernel.LoopOp
 _Pins: TypeAlias = "dict[Atom, int]"
@@ -110,7 +111,7 @@ def _merge(
 def _is_product(loops: Sequence[Op], name: str) -> bool:
     """Whether an operand streams by that is the same for all of a row, which suits its vectors."""
     found = [(access, loop) for loop in loops for access in analysis.accesses(loop)]
-    return any(access.moves_with(name) for access, _ in found) and any(
+    return any(
         not access.moves_with(name) and any(access.moves_with(k) for k, _ in loop.settings["over"])
         for access, loop in found
     )
@@ -131,6 +132,12 @@ class Reshaper(LoopBuilder):
     @property
     def only_merged(self) -> bool:
         return not any(space.unrolled or space.cycle for space in self.spaces.values())
+
+    @property
+    def keeps_points(self) -> bool:
+        """Whether only loops were unrolled, and nothing of the launch."""
+        spaces = (space for op, space in self.spaces.items() if isinstance(op, kernel.LaunchOp))
+        return not any(space.unrolled or space.cycle for space in spaces)
 
     def copy(self) -> FuncOp:
         """Like `run`, but it gives a new function, and leaves its own as it is."""
@@ -182,12 +189,15 @@ class Reshaper(LoopBuilder):
 
         def gains(name: str) -> bool:
             """A launch's variables are its parallelism, so it gives up only a contiguous one,
-            or one whose copies share all that they read."""
+            or one along which all points read the same few elements."""
             if op is not launch or not long:
                 return len(kept) > (op is launch)
             found = [access for loop in long for access in analysis.accesses(loop)]
-            shares = not any(access.moves_with(name) for access in found) and self.is_large(launch)
-            return shares or any(access.stride(name) == 1 for access in found)
+            moving = [access for access in found if access.moves_with(name)]
+            shared = [a for a in moving if not any(a.moves_with(other) for other, _ in kept[:-1])]
+            return any(a.stride(name) == 1 for a in moving) or (
+                bool(shared and kept[1:]) and self.sizes.at_most(kept[-1][1], _COORDINATES)
+            )
 
         while kept and gains(kept[-1][0]) and (count := self._tiny(kept[-1][1], room, launch)):
             if op is launch and not long and self._tears(launch, kept, count):

@@ -12,29 +12,29 @@ from castwise.passes.schedule.costs import REGISTERS, Work, units_of
 from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
-_LOAD_LINE, _STORE_LINE = 1.4, 8.0
+_LOAD_LINE, _STORE_LINE = 1.4, 8.4
 """The instructions that a warp could run while it reads or writes one line of the cache."""
-_CROWDING = 0.85
+_CROWDING = 0.8
 """How much dearer a line is if each work-item has a whole one, as they then evict each other."""
 _TABLE_LINES = 0.71
 _GUARD = 6.0
 """Those for each lane of a load that may leave its buffer."""
 _ACCESS, _UNSTEADY = 1.0, 1.7
 """Those for any load or store, and for an address that each lane works out anew."""
-_JOINING, _SHUFFLE, _ENDING = 0.86, 1.0, 12.0
+_JOINING, _SHUFFLE, _ENDING = 1.4, 1.0, 12.0
 """The weight of a join at a loop's end, the instructions that move one word, and all others."""
-_RUN_START = 3.2
+_RUN_START = 3.5
 """What memory loses at the start of each run of neighbouring elements, in bytes."""
-_AGAIN_WAIT, _TABLE_WAIT, _PICK_WAIT, _TAIL_WAIT = 0.36, 0.11, 1.4, 0.32
+_AGAIN_WAIT, _TABLE_WAIT, _PICK_WAIT, _TAIL_WAIT = 0.37, 0.11, 1.1, 0.24
 """As shares of a trip to memory: for what is read again, shared, gathered, and left over."""
-_UNIT_CACHE = 870000.0
-_IN_FLIGHT = 300.0
+_UNIT_CACHE = 450000.0
+_IN_FLIGHT = 380.0
 """The most bytes that a work-item waits for at once."""
-_PASSING, _SPILLING = 0.64, 0.39
+_PASSING, _SPILLING = 0.56, 0.51
 """Scale the registers that a long body takes, and the loss where a group has too few."""
 _BUSY_UNIT = 1536
 """About how many work-items a unit runs at once."""
-_SETUP, _LOOP, _DIVISION = 12.0, 3.9, 14.0
+_SETUP, _LOOP, _DIVISION = 11.0, 4.6, 14.0
 """The instructions for a work-item's position, a turn of a loop, and an index's quotient."""
 
 
@@ -172,6 +172,7 @@ def joining_work(bodies: Sequence[Body], split: Body, points: float, parts: floa
     moved = points * (8 * split.words * parts + sum(b.fresh_bytes * b.length for b in others))
     steps = (parts + sum(body.length for body in others[1:])) / team
     instructions = 4 * _SETUP + steps * (split.join + 4 * split.words)
+    instructions += sum(body.length * body.instructions for body in others[1:]) / team
     return Work(points * team, 256, moved, instructions, 8 + steps / 4, 2)
 
 

@@ -106,9 +106,12 @@ ocl.kernel units_k0 group 32 (%p: u16[any]) {
   %b = ocl.swizzle %a pick [0, 1] : u32[2]
   %zero = ocl.constant 0.0 : f32[4]
   %sum = ocl.multiply bf16 %a, %b, %zero : f32[4]
+  %pair = ocl.swizzle %sum pick [0, 1] : f32[2]
+  %bits = ocl.bfloat %pair : u32
 }
 // CHECK: %tile = ocl.overlay %words : u16[any]
 // CHECK-NEXT: ocl.copy %p, %tile at 8 * gid to 8 * gid bytes 16 when [gid < 30]
 // CHECK-NEXT: ocl.await 0
 // CHECK-NEXT: ocl.fragments %tile at 8 * gid : u32[4]
 // CHECK: ocl.multiply bf16 %a, %b, %zero : f32[4]
+// CHECK: ocl.bfloat %pair : u32

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from castwise.dialects import kernel
 from castwise.dialects.target import WARP
-from castwise.ir import extents
+from castwise.ir import bends, extents
 from castwise.ir.extents import Index
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule import cpu
@@ -160,9 +160,17 @@ def of_blocks(crossing: Crossing, schedule: Schedule, tile: int) -> Work:
     return _on_a_cpu(layout, lanes, each, _bytes(layout, layout.moves, run), tile)
 
 
+def _transposing(points: float, moved: float) -> Work:
+    return Work(points / 16, 256, moved, 8 * _SETUP, 2, 1)
+
+
 def of_reordered(crossing: Crossing, tile: int) -> list[Work]:
     """The launch that computes in the order of the other side, and the one that transposes."""
     layout, own, other, _ = crossing
+    if not layout.nest.target.cpu:
+        each = _SETUP + 16 * (_computing(layout) + len(layout.moves) / 2)
+        computing = Work(layout.points / 16, 256, _bytes(layout, layout.moves), each)
+        return [computing, _transposing(layout.points, 2.5 * _bytes(layout, layout.stores))]
     lanes = min(kernel.VECTOR_WIDTHS[-1], layout.nest.target.vector_bytes // other.itemsize)
     each = _computing(layout, tested=False) + len(layout.moves) + 4 * (len(own.moves) - 1)
     copying = 2 * _bytes(layout, layout.stores, _TURNED_RUN), (4 + 2) * len(layout.stores)
@@ -182,7 +190,7 @@ def of_reduced(nest: Nest, tile: int) -> list[Work]:
         schedule = Schedule.of("columns", lanes=kernel.VECTOR_WIDTHS[-1], tile=tile)
         return [cpu.work_of(bodies, points, schedule, FAR), Work(points / tile, 1, moved, tile, 0)]
     reducing = shared_work(bodies, points, Sharing(False, 4, 256, unroll=4), nest.target)
-    return [reducing, Work(points / 16, 256, moved, 16 * _SETUP, 2, 1)]
+    return [reducing, _transposing(points, moved)]
 
 
 def of_tiles(
@@ -200,7 +208,9 @@ def of_tiles(
         each += (6 + 3 * len(side.lead)) / lanes + 2 * len(side.lead)
         for op in side.moves:
             lines = max(1.0, WARP * lanes * itemsize(op) / _LINE, WARP * lanes / run)
-            each += (2 + lines) / lanes
+            whole = layout.alignment(op, [*side.lead, side.long], lanes) == lanes
+            whole = whole and op.at.data == bends.unbent(op.at.data, side.long)
+            each += (2 + lines) / (lanes if whole else 1)
     each = each * schedule["points"] / group + _SETUP + _DIVISION * len(layout.names)
     mixed = len({isinstance(op, kernel.LoadOp) for op in staged}) + (len(layout.moves) > 2)
     items = layout.points / schedule["points"] * group

@@ -27,7 +27,7 @@ def itemsize(op: Move) -> int:
 
 def is_plain(nest: Nest) -> bool:
     """Whether it is worth these strategies, and its body only loads, computes and stores."""
-    if nest.loops or not nest.only_merged or not nest.shape or nest.sizes.moves(*nest.shape):
+    if nest.loops or not nest.keeps_points or not nest.shape or nest.sizes.moves(*nest.shape):
         return False
     plain = (kernel.LoadOp, kernel.StoreOp, array.RepeatOp)
     ops = ops_of(nest.launch.block())

@@ -21,7 +21,7 @@ from castwise.rewriting.loops import LoopBuilder, traits
 _WHY = "it is computed in the order of its operands, and then transposed"
 _SHORT_RUN = 15
 _TILE = 2**15
-_MANY_RESULTS = 2**17
+_MANY_RESULTS, _MANY_LOADS = 2**17, 5
 
 
 def _stores(launch: kernel.LaunchOp) -> list[kernel.StoreOp]:
@@ -39,13 +39,14 @@ def _order_of_results(nest: Nest) -> Chain:
 
 
 def _crossing(nest: Nest) -> Crossing | None:
-    """If most of the accesses of a CPU's map have another order than its results."""
-    if not nest.target.cpu or (found := crossing_of(nest, _SHORT_RUN)) is None:
+    """If most of the accesses have another order than the results. On a GPU, they must be many."""
+    if (found := crossing_of(nest, _SHORT_RUN)) is None:
         return None
     layout = found.layout
     whole = [op for op in layout.moves if len(layout.order(op)) == len(layout.names)]
     alike = [op for op in whole if layout.order(op) == found.other.order]
-    return found if 2 * len(alike) > len(whole) else None
+    many = nest.target.cpu or len(alike) >= _MANY_LOADS
+    return found if many and 2 * len(alike) > len(whole) else None
 
 
 class _Reorderer(LoopBuilder):

@@ -6,6 +6,7 @@ round. Nothing is assumed of what the pair computes, or of how the reduction joi
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -122,6 +123,30 @@ def product_of(launch: kernel.LaunchOp) -> Product | None:
         _needed(still, ops),
         [op for op in outer if op in last],
     )
+
+
+def is_symmetric(product: Product) -> bool:
+    """Whether it multiplies a matrix by its own transpose."""
+    (row, *more), (column, *others) = product.rows, product.columns
+    staged = [*product.left.staged, *product.right.staged]
+    if more or others or row[1] != column[1] or len(staged) != 2 or len(product.pair) != 1:
+        return False
+    swapped = {row[0]: extents.symbol(column[0])}
+
+    @functools.cache
+    def mirror(left: SSAValue, right: SSAValue) -> bool:
+        a, b = left.owner, right.owner
+        if not (isinstance(a, Op) and isinstance(b, Op)) or kernel.is_buffer(left):
+            return left is right
+        fields = a.map_indices(a.settings, lambda index: extents.substitute(index, swapped))
+        alike = type(a) is type(b) and a.types == b.types and fields == b.settings
+        operands = len(a.operands) == len(b.operands) and all(map(mirror, a.operands, b.operands))
+        return alike and not a.regions and not a.results[1:] and operands
+
+    (pair,) = product.pair
+    multiplies = isinstance(pair, array.ElementwiseOp) and pair.row.name == "multiply"
+    terms = list(yielded(product.loop.block())) == list(pair.results)
+    return multiplies and terms and set(pair.operands) == set(staged) and mirror(*staged)
 
 
 def unstaged_product(root: kernel.LaunchOp | kernel.LoopOp) -> Product | None:

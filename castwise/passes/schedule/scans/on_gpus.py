@@ -25,6 +25,8 @@ _RUN_START = 8
 _DRIFT = 0.02
 """What it loses for each doubling of the steps, as groups that run side by side drift apart."""
 _STAGED_COLUMNS = 16
+_LINE = 3
+"""The instructions that a warp could run while it reads one line of the cache."""
 
 
 def _walk(problem: Problem, parts: int = 0, **knobs: int) -> Candidate:
@@ -50,6 +52,9 @@ def _walk(problem: Problem, parts: int = 0, **knobs: int) -> Candidate:
     waste = 1 + _RUN_START / (together * scan.anchor.itemsize) + _DRIFT * math.log2(steps)
     joins = (scan.join_size + 1) * width
     shuffles = (squad.bit_length() - 1) * (2 * joins + problem.state_bytes // 2 * width)
+    if problem.axes.inner:  # each work-item of a row then reads a line of the cache of its own
+        crossing = sum(access.stride(scan.name) == 1 for access in scan.streams)
+        shuffles += crossing * width * _LINE * min(across if squads > 1 else problem.columns, 32)
     reads = (squads > 1) * (3 + sets_of(squads))
     piece = lanes * (scan.body_size * width + 2 * joins) + 8
     each = slots * (piece + shuffles) + reads * (joins + 2) + 10

@@ -60,7 +60,9 @@ def _candidates(strategy: str, nest: Nest) -> Iterator[Candidate]:
     listing = shapes.in_registers if strategy == _TILES else shapes.in_units
     for plan in listing(nest, amounts, method.plan):
         schedule = Schedule.of(strategy, **plan.tile._asdict())
-        yield Candidate(schedule, works_of(plan, amounts), (strategy, plan.tile.parts))
+        yield Candidate(
+            schedule, works_of(plan, amounts), (strategy, plan.tile.parts, plan.tile.mirrored)
+        )
 
 
 def _apply(nest: Nest, schedule: Schedule) -> None:

@@ -14,6 +14,7 @@ from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.products.gpu.plan import Plan
 from castwise.passes.schedule.products.gpu.problem import Operand, Problem
+from castwise.passes.schedule.products.gpu.tile import Tile
 
 _SECTOR = 32
 _SETUP, _STEP, _FETCH, _DIVISION, _LEAVING = 120, 12, 4, 12, 22
@@ -107,16 +108,22 @@ def _fetching(plan: Plan, amounts: Amounts, number: int) -> tuple[float, float]:
     return each * plan.fetches(number), moved * (1 + (_SECTOR / 4 if aligned else _SECTOR) / run)
 
 
+def tiles_of(tile: Tile, amounts: Amounts) -> int:
+    """How many of one matrix are computed."""
+    down, across = (math.ceil(n / side) for n, side in zip(amounts.lengths, tile))
+    return math.ceil((down * across + max(down, across)) / 2) if tile.mirrored else down * across
+
+
 def works_of(plan: Plan, amounts: Amounts) -> list[Work]:
     tile, problem, engine = plan.tile, plan.problem, plan.engine
     matrices, (rows, columns), terms = amounts[:3]
-    teams = matrices * math.ceil(rows / tile.rows) * math.ceil(columns / tile.columns) * tile.parts
+    teams = matrices * tiles_of(tile, amounts) * tile.parts
     steps, results = math.ceil(terms / tile.parts / tile.depth), matrices * rows * columns
     state = sum(tensor.dtype.itemsize for tensor in problem.product.loop.types)
     multiplying = engine.instructions(amounts.term)
     unused = 0 if engine.whole_slices else 0.7 * (steps - terms / tile.parts / tile.depth)
     step, works = _STEP + multiplying, []
-    moved, cached = results * (state * tile.parts if tile.parts > 1 else amounts.finished), 0.0
+    moved, cached = results * (state * tile.parts if tile.is_joined else amounts.finished), 0.0
     for number, operand in enumerate(problem.operands):
         instructions, size = _fetching(plan, amounts, number)
         elements = matrices * amounts.lengths[number] * terms
@@ -126,7 +133,7 @@ def works_of(plan: Plan, amounts: Amounts) -> list[Work]:
             both = amounts.read[number] + sum(dtype.itemsize for dtype in operand.dtypes)
             works.append(_plain(elements / 4, elements * both, 60 + 4 * amounts.producers[number]))
     cells = tile.rows * tile.columns / engine.size
-    ending = _LEAVING / problem.store_lanes + 2 + amounts.epilogue * (tile.parts == 1)
+    ending = _LEAVING / problem.store_lanes + 2 + amounts.epilogue * (not tile.is_joined)
     works.append(
         Work(
             math.ceil(teams / tile.matrices) * plan.group,
@@ -140,8 +147,8 @@ def works_of(plan: Plan, amounts: Amounts) -> list[Work]:
             plan.local_bytes,
         )
     )
-    if tile.parts > 1:
-        size = tile.parts * state + amounts.finished
+    if tile.is_joined:
+        size = tile.parts * state * (1 + 2 * tile.mirrored) + amounts.finished
         each = 40 + 3 * tile.parts + amounts.epilogue
         works.append(_plain(results, results * size, each, 1 + min(tile.parts, 32) / 8))
     return works

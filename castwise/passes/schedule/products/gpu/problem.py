@@ -16,7 +16,7 @@ from castwise.ir.index_maps import unflatten
 from castwise.ir.op import Op, indices_of
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
-from castwise.passes.schedule.products.product import Product, Side
+from castwise.passes.schedule.products.product import Product, Side, is_symmetric
 from castwise.passes.schedule.products.terms import plain_sums
 from castwise.rewriting import analysis
 
@@ -76,6 +76,7 @@ class Problem(NamedTuple):
     """The pair needs nothing of a column but its staged values."""
     term_ops: int
     """About how many instructions one term takes."""
+    symmetric: bool
 
     @property
     def operands(self) -> tuple[Operand, Operand]:
@@ -176,4 +177,5 @@ def problem_of(product: Product, sizes: Sizes) -> Problem:
         scatters,
         not loops and not moves_with([*product.pair, *product.fixed], product.columns),
         _term_ops(product),
+        is_symmetric(product),
     )

@@ -11,7 +11,7 @@ from castwise.ir import extents
 from castwise.ir.dtypes import F64
 from castwise.passes.schedule.costs import units_of
 from castwise.passes.schedule.nest import Nest
-from castwise.passes.schedule.products.gpu.estimates import Amounts
+from castwise.passes.schedule.products.gpu.estimates import Amounts, tiles_of
 from castwise.passes.schedule.products.gpu.plan import Plan
 from castwise.passes.schedule.products.gpu.problem import Problem
 from castwise.passes.schedule.products.gpu.tile import Tile
@@ -111,14 +111,23 @@ def _deepest(nest: Nest, plan: Plan, depths: Sequence[int], turned: bool) -> Pla
     return None
 
 
+def _can_mirror(nest: Nest, plan: Plan, amounts: Amounts) -> bool:
+    """Its buffer needs one size, and must not double a large result."""
+    if not plan.problem.symmetric or amounts.lengths[0] <= max(plan.tile[:2]):
+        return False
+    fixed = not nest.sizes.moves(*nest.shape)
+    return fixed and nest.sizes.at_most(extents.product(nest.shape), _MANY_RESULTS)
+
+
 def _variants(nest: Nest, plan: Plan, amounts: Amounts, depths: Sequence[int]) -> Iterator[Plan]:
     """The ways to feed a tile of one shape."""
     # A slice that is cut short is not unrolled, and one that is filled with zeros is wasted.
     depths = [depth for depth in depths if depth <= max(8, amounts.terms / 2)] or depths[-1:]
     ways = {_direct(nest, plan, turned): turned for turned in (True, False)}.values()
-    tiles = (math.ceil(n / plan.length(k)) for k, n in enumerate(amounts.lengths))
-    groups = amounts.matrices * math.prod(tiles) / plan.tile.matrices
-    for found in filter(None, (_deepest(nest, plan, depths, turned) for turned in ways)):
+    fed = filter(None, (_deepest(nest, plan, depths, turned) for turned in ways))
+    halves = (0, 1) if _can_mirror(nest, plan, amounts) else (0,)
+    for found in (each.with_tile(mirrored=mirrored) for each in fed for mirrored in halves):
+        groups = amounts.matrices * tiles_of(found.tile, amounts) / plan.tile.matrices
         for parts in _parts(nest, plan.problem, amounts, groups):
             steps = math.ceil(amounts.terms / parts / found.tile.depth)
             yield found.with_tile(parts=parts, stages=min(found.tile.stages, steps + 1))

@@ -33,6 +33,12 @@ class Tile(NamedTuple):
     """The operands that an earlier launch copies into aligned rows: 1 is the left, 2 the right."""
     direct: int = 0
     """Those that go to local memory without passing through registers."""
+    mirrored: int = 0
+    """The product is symmetric. Tiles below the diagonal are left out, and a join fills them in."""
+
+    @property
+    def is_joined(self) -> bool:
+        return self.parts > 1 or bool(self.mirrored)
 
     @staticmethod
     def of(schedule: Schedule) -> Tile:

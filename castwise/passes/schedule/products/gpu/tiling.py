@@ -28,7 +28,7 @@ PART_STEP = 64
 _BAND = 8
 """Tiles are visited down this many rows first, so that those which run together share a cache."""
 _MOST_LEAVING_OPS = 600
-_WHY = "a long product runs in parts, which the next kernel joins"
+_WHY = "a long or symmetric product runs in parts, which the next kernel joins"
 
 
 class Tiler(TileBuilder):
@@ -56,7 +56,7 @@ class Tiler(TileBuilder):
         self.parts_shape = (tile.parts, problem.batch.length, *self.lengths)
         self.parts = [
             self.one(kernel.AllocOp, (), Tensor(tensor.dtype, self.parts_shape))
-            for tensor in problem.product.loop.types * (tile.parts > 1)
+            for tensor in problem.product.loop.types * tile.is_joined
         ]
         self.counts = [extents.ceil_div(self.lengths[n], plan.length(n)) for n in (0, 1)]
         groups = extents.ceil_div(problem.batch.length, tile.matrices)
@@ -89,14 +89,20 @@ class Tiler(TileBuilder):
         self.member, self.part, self.corner = member, part, self._tile_at(number)
         memory = LocalMemory(self, plan.team_bytes, tile.matrices, team)
         arrays, split = memory.arrays(plan.slices), len(problem.left.dtypes)
-        stagers = [
-            Stager(self, plan, n, each, self.packed[n])
-            for n, each in enumerate((arrays[:split], arrays[split:]))
-        ]
-        for stager, corner in zip(stagers, self.corner):
-            stager.locate(member, self.matrix, corner)
-        state = plan.engine.start(Team(self, member, self._clamped, problem.summed.at))
-        self._leave(self._accumulate(state, stagers), memory.arrays(plan.results(plan.leaving)))
+        results = memory.arrays(plan.results(plan.leaving))
+
+        def multiply() -> None:
+            stagers = [
+                Stager(self, plan, n, each, self.packed[n])
+                for n, each in enumerate((arrays[:split], arrays[split:]))
+            ]
+            for stager, corner in zip(stagers, self.corner):
+                stager.locate(member, self.matrix, corner)
+            state = plan.engine.start(Team(self, member, self._clamped, problem.summed.at))
+            self._leave(self._accumulate(state, stagers), results)
+
+        upper = Condition(self.corner[0] * tile.rows, "<", (self.corner[1] + 1) * tile.columns)
+        self.branch([upper] * tile.mirrored, multiply)
 
     def _clamped(self, row: Index, column: Index) -> Position:
         position = self.problem.batch.at(self.matrix)
@@ -237,6 +243,9 @@ class Tiler(TileBuilder):
             flatten([position[name] for name, _ in axis.over], [n for _, n in axis.over])
             for axis in (problem.batch, problem.left.own, problem.right.own)
         ]
+
+        if self.tile.mirrored:
+            place[1:] = extents.minimum(*place[1:]), extents.maximum(*place[1:])
 
         def item(part: Index) -> list[Value]:
             at = flatten((part, *place), self.parts_shape)
