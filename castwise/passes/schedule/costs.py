@@ -52,7 +52,7 @@ class Machine(NamedTuple):
 
 
 GPU = Machine(6.1e-6, 2.8e-8, 3.2e10, 4e10, 1.1e11, 6.9e-10, 1.6e-6, 1.6e-8, 0, 0.19, 2.5)
-CPU = Machine(1e-5, 1e-7, 1e10, 5e10, 5e9, 2e-10, 2e-8, 0, 2e-7, 0.5, 2)
+CPU = Machine(1.1e-5, 9.8e-8, 5.5e9, 1.9e10, 1.6e9, 1.2e-10, 4.4e-9, 0, 2.1e-7, 0.26, 2.3)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
 _RESIDENT_ITEMS, _RESIDENT_GROUPS, _LOCAL_ARRAYS = 2048, 32, 4
 REGISTERS = 2**16

@@ -78,7 +78,37 @@ GPU: _Table = {
         "steps": 0.87,
     },
 }
-CPU: _Table = {}
+CPU: _Table = {
+    "blocks": {"": 3.43, "across": 0.95, "height": 0.87, "lanes": 0.94},
+    "columns": {"": 1.61, "lanes": 0.93, "rolled": 1.31},
+    "direct": {
+        "": 1.04,
+        "depth": 0.93,
+        "panels": 1.1,
+        "rows": 0.98,
+        "strips": 0.97,
+        "vectors": 1.02,
+    },
+    "dots": {"": 1.22, "lanes": 1.05, "rows": 0.85},
+    "map": {"": 0.77, "lanes": 1.08},
+    "packed": {
+        "": 2.14,
+        "lanes": 0.97,
+        "panels": 0.91,
+        "rolled": 1.02,
+        "strips": 0.98,
+        "swapped": 1.16,
+        "vectors": 0.79,
+    },
+    "pieces": {"": 0.43, "lanes": 1.18},
+    "reordered": {"": 0.87, "rolled": 1.02},
+    "rows": {"": 0.57, "lanes": 1.17, "part": 1.02, "rolled": 1.07},
+    "scan": {"": 0.56, "lanes": 1.19},
+    "scan_abreast": {"": 1.24, "levels": 0.98, "width": 0.97},
+    "scan_sheets": {"": 0.93, "parts": 1.06},
+    "stencil": {"": 0.95, "rolled": 0.95},
+    "transpose": {"": 1.03},
+}
 
 
 def powers(schedule: Schedule) -> Iterator[tuple[str, float]]:

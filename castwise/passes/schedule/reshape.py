@@ -28,7 +28,7 @@ _MOST_UNROLLED_OPS = 800
 _VECTOR_ROW = 8
 """From this length on, a row is worth vectors of its own on a CPU."""
 _LARGE_STEP = 2**10
-_COORDINATES = 4
+_COORDINATES, _RECORD, _DIVIDED_ROW = 4, 8, 256
 
 _Root: TypeAlias = kernel.LaunchOp | kernel.LoopOp
 _Pins: TypeAlias = "dict[Atom, int]"
@@ -108,6 +108,16 @@ def _merge(
     return kept, merged
 
 
+def _is_divided(index: Index, name: str) -> bool:
+    calls = (
+        atom for term in extents.terms(index) for atom in term if isinstance(atom, extents.Call)
+    )
+    return any(
+        c.function == "floordiv" and isinstance(c.right, int) and name in extents.names(c.left)
+        for c in calls
+    )
+
+
 def _is_product(loops: Sequence[Op], name: str) -> bool:
     """Whether an operand streams by that is the same for all of a row, which suits its vectors."""
     found = [(access, loop) for loop in loops for access in analysis.accesses(loop)]
@@ -169,6 +179,8 @@ class Reshaper(LoopBuilder):
         large = op.over.data[1:] and self.is_large(launch)
         over = self._ordered(op, launch, long) if large else op.over.data
         kept, merged = _merge(op, over, self.sizes.are_equal if large else operator.eq)
+        if kept and self.is_large(launch):
+            self._pin_steps(op, *kept[-1])
         if self.merges_only:
             self.spaces[op] = _Space(tuple(kept), merged, {})
             return size
@@ -211,6 +223,16 @@ class Reshaper(LoopBuilder):
         self.room.take_copies(math.prod(unrolled.values()))
         self.spaces[op] = _Space(tuple(kept), merged, unrolled)
         return size
+
+    def _pin_steps(self, op: _Root, name: str, extent: Index) -> None:
+        """Fixes what vectors along `name` must know: the length of a record that they step over,
+        and that of a short row whose elements are taken in pairs or the like."""
+        for access in analysis.accesses(op):
+            step = extents.coefficient(access.at, name)
+            if step is None and _is_divided(access.at, name):
+                self.pins |= _pin(extent, self.sizes.exactly(extent, _DIVIDED_ROW))
+            elif step is not None and extents.is_name(step) and str(step) in self.size_names:
+                self.pins |= _pin(step, self.sizes.exactly(step, _RECORD))
 
     def _ordered(self, op: _Root, launch: _Root, long: Sequence[Op]) -> Bounds:
         """A reduction reads far more than it writes, and so follows what it reads in memory."""

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from castwise.dialects import kernel
+from castwise.dialects import array, kernel
 from castwise.dialects.target import Target
-from castwise.ir import extents
+from castwise.ir import dtypes, extents
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, indices_of, yielded
 from castwise.passes.schedule.growth import Room
@@ -108,7 +108,11 @@ def width_of(setting: _Setting, root: Operation, name: str) -> int:
     target, size = setting.target, analysis.op_count(root)
     streams = [(a.itemsize, a.stride(name)) for a in _main_streams(root, name, setting.size_names)]
     if target.cpu:
-        widest = max((t.dtype.itemsize for op in _moving(root, name) for t in op.types), default=4)
+        # Positions are often int64, but take too little time to halve everything else for.
+        values = (op for op in _moving(root, name) if not isinstance(op, array.IndexOp))
+        types = [tensor.dtype for op in values for tensor in op.types]
+        floats = list(filter(dtypes.is_float, types))
+        widest = max((dtype.itemsize for dtype in floats or types), default=4)
         width = min(16, target.vector_bytes // widest) if streams or size > 32 else 1
     elif streams:
         widest = max(itemsize * (stride if stride <= 2 else 1) for itemsize, stride in streams)

@@ -20,6 +20,7 @@ from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import fn
 from castwise.rewriting.loops import State
+from castwise.rewriting.sweeps import divides
 
 _Point: TypeAlias = Callable[[Sequence[Index], State], State]
 
@@ -93,9 +94,10 @@ class CpuScheduler(Sweeper):
 
     def _cover(self, row: Sequence[Index], extent: Index, width: int, point: _Point) -> State:
         """Vectors alone, of which the last overlaps the one before it, even in another tile."""
+        whole = extent % width == 0
 
         def vector(index: Index, state: State) -> State:
-            first = extents.minimum(index * width, extent - width)
+            first = index * width if whole else extents.minimum(index * width, extent - width)
             return self.lanes(None, width, lambda lane: point([*row, first + lane], []))
 
         return self.count(extents.ceil_div(extent, width), [], vector)
@@ -153,7 +155,16 @@ class CpuScheduler(Sweeper):
             def whole(position: Sequence[Index]) -> State:
                 return self.body_at(op, [*position[:-1], position[-1] * width + lane])
 
+            def row(position: Sequence[Index]) -> State:
+                """Counts stay scalars, and so are quick to divide by, until a lane is left out."""
+                full = self.serial.reduce(
+                    op, [extent // width], starts, lambda v: whole([*position, *v])
+                )
+                return self.join(op, full, items([*position, extent // width]))
+
             exact = self.sizes.is_multiple(extent, width)
+            if divides(op) and not exact:
+                return self.serial.reduce(op, leading, starts, row) if leading else row([])
             vectors = [*leading, extents.ceil_div(extent, width)]
             return self.serial.reduce(op, vectors, starts, whole if exact else items)
 

@@ -63,7 +63,8 @@ class _Sweep(RowWriter):
 
             def vector(number: Index, state: State) -> State:
                 first = start + (part * share + number) * lanes
-                first = extents.minimum(first, end - lanes) if self.overlaps else first
+                if self.overlaps and (end - start) % lanes != 0:
+                    first = extents.minimum(first, end - lanes)
                 return self.lanes(None, lanes, lambda lane: self.point(op, row, first + lane))
 
             self.count(extents.minimum(share, count - part * share), [], vector)
