@@ -200,6 +200,15 @@ class _Lister:
                 yield 4, True
         yield 1, False
 
+    def _is_aligned(self, lanes: int) -> bool:
+        """Whether each row of the launch, and of what the loops read, is made of whole vectors."""
+        nest = self.nest
+        name, row = nest.launch.over.data[-1]
+        variables = frozenset(name for over in analysis.bounds_in(nest.launch) for name, _ in over)
+        found = (a for loop in nest.loops for a in analysis.accesses(loop) if a.stride(name) == 1)
+        starts = [row, *(extents.substitute(access.at, {name: 0}) for access in found)]
+        return all(analysis.is_multiple(each, lanes, variables, nest.sizes) for each in starts)
+
     def columns(self) -> Iterator[Candidate]:
         nest = self.nest
         if not nest.large or not nest.shape:
@@ -207,6 +216,7 @@ class _Lister:
         usual, row = min(_GROUP, self.most_group), nest.about(nest.shape[-1], most=FAR, ratio=4)
         streams = [s for body in self.bodies[1:] for s in body.streams if s.fresh]
         strided = bool(streams) and all(stream.across == FAR for stream in streams)
+        words = any(stream.itemsize >= 4 and stream.across == 1 for stream in streams)
         shapes = [(1, usual)]
         if not strided:
             shapes += [(team, usual) for team in (8, 4, 32) if team < usual]
@@ -215,7 +225,9 @@ class _Lister:
         for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
             for lanes, spread in self._column_lanes(team):
                 sharing = Sharing(False, lanes, group, team, spread=spread, divisions=self.rank - 1)
-                ragged = not spread and not nest.sizes.is_multiple(nest.shape[-1], lanes)
+                ragged = not spread and not self._is_aligned(lanes)
+                if ragged and words and not self.slides:
+                    continue  # a warp of scalars reads the same words, but side by side
                 run = max(1, row // (1 if spread else lanes))
                 sharing = sharing._replace(most_run=run, scattered=ragged and not self.slides)
                 for waves in self._splits(nest.points / lanes * team, self.length / team):

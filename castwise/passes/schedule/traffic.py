@@ -75,7 +75,8 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     whole = stream.steady and fast < FAR and not (sharing.scattered or sharing.spread)
     count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
     gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
-    lines = min(near, max(1.0, near * gap / _LINE)) * (WARP / near if slow == FAR else 1)
+    lines = min(near, max(1.0, near * gap / _LINE))
+    lines = max(lines, WARP / near * min(lines, slow * stream.itemsize / _LINE))
     if not (stream.fresh or stream.steady):  # a small table that the lanes go round
         lines = _TABLE_LINES
     lines *= _STORE_LINE if stream.store else _LOAD_LINE
