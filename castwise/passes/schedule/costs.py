@@ -51,7 +51,7 @@ class Machine(NamedTuple):
     """How fully the slowest part hides the others: the exponent of the norm that joins them."""
 
 
-GPU = Machine(6.1e-6, 2.8e-8, 3.2e10, 4e10, 1.1e11, 6.9e-10, 1.6e-6, 1.6e-8, 0, 0.19, 2.5)
+GPU = Machine(1.1e-5, 3.4e-8, 3.2e10, 4.5e10, 1.7e11, 3.2e-10, 1.3e-6, 1.6e-8, 0, 0.27, 2.7)
 CPU = Machine(1.1e-5, 9.8e-8, 5.5e9, 1.9e10, 1.6e9, 1.2e-10, 4.4e-9, 0, 2.1e-7, 0.26, 2.3)
 _USUAL_UNITS, _USUAL_THREADS = 32, 8
 _RESIDENT_ITEMS, _RESIDENT_GROUPS, _LOCAL_ARRAYS = 2048, 32, 4
@@ -75,7 +75,8 @@ def _resident_groups(work: Work, target: Target) -> int:
 
 def _seconds(work: Work, target: Target, machine: Machine) -> float:
     units, groups = units_of(target), max(1.0, work.items / work.group)
-    turns = math.ceil(groups / units)
+    # Sizes are known only roughly, so on a GPU the last turn is taken to be half empty.
+    turns = math.ceil(groups / units) if target.cpu else max(1.0, groups / units + 0.5)
     lanes = work.group if target.cpu else max(work.group, WARP)
     alone = (
         work.waits * machine.wait

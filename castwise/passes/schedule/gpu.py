@@ -18,7 +18,7 @@ from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, 
 from castwise.passes.schedule.traffic import Sharing, shared_work
 from castwise.rewriting import analysis
 
-_GROUPS = (256, 128, 512)
+_GROUPS = (256, 128)
 _LONG_ROW = 128
 """In vectors. The ends of a longer one cost little."""
 _MOST_OPS, _DIVISION = 400, 12

@@ -104,11 +104,16 @@ class _Lister:
             part = extents.evaluate(_part(nest, base, points, whole.length), {})
             if (parts := math.ceil(whole.length / part)) < 2:
                 return
+            # Points and length are both rounded up, so real parts are about half as long.
+            length, parts = (
+                (part, parts) if part <= _FEWEST_STEPS * team * along else (part // 2, 2 * parts)
+            )
             after = [joining_work(bodies, whole, points, parts)]
             own = bodies[0]._replace(streams=[], instructions=4 * whole.words)
-            bodies, points = [own, whole._replace(length=part)], points * parts
+            bodies, points = [own, whole._replace(length=length)], points * parts
         for way in self._ways(team * along, along, lanes, part):
             done = sharing._replace(unroll=way.get("unroll", 1), held="held" in way)
+            done = done._replace(whole_turns=bool(part) and self.rank == 1)
             work = shared_work(bodies, points, done, nest.target)
             grouping = way.get("unroll") if self.divides else "held" in way
             order = name, team, lanes if waves else along, waves, grouping, base["by_row"]
@@ -171,13 +176,12 @@ class _Lister:
             for waves in self._splits(nest.points * team, steps):
                 if waves and team != min(usual, fitting[-1]):
                     continue
-                sizes = (_GROUP, _ROW_GROUP) if nest.shape and not waves else (team,)
-                for group in dict.fromkeys(max(team, min(each, usual)) for each in sizes):
-                    yield from self._candidates(sharing._replace(group=group), waves)
-                    if by_row:
-                        aligned = sharing._replace(group=group, scattered=False, divisions=1)
-                        each = self._candidates(aligned, waves, by_row=1)
-                        yield from (c for c in each if not c.schedule["held"])
+                group = max(team, min(_ROW_GROUP, usual)) if nest.shape and not waves else team
+                yield from self._candidates(sharing._replace(group=group), waves)
+                if by_row:
+                    aligned = sharing._replace(group=group, scattered=False, divisions=1)
+                    each = self._candidates(aligned, waves, by_row=1)
+                    yield from (c for c in each if not c.schedule["held"])
 
     def _column_lanes(self, team: int) -> Iterator[tuple[int, bool]]:
         """Each width, and whether its lanes are spread. A team's vectors must fill their rows."""

@@ -12,29 +12,29 @@ from castwise.passes.schedule.costs import REGISTERS, Work, units_of
 from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
-_LOAD_LINE, _STORE_LINE = 1.4, 8.4
+_LOAD_LINE, _STORE_LINE = 1.4, 14.0
 """The instructions that a warp could run while it reads or writes one line of the cache."""
-_CROWDING = 0.8
+_CROWDING = 0.7
 """How much dearer a line is if each work-item has a whole one, as they then evict each other."""
 _TABLE_LINES = 0.71
 _GUARD = 6.0
 """Those for each lane of a load that may leave its buffer."""
-_ACCESS, _UNSTEADY = 1.0, 1.7
+_ACCESS, _UNSTEADY = 1.1, 1.7
 """Those for any load or store, and for an address that each lane works out anew."""
-_JOINING, _SHUFFLE, _ENDING = 1.4, 1.0, 12.0
+_JOINING, _SHUFFLE, _ENDING = 3.4, 0.92, 12.0
 """The weight of a join at a loop's end, the instructions that move one word, and all others."""
-_RUN_START = 3.5
+_RUN_START = 7.9
 """What memory loses at the start of each run of neighbouring elements, in bytes."""
-_AGAIN_WAIT, _TABLE_WAIT, _PICK_WAIT, _TAIL_WAIT = 0.37, 0.11, 1.1, 0.24
+_AGAIN_WAIT, _TABLE_WAIT, _PICK_WAIT, _TAIL_WAIT = 0.32, 0.17, 0.8, 0.58
 """As shares of a trip to memory: for what is read again, shared, gathered, and left over."""
 _UNIT_CACHE = 450000.0
-_IN_FLIGHT = 380.0
+_IN_FLIGHT = 370.0
 """The most bytes that a work-item waits for at once."""
-_PASSING, _SPILLING = 0.56, 0.51
+_PASSING, _SPILLING = 0.46, 0.65
 """Scale the registers that a long body takes, and the loss where a group has too few."""
 _BUSY_UNIT = 1536
 """About how many work-items a unit runs at once."""
-_SETUP, _LOOP, _DIVISION = 11.0, 4.6, 14.0
+_SETUP, _LOOP, _DIVISION = 11.0, 8.7, 16.0
 """The instructions for a work-item's position, a turn of a loop, and an index's quotient."""
 
 
@@ -55,6 +55,8 @@ class Sharing(NamedTuple):
     """For each vector, to find its position in a loop of several variables."""
     most_run: int = FAR
     """How many work-items one row of the launch has room for."""
+    whole_turns: bool = False
+    """No steps are left over by `unroll`."""
 
     @property
     def run(self) -> int:
@@ -73,7 +75,11 @@ def _access_instructions(stream: Stream, sharing: Sharing) -> float:
     """For the lanes of one vector. A warp's access takes longer for each cache line in it."""
     (fast, slow), lanes = _steps(stream, sharing), sharing.lanes
     whole = stream.steady and fast < FAR and not (sharing.scattered or sharing.spread)
-    count = 1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
+    count: float = (
+        1 if not fast else math.ceil(lanes * stream.itemsize / _VECTOR) if whole else lanes
+    )
+    if whole and fast > 1 and lanes > 1:  # the fields of a record share their vectors
+        count = math.ceil(fast * lanes * stream.itemsize / _VECTOR) / fast
     gap, near = fast * stream.itemsize * (1 if sharing.spread else lanes), min(sharing.run, WARP)
     lines = min(near, max(1.0, near * gap / _LINE))
     lines = max(lines, WARP / near * min(lines, slow * stream.itemsize / _LINE))
@@ -152,9 +158,9 @@ def shared_work(bodies: Sequence[Body], points: float, sharing: Sharing, target:
         delay = max(map(_wait, loads), default=0)
         each = lanes * sum(s.itemsize for s in loads) or 1
         together = max(1.0, min(steps if sharing.held else sharing.unroll, _IN_FLIGHT / each))
-        waits += delay * (
-            steps / together + (0 if sharing.held else (sharing.unroll - 1) * _TAIL_WAIT)
-        )
+        left = 0 if sharing.held or sharing.whole_turns else (sharing.unroll - 1) / 2
+        waits += delay * (steps / together + left * _TAIL_WAIT)
+        instructions += left * (_LOOP + body.shared)
         ahead = steps if sharing.held else min(steps, sharing.unroll)
         loaded = sum(s.itemsize for s in body.streams if not s.store) * lanes * ahead / 4
         passing = _PASSING * lanes * math.sqrt(body.instructions + body.join)

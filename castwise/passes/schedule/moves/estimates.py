@@ -214,4 +214,5 @@ def of_tiles(
     each = each * schedule["points"] / group + _SETUP + _DIVISION * len(layout.names)
     mixed = len({isinstance(op, kernel.LoadOp) for op in staged}) + (len(layout.moves) > 2)
     items = layout.points / schedule["points"] * group
-    return Work(items, group, moved, each, mixed, 1, local_bytes=local_bytes)
+    registers = 20 + sum(map(itemsize, layout.moves)) * schedule["points"] // group // 6
+    return Work(items, group, moved, each, mixed, 1, 0, min(registers, 255), local_bytes)

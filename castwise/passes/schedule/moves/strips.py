@@ -148,7 +148,9 @@ def _choices(rows: Rows, stencil: bool) -> Iterator[tuple[int, int, bool]]:
     whole = not seamed or (stencil and not rows.channel)
     if aligned > 1 and 2 * aligned >= most and whole:
         yield from ((aligned, height, False) for height in ((4, 2, 1) if down else (1,)))
-    if (aligned < most or not whole) and most > 1 and rows.pieces(most):
+    # Rows of bytes that all start at other places in a word take longer to shift than to read.
+    shifted = down and widest < 4 and aligned < most and not rows.channel
+    if (aligned < most or not whole) and most > 1 and not shifted and rows.pieces(most):
         heights = (2, 4, 1) if down and aligned == most else (1,)
         yield from ((most, height, True) for height in heights)
     if rows.outer and aligned < most and (stencil or rows.pieces(1)):

@@ -21,7 +21,6 @@ _Shape: TypeAlias = tuple[int, int, int, int]
 """The rows and columns of a tile, and those of a work-item or a warp. Each is listed turned too."""
 
 _IN_REGISTERS: Sequence[_Shape] = (
-    (128, 128, 8, 8),
     (128, 64, 8, 8),
     (64, 64, 8, 4),
     (64, 64, 4, 4),
