@@ -1,4 +1,4 @@
-"""Times candidate schedules on a device, and fits the cost model's `Machine` to those times.
+"""Times candidate schedules on a device, and fits the cost model to those times.
 
 python docs/calibrate.py time times.jsonl 1 2    # the seeds of `castwise bench`
 python docs/calibrate.py fit times.jsonl         # needs no device, but SciPy
@@ -7,8 +7,10 @@ The file holds each launch's IR, so `fit` prices it with the estimates as they a
 """
 
 import argparse
+import collections
 import contextlib
 import fcntl
+import functools
 import json
 import multiprocessing
 import statistics
@@ -17,7 +19,7 @@ import numpy as np
 
 import castwise as cw
 from castwise.dialects import function, text
-from castwise.passes.schedule import costs
+from castwise.passes.schedule import costs, leanings
 from castwise.passes.schedule.applying import candidates_of
 from castwise.runtime.selection import select_device
 from castwise.runtime.tuning.survey import survey
@@ -26,6 +28,9 @@ from castwise.tools.bench.families import CPU_SIZE, FAMILIES, GPU_SIZE, generate
 BEST, FORMS, MOST, HOPELESS = 4, 7, 14, 4
 SHORTEST = 30e-6
 """Launches that take less are bound by the host."""
+WAVERING, CAUTION = 0.04, 0.03
+UNFITTED = ("tile", "group", "most_copies", "most_lanes")
+"""What is best for these depends on the count of cores, or follows from the other knobs."""
 
 
 def sample(candidates):
@@ -76,41 +81,66 @@ def launches(path):
                     yield row["program"], function.target_of(func), timed
 
 
-def errors(found, machine):
-    """Of each launch, the logarithms of its modelled times over the real ones."""
-    for _, target, timed in found:
-        yield np.log([costs.seconds(c.works, target, machine) / real for c, real in timed])
+class Fit:
+    """Its parameters are logarithms: of factors on the `Machine`, and then of the leanings."""
 
+    def __init__(self, found):
+        self.target = found[0][1]
+        self.machine = costs.CPU if self.target.cpu else costs.GPU
+        self.candidates = [c for *_, timed in found for c, _ in timed]
+        self.real = np.log([seconds for *_, timed in found for _, seconds in timed])
+        self.starts = np.cumsum([len(timed) for *_, timed in found])[:-1]
+        rows = [
+            {(c.schedule.strategy, knob): n for knob, n in leanings.powers(c.schedule)}
+            for c in self.candidates
+        ]
+        self.names = sorted({name for row in rows for name in row if name[1] not in UNFITTED})
+        self.powers = np.array([[row.get(name, 0) for name in self.names] for row in rows])
+        table = leanings.CPU if self.target.cpu else leanings.GPU
+        known = [table.get(strategy, {}).get(knob, 1) for strategy, knob in self.names]
+        self.start = np.log([*[1] * len(self.machine), *known])
 
-def regrets(found, machine):
-    """The time of the candidate that the machine would choose, over that of the fastest."""
-    for _, target, timed in found:
-        _, taken = min(timed, key=lambda each: costs.seconds(each[0].works, target, machine))
-        yield taken / min(real for _, real in timed)
+    @functools.cache  # noqa: B019
+    def _unleaning(self, factors):
+        machine = costs.Machine(*np.exp(factors) * self.machine)
+        return np.log([costs.seconds(c.works, self.target, machine) for c in self.candidates])
+
+    def _launches(self, parameters):
+        """The modelled and the real times of each."""
+        factors, leaning = np.split(parameters, [len(self.machine)])
+        modelled = self._unleaning(tuple(factors)) + self.powers @ leaning
+        return zip(np.split(modelled, self.starts), np.split(self.real, self.starts))
+
+    def loss(self, parameters):
+        """What a choice that wavers between near ties would lose, and how the rest are priced."""
+        total = 0
+        for modelled, real in self._launches(parameters):
+            weights, lost = np.exp((modelled.min() - modelled) / WAVERING), real - real.min()
+            total += np.average(lost + 1.5 * lost**2, weights=weights) + np.std(modelled - real) / 3
+        return total / (len(self.starts) + 1) + CAUTION * np.sum((parameters - self.start) ** 2)
+
+    def show(self, title, parameters):
+        lost = np.exp([r[m.argmin()] - r.min() for m, r in self._launches(parameters)])
+        mean, table = statistics.geometric_mean(lost), collections.defaultdict(dict)
+        print(
+            f"{title}: the choice takes {mean:.3f} times the fastest, and at most {max(lost):.2f}"
+        )
+        factors, leaning = np.split(np.exp(parameters), [len(self.machine)])
+        for (strategy, knob), factor in zip(self.names, leaning.round(2).tolist()):
+            table[strategy] |= {knob: factor} if factor != 1 else {}
+        print(
+            f"  Machine({', '.join(f'{x:.2g}' for x in factors * self.machine)})\n  {dict(table)}"
+        )
 
 
 def fit(path):
-    from scipy.optimize import least_squares
+    from scipy.optimize import minimize
 
     found = list(launches(path))
-    start = costs.CPU if found[0][1].cpu else costs.GPU
-
-    def machine(logarithms):
-        return costs.Machine(*map(float, np.exp(logarithms) * start))
-
-    def residuals(logarithms):
-        """What all the candidates of a launch share changes no choice, and so counts for less."""
-        each = [e - 0.8 * e.mean() for e in errors(found, machine(logarithms))]
-        return np.concatenate([*each, logarithms / 3])
-
-    fitted = machine(least_squares(residuals, np.zeros(len(start)), loss="soft_l1", f_scale=0.1).x)
-    print(f"{len(found)} launches, {sum(len(timed) for *_, timed in found)} times")
-    for name, each in ("as it is", start), ("fitted", fitted):
-        lost = list(regrets(found, each))
-        print(f"{name}: {', '.join(f'{value:.3g}' for value in each)}")
-        print(
-            f"  choice over best: mean {statistics.geometric_mean(lost):.3f}, most {max(lost):.2f}"
-        )
+    model = Fit(found)
+    print(f"{len(found)} launches, {len(model.candidates)} times")
+    model.show("As it is", model.start)
+    model.show("Fitted", minimize(model.loss, model.start, options={"maxiter": 20}).x)
 
 
 def main():

@@ -35,7 +35,7 @@ from castwise.ir.op import place_of
 from castwise.passes import pipeline
 from castwise.passes.pipeline import OpenclPipeline
 from castwise.passes.schedule.applying import candidates_of
-from castwise.passes.schedule.costs import seconds
+from castwise.passes.schedule.leanings import price
 from castwise.tools import diagnostics, expectations, files
 from castwise.version import __version__
 
@@ -82,7 +82,7 @@ class SchedulesTarget(Target):
             for number, listed in enumerate(candidates_of(function).values()):
                 output.write(f"@{function.sym_name.data}, launch {number}:\n")
                 for each in listed:
-                    cost = seconds(each.works, target_of(function)) * 1e6
+                    cost = price(each, target_of(function)) * 1e6
                     tunable = " " if each.order == listed[0].order else "*"
                     output.write(f"{cost:12.1f} {tunable} {each.schedule}\n")
 

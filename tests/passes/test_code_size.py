@@ -1,6 +1,8 @@
 """Source stays short where unrolling and vectorizing would multiply it, and the results right."""
 
 import copy
+import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -49,15 +51,14 @@ def test_the_source_for_a_cpu_is_short(name):
 def test_a_long_kernel_gets_fewer_copies_on_a_gpu():
     def copies(steps):
         def mixed(a, b):
-            for _ in range(steps):
-                a = a * a + b.T
-            return a
+            return functools.reduce(lambda a, _: a * a + b.T, range(steps), a)
 
         square = np.empty((512, 512), np.float32)
-        return cw.jit(mixed).lower(square, square, target="nvidia").ir("kernel")
+        ir = cw.jit(mixed).lower(square, square, target="nvidia").ir("kernel")
+        assert "f32[4]" in ir
+        return ir.count("array.multiply") / steps
 
-    assert "f32[8]" in copies(2)
-    assert "f32[8]" not in (long := copies(400)) and "f32[4]" in long
+    assert copies(2) > copies(300) == 1
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -124,10 +125,8 @@ def test_the_short_rows_of_a_reduction_stay_unrolled():
 
 def test_short_rows_that_are_too_much_to_unroll_get_vectors_that_fit(device):
     def series(x):
-        term = total = x
-        for k in range(2, 150):
-            term = term * x + k
-            total = total ^ term >> 3
+        terms = itertools.accumulate(range(2, 150), lambda term, k: term * x + k, initial=x)
+        total = functools.reduce(lambda total, term: total ^ term >> 3, terms)
         return total.sum(axis=1, dtype=np.int32), total.max(axis=1)
 
     x = RANDOM.integers(-99, 99, (4000, 11), np.int32)

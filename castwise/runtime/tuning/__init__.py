@@ -21,7 +21,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import function, text
 from castwise.ir.sizes import Sizes
 from castwise.passes import pipeline
-from castwise.passes.schedule import costs
+from castwise.passes.schedule.leanings import price
 from castwise.passes.schedule.strategy import Candidate
 from castwise.rewriting import analysis
 from castwise.runtime import cache
@@ -80,8 +80,8 @@ def _rivals(subject: Subject, sizes: Sizes) -> Sequence[Candidate]:
     peers = [each for each in subject.candidates if each.order == choice[0].order]
     if not peers[1:] or subject.sizes is None or not analysis.is_large(subject.launch, sizes):
         return choice
-    dearest = _MOST_DEARER * costs.seconds(choice[0].works, target)
-    peers = [each for each in peers if costs.seconds(each.works, target) <= dearest]
+    dearest = _MOST_DEARER * price(choice[0], target)
+    peers = [each for each in peers if price(each, target) <= dearest]
     # The strategies take turns: on a strange device, the model may be wrong about a whole one.
     turns: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
     return sorted(peers, key=lambda each: next(turns[each.schedule.strategy]))[:_MOST_CANDIDATES]
@@ -130,7 +130,7 @@ def _hold_contests(
     """Each winner is stored as soon as it is known, so a Ctrl-C loses only one launch's work."""
 
     def price(key: str) -> float:
-        return sum(costs.seconds(each.works, device.target) for each in due[key][1][:1])
+        return sum(price(each, device.target) for each in due[key][1][:1])
 
     device.confirm()
     total, winners = sum(len(rivals) for _, rivals in due.values()), {}
