@@ -13,8 +13,8 @@ from castwise.dialects.function import set_sizes, sizes_of
 from castwise.ir import extents
 from castwise.ir.interfaces import Copying, Generator, Pointwise, host_ops
 from castwise.ir.op import Op, ops_of
+from castwise.ir.sizes import LARGE
 from castwise.ir.types import type_of
-from castwise.rewriting.analysis import LARGE
 from castwise.rewriting.builder import Value
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.renaming import Copier, FreshNames

@@ -12,7 +12,6 @@ from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import ops_of
-from castwise.ir.sizes import LARGE as LARGE
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 

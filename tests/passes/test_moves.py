@@ -6,6 +6,8 @@ from marks import only
 from numpy.lib.stride_tricks import sliding_window_view
 from schedules import as_a_gpu, check_schedules, listed
 
+import castwise as cw
+
 RNG = np.random.default_rng(0)
 
 
@@ -128,3 +130,17 @@ def test_a_gpus_schedules_on_a_driver(name, device):
 )
 def test_the_cases_reach_each_strategy(name, target, strategy):
     assert strategy in {s.strategy for each in listed(*CASES[name], target=target) for s in each}
+
+
+@pytest.mark.parametrize("on_a_gpu", [False, True])
+def test_a_short_extent_that_is_fixed_in_a_kernel_is_part_of_its_size_class(device, on_a_gpu):
+    def mixed(x, y):
+        return x[:, 0] - x[:, 1], x * y, nibbles(x.astype(np.uint8), x[:, :1])
+
+    if on_a_gpu:
+        device = device.with_target(cpu=False, vector_bytes=16)
+    compiled = cw.jit(mixed, device=device)
+    for width in (3, 4, 24, 26):
+        x, y = data(12_000, width), data(width)
+        for result, expected in zip(compiled(x, y), mixed(x, y)):
+            np.testing.assert_array_equal(result, expected)

@@ -16,7 +16,6 @@ from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.passes.lower_to_opencl.indices import marked
-from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 
 _MOST_WRITTEN_LANES = 4
@@ -102,7 +101,7 @@ class GlobalMemory:
     def _is_in_or_out(self, op: kernel.LoadOp) -> bool:
         """Whether it is an aligned vector, in a buffer of whole ones."""
         length = extents.product(type_of(op.buffer).shape)
-        if not op.aligned.data or not self._sizes.exceeds(length, analysis.LARGE):
+        if not op.aligned.data or not self._sizes.is_large(length):
             return False
         return self._sizes.is_multiple(length, kernel.lanes_of(op.type))
 

@@ -31,3 +31,22 @@ ocl.kernel needed_anyway_k1 group 1 writes [0] (%data: f32[any]) {
 // CHECK-LABEL: ocl.kernel needed_anyway_k1
 // CHECK-NOT: ocl.if
 // CHECK: ocl.operator "?:" %large{{.*}}, %slow
+
+ocl.kernel nested_k9 group 1 writes [0] (%data: f32[any]) {
+  %x = ocl.load %data at 0 : f32
+  %slow = ocl.call sin %x : f32
+  %square = ocl.operator "*" %x, %x : f32
+  %rarer = ocl.operator "<" %square, %x : i32
+  %inner = ocl.call unlikely %rarer : i32
+  %y = ocl.operator "?:" %inner, %slow, %square : f32
+  %rare = ocl.operator "==" %x, %x : i32
+  %outer = ocl.call unlikely %rare : i32
+  %z = ocl.operator "?:" %outer, %y, %x : f32
+  ocl.store %z, %data at 0
+}
+// CHECK-LABEL: ocl.kernel nested_k9
+// CHECK: ocl.if [] %rare
+// CHECK-NEXT: ocl.operator "*"
+// CHECK-NEXT: ocl.operator "<"
+// CHECK-NEXT: ocl.if
+// CHECK-NEXT: ocl.call sin

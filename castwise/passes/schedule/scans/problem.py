@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from castwise.ir import extents
+from castwise.ir.sizes import LARGE
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.scans.scan import IN_ORDER, Axes, Scan
 from castwise.passes.schedule.sweeper import power_of_two_within
@@ -33,7 +34,7 @@ class Problem:
     @functools.cached_property
     def length(self) -> int:
         if not self.large:
-            return IN_ORDER if self.short else analysis.LARGE // 8
+            return IN_ORDER if self.short else LARGE // 8
         return self.nest.about(self.scan.length, IN_ORDER, 2**32)
 
     @functools.cached_property
