@@ -243,6 +243,17 @@ def test_only_what_gains_is_tiled(target, side, tiled):
     assert any(is_tiled(each[0]) and each[0]["steps"] > 3 for each in schedules) == tiled
 
 
+@pytest.mark.parametrize("columns", [1, 2, 6])
+def test_a_thread_does_not_tile_rows_shorter_than_a_vector(columns):
+    def diffuse(u, steps):
+        for _ in range(steps):
+            u = u + 0.1 * (np.roll(u, 1, 0) + np.roll(u, -1, 0) - 2 * u)
+        return u
+
+    schedules = listed(diffuse, np.empty((2**21, columns), f32), 200, target="cpu")
+    assert not any(is_tiled(each[0]) for each in schedules)
+
+
 def test_explain_says_so():
     report = str(cw.explain(heat, grid(256, 256), 200, target="nvidia"))
     assert "a stencil: heat_k1 takes" in report and "on overlapping tiles" in report

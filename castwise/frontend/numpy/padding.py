@@ -85,7 +85,7 @@ def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tra
         length = sizes().smaller(width, period)
         parts.append(views.sliced(last, axis, period - length, length))
         width -= length
-    return joined(parts[::-1], axis)
+    return joined(parts[::-1], axis) if parts else views.sliced(x, axis, 0, 0)
 
 
 def _is_one_op(mode: str, length: Index, widths: list[Index], options: tuple[Any, Any]) -> bool:

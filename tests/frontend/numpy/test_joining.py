@@ -29,6 +29,7 @@ np.pad(a, ((1, 0), (2, 3)), constant_values=((1, 2), (3, rate)))
 np.pad(v, two), np.pad(m, [[1], [2]])
 [np.pad(a, ((1, 2), (0, 3)), mode) for mode in ("edge", "wrap", "reflect", "symmetric")]
 [np.pad(w, (7, 11), mode) for mode in ("wrap", "reflect", "symmetric")], np.pad(a[:1], 2, "reflect")
+[np.pad(w, (two - 2, 11), mode) for mode in ("wrap", "reflect")], np.pad(w, (9, two - 2), "wrap")
 [np.pad(w, (2, 7), mode, reflect_type="odd") for mode in ("reflect", "symmetric")]
 [np.pad(a, 2, mode, stat_length=(2, 9)) for mode in ("maximum", "minimum", "mean")]
 np.pad(i[0], 1, "mean")

@@ -35,6 +35,8 @@ _GPU = _Machine(2**11, 2**24, 0.12, 0.4, 2**25)
 _CPU = _Machine(2**17, 2**18, 3, 15, 2**22)
 _CACHED = 0.5
 _FEWEST_STEPS = 3
+_SHORTEST_ROW = 16
+"""A thread computes a whole vector for each row, however few of its lanes are points."""
 _GAIN = 1.2
 
 
@@ -53,6 +55,8 @@ def could_pay(loop: kernel.StepsOp, shape: Shape, target: Target, sizes: Sizes) 
     if isinstance(count, int) and count < _FEWEST_STEPS:
         return False
     if tiles.runs_in_threads(target) and not target.cpu:
+        return False
+    if target.cpu and not sizes.exceeds(shape[-1], _SHORTEST_ROW - 1):
         return False
     fewest = (_CPU if target.cpu else _GPU).fewest_points
     wide = any(_covers(launch, shape, sizes) for launch in _launches(loop))
