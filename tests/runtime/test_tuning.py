@@ -15,7 +15,7 @@ from castwise.dialects import function
 from castwise.errors import IRError
 from castwise.ir.schedules import Schedule
 from castwise.passes import pipeline
-from castwise.passes.schedule import candidates, costs
+from castwise.passes.schedule import candidates, leanings
 from castwise.passes.schedule.strategy import Candidate, Strategy
 from castwise.runtime import drivers, limits, tuning
 from castwise.runtime.tuning import subjects, trials
@@ -38,7 +38,7 @@ class Race:
 
         def cheapest(nest):
             listed = [(s, c) for s in usual(nest.target) for c in s.candidates(nest)]
-            return min(listed, key=lambda p: costs.seconds(p[1].works, nest.target), default=None)
+            return min(listed, key=lambda p: leanings.price(p[1], nest.target), default=None)
 
         def twins(nest):
             if not nest.rolled and (found := cheapest(nest)):
@@ -62,7 +62,9 @@ class Race:
             seconds = self.seconds.get(way, 1.0)
             return seconds() if callable(seconds) else seconds
 
-        twin = Strategy("twin", twins, apply)
+        for table in (leanings.CPU, leanings.GPU):  # so that the model never chooses a twin
+            monkeypatch.setitem(table, "twin", {"": 2})
+        twin = Strategy(twins, apply)
         monkeypatch.setattr(candidates, "strategies_for", lambda target: (*usual(target), twin))
         monkeypatch.setattr(trials.Trial, "_run", pretend)
         rivals = tuning._rivals

@@ -31,6 +31,8 @@ _MOST_UNROLLED_OPS, _MOST_HELD_OPS, _MOST_HELD = 400, 1200, 8
 _WAVES, _UNIT_ITEMS = (2, 1, 6), 2048
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 """For one work-item, in a part. The first divides them."""
+_LEAST_READ = 10
+"""Bytes that a lone work-item reads for each byte of its part's result. With fewer, a team joins."""
 _LONG_ROW = 512
 _LIGHT_TURN, _MANY_STEPS = 8, 128
 
@@ -94,7 +96,9 @@ class _Lister:
         for unroll in dict.fromkeys(min(each, power_of_two_within(room)) for each in turns):
             yield {"unroll": unroll}
 
-    def _candidates(self, sharing: Sharing, waves: int, **more: int) -> Iterator[Candidate]:
+    def _candidates(
+        self, sharing: Sharing, waves: int, least_read: int = 0, **more: int
+    ) -> Iterator[Candidate]:
         nest, bodies, points = self.nest, self.bodies, self.nest.points
         lanes, team, part, after = sharing.lanes, sharing.team, 0, []
         name, along = ("rows", lanes) if sharing.along else ("columns", 1)
@@ -108,6 +112,8 @@ class _Lister:
             length, parts = (
                 (part, parts) if part <= _FEWEST_STEPS * team * along else (part // 2, 2 * parts)
             )
+            if 0 < length * whole.fresh_bytes < least_read * WORD_BYTES * whole.words:
+                return
             after = [joining_work(bodies, whole, points, parts)]
             own = bodies[0]._replace(streams=[], instructions=4 * whole.words)
             bodies, points = [own, whole._replace(length=length)], points * parts
@@ -227,6 +233,7 @@ class _Lister:
             wide = [(team, self.most_group) for team in (32, 128) if team < self.most_group]
             shapes += wide if self.most_group > usual and nest.loops[1:] else []
         for team, group in (each for each in shapes if 2 * each[0] <= max(self.length, 2)):
+            least_read = _LEAST_READ if team == 1 and (8, usual) in shapes else 0
             for lanes, spread in self._column_lanes(team):
                 sharing = Sharing(False, lanes, group, team, spread=spread, divisions=self.rank - 1)
                 ragged = not spread and not self._is_aligned(lanes)
@@ -236,7 +243,7 @@ class _Lister:
                 sharing = sharing._replace(most_run=run, scattered=ragged and not self.slides)
                 for waves in self._splits(nest.points / lanes * team, self.length / team):
                     if not waves or (team != 4 and waves in _WAVES[:2]):
-                        yield from self._candidates(sharing, waves, spread=spread)
+                        yield from self._candidates(sharing, waves, least_read, spread=spread)
 
 
 def _candidates(nest: Nest) -> Iterator[Candidate]:

@@ -129,7 +129,7 @@ def _hold_contests(
 ) -> dict[str, str]:
     """Each winner is stored as soon as it is known, so a Ctrl-C loses only one launch's work."""
 
-    def price(key: str) -> float:
+    def weight(key: str) -> float:
         return sum(price(each, device.target) for each in due[key][1][:1])
 
     device.confirm()
@@ -140,7 +140,7 @@ def _hold_contests(
     with _bar_class()(
         None, f"tuning {name}", total, unit="schedule", disable=not sys.stderr
     ) as bar:
-        for key in sorted(due, key=price, reverse=True):
+        for key in sorted(due, key=weight, reverse=True):
             subject, rivals = due[key]
             end, best = bar.n + len(rivals), rivals[:1]
             with contextlib.suppress(*failures()):  # most likely for want of memory
