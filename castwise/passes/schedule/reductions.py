@@ -32,7 +32,7 @@ _WAVES, _UNIT_ITEMS = (2, 1, 6), 2048
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 """For one work-item, in a part. The first divides them."""
 _LEAST_READ = 10
-"""Bytes that a lone work-item reads for each byte of its part's result. With fewer, a team joins."""
+"""Bytes that a lone work-item reads for each of its part's result. With fewer, a team joins."""
 _LONG_ROW = 512
 _LIGHT_TURN, _MANY_STEPS = 8, 128
 

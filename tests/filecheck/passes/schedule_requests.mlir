@@ -13,7 +13,7 @@ func.func @columns(%x: !array.nd<f32[1024, 512]>) -> !array.nd<f32[512]> {
 // LIST:      @columns, launch 0:
 // LIST-NEXT: {{[0-9]+\.[0-9] +}}{{rows|columns}}(
 // LIST-DAG:  columns(group = 256, lanes = 4, team = 1, unroll = 4)
-// LIST-DAG:  * columns(group = 256, lanes = 1, team = 1, unroll = 4, waves = 2)
+// LIST-DAG:  * columns(group = 256, lanes = 1, team = 8, unroll = 4, waves = 2)
 
 // COLUMNS:     kernel.launch [i0 < 4, i1 < 8, i2 < 32] group 256 strategy columns schedule columns(group = 256, lanes = 4, team = 8, unroll = {{4|8}})
 // COLUMNS:     kernel.load {{.*}} aligned : f32[4]
