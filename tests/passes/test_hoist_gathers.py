@@ -39,3 +39,10 @@ def test_a_table_is_stored_only_where_that_is_cheaper():
 def test_the_whole_of_a_formula_with_a_reduction_is_not_stored():
     lowered = cw.jit(HOISTED["broadcast"]).lower(X, LABELS, target="nvidia")
     assert "kernel.alloc : f32[s0, s1]" not in lowered.ir("kernel")
+
+
+def test_a_short_row_of_a_table_is_loaded_as_one_vector():
+    image, colours = np.zeros((2867, 5564), np.uint8), np.zeros((256, 4), np.float32)
+    lowered = cw.jit(lambda x, table: table[x]).lower(image, colours, target="nvidia")
+    assert lowered.ir("kernel").count("kernel.load") == 2
+    assert "float4 *)(in1 + " in lowered.source

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,14 @@ def _unit_of(offset: Value) -> Index:
         return factor.value.data
     number = array.constant_of(op.operands[1])
     return number if isinstance(number, int) else 1
+
+
+def _run_step(each: Sequence[Index]) -> int | None:
+    """Between lanes that are near each other and evenly spaced, however their index is written."""
+    step, *others = {b - a for a, b in itertools.pairwise(each)} or {0}
+    if isinstance(step, int) and not others and -1 <= step <= analysis.MAX_STRIDE:
+        return step
+    return None
 
 
 class VectorMemory(LoopBuilder):
@@ -109,9 +118,7 @@ class VectorMemory(LoopBuilder):
         return self.one(kernel.LoadOp, (buffer, *offset), tensor, at=at, **flags)
 
     def is_run(self, at: Index) -> bool:
-        """Whether the lanes are near each other, and evenly spaced."""
-        step = extents.coefficient(at, self.lane)
-        return isinstance(step, int) and -1 <= step <= analysis.MAX_STRIDE
+        return _run_step(self.each_lane(at)) is not None
 
     def realigns(self, buffer: Value, guarded: bool) -> bool:
         """Whether a vector that is not aligned will be read as words, and then shifted."""
@@ -122,15 +129,14 @@ class VectorMemory(LoopBuilder):
         return self.assemble([self.load(buffer, i, 1, guarded=guarded) for i in self.each_lane(at)])
 
     def load_lanes(self, at: Index, guarded: bool, buffer: Value, *offset: Value) -> Value:
-        step, each = extents.coefficient(at, self.lane), self.each_lane(at)
+        each = self.each_lane(at)
+        step = _run_step(each)
         if step == 0 and not any(value.shape for value in offset):
-            return self.load(buffer, at, 1, *offset, guarded=guarded)
+            return self.load(buffer, each[0], 1, *offset, guarded=guarded)
         if not offset:
-            whole = None
-            if isinstance(step, int) and self.is_run(at):
-                whole = self._load_run(buffer, each[0], step, guarded)
+            whole = None if step is None else self._load_run(buffer, each[0], step, guarded)
             return self.load_apart(buffer, at, guarded) if whole is None else whole
-        if isinstance(step, int) and self.is_run(at) and not guarded and not offset[0].shape:
+        if step is not None and not guarded and not offset[0].shape:
             whole = self._load_run(buffer, each[0], step, guarded, *offset)  # of a gathered row
             if whole is not None:
                 return whole
