@@ -51,6 +51,17 @@ def test_a_result_is_stored_by_the_loop_that_reduces_it():
     assert count(launches[0], "kernel.combine") == 1
 
 
+@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+def test_a_transposed_result_is_not_stored_by_the_loop_that_reduces_it(target):
+    def relaxed(x):
+        u = x.T
+        y = u[1:-1, :-2] + u[1:-1, 2:]
+        return y, np.abs(y - u[1:-1, 1:-1]).max()
+
+    launches, _ = plan(relaxed, blank(2000, 3000), target=target)
+    assert {"staged", "blocks", "transpose"} & {launch.strategy.data for launch in launches}
+
+
 def test_a_stage_of_a_transform_is_not_computed_again_by_the_next():
     def stages(x, mix):
         for k in (2, 4, 8):

@@ -144,7 +144,8 @@ class Planner:
         why = why or (_OVERWRITTEN if late else "")
         if stored := [value for value in op.results if value in self.sinks]:
             early = (site for site in sites if site.level.kernel.number > overwriter)
-            home = next((site for site in early if site.covers(op.type.shape)), None)
+            whole = (site for site in early if site.covers(op.type.shape))
+            home = next((site for site in whole if not self.policy.stores_across(op, site)), None)
             if home is None and isinstance(op, array.InterleaveOp):
                 self._store_parts(op, self._place(op.type.shape[:-1], last, why))
             else:
@@ -167,6 +168,8 @@ class Planner:
         return next((kernel.number for kernel in reversed(self.kernels) if works(kernel)), -1)
 
     def _suits(self, op: Op, site: Site) -> bool:
+        if self.policy.stores_across(op, site):
+            return False
         return not self.policy.objection(op, [site]) and self._in_time(op, site, trial=True)
 
     def _in_time(self, op: Op, site: Site, trial: bool = False) -> bool:

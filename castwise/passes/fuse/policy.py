@@ -238,6 +238,17 @@ class Policy:
             return False
         return self._holds(rows, length, launch.bounds[: len(outer)] == outer)
 
+    def stores_across(self, op: Op, site: Site) -> bool:
+        """Whether a reduction's loop would store `op` in another order than it reads.
+
+        Only a launch without loops can turn its tiles, so that both run along memory.
+        """
+        shape, fastest = op.type.shape, self.costs[op.results[0]].fastest
+        if not site.level.folds or fastest is None or self.sizes.moves(*shape):
+            return False
+        long = (self.sizes.exceeds(shape[axis], _UNROLLED) for axis in (fastest, -1))
+        return self.sizes.is_large(extents.product(shape)) and all(long)
+
     def _holds(self, rows: Index, length: Index, trailing: bool) -> bool:
         """Whether one work-group to a row keeps the device busy, and the row in its caches."""
         exceeds = self.sizes.exceeds

@@ -26,6 +26,8 @@ _ROW_PART = 2**14
 _COLUMN_PARTS = (128, 4096)
 _PREFETCHED_ROWS = 12
 """A prefetcher follows only so many rows at once."""
+_MAPPED_ROWS, _PAGE_WAITS = 1024, 4
+"""A longer walk down a column finds each row's page gone from the TLB, and waits so much longer."""
 _LINE = 64
 _SETUP = 6
 
@@ -62,7 +64,7 @@ def work_of(bodies: Sequence[Body], points: float, schedule: Schedule, row: floa
             moved += size
             if stream.along == FAR and body.length > 2 * _PREFETCHED_ROWS:
                 run = stream.itemsize * (outer if stream.across < FAR else 1)
-                waits += size / min(run, _LINE)
+                waits += size / min(run, _LINE) * (_PAGE_WAITS if body.length > _MAPPED_ROWS else 1)
     inner = sum(body.length for body in loops) or 1
     tile = min(points, outer * max(1, schedule["tile"] // outer // inner))
     return Work(points / tile, 1, points * moved, tile * each, tile * waits, 0, points * cached)
