@@ -128,6 +128,7 @@ def test_the_target_describes_the_device(device):
     assert device.target.double == ("cl_khr_fp64" in extensions)
     assert device.target.half <= ("cl_khr_fp16" in extensions)
     assert device.target.vector_bytes == (64 if device.target.cpu else 16)
-    assert device.target.local_bytes == device.queue.device.local_mem_size
+    counted = 2 if device.target.name == "llvmpipe" else 1  # it counts each local array twice
+    assert counted * device.target.local_bytes == device.queue.device.local_mem_size
     other = device.with_target(double=False)
     assert not other.target.double and other.queue is device.queue
