@@ -150,4 +150,6 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
             mirrored = margin(views.flip(x, axis), axis, widths[1], settings[axis][1])
             parts.append(views.flip(mirrored, axis))
         x = joined(parts, axis)
-    return primitives.like(x, array, "A")
+    padded = primitives.like(x, array, "A")
+    padded.scalar = False  # without axes, too, it is an array that can be assigned to
+    return padded

@@ -26,6 +26,7 @@ np.delete(a, 1, 0), np.delete(v, -1), np.delete(a, [0, 3], 1), np.delete(v, slic
 x = np.tile(v, 1); x[0] = 9; y = np.roll(v, 0); y[1] = 9; p = np.pad(v, 0); p[2] = 9; x, y, p
 np.pad(a, 1), np.pad(i, (1, 2), constant_values=(7, 8)), np.pad(a, {1: (0, 2)}), np.pad(empty, 1)
 np.pad(a, ((1, 0), (2, 3)), constant_values=((1, 2), (3, rate)))
+p = np.pad(one + 1, 2); p[p > 0] = 9; p
 np.pad(v, two), np.pad(m, [[1], [2]])
 [np.pad(a, ((1, 2), (0, 3)), mode) for mode in ("edge", "wrap", "reflect", "symmetric")]
 [np.pad(w, (7, 11), mode) for mode in ("wrap", "reflect", "symmetric")], np.pad(a[:1], 2, "reflect")
