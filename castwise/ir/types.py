@@ -6,6 +6,7 @@ constant extent.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -34,3 +35,8 @@ def type_of(value: SSAValue) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise IRError(f"expected a value of type !array.nd, not {value.type}")
     return tensor
+
+
+def bytes_of(values: Iterable[SSAValue]) -> int:
+    """Of one element of each."""
+    return sum(type_of(value).dtype.itemsize for value in values)

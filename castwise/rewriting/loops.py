@@ -150,6 +150,24 @@ class LoopBuilder(Rewriter):
             block = self.region(types, body)
         return self.emit(kernel.ForOp, state, types, (block,), over=over, unroll=unroll)
 
+    def for_each(self, count: Index, body: Callable[[Index], object]) -> None:
+        """A `kernel.for` that carries nothing."""
+
+        def advance(k: Index, state: State) -> State:
+            body(k)
+            return state
+
+        self.count(count, [], advance)
+
+    def in_lanes(self, width: int, body: Callable[[Index], object]) -> None:
+        """A loop for `vectorize`, unless the width is 1."""
+        if width == 1:
+            body(0)
+            return
+        with self.points([width], "j") as (over, (lane,)):
+            block = self.statements(lambda: body(lane))
+        self.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
+
     def each_of(self, width: int, vectors: Sequence[Value], body: Advance) -> State:
         """A `kernel.lanes`. With a width of 1, the values are scalars and there is no op."""
         if width == 1:

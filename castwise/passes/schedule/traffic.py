@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from castwise.dialects.target import WARP, Target
-from castwise.passes.schedule.bodies import FAR, Body, Stream, bodies_of
+from castwise.passes.schedule.bodies import FAR, Body, Stream
 from castwise.passes.schedule.costs import REGISTERS, Work, units_of
-from castwise.passes.schedule.nest import Nest
 
 _LINE, _VECTOR = 128, 16
 _LOAD_LINE, _STORE_LINE = 1.4, 14.0
@@ -181,9 +180,3 @@ def joining_work(bodies: Sequence[Body], split: Body, points: float, parts: floa
     instructions = 4 * _SETUP + steps * (split.join + 4 * split.words)
     instructions += sum(body.length * body.instructions for body in others[1:]) / team
     return Work(points * team, 256, moved, instructions, 8 + steps / 4, 2)
-
-
-def plain_work(nest: Nest) -> Work:
-    """With a work-item for each point, and nothing that two points share."""
-    sharing = Sharing(False, 1, 1 if nest.target.cpu else min(256, nest.target.max_group))
-    return shared_work(bodies_of(nest), nest.points, sharing, nest.target)

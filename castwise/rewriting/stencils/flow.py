@@ -11,7 +11,6 @@ from xdsl.ir import SSAValue
 from castwise.dialects import array, kernel
 from castwise.ir import extents
 from castwise.ir.op import Op, indices_of, ops_of, yielded
-from castwise.ir.types import type_of
 from castwise.rewriting.spelling import is_one_instruction
 
 _FUNCTION = 12
@@ -100,7 +99,3 @@ class Flow:
         """The ops that need the point's position, as a load of `forcing[t, i, j]` does."""
         variables = set(self.variables)
         return [op for op in self.per_point if variables & extents.names(*indices_of(op))]
-
-
-def bytes_of(values: Iterable[SSAValue]) -> int:
-    return sum(type_of(value).dtype.itemsize for value in values)

@@ -18,8 +18,8 @@ from castwise.dialects.target import Target
 from castwise.ir import extents
 from castwise.ir.dtypes import BOOL
 from castwise.ir.sizes import Sizes
-from castwise.ir.types import type_of
-from castwise.rewriting.stencils.flow import Flow, bytes_of
+from castwise.ir.types import bytes_of, type_of
+from castwise.rewriting.stencils.flow import Flow
 from castwise.rewriting.stencils.planes import Planes
 
 Point = tuple[int, ...]

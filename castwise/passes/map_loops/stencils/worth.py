@@ -14,9 +14,9 @@ from castwise.ir import extents
 from castwise.ir.extents import Shape
 from castwise.ir.op import ops_of
 from castwise.ir.sizes import Sizes
-from castwise.ir.types import type_of
+from castwise.ir.types import bytes_of, type_of
 from castwise.rewriting.stencils import tiles
-from castwise.rewriting.stencils.flow import Flow, bytes_of
+from castwise.rewriting.stencils.flow import Flow
 
 
 class _Machine(NamedTuple):

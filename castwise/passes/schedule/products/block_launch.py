@@ -64,7 +64,7 @@ class BlockLauncher(LoopBuilder):
                 blocks.block(position, part, strips(row), panels(column), finish)
 
             left = batch - group * together
-            self.do.each(extents.minimum(together, left) if product.batch else 1, one)
+            self.for_each(extents.minimum(together, left) if product.batch else 1, one)
 
         fields = traits(op) | {"group": 1, "strategy": self.strategy, "wide": self._is_wide(op)}
         shape = [extents.ceil_div(batch, together), parts, down, along]

@@ -96,13 +96,13 @@ class Blocks:
     def block(
         self, batch: Position, part: Index, strips: Range, panels: Range, finish: Finish
     ) -> None:
-        plan, length, do = self.plan, analysis.length(self.summed), self.do
+        plan, length = self.plan, analysis.length(self.summed)
         before = part * plan.chunks
         count: Index = 1
         if plan.chunks != 1:  # an empty sum has one chunk, for its epilogue
             count = extents.maximum(extents.ceil_div(length, plan.depth) - before, 1)
             count = extents.minimum(count, plan.chunks) if plan.chunks else count
-            do.each(strips.size * self.height * plan.panels * plan.across, self._clear)
+            self.out.for_each(strips.size * self.height * plan.panels * plan.across, self._clear)
 
         def chunk(number: Index) -> None:
             first = (before + number) * plan.depth
@@ -113,7 +113,9 @@ class Blocks:
                 run, held = strips.first + k, 0 if plan.chunks == 1 else k * self.height
                 if self.strip:
                     self._pack_strip(batch, run, span)
-                do.each(panels.size, lambda p: self._tile(batch, run, held, panels, p, span))
+                self.out.for_each(
+                    panels.size, lambda p: self._tile(batch, run, held, panels, p, span)
+                )
                 self.out.branch(
                     [Condition(number, "==", count - 1)],
                     lambda: self._finish(batch, run, held, panels, finish),
@@ -121,13 +123,13 @@ class Blocks:
 
             if self.panels:
                 self._pack_panels(batch, panels, span)
-            do.each(strips.size, strip)
+            self.out.for_each(strips.size, strip)
 
-        do.each(count, chunk)
+        self.out.for_each(count, chunk)
 
     def _clear(self, vector: Index) -> None:
         starts, first = self.terms.identities(), vector * self.lanes
-        self.do.lanes(self.lanes, lambda lane: self.do.write(starts, self.totals, first + lane))
+        self.out.in_lanes(self.lanes, lambda lane: self.do.write(starts, self.totals, first + lane))
 
     def _operand(self, side: Side, position: Position, term: Index) -> State:
         return self.terms.operand(side, {**position, **point_of(self.summed, term)})
@@ -150,15 +152,17 @@ class Blocks:
                 values = self._operand(plan.vectors, position, span.first + k)
                 do.write(values, self.panels, at + lane)
 
-            do.lanes(self.lanes, one)
+            self.out.in_lanes(self.lanes, one)
 
         def vectors(body: Callable[[Index, Index], None]) -> None:
-            do.each(panels.size, lambda p: do.each(plan.across, lambda v: body(p, v)))
+            self.out.for_each(
+                panels.size, lambda p: self.out.for_each(plan.across, lambda v: body(p, v))
+            )
 
         if plan.by_lines:
-            do.each(span.size, lambda k: vectors(lambda p, v: pack(p, v, k)))
+            self.out.for_each(span.size, lambda k: vectors(lambda p, v: pack(p, v, k)))
         else:
-            vectors(lambda p, v: do.each(span.size, lambda k: pack(p, v, k)))
+            vectors(lambda p, v: self.out.for_each(span.size, lambda k: pack(p, v, k)))
 
     def _in_strip(self, row: Index, k: Index) -> Index:
         """Along the sum, the last vector may start before its chunk, and so a row has a margin."""
@@ -175,13 +179,17 @@ class Blocks:
 
         def vector(row: Index, number: Index) -> None:
             first = extents.minimum(number * width, span.size - width)
-            do.lanes(width, lambda lane: one(row, first + lane))
+            self.out.in_lanes(width, lambda lane: one(row, first + lane))
 
         if width:
             count = extents.ceil_div(span.size, width)
-            do.each(self.height, lambda row: do.each(count, lambda k: vector(row, k)))
+            self.out.for_each(
+                self.height, lambda row: self.out.for_each(count, lambda k: vector(row, k))
+            )
         else:
-            do.each(span.size, lambda k: do.lanes(self.height, lambda row: one(row, k)))
+            self.out.for_each(
+                span.size, lambda k: self.out.in_lanes(self.height, lambda row: one(row, k))
+            )
 
     def _tile(
         self, batch: Position, run: Index, held: Index, panels: Range, panel: Index, span: Range
@@ -222,7 +230,7 @@ class Blocks:
                     total = self.out.join(product.loop, do.read(self.totals, at), total)
                 do.write(total, self.totals, at)
 
-        do.lanes(self.lanes, reduce)
+        self.out.in_lanes(self.lanes, reduce)
 
     def _finish(
         self, batch: Position, run: Index, held: Index, panels: Range, finish: Finish
@@ -241,10 +249,10 @@ class Blocks:
                 finish(do.read(self.totals, at), {**batch, **plan.rows.point(run, row), **column})
 
             def whole() -> None:
-                do.lanes(self.lanes, one)
+                self.out.in_lanes(self.lanes, one)
 
             def singly() -> None:
-                do.each(new, lambda k: one(repeats + k))
+                self.out.for_each(new, lambda k: one(repeats + k))
 
             if not plan.columns.straight:
                 singly()
@@ -253,4 +261,6 @@ class Blocks:
             else:
                 whole()
 
-        do.each(rows, lambda row: do.each(count, lambda k: vector(skipped + row, k)))
+        self.out.for_each(
+            rows, lambda row: self.out.for_each(count, lambda k: vector(skipped + row, k))
+        )

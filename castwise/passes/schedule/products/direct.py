@@ -31,6 +31,7 @@ from castwise.passes.schedule.products.runs import Runs
 from castwise.passes.schedule.products.statements import Statements
 from castwise.passes.schedule.products.terms import Position
 from castwise.passes.schedule.strategy import Candidate, Strategy
+from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import LoopBuilder, State
 
@@ -74,7 +75,7 @@ class _Forms:
             return None
         height = filled(self.sizes, analysis.length(self.rows), _ROWS)
         most = max(1, min(IN_FLIGHT, self.term.most_cells) // height)
-        vectors = filled(self.sizes, extents.ceil_div(extent, lanes), registers.within(most))
+        vectors = filled(self.sizes, extents.ceil_div(extent, lanes), power_of_two_within(most))
         rows, columns = Runs(self.rows, height, straight=False), Runs(self.columns, lanes, True)
         return Plan(product.left, product.right, rows, columns, vectors)
 
@@ -134,7 +135,9 @@ def run_in_thread(out: LoopBuilder, root: kernel.LoopOp) -> bool:
         def tile(strip: Index, panel: Index) -> None:
             blocks.block(batch, 0, Range(strip, 1), Range(panel, 1), blocks.terms.finish)
 
-        do.each(plan.rows.number, lambda k: do.each(plan.all_panels, lambda p: tile(k, p)))
+        out.for_each(
+            plan.rows.number, lambda k: out.for_each(plan.all_panels, lambda p: tile(k, p))
+        )
         return state
 
     do.nested(do.renamed(product.batch), [], tiles)

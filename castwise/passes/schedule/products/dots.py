@@ -36,7 +36,7 @@ class Dots:
     def strips(self, batch: Position, first: Index, count: Index) -> None:
         shape, types = (self.rows.width * self.lanes,), self.product.loop.types
         totals = [self.out.one(kernel.PrivateOp, (), Tensor(t.dtype, shape)) for t in types]
-        self.do.each(count, lambda k: self._strip(batch, first + k, totals))
+        self.out.for_each(count, lambda k: self._strip(batch, first + k, totals))
 
     def _strip(self, batch: Position, run: Index, totals: State) -> None:
         out, do, lanes, loop = self.out, self.do, self.lanes, self.product.loop
@@ -52,8 +52,8 @@ class Dots:
             )
             self.terms.finish(total, {**batch, **self.rows.point(run, row)})
 
-        do.lanes(lanes, reduce)
-        do.each(self.rows.new(run)[1], finish)
+        self.out.in_lanes(lanes, reduce)
+        self.out.for_each(self.rows.new(run)[1], finish)
 
     def _sums(self, batch: Position, run: Index, lane: Index) -> list[State]:
         """What one lane adds up of each row."""

@@ -11,6 +11,7 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.schedules import Schedule
+from castwise.ir.types import bytes_of
 from castwise.passes.schedule.bodies import instructions_of
 from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.nest import Nest
@@ -18,9 +19,10 @@ from castwise.passes.schedule.products import registers
 from castwise.passes.schedule.products.block_launch import BlockLauncher
 from castwise.passes.schedule.products.blocks import Plan
 from castwise.passes.schedule.products.product import Product, Side, product_of
-from castwise.passes.schedule.products.registers import IN_FLIGHT, TINY_SUM, bytes_of, filled
+from castwise.passes.schedule.products.registers import IN_FLIGHT, TINY_SUM, filled
 from castwise.passes.schedule.products.runs import Runs, point_of
 from castwise.passes.schedule.strategy import Candidate, Strategy
+from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting import analysis
 
 _CACHE_BYTES = 2**19
@@ -80,7 +82,7 @@ class _Planner:
             cells = min(spare // len(self.product.loop.results), self.term.most_cells)
             if cells >= across or across == 1:
                 yield (
-                    min(registers.within(cells // across), self.about(scalars), _MOST_ROWS),
+                    min(power_of_two_within(cells // across), self.about(scalars), _MOST_ROWS),
                     across,
                 )
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
-
 from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir.extents import Index
 from castwise.ir.op import ops_of
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.ir.types import type_of
+from castwise.ir.types import bytes_of
 from castwise.passes.schedule.bodies import instructions_in, instructions_of
 from castwise.passes.schedule.costs import Work, units_of
 from castwise.passes.schedule.nest import Nest
@@ -43,10 +41,6 @@ class Term(NamedTuple):
     """How many a tile can take, before its code is too long or its totals fill the registers."""
 
 
-def bytes_of(values: Iterable[SSAValue]) -> int:
-    return sum(type_of(value).dtype.itemsize for value in values)
-
-
 def term_of(product: Product, target: Target) -> Term:
     loop, join = product.loop, instructions_in(product.loop.joining)
     ops = [*product.pair, *ops_of(loop.joining)]
@@ -57,11 +51,6 @@ def term_of(product: Product, target: Target) -> Term:
     length = max(1, len(ops) + len(product.fixed) - len(set(loop.identities)))
     cells = min(_MOST_TILE_OPS // length, target.registers // len(loop.results))
     return Term(min(lanes, kernel.VECTOR_WIDTHS[-1]), cost, join, bytes_of(loop.results), cells)
-
-
-def within(limit: int) -> int:
-    """The largest power of two up to `limit`, and at least 1."""
-    return 1 << max(limit, 1).bit_length() - 1
 
 
 def filled(sizes: Sizes, extent: Index, width: int) -> int:

@@ -1,4 +1,4 @@
-"""The loops and the moves of whole states that a CPU's products are written with."""
+"""The nested loops and the moves of whole states that a CPU's products are written with."""
 
 from __future__ import annotations
 
@@ -20,13 +20,6 @@ class Statements:
         """With their extents in the variables of the new IR."""
         return tuple((name, self.out.renamed(extent)) for name, extent in over)
 
-    def each(self, count: Index, body: Callable[[Index], object]) -> None:
-        def step(k: Index, state: State) -> State:
-            body(k)
-            return state
-
-        self.out.count(count, [], step)
-
     def nested(self, over: Bounds, state: State, body: Callable[[Position, State], State]) -> State:
         """A loop for each variable."""
         if not over:
@@ -37,14 +30,6 @@ class Statements:
             return self.nested(tuple(inner), state, lambda at, s: body({name: k, **at}, s))
 
         return self.out.count(extent, state, step)
-
-    def lanes(self, width: int, body: Callable[[Index], object]) -> None:
-        if width == 1:
-            body(0)
-            return
-        with self.out.points([width], "j") as (over, (lane,)):
-            block = self.out.statements(lambda: body(lane))
-        self.out.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
 
     def read(self, buffers: State, at: Index) -> State:
         return [self.out.one(kernel.LoadOp, (b,), Tensor(b.dtype), at=at) for b in buffers]

@@ -13,7 +13,7 @@ from castwise.passes.schedule.strategy import Candidate, Strategy
 
 
 def _strategy(
-    name: str, find: Callable[[Problem], Iterable[Candidate]], emit: Callable[[ScanScheduler], None]
+    find: Callable[[Problem], Iterable[Candidate]], emit: Callable[[ScanScheduler], None]
 ) -> Strategy:
     def candidates(nest: Nest) -> Iterable[Candidate]:
         scan = Scan.of_launch(nest.launch)
@@ -23,11 +23,11 @@ def _strategy(
 
 
 ON_GPUS = (
-    _strategy("scan", on_gpus.walks, lengthwise.emit),
-    _strategy("scan_staged", on_gpus.staged_lines, staged.emit),
+    _strategy(on_gpus.walks, lengthwise.emit),
+    _strategy(on_gpus.staged_lines, staged.emit),
 )
 ON_CPUS = (
-    _strategy("scan", on_cpus.walks, lengthwise.emit),
-    _strategy("scan_sheets", on_cpus.sheets, sheets.emit),
-    _strategy("scan_abreast", on_cpus.abreast, lengthwise.emit_abreast),
+    _strategy(on_cpus.walks, lengthwise.emit),
+    _strategy(on_cpus.sheets, sheets.emit),
+    _strategy(on_cpus.abreast, lengthwise.emit_abreast),
 )

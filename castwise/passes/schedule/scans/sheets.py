@@ -28,14 +28,6 @@ def emit(out: ScanScheduler) -> None:
         _launch(out, parts, totals)
 
 
-def _repeat(out: ScanScheduler, count: Index, body: Callable[[Index], object]) -> None:
-    def advance(k: Index, state: State) -> State:
-        body(k)
-        return state
-
-    out.count(count, [], advance)
-
-
 def _launch(out: ScanScheduler, parts: Parts, totals: bool) -> None:
     axes, across = out.axes, out.schedule["across"]
     work = extents.maximum(1, out.scan.length * axes.columns)
@@ -44,7 +36,7 @@ def _launch(out: ScanScheduler, parts: Parts, totals: bool) -> None:
     def thread(which: Index, number: Index, strip: Index) -> None:
         sheet = _Sheet(out, parts, strip * across, totals)
         rows = 1 if share == 1 else extents.minimum(share, axes.rows - which * share)
-        _repeat(out, rows, lambda k: sheet.sweep(which * share + k, parts.taken(number, totals)))
+        out.for_each(rows, lambda k: sheet.sweep(which * share + k, parts.taken(number, totals)))
 
     strips = extents.ceil_div(axes.columns, across)
     out.launch(
@@ -78,9 +70,9 @@ class _Sheet:
             body(line, k, column)
 
         vectors = extents.ceil_div(count, width) if out.schedule["overlap"] else count // width
-        _repeat(out, vectors, lambda k: at(k * width, width))
+        out.for_each(vectors, lambda k: at(k * width, width))
         if not out.schedule["overlap"]:
-            _repeat(out, count - vectors * width, lambda k: at(vectors * width + k, 1))
+            out.for_each(count - vectors * width, lambda k: at(vectors * width + k, 1))
 
     def sweep(self, row: Index, part: Index) -> None:
         out, tiers, run = self.out, self.tiers, self.out.schedule["run"]
@@ -115,7 +107,7 @@ class _Sheet:
             self.parts.save(line, carried(line, k), row, part, column)
 
         self._each(row, begin)
-        _repeat(out, extents.ceil_div(length, run), rows)
+        out.for_each(extents.ceil_div(length, run), rows)
         if self.totals:
             self._each(row, save)
 

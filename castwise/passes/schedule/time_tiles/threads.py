@@ -83,28 +83,20 @@ class _Thread:
         copies, length = plane.array.shape
         return plane._replace(start=plane.start + (step % copies * length if copies != 1 else 0))
 
-    def _in_lanes(self, body: Callable[[Index], object]) -> State:
-        out = self.out
-        if self.lanes == 1:
-            body(0)
-            return []
-        with out.points([self.lanes], "j") as (over, (lane,)):
-            block = out.statements(lambda: body(lane))
-        return out.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
-
-    def _each(self, count: Index, body: Callable[[Index], object]) -> None:
-        self.out.count(count, [], lambda index, _: (body(index), [])[1])
-
     def _rows(self, counts: Sequence[Index], body: Callable[..., object], *outer: Index) -> None:
         if len(outer) == len(counts):
             body(*outer)
         else:
-            self._each(counts[len(outer)], lambda index: self._rows(counts, body, *outer, index))
+            self.out.for_each(
+                counts[len(outer)], lambda index: self._rows(counts, body, *outer, index)
+            )
 
     def _along(self, length: Index, body: Callable[[Index], object]) -> None:
         whole, lanes = length // self.lanes, self.lanes
-        self._each(whole, lambda k: self._in_lanes(lambda lane: body(k * lanes + lane)))
-        self._each(length - whole * lanes, lambda k: body(whole * lanes + k))
+        self.out.for_each(
+            whole, lambda k: self.out.in_lanes(self.lanes, lambda lane: body(k * lanes + lane))
+        )
+        self.out.for_each(length - whole * lanes, lambda k: body(whole * lanes + k))
 
     def _on_grid(self, axis: int, index: Index) -> Index:
         """Where a point of the tile lies."""
@@ -137,7 +129,7 @@ class _Thread:
                 )
 
             if self.last in axes:
-                self._each(extents.ceil_div(start + self.sides[-1], extent), turn)
+                self.out.for_each(extents.ceil_div(start + self.sides[-1], extent), turn)
             else:
                 body([*outer, 0], [*place, 0])
 
@@ -238,9 +230,11 @@ class _Thread:
         def row(*outer: Index) -> None:
             point = [a + b for a, b in zip(first, outer)]
             rows = [self._named(*each) for each in enumerate(point)] if flow.streamed else point
-            self._each(
+            self.out.for_each(
                 self.vectors,
-                lambda k: self._in_lanes(lambda j: at(rows, *point, k * self.lanes + j)),
+                lambda k: self.out.in_lanes(
+                    self.lanes, lambda j: at(rows, *point, k * self.lanes + j)
+                ),
             )
 
         self._rows(counts, row)

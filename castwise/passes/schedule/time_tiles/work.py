@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 from castwise.dialects.target import Target
+from castwise.ir.types import bytes_of
 from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.time_tiles.groups import takes_turns
 from castwise.rewriting.stencils import tiles
-from castwise.rewriting.stencils.flow import Flow, bytes_of
+from castwise.rewriting.stencils.flow import Flow
 from castwise.rewriting.stencils.tiles import Point, Tiling
 
 _USUAL_STEPS = 200

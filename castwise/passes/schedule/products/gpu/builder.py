@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
@@ -112,15 +112,6 @@ class TileBuilder(LoopBuilder):
         for first in range(0, lanes, piece):
             part = self.pick([value], range(first, first + piece))
             self.store(part, place.buffer, place.first + first, when, aligned=piece > 1)
-
-    def in_lanes(self, lanes: int, body: Callable[[Index], object]) -> None:
-        """A loop for `vectorize`."""
-        with self.points([lanes], "j") as (over, (lane,)):
-            if over:
-                block = self.statements(lambda: body(lane))
-                self.emit(kernel.LoopOp, (), (), (block,), over=over, lanes=True)
-            else:
-                body(lane)
 
     def barrier(self, pins: bool = False) -> None:
         self.emit(kernel.BarrierOp, (), (), local=True, pins=pins)

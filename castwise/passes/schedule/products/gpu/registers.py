@@ -10,6 +10,7 @@ from castwise.passes.schedule.products.gpu.builder import Array
 from castwise.passes.schedule.products.gpu.problem import VECTOR_BYTES, Problem, moves_with
 from castwise.passes.schedule.products.gpu.tile import Held, Layout, Slices, Team, Tile
 from castwise.passes.schedule.products.terms import Position, Terms
+from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting.builder import Value
 from castwise.rewriting.joins import WORD_BYTES
 from castwise.rewriting.loops import State
@@ -110,7 +111,7 @@ class Registers:
             return after
 
         copies = _MOST_UNROLLED // (tile.height * tile.width * self.problem.term_ops)
-        unroll = min(tile.depth, 1 << max(copies, 1).bit_length() - 1)
+        unroll = min(tile.depth, power_of_two_within(copies))
         return out.count(count, state, term, unroll=unroll if count == tile.depth else 1)
 
     def _is_reversed(self, row: int) -> bool:

@@ -80,8 +80,8 @@ def for_units(product: Product, target: Target, fast_math: bool) -> tuple[Produc
     def narrowed(side: Side, bits: SSAValue) -> Side:
         return replace(side, staged=[bits])
 
-    sides = {"left": narrowed(product.left, left[1]), "right": narrowed(product.right, right[1])}
-    return replace(product, left=sides["left"], right=sides["right"]), Unit(left[0], 16, 16)
+    first, second = narrowed(product.left, left[1]), narrowed(product.right, right[1])
+    return replace(product, left=first, right=second), Unit(left[0], 16, 16)
 
 
 class Units:
