@@ -38,7 +38,7 @@ def check_types(op: Op) -> None:
         case ocl.LoadOp():
             whole = all(dtypes.is_integer(t.dtype) and not t.shape for t in op.inputs[1:])
             op.expect(whole, "needs a scalar integer as its offset")
-        case ocl.StoreOp() if isinstance(pointer := op.pointer, BlockArgument):
+        case ocl.StoreOp() | ocl.AtomicOp() if isinstance(pointer := op.pointer, BlockArgument):
             kernel = pointer.owner.parent_op()
             listed = isinstance(kernel, ocl.KernelOp) and pointer.index in kernel.writes.data
             op.expect(listed, "writes through a pointer that is not in its kernel's `writes`")

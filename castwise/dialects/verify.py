@@ -39,7 +39,7 @@ _COUNTING = (
 )
 _HOST_OPS: dict[str, tuple[type[Operation], ...]] = {
     "array": (array.ArrayOp, array.ControlOp),
-    "kernel": (kernel.AllocOp, kernel.LaunchOp, kernel.HostOp),
+    "kernel": (kernel.AllocOp, kernel.LaunchOp, kernel.RoutineOp, kernel.HostOp),
     "ocl": (ocl.BufferOp, ocl.LaunchOp, kernel.HostOp),
 }
 _OUT_OF_SCOPE = "uses a value that is not in scope"
@@ -182,7 +182,7 @@ def _verify_block(
 ) -> None:
     parent = block.parent_op()
     assert parent is not None
-    on_host = isinstance(parent, FuncOp | Control)
+    on_host = isinstance(parent, FuncOp | Control | kernel.RoutineOp)
     defined: list[SSAValue] = list(block.args)
     visible.update(defined)
     for op in block.ops:
@@ -203,7 +203,7 @@ def _verify_block(
         _verify_op(op)
         if isinstance(op, ElementwiseOp) and level_of(function.enclosing_function(op)) != "array":
             op.expect(op.is_explicit, "converts implicitly; in a kernel, use array.cast")
-        rank = op.named_axes if on_host and isinstance(op, array.ArrayOp) else 0
+        rank = op.named_axes if on_host and isinstance(op, array.ArrayOp | kernel.RoutineOp) else 0
         _expect_bound(op, list(indices_of(op)), names | {f"d{axis}" for axis in range(rank)})
         if isinstance(op, ocl.IdOp | ocl.NameOp):
             names = _define(op, op.variable.data, names)
@@ -253,6 +253,8 @@ def _verify_regions(op: Op, visible: set[SSAValue], names: frozenset[str]) -> No
     for number, region in enumerate(op.regions):
         if isinstance(op, ocl.DeviceOp):
             _verify_block(region.block, (ocl.DeviceOp, YieldOp), visible, inner)
+        elif isinstance(op, kernel.RoutineOp):
+            _verify_block(region.block, (array.ArrayOp, YieldOp), set(), names)
         elif op.is_closed(number):
             captured = op.captured_by_join() if isinstance(op, kernel.LoopOp) else ()
             constants = {value for value in captured if value in visible and _is_constant(value)}

@@ -8,7 +8,7 @@ They ask these interfaces, and refuse an op that has none of those they know. Ea
     Movement    a copy of an element, from a place that the sizes fix (`Alias`: of one operand)
     Lookup      a copy of an element, from a place that another operand gives
 
-or else it is `array.fold`, into which every reduction is expanded, or a `Control` op.
+or else it is `array.fold`, into which every reduction is expanded, a `Routine`, or a `Control` op.
 """
 
 from __future__ import annotations
@@ -160,6 +160,18 @@ class Lookup(Copying):
     @abstractmethod
     def source_position(self, position: Shape, picked: Index) -> Shape:
         """Where the element at `position` is, if the index at that position is `picked`."""
+
+
+class Routine(Evaluable, Tileable):
+    """No element of its results can be had alone, so it runs as launches of its own.
+
+    `fuse` puts its operands and results in memory, and `expand-routines` writes those launches.
+    """
+
+    @property
+    def overwritten(self) -> Sequence[SSAValue]:
+        """Its first operands, if its first results are changed forms of them, made in place."""
+        return ()
 
 
 class Stateful(Op):

@@ -163,7 +163,7 @@ class LegalizeHalf(TargetedPass):
     """
 
     name = "legalize-half"
-    needs = (without_dtype("legalize-complex", dtypes.is_complex), needs.FOLDS)
+    needs = (without_dtype("legalize-complex", dtypes.is_complex), needs.FOLDS, needs.PUTS)
 
     def has_work(self, function: FuncOp) -> bool:
         return uses_dtype(function, lambda dtype: is_half(dtypes.real_of(dtype))) is not None

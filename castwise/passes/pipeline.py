@@ -27,6 +27,8 @@ from castwise.passes.cheapen_math import CheapenMath
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.expand_reductions import ExpandReductions
+from castwise.passes.expand_routines import ExpandRoutines
+from castwise.passes.expand_scatters import ExpandScatters
 from castwise.passes.fuse import Fuse
 from castwise.passes.hoist_gathers import HoistGathers
 from castwise.passes.legalize_complex import LegalizeComplex
@@ -49,6 +51,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
     "kernel": (
         BindScalars,
         HoistGathers,
+        ExpandScatters,
         ExpandReductions,
         LegalizeComplex,
         CheapenMath,
@@ -57,6 +60,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         DisambiguateCalls,
         Bufferize,
         Fuse,
+        ExpandRoutines,
         MapLoops,
         ApplySchedule,
         Vectorize,

@@ -11,7 +11,7 @@ from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
-from castwise.ir.op import ops_of
+from castwise.ir.op import Op, indices_of, ops_of
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 
@@ -127,3 +127,24 @@ def _are_apart(stores: Sequence[kernel.StoreOp]) -> bool:
         and isinstance(distance := store.at.data - first.at.data, int)
     }
     return len(stores) in (1, len(distances))
+
+
+def buffer_lengths(launch: kernel.LaunchOp) -> list[Index]:
+    kinds = (kernel.LoadOp, kernel.StoreOp, kernel.CopyOp)
+    accesses = (op for op in launch.walk() if isinstance(op, kinds))
+    return [extents.product(type_of(b).shape) for b in dict.fromkeys(op.buffer for op in accesses)]
+
+
+def choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
+    """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
+    named = [op.over.data for op in launch.walk() if isinstance(op, kernel.LetOp)]
+    bounds = [bound for over in (*bounds_in(launch), *named) for bound in over]
+    variables = {name for name, _ in bounds}
+    amounts: list[Index] = [length(launch.over.data), *buffer_lengths(launch)]
+    amounts += [extent for _, extent in bounds]
+    for op in launch.walk():
+        if isinstance(op, Op):
+            amounts += map(extents.symbol, sorted(extents.names(*indices_of(op))))
+    fixed = (amount for amount in dict.fromkeys(amounts) if not extents.names(amount) & variables)
+    if not all(map(sizes.fits_int32, fixed)):
+        launch.set(wide=True)

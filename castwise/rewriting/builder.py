@@ -284,6 +284,16 @@ class Builder:
         tensor = Tensor(value.dtype, shape)
         return self.one(array.ReduceOp, (value,), tensor, kind=kind, axes=tuple(sorted(axes)))
 
+    def gather(self, source: Value, indices: Value, axis: int) -> Value:
+        tensor = Tensor(source.dtype, indices.shape)
+        return self.one(array.GatherOp, (source, indices), tensor, axis=axis)
+
+    def scatter(
+        self, kind: str, base: Value, values: Value, indices: Value, axis: int, unique: bool = False
+    ) -> Value:
+        fields = {"kind": kind, "axis": axis, "unique": unique}
+        return self.one(array.ScatterOp, (base, values, indices), base.type, **fields)
+
     def contract(
         self, first: Value, left: Sequence[int], second: Value, right: Sequence[int], rank: int
     ) -> Value:

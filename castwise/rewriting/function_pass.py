@@ -14,7 +14,7 @@ from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
 from castwise.errors import IRError
 from castwise.ir.op import place_of
-from castwise.rewriting.needs import CLOSED_JOINS, EXPLICIT_TYPES, Need, UnmetNeed
+from castwise.rewriting.needs import CLOSED_JOINS, EXPLICIT_TYPES, LAUNCHES, Need, UnmetNeed
 from castwise.rewriting.outlining import Outliner
 from castwise.rewriting.rewriter import blaming
 
@@ -51,6 +51,8 @@ class FunctionPass(ModulePass):
             return False
         if level == "array" and self.needs_explicit_types:
             self._expect(EXPLICIT_TYPES, function)
+        if level == "kernel" and self.name != LAUNCHES.provider:
+            self._expect(LAUNCHES, function)
         with blaming(function):
             self.prepare(function)
             if not self.has_work(function):

@@ -107,10 +107,13 @@ class LoopBuilder(Rewriter):
         aligned: bool = False,
         position: Shape = (),
         once: bool = False,
+        atomic: str = "",
     ) -> None:
         if (left := undecided((*self.when, *when), self.ranges)) is not None:
             fields: dict[str, Any] = {"when": left, "aligned": aligned, "position": position}
-            self.emit(kernel.StoreOp, (value, buffer), (), at=at, once=once, **fields)
+            self.emit(
+                kernel.StoreOp, (value, buffer), (), at=at, once=once, atomic=atomic, **fields
+            )
 
     def branch(self, conditions: Sequence[Condition], *arms: Callable[[], object]) -> None:
         """Runs the first arm if the conditions hold, and otherwise the second, if there is one."""

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from castwise.dialects import kernel
 from castwise.dialects.function import argument_types, options_of
 from castwise.errors import IRError, Place
-from castwise.ir.interfaces import Control, host_ops
+from castwise.ir.interfaces import Control, Routine, host_ops
 from castwise.ir.traits import remover_of
 
 
@@ -53,7 +53,7 @@ def _takes_numbers(function: FuncOp) -> Operation | None:
 
 
 def _unbufferized(function: FuncOp) -> Operation | None:
-    controls = (op for op in function.body.block.ops if isinstance(op, Control))
+    controls = (op for op in function.body.block.ops if isinstance(op, Control | Routine))
     return None if options_of(function).bufferized else next(controls, None)
 
 
@@ -71,6 +71,8 @@ EXPLICIT_TYPES = Need("promote-types", _implicit)
 WRITTEN_GRADIENTS = _none_left_for("differentiate")
 BOUND_SCALARS = Need("bind-scalars", _takes_numbers, automatic=True)
 FOLDS = _none_left_for("expand-reductions", automatic=True)
+PUTS = _none_left_for("expand-scatters", automatic=True)
+LAUNCHES = _none_left_for("expand-routines", automatic=True)
 BUFFERIZED = Need("bufferize", _unbufferized, automatic=True)
 CLOSED_JOINS = Need("sink-constants", _open_join, automatic=True)
 SCHEDULED = Need(

@@ -24,7 +24,7 @@ from castwise.dialects.function import first_function
 from castwise.errors import IRError
 from castwise.ir import extents
 from castwise.ir.attributes import TensorType
-from castwise.ir.interfaces import Control, Evaluable, Tileable
+from castwise.ir.interfaces import Control, Evaluable, Routine, Tileable
 from castwise.ir.op import Op, YieldOp, ops_defined_in, yielded
 from castwise.ir.traits import RemovedBy, remover_of
 from castwise.partition import pieces
@@ -38,7 +38,7 @@ FIRST_STAGE = [each.name for each in pipeline.STAGES["array"]]
 """Error bounds are computed after these passes."""
 BEFORE_CUTTING = (*FIRST_STAGE, "expand-reductions")
 """Streaming and Dask run these on the whole program."""
-MADE_BY_LATER_PASSES = (array.FoldOp, array.RepeatOp)
+MADE_BY_LATER_PASSES = (array.FoldOp, array.RepeatOp, array.PutOp)
 """`differentiate` and the error bounds never meet them in a traced program."""
 
 
@@ -69,7 +69,7 @@ def facts_of_any_op(op):
 
 def facts_of_a_tensor_op(op):
     remover, late = remover_of(op), issubclass(op, MADE_BY_LATER_PASSES)
-    kinds = [kind for kind in {*KINDS, Control} if issubclass(op, kind)]
+    kinds = [kind for kind in {*KINDS, Control, Routine} if issubclass(op, kind)]
     in_time = remover in ORDER[: ORDER.index("legalize-complex")]
     yield "a reference meaning", issubclass(op, Evaluable) or op is array.VjpOp
     yield "one fusion kind, or a pass that removes it", in_time if remover else len(kinds) == 1

@@ -32,6 +32,8 @@ def print_source(module: ModuleOp) -> str:
     kernels = [_KernelPrinter(op) for op in module.ops if isinstance(op, ocl.KernelOp)]
     used = set().union(*(kernel.dtypes for kernel in kernels))
     lines = [f"#pragma OPENCL EXTENSION {e} : enable" for d, e in _EXTENSIONS.items() if d in used]
+    if any(isinstance(op, ocl.AtomicOp) and op.type.dtype == I64 for op in module.walk()):
+        lines.append("#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable")
     contract = None
     for kernel in kernels:
         if kernel.op.contract.data != contract:
@@ -209,6 +211,12 @@ def _store(out: _KernelPrinter, op: ocl.StoreOp) -> None:
         out.line(f"{pointer}[{at}] = {value};")
 
 
+def _atomic(out: _KernelPrinter, op: ocl.AtomicOp) -> str:
+    (value, pointer), space = out.operands(op), _SPACES.get(type(op.pointer.owner), "__global")
+    typed = f"(volatile {space} {out.type(op.type)} *){pointer}"
+    return f"{op.callee.data}({_offset(typed, out.indices.index(op.at.data))}, {value})"
+
+
 def _local(out: _KernelPrinter, op: ocl.LocalOp) -> None:
     name = out.fresh(*op.results, prefix="shared")
     element = out.type(Tensor(op.type.dtype))
@@ -302,6 +310,7 @@ ROWS: dict[type[Op], Callable[[_KernelPrinter, Any], str | None]] = {
     ocl.VectorOp: lambda out, op: _call(out, op, f"({out.type(op.type)})"),
     ocl.LoadOp: _load,
     ocl.StoreOp: _store,
+    ocl.AtomicOp: _atomic,
     ocl.LocalOp: _local,
     ocl.OverlayOp: _overlay,
     ocl.PrivateOp: _private,

@@ -162,7 +162,19 @@ class KernelEvaluator(TensorEvaluator):
         elements, places, new = buffer.reshape(-1), (first + at)[taken], value[taken]
         if op.once.data:
             new = np.where(elements[places] == 0, new, elements[places])
-        elements[places] = new
+        if op.atomic.data:
+            getattr(np, op.atomic.data).at(elements, places, new)
+        else:
+            elements[places] = new
+        return []
+
+    def _routine(self, op: kernel.RoutineOp, *buffers: Any) -> list[Any]:
+        tensors, count = op.routine.inputs + op.routine.types, len(op.sources)
+        places = [self.positions([at], self.shape(t.shape)) for at, t in zip(op.at.data, tensors)]
+        operands = [buffer.reshape(-1)[at] for buffer, at in zip(buffers[:count], places)]
+        results = TensorEvaluator(self.names).block(op.block(), operands)
+        for buffer, at, result in zip(buffers[count:], places[count:], results):
+            buffer.reshape(-1)[at] = result
         return []
 
     def _run(self, op: Op, memory: SSAValue, buffer: Any, at: Index, count: int, on: Any) -> Any:
@@ -237,6 +249,7 @@ _RULES: dict[type, Callable[..., Sequence[Any]]] = {
     kernel.LetOp: KernelEvaluator._let,
     kernel.ExitOp: KernelEvaluator._exit,
     kernel.BarrierOp: lambda on, op: [],
+    kernel.RoutineOp: KernelEvaluator._routine,
     kernel.LaunchOp: KernelEvaluator._launch,
     kernel.LoopOp: KernelEvaluator._loop,
     kernel.ForOp: KernelEvaluator._loop,

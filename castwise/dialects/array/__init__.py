@@ -11,6 +11,7 @@ from castwise.dialects.array import (
     moves,
     pointwise,
     reductions,
+    scatters,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
 from castwise.dialects.array.contraction import ContractOp
@@ -45,6 +46,7 @@ from castwise.dialects.array.reductions import (
     identity_of,
     reduced_shape,
 )
+from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
 from castwise.ir.op import YieldOp, ops_defined_in
@@ -52,6 +54,7 @@ from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
+    *ops_defined_in(scatters),
     YieldOp,
     *OP_CLASSES.values(),
 ]

@@ -29,6 +29,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from castwise.dialects.array import ATOMICS
 from castwise.ir import extents
 from castwise.ir.attributes import (
     BoundsAttr,
@@ -293,6 +294,7 @@ class StoreOp(Op):
     """Writes a scalar or a vector at `at` in an allocated buffer, if the conditions hold.
 
     With `once`, it writes an i32 only where there is 0. Of several points that try, one succeeds.
+    With `atomic`, it joins an integer to the element by that op, which many points may do at once.
     """
 
     name = "kernel.store"
@@ -303,6 +305,7 @@ class StoreOp(Op):
     aligned = opt_prop_def(FlagAttr, FlagAttr(False))
     position = opt_prop_def(IndicesAttr, IndicesAttr(()))
     once = opt_prop_def(FlagAttr, FlagAttr(False))
+    atomic = opt_prop_def(TextAttr, TextAttr(""))
 
     traits = traits_def(writes("buffer"))
 
@@ -311,8 +314,11 @@ class StoreOp(Op):
         made = isinstance(buffer.owner, AllocOp | PrivateOp | LocalOp)
         self.expect(made, "writes to the result of a kernel.alloc")
         self.expect(type_of(value).dtype == type_of(buffer).dtype, "needs its buffer's dtype")
-        word = type_of(value) == Tensor(I32) and isinstance(buffer.owner, AllocOp)
-        self.expect(word or not self.once.data, "needs one i32 in a kernel.alloc for `once`")
+        word = type_of(value) == Tensor(I32) and not isinstance(buffer.owner, PrivateOp)
+        self.expect(word or not self.once.data, "needs one i32 in shared memory for `once`")
+        if kind := self.atomic.data:
+            fits = type_of(value) in map(Tensor, ATOMICS.get(kind, ()))
+            self.expect(fits, f"has no atomic '{kind}' of {type_of(value)}")
 
 
 @irdl_op_definition

@@ -25,6 +25,7 @@ from castwise.dialects.ocl.expressions import (
 from castwise.dialects.ocl.host import BufferOp, KernelOp, LaunchOp
 from castwise.dialects.ocl.ptx import AwaitOp, BfloatOp, CopyOp, FragmentsOp, MultiplyOp
 from castwise.dialects.ocl.statements import (
+    AtomicOp,
     BarrierOp,
     ExchangeOp,
     ForOp,

@@ -130,6 +130,32 @@ class StoreOp(DeviceOp):
 
 
 @irdl_op_definition
+class AtomicOp(DeviceOp):
+    """Calls an atomic function such as `atomic_add` on `p[at]`, and gives what was there before.
+
+    With a narrower value, `p` is taken as an array of those. `atom_add` is the one for 64 bits.
+    """
+
+    name = "ocl.atomic"
+    callee = prop_def(TextAttr)
+    value = operand_def(TensorType)
+    pointer = operand_def(TensorType)
+    at = prop_def(IndexAttr)
+    before = result_def(TensorType)
+    traits = traits_def(reads("pointer"), writes("pointer"))
+
+    LEAD: ClassVar[str] = "callee"
+    POINTERS: ClassVar[tuple[int, ...]] = (1,)
+
+    def check(self) -> None:
+        of_words = [f"atomic_{name}" for name in ("add", "max", "min", "and", "or", "xor")]
+        callees = {Tensor(I32): of_words, Tensor(U32): of_words, Tensor(I64): ["atom_add"]}
+        known = self.callee.data in callees.get(self.type, ())
+        self.expect(known, f"has no {self.callee.data} of {self.type}")
+        self.expect(type_of(self.value) == self.type, "gives the type of its value")
+
+
+@irdl_op_definition
 class LocalOp(DeviceOp):
     """An array of `count` elements in local memory."""
 

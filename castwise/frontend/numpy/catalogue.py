@@ -14,9 +14,11 @@ from castwise.frontend.numpy import (
     reductions,
     reinterpreting,
     repeating,
+    scatters,
     searching,
     statistics,
     stencils,
+    ufunc_at,
     ufuncs,
     views,
 )
@@ -35,9 +37,11 @@ NUMPY = Library(
     reductions.LIBRARY,
     reinterpreting.LIBRARY,
     repeating.LIBRARY,
+    scatters.LIBRARY,
     searching.LIBRARY,
     statistics.LIBRARY,
     stencils.LIBRARY,
+    ufunc_at.LIBRARY,
     ufuncs.LIBRARY,
     views.LIBRARY,
 )

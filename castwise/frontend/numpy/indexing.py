@@ -11,7 +11,7 @@ import numpy as np
 from castwise.dialects import promotion
 from castwise.errors import DTypeError, IndexingError, TraceError
 from castwise.frontend.numbers.operators import is_any_number
-from castwise.frontend.numpy import gathers, joining, masks, positions, views
+from castwise.frontend.numpy import gathers, joining, masks, positions, scatters, views
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.aliasing import Chosen
@@ -193,7 +193,7 @@ def _chosen(whole: Tracer, chosen: dict[int, Tracer]) -> Tracer:
         return gathers.select(Tracer(content), chosen).node
 
     def scatter(content: Node, part: Node) -> Node:
-        gathers.store(changed := Tracer(content), chosen, False, Tracer(part))
+        scatters.Targets(changed := Tracer(content), chosen).store(Tracer(part))
         return changed.node
 
     kept = tuple(axis for axis in range(whole.ndim) if axis not in chosen)
@@ -233,4 +233,10 @@ def _set(target: Tracer, key: Any, value: Any) -> None:
         spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
         if spreads or not arrays[0].known:
             return masks.store(*_masked(target, items), value)
-    gathers.store(*_advanced(target, items), value)
+    scatters.Targets(*_advanced(target, items)).store(value)
+
+
+def targets(x: Tracer, key: Any) -> scatters.Targets | Tracer:
+    """What `x[key]` names: a view, if the key holds no array."""
+    items, arrays = _parse(key)
+    return scatters.Targets(*_advanced(x, items)) if arrays else _view(x, _expanded(x, items))

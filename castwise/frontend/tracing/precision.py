@@ -30,6 +30,7 @@ _LOSSY = (Grade.NUMBERS, Grade.MIXED, Grade.WIDE)
 """The grades for which float32 is not enough."""
 _EXACT_INTEGERS = 2**24
 
+_COMBINING = (array.CombiningOp, array.ScatterOp)
 _EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _SELECTING = (*_EXTREMES, "where", "clip", "negative", "positive", "copysign", "fabs")
 _SELECTING_PARTS = ("real", "imag", "complex", "conjugate")
@@ -120,15 +121,18 @@ def _is_lone_number(node: Node) -> bool:
     return node.type.weak or (not node.type.shape and isinstance(constant_in(node), int))
 
 
+def _values(op: type[Op], operands: Sequence[Node]) -> Sequence[Node]:
+    """Without the one that holds indices."""
+    return operands[:-1] if op in (array.GatherOp, array.ScatterOp) else operands
+
+
 def _joined(op: type[Op], operands: Sequence[Node]) -> Grade:
     """A choice between two numbers is data of one bit. Any other has the grade of its choices."""
-    if op is array.GatherOp:
-        return operands[0].precision.grade
     if op is array.OP_CLASSES["where"]:
         return (
             Grade.SMALL if all(map(_is_lone_number, operands[1:])) else common_grade(operands[1:])
         )
-    return common_grade(operands)
+    return common_grade(_values(op, operands))
 
 
 def common_grade(operands: Sequence[Node]) -> Grade:
@@ -139,26 +143,27 @@ def common_grade(operands: Sequence[Node]) -> Grade:
 
 
 def _name(op: type[Op], fields: Fields) -> str:
-    """Of an elementwise op, or of the one that a reduction or a scan combines with."""
+    """Of an elementwise op, or of the one that a reduction, a scan or a scatter combines with."""
     if issubclass(op, ElementwiseOp):
         return op.ROW.name
     if op is array.ContractOp:
         return "contract"
-    return str(dict(fields)["kind"]) if issubclass(op, array.CombiningOp) else ""
+    kind = str(dict(fields)["kind"]) if issubclass(op, _COMBINING) else ""
+    return "" if kind == array.REPLACE else kind
 
 
 def _of_computed_integers(
     op: type[Op], operands: Sequence[Node], dtype: DType, fields: Fields
 ) -> Precision:
     name = _name(op, fields)
-    if not (name or op is array.CastOp or issubclass(op, Copying)):
+    if not (name or issubclass(op, (array.CastOp, array.ScatterOp, Copying))):
         return of_data(dtype)
-    values = operands[:1] if op is array.GatherOp else operands[name == "where" :]
+    values = _values(op, operands)[name == "where" :]
     if name.startswith("arg") or any(dtypes.is_inexact(each.type.dtype) for each in values):
         return of_data(dtype)
     bounds = [each.precision.bound for each in values]
     bound = _BOUNDS.get(name, lambda _: math.inf)(bounds) if name else max(bounds)
-    totals = issubclass(op, array.CombiningOp | array.ContractOp) and name not in _EXTREMES
+    totals = issubclass(op, (*_COMBINING, array.ContractOp)) and name not in ("", *_EXTREMES)
     if totals and (name not in ("add", "contract") or (op is array.ScanOp and bound > 1)):
         bound = math.inf  # a running sum of steps is a clock
     grade, fits, _ = of_integers(_joined(op, operands), bound)
@@ -195,9 +200,9 @@ def of_result(
     if issubclass(op, ElementwiseOp):
         if op.ROW.name in _ABOUT_THE_DTYPE or not dtypes.is_double(wide_loop(op, operands).output):
             return _OWN
-    elif not issubclass(op, Copying | array.CombiningOp | array.ContractOp | array.WatchOp):
+    elif not issubclass(op, (Copying, *_COMBINING, array.ContractOp, array.WatchOp)):
         return _OWN
-    values = operands[:1] if op is array.GatherOp else operands
+    values = _values(op, operands)
     exact = _selects(op, operands, fields) and all(each.precision.exact for each in values)
     return Precision(_joined(op, operands), exact)
 

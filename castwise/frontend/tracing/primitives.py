@@ -396,6 +396,20 @@ def gather(value: Any, indices: Any, axis: int) -> Tracer:
     return Tracer(current().add(array.GatherOp, nodes, Tensor(source.dtype, shape), axis=axis))
 
 
+def scatter(kind: str, base: Any, values: Any, indices: Any, axis: int) -> Tracer:
+    """`array.scatter`, with i32 or i64 indices. One that is outside the axis drops its value.
+
+    `values` are cast to the dtype of `base`, and broadcast to its shape along the other axes.
+    """
+    whole, where = asarray(base), asarray(indices)
+    given = implied(node_of(values), whole.dtype)
+    shape = sizes().broadcast([replaced(whole.dims, axis, 1), where.dims, current().dims(given)])
+    shape = replaced(whole.dims, axis, shape[axis])
+    named = tuple(1 if n == 1 and k != axis else shape[k] for k, n in enumerate(where.dims))
+    nodes = [whole.node, _stretched(given, shape), _stretched(where.node, named)]
+    return Tracer(current().add(array.ScatterOp, nodes, type_of(whole), kind=kind, axis=axis))
+
+
 def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = None) -> Tracer:
     """`array.reduce`, over axes that are not negative. The operand is converted to `dtype`."""
     source = asarray(value)

@@ -11,10 +11,11 @@ from castwise.passes.bufferize.choices import choose_afterwards
 from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
 from castwise.passes.bufferize.exits import flatten_exits
 from castwise.passes.bufferize.hoisting import hoist_invariants
+from castwise.passes.bufferize.routines import defer_past_routines
 from castwise.passes.bufferize.updates import narrow_updates
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.liveness import remove_idle_control
-from castwise.rewriting.needs import BUFFERIZED, WRITTEN_GRADIENTS
+from castwise.rewriting.needs import BUFFERIZED, PUTS, WRITTEN_GRADIENTS
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Bufferize(FunctionPass):
     """
 
     name = "bufferize"
-    needs = (WRITTEN_GRADIENTS,)
+    needs = (WRITTEN_GRADIENTS, PUTS)
 
     def has_work(self, func: FuncOp) -> bool:
         return BUFFERIZED.offender(func) is not None
@@ -44,6 +45,7 @@ class Bufferize(FunctionPass):
         flatten_exits(block, sizes)
         hoist_invariants(block, sizes)
         gather_checks(block)
+        defer_past_routines(block)
         repeat_cheap_ops(block, sizes)
         function.set_sizes(func, sizes)
         function.set_options(func, bufferized=True)

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from castwise.dialects import array
 from castwise.ir import dtypes
-from castwise.ir.interfaces import Alias, Control, Generator, Lookup, Pointwise
+from castwise.ir.interfaces import Alias, Control, Generator, Lookup, Pointwise, Routine
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.rewriting.rewriter import remove_dead_code
@@ -75,6 +75,10 @@ class _Repeater:
             elif isinstance(op, array.LoopOp) or op is block.last_op:
                 for value in op.operands:
                     self._overwrite(value)
+            elif isinstance(op, Routine):
+                for value in op.overwritten:
+                    self._overwrite(value)
+                self.run = next(self.numbers)
             if isinstance(op, Control):
                 for region in op.regions:
                     self.run = next(self.numbers)

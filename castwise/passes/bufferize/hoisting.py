@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation
 
 from castwise.dialects import array
 from castwise.ir import extents
-from castwise.ir.interfaces import Fusible, host_ops
+from castwise.ir.interfaces import Fusible, Routine, host_ops
 from castwise.ir.op import Op, ops_of
 from castwise.ir.sizes import Sizes
 from castwise.rewriting.liveness import names_in
@@ -38,7 +38,9 @@ def _hoist(loop: array.LoopOp, sizes: Sizes) -> None:
 
 def is_safe_anywhere(op: Op, sizes: Sizes) -> bool:
     """A moving index may be in range only because the loop runs, or a check has passed."""
-    if not isinstance(op, Fusible | array.FoldOp) or not names_in(op).isdisjoint(sizes.moving):
+    if not isinstance(op, Fusible | array.FoldOp | Routine):
+        return False
+    if not names_in(op).isdisjoint(sizes.moving):
         return False
     needed = op.requirements(sizes) if isinstance(op, Fusible) else ()
     return all(sizes.ask(each.condition, unknown=False) for each in needed)
@@ -48,5 +50,5 @@ def _is_worth_storing(op: Op, sizes: Sizes) -> bool:
     if isinstance(op, array.ElementwiseOp):
         costly = not is_one_instruction(op.row.name, op.inputs[-1].dtype)
     else:
-        costly = bool(op.regions)
+        costly = bool(op.regions) or isinstance(op, Routine)
     return costly and not sizes.exceeds(extents.product(op.type.shape), _MOST_ELEMENTS)

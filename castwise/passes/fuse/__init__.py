@@ -26,7 +26,13 @@ class Fuse(TargetedPass):
     """
 
     name = "fuse"
-    needs = (needs.WRITTEN_GRADIENTS, needs.BOUND_SCALARS, needs.FOLDS, needs.BUFFERIZED)
+    needs = (
+        needs.WRITTEN_GRADIENTS,
+        needs.BOUND_SCALARS,
+        needs.FOLDS,
+        needs.PUTS,
+        needs.BUFFERIZED,
+    )
 
     def run(self, func: FuncOp) -> None:
         sizes = function.sizes_of(func)

@@ -1,4 +1,4 @@
-"""Cuts each block at its control ops, and gives a buffer to every value that crosses a cut."""
+"""Cuts each block at its control ops and routines, and gives a buffer to what crosses a cut."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array, function, kernel
-from castwise.ir.interfaces import Control, Fusible, Generator, Lookup, Movement, Pointwise
+from castwise.ir import extents
+from castwise.ir.interfaces import Control, Fusible, Generator, Lookup, Movement, Pointwise, Routine
 from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
@@ -18,6 +19,7 @@ from castwise.passes.fuse.lifetimes import Lifetimes, fills_by_rows
 from castwise.passes.fuse.plan import PlannedBuffer
 from castwise.passes.fuse.planner import plan
 from castwise.passes.fuse.segment import Output, Segment
+from castwise.rewriting.builder import Value
 from castwise.rewriting.rewriter import replace_body
 
 KINDS = (Generator, Pointwise, Movement, Lookup, array.FoldOp)
@@ -68,10 +70,10 @@ class _BlockFuser:
         self.emitter, self.homes, self.lifetimes = context.emitter, context.homes, context.lifetimes
         self.sizes = self.emitter.sizes
         self.runs: list[list[Op]] = [[]]
-        self.controls: list[Control] = []
+        self.controls: list[Control | Routine] = []
         self.step = 0
         for op in ops_of(block):
-            if isinstance(op, Control):
+            if isinstance(op, Control | Routine):
                 self.controls.append(op)
                 self.runs.append([])
             else:
@@ -92,8 +94,10 @@ class _BlockFuser:
         """The buffers whose content is not needed after `time`."""
         return {b: v for b, v in self.held.items() if v is None or self.last_use.get(v, -1) <= time}
 
-    def _read_by(self, op: Control) -> list[SSAValue]:
+    def _read_by(self, op: Control | Routine) -> list[SSAValue]:
         """The values that `op` reads where they are. It gets a buffer of its own for the others."""
+        if isinstance(op, Routine):
+            return list(op.operands[len(op.overwritten) :])
         flags = op.operands if isinstance(op, array.BranchOp | array.CheckOp) else ()
         return [*flags, *self.lifetimes.captures(op)]
 
@@ -117,7 +121,9 @@ class _BlockFuser:
 
     def run(self) -> list[PlannedBuffer]:
         for op in self.controls:
-            if isinstance(op, array.LoopOp):
+            if isinstance(op, Routine):
+                self._routine(op)
+            elif isinstance(op, array.LoopOp):
                 self._loop(op)
             elif isinstance(op, array.BranchOp):
                 self._branch(op)
@@ -127,7 +133,7 @@ class _BlockFuser:
                 op.expect(isinstance(op, array.CheckOp), "cannot be fused")
                 self._segment([])
                 self._emit(kernel.CheckOp, op, [self.homes[flag] for flag in op.operands])
-            self.context.conditional = True
+            self.context.conditional |= isinstance(op, Control)
             self.step += 1
         values = yielded(self.block)
         wanted = [t.another() for t in self.targets] or [PlannedBuffer(type_of(v)) for v in values]
@@ -219,6 +225,27 @@ class _BlockFuser:
             (buffer,) = self._segment([own])
             del self.held[buffer]
         self._emit(kernel.BindOp, op, [buffer])
+
+    def _routine(self, op: Routine) -> None:
+        emitter, wanted = self.emitter, [self._new_for(value) for value in op.results]
+        in_place = self._segment(
+            [Output(base, new, new.can_stand_for) for base, new in zip(op.overwritten, wanted)]
+        )
+        results = [*in_place, *wanted[len(in_place) :]]
+        buffers = [*in_place, *(self.homes[value] for value in self._read_by(op)), *results]
+        at = tuple(
+            buffer.address(extents.axis_symbols(len(tensor.shape)), tensor.shape)
+            for buffer, tensor in zip(buffers, op.inputs + op.types)
+        )
+        operands, emitter.location = [*map(emitter.buffer, buffers)], op.location
+
+        def alone(*given: Value) -> list[Value]:
+            return emitter.emit(type(op), given, op.types, emitter.regions(op), **op.settings)
+
+        body = emitter.region(op.inputs, alone, closed=True)
+        emitter.emit(kernel.RoutineOp, operands, (), (body,), at=at)
+        for value, buffer in zip(op.results, results):
+            self._give(value, buffer)
 
     def _loop(self, op: array.LoopOp) -> None:
         body, requests = op.block(), []

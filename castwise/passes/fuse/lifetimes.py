@@ -6,7 +6,7 @@ from xdsl.ir import Block, SSAValue
 
 from castwise.dialects import array
 from castwise.ir import extents
-from castwise.ir.interfaces import Control
+from castwise.ir.interfaces import Control, Routine
 from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.types import type_of
 
@@ -57,6 +57,9 @@ class Lifetimes:
         match op := value.owner:
             case array.UpdateOp() | array.ReshapeOp():
                 return [op.operands[0]]
+            case Routine():
+                number = op.results.index(value)
+                return list(op.overwritten[number : number + 1])
             case array.LoopOp():
                 return [op.initial[op.results.index(value)]]
             case array.BranchOp():

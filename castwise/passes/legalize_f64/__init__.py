@@ -65,6 +65,7 @@ class LegalizeF64(TargetedPass):
         needs.BOUND_SCALARS,
         without_dtype("legalize-complex", lambda dtype: dtype == C128),
         needs.FOLDS,
+        needs.PUTS,
     )
 
     fp64: str | None = None

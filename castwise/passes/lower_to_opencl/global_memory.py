@@ -14,6 +14,7 @@ from castwise.ir.dtypes import BOOL, I32, U8, U16, U32, U64, DType
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition, Sizes
 from castwise.ir.types import Tensor, type_of
+from castwise.passes.lower_to_opencl import atomics
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.passes.lower_to_opencl.indices import marked
 from castwise.rewriting.builder import Value
@@ -219,4 +220,7 @@ class GlobalMemory:
             fields = {"at": self.variables.spell(at), "aligned": aligned, "once": op.once.data}
             self.out.emit(ocl.StoreOp, (moved, pointer), (), (), **fields)
 
-        self.control.branch(when, write)
+        def join() -> None:
+            atomics.join(self.control, op.atomic.data, value, pointer, at)
+
+        self.control.branch(when, join if op.atomic.data else write)

@@ -5,13 +5,9 @@ from __future__ import annotations
 from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import function, kernel
-from castwise.ir import extents
-from castwise.ir.extents import Index
 from castwise.ir.interfaces import host_ops
-from castwise.ir.op import Op, indices_of
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
-from castwise.ir.types import type_of
 from castwise.passes.schedule.candidates import Option, options, room_of
 from castwise.passes.schedule.growth import Room, code_size, less_room
 from castwise.passes.schedule.nest import launches_of
@@ -28,38 +24,18 @@ _SERIAL_GROUP = 64
 _NAMED_IN_ERRORS = 6
 
 
-def _buffer_lengths(launch: kernel.LaunchOp) -> list[Index]:
-    kinds = (kernel.LoadOp, kernel.StoreOp, kernel.CopyOp)
-    accesses = (op for op in launch.walk() if isinstance(op, kinds))
-    return [extents.product(type_of(b).shape) for b in dict.fromkeys(op.buffer for op in accesses)]
-
-
-def _choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
-    """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
-    named = [op.over.data for op in launch.walk() if isinstance(op, kernel.LetOp)]
-    bounds = [bound for over in (*analysis.bounds_in(launch), *named) for bound in over]
-    variables = {name for name, _ in bounds}
-    amounts: list[Index] = [analysis.length(launch.over.data), *_buffer_lengths(launch)]
-    amounts += [extent for _, extent in bounds]
-    for op in launch.walk():
-        if isinstance(op, Op):
-            amounts += map(extents.symbol, sorted(extents.names(*indices_of(op))))
-    fixed = (amount for amount in dict.fromkeys(amounts) if not extents.names(amount) & variables)
-    if not all(map(sizes.fits_int32, fixed)):
-        launch.set(wide=True)
-
-
 def _as_written(launch: kernel.LaunchOp) -> Schedule:
     """The one schedule of a launch that must keep its order, if it must."""
     if launch.team.data:
         return Schedule("steps")
     ordered = not launch.unordered.data and analysis.depends_on_order(launch.block())
-    return Schedule("serial" if ordered else "")
+    picks = any(isinstance(op, kernel.LetOp | kernel.WhileOp) for op in launch.walk())
+    return Schedule("serial" if ordered or picks else "")
 
 
 def _keep_order(func: FuncOp, launch: kernel.LaunchOp) -> None:
     sizes, target, team = function.sizes_of(func), function.target_of(func), launch.team.data
-    _choose_index_width(launch, sizes)
+    analysis.choose_index_width(launch, sizes)
     if not sizes.fits_int32(analysis.length(launch.over.data) * max(team, 1)):
         launch.set(wide=True)
     function.set_sizes(func, sizes)
@@ -82,7 +58,7 @@ def _apply(option: Option) -> FuncOp:
     """It uses up the option's nest."""
     nest, schedule = option.nest, option.candidate.schedule
     func, sizes = nest.func, nest.sizes
-    _choose_index_width(nest.launch, sizes)
+    analysis.choose_index_width(nest.launch, sizes)
     nest.launch.properties.pop("schedule", None)
     function.set_sizes(func, sizes)
     option.strategy.apply(nest, schedule)
@@ -90,7 +66,7 @@ def _apply(option: Option) -> FuncOp:
     launches = launches_of(func)
     scheduled = [launch for launch in launches if launch.group.data]
     for launch in scheduled:
-        amounts = [analysis.length(launch.over.data), *_buffer_lengths(launch)]
+        amounts = [analysis.length(launch.over.data), *analysis.buffer_lengths(launch)]
         if not all(map(sizes.fits_int32, amounts)):
             launch.set(wide=True)
     for launch in scheduled[:1]:

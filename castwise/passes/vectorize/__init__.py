@@ -30,6 +30,8 @@ def _is_vectorizable(loop: kernel.LoopOp | kernel.LanesOp) -> bool:
             isinstance(op, kernel.IfOp) and op.flag
         ):
             return False
+        if isinstance(op, kernel.StoreOp) and op.atomic.data:
+            return False
         if control and loop.over.data[0][0] in extents.names(*indices_of(op)):
             return False
         vectors = any(tensor.shape for tensor in op.types + op.inputs[:1] * (not op.results))

@@ -148,3 +148,17 @@ func.func @products(%a: !array.nd<f32[b, m, k]>, %w: !array.nd<f32[n, k]>) -> !a
 }
 // CHECK-LABEL: func.func @products
 // CHECK-NEXT: array.contract %a, %w left [0, 1, 3] right [2, 3] : f32[b, m, n]
+
+func.func @scatters(%x: !array.nd<i32[m, k]>, %v: !array.nd<i32[n, k]>, %i: !array.nd<i64[n, 1]>) -> !array.nd<i32[m, k]> {
+  %0 = array.scatter add %x, %v, %i axis 0 : i32[m, k]
+  %1 = array.scatter replace %0, %v, %i axis 0 unique : i32[m, k]
+  %2 = array.put %1, %v, %i axis 0 atomic maximum : i32[m, k] (%old: i32, %new: i32) {
+    %larger = array.maximum %old, %new : i32
+    array.yield %larger
+  }
+  func.return %2 : !array.nd<i32[m, k]>
+}
+// CHECK-LABEL: func.func @scatters
+// CHECK-NEXT: %0 = array.scatter add %x, %v, %i axis 0 : i32[m, k]
+// CHECK-NEXT: array.scatter replace %0, %v, %i axis 0 unique : i32[m, k]
+// CHECK-NEXT: array.put %1, %v, %i axis 0 atomic maximum : i32[m, k] (%old: i32, %new: i32) {

@@ -226,3 +226,21 @@ func.func @stencil(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[n, m]> attributes 
 // CHECK-LABEL: func.func @stencil
 // CHECK: kernel.stencil [t < 10] %u, %flux margins [0, 0, 0, 1] (%a: f32, %b: f32) {
 // CHECK-NEXT: %left = kernel.neighbour %b by [0, -1] : f32
+
+func.func @counts(%i: !array.nd<i32[n]>, %like: !array.nd<i32[m]>) -> !array.nd<i32[m]> {
+  %out = kernel.alloc : i32[m]
+  kernel.launch [i0 < m] {
+    %zero = array.constant 0 : i32
+    kernel.store %zero, %out at i0
+  }
+  kernel.routine %out, %i, %i, %out at [d0, d0, d0, d0] (%base: i32[m], %items: i32[n], %places: i32[n]) {
+    %sums = array.put %base, %items, %places axis 0 atomic add : i32[m] (%old: i32, %new: i32) {
+      %sum = array.add %old, %new : i32
+      array.yield %sum
+    }
+    array.yield %sums
+  }
+  func.return %out : !array.nd<i32[m]>
+}
+// CHECK-LABEL: @counts
+// CHECK: kernel.routine %out, %i, %i, %out at [d0, d0, d0, d0] (%base: i32[m], %items: i32[n], %places: i32[n]) {

@@ -115,3 +115,10 @@ ocl.kernel units_k0 group 32 (%p: u16[any]) {
 // CHECK-NEXT: ocl.fragments %tile at 8 * gid : u32[4]
 // CHECK: ocl.multiply bf16 %a, %b, %zero : f32[4]
 // CHECK: ocl.bfloat %pair : u32
+
+ocl.kernel counts_k0 group 32 writes [0] (%p: i32[any]) {
+  ocl.id gid
+  %one = ocl.constant 1 : i32
+  %before = ocl.atomic atomic_add %one, %p at gid : i32
+}
+// CHECK: %before = ocl.atomic atomic_add %one, %p at gid : i32
