@@ -22,7 +22,10 @@ X = np.arange(4, dtype=np.float32)
         (lambda x: np.zeros(3).tobytes(), "outside the compiled function"),
         (lambda x: np.fft.fft(x), r"np\.fft\.fft cannot be compiled.*outside"),
         (lambda x: scipy.special.j0(x), "j0 cannot be compiled.*outside"),
-        (lambda x: scipy.linalg.toeplitz(x), "cannot become a NumPy array"),
+        (
+            lambda x: scipy.linalg.toeplitz(x),
+            r"scipy\.linalg\.toeplitz cannot be compiled",
+        ),
         (lambda x: x.astype(np.longdouble), "cannot be compiled; convert it"),
         (lambda x: x + np.ma.masked_less(X, 1), "filled"),
         (lambda x: setattr(x, "shape", (2, 2)), "reshape"),

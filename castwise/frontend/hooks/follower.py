@@ -27,6 +27,7 @@ from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain import Places, PlainHooks
 from castwise.frontend.hooks.plain_arrays import IN_PLACE
 from castwise.frontend.hooks.refusals import Refusals
+from castwise.frontend.hooks.scipy_calls import ScipyCalls
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes, containers, frames, sources
 from castwise.frontend.state import runs
@@ -101,6 +102,7 @@ class Follower(PlainHooks):
         self.outside, self.refusals = outside, Refusals()
         self._attributes = Attributes(outside, self.refusals, self.callee)
         self._library = LibraryCalls(outside, self.refusals)
+        self._scipy = ScipyCalls(outside, self._library, self.refusals)
         self._functions = Functions(outside, self._attributes, self.callee, HOOKS)
         self.course = Course(outside, self.refusals, self._functions.is_outside, plan)
         self._operators = Operators(
@@ -218,7 +220,7 @@ class Follower(PlainHooks):
             return self.callee(origin)
         if traced := undispatched.traced_form(function):
             return functools.partial(self._library.call_traced, traced)
-        if form := self._forms.form_of(function):
+        if form := self._forms.form_of(function) or self._scipy.form_of(function):
             return form
         if not callable(function):
             return function  # type: ignore[no-any-return]

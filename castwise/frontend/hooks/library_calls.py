@@ -104,11 +104,14 @@ class LibraryCalls:
         return value
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        outside, nature = self._outside, libraries.nature_of(function)
+        return self.call_as(libraries.nature_of(function), function, *args, **kwargs)
+
+    def call_as(self, nature: Nature, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outside = self._outside
         receiver, name = libraries.receiver_of(function), getattr(function, "__name__", "")
         if args and type(args[0]) is GrownList and any(function is each for each in JOINING):
             return args[0].joined(function, *args[1:], **kwargs)
-        args, kwargs = self._ready(args, kwargs)
+        args, kwargs = self.ready(args, kwargs)
         looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
         held = list(containers.within((args, kwargs, receiver if looks_inside else None)))
         opaque = [each for each in (receiver, *held) if self.is_opaque(each, nature)]
@@ -149,7 +152,7 @@ class LibraryCalls:
         # It may exist elsewhere too, so writes to it must wait, as they do for all from outside.
         return outside.hold(result) if exposes else result
 
-    def _ready(self, *tree: Any) -> Any:
+    def ready(self, *tree: Any) -> Any:
         """The library will look inside its arguments, where no hook has been."""
         outside = self._outside
         if outside.arrays.redirects or any(map(outside.is_closed, containers.within(tree))):
@@ -187,7 +190,7 @@ class LibraryCalls:
 
     def call_traced(self, form: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`form` stands for a function of NumPy's that would not dispatch."""
-        args, kwargs = self._ready(args, kwargs)
+        args, kwargs = self.ready(args, kwargs)
         for each in containers.within((args, kwargs)):
             self.unseen(each)
         return self._refusals.attempt(form, *args, **kwargs)

@@ -22,6 +22,7 @@ from castwise.frontend.python import classes, containers
 from castwise.frontend.python.equality import same_value
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.scipy import names as scipy
 from castwise.frontend.state import runs
 from castwise.frontend.state.arrays import Arrays, is_compilable
 from castwise.frontend.state.frozen import Frozen
@@ -203,7 +204,9 @@ class Outside:
             self.trace.tape.expect_object(slot, value)
             if classes.is_own(kind) and hasattr(value, "function"):  # a compiled function
                 part("function")
-            elif not (kind is BuiltinFunctionType or classes.is_fixed(value)):
+            elif not (
+                kind is BuiltinFunctionType or classes.is_fixed(value) or scipy.is_fixed(value)
+            ):
                 found.foreign = True
                 self.give_up()
         return value

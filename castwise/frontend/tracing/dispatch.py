@@ -30,7 +30,7 @@ def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str,
     name = f"{module.replace('numpy', 'np', 1)}.{function.__name__}"
     if implementation is None:
         return unsupported(name, function, arguments, options)
-    return _call(name, implementation, arguments, options)
+    return call_implementation(name, implementation, arguments, options)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -47,10 +47,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     implementation = trace.library.get(getattr(np.ufunc, method))
     if implementation is None:
         return unsupported(name, getattr(ufunc, method), inputs, options)
-    return _call(name, implementation, (ufunc, *inputs), options)
+    return call_implementation(name, implementation, (ufunc, *inputs), options)
 
 
-def _call(
+def call_implementation(
     name: str, target: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
     try:

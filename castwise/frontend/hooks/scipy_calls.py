@@ -1,0 +1,97 @@
+"""Sends a call of SciPy's to its traced form, or says that it has none."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import Error, TraceError, UnknownFunctionError
+from castwise.frontend.hooks.libraries import Nature
+from castwise.frontend.hooks.library_calls import LibraryCalls
+from castwise.frontend.hooks.plain_arrays import has_no_value
+from castwise.frontend.hooks.refusals import Refusals
+from castwise.frontend.numpy.labelled.tracer import without_labels
+from castwise.frontend.python import containers, frames
+from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.scipy import names
+from castwise.frontend.scipy.catalogue import SCIPY
+from castwise.frontend.state.outside import Outside
+from castwise.frontend.tracing.dispatch import call_implementation
+from castwise.frontend.tracing.scalars import HostScalar
+
+_OUTSIDE = "call it outside the compiled function, and pass its result in"
+_WRITTEN = ("out", "output")
+"""The parameters for an array that gets the result."""
+
+
+def _is_traced(held: list[Any]) -> bool:
+    """A call that has only numbers and constants is the host's business."""
+    kinds = {type(each) for each in held if is_stand_in(each)}
+    return bool(kinds - {HostScalar}) or (bool(kinds) and np.ndarray in map(type, held))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+class ScipyCalls:
+    def __init__(self, outside: Outside, library: LibraryCalls, refusals: Refusals) -> None:
+        self._outside, self._library, self._refusals = outside, library, refusals
+
+    def form_of(self, function: Any) -> Callable[..., Any] | None:
+        """What to call in place of `function`, if that is a public function of SciPy's."""
+        function = names.ufunc_in(function)
+        if isinstance(function, type) or not (found := names.names_of(function)):
+            return None
+        if type(function) is np.ufunc:  # the tracers get it as they get NumPy's
+            return functools.partial(self._library.call, function)
+        if name := next(filter(SCIPY.__contains__, found), None):
+            return functools.partial(self._implemented, name, function)
+        return functools.partial(self._missing, found[0], function)
+
+    def _implemented(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = self._library.ready(args, kwargs)
+        held = list(containers.within((args, kwargs)))
+        if _is_traced(held):
+            for each in held:
+                self._library.unseen(each)
+            given = without_labels(self._with_targets(SCIPY[name], args, kwargs))
+            try:
+                return call_implementation(name, SCIPY[name], *given)
+            except Exception as error:
+                if any(map(has_no_value, held)) or not isinstance(error, TraceError):
+                    self._refusals.note(error, (function, args, kwargs))
+                    raise
+        return self._library.call_as(Nature.PURE, function, *args, **kwargs)
+
+    def _with_targets(self, implementation: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        """A plain array that is to get the result is replaced by a tracer."""
+        order = list(inspect.signature(implementation).parameters)
+
+        def passed(name: str | None, value: Any) -> Any:
+            written = name in _WRITTEN and type(value) is np.ndarray
+            return self._outside.arrays.lift(value) if written else value
+
+        positional = (passed(order[k] if k < len(order) else None, a) for k, a in enumerate(args))
+        return tuple(positional), {name: passed(name, each) for name, each in kwargs.items()}
+
+    def _missing(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """SciPy's own code may do with what tracers offer. If it does not, it is named."""
+        try:
+            return self._library.call(function, *args, **kwargs)
+        except Exception as error:
+            in_callback = frames.blamed_place(error.__traceback__) is not None
+            if in_callback or not any(map(has_no_value, containers.within((args, kwargs)))):
+                raise
+            causes = list(_causes(error))
+            if not (any(isinstance(e, Error) for e in causes) or self._refusals.is_refusal(error)):
+                raise
+            inner = next((e for e in causes if isinstance(e, UnknownFunctionError)), None)
+        remedy = f"it calls {inner.function}, which cannot be; {_OUTSIDE}" if inner else _OUTSIDE
+        raise UnknownFunctionError.of(name, remedy)
