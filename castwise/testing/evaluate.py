@@ -30,6 +30,7 @@ from castwise.testing.paths import Paths, State
 from castwise.testing.picks import Pick
 from castwise.testing.reductions import Reduction, contenders
 from castwise.testing.rounding import Rounding
+from castwise.testing.scatters import Scattered
 
 _CHEAPENED = 2.0**-16
 """The relative error of a float32 function whose result is only cast to a narrower float."""
@@ -334,6 +335,12 @@ class _Evaluator:
             total = by_parts(self._rounding(dtype, place).store, total)
         return rearrange(lambda v: np.moveaxis(v, -1, axes[0]) if running else v[..., 0], total)
 
+    def _scatter(self, op: array.ScatterOp, base: Enclosure, x: Enclosure, index: Interval) -> Any:
+        kind, scattered = op.kind.data, Scattered(op.axis.data, base, x, index)
+        if kind == array.REPLACE:
+            return scattered.replaced()
+        return scattered.combined(kind, op.type.dtype, lambda x: self._combined(op, kind, x, [1]))
+
     def _position(self, op: Op, largest: bool, x: Enclosure, rounding: Rounding) -> Any:
         exact = np.asarray((np.argmax if largest else np.argmin)(x.exact, -1), I64)
         choices, rows = contenders(x, largest, rounding), np.arange(exact.size).reshape(exact.shape)
@@ -433,6 +440,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.ReduceOp: _Evaluator._reduction,
     array.ContractOp: _Evaluator._contraction,
     array.ScanOp: _Evaluator._reduction,
+    array.ScatterOp: _Evaluator._scatter,
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),
     array.CheckOp: lambda self, *given: self.paths.check(*given),

@@ -25,6 +25,7 @@ from castwise.dialects import promotion
 from castwise.dialects.array.base import ArrayOp
 from castwise.dialects.array.reductions import REORDERABLE
 from castwise.dialects.elementwise import OPS
+from castwise.errors import DTypeError
 from castwise.ir import boxes, dtypes
 from castwise.ir.attributes import FlagAttr, IntegerAttr, TensorType, TextAttr
 from castwise.ir.boxes import Box
@@ -53,7 +54,7 @@ def places(indices: Any, axis: int, items: tuple[int, ...], base: tuple[int, ...
     return np.where((indices >= 0) & (indices < base[axis]), flat, -1)
 
 
-def turns(targets: Any) -> list[Any]:
+def _turns(targets: Any) -> list[Any]:
     """The flat positions of the first item for each place, then of the second, and so on."""
     kept = np.flatnonzero(targets >= 0)
     order = kept[np.argsort(targets.flat[kept], kind="stable")]
@@ -82,8 +83,8 @@ def _tile(op: Op, box: Box, axis: int) -> Tile:
 class ScatterOp(ArrayOp, Evaluable, Tileable):
     """`base`, with each of `values` joined to the element that its index names along `axis`.
 
-    `kind` is `replace`, for which the last value stays, or an elementwise op of two operands.
-    Values are taken in order, unless `kind` can be reordered; narrow floats then accumulate wide.
+    `kind` is `replace`, for which the last value stays, or an elementwise op that may take them in
+    any order, as in a reduction. Narrow floats accumulate wide.
     An index outside the axis drops its value. `unique` promises that no two others are equal.
     """
 
@@ -104,35 +105,33 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
         self.expect(base == self.type, "gives the type of its first operand")
         self.expect(values.dtype == base.dtype, "needs values of its base's dtype")
         _check_shapes(self, base, values, indices, self.axis.data)
-        self.expect(kind == REPLACE or keeps_dtype(kind, base.dtype), f"cannot join with '{kind}'")
+        self.expect(can_scatter(kind, base.dtype), f"cannot join with '{kind}'")
 
     def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
         (base, values, indices), kind, dtype = operands, self.kind.data, self.type.dtype
         targets = places(indices, self.axis.data, values.shape, base.shape)
-        held = dtypes.wide(dtype) if kind in REORDERABLE else dtype
+        held = dtype if kind == REPLACE else dtypes.wide(dtype)
         if kind == "add" and dtypes.is_inexact(dtype):  # any order is allowed, so take the best
             held = np.result_type(held, dtypes.F64)
         result = np.array(dtypes.cast(base, held), order="C").reshape(-1)
         items, kept = dtypes.cast(values, held), targets >= 0
         if kind == REPLACE:
             result[targets[kept]] = items[kept]
-        elif kind in REORDERABLE:
-            getattr(np, kind).at(result, targets[kept], items[kept])
         else:
-            for turn in turns(targets):
-                at = targets.flat[turn]
-                result[at] = OPS[kind].evaluate([result[at], items.flat[turn]], dtype)
+            getattr(np, kind).at(result, targets[kept], items[kept])
         return [dtypes.cast(result.reshape(base.shape), dtype)]
 
     def tile(self, box: Box) -> Tile:
         return _tile(self, box, self.axis.data)
 
 
-def keeps_dtype(kind: str, dtype: DType) -> bool:
-    """Whether the elementwise op `kind` takes two numbers of this dtype as they are, to a third."""
-    if kind not in OPS or OPS[kind].arity != 2:
+def can_scatter(kind: str, dtype: DType) -> bool:
+    if kind not in REORDERABLE:
+        return kind == REPLACE
+    try:
+        loop = OPS[kind].resolve([Tensor(dtype)] * 2, promotion.Mode())
+    except DTypeError:
         return False
-    loop = OPS[kind].resolve([Tensor(dtype)] * 2, promotion.Mode())
     return {*loop.inputs, loop.output} == {dtype}
 
 
@@ -178,7 +177,7 @@ class PutOp(ArrayOp, Routine, Stateful):
         bases, items = both[: len(self.bases)], both[len(self.bases) :]
         targets = places(indices, self.axis.data, items[0].shape, bases[0].shape)
         results = [np.array(base, order="C").reshape(-1) for base in bases]
-        for turn in turns(targets):
+        for turn in _turns(targets):
             at = targets.flat[turn]
             given = [*(each[at] for each in results), *(each.flat[turn] for each in items)]
             for result, joined in zip(results, on.block(self.join.block, given)):

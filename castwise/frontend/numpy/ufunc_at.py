@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects.array import REORDERABLE
-from castwise.dialects.array.scatters import keeps_dtype
+from castwise.dialects.array.scatters import can_scatter
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, indexing, views
 from castwise.frontend.numpy.parameters import converted
@@ -49,10 +48,10 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
 
 def _can_convert_first(name: str, dtype: dtypes.DType, computed: dtypes.DType) -> bool:
     """Whether the operand may take the array's dtype, although NumPy's loop has another."""
-    if not keeps_dtype(name, dtype) or (name == "power" and dtypes.is_integer(dtype)):
+    if not can_scatter("add" if name == "subtract" else name, dtype):
         return False
     if dtypes.is_inexact(dtype) and dtypes.is_complex(dtype) == dtypes.is_complex(computed):
-        return computed == dtype or name in (*REORDERABLE, "subtract")
+        return True
     wraps = dtype != BOOL and dtypes.is_integer(computed) and name in _MODULAR
     return computed == dtype or wraps
 

@@ -1,4 +1,4 @@
-"""The derivatives of the `array` ops that are not elementwise: views, gathers, reductions, scans.
+"""The derivatives of the `array` ops that are not elementwise: views, reductions, scans.
 
 A rule takes the op, a cotangent `g` for each result, the results and the operands. It gives a
 cotangent or None for each operand. Rules emit only ops that have rules themselves, so they can be
@@ -15,12 +15,9 @@ from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
-from castwise.ir.types import Tensor
-from castwise.passes.differentiate import slopes
+from castwise.passes.differentiate import indexed, slopes
 from castwise.passes.differentiate.slopes import nonzero
 from castwise.rewriting.builder import Value, fn
-
-_EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 def spread(value: Value, axes: Sequence[int], shape: Shape) -> Value:
@@ -139,23 +136,6 @@ def _interleave(op: array.InterleaveOp, g: Value, result: Value, *parts: Value) 
     return [g.builder.view(g, (*at, k), part.shape) for k, part in enumerate(parts)]
 
 
-def _pairs(axis: int, rows: Index, *columns: Value) -> list[Value]:
-    """Each of `columns`, repeated `rows` times along a new axis before `axis`."""
-    shape = columns[0].shape
-    return [spread(value, [axis], replaced(shape, axis, rows, shape[axis])) for value in columns]
-
-
-def _gather(
-    op: array.GatherOp, g: Value, result: Value, x: Value, index: Value
-) -> list[Value | None]:
-    """Each element sums the cotangents whose index names it. Unlike atomics, that is repeatable."""
-    builder, length = g.builder, x.shape[op.axis.data]
-    last = builder.index(length - 1, I64, index.shape)
-    g, index = _pairs(op.axis.data, length, g, fn.minimum(fn.maximum(index.astype(I64), 0), last))
-    hits = fn.where(index == _positions(index, op.axis.data), g, 0)
-    return [_sum_to(builder.reduce("add", hits, [op.axis.data + 1]), x.shape), None]
-
-
 def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
     """What comes before each element, times what comes after. No zero is divided by."""
     others, one = x.like(1), x.builder.constant(1, x.dtype)
@@ -170,21 +150,6 @@ def _product_of_others(x: Value, axes: Sequence[int]) -> Value:
 def _centred(x: Value, axes: Sequence[int]) -> Value:
     count = x.builder.index(extents.product(x.shape[axis] for axis in axes), I64, x.shape)
     return x - _total(x, axes) / count.astype(x.dtype)
-
-
-def _size(kind: str, x: Value) -> Value:
-    """The elements of a `hypot` or a `logaddexp` are weighed against the largest of this."""
-    return abs(x) if kind == "hypot" else x
-
-
-def _weight(kind: str, x: Value, top: Value) -> Value:
-    """The slope of such a total, up to a common factor.
-
-    The total itself would not serve for `top`: it is rounded, and may be infinite.
-    """
-    if kind == "hypot":
-        return slopes.moderated(x, top)
-    return slopes.weight(x, top, base_two=kind == "logaddexp2")
 
 
 def _common_factor(kind: str, weights: Value, axes: Sequence[int]) -> Value:
@@ -203,12 +168,12 @@ def _reduce(op: array.ReduceOp, g: Value, result: Value, x: Value) -> list[Value
     if op.kind.data == "deviation":
         # The second centring removes the rounding error of a large mean.
         return [2 * g * _centred(_centred(x, op.axes.data), op.axes.data)]
-    if op.kind.data in _EXTREMES:
+    if op.kind.data in slopes.EXTREMES:
         ties = _total((x == result).astype(x.dtype), op.axes.data)
         return [fn.where(x == result, g / ties, 0)]
     kind, axes = op.kind.data, op.axes.data
-    top = spread(x.builder.reduce("maximum", _size(kind, x), axes), axes, x.shape)
-    weights = _weight(kind, x, top)
+    top = spread(x.builder.reduce("maximum", slopes.size_in(kind, x), axes), axes, x.shape)
+    weights = slopes.weight_in(kind, x, top)
     return [g * (weights / spread(_common_factor(kind, weights, axes), axes, x.shape))]
 
 
@@ -248,9 +213,7 @@ def _running_extreme(g: Value, result: Value, x: Value, axis: int) -> Value:
     following = _flip(_prefixes("minimum", _shifted(records, axis, end), axis), axis)
 
     def between(rest: Value) -> Value:
-        tensor = Tensor(g.dtype, x.shape)
-        beyond = builder.one(array.GatherOp, (rest, following), tensor, axis=axis)
-        return rest - fn.where(following < ends, beyond, 0)
+        return rest - fn.where(following < ends, builder.gather(rest, following, axis), 0)
 
     # Large cotangents further on would swamp the difference. So what the sums lose is summed too.
     rest = _suffixes("add", g, axis)
@@ -262,12 +225,12 @@ def _running_extreme(g: Value, result: Value, x: Value, axis: int) -> Value:
 def _running_shares(kind: str, g: Value, x: Value, axis: int) -> Value:
     """For `hypot` and `logaddexp`: each element has a share in every prefix that holds it."""
     square = replaced(x.shape, axis, x.shape[axis], x.shape[axis])
-    tops = _prefixes("maximum", _size(kind, x), axis)
+    tops = _prefixes("maximum", slopes.size_in(kind, x), axis)
 
     def weights(element_axis: int, prefix_axis: int) -> tuple[Value, Value]:
         element, top = spread(x, [prefix_axis], square), spread(tops, [element_axis], square)
         held = _positions(top, element_axis) <= _positions(top, prefix_axis)
-        return held, _weight(kind, element, top)
+        return held, slopes.weight_in(kind, element, top)
 
     # The square is computed for each of its two sums, and so is never stored.
     factors = _common_factor(kind, fn.where(*weights(axis + 1, axis), 0), [axis + 1])
@@ -282,7 +245,7 @@ def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
         return [_suffixes("add", g, axis)]
     if op.kind.data == "multiply":
         return [_running_product(g, result, x, axis)]
-    if op.kind.data in _EXTREMES:
+    if op.kind.data in slopes.EXTREMES:
         return [_running_extreme(g, result, x, axis)]
     return [_running_shares(op.kind.data, g, x, axis)]
 
@@ -297,7 +260,8 @@ ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.UpdateOp: _update,
     array.ExtendOp: _extend,
     array.InterleaveOp: _interleave,
-    array.GatherOp: _gather,
+    array.GatherOp: indexed.gather,
+    array.ScatterOp: indexed.scatter,
     array.ReduceOp: _reduce,
     array.ContractOp: _contract,
     array.ScanOp: _scan,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from xdsl.ir import SSAValue
 
 from castwise.dialects import array
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.extents import Shape
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.cotangents import Cotangent
@@ -36,7 +38,7 @@ class Ledger:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._wholes: dict[SSAValue, Cotangent] = {}
-        self._parts: dict[SSAValue, list[tuple[Value, Shape, Shape]]] = {}
+        self._parts: dict[SSAValue, list[tuple[Shape, Callable[[Value], Value]]]] = {}
         """They wait until they are asked for, so that they go into a whole one and not zeros."""
 
     def __contains__(self, value: SSAValue) -> bool:
@@ -50,8 +52,8 @@ class Ledger:
         whole = known.cleared() if known else self._builder.constant(0, dtypes.wide(dtype), shape)
         if value not in self._parts:
             return Cotangent.handed_over(whole)
-        for part, at, seen_as in self._parts.pop(value):
-            whole = _reshaped(_with_part(_reshaped(whole, seen_as), part, at), shape)
+        for seen_as, add in self._parts.pop(value):
+            whole = _reshaped(add(_reshaped(whole, seen_as)), shape)
         self.replace(value, whole)
         return self._wholes[value]
 
@@ -63,7 +65,17 @@ class Ledger:
 
     def add_at(self, value: SSAValue, part: Value, at: Shape, seen_as: Shape) -> None:
         """`at` is a place in `value`, reshaped to `seen_as`."""
-        self._parts.setdefault(value, []).append((part, at, seen_as))
+        self._parts.setdefault(value, []).append((seen_as, lambda all_: _with_part(all_, part, at)))
+
+    def add_scattered(self, value: SSAValue, part: Value, offsets: Value) -> None:
+        """`offsets` are places in `value`, flattened."""
+        builder, count = self._builder, extents.product(part.shape)
+
+        def add(whole: Value) -> Value:
+            items, places = (builder.reshape(each, (count,)) for each in (part, offsets))
+            return builder.scatter("add", whole, items, places, 0)
+
+        self._parts.setdefault(value, []).append(((extents.product(type_of(value).shape),), add))
 
     def replace(self, value: SSAValue, total: Value) -> None:
         """`total` is what has been gathered for `value`, and more."""

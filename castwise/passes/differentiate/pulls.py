@@ -11,7 +11,8 @@ from castwise.dialects.array import OP_CLASSES, ElementwiseOp
 from castwise.ir import dtypes, extents, index_maps
 from castwise.ir.interfaces import Alias
 from castwise.ir.op import Op
-from castwise.passes.differentiate import slopes
+from castwise.ir.types import type_of
+from castwise.passes.differentiate import indexed, slopes
 from castwise.passes.differentiate.adjoints import ADJOINTS, spread, summed_over_copies
 from castwise.passes.differentiate.cotangents import Cotangent, Reach
 from castwise.passes.differentiate.derivatives import DERIVATIVES
@@ -21,6 +22,7 @@ from castwise.rewriting.builder import Value
 
 _TINY = 16
 """So few elements are cheaper to add whole than to keep in memory for an update."""
+_PLAIN_VIEWS = (array.ViewOp, array.ReshapeOp, array.BroadcastOp)
 _BOUNDED_SLOPES = (
     *("add", "subtract", "negative", "positive", "real", "imag", "complex", "conjugate"),
     *("where", "maximum", "minimum", "fmax", "fmin", "clip"),
@@ -61,6 +63,8 @@ class Pulls:
         """`sparingly`, in a loop, a small view must not cost a pass over all of its source."""
         g = ledger[op.results[0]]
         if sparingly and isinstance(op, array.ViewOp) and self._pull_window(op, g, ledger):
+            return
+        if sparingly and isinstance(op, array.GatherOp) and self._pull_picks(op, g, ledger):
             return
         if self._is_sinc(op):
             slope = slopes.sinc(widened(Value(self._builder, op.operands[1])))
@@ -104,6 +108,19 @@ class Pulls:
             source = first.source
         ledger.add_at(source, part, op.at.data, op.source_shape)
         return True
+
+    def _pull_picks(self, op: array.GatherOp, g: Cotangent, ledger: Ledger) -> bool:
+        """The same for a gather of a few elements."""
+        root, views = op.source, list[array.AliasOp]()
+        while isinstance(first := self._inner_owner(root, op.parent), _PLAIN_VIEWS):
+            root, views = first.source, [*views, first]
+        part, whole = map(self._builder.elements, (op.type.shape, type_of(root).shape))
+        if extents.names(part) == extents.names(whole) and 4 * typical(part) > typical(whole):
+            return False
+        offsets = indexed.flat_offsets(op, Value(self._builder, op.indices), views, root)
+        if offsets is not None:
+            ledger.add_scattered(root, g.cleared(), offsets)
+        return offsets is not None
 
     def _inner_owner(self, value: SSAValue, block: Block | None) -> Operation | None:
         """The op that gives `value`, if it is in `block` and its cotangent can be passed over."""

@@ -14,6 +14,7 @@ from fractions import Fraction
 from castwise.ir import dtypes
 from castwise.rewriting.builder import Value, fn
 
+EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _LARGE = 2.0**60
 
 
@@ -116,6 +117,21 @@ def moderated(x: Value, largest: Value) -> Value:
     scale = fn.where(largest < 1 / _LARGE, _LARGE, x.like(1))
     scale = fn.where(largest > _LARGE, 1 / _LARGE, scale)
     return fn.where(fn.isinf(x), fn.sign(x), x * fn.where(fn.isinf(largest), 0, scale))
+
+
+def size_in(kind: str, x: Value) -> Value:
+    """The elements of a `hypot` or a `logaddexp` are weighed against the largest of this."""
+    return abs(x) if kind == "hypot" else x
+
+
+def weight_in(kind: str, x: Value, top: Value) -> Value:
+    """The slope of such a total, up to a common factor.
+
+    The total itself would not serve for `top`: it is rounded, and may be infinite.
+    """
+    if kind == "hypot":
+        return moderated(x, top)
+    return weight(x, top, base_two=kind == "logaddexp2")
 
 
 def direction(x: Value, y: Value) -> tuple[Value, Value]:
