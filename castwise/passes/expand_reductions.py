@@ -165,9 +165,7 @@ class _Expander(Rewriter):
         return self.view(value, first, shape)
 
     def _scan(self, kind: str, value: Value, axis: int) -> Value:
-        start = identity_of(kind, value.dtype)
-        if kind == "add" and dtypes.is_inexact(value.dtype):  # 0.0 would turn -0.0 into 0.0
-            start = complex(-0.0, -0.0) if dtypes.is_complex(value.dtype) else -0.0
+        start = array.neutral_of(kind, value.dtype)
         return self._combine(kind, value, (axis,), start, running=True)
 
 

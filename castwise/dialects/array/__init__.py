@@ -44,6 +44,7 @@ from castwise.dialects.array.reductions import (
     ScanOp,
     extreme_of,
     identity_of,
+    neutral_of,
     reduced_shape,
 )
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp

@@ -61,6 +61,13 @@ def identity_of(kind: str, dtype: DType) -> Number:
     return {"multiply": 1, "logical_and": 1, "bitwise_and": -1}.get(kind, 0)
 
 
+def neutral_of(kind: str, dtype: DType) -> Number:
+    """Like `identity_of`, but -0.0 for a sum of floats: 0.0 would turn -0.0 into 0.0."""
+    if kind == "add" and dtypes.is_inexact(dtype):
+        return complex(-0.0, -0.0) if dtypes.is_complex(dtype) else -0.0
+    return identity_of(kind, dtype)
+
+
 def reduced_shape(op: Op, shape: Shape, axes: tuple[int, ...]) -> Shape:
     valid = list(axes) == sorted(set(axes)) and all(axis < len(shape) for axis in axes)
     op.expect(valid, f"needs increasing axes below {len(shape)}")

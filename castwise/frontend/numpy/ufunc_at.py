@@ -11,7 +11,7 @@ from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, indexing, views
 from castwise.frontend.numpy.parameters import converted
 from castwise.frontend.numpy.scatters import Targets
-from castwise.frontend.numpy.ufuncs import apply_ufunc
+from castwise.frontend.numpy.ufuncs import apply_ufunc, requested_loop
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.tracer import Tracer
@@ -38,7 +38,8 @@ def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
         spread = (primitives.broadcast(each, found.dims) for each in others)
         return primitives.assign(found, apply_ufunc(ufunc, found, *spread))
     values = [primitives.broadcast(each, found.shape) for each in others]
-    computed = apply_ufunc(ufunc, primitives.full(found.shape, 1, a.dtype), *values).dtype
+    types = [primitives.type_of(each) for each in (a, *values)]
+    computed = requested_loop(ufunc, types, None, None, "same_kind")[-1]
     if not values or not _can_convert_first(ufunc.__name__, a.dtype, computed):
         return _one_by_one(ufunc, found, values)
     if ufunc is np.subtract:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from castwise.dialects import ocl
-from castwise.ir.dtypes import I64, U32
+from castwise.ir.dtypes import I32, I64, U32
 from castwise.ir.extents import Index
+from castwise.ir.types import Tensor
 from castwise.passes.lower_to_opencl.control import Control
 from castwise.rewriting.builder import Value
 
@@ -34,7 +35,8 @@ def join(control: Control, kind: str, value: Value, pointer: Value, at: Index) -
         call("atom_add", value, at)
     else:  # whoever makes the low word wrap round adds the carry
         low, high = math.to_words(value)
-        wrapped = math.operator("<", math.operator("+", call("atomic_add", low, 2 * at), low), low)
+        after = math.operator("+", call("atomic_add", low, 2 * at), low)
+        wrapped = math.operator("<", after, low, gives=Tensor(I32))
         high = math.operator("+", high, math.convert(wrapped, U32))
         control.branch_on(math.nonzero(high), (), lambda: call("atomic_add", high, 2 * at + 1))
 

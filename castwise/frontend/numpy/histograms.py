@@ -1,0 +1,210 @@
+"""Counting values into bins, along one axis or several."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy import joining, makers, reductions, views
+from castwise.frontend.numpy.gathers import lookup, positions
+from castwise.frontend.numpy.parameters import (
+    constant,
+    converted,
+    inexact_dtype,
+    is_always,
+    is_sequence,
+    stable,
+)
+from castwise.frontend.numpy.searching import searchsorted
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.precision import is_narrowed
+from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
+from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import BOOL, F64, I32, I64, U8, DType
+from castwise.ir.extents import Index
+
+LIBRARY = Library()
+implements = LIBRARY.implements
+
+
+class _Bins(NamedTuple):
+    edges: Tracer
+    edge: Callable[[Tracer], Tracer] | None = None
+    """If they are evenly spaced: the edge at each of some positions, but for the last."""
+
+    @property
+    def count(self) -> Index:
+        return self.edges.dims[0] - 1
+
+    def of(self, x: Tracer) -> Tracer:
+        """Each value's bin, or -1. An estimate is put right by the edges themselves."""
+        low, high = self.edges[0], self.edges[-1]
+        dtype = _index_dtype(self.count)
+        last = converted(self.count - 1, dtype)
+        if self.edge is None:
+            found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
+            found = np.minimum(found, last)
+        else:
+            wide = dtypes.wide(np.result_type(low.dtype, inexact_dtype(x)))
+            value, first, end, count = (converted(v, wide) for v in (x, low, high, self.count))
+            found = np.minimum(primitives.cast((value - first) / (end - first) * count, dtype), last)
+            above = (x >= self.edge(found + 1)) & (found != last)
+            found = found - converted(x < self.edge(found), dtype) + converted(above, dtype)
+        return elementwise("where", (x >= low) & (x <= high), found, -1)
+
+
+def _index_dtype(count: Index) -> DType:
+    return I32 if not sizes().moves(count) and sizes().holds(count, "<", 2**31) else I64
+
+
+def _given(bins: Any) -> _Bins:
+    edges = asarray(bins).copy()
+    if edges.ndim != 1 or is_always(edges.dims[0], 0):
+        raise ArgumentError("the edges of a histogram need one dimension")
+    primitives.check(edges[:-1] > edges[1:], ValueError, "bins must increase monotonically")
+    return _Bins(edges)
+
+
+def _count_of(bins: Any) -> Index:
+    if isinstance(bins, str):
+        raise TraceError(f"bins={bins!r} is not compiled; pass a number of bins, or their edges")
+    (count,) = primitives.as_shape([bins])
+    if sizes().moves(count):
+        primitives.require_elements([count], "a histogram needs at least one bin")
+    elif sizes().holds(count, "<", 1):
+        raise ArgumentError("a histogram needs at least one bin")
+    return count
+
+
+def _limits(x: Tracer, limits: Any) -> tuple[Any, Any]:
+    if limits is not None:
+        low, high = limits
+        return low, high
+    if not sizes().moves(*x.dims):
+        return (0, 1) if 0 in x.dims else (reductions.min_(x), reductions.max_(x))
+    is_empty = primitives.index(x.dims[0]) == 0
+    low, high = (primitives.reduce(kind, x, [0]) for kind in ("minimum", "maximum"))
+    return elementwise("where", is_empty, 0, low), elementwise("where", is_empty, 1, high)
+
+
+def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None) -> _Bins:
+    """The edges are computed in the dtype of the limits, and then rounded to `dtype`, if given."""
+    count, ends = _count_of(bins), _limits(x, limits)
+    low, high = (converted(end, inexact_dtype(asarray(end))) for end in ends)
+    if dtype is not None and any(map(is_number, ends)) and not is_narrowed(x.node):
+        if dtypes.is_inexact(x.dtype):
+            low, high = primitives.cast(low, dtype), primitives.cast(high, dtype)
+    valid = elementwise("isfinite", low) & elementwise("isfinite", high) & (low <= high)
+    primitives.check(~valid, ValueError, "the range of a histogram must be finite and rising")
+    margin = elementwise("where", low == high, constant(0.5, low.dtype), constant(0, low.dtype))
+    low, high = low - margin, high + margin
+    step = (high - low) / converted(count, low.dtype)
+
+    def edge(at: Tracer) -> Tracer:
+        return converted(converted(at, step.dtype) * step + low, dtype or step.dtype)
+
+    steps = positions((count + 1,))
+    edges = elementwise("where", steps == primitives.index(count), high, edge(steps))
+    return _Bins(converted(edges, dtype or step.dtype), edge)
+
+
+def _flat(a: Any, weights: Any) -> tuple[Tracer, Tracer | None]:
+    x = asarray(a)
+    if dtypes.is_complex(x.dtype):
+        raise DTypeError("a histogram needs real values")
+    if weights is not None and not primitives.same_shape(asarray(weights).dims, x.dims):
+        raise ArgumentError("weights should have the same shape as a")
+    x = views.ravel(converted(x, U8) if x.dtype == BOOL else x)
+    return x, None if weights is None else views.ravel(weights)
+
+
+def _bins_for(x: Tracer, bins: Any, limits: Any) -> _Bins:
+    if is_sequence(bins):
+        return _given(bins)
+    found = _even(x, bins, limits, inexact_dtype(x))
+    too_many = found.edges[:-1] >= found.edges[1:]
+    primitives.check(too_many, ValueError, "too many bins for the range of the data")
+    return found
+
+
+def _counts(places: Tracer, length: Index, weights: Tracer | None) -> Tracer:
+    amounts = constant(1, I64) if weights is None else weights
+    return primitives.scatter("add", primitives.full([length], 0, amounts.dtype), amounts, places, 0)
+
+
+@implements(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tracer:
+    return _bins_for(_flat(a, weights)[0], bins, range).edges
+
+
+@implements(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, Tracer]:
+    x, amounts = _flat(a, weights)
+    found = _bins_for(x, bins, range)
+    counts, edges = _counts(found.of(x), found.count, amounts), found.edges
+    if density:
+        dtype = stable(np.result_type(counts.dtype, F64), counts, edges)
+        counts = converted(counts, dtype)
+        counts = counts / converted(edges[1:] - edges[:-1], dtype) / reductions.sum_(counts)
+    return counts, edges
+
+
+def _columns(sample: Any) -> list[Tracer]:
+    if isinstance(sample, Tracer | np.ndarray) and sample.ndim == 2:
+        return list(views.unstack(asarray(sample), axis=1))
+    rows = views.with_rank(asarray(sample), 2)
+    if rows.ndim != 2:
+        raise ArgumentError("a sample needs the shape (N, D), or D arrays of N values")
+    return list(views.unstack(rows))
+
+
+@implements(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, list[Tracer]]:
+    columns = [_flat(each, weights)[0] for each in _columns(sample)]
+    bins = list(bins) if is_sequence(bins) else [bins] * len(columns)
+    limits: Sequence[Any] = [None] * len(columns) if range is None else range
+    if not len(bins) == len(limits) == len(columns):
+        raise ArgumentError("bins and range need one entry for each dimension of the sample")
+    axes = [
+        _given(each) if is_sequence(each) else _even(x, each, ends, None)
+        for x, each, ends in zip(columns, bins, limits)
+    ]
+    shape = tuple(each.count for each in axes)
+    dtype = _index_dtype(extents.product(shape))
+    places = constant(0, dtype)
+    for x, along in zip(columns, axes):
+        found = converted(along.of(x), dtype)
+        inside = (found >= 0) & (places >= 0)
+        places = elementwise("where", inside, places * converted(along.count, dtype) + found, -1)
+    given = [] if weights is None else [asarray(weights)]
+    floats = stable(F64, *columns, *given)
+    amounts = converted(weights, floats) if given else None
+    counts = converted(_counts(places, extents.product(shape), amounts), floats)
+    counts, edges = primitives.reshape(counts, shape), [each.edges for each in axes]
+    if density:
+        widths = [views.placed(e[1:] - e[:-1], [k], len(axes)) for k, e in enumerate(edges)]
+        counts = functools.reduce(np.divide, widths, counts) / reductions.sum_(counts)
+    return counts.copy(), edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, Tracer, Tracer]:
+    if not primitives.same_shape(asarray(x).dims[:1], asarray(y).dims[:1]):
+        raise ArgumentError("x and y must have the same length")
+    if is_sequence(bins) and len(bins) not in (1, 2):
+        bins = [bins, bins]
+    counts, (across, down) = histogramdd([x, y], bins, range, density, weights)
+    return counts, across, down

@@ -1,0 +1,84 @@
+"""Each way to expand a scatter gives what the op means, and the same bits on every call."""
+
+import numpy as np
+import pytest
+from all_dtypes import BY_NAME
+from marks import only
+
+import castwise as cw
+from castwise.dialects import array, text
+from castwise.ir import dtypes
+
+KINDS = ("replace", "add", "multiply", "maximum", "minimum", "fmax", "fmin", "bitwise_and")
+KINDS += ("bitwise_or", "bitwise_xor", "logical_and", "logical_xor", "hypot", "logaddexp", "gcd")
+PAIRS = [(k, n) for k in KINDS for n, d in BY_NAME.items() if array.scatters.can_scatter(k, d)]
+QUICK = [("replace", "f16"), ("add", "c64"), ("add", "i8"), ("add", "f64"), ("maximum", "f32")]
+QUICK += [("minimum", "u64"), ("multiply", "f32"), ("logical_and", "bool"), ("fmax", "bf16")]
+
+
+@pytest.fixture
+def gpu(device):
+    """The device, with the plans of a small GPU."""
+    group = min(device.target.max_group, 64)
+    return device.with_target(cpu=False, vector_bytes=16, max_group=group)
+
+
+def scatter(kind):
+    def function(base, indices, values):
+        if kind == "replace":
+            base[indices] = values
+        else:
+            getattr(np, kind).at(base, indices, values)
+        return base
+
+    return function
+
+
+def draw(random, shape, dtype, kind):
+    """Floats lie near 1 in a product. Otherwise they have special values, and any scale."""
+    if not dtypes.is_inexact(dtype):
+        bits = random.integers(0, 256, (*shape, dtype.itemsize), np.uint8)
+        return bits[..., 0] > 40 if dtype == bool else bits.view(dtype)[..., 0]
+
+    def part():
+        if kind == "multiply":
+            return random.uniform(0.6, 0.8, shape) * (1 if dtypes.is_complex(dtype) else 1.43)
+        numbers = random.normal(size=shape) * 4.0 ** random.integers(-3, 3, shape)
+        special = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], shape)
+        return np.where(random.random(shape) < 0.02, special, numbers)
+
+    real = part()
+    return dtypes.cast(
+        real + 1j * np.nan_to_num(part(), posinf=1, neginf=1) if dtypes.is_complex(dtype) else real,
+        dtype,
+    )
+
+
+def check(device, kind, dtype, length, count, columns=(), skew=0.0):
+    random = np.random.default_rng(count)
+    indices = random.integers(-length // 2, length // 2, count)
+    indices[random.random(count) < skew] = 3
+    base, values = (draw(random, (n, *columns), dtype, kind) for n in (length, count))
+    compiled = cw.jit(
+        scatter(kind),
+        device=device,
+        promotion="numpy",
+        fp64="emulate" if not device.target.double else "require",
+    )
+    first, second = (compiled(base.copy(), indices, values) for _ in range(2))
+    assert first.tobytes() == second.tobytes()
+    cw.testing.assert_close(first, compiled, base.copy(), indices, values)
+    if dtypes.wide(dtype) == dtype:
+        with np.errstate(all="ignore"):
+            expected = scatter(kind)(base.copy(), indices, values)
+        cw.testing.assert_close(expected, compiled, base, indices, values)
+
+
+@pytest.mark.parametrize(("kind", "name"), only(QUICK, PAIRS))
+def test_every_op_and_dtype_with_a_gpus_plans(gpu, kind, name):
+    check(gpu, kind, BY_NAME[name], 90, 300)
+
+
+@pytest.mark.parametrize(("kind", "name"), only(QUICK[:2], PAIRS))
+def test_every_op_and_dtype(device, kind, name):
+    check(device, kind, BY_NAME[name], 90, 300)
