@@ -4,6 +4,7 @@ from castwise.frontend.numbers import functions, operators
 from castwise.frontend.numpy import (
     gathers,
     gufuncs,
+    histograms,
     indexing,
     joining,
     makers,
@@ -16,6 +17,7 @@ from castwise.frontend.numpy import (
     repeating,
     scatters,
     searching,
+    segments,
     statistics,
     stencils,
     ufunc_at,
@@ -27,6 +29,7 @@ from castwise.frontend.tracing.library import Library
 NUMPY = Library(
     gathers.LIBRARY,
     gufuncs.LIBRARY,
+    histograms.LIBRARY,
     indexing.LIBRARY,
     joining.LIBRARY,
     makers.LIBRARY,
@@ -39,6 +42,7 @@ NUMPY = Library(
     repeating.LIBRARY,
     scatters.LIBRARY,
     searching.LIBRARY,
+    segments.LIBRARY,
     statistics.LIBRARY,
     stencils.LIBRARY,
     ufunc_at.LIBRARY,

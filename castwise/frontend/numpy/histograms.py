@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, TraceError
-from castwise.frontend.numpy import joining, makers, reductions, views
+from castwise.frontend.numpy import makers, reductions, views
 from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.parameters import (
+    common_dtype,
     constant,
     converted,
-    inexact_dtype,
     is_always,
     is_sequence,
     stable,
@@ -23,8 +24,7 @@ from castwise.frontend.numpy.searching import searchsorted
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.precision import is_narrowed
-from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
-from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, F64, I32, I64, U8, DType
@@ -33,30 +33,30 @@ from castwise.ir.extents import Index
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_BAD_RANGE = "the range of a histogram must be finite and rising"
+_ESTIMATED_BINS = 2**20
+"""float32 finds the nearest of so many even edges."""
+
 
 class _Bins(NamedTuple):
     edges: Tracer
-    edge: Callable[[Tracer], Tracer] | None = None
-    """If they are evenly spaced: the edge at each of some positions, but for the last."""
+    even: bool = False
 
     @property
     def count(self) -> Index:
         return self.edges.dims[0] - 1
 
     def of(self, x: Tracer) -> Tracer:
-        """Each value's bin, or -1. An estimate is put right by the edges themselves."""
-        low, high = self.edges[0], self.edges[-1]
-        dtype = _index_dtype(self.count)
-        last = converted(self.count - 1, dtype)
-        if self.edge is None:
-            found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
-            found = np.minimum(found, last)
+        """Each value's bin, or -1. Among even edges it is compared with the nearest one alone."""
+        low, high, dtype = self.edges[0], self.edges[-1], _index_dtype(self.count)
+        few = dtype == I32 and sizes().holds(self.count, "<", _ESTIMATED_BINS)
+        if self.even and few and not dtypes.is_half(low.dtype):
+            scale = converted(self.count, low.dtype) / (high - low)
+            nearest = primitives.cast((converted(x, low.dtype) - low) * scale + 0.5, dtype)
+            found = nearest - converted(x < lookup(self.edges, nearest), dtype)
         else:
-            wide = dtypes.wide(np.result_type(low.dtype, inexact_dtype(x)))
-            value, first, end, count = (converted(v, wide) for v in (x, low, high, self.count))
-            found = np.minimum(primitives.cast((value - first) / (end - first) * count, dtype), last)
-            above = (x >= self.edge(found + 1)) & (found != last)
-            found = found - converted(x < self.edge(found), dtype) + converted(above, dtype)
+            found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
+        found = np.minimum(found, converted(self.count - 1, dtype))
         return elementwise("where", (x >= low) & (x <= high), found, -1)
 
 
@@ -94,25 +94,23 @@ def _limits(x: Tracer, limits: Any) -> tuple[Any, Any]:
     return elementwise("where", is_empty, 0, low), elementwise("where", is_empty, 1, high)
 
 
-def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None) -> _Bins:
-    """The edges are computed in the dtype of the limits, and then rounded to `dtype`, if given."""
-    count, ends = _count_of(bins), _limits(x, limits)
-    low, high = (converted(end, inexact_dtype(asarray(end))) for end in ends)
-    if dtype is not None and any(map(is_number, ends)) and not is_narrowed(x.node):
-        if dtypes.is_inexact(x.dtype):
-            low, high = primitives.cast(low, dtype), primitives.cast(high, dtype)
+def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None = None) -> _Bins:
+    """The edges are computed in the dtype of the limits, and then rounded to `dtype`."""
+    count, (low, high) = _count_of(bins), _limits(x, limits)
+    if {type(low), type(high)} <= {int, float} and not sizes().moves(count):
+        if not -math.inf < low <= high < math.inf:
+            raise ArgumentError(_BAD_RANGE)
+        ends = (low - 0.5, high + 0.5) if low == high else (low, high)
+        return _Bins(asarray(makers.linspace(*ends, count + 1, dtype=dtype)), even=True)
+    floats = common_dtype("histogram", [low, high, 1.0])
+    low, high = converted(low, floats), converted(high, floats)
     valid = elementwise("isfinite", low) & elementwise("isfinite", high) & (low <= high)
-    primitives.check(~valid, ValueError, "the range of a histogram must be finite and rising")
-    margin = elementwise("where", low == high, constant(0.5, low.dtype), constant(0, low.dtype))
-    low, high = low - margin, high + margin
-    step = (high - low) / converted(count, low.dtype)
-
-    def edge(at: Tracer) -> Tracer:
-        return converted(converted(at, step.dtype) * step + low, dtype or step.dtype)
-
-    steps = positions((count + 1,))
-    edges = elementwise("where", steps == primitives.index(count), high, edge(steps))
-    return _Bins(converted(edges, dtype or step.dtype), edge)
+    primitives.check(~valid, ValueError, _BAD_RANGE)
+    margin = elementwise("where", low == high, constant(0.5, floats), constant(0, floats))
+    low, high, steps = low - margin, high + margin, positions((count + 1,))
+    edges = converted(steps, floats) * ((high - low) / converted(count, floats)) + low
+    edges = elementwise("where", steps == primitives.index(count), high, edges)
+    return _Bins(edges if dtype is None else primitives.cast(edges, dtype), even=True)
 
 
 def _flat(a: Any, weights: Any) -> tuple[Tracer, Tracer | None]:
@@ -128,7 +126,10 @@ def _flat(a: Any, weights: Any) -> tuple[Tracer, Tracer | None]:
 def _bins_for(x: Tracer, bins: Any, limits: Any) -> _Bins:
     if is_sequence(bins):
         return _given(bins)
-    found = _even(x, bins, limits, inexact_dtype(x))
+    strong = [] if limits is None else [e for e in limits if not primitives.type_of(e).weak]
+    typed = [each for each in map(asarray, (x, *strong)) if not is_narrowed(each.node)]
+    dtype = np.result_type(*(each.dtype for each in typed), BOOL)
+    found = _even(x, bins, limits, stable(dtype, *typed) if dtypes.is_inexact(dtype) else None)
     too_many = found.edges[:-1] >= found.edges[1:]
     primitives.check(too_many, ValueError, "too many bins for the range of the data")
     return found
@@ -136,7 +137,9 @@ def _bins_for(x: Tracer, bins: Any, limits: Any) -> _Bins:
 
 def _counts(places: Tracer, length: Index, weights: Tracer | None) -> Tracer:
     amounts = constant(1, I64) if weights is None else weights
-    return primitives.scatter("add", primitives.full([length], 0, amounts.dtype), amounts, places, 0)
+    return primitives.scatter(
+        "add", primitives.full([length], 0, amounts.dtype), amounts, places, 0
+    )
 
 
 @implements(np.histogram_bin_edges)
@@ -177,7 +180,7 @@ def histogramdd(
     if not len(bins) == len(limits) == len(columns):
         raise ArgumentError("bins and range need one entry for each dimension of the sample")
     axes = [
-        _given(each) if is_sequence(each) else _even(x, each, ends, None)
+        _given(each) if is_sequence(each) else _even(x, each, ends)
         for x, each, ends in zip(columns, bins, limits)
     ]
     shape = tuple(each.count for each in axes)

@@ -64,7 +64,7 @@ def reduced_axes(axis: Any, x: Tracer) -> tuple[int, ...]:
     return () if lenient else axes_of(axis, x.ndim)
 
 
-def _loop_dtype(ufunc: np.ufunc, x: Tracer, dtype: Any, out: Any) -> DType:
+def loop_dtype(ufunc: np.ufunc, x: Tracer, dtype: Any, out: Any) -> DType:
     """The dtype in which `ufunc` combines the elements of `x`."""
     wanted = None if dtype is None else dtypes.supported(dtype)
     stored = out.dtype if isinstance(out, Tracer) and wanted is None else None
@@ -106,7 +106,7 @@ def reduce(
 ) -> Tracer:
     x, kind = asarray(array), ufunc.__name__
     axes, mask = reduced_axes(axis, x), mask_of(where, x)
-    loop = _loop_dtype(ufunc, x, dtype, out)
+    loop = loop_dtype(ufunc, x, dtype, out)
     if initial is None and ufunc.identity is None:
         if mask is not None:
             raise ArgumentError(f"{kind} has no identity, so where= needs initial= too")
@@ -235,7 +235,7 @@ def accumulate(
     ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Tracer:
     x = asarray(array)
-    axis, loop = axis_of(axis, x.ndim), _loop_dtype(ufunc, x, dtype, out)
+    axis, loop = axis_of(axis, x.ndim), loop_dtype(ufunc, x, dtype, out)
     order = primitives.order_of([x], x.ndim)
     x = converted(x, loop) if dtype is None else primitives.cast(x, loop)
     if ufunc.__name__ in REORDERABLE:

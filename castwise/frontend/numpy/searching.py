@@ -1,4 +1,4 @@
-"""Looking values up in a sorted table, and counting them into bins."""
+"""Looking values up in a sorted table."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import joining, reductions, views
 from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.parameters import (
@@ -14,9 +14,7 @@ from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,
     converted,
-    inexact_dtype,
     is_always,
-    is_sequence,
     shape_text,
     stable,
 )
@@ -26,7 +24,7 @@ from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.operands import as_exact
 from castwise.frontend.tracing.precision import is_lossy, is_narrowed
-from castwise.frontend.tracing.primitives import as_index, asarray, elementwise, sizes
+from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F32, F64, I64
@@ -201,47 +199,3 @@ def isin(
         raise ArgumentError('kind="table" is only for bool and integer arrays')
     found = reductions.reduce(np.logical_or, given == table, -1)
     return (~found if invert else found).copy()
-
-
-def _even_edges(x: Tracer, count: Any, limits: Any) -> Tracer:
-    bins, dtype = as_index(count), inexact_dtype(x)
-    if sizes().holds(bins, "<", 1):
-        raise ArgumentError("np.histogram needs at least one bin")
-    if limits is None:
-        limits = (0, 1) if is_always(x.dims[0], 0) else (reductions.min_(x), reductions.max_(x))
-    low, high = (converted(limit, dtype) for limit in limits)
-    if dtypes.is_inexact(x.dtype) and not is_narrowed(x.node):  # NumPy's edges have this dtype too
-        low, high = primitives.cast(low, dtype), primitives.cast(high, dtype)
-    valid = elementwise("isfinite", low) & elementwise("isfinite", high) & (low <= high)
-    primitives.check(~valid, ValueError, "the range of a histogram must be finite and rising")
-    margin = elementwise("where", low == high, constant(0.5, dtype), constant(0, dtype))
-    low, high, steps = low - margin, high + margin, positions((bins + 1,))
-    edges = converted(steps, dtype) * ((high - low) / converted(bins, dtype)) + low
-    return elementwise("where", steps == primitives.index(bins), high, edges)
-
-
-@implements(np.histogram)
-def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> tuple[Tracer, Tracer]:
-    """Each bin looks at every element."""
-    x = views.ravel(a)
-    if isinstance(bins, str):
-        raise TraceError(f"bins={bins!r} makes the shape depend on the data; pass a number of bins")
-    edges = asarray(bins).copy() if is_sequence(bins) else _even_edges(x, bins, range)
-    if edges.ndim != 1 or is_always(edges.dims[0], 0):
-        raise ArgumentError("the edges of a histogram need one dimension")
-    low, high = (views.expand_dims(each, 1) for each in (edges[:-1], edges[1:]))
-    if is_sequence(bins):
-        primitives.check(low > high, ValueError, "bins must increase monotonically")
-    is_last = positions(low.dims) == primitives.index(low.dims[0] - 1)
-    inside = (x >= low) & ((x < high) | (is_last & (x == high)))
-    amounts = constant(1, I64) if weights is None else views.ravel(weights)
-    counts = primitives.reduce(
-        "add", elementwise("where", inside, amounts, constant(0, amounts.dtype)), [1]
-    )
-    if density:
-        dtype = stable(np.result_type(counts.dtype, F64), counts, edges)
-        counts = converted(counts, dtype)
-        counts = counts / converted(edges[1:] - edges[:-1], dtype) / reductions.sum_(counts)
-    return counts, edges

@@ -71,11 +71,12 @@ def _totals(ufunc: np.ufunc, x: Tracer, axis: int, starts: Tracer, ends: Tracer)
     def segment(first: Tracer, last: Tracer) -> Tracer:
         start = _named(first, length)
         head = views.picked(x, axis, start)
+
+        def further(k: Index, so_far: Tracer) -> list[Tracer]:
+            return [ufunc(so_far, views.picked(x, axis, start + 1 + k))]
+
         if kind not in REORDERABLE:
-            count = _named(last - first - 1, length - start)
-            return regions.repeat(
-                count, [head], lambda k, so_far: [ufunc(so_far, views.picked(x, axis, start + 1 + k))]
-            )[0]
+            return regions.repeat(_named(last - first - 1, length - start), [head], further)[0]
         if blocks is None:
             found = total(x, first, last)
         else:

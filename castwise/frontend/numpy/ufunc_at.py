@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects.array.scatters import can_scatter
-from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, indexing, views
 from castwise.frontend.numpy.parameters import converted
 from castwise.frontend.numpy.scatters import Targets
@@ -28,8 +27,6 @@ _MODULAR = ("add", "subtract", "multiply", "bitwise_and", "bitwise_or", "bitwise
 
 @implements(np.ufunc.at)
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None) -> None:
-    if ufunc.nout != 1 or ufunc.nin != 1 + (b is not None):
-        raise ArgumentError(f"np.{ufunc.__name__}.at needs one result, and `b` for two operands")
     if not isinstance(a, Tracer):
         return primitives.assign(a, b)  # raises: the target is an array from outside
     others = [] if b is None else [primitives.asarray(b)]

@@ -127,7 +127,7 @@ class _Bins:
 
         def locally(slot: Index) -> None:
             for total, value in zip(self.totals, values):
-                total.store(value, slot, atomic=self.kind)
+                total.join(self.kind, value, slot)
 
         if self.owners is None:
             return locally(place * self.copies + self.member % self.copies)
@@ -137,7 +137,7 @@ class _Bins:
 
     def _deliver(self, place: Index, values: Sequence[Value]) -> None:
         for base, value in zip(self.out.results, values):
-            join = functools.partial(base.store, value, *self._at(place), atomic=self.kind)
+            join = functools.partial(base.join, self.kind, value, *self._at(place))
             self.out.branch_on(value != self._identity(value.dtype), join)
 
     def _flush(self, slot: Index) -> None:

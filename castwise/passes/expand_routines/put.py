@@ -91,4 +91,7 @@ class _Runs:
         if not self.atomic:
             new = out.inline(self.op.block(), [*(base.load(*target) for base in out.results), *new])
         for base, value in zip(out.results, new):
-            base.store(value, *target, atomic=self.atomic)
+            if self.atomic:
+                base.join(self.atomic, value, *target)
+            else:
+                base.store(value, *target)

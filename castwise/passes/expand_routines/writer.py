@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -67,6 +68,14 @@ class Held:
     def store(self, value: Value, *position: Index, **fields: Any) -> None:
         """`fields` are those of `LoopBuilder.store`, such as `when` and `atomic`."""
         self.out.store(value, self.buffer, self.address(position), **fields)
+
+    def join(self, kind: str, value: Value, *position: Index) -> None:
+        """An atomic store. On NVIDIA, even a stale load shows when an extreme would not change."""
+        store = functools.partial(self.store, value, *position, atomic=kind)
+        if kind not in ("maximum", "minimum") or not self.out.target.ptx:
+            return store()
+        old = self.load(*position)
+        return self.out.branch_on(value > old if kind == "maximum" else value < old, store)
 
 
 class Writer(LoopBuilder):
