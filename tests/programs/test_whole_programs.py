@@ -32,7 +32,7 @@ def as_a_gpu(device):
     return device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=64)
 
 
-@pytest.mark.parametrize("name", only([*SETS["core"], *ONE_OF_EACH_FIELD], PROGRAMS))
+@pytest.mark.parametrize("name", only([*SETS["core"], *ONE_OF_EACH_FIELD, "deposit"], PROGRAMS))
 def test_on_the_device(name, device):
     assert_runs_on(device, name)
 

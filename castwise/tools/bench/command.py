@@ -75,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = f"default: those that suit the device, of {', '.join(named.NAMES)}"
     add("--named", nargs="*", choices=named.NAMES, metavar="NAME", help=kinds)
     add = parser.add_argument_group("whole programs, with loops and branches").add_argument
-    names = f"in place of the workloads: the sets {' and '.join(SETS)} (default), or programs"
+    names = f"in place of the workloads: the sets {', '.join(SETS)} (default), or programs"
     add("--programs", nargs="*", choices=[*SETS, *PROGRAMS], metavar="NAME", help=names)
     add("--scale", type=_count, help="0 is tiny; default: 8 on a GPU, 1 on a CPU")
 

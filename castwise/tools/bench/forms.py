@@ -10,7 +10,7 @@ import numpy as np
 
 from castwise.tools.bench import named
 from castwise.tools.bench.families import products, series
-from castwise.tools.bench.named import heat_step
+from castwise.tools.bench.named import BINS, GRID, heat_step
 from castwise.tools.bench.problem import Problem
 
 
@@ -69,6 +69,28 @@ def rolling_slices(x: Any, window: int, axis: int, statistic: str) -> Any:
     return np.sqrt(sum([(part - mean) ** 2 for part in parts]) / window)
 
 
+def at_add(index: Any, weight: Any) -> Any:
+    grid: Any = np.zeros(GRID, weight.dtype)
+    return grid.at[index].add(weight)
+
+
+def index_add(index: Any, weight: Any) -> Any:
+    return weight.new_zeros(GRID).index_add_(0, index, weight)
+
+
+def counted_bins(x: Any) -> Any:
+    bincount: Any = np.bincount
+    return bincount(((x + 1) * (BINS / 2)).astype("i4").clip(max=BINS - 1), length=BINS)
+
+
+def histc(x: Any) -> Any:
+    return x.histc(BINS, -1, 1).long()
+
+
+def sorted_values(x: Any) -> Any:
+    return x.sort()[0]
+
+
 _BOTH: dict[Callable[..., Any], list[Form]] = {
     products.covariance: [Form(centred_product)],
     series.fir: [Form(weighted_slices)],
@@ -77,6 +99,8 @@ _FORMS: dict[str, dict[Callable[..., Any], list[Form]]] = {
     "jax": {
         **_BOTH,
         named.heat: [Form(fori_loop)],
+        named.scatter_add: [Form(at_add)],
+        named.histogram: [Form(counted_bins)],
         products.convolution: [Form(conv_general)],
         series.rolling: [Form(rolling_slices)],
     },
@@ -84,6 +108,10 @@ _FORMS: dict[str, dict[Callable[..., Any], list[Form]]] = {
         **_BOTH,
         named.heat: [],  # it would unroll every step
         named.matmul: [Form(named.matmul, eager=True)],
+        named.scatter_add: [Form(index_add, eager=True)],
+        named.histogram: [Form(histc, eager=True)],
+        named.sort: [Form(sorted_values, eager=True)],
+        named.fft2: [Form(named.fft2, eager=True)],
         products.convolution: [Form(conv2d)],
         series.rolling: [Form(series.rolling), Form(rolling_slices)],
     },

@@ -14,6 +14,7 @@ from castwise.tools.bench.families.networks import standardize
 from castwise.tools.bench.problem import Operand, Problem
 
 _FLOATS: dict[str, Any] = {"f32": "f4", "f64": "f8", "f16": "f2", "bf16": ml_dtypes.bfloat16}
+GRID, BINS = 65536, 1000
 
 
 def gravity(position: Any, mass: Any) -> Any:
@@ -60,6 +61,24 @@ def heat(t: Any, steps: int) -> Any:
     return t
 
 
+def scatter_add(index: Any, weight: Any) -> Any:
+    grid = np.zeros(GRID, weight.dtype)
+    np.add.at(grid, index, weight)
+    return grid
+
+
+def histogram(x: Any) -> Any:
+    return np.histogram(x, BINS, (-1, 1))[0]
+
+
+def sort(x: Any) -> Any:
+    return np.sort(x)
+
+
+def fft2(z: Any) -> Any:
+    return np.fft.fft2(z)
+
+
 def _single(*shape: int) -> Operand:
     return Operand(shape, np.float32)
 
@@ -77,6 +96,7 @@ def _kinds(size: int) -> dict[str, Problem]:
 
     bodies, words = side(16000), part(50257)
     masses, tokens = Operand((bodies,), "f4", 0), Operand((part(65536),), "i4", 0, words)
+    cells = Operand((part(2**22),), "i4", 0, GRID)
     images = Operand((part(256), 224, 224, 3), "u1", 0, 255)
     layers = [_single(part(8192), 784), _single(784, 1000), _single(1000, 10)]
     return {
@@ -90,6 +110,10 @@ def _kinds(size: int) -> dict[str, Problem]:
         "cumsum_flat": Problem(cumsum, [_single(size)]),
         "heat": _heat(side(4096)),
         "heat_small": _heat(256),
+        "scatter_add": Problem(scatter_add, [cells, _single(part(2**22))]),
+        "histogram": Problem(histogram, [_single(part(2**24))], ties=0.05),
+        "sort": Problem(sort, [_single(part(2**24))]),
+        "fft2": Problem(fft2, [Operand((side(4096),) * 2, np.complex64)]),
     }
 
 

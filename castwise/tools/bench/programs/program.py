@@ -61,6 +61,10 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     if isinstance(value, tuple | list):
         for number, item in enumerate(value):
             yield from _leaves(f"{name} {number}", item)
+    elif isinstance(value, np.random.Generator):
+        yield name, np.asarray(str(value.bit_generator.state))
+    elif hasattr(value, "indptr"):
+        yield from _leaves(name, (value.data, value.indices, value.indptr))
     elif hasattr(value, "__dict__") and not hasattr(value, "dtype"):
         for key, item in vars(value).items():
             yield from _leaves(f"{name}.{key}", item)

@@ -42,20 +42,32 @@ class Numba(Contender):
 
 
 class JaxByHand(Jax):
-    """Runs the program's counterpart in `for_jax`, with 64-bit types."""
+    """Runs the program's counterpart in `for_jax` or `library_for_jax`, with 64-bit types."""
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self.jax.config.update("jax_enable_x64", True)
 
     def compile(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        from castwise.tools.bench.programs import for_jax
+        from castwise.tools.bench.programs import for_jax, library_for_jax
 
-        if (rewritten := getattr(for_jax, function.__name__, None)) is None:
+        if (rewritten := (vars(for_jax) | vars(library_for_jax)).get(function.__name__)) is None:
             raise RefusedError
-        numbers = [k for k, x in enumerate(arguments) if not isinstance(x, np.ndarray)]
-        compiled = self.jax.jit(rewritten, static_argnums=numbers).lower(*arguments).compile()
-        return lambda *given: compiled(*(x for k, x in enumerate(given) if k not in numbers))
+        numbers = [k for k, x in enumerate(arguments) if isinstance(x, int | float)]
+        lowered = self.jax.jit(rewritten, static_argnums=numbers).lower(*map(self._own, arguments))
+        compiled = lowered.compile()
+        return lambda *xs: compiled(*(self._own(x) for k, x in enumerate(xs) if k not in numbers))
+
+    def _own(self, argument: Any) -> Any:
+        """A sparse matrix goes to the device in each call, as it does for castwise."""
+        if isinstance(argument, np.random.Generator):
+            return self.jax.random.key(0)
+        if not hasattr(argument, "indptr"):
+            return argument
+        from jax.experimental.sparse import BCSR
+
+        parts = self.jax.device_put((argument.data, argument.indices, argument.indptr))
+        return BCSR(parts, shape=argument.shape)
 
 
 PEERS: dict[str, type[Contender]] = {peer.name: peer for peer in (Contender, Numba, JaxByHand)}
@@ -64,6 +76,12 @@ CONTENDERS: dict[str, type[Contender]] = {Castwise.name: Castwise, **PEERS}
 
 def compiles_in_first_call(contender: Contender) -> bool:
     return isinstance(contender, Castwise | Numba)
+
+
+def can_match_numpy(contender: Contender, arguments: Sequence[Any]) -> bool:
+    """JAX draws other random numbers."""
+    draws = any(isinstance(each, np.random.Generator) for each in arguments)
+    return not (draws and isinstance(contender, JaxByHand))
 
 
 def fresh(contender: Contender, arguments: Sequence[Any], host: bool) -> list[Any]:

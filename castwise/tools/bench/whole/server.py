@@ -80,13 +80,14 @@ def measure(contender: Contender, task: Task) -> Iterator[Entry]:
     program, small = PROGRAMS[task.program], min(task.scale, 1)
     calls = _Calls(contender, task, small)
     seconds = calls.median(_BUDGET_SECONDS if small == task.scale else 0)
+    checked = contenders.can_match_numpy(contender, calls.arguments)
     if type(contender) is not Contender:
         yield {"compile": calls.compile_seconds + max(calls.seconds[0] - seconds, 0)}
         plain = _complex_step(program.function) if task.gradient else program.function
         arguments = program.arguments(small)
         expected = outcome(plain(*arguments), arguments)
         bits = 32 if isinstance(contender, Castwise) and not contender.device.target.double else 64
-        if problem := mismatch(outcome(*calls.last), expected, bits):
+        if checked and (problem := mismatch(outcome(*calls.last), expected, bits)):
             yield {"error": f"against NumPy at scale {small}, {problem}"}
     if small != task.scale:
         calls = _Calls(contender, task, task.scale)
@@ -97,7 +98,7 @@ def measure(contender: Contender, task: Task) -> Iterator[Entry]:
             yield {"time": calls.seconds[0]}
         seconds = calls.median(_BUDGET_SECONDS)
     yield {"time": seconds}
-    if small != task.scale:
+    if checked and small != task.scale:
         yield {"outcome": outcome(*calls.last)}
 
 
