@@ -20,7 +20,7 @@ from castwise.frontend.numpy.parameters import (
     is_sequence,
     stable,
 )
-from castwise.frontend.numpy.searching import searchsorted
+from castwise.frontend.numpy.searching import distance, searchsorted
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.precision import is_narrowed
@@ -34,13 +34,15 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 _BAD_RANGE = "the range of a histogram must be finite and rising"
+_TOO_MANY = "too many bins for the range of the data"
 _ESTIMATED_BINS = 2**20
 """float32 finds the nearest of so many even edges."""
 
 
 class _Bins(NamedTuple):
     edges: Tracer
-    even: bool = False
+    scale: Tracer | None = None
+    """If they are even: how many there are in a unit."""
 
     @property
     def count(self) -> Index:
@@ -50,9 +52,9 @@ class _Bins(NamedTuple):
         """Each value's bin, or -1. Among even edges it is compared with the nearest one alone."""
         low, high, dtype = self.edges[0], self.edges[-1], _index_dtype(self.count)
         few = dtype == I32 and sizes().holds(self.count, "<", _ESTIMATED_BINS)
-        if self.even and few and not dtypes.is_half(low.dtype):
-            scale = converted(self.count, low.dtype) / (high - low)
-            nearest = primitives.cast((converted(x, low.dtype) - low) * scale + 0.5, dtype)
+        if self.scale is not None and few and not dtypes.is_half(low.dtype):
+            offset = distance(converted(x, low.dtype), low)
+            nearest = primitives.cast(offset * self.scale + 0.5, dtype)
             found = nearest - converted(x < lookup(self.edges, nearest), dtype)
         else:
             found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
@@ -94,14 +96,20 @@ def _limits(x: Tracer, limits: Any) -> tuple[Any, Any]:
     return elementwise("where", is_empty, 0, low), elementwise("where", is_empty, 1, high)
 
 
-def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None = None) -> _Bins:
+def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None, *, distinct: bool) -> _Bins:
     """The edges are computed in the dtype of the limits, and then rounded to `dtype`."""
     count, (low, high) = _count_of(bins), _limits(x, limits)
     if {type(low), type(high)} <= {int, float} and not sizes().moves(count):
         if not -math.inf < low <= high < math.inf:
             raise ArgumentError(_BAD_RANGE)
         ends = (low - 0.5, high + 0.5) if low == high else (low, high)
-        return _Bins(asarray(makers.linspace(*ends, count + 1, dtype=dtype)), even=True)
+        edges, bins = asarray(makers.linspace(*ends, count + 1, dtype=dtype)), sizes().pin(count)
+        values = np.linspace(*ends, bins + 1, dtype=dtype)
+        if distinct and np.any(values[:-1] >= values[1:]):
+            raise ArgumentError(_TOO_MANY)
+        scale = bins / (float(values[-1]) - float(values[0]))
+        is_usual = 1e-30 < scale < 1e30
+        return _Bins(edges, constant(scale, edges.dtype) if is_usual else None)
     floats = common_dtype("histogram", [low, high, 1.0])
     low, high = converted(low, floats), converted(high, floats)
     valid = elementwise("isfinite", low) & elementwise("isfinite", high) & (low <= high)
@@ -110,7 +118,10 @@ def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None = None) -> _Bin
     low, high, steps = low - margin, high + margin, positions((count + 1,))
     edges = converted(steps, floats) * ((high - low) / converted(count, floats)) + low
     edges = elementwise("where", steps == primitives.index(count), high, edges)
-    return _Bins(edges if dtype is None else primitives.cast(edges, dtype), even=True)
+    edges = edges if dtype is None else primitives.cast(edges, dtype)
+    if distinct:
+        primitives.check(edges[:-1] >= edges[1:], ValueError, _TOO_MANY)
+    return _Bins(edges, converted(count, edges.dtype) / (edges[-1] - edges[0]))
 
 
 def _flat(a: Any, weights: Any) -> tuple[Tracer, Tracer | None]:
@@ -129,10 +140,8 @@ def _bins_for(x: Tracer, bins: Any, limits: Any) -> _Bins:
     strong = [] if limits is None else [e for e in limits if not primitives.type_of(e).weak]
     typed = [each for each in map(asarray, (x, *strong)) if not is_narrowed(each.node)]
     dtype = np.result_type(*(each.dtype for each in typed), BOOL)
-    found = _even(x, bins, limits, stable(dtype, *typed) if dtypes.is_inexact(dtype) else None)
-    too_many = found.edges[:-1] >= found.edges[1:]
-    primitives.check(too_many, ValueError, "too many bins for the range of the data")
-    return found
+    rounded = stable(dtype, *typed) if dtypes.is_inexact(dtype) else None
+    return _even(x, bins, limits, rounded, distinct=True)
 
 
 def _counts(places: Tracer, length: Index, weights: Tracer | None) -> Tracer:
@@ -180,7 +189,7 @@ def histogramdd(
     if not len(bins) == len(limits) == len(columns):
         raise ArgumentError("bins and range need one entry for each dimension of the sample")
     axes = [
-        _given(each) if is_sequence(each) else _even(x, each, ends)
+        _given(each) if is_sequence(each) else _even(x, each, ends, None, distinct=False)
         for x, each, ends in zip(columns, bins, limits)
     ]
     shape = tuple(each.count for each in axes)

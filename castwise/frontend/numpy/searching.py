@@ -134,7 +134,7 @@ def _periodic(knots: Tracer, values: Tracer, period: Tracer) -> tuple[Tracer, Tr
     )
 
 
-def _distance(x: Tracer, y: Tracer) -> Tracer:
+def distance(x: Tracer, y: Tracer) -> Tracer:
     """`x - y`. Beside float32 data, a value that is carried wide is rounded only afterwards."""
     if is_narrowed(x.node) == is_narrowed(y.node) or not (is_lossy(x.node) or is_lossy(y.node)):
         return elementwise("subtract", x, y)
@@ -168,10 +168,10 @@ def interp(
     def between(heights: Tracer) -> Tracer:
         y0, y1 = lookup(heights, above - 1), lookup(heights, above)
         slope = (y1 - y0) / width
-        line = slope * _distance(points, x0) + y0
+        line = slope * distance(points, x0) + y0
         # Beside an infinity that is NaN. NumPy then starts from the other end, or keeps the level.
         level = (points == x0) | (y0 == y1)
-        rescue = elementwise("where", level, y0, slope * _distance(points, x1) + y1)
+        rescue = elementwise("where", level, y0, slope * distance(points, x1) + y1)
         return elementwise("where", elementwise("isnan", line), rescue, line)
 
     result = by_parts(between, values)

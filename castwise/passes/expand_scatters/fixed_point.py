@@ -17,7 +17,8 @@ _NEGATIVE_ZERO, _ZERO, _BIAS, _NOT_FINITE = 0, 1, 1100, 2200
 """An item's rank is its exponent plus the bias, or else one of the other three."""
 _FALLING = 31
 """Where an item is not finite, this bit and those above count -inf, and those below count inf."""
-_MOST_DIGITS = 50
+_USUAL_COUNT = 23
+"""In bits. Up to so many items, or else up to 2**30, have room to add up below 2**62."""
 
 
 def sums(scatter: Scatter) -> Value:
@@ -33,27 +34,21 @@ def _rank(x: Value) -> Value:
     return fn.where(fn.isfinite(x), fn.where(x == 0, of_zero, exponent + _BIAS), _NOT_FINITE)
 
 
-def _digits(scatter: Scatter, like: Value) -> Value:
-    """How many bits an item may take, so that all of them together stay below 2**62."""
-    count = scatter.out.index(scatter.count, I32).astype(F32)
-    digits = fn.minimum(62 - fn.frexp_exponent(count), _MOST_DIGITS)
-    return scatter.out.broadcast(digits, like.shape)
-
-
 def _real_sums(scatter: Scatter, x: Value) -> Value:
     """A double takes two words."""
     (ranks,) = scatter.totals("maximum", [_rank(x)], _NEGATIVE_ZERO)
-    rank, digits = scatter.read(ranks), _digits(scatter, x)
+    digits = 62 - (_USUAL_COUNT if scatter.sizes.at_most(scatter.count, 2**_USUAL_COUNT) else 30)
+    rank = scatter.read(ranks)
     scaled = fn.where(rank == _NOT_FINITE, 0, fn.ldexp(x, digits + _BIAS - rank))
     whole = fn.rint(scaled)
     rises, falls = (~(x < math.inf)).astype(I64), (~(x > -math.inf)).astype(I64)
     words = [whole.astype(I64) + rises + (falls << _FALLING)]
     if x.dtype != F32:
-        words.append(fn.rint(fn.ldexp(scaled - whole, digits)).astype(I64))
+        words.append(fn.rint((scaled - whole) * 2.0**digits).astype(I64))
     high, *low = scatter.totals("add", words)
-    total, digits = high.astype(x.dtype), _digits(scatter, ranks)
+    total = high.astype(x.dtype)
     for word in low:
-        total = total + fn.ldexp(word.astype(x.dtype), -digits)
+        total = total + word.astype(x.dtype) * 2.0**-digits
     total = fn.where(ranks == _NEGATIVE_ZERO, -0.0, fn.ldexp(total, ranks - _BIAS - digits))
     rose, fell = (high & (2**_FALLING - 1)) != 0, (high >> _FALLING) != 0
     beyond = fn.where(rose, fn.where(fell, math.nan, total.like(math.inf)), -math.inf)
