@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from castwise.ir import dtypes
-from castwise.ir.dtypes import F32, I32, I64
+from castwise.ir.dtypes import F32, I64
 from castwise.passes.expand_scatters.scatter import Scatter
 from castwise.rewriting.builder import Value, fn
 
