@@ -110,7 +110,7 @@ def test_bins_in_local_memory_have_no_race(gpu):
         np.add.at(sums, x, x.astype(np.int64) << 29)
         return sums, np.histogram(x, 16, (0, 32))[0]
 
-    for found, expected in zip(cw.jit(counts, device=gpu)(x), counts(x)):
+    for found, expected in zip(cw.jit(counts, device=gpu, fp64="demote")(x), counts(x)):
         np.testing.assert_array_equal(found, expected)
 
 

@@ -60,6 +60,9 @@ EXACT_REDUCTIONS = [
     *calls("bitwise_or.reduce logical_xor.reduce fmin.reduce", "{a}, axis={axis}"),
     "np.max({a}, axis={axes}, initial=1, where={a} != 1)",
     "{a} - np.max({a}, axis={axes}, keepdims=True)",
+    "np.maximum.reduceat({a}, np.abs({positions}) // 2)",
+    "np.histogram({integer}, {count}, (-8, 8))[0]",
+    "np.histogram2d({integer}.ravel(), {integer}.ravel() % 3, [[-9, 0, 2, 9], [0, 1, 3]])[0]",
 ]
 
 ROUNDED_REDUCTIONS = [
@@ -82,6 +85,8 @@ ROUNDED_REDUCTIONS = [
     "np.vecdot({plain}, {b})",
     "np.einsum('...i,...i->...', {plain}, {b})",
     "np.trace({a})",
+    "np.add.reduceat({a}, np.abs({positions}) // 2)",
+    "np.histogram({integer}, [-9, 0, 2, 99], weights={plain})[0]",
 ]
 
 VIEWS = [
@@ -124,6 +129,9 @@ MUTATIONS = [
     "{a}[...] = {a}[::-1]",
     "{a}[{a} > {number}] = {number}",
     "{a}[{b} < {number}] *= {number}",
+    "{a}[{positions}] = {a}[{positions}][::-1]",
+    "np.maximum.at({a}, {positions}, {a}[{positions}][::-1])",
+    "np.add.at({integer}, {positions}, 3)",
     "np.add({a}, {b}, out={a})",
     "np.subtract({a}, {b}, out={a}, where={b} > 0)",
 ]
