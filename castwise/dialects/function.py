@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from xdsl.printer import Printer
 
 from castwise.dialects.target import Target
 from castwise.errors import ArgumentError, IRError
-from castwise.ir import attributes
+from castwise.ir import attributes, extents
 from castwise.ir.attributes import BindingsAttr, ConditionsAttr, Readable
 from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import OpError, place_of, yielded
@@ -161,6 +161,7 @@ FUNCTION_ATTRIBUTES: dict[str, type[Readable[Any]]] = {
     "array.assumes": ConditionsAttr,
     "array.level": attributes.TextAttr,
     "array.moving": attributes.BoundsAttr,
+    "array.sizing": attributes.IndicesAttr,
 }
 
 
@@ -227,10 +228,12 @@ def set_target(function: FuncOp, target: Target) -> None:
 
 def sizes_of(function: FuncOp) -> Sizes:
     """A copy. After asking it anything, store it again with `set_sizes`."""
-    controls = (op for op in host_ops(function.body.block) if isinstance(op, Control))
+    controls = [op for op in host_ops(function.body.block) if isinstance(op, Control)]
     moving = [*outer_names(function), *(bound for op in controls for bound in op.defines)]
+    sizing = [name for op in controls if op.is_sizing for name, _ in op.defines]
+    sizing += extents.names(*_get(function, "array.sizing", ()))
     stated = stated_sizes(function)
-    return Sizes(stated.values, stated.assumed, moving)
+    return Sizes(stated.values, stated.assumed, moving, sizing)
 
 
 def stated_sizes(function: FuncOp) -> Sizes:
@@ -244,8 +247,9 @@ def outer_names(function: FuncOp) -> attributes.Bounds:
     return _get(function, "array.moving", ())
 
 
-def set_outer_names(function: FuncOp, names: attributes.Bounds) -> None:
+def set_outer_names(function: FuncOp, names: attributes.Bounds, sizing: Container[str]) -> None:
     _set(function, "array.moving", names)
+    _set(function, "array.sizing", tuple(extents.symbol(n) for n, _ in names if n in sizing))
 
 
 def set_sizes(function: FuncOp, sizes: Sizes) -> None:

@@ -110,6 +110,8 @@ def _verify_function(func: FuncOp) -> None:
             op.expect(name not in moving, f"defines '{name}' again")
             op.expect(not re.fullmatch(r"d[0-9]+", name), f"cannot define the axis '{name}'")
             moving.add(name)
+    binds = (op for op in block.ops if isinstance(op, array.BindOp | kernel.BindOp))
+    sizes |= {name for op in binds for name, _ in op.defines}
     _expect_bound(end, [n for tensor in function.result_types(func) for n in tensor.shape], sizes)
 
 

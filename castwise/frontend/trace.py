@@ -178,7 +178,7 @@ def _start(
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
     trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_NUMBERS))
-    trace.forced = experience.changes
+    trace.forced, trace.outgrew = experience.changes, experience.rows
     follower = trace.follower = Follower(Outside(trace, experience, intent), lists)
     follower.outside.expect_state(expected, constants, arrays)
     trace.has_pending_writes = follower.outside.has_pending_writes

@@ -196,6 +196,11 @@ class Control(Op):
         over = self.properties.get("over")
         return over.data if isinstance(over, BoundsAttr) else ()
 
+    @property
+    def is_sizing(self) -> bool:
+        """Whether memory is set aside for the values of its names, and not for their limits."""
+        return bool(getattr(self.properties.get("sizing"), "data", False))
+
 
 def host_ops(block: Block) -> Iterator[Op]:
     """The ops of `block` and of the `Control` ops in it, in order, and none inside any other."""

@@ -68,10 +68,18 @@ def undecided(
     return tuple(condition for condition, answer in answers.items() if answer is None)
 
 
+def _capped(bound: Index | None) -> Index:
+    """A product of loose bounds could pass 64 bits."""
+    if bound is None or max(extents.terms(bound).values()) > 2 * ranges.UNBOUNDED - 1:
+        return ranges.UNBOUNDED
+    return bound
+
+
 class Sizes:
     """The sizes at hand (perhaps none), and the conditions that the program now depends on.
 
     A `moving` name has no one value. A question about an amount is then about the most it can be.
+    The host learns those that are `sizing` before it allocates what depends on them.
     """
 
     def __init__(
@@ -79,17 +87,23 @@ class Sizes:
         values: Mapping[str, int],
         assumed: Iterable[Condition] = (),
         moving: Iterable[tuple[str, Index]] = (),
+        sizing: Iterable[str] = (),
     ) -> None:
         self.values = dict(values)
         self.assumed = dict.fromkeys(assumed)
         self.moving = dict(moving)
+        self.sizing = set(sizing)
 
     def moves(self, *indices: Index) -> bool:
         return bool(self.moving) and not extents.names(*indices).isdisjoint(self.moving)
 
     def most(self, extent: Index) -> Index:
-        bound = ranges.greatest(extent, self.moving)
-        return ranges.UNBOUNDED if bound is None else bound
+        return _capped(ranges.greatest(extent, self.moving))
+
+    def room(self, extent: Index) -> Index:
+        """The extent to allocate: the most that it can be, given the names that are `sizing`."""
+        others = {name: n for name, n in self.moving.items() if name not in self.sizing}
+        return _capped(ranges.greatest(extent, others))
 
     def ask(self, condition: Condition, unknown: bool) -> bool:
         """Whether `condition` holds. With no sizes at hand, it is assumed to be `unknown`.

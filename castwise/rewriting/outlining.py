@@ -176,7 +176,8 @@ class Outliner:
             return _Outcome(alone, locations, op_count(alone.parent_op() or alone))
 
         moving = self._moving(launch, buffers)
-        outcome = _MEMORY.get((self.context, self._assumed(), moving, taken, lines, code), lower)
+        names = moving, tuple(name in self.sizes.sizing for name, _ in moving)
+        outcome = _MEMORY.get((self.context, self._assumed(), names, taken, lines, code), lower)
         moved = {id(old): new for old, new in zip(outcome.locations, locations)}
         self._splice(outcome.alone, launch, buffers, moved)
 
@@ -195,7 +196,7 @@ class Outliner:
         alone.attributes, alone.location = dict(self.func.attributes), launch.location
         function.set_level(alone, "kernel")
         function.set_sizes(alone, sizes)
-        function.set_outer_names(alone, self._moving(launch, buffers))
+        function.set_outer_names(alone, self._moving(launch, buffers), self.sizes.sizing)
         ports = [port for port in map(self._port, buffers) if port is not None]
         function.set_ports(alone, [*ports, Port()], ())
         return alone

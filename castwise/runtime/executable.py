@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from castwise.backends.opencl.manifest import Manifest, compute
+from castwise.backends.opencl.manifest import Manifest
 from castwise.dialects import function
 from castwise.dialects.function import level_of
 from castwise.errors import ArgumentError, DeviceError, PrecisionWarning
@@ -112,7 +112,7 @@ class Executable:
         return manifest
 
     def _fits(self, manifest: Manifest, sizes: Mapping[str, int]) -> bool:
-        pool, needs = self.device.pool, [compute(b.bytes, sizes) for b in manifest.buffers]
+        pool, needs = self.device.pool, manifest.least_bytes(sizes)
         ports = sum(needs[port.buffer] for port in manifest.arguments + manifest.results)
         return max(needs, default=0) <= pool.largest and (
             ports <= pool.capacity or works_in_place(self.device, manifest)

@@ -61,8 +61,9 @@ class Plan:
 
         self._device, self._flushes = device, drivers.needs_flush(device.queue.device)
         self._in_place = works_in_place(device, manifest)
-        self._bytes = [max(0, compute(buffer.bytes, sizes)) for buffer in manifest.buffers]
-        self._results = [(port.buffer, shape(port), port.storage) for port in manifest.results]
+        self._bytes = manifest.least_bytes(sizes)
+        own = manifest.results if manifest.program is None else []  # a program makes its results
+        self._results = [(port.buffer, shape(port), port.storage) for port in own]
         self._checks = [(k, port.raises) for k, port in enumerate(manifest.results) if port.raises]
         self._slots: list[Any] = [None] * len(manifest.buffers)
         self._arrays, self._scalars = [], []
@@ -210,16 +211,14 @@ class Plan:
     ) -> list[Any]:
         device = self._device
         if self._in_place and not on_device:
-            found = zip(program.into_memory(slots), self._results)
-            return [storage.decode(memory, shape) for memory, (_, shape, storage) in found]
+            return program.into_memory(slots)
         try:
-            found = zip(program.into_buffers(slots), self._results)
+            results = program.into_buffers(slots)
             if self._flushes:
                 device.queue.flush()
         finally:
             if host and host.borrowed:
                 device.finish()
-        results = [DeviceData(device, each, shape, storage) for each, (_, shape, storage) in found]
         return results if on_device else [result.download() for result in results]
 
     def _run_in_place(self, slots: list[Any]) -> list[Any]:

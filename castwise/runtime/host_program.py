@@ -18,6 +18,7 @@ import numpy as np
 
 from castwise.backends.opencl.manifest import (
     Manifest,
+    PortEntry,
     SizeFormula,
     Statement,
     compute,
@@ -26,6 +27,7 @@ from castwise.backends.opencl.manifest import (
 from castwise.errors import ArgumentError, Error, IRError, failed_check
 from castwise.runtime.binding import cl
 from castwise.runtime.code import Code
+from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Backlog, Device
 from castwise.runtime.formulas import Formulas
 from castwise.runtime.kernel_cache import BuiltKernel, set_pointer
@@ -51,12 +53,12 @@ class HostProgram:
 
     @functools.cached_property
     def into_buffers(self) -> Callable[[list[Any]], list[Any]]:
-        """Gives each result's buffer, which the device may yet have to fill."""
+        """Gives each result's `DeviceData`, which the device may yet have to fill."""
         return self._writer(results_on_host=False).function()
 
     @functools.cached_property
     def into_memory(self) -> Callable[[list[Any]], list[Any]]:
-        """Gives each result's bytes. It needs a device that works on the host's memory."""
+        """Gives each result as an array. It needs a device that works on the host's memory."""
         return self._writer(results_on_host=True).function()
 
 
@@ -128,6 +130,9 @@ class _Writer:
         every = list(statements_in(self.program))
         self.moves = [{s["source"], s["target"]} for s in every if s["do"] == "move"]
         self.moved: set[int] = set().union(*self.moves)
+        outermost = set(map(id, self.program))
+        self.late = {k: s for k, s in manifest.sizing_binds().items() if id(s) not in outermost}
+        """The slots that get a new buffer at each run of a bind in a loop or a branch."""
         self.arguments = {port.buffer: port for port in manifest.arguments}
         self.results = [port.buffer for port in manifest.results]
         every = [s for s in every if s["do"] != "rounds" or not self._sure_fuel(s)]
@@ -153,7 +158,8 @@ class _Writer:
         last_use = {slot: k for k, slots in enumerate(used) for slot in slots}
         code.add(*(f"b{slot} = slots[{slot}]" for slot in self.arguments if slot in last_use))
         code.add(*(f"x{slot} = None" for slot in sorted(self.tested)), "event = None")
-        made = set(self.arguments)
+        code.add(*(f"b{slot} = None" for slot in self.late))
+        made = {*self.arguments, *self.late}
         with code.block("try"):
             for position, (statement, slots) in enumerate(zip(self.program, used)):
                 self._allocate(slots - made)
@@ -173,12 +179,18 @@ class _Writer:
             launches = len(self.manifest.launches) + bool(self.paces) * Backlog.LAUNCHES // 4
             code.add(f"{backlog}.room -= {launches}")
             code.add(f"if {backlog}.room < 0: {backlog}.catch_up({queue})")
-        letter = "m" if self.results_on_host else "b"
-        code.add(f"return [{', '.join(f'{letter}{slot}' for slot in self.results)}]")
+        code.add(f"return [{', '.join(map(self._result, self.manifest.results))}]")
         try:
             return code.function()
         except SyntaxError as error:
             raise IRError(f"the host's loops and branches nest too deeply: {error.msg}") from None
+
+    def _result(self, port: PortEntry) -> str:
+        name, slot = self.code.name, port.buffer
+        shape = f"({''.join(f'{self.formulas.spell(extent)}, ' for extent in port.shape)})"
+        if self.results_on_host:
+            return f"{name(port.storage.decode)}(m{slot}, {shape})"
+        return f"{name(DeviceData)}({name(self.device)}, b{slot}, {shape}, {name(port.storage)})"
 
     def _slots_of(self, outer: Statement) -> set[int]:
         slots: set[int | None] = set()
@@ -192,12 +204,12 @@ class _Writer:
     def _allocate(self, slots: set[int]) -> None:
         code, device = self.code, self.device
         for slot in sorted(slots):
-            size = max(0, compute(self.manifest.buffers[slot].bytes, self.sizes))
-            buffer = f"{code.name(device.pool.buffer)}({code.name(size)})"
+            size = self.formulas.spell(["max", 0, self.manifest.buffers[slot].bytes])
+            buffer = f"{code.name(device.pool.buffer)}({size})"
             if slot in self.hosted:
-                code.add(f"m{slot} = {code.name(device.pool.host)}({code.name(size)})")
-                if size:
-                    buffer = f"{code.name(device.lend)}(m{slot}, {cl.mem_flags.READ_WRITE:d})"
+                code.add(f"m{slot} = {code.name(device.pool.host)}({size})")
+                lent = f"{code.name(device.lend)}(m{slot}, {cl.mem_flags.READ_WRITE:d})"
+                buffer = f"{lent} if m{slot}.size else {buffer}"
             code.add(f"b{slot} = {buffer}")
             if slot in self.hosted and slot in self.cleared:  # now, when that needs no wait
                 code.add(f"m{slot}.fill(0)", f"x{slot} = 0")
@@ -246,7 +258,7 @@ class _Writer:
                     part = slice(parameter["offset"], parameter["offset"] + parameter["bytes"])
                     value = f"b{parameter['scalar']:d}[{code.name(part)}]"
                     code.add(f"{kernel}._set_arg_buf({position}, {value})")
-            elif ((slot := parameter["buffer"]) in self.moved) == changing:
+            elif ((slot := parameter["buffer"]) in self.moved or slot in self.late) == changing:
                 if self.device.takes_pointers and (slot in self.hosted or slot in self.arguments):
                     code.add(f"{code.name(set_pointer)}({kernel}, {position}, b{slot})")
                 else:
@@ -320,6 +332,7 @@ class _Writer:
         value, below = self._element(statement["source"]), self.formulas.spell(statement["below"])
         name = self.formulas.define(statement["name"])
         self.code.add(f"{name} = max(0, min({value}, {below} - 1))")
+        self._allocate({slot for slot, bind in self.late.items() if bind is statement})
 
     def check(self, statement: Statement) -> None:
         code, number = self.code, 1 if statement["flag"] is None else f"x{statement['flag']}"

@@ -98,8 +98,11 @@ class _Writer:
             for port in self.layout.arrays:
                 if port.buffer in self.blocks:
                     self._copy_in(port, given[port.buffer].shape)
-            results = self._program(work) if isinstance(work, HostProgram) else self._launch(work)
-            code.add(f"{stage}.unfinished = False", f"return [{', '.join(results)}]")
+            if isinstance(work, HostProgram):
+                code.add(f"results = {code.name(work.into_memory)}(slots)")
+            else:
+                code.add(f"results = [{', '.join(self._launch(work))}]")
+            code.add(f"{stage}.unfinished = False", "return results")
         return code.function()
 
     def _take(self, port: PortEntry, like: Any) -> None:
@@ -139,11 +142,3 @@ class _Writer:
             code.add(f"except BaseException: {code.name(device.finish)}(); raise")
         views = (_view(self.blocks[k], shape, storage) for k, shape, storage in self.layout.results)
         return [f"{code.name(view.copy)}()" for view in views]
-
-    def _program(self, program: HostProgram) -> list[str]:
-        code = self.code
-        code.add(f"found = {code.name(program.into_memory)}(slots)")
-        return [
-            f"{code.name(storage.decode)}(found[{k}], {code.name(shape)})"
-            for k, (_, shape, storage) in enumerate(self.layout.results)
-        ]

@@ -348,6 +348,15 @@ class _Evaluator:
         last = choices.shape[-1] - 1 - np.argmax(choices[..., ::-1], -1)
         return Interval.of(exact).including(np.argmax(choices, -1), last)
 
+    def _nonzero(self, op: array.NonzeroOp, mask: Interval) -> Interval:
+        """The k-th position lies between the k-th that may be true and the k-th that must be."""
+        exact, low = (op.evaluate(self.plain, each)[0] for each in (mask.exact, mask.high))
+        if not np.any(mask.varies):
+            return Interval.of(exact)
+        sure, high = np.flatnonzero(mask.low)[: len(low)], np.full_like(low, len(mask.low) - 1)
+        high[: len(sure)] = sure
+        return Interval(exact, np.minimum(low, exact), high, np.zeros(low.shape, bool))
+
     def _lookup(self, op: Lookup, source: Enclosure, index: Interval) -> Any:
         def take(positions: Any, x: Interval) -> Any:
             return rearrange(lambda v: op.evaluate(self.plain, v, positions)[0].astype(v.dtype), x)
@@ -441,6 +450,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.ContractOp: _Evaluator._contraction,
     array.ScanOp: _Evaluator._reduction,
     array.ScatterOp: _Evaluator._scatter,
+    array.NonzeroOp: _Evaluator._nonzero,
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),
     array.CheckOp: lambda self, *given: self.paths.check(*given),

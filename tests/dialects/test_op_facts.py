@@ -76,7 +76,7 @@ def facts_of_a_tensor_op(op):
     gone = remover in BEFORE_CUTTING or issubclass(op, Control)  # loops are unrolled for cutting
     yield "a tiling", implements(op, Tileable, "tile") or gone
     # tests/passes/test_differentiate.py checks the table of the elementwise ops, loop by loop.
-    constant = op in (array.ConstantOp, array.IndexOp, array.VjpOp)
+    constant = op in (array.ConstantOp, array.IndexOp, array.NonzeroOp, array.VjpOp)
     swept = op in (array.LoopOp, array.BranchOp, array.BindOp, array.CheckOp)  # by `sweep.py`
     yield "an adjoint", op in ADJOINTS or late or constant or swept or issubclass(op, ElementwiseOp)
     yield "an error bound", intervals.rule_for(op) or late or remover in FIRST_STAGE

@@ -14,9 +14,6 @@ X = np.arange(4, dtype=np.float32)
     [
         (lambda x: x if x > 0 else -x, "np.where"),
         (lambda x: {k for k in range(3) if x[k] > 0}, "a plain `if` statement"),
-        (lambda x: x[x > 0], "np.where"),
-        (lambda x: np.cumsum(x[x > 0] * 2), "or reduce it"),
-        (lambda x: np.nonzero(x), "np.where"),
         (lambda x: x.tolist(), "keep it an array"),
         (lambda x: range(x.argmax()), "Python int"),
         (lambda x: np.zeros(3).tobytes(), "outside the compiled function"),
@@ -41,8 +38,8 @@ def test_what_cannot_be_traced_names_the_line_and_a_remedy(fn, remedy):
 
 def test_the_line_is_the_innermost_of_the_users():
     def helper(x):
-        selected = x[x > 0]
-        return selected.cumsum()
+        items = x.tolist()
+        return items[0]
 
     with pytest.raises(cw.Error) as caught:
         run(lambda x: helper(x), X)

@@ -7,7 +7,7 @@ import numpy as np
 import castwise as cw
 from castwise.api.lowered import Lowered
 from castwise.backends.reference import evaluate
-from castwise.dialects import function, text
+from castwise.dialects import array, function, text
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
 from castwise.errors import Error, failed_check
@@ -31,6 +31,10 @@ def without_source(fn):
 def digest(fn, *args, **options):
     """Equal for two calls that share their kernels."""
     return traced(fn, *args, **options).program.listing.digest()
+
+
+def compacts(fn, *args):
+    return any(node.op is array.NonzeroOp for node in traced(fn, *args).program.listing.nodes)
 
 
 def run(fn, *args, **options):

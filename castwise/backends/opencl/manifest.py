@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import json
 import math
@@ -69,6 +70,12 @@ def compute(expression: SizeFormula, sizes: Mapping[str, int]) -> int:
     if isinstance(expression, str):
         return sizes[expression]
     return _OPERATORS[expression[0]](*[compute(part, sizes) for part in expression[1:]])
+
+
+def names_in(expression: SizeFormula) -> set[str]:
+    if isinstance(expression, list):
+        return set().union(*map(names_in, expression[1:]))
+    return {expression} if isinstance(expression, str) else set()
 
 
 def build_options(target: Target, fast_math: bool = False) -> str:
@@ -189,8 +196,20 @@ class Manifest:
         known = {**self.sizes, **sizes}
         return all(compute(condition, known) for condition in self.assumes)
 
+    def least_bytes(self, sizes: Mapping[str, int]) -> list[int]:
+        """Of each buffer, if all the integers that the program binds are 0."""
+        known = collections.defaultdict(int, sizes)
+        return [max(0, compute(buffer.bytes, known)) for buffer in self.buffers]
+
+    def sizing_binds(self) -> dict[int, Statement]:
+        """For each buffer whose size comes from data, the bind after which that is known."""
+        binds = [each for each in statements_in(self.program or ()) if each["do"] == "bind"]
+        needs = [names_in(buffer.bytes) for buffer in self.buffers] if binds else []
+        return {k: bind for bind in binds for k, names in enumerate(needs) if bind["name"] in names}
+
     def to_json(self, indent: int | None = None) -> str:
-        fields = {"format": 1 if self.program is None else 2, **vars(self)}
+        number = 1 if self.program is None else 3 if self.sizing_binds() else 2
+        fields = {"format": number, **vars(self)}
         if self.program is None:
             fields.pop("program", None)
         return json.dumps(fields, default=vars, indent=indent)
@@ -198,8 +217,8 @@ class Manifest:
     @staticmethod
     def from_json(text: str | bytes) -> Manifest:
         fields = json.loads(text)
-        if (number := fields.pop("format")) not in (1, 2):
-            raise IRError(f"this manifest has format {number}, but castwise reads only 1 and 2")
+        if (number := fields.pop("format")) not in (1, 2, 3):
+            raise IRError(f"this manifest has format {number}, but castwise reads only 1 to 3")
         kinds = {
             "arguments": PortEntry,
             "results": PortEntry,
@@ -295,7 +314,7 @@ def _port(
 
 
 def _buffer(tensor: Tensor, sizes: Sizes) -> BufferEntry:
-    size = extents.product(map(sizes.most, tensor.shape)) * tensor.dtype.itemsize
+    size = extents.product(map(sizes.room, tensor.shape)) * tensor.dtype.itemsize
     return BufferEntry(dtypes.name_of(tensor.dtype), formula(size))
 
 

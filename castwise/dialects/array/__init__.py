@@ -4,6 +4,7 @@ from xdsl.ir import Dialect, Operation
 
 from castwise.dialects.array import (
     base,
+    compaction,
     contraction,
     control,
     extending,
@@ -14,6 +15,7 @@ from castwise.dialects.array import (
     scatters,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
+from castwise.dialects.array.compaction import NonzeroOp
 from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
 from castwise.dialects.array.extending import ExtendOp
@@ -55,7 +57,7 @@ from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
-    *ops_defined_in(scatters),
+    *ops_defined_in(compaction, scatters),
     YieldOp,
     *OP_CLASSES.values(),
 ]

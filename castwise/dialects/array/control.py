@@ -154,11 +154,16 @@ class CheckOp(TestingOp):
 
 @irdl_op_definition
 class BindOp(ControlOp):
-    """Names an integer for the index expressions after it, clamped to the range in `over`."""
+    """Names an integer for the index expressions after it, clamped to the range in `over`.
+
+    With `sizing`, an array whose shape has the name takes only the memory that its value calls for.
+    The shape of a function's result may have the names that are bound outside any region.
+    """
 
     name = "array.bind"
     source = operand_def(TensorType)
     over = prop_def(BoundsAttr)
+    sizing = opt_prop_def(FlagAttr, FlagAttr(False))
 
     traits = traits_def(MemoryAllocEffect())  # it is used by name, which `dce` would not see
     LEAD: ClassVar[str] = "over"

@@ -86,11 +86,15 @@ class ChooseOp(HostOp):
 
 @irdl_op_definition
 class BindOp(HostOp):
-    """Names the integer in `source` for the ops after it, clamped to the range in `over`."""
+    """Names the integer in `source` for the ops after it, clamped to the range in `over`.
+
+    With `sizing`, the shapes of buffers may have the name, and so it must stay on the host.
+    """
 
     name = "kernel.bind"
     source = operand_def(TensorType)
     over = prop_def(BoundsAttr)
+    sizing = opt_prop_def(FlagAttr, FlagAttr(False))
 
     traits = traits_def(reads("source"), MemoryAllocEffect())
     LEAD: ClassVar[str] = "over"

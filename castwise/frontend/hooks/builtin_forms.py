@@ -27,7 +27,6 @@ from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callabl
 from castwise.frontend.hooks.operators import Operators
 from castwise.frontend.hooks.plain_arrays import IN_PLACE, has_no_value
 from castwise.frontend.numbers import functions as numbers
-from castwise.frontend.numpy.masks import Selection
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -292,8 +291,6 @@ class BuiltinForms:
             return number_of(items.length)
         if function is len and isinstance(args[0], Tracer) and args[0].ndim:
             return number_of(args[0].dims[0])
-        if function is len and type(args[0]) is Selection:
-            return args[0].shape[0]
         if function is len and not (is_stand_in(args[0]) or classes.has_attributes(type(args[0]))):
             return len(args[0])
         if function is next and not self._library.is_opaque(args[0]):

@@ -2,6 +2,9 @@
 
 from castwise.frontend.numbers import functions, operators
 from castwise.frontend.numpy import (
+    compacting,
+    counting,
+    editing,
     gathers,
     gufuncs,
     histograms,
@@ -18,15 +21,20 @@ from castwise.frontend.numpy import (
     scatters,
     searching,
     segments,
+    sets,
     statistics,
     stencils,
     ufunc_at,
     ufuncs,
+    uncompacted,
     views,
 )
 from castwise.frontend.tracing.library import Library
 
 NUMPY = Library(
+    compacting.LIBRARY,
+    counting.LIBRARY,
+    editing.LIBRARY,
     gathers.LIBRARY,
     gufuncs.LIBRARY,
     histograms.LIBRARY,
@@ -43,10 +51,11 @@ NUMPY = Library(
     scatters.LIBRARY,
     searching.LIBRARY,
     segments.LIBRARY,
+    sets.LIBRARY,
     statistics.LIBRARY,
     stencils.LIBRARY,
     ufunc_at.LIBRARY,
     ufuncs.LIBRARY,
     views.LIBRARY,
 )
-WITH_NUMBERS = Library(NUMPY, functions.LIBRARY, operators.LIBRARY)
+WITH_NUMBERS = Library(uncompacted.sparing_compaction(NUMPY), functions.LIBRARY, operators.LIBRARY)

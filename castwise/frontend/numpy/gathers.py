@@ -18,6 +18,7 @@ from castwise.frontend.numpy.parameters import (
     shape_text,
 )
 from castwise.frontend.tracing import layouts, primitives
+from castwise.frontend.tracing.compaction import limit_of
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import fail_if
 from castwise.frontend.tracing.library import Library
@@ -38,7 +39,7 @@ def positions(shape: Shape, axis: int = 0) -> Tracer:
     return primitives.index(extents.symbol(f"d{axis}"), shape)
 
 
-def _possible(indices: Tracer) -> tuple[int, int]:
+def possible_range(indices: Tracer) -> tuple[int, int]:
     """The range of its dtype, or of a narrower one that it was converted from."""
     node, nodes = indices.node, current().graph.nodes
     while node.op is array.CastOp or node.op is array.ViewOp:
@@ -55,6 +56,8 @@ def _possible(indices: Tracer) -> tuple[int, int]:
 
 def checked(indices: Tracer, extent: Index) -> Tracer:
     """Positions from 0 up. One that is out of range makes the call raise IndexError."""
+    if limit_of(indices.node) == extent:
+        return indices
     constants = current().evaluated.get(indices.node)
     if constants is not None and constants.size and not sizes().moves(extent):
         length = sizes().value(extent)
@@ -67,7 +70,7 @@ def checked(indices: Tracer, extent: Index) -> Tracer:
         if extent == 0 and 0 not in indices.dims and not sizes().moves(*indices.dims):
             raise IndexingError(message)
         fail_if([Condition(extent, "<", 1), *filled], IndexError, message)
-    low, high = _possible(indices)
+    low, high = possible_range(indices)
     fixed = not sizes().moves(extent)
     narrow = fixed and high < 2**31 and sizes().holds(extent, "<", 2**31)
     wrapped, limit = (

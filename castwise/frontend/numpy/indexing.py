@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from castwise.dialects import promotion
-from castwise.errors import DTypeError, IndexingError, TraceError
+from castwise.errors import DTypeError, IndexingError
 from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.numpy import gathers, joining, masks, positions, scatters, views
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -114,8 +115,6 @@ def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
 def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Tracer], bool]:
     """The view that the basic indices make, the positions along some of its axes, and whether
     their axes go first. They do unless all that are not slices stand together."""
-    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | _INTEGERS)]
-    leading = together[-1] - together[0] >= len(together)
     basic: list[Any] = []
     positions: dict[int, Tracer] = {}
     for item in _expanded(source, items):
@@ -123,16 +122,23 @@ def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Trace
             basic.append(item)
             continue
         if _is_mask(item):
-            if not (item.known and item.ndim):
-                raise TraceError(
-                    "a mask can be combined only with integers and slices; "
-                    "join the conditions into one mask, or write np.where"
-                )
             masks.select(source, item, sum(each is not None for each in basic))  # checks its shape
-        for each in np.nonzero(item.forced()) if _is_mask(item) else [item]:
+        for each in _coordinates(item) if _is_mask(item) else [item]:
             positions[_rank(basic)] = primitives.asarray(each)
-            basic.append(slice(None))
-    return _view(source, basic), positions, leading
+            basic.append(None if _is_mask(item) and not item.ndim else slice(None))
+    return _view(source, basic), positions, _lie_apart(items)
+
+
+def _coordinates(mask: Tracer) -> Sequence[Any]:
+    """A mask without axes stands for a new axis, of which it keeps the one element or none."""
+    if mask.known:
+        return np.nonzero(np.atleast_1d(mask.forced()))
+    return masks.coordinates(mask, flat=not mask.ndim)
+
+
+def _lie_apart(items: list[Any]) -> bool:
+    together = [k for k, item in enumerate(items) if isinstance(item, Tracer | _INTEGERS)]
+    return together[-1] - together[0] >= len(together)
 
 
 def _parse(key: Any) -> tuple[list[Any], list[Tracer]]:
@@ -176,9 +182,9 @@ def _get(source: Tracer, key: Any) -> Any:
         view = _view(source, _expanded(source, items))
         is_element = not view.ndim and not any(item is Ellipsis for item in items)
         return Tracer(view.node) if is_element else view
-    if len(arrays) == 1 and _is_mask(arrays[0]) and not (arrays[0].known and arrays[0].ndim):
-        return _masked(source, items)[1]
-    if len(items) == 1 and _is_mask(arrays[0]) and source.known:
+    if len(arrays) == 1 and _is_mask(arrays[0]) and not arrays[0].known:
+        return masks.compacted(_masked(source, items)[1], _lie_apart(items))
+    if len(items) == 1 and _is_mask(arrays[0]) and arrays[0].ndim and source.known:
         return masks.Deferred(_masked(source, items)[1])
     whole, chosen, leading = _advanced(source, items)
     if whole.ndim > len(chosen) and all(each.scalar and _is_integer(each) for each in arrays):
@@ -209,6 +215,10 @@ def _refuse_conversion(value: Any, dtype: dtypes.DType) -> None:
         promotion.refuse_conversion("this assignment", [Tensor(given), Tensor(dtype)], dtype)
 
 
+def _has_no_axes(value: Any) -> bool:
+    return not primitives.type_of(value).shape
+
+
 @implements(np.ndarray.__setitem__)
 def _set(target: Tracer, key: Any, value: Any) -> None:
     _refuse_conversion(value, target.dtype)
@@ -226,13 +236,10 @@ def _set(target: Tracer, key: Any, value: Any) -> None:
     if not arrays:
         return primitives.assign(_view(target, _expanded(target, items)), value, whole=True)
     if len(arrays) == 1 and _is_mask(arrays[0]):
-        if len(items) == 1 and (deferred := masks.undeferred(value)) is not value:
-            whole, selection = _masked(target, items)
-            if selection.admits(deferred):
-                return masks.store(whole, selection, deferred)
-        spreads = isinstance(value, masks.Selection) or not primitives.type_of(value).shape
+        whole, selection = _masked(target, items)
+        spreads = selection.admits(value) if masks.selection_of(value) else _has_no_axes(value)
         if spreads or not arrays[0].known:
-            return masks.store(*_masked(target, items), value)
+            return masks.store(whole, selection, value, _lie_apart(items))
     scatters.Targets(*_advanced(target, items)).store(value)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, TraceError
-from castwise.frontend.numpy import gathers, positions, views
+from castwise.frontend.numpy import positions, views
 from castwise.frontend.numpy.parameters import (
     axis_of,
     common_dtype,
@@ -20,7 +20,7 @@ from castwise.frontend.numpy.parameters import (
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import is_traced
-from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, like, sizes
+from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
@@ -199,34 +199,6 @@ def hsplit(ary: Any, indices_or_sections: Any) -> list[Tracer]:
 @implements(np.dsplit)
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Tracer]:
     return split(ary, indices_or_sections, 2)
-
-
-@implements(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
-    x, axis = views.along(arr, axis)
-    if isinstance(obj, slice) or is_sequence(obj):
-        gone = obj.forced() if isinstance(obj, Tracer) else obj
-        kept = asarray(np.delete(np.arange(sizes().pin(x.dims[axis])), gone))
-        rest = gathers.select(x, {axis: kept})
-        is_run = isinstance(gone, slice) or (np.size(gone) == 1 and np.asarray(gone).dtype != bool)
-        return like(rest, x, "A") if is_run else rest
-    place = positions.position(obj, x.dims[axis], axis)
-    after = views.sliced(x, axis, place + 1, x.dims[axis] - place - 1)
-    return like(joined([views.sliced(x, axis, 0, place), after], axis), x, "A")
-
-
-@implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
-    x, axis = views.along(arr, axis)
-    if isinstance(obj, slice) or is_sequence(obj):
-        raise TraceError("np.insert is compiled for one position; use np.concatenate for several")
-    place, length = as_index(obj), x.dims[axis]
-    if not (sizes().holds(place, ">=", 0) and sizes().holds(length, ">=", place)):
-        place = positions.position(place, length, axis)
-    new = views.moveaxis(views.with_rank(converted(values, x.dtype), x.ndim), 0, axis)
-    new = primitives.broadcast(new, replaced(x.dims, axis, new.dims[axis]))
-    before, after = views.sliced(x, axis, 0, place), views.sliced(x, axis, place, length - place)
-    return like(joined([before, new, after], axis), x, "A")
 
 
 @implements(np.apply_along_axis)

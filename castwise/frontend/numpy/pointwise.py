@@ -33,7 +33,7 @@ implements = LIBRARY.implements
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
-        return dispatch.unsupported("np.nonzero", np.nonzero, (condition,), {})
+        return dispatch.call_function(np.nonzero, (condition,), {})
     if len(choices) != 2:
         raise ArgumentError("np.where needs a condition and two choices")
     result = elementwise("where", condition, *choices)

@@ -8,20 +8,17 @@ from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
 from castwise.errors import ArgumentError, IndexingError
 from castwise.frontend.numbers.nodes import fail_where, node_as, op
-from castwise.frontend.tracing import indices, primitives
+from castwise.frontend.tracing import indices
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import as_index, fail_if, is_from_data, python_int
-from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber, bounds_of, index_node
 from castwise.frontend.tracing.operands import constant_in
-from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
 
-_USUAL = "the length of a slice that the array's end does not cut short"
 _ZERO_STEP = "slice step cannot be zero"
 
 
@@ -175,28 +172,7 @@ def _run_from_data(item: slice, sign: int, stride: Index, extent: Index) -> Run:
         room = room if usual is None else extents.minimum(room, usual)
         distance = op("subtract", stop, start) if sign > 0 else op("subtract", start, stop)
         room = indices.bound(DeviceNumber.of_node(distance), room + 1)
-        if usual is not None:
-            trace.symbols.memo[_USUAL, str(room)] = usual
     return Run(begin - shift, sign * stride, extents.ceil_div(room, stride))
-
-
-def with_fixed_shape(x: Tracer, purpose: str) -> Tracer:
-    """For an array that leaves the function. `x[p : p + 4]` can, as long as it is not cut short."""
-    symbols = current().symbols
-    if not symbols.moves(*x.dims):
-        return x
-    names = sorted(extents.names(*x.dims) & symbols.moving.keys())
-    message = (
-        f"cannot {purpose} an array whose shape depends on the data; "
-        "write it into an array of a fixed shape"
-    )
-    if not all((_USUAL, name) in symbols.memo for name in names):
-        raise Undecided(message)
-    usual = {name: symbols.memo[_USUAL, name] for name in names}
-    for name, length in usual.items():
-        fail_if([Condition(extents.symbol(name), "!=", length)], ValueError, message)
-    shape = [extents.substitute(extent, usual) for extent in x.dims]
-    return primitives.view(x, extents.axis_symbols(x.ndim), shape)
 
 
 def _constant_gap(start: Any, stop: Any) -> int | None:

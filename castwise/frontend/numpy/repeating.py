@@ -8,25 +8,30 @@ import numpy as np
 
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, views
+from castwise.frontend.numpy.compacting import are_constants
 from castwise.frontend.numpy.parameters import (
     axis_of,
+    constant,
     converted,
     is_always,
     listed,
 )
 from castwise.frontend.tracing import primitives
-from castwise.frontend.tracing.indices import python_int
+from castwise.frontend.tracing.compaction import position_dtype
+from castwise.frontend.tracing.indices import MOST_FROM_DATA, is_from_data, python_int, sized_by
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
-from castwise.ir.dtypes import I64, U64
+from castwise.ir.dtypes import I32, I64, U64
 from castwise.ir.extents import Expr, Index, axis_symbols
 from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
 implements = LIBRARY.implements
+
+_ONE_COUNT_EACH = "np.repeat needs one count, not below 0, for each element"
 
 
 def _rolled(x: Tracer, shift: Any, axis: int) -> Tracer:
@@ -119,13 +124,36 @@ def resize(a: Any, new_shape: Any) -> Tracer:
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
     x, axis = views.along(a, axis)
-    if isinstance(repeats, Tracer):
-        repeats = repeats.forced(
-            "np.repeat cannot be compiled with traced repeats, which make its shape depend on the "
-            "data; pass a Python int"
-        )
-    if len(counts := listed(repeats)) == 1:
-        return _stretched(x, axis, as_index(counts[0]), outer=False)
-    if len(counts) != sizes().pin(x.dims[axis]) or min(counts, default=0) < 0:
-        raise ArgumentError("np.repeat needs one count, not below 0, for each element")
+    if not are_constants(repeats) and not isinstance(repeats, DeviceNumber):
+        return _repeated_by(x, asarray(repeats), axis)
+    if len(counts := listed(repeats.forced() if isinstance(repeats, Tracer) else repeats)) == 1:
+        count = counts[0]
+        times = primitives.checked_shape((count,))[0] if is_from_data(count) else as_index(count)
+        return _stretched(x, axis, times, outer=False)
+    if not sizes().unify(x.dims[axis], len(counts)) or min(counts, default=0) < 0:
+        raise ArgumentError(_ONE_COUNT_EACH)
     return gathers.take(x, np.repeat(range(len(counts)), counts), axis)
+
+
+def _repeated_by(x: Tracer, repeats: Tracer, axis: int) -> Tracer:
+    """An element's source is the number of runs that have ended by its place."""
+    primitives.check_cast(repeats.dtype, I64, "safe")
+    counts, length = converted(repeats, I64), x.dims[axis]
+    if counts.dims in ((), (1,)):
+        (times,) = primitives.checked_shape((views.ravel(counts)[0],))
+        return _stretched(x, axis, times, outer=False)
+    if counts.ndim != 1 or not sizes().unify(counts.dims[0], length):
+        raise ArgumentError(_ONE_COUNT_EACH)
+    if length == 0:
+        return x.copy()
+    primitives.check(counts < 0, ValueError, _ONE_COUNT_EACH)
+    counts = np.clip(counts, 0, MOST_FROM_DATA + 1)
+    total, dtype = sized_by(counts.sum()), position_dtype(length)
+    if 0 in x.dims:
+        return primitives.full(replaced(x.dims, axis, total), 0, x.dtype)
+    ends, zeros = (
+        primitives.scan("add", converted(counts, I32), 0),
+        primitives.full([total], 0, dtype),
+    )
+    ended = primitives.scatter("add", zeros, constant(1, dtype), ends, 0)
+    return gathers.lookup(x, primitives.scan("add", ended, 0), axis)

@@ -12,7 +12,6 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numbers.operators import in_double, keeps_double
-from castwise.frontend.numpy.masks import Selection, on_selections
 from castwise.frontend.numpy.parameters import choice, constant
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
@@ -55,8 +54,6 @@ def apply_ufunc(
     if names is None or OPS[names[0]].arity != ufunc.nin:
         rest = {"where": where, **({"out": out} if out else {}), **options}
         return unsupported(f"the ufunc {ufunc.__name__}", ufunc, inputs, rest)
-    if any(type(operand) is Selection for operand in inputs) and where is True:
-        return on_selections(lambda *full: apply_ufunc(ufunc, *full, **options), inputs, out)
     plain = out is None and where is True and not options
     if plain and primitives.mode().name != "numpy" and keeps_double(inputs):
         return in_double(lambda: apply_ufunc(ufunc, *inputs))

@@ -14,7 +14,6 @@ import numpy as np
 
 from castwise.dialects.function import Port
 from castwise.errors import TraceError
-from castwise.frontend.numpy.positions import with_fixed_shape
 from castwise.frontend.program import Built, Result, Step
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
@@ -26,7 +25,6 @@ from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.callbacks import Callback
 from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.graph import Node
-from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
 from castwise.frontend.tracing.tape import Slot
@@ -34,15 +32,9 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.runtime.device_array import DeviceArray
 
-_MAX_PADDED = 2**32
-
 
 def _itself(value: Any) -> Any:
     return value
-
-
-def _cut(array: Any, *lengths: Any) -> Any:
-    return array[tuple(slice(int(length)) for length in lengths)].copy()
 
 
 def _partial(function: Any, args: Any, keywords: Any) -> Any:
@@ -67,29 +59,10 @@ class Builder:
         self.steps.append(Step(function, operands))
         return Built(len(self.steps) - 1)
 
-    def result(self, value: Any) -> Result | Built:
+    def result(self, value: Any) -> Result:
         array = primitives.asarray(value)
-        try:
-            array = with_fixed_shape(array, self.purpose)
-        except Undecided:
-            return self._padded(array)
         self.results.append((array.node, Port()))
         return Result(len(self.results) - 1, array.scalar)
-
-    def _padded(self, array: Tracer) -> Built:
-        """An array whose shape the data decides comes back in the largest that it could be."""
-        symbols = primitives.sizes()
-        most = [symbols.greatest(extent) for extent in array.dims]
-        shape = [extent for extent in most if extent is not None]
-        if len(shape) < array.ndim or symbols.value(extents.product(shape)) > _MAX_PADDED:
-            raise Undecided(
-                f"cannot {self.purpose} an array whose shape depends on the data, and has no "
-                "bound; write it into an array of a fixed shape"
-            )
-        whole = primitives.full([symbols.larger(n, 2) for n in shape], False, array.dtype)
-        whole = primitives.update(whole, array, extents.axis_symbols(array.ndim))
-        lengths = (self.result(primitives.index(extent)) for extent in array.dims)
-        return self._make(_cut, self.result(whole), *lengths)
 
     def filling(self, fill: Callable[..., None]) -> Callable[..., None]:
         """`fill`, for operands of which some may stand for a run of items."""

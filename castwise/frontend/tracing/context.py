@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
@@ -95,7 +95,9 @@ class Trace:
         self.retried: set[str] = set()
         """The `raises` of those that Python would not raise, and that unrolling may avoid."""
         self.outgrown: dict[str, tuple[Place, int]] = {}
-        """By the `raises` of a check that a list has room: its loop, and the room that it has."""
+        """By the `raises` of a check that a list has room, or of a hope: its place and the room."""
+        self.outgrew: Container[Place] = ()
+        """The places at which such a check has failed in an earlier call."""
         self.regions: list[Scope] = []
         """The loops and branches that are being traced, from the outermost."""
         self.catching: list[Callable[[type[BaseException]], bool]] = []
@@ -120,6 +122,10 @@ class Trace:
     def loose(self) -> bool:
         """Whether a number that the code has computed may be another in the next call."""
         return self.forced or bool(self.symbols.read)
+
+    @property
+    def in_loop(self) -> bool:
+        return any(scope.append for scope in self.regions)
 
     def here(self) -> Place:
         return frames.user_place(self.place, self.root)
@@ -161,12 +167,11 @@ class Trace:
                 f"{what}, which cannot be done in a loop or a branch that runs on the device"
             )
 
-    def bind(self, node: Node, limit: Index) -> Index:
+    def bind(self, node: Node, limit: Index, *, sizing: bool = False) -> Index:
         """A moving name for the scalar integer `node`, clamped to below `limit`."""
         name = self.symbols.enter("b", limit)
-        self.graph.define(
-            name.text, self.add(BindOp, [node], node.type, over=((name.text, limit),))
-        )
+        fields = {"over": ((name.text, limit),), **({"sizing": True} if sizing else {})}
+        self.graph.define(name.text, self.add(BindOp, [node], node.type, **fields))
         return name
 
     def fail(
@@ -207,6 +212,15 @@ class Trace:
         node = self.add(CheckOp, operands, Tensor(BOOL), when=tuple(conditions), raises=raises)
         self.checks[node] = raises
         return raises
+
+    def may_hope(self) -> bool:
+        """Whether no call has yet failed a `hope` at this place of the user's."""
+        return self.here() not in self.outgrew
+
+    def hope(self, flag: Node | None, conditions: Sequence[Condition], what: str) -> None:
+        """Assumes the usual, cheaper case. A call in which the test passes is traced again."""
+        raises = self.check(flag, conditions, ValueError, f"this program assumes that {what}")
+        self.outgrown[raises] = self.here(), 1
 
     def dims(self, node: Node) -> Shape:
         return self.symbols.resolve_all(node.type.shape)

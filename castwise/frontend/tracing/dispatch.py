@@ -13,15 +13,6 @@ from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context
 
-_DATA_SHAPED = (
-    "its result's shape depends on the data; keep the shape, with np.where(mask, x, fill) "
-    "or a reduction's where=mask"
-)
-_REMEDIES = {
-    **dict.fromkeys(("nonzero", "flatnonzero", "argwhere", "extract", "compress"), _DATA_SHAPED),
-    **dict.fromkeys(("unique", "trim_zeros", "setdiff1d", "intersect1d"), _DATA_SHAPED),
-}
-
 
 def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
     trace = context.THREAD.trace
@@ -70,8 +61,6 @@ def unsupported(
     leaves, structure = trees.flatten((tuple(arguments), dict(options)))
     if not all(leaf.known for leaf in leaves if is_stand_in(leaf)):
         context.current()  # outside any trace, the cause is another
-        if remedy := _REMEDIES.get(name.rpartition(".")[2]):
-            raise TraceError(f"{name} cannot be compiled: {remedy}")
         raise UnknownFunctionError.of(
             name, "call it outside the compiled function, and pass its result in"
         )

@@ -16,6 +16,7 @@ from castwise.frontend.tracing.context import Trace, current
 from castwise.frontend.tracing.moving import undecided
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import (
+    COUNT,
     FULL,
     DeviceNumber,
     bounds_of,
@@ -41,6 +42,8 @@ _MAX_DEPTH = 8
 """A longer chain of the host's arithmetic is an unrolled loop's, and is not followed."""
 _MAX_GIVEN = 16
 _LEAST_ROOM = 1024
+MOST_FROM_DATA = 2**30 - 1
+"""Up to this, a kernel's indices have 32 bits."""
 _MAX_BOUND_EXTENT = 2**16
 
 
@@ -128,22 +131,39 @@ def as_index(value: Any, likely: Index = 0) -> Index:
     return bound(number - low if low else number, high - low + 1) + low
 
 
-def extent_from_data(value: Any) -> Index:
-    """Memory is set aside for the most that it can be, so it may not exceed the longest axis.
+def counted(count: Tracer, most: Index) -> Index:
+    """An extent for the i64 `count`, which is sure to lie between 0 and `most`.
 
-    A negative one counts as 0.
+    The host reads it back only if an array of that extent is needed, and then allocates by it.
     """
+    trace = current()
+    if (most := trace.symbols.resolve(most)) == 0:
+        return 0
+    name = bound(DeviceNumber.of_node(count.node), most + 1, sizing=True)
+    trace.symbols.memo[COUNT, str(name)] = count.node
+    return name
+
+
+def sized_by(count: Tracer | DeviceNumber) -> Index:
+    """An extent for an integer that the sizes do not bound. A negative one counts as 0."""
+    number = python_int(count)
+    if (most := max(number.bounds[1], 0)) > MOST_FROM_DATA:
+        message = f"a length that comes from data can be at most {MOST_FROM_DATA:,}"
+        current().check((Tracer(number.node) > MOST_FROM_DATA).node, (), ValueError, message)
+    return bound(number, min(most, MOST_FROM_DATA) + 1, sizing=True)
+
+
+def extent_from_data(value: Any) -> Index:
+    """Like `sized_by`. A loop first tries a modest bound, with which it can run in one kernel."""
     trace, number = current(), python_int(value)
+    if not (trace.in_loop and trace.may_hope()):
+        return sized_by(number)
     symbols = trace.symbols
     given = (n for each in trace.inputs.values() for n in trace.dims(each.node))
     most = max([_LEAST_ROOM, *given], key=symbols.value)
     if not symbols.proves(number.bounds[1], "<", most + 1):
-        message = (
-            f"a length that comes from data can be at most {_LEAST_ROOM}, or that of an argument's "
-            "longest axis; slice an array that is long enough"
-        )
         too_long = Tracer(number.node) > Tracer(index_node(trace, most))
-        trace.fail(too_long.node, (), ValueError, message, retry=True)
+        trace.hope(too_long.node, (), "a length from data is at most that of the longest axis")
     return bound(number, most + 1)
 
 
@@ -189,12 +209,12 @@ def _all_hold(
     return all(each.holds(values) for each in conditions)
 
 
-def bound(number: DeviceNumber, limit: Index) -> Index:
+def bound(number: DeviceNumber, limit: Index, *, sizing: bool = False) -> Index:
     """A name for `number`, clamped to below `limit`."""
     trace, node = current(), number.node
-    key = ("bind", node, trace.symbols.resolve(limit))
+    key = ("bind", node, trace.symbols.resolve(limit), sizing)
     if key not in trace.symbols.memo:
-        trace.symbols.memo[key] = trace.bind(node, limit)
+        trace.symbols.memo[key] = trace.bind(node, limit, sizing=sizing)
     name: Index = trace.symbols.memo[key]
     return name
 

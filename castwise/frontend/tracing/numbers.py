@@ -34,6 +34,7 @@ FULL: Bounds = (-(2**63), 2**63 - 1)
 ROOMY: Bounds = (-(2**61), 2**61)
 """Adding a small number keeps an int within these: no loop is long enough to use up the rest."""
 _LARGEST_INDEX = 2**50
+COUNT = "the i64 that a moving name stands for, if that is never clamped"
 
 _COMPARISONS = {"<": "less", ">=": "greater_equal", "==": "equal", "!=": "not_equal"}
 
@@ -292,7 +293,18 @@ def carry_wide(trace: Trace, nodes: Iterable[Node]) -> None:
 def index_node(trace: Trace, index: Index) -> Node:
     if isinstance(index, int):
         return trace.add(array.ConstantOp, (), Tensor(I64), value=array.literal(index, I64))
+    for name in sorted(index.names):  # a count that is no extent need not be read back
+        count, factor = trace.symbols.memo.get((COUNT, name)), extents.coefficient(index, name)
+        if count is not None and factor is not None:
+            if factor != 1:
+                count = _int_op(trace, "multiply", count, index_node(trace, factor))
+            rest = extents.substitute(index, {name: 0})
+            return count if rest == 0 else _int_op(trace, "add", count, index_node(trace, rest))
     return trace.add(array.IndexOp, (), Tensor(I64), value=index)
+
+
+def _int_op(trace: Trace, name: str, *operands: Node) -> Node:
+    return trace.add(OP_CLASSES[name], operands, Tensor(I64))
 
 
 def _most(trace: Trace, index: Index) -> int:

@@ -396,10 +396,13 @@ def gather(value: Any, indices: Any, axis: int) -> Tracer:
     return Tracer(current().add(array.GatherOp, nodes, Tensor(source.dtype, shape), axis=axis))
 
 
-def scatter(kind: str, base: Any, values: Any, indices: Any, axis: int) -> Tracer:
+def scatter(
+    kind: str, base: Any, values: Any, indices: Any, axis: int, *, unique: bool = False
+) -> Tracer:
     """`array.scatter`, with i32 or i64 indices. One that is outside the axis drops its value.
 
     `values` are cast to the dtype of `base`, and broadcast to its shape along the other axes.
+    `unique` promises that the values for one place, if there are several, are equal.
     """
     whole, where = asarray(base), asarray(indices)
     given = implied(node_of(values), whole.dtype)
@@ -407,7 +410,8 @@ def scatter(kind: str, base: Any, values: Any, indices: Any, axis: int) -> Trace
     shape = replaced(whole.dims, axis, shape[axis])
     named = tuple(1 if n == 1 and k != axis else shape[k] for k, n in enumerate(where.dims))
     nodes = [whole.node, _stretched(given, shape), _stretched(where.node, named)]
-    return Tracer(current().add(array.ScatterOp, nodes, type_of(whole), kind=kind, axis=axis))
+    fields = {"kind": kind, "axis": axis, **({"unique": True} if unique else {})}
+    return Tracer(current().add(array.ScatterOp, nodes, type_of(whole), **fields))
 
 
 def reduce(kind: str, value: Any, axes: Sequence[int], dtype: DType | None = None) -> Tracer:

@@ -29,7 +29,7 @@ from castwise.ir.types import Tensor
 
 LIKE_FUNCTIONS = frozenset(
     """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
-    ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    put ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
 )
 """Methods that take the arguments of the function of their name."""
 
@@ -294,6 +294,9 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
         return call_function(np.clip, (self, min, max, out), options)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        return call_function(np.compress, (condition, self, axis, out), {})
 
     def conj(self) -> Any:
         return np.conjugate(self) if dtypes.is_complex(self.dtype) else self

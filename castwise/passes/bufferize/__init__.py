@@ -12,6 +12,7 @@ from castwise.passes.bufferize.cuts import gather_checks, repeat_cheap_ops
 from castwise.passes.bufferize.exits import flatten_exits
 from castwise.passes.bufferize.hoisting import hoist_invariants
 from castwise.passes.bufferize.routines import defer_past_routines
+from castwise.passes.bufferize.sizing import choose_sizing
 from castwise.passes.bufferize.updates import narrow_updates
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.liveness import remove_idle_control
@@ -41,6 +42,7 @@ class Bufferize(FunctionPass):
         block, sizes = func.body.block, function.sizes_of(func)
         narrow_updates(block, sizes)
         remove_idle_control(block)
+        choose_sizing(block, sizes)
         choose_afterwards(block)
         flatten_exits(block, sizes)
         hoist_invariants(block, sizes)

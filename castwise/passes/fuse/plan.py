@@ -37,7 +37,7 @@ class PlannedBuffer:
     @classmethod
     def holding(cls, sizes: Sizes, tensor: Tensor, *others: Tensor) -> PlannedBuffer:
         """A buffer with room for a value of any of these types, at any step."""
-        if not sizes.moves(*tensor.shape):
+        if extents.names(*tensor.shape).isdisjoint(sizes.moving.keys() - sizes.sizing):
             return cls(tensor)
         axes = zip(*(each.shape for each in (tensor, *others)))
         return cls(tensor._replace(shape=tuple(_room(sizes, axis) for axis in axes)), padded=True)
@@ -77,9 +77,11 @@ class PlannedBuffer:
 
 def _room(sizes: Sizes, lengths: Shape) -> Index:
     def larger(left: Index, right: Index) -> Index:
+        if sizes.moves(left, right):
+            return left if extents.is_nonnegative(left - right) else extents.maximum(left, right)
         return left if sizes.ask(Condition(left, ">=", right), unknown=True) else right
 
-    return functools.reduce(larger, [*map(sizes.most, lengths), 0])
+    return functools.reduce(larger, [*map(sizes.room, lengths), 0])
 
 
 class Access(NamedTuple):

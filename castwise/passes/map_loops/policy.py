@@ -169,4 +169,5 @@ def _within(ops: Sequence[Op]) -> list[Op]:
 
 def _is_placed(op: Op) -> bool:
     scheduled = isinstance(op, kernel.LaunchOp) and (op.group.data or op.team.data)
-    return bool(scheduled) or isinstance(op, kernel.RoundsOp | kernel.StencilOp)
+    allocates_by = isinstance(op, kernel.BindOp) and op.is_sizing
+    return bool(scheduled) or allocates_by or isinstance(op, kernel.RoundsOp | kernel.StencilOp)

@@ -44,7 +44,9 @@ def loop_to_split(nest: Nest, bodies: Sequence[Body]) -> kernel.LoopOp | None:
     loop, _ = max(zip(nest.loops, bodies[1:]), key=lambda pair: pair[1].length)
     length = extents.product(extent for _, extent in loop.over.data)
     points = length * extents.product(nest.shape)
-    if nest.sizes.moves(points) and not nest.sizes.at_most(points, _MOST_MOVING_POINTS):
+    # A name that is sizing takes no more room than it needs.
+    unsized = extents.substitute(nest.sizes.room(points), dict.fromkeys(nest.sizes.sizing, 1))
+    if nest.sizes.moves(points) and not nest.sizes.at_most(unsized, _MOST_MOVING_POINTS):
         return None
     return loop if extents.names(length) <= nest.size_names else None
 
@@ -70,11 +72,12 @@ class _Splitter(LoopBuilder):
             axis -= 1
         whole = inner[axis + 1 :]
         run = extents.maximum(1, self.part // extents.product(most[axis + 1 :]))
-        tiling, largest = (Tiling(n[: axis + 1], [*[1] * axis, run]) for n in (inner, most))
+        lengths = inner, [*map(sizes.room, inner)]
+        tiling, largest = (Tiling(n[: axis + 1], [*[1] * axis, run]) for n in lengths)
         outer, counts = self.extents_of(op.over.data), tiling.counts
         names = [name for name, _ in op.over.data]
         shape = (extents.product(counts), *outer)
-        room = (extents.product(largest.counts), *map(self.sizes.most, outer))
+        room = (extents.product(largest.counts), *map(sizes.room, outer))
         self.location = loop.location
         parts = [self.one(kernel.AllocOp, (), Tensor(t.dtype, room)) for t in loop.types]
 

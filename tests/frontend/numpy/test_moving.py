@@ -329,18 +329,17 @@ def test_a_step_that_is_not_reached_raises_nothing():
     assert_compiled_like_numpy(guarded, X, X[:0])
 
 
-def test_a_window_from_data_is_returned_whole_or_not_at_all():
+def test_a_window_from_data_is_returned_as_long_as_it_is():
     def window(x, p):
         return x[p[0] : p[0] + 4] * 2
 
     assert_like_numpy(window, X, P)
-    with pytest.raises(ValueError, match="depends on the data"):
-        run(window, X, P + 6)
+    assert_like_numpy(window, X, P + 6)
 
 
 def test_a_length_from_data_has_a_limit():
-    with pytest.raises(ValueError, match="at most 1024"):
-        run(lambda p: np.ones(p[0]).sum(), P * 1000)
+    with pytest.raises(ValueError, match="at most 1,073,741,823"):
+        run(lambda p: np.ones(p[0]).sum(), P * 2**30)
 
 
 def test_a_new_count_or_offset_gives_the_same_program():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tracing import assert_like_numpy, run
+from tracing import assert_like_numpy, compacts
 
 import castwise as cw
 
@@ -38,12 +38,12 @@ OTHER = {
 @pytest.mark.parametrize("name", SAME)
 def test_two_spellings_of_one_mask(name):
     assert_like_numpy(assignment(*SAME[name]), D, 2.0)
+    assert not compacts(assignment(*SAME[name]), D, 2.0)
 
 
 @pytest.mark.parametrize("name", OTHER)
-def test_two_masks_that_may_differ_are_refused(name):
-    with pytest.raises(cw.Error, match="depends on the data"):
-        run(assignment(*OTHER[name]), D, 2.0)
+def test_two_masks_that_may_differ_are_compacted(name):
+    assert compacts(assignment(*OTHER[name]), D, 2.0)
 
 
 def test_a_threshold_that_the_host_computes_on_each_side(device):

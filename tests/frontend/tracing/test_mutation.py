@@ -193,8 +193,8 @@ OUTSIDE = np.zeros(5)
         (eval("lambda a: np.add(a[0], 1, out=OUTSIDE)"), "pass it as an argument"),
         (eval("lambda a: OUTSIDE.__setitem__(..., a[0])"), "pass the other array as an argument"),
         (lambda a: np.asarray(OUTSIDE).fill(1), "read-only"),
-        (lambda a: a.__setitem__(a > 0, a[0]), "np.where"),
-        (lambda a: a.__setitem__(a > 0, a[a > 1]), "np.where"),
+        (lambda a: a.__setitem__(a > 0, a[0]), "do not match"),
+        (lambda a: a.__setitem__(a > 0, a[a > 1]), "do not match"),
     ],
 )
 def test_a_write_that_cannot_be_made_is_refused(fn, message):
@@ -257,7 +257,7 @@ def test_a_mask_may_be_written_out_on_both_sides():
 
     arguments = GRID, GRID * 2, np.float32([0, 1, 0.3, 0.1])
     assert_like_numpy(program, *arguments)
-    with pytest.raises(cw.Error, match="depends on the data"):
+    with pytest.raises(cw.Error, match="do not match"):
         run(other_mask, *arguments)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy.labelled.labels import Axis, Labels
 from castwise.frontend.numpy.labelled.tracer import labels_of, plain
-from castwise.frontend.numpy.masks import Selection
 from castwise.frontend.tracing import primitives
 
 _RANKS = {"Index": 0, "Series": 1, "DataFrame": 2}
@@ -36,7 +35,7 @@ def joined(kind: str, left: Axis, right: Axis) -> Axis:
 def by_name(value: Any, names: Sequence[Hashable]) -> Any:
     """The values of an xarray operand, with its axes where `names` has them."""
     labels = labels_of(value)
-    if labels is None or not labels.by_name or isinstance(value, Selection):
+    if labels is None or not labels.by_name:
         return plain(value)
     if labels.names == tuple(names[len(names) - len(labels.names) :]):
         return plain(value)
@@ -52,11 +51,10 @@ def named_axes(operands: Sequence[Any]) -> dict[Hashable, Axis]:
     for operand in operands:
         if (labels := labels_of(operand)) is None or not labels.by_name:
             continue
-        whole = operand.whole if isinstance(operand, Selection) else operand
-        for axis, length in zip(labels.axes, whole.dims):
+        for axis, length in zip(labels.axes, operand.dims):
             axes[axis.name] = joined(labels.kind, axes.get(axis.name, axis), axis)
             if not primitives.sizes().unify(lengths.setdefault(axis.name, length), length):
-                first, second = primitives.sizes().concrete((lengths[axis.name], length))
+                first, second = primitives.sizes().typical((lengths[axis.name], length))
                 raise ArgumentError(
                     f"the dimension {axis.name!r} has the lengths {first} and {second}"
                 )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import IndexingError, TraceError
-from castwise.frontend.numpy.labelled.alignment import aligned, by_name, joined, named_axes
+from castwise.frontend.numpy.labelled.alignment import by_name, joined, named_axes
 from castwise.frontend.numpy.labelled.labels import Axis, Labels, asked, is_pandas_2, on_host
 from castwise.frontend.numpy.labelled.tracer import (
     LabelledTracer,
@@ -20,9 +20,10 @@ from castwise.frontend.numpy.labelled.tracer import (
     plain,
     without_labels,
 )
-from castwise.frontend.numpy.masks import Selection
+from castwise.frontend.numpy.masks import selection_of
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.compaction import true_positions
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 
@@ -47,7 +48,10 @@ def sliced(axis: Axis, part: slice) -> Axis:
 
 
 def picked(axis: Axis, key: Any) -> Axis:
-    return axis.picked(primitives.asarray(key).node)
+    how = primitives.asarray(key)
+    if how.dtype == dtypes.BOOL and not how.known:  # so that two spellings of one mask agree
+        how = true_positions(how)
+    return axis.picked(how.node)
 
 
 def counted(array: Tracer, axis: int) -> Axis:
@@ -181,15 +185,13 @@ def get(array: LabelledTracer, key: Any) -> Any:
     position, kept = _located(labels, key)
     if labels.kind == "DataFrame" and _is_mask(key) and primitives.asarray(key).ndim == 2:
         return labelled(np.where(position, values, np.nan), labels)
-    result = values[position]
-    if isinstance(result, Selection):
-        return labelled(result, kept and labels)
-    return derived(result, kept)
+    return derived(values[position], kept)
 
 
 def _check_whole_numbers(value: Any) -> None:
     """Where NumPy would cut off a fraction, pandas changes the dtype or refuses."""
-    numbers, used = (value.whole, value.mask) if isinstance(value, Selection) else (value, True)
+    found = selection_of(value)
+    numbers, used = (value, True) if found is None else (found.whole, found.mask)
     if dtypes.is_float(primitives.type_of(numbers).dtype):
         numbers = primitives.asarray(numbers)
         message = "pandas stores no fraction among integers; convert them with astype(float)"
@@ -203,11 +205,6 @@ def put(array: LabelledTracer, key: Any, value: Any) -> None:
         _check_whole_numbers(plain(value))
     if kept is None or given is None or given.by_name != labels.by_name:
         values[position] = plain(value)
-    elif isinstance(value, Selection):
-        _, both = aligned([array, value])
-        if both is None or both.names != labels.names or given.names != labels.names:
-            raise TraceError("x[mask] = y[mask] needs the same axes in the same order in x and y")
-        values[position] = value
     elif labels.by_name:
         if extra := set(given.names) - set(kept.names):
             raise IndexingError(f"the value has dimensions that its place lacks: {extra}")
@@ -216,7 +213,7 @@ def put(array: LabelledTracer, key: Any, value: Any) -> None:
         values[position] = by_name(value, kept.names)
     elif isinstance(key, slice) or (labels.kind == "Series" and not _is_mask(key)):
         values[position] = plain(value)
-    elif _is_mask(key):
+    elif _is_mask(key) and given.axes[0].picks != kept.axes[0].picks:
         for mine, theirs in zip(labels.axes, given.axes):
             joined(labels.kind, mine, theirs)
         if len(given.axes) != len(labels.axes):

@@ -61,7 +61,7 @@ def _ufunc(_: Any, traced: Any, ufunc: np.ufunc, /, *inputs: Any, **options: Any
 
 
 def _check_integer_division(dividend: Any, divisor: Any) -> None:
-    operands = [getattr(each, "whole", each) for each in (dividend, divisor)]
+    operands = dividend, divisor
     if not any(dtypes.is_inexact(primitives.type_of(each).dtype) for each in operands):
         if type(divisor) is int and divisor:
             return

@@ -9,7 +9,6 @@ from typing import Any
 from castwise.errors import TraceError
 from castwise.frontend.numpy.labelled import labels as host
 from castwise.frontend.numpy.labelled.labels import Labels
-from castwise.frontend.numpy.masks import Selection
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.tape import Slot
@@ -84,14 +83,8 @@ def _recast(tracer: Tracer, kind: type[Tracer]) -> Any:
 
 
 def labelled(value: Any, labels: Labels | None) -> Any:
-    """`value` with these labels. Something without axes needs none.
-
-    `x[mask]` gets the labels of all of `x`.
-    """
+    """`value` with these labels. Something without axes needs none."""
     if labels is None or not labels.axes:
-        return value
-    if isinstance(value, Selection):
-        vars(value)["labels"] = labels
         return value
     result = _recast(value, LabelledTracer)
     result.labels = labels
@@ -105,9 +98,7 @@ def derived(view: Any, labels: Labels | None) -> Any:
 
 
 def labels_of(value: Any) -> Labels | None:
-    if type(value) is LabelledTracer:
-        return value.labels
-    return vars(value).get("labels") if type(value) is Selection else None
+    return value.labels if type(value) is LabelledTracer else None
 
 
 def labelled_like(model: Any, value: Any) -> Any:
