@@ -99,7 +99,7 @@ class Writer(LoopBuilder):
 
     def _new(self, op: type[Op], dtype: DType, shape: Sequence[Index]) -> Held:
         room = tuple(
-            extents.maximum(self.sizes.most(n), 0) if self.sizes.moves(n) else n for n in shape
+            extents.maximum(self.sizes.room(n), 0) if self.sizes.moves(n) else n for n in shape
         )
         at = flatten(extents.axis_symbols(len(room)), room)
         return Held(self, self.one(op, (), Tensor(dtype, room)), tuple(shape), at)
