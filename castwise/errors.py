@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import importlib
 import re
 from typing import Any, NamedTuple, Self
 
@@ -109,9 +110,10 @@ class _FailedCheck(Error):
 
 @functools.cache
 def _class_for(kind: str) -> type[Error]:
-    """An `Error` that is also the built-in exception `kind`, or `ValueError` if there is none."""
+    """An `Error` that is also Python's or NumPy's exception `kind`, or else a `ValueError`."""
     named = {"IndexError": IndexingError, "ValueError": ArgumentError, "OverflowError": RangeError}
-    builtin = getattr(builtins, kind, None)
+    home = importlib.import_module("numpy.linalg") if kind == "LinAlgError" else builtins
+    builtin = getattr(home, kind, None)
     is_exception = isinstance(builtin, type) and issubclass(builtin, Exception)
     if kind in named or not is_exception or builtin is ExceptionGroup:
         return named.get(kind, ArgumentError)

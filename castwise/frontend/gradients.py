@@ -95,7 +95,12 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
     given = [variables.get(k, leaf) for k, leaf in enumerate(leaves)]
     given = [leaf.copy("K") if isinstance(leaf, Tracer) else leaf for leaf in given]
     given = list(map(labelled.labelled_like, leaves, given))
-    result = _call(function, *trees.unflatten(structure, given))
+    trace = context.current()
+    trace.open_gradients += 1
+    try:
+        result = _call(function, *trees.unflatten(structure, given))
+    finally:
+        trace.open_gradients -= 1
     returned, nesting = trees.flatten(result)
     outputs = {
         k: primitives.asarray(leaf).copy()

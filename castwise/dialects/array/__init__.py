@@ -19,7 +19,7 @@ from castwise.dialects.array.compaction import NonzeroOp
 from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
 from castwise.dialects.array.extending import ExtendOp
-from castwise.dialects.array.gradients import VjpOp, WatchOp
+from castwise.dialects.array.gradients import AttachOp, VjpOp, WatchOp
 from castwise.dialects.array.moves import (
     AliasOp,
     BroadcastOp,

@@ -1,4 +1,4 @@
-"""The two ops that ask for a gradient, which `differentiate` then writes out."""
+"""The ops that ask for a gradient, which `differentiate` then writes out."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     prop_def,
     result_def,
     traits_def,
@@ -38,6 +39,23 @@ class WatchOp(ArrayOp, Evaluable):
 
     def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
         return operands
+
+
+@irdl_op_definition
+class AttachOp(ArrayOp, Evaluable):
+    """`source`, with the gradient of `model`, or with none. The value of `model` is not used."""
+
+    name = "array.attach"
+    source = operand_def(TensorType)
+    model = opt_operand_def(TensorType)
+    result = result_def(TensorType)
+    traits = traits_def(RemovedBy("differentiate"))
+
+    def check(self) -> None:
+        self.expect(set(self.inputs) == {self.type}, "gives the type of its operands")
+
+    def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
+        return operands[:1]
 
 
 @irdl_op_definition

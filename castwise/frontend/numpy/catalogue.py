@@ -29,12 +29,14 @@ from castwise.frontend.numpy import (
     uncompacted,
     views,
 )
+from castwise.frontend.numpy.linalg import fitting, solving, spectra
 from castwise.frontend.tracing.library import Library
 
 NUMPY = Library(
     compacting.LIBRARY,
     counting.LIBRARY,
     editing.LIBRARY,
+    fitting.LIBRARY,
     gathers.LIBRARY,
     gufuncs.LIBRARY,
     histograms.LIBRARY,
@@ -52,6 +54,8 @@ NUMPY = Library(
     searching.LIBRARY,
     segments.LIBRARY,
     sets.LIBRARY,
+    solving.LIBRARY,
+    spectra.LIBRARY,
     statistics.LIBRARY,
     stencils.LIBRARY,
     ufunc_at.LIBRARY,

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import joining, product_order, reductions, views
+from castwise.frontend.numpy.linalg import solving
+from castwise.frontend.numpy.linalg.operands import LinAlgError
 from castwise.frontend.numpy.parameters import (
     axes_of,
     common_dtype,
@@ -292,9 +294,9 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
 def matrix_power(a: Any, n: Any) -> Tracer:
     x, exponent = asarray(a), integer(n, "the exponent")
     if x.ndim < 2 or not sizes().unify(*x.dims[-2:]):
-        raise ArgumentError(f"matrix_power needs square matrices, not the shape {shape_text(x)}")
+        raise LinAlgError(f"matrix_power needs square matrices, not the shape {shape_text(x)}")
     if exponent < 0:
-        raise TraceError("a negative matrix power cannot be compiled; pass the inverse in")
+        x, exponent = asarray(solving.inv(x)), -exponent
     if not exponent:
         row, column = axis_symbols(x.ndim)[-2:]
         return primitives.like(converted(primitives.index(row - column, x.dims) == 0, x.dtype), x)

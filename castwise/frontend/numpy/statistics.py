@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import joining, products, reductions, views
+from castwise.frontend.numpy.linalg.spectra import spectral_norm
 from castwise.frontend.numpy.parameters import (
     axes_of,
     common_dtype,
@@ -244,10 +245,7 @@ def _matrix_norm(x: Tracer, order: Any, axes: Sequence[int]) -> Tracer:
     if order in (None, "fro", "f"):
         return _vector_norm(x, 2, axes)
     if order in (2, -2, "nuc"):
-        raise TraceError(
-            f"the matrix norm {order!r} needs singular values, which cannot be compiled; "
-            "call it outside the compiled function"
-        )
+        return spectral_norm(x, order, axes)
     if order not in (1, -1, math.inf, -math.inf):
         raise ArgumentError(f"invalid norm order {order!r} for matrices")
     summed, other = axes if abs(order) == 1 else reversed(axes)

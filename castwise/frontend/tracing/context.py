@@ -114,6 +114,8 @@ class Trace:
         """Whether the code has written to something outside, which has not got it yet."""
         self.pullback: tuple[Any, dict[int, Slot]] | None = None
         """Gradients for a later call to compute, and the slots for their cotangents."""
+        self.open_gradients = 0
+        """How many functions that are to be differentiated are running."""
         self.loose_numbers = self.identities = 0
         self.evaluated: dict[Node, Any] = {}
         self.ops = 0

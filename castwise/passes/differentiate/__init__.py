@@ -26,6 +26,7 @@ from castwise.passes.differentiate.sweep import Sweep
 from castwise.rewriting import needs
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.function_pass import FunctionPass
+from castwise.rewriting.liveness import remove_idle_control
 
 
 def _conjugated(value: Value) -> Value:
@@ -53,10 +54,14 @@ class _Differentiator(StepBuilder):
 class DropWatch(RewritePattern):
     """Before: `%1 = array.watch %0`, and `array.sin %1`
     After:  `array.sin %0`
+
+    An `array.attach` goes likewise.
     """
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: array.WatchOp, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(
+        self, op: array.WatchOp | array.AttachOp, rewriter: PatternRewriter, /
+    ) -> None:
         rewriter.replace(op, (), (op.source,))
 
 
@@ -77,5 +82,8 @@ class Differentiate(FunctionPass):
         differentiator = _Differentiator(function)
         differentiator.run()
         set_sizes(function, differentiator.sizes)
+        has_models = any(isinstance(op, array.AttachOp) for op in function.walk())
         PatternRewriteWalker(DropWatch(), apply_recursively=False).rewrite_region(function.body)
+        if has_models:
+            remove_idle_control(function.body.block)
         cse(function)  # what was computed both from a value and from its watch

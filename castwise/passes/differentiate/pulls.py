@@ -151,7 +151,7 @@ class Pulls:
         self, op: Op, g: Cotangent, values: Sequence[Value]
     ) -> Sequence[Cotangent | None]:
         adjoint = ADJOINTS[type(op)]
-        if isinstance(op, array.CastOp | array.WatchOp):
+        if isinstance(op, array.CastOp | array.WatchOp | array.AttachOp):
             return [
                 None if part is None else g.carrying(part) for part in adjoint(op, g.value, *values)
             ]

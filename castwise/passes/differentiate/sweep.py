@@ -59,6 +59,7 @@ def _between(
 
     def sources(value: SSAValue) -> Sequence[SSAValue]:
         found = origins(value) if value in defined else ()
+        found = found[isinstance(value.owner, array.AttachOp) :]
         found = [each for each in found if dtypes.is_inexact(type_of(each).dtype)]
         for each in found:
             users[each].append(value)

@@ -100,7 +100,9 @@ func.func @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "grö
       array.assumes = #array.conditions<[n ne 0, n < 1024]>
     } {
   %variable = array.watch %x tag 0 : f32[n]
-  %y = array.sin %variable : f32[n]
+  %held = array.attach %x : f32[n]
+  %moving = array.attach %held, %variable : f32[n]
+  %y = array.sin %moving : f32[n]
   %slope = array.vjp %y, %x, %variable : f32[n]
   func.return %slope : !array.nd<f32[n]>
 }
@@ -111,6 +113,8 @@ func.func @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "grö
 // CHECK-SAME: array.sizes = #array.bindings<[n = 1000]>
 // CHECK-SAME: array.assumes = #array.conditions<[n ne 0, n < 1024]>
 // CHECK-NEXT: %variable = array.watch %x tag 0 : f32[n]
+// CHECK-NEXT: %held = array.attach %x : f32[n]
+// CHECK-NEXT: %moving = array.attach %held, %variable : f32[n]
 // CHECK: %slope = array.vjp %y, %x, %variable : f32[n]
 
 func.func @control(%x: !array.nd<f32[n]>, %k: !array.nd<i64>, %p: !array.nd<bool>)

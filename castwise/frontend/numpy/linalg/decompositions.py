@@ -1,0 +1,144 @@
+"""Eigenvalues and singular values in their order, with their vectors, and the pseudo-inverse."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from castwise.frontend.numpy import views
+from castwise.frontend.numpy.linalg import blocks, elements, householder, jacobi, slopes, tiny
+from castwise.frontend.numpy.linalg.blocks import as_column, as_row, block, diagonal, with_block
+from castwise.frontend.numpy.linalg.elements import (
+    adjoint,
+    conj,
+    like,
+    nonzero,
+    over,
+    real,
+    squared,
+    times,
+    total,
+    where,
+)
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.primitives import elementwise, sizes
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.dtypes import I64
+
+
+def _unit(a: Tracer) -> Tracer:
+    """It is NaN unless the whole matrix is finite."""
+    finite = np.all(elementwise("isfinite", a), (-2, -1), keepdims=True)  # type: ignore[call-overload]
+    return where(finite, elements.unit_of(a, [-2, -1]), math.nan)
+
+
+def sorted_rows(keys: Tracer, *stacks: Tracer) -> list[Tracer]:
+    """Each stack's rows, in the order of the column `keys`. They are few enough to count ranks."""
+    n, last = keys.dims[-2], [keys.ndim - 1]
+    before = (keys.mT < keys) | (~(keys.mT > keys) & (blocks.offsets(n, n) < 0))
+    ranks = as_row(primitives.reduce("add", before, last, I64))
+    places = blocks.counting(n)
+    order = as_column(primitives.reduce("add", where(ranks == places.mT, places, 0), last))
+    return [primitives.gather(x, order, keys.ndim - 2) for x in stacks]
+
+
+def _divided(x: Tracer, gaps: Tracer) -> Tracer:
+    """Two equal values leave their vectors free to turn, and they are taken not to."""
+    return times(x, where(gaps == 0, 0, 1 / nonzero(gaps)))
+
+
+def _shortfall(vectors: Tracer) -> Tracer:
+    """A row of the parts by which the columns must grow to have the length 1."""
+    return like((1 - total(squared(vectors), -2)) * 0.5, vectors)
+
+
+def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
+    """`a` is Hermitian in full."""
+    fixed = slopes.frozen(a)
+    unit = _unit(fixed)
+    column, rows = jacobi.diagonalized(over(fixed, unit))
+    column, rows = sorted_rows(column, column, rows)
+    values, vectors = (column * unit).mT, adjoint(rows)
+
+    def improve(w: Tracer, v: Tracer) -> list[Tracer]:
+        rest = adjoint(vectors) @ (a @ v - times(v, w))
+        turned = vectors @ _divided(rest, values - values.mT) + vectors * _shortfall(v)
+        return [w + as_row(real(diagonal(rest))), v + turned]
+
+    w, v = slopes.corrected([values, vectors], improve)
+    return views.picked(w, w.ndim - 2, 0), v
+
+
+def _of_rows(x: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
+    """U, a row of singular values and V, for a matrix that is not tall."""
+    unit = _unit(x)
+    rows, turns = jacobi.orthogonalized(over(x, unit))
+    lengths = elements.sqrt(total(squared(rows)))
+    lengths, rows, turns = sorted_rows(-lengths, lengths, rows, turns)
+    # Unlike a division, this also gives a direction to the rows that have vanished.
+    turned, scales = householder.reflectors(adjoint(rows))
+    basis = householder.product_of(turned, scales, x.dims[-1 if complete else -2])
+    flipped = as_column(real(diagonal(turned))) < 0
+    return adjoint(where(flipped, -turns, turns)), (lengths * unit).mT, basis
+
+
+def _of_tall(a: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
+    rows, columns = a.dims[-2:]
+    if rows == columns or tiny.fits(rows):
+        v, values, u = _of_rows(adjoint(a), complete)
+        return u, values, v
+    q, r = householder.qr(a, complete=complete)
+    inner, values, v = _of_rows(block(r, 0, columns, 0, columns), False)
+    u = block(q, 0, rows, 0, columns) @ inner
+    return with_block(q, u, 0, 0) if complete else u, values, v
+
+
+def _is_wide(a: Tracer) -> bool:
+    return not sizes().holds(a.dims[-2], ">=", a.dims[-1])
+
+
+def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
+    """U, the singular values, and V, which is not transposed."""
+    if _is_wide(a):
+        v, values, u = svd(adjoint(a), complete=complete)
+        return u, values, v
+    rows, columns = a.dims[-2:]
+    whole, values, right = _of_tall(slopes.frozen(a), complete)
+    left = block(whole, 0, rows, 0, columns)
+
+    def improve(all_of_u: Tracer, s: Tracer, v: Tracer) -> list[Tracer]:
+        u = block(all_of_u, 0, rows, 0, columns)
+        rest = a @ v - times(u, s)
+        p, q = adjoint(left) @ rest, adjoint(right) @ (adjoint(a) @ u - times(v, s))
+        gaps = (values - values.mT) * (values + values.mT)
+        phases = _divided(as_row(diagonal(p - conj(p))) * 0.5, values)
+        du = left @ _divided(times(p, values) + times(q, values.mT), gaps)
+        du = du + left * (_shortfall(u) + phases) + _divided(rest - left @ p, values)
+        dv = right @ _divided(times(p, values.mT) + times(q, values), gaps) + right * _shortfall(v)
+        if complete and rows != columns:  # the other columns turn no more than they must
+            du = with_block(-left @ (adjoint(u + du) @ all_of_u), du, 0, 0)
+        return [all_of_u + du, s + as_row(real(diagonal(p + q))) * 0.5, v + dv]
+
+    u, s, v = slopes.corrected([whole, values, right], improve)
+    return u, views.picked(s, s.ndim - 2, 0), v
+
+
+def inverted(values: Tracer, cutoff: Tracer) -> Tracer:
+    """A row of the reciprocals of the values that exceed a part of the largest, and otherwise 0."""
+    largest = np.max(abs(values), -1, keepdims=True)  # type: ignore[call-overload]
+    return as_row(where(abs(values) <= as_column(cutoff) * largest, 0, 1 / nonzero(values)))
+
+
+def with_slopes_of_pinv(a: Tracer, found: Tracer) -> Tracer:
+    """For as long as the rank stays what it is."""
+    if _is_wide(a) if slopes.are_wanted() else False:
+        return with_slopes_of_pinv(a.mT, found.mT).mT
+
+    def improve(x: Tracer) -> list[Tracer]:
+        # Give it the range and the null space of the adjoint, and then take a step of Newton's.
+        y = slopes.moving_as(found, adjoint(x @ a) @ x)
+        z = slopes.moving_as(found, (y @ adjoint(x)) @ adjoint(a))
+        return [z + z - (z @ a) @ z]
+
+    return slopes.corrected([found], improve)[0]

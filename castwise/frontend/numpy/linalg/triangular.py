@@ -1,0 +1,75 @@
+"""Triangular systems, by substitution."""
+
+from __future__ import annotations
+
+from castwise.frontend.numpy import views
+from castwise.frontend.numpy.linalg import blocks, slopes, tiny
+from castwise.frontend.numpy.linalg.blocks import block, with_block
+from castwise.frontend.tracing import primitives, regions
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import extents
+from castwise.ir.extents import Index
+from castwise.ir.types import Tensor
+
+_WIDTH = 32
+
+
+def solve(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
+    """It reads only one triangle of `t`, and with `unit` not its diagonal."""
+    fixed = slopes.frozen(t)
+
+    def improve(x: Tracer) -> list[Tracer]:
+        residual = b - blocks.triangle(t, lower=lower, unit=unit) @ x
+        return [x + substitute(fixed, residual, lower=lower, unit=unit)]
+
+    found = substitute(fixed, slopes.frozen(b), lower=lower, unit=unit)
+    return slopes.corrected([found], improve)[0]
+
+
+def substitute(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
+    """Like `solve`, for a `t` that has no gradient."""
+    n, batch = t.dims[-1], blocks.batch_of(t, b)
+    if tiny.fits(n):
+        return tiny.solution_of(tiny.substituted(tiny.system_of(t, b), lower=lower, unit=unit), b)
+    if t.ndim == 2 < b.ndim:
+        columns = primitives.reshape(
+            views.moveaxis(b, -2, 0), (n, extents.product((*batch, b.dims[-1])))
+        )
+        found = substitute(t, columns, lower=lower, unit=unit)
+        return views.moveaxis(primitives.reshape(found, (n, *batch, b.dims[-1])), 0, -2)
+    single = _by_blocks if blocks.pays_to_block(n, batch) else by_rows
+    types = [Tensor(b.dtype, b.dims[-2:])]
+    return blocks.each(lambda t, b: [single(t, b, lower=lower, unit=unit)], [t, b], types)[0]
+
+
+def _remainder(t: Tracer, b: Tracer, x: Tracer, done: Index, rows: Index, lower: bool) -> Tracer:
+    """The next rows of `b`, less the terms of the unknowns that are `done`."""
+    n, columns = b.dims
+    first, known = (done, 0) if lower else (n - done - rows, n - done)
+    terms = block(t, first, rows, known, done) @ block(x, known, done, 0, columns)
+    result: Tracer = block(b, first, rows, 0, columns) - terms
+    return result
+
+
+def by_rows(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
+    """For one small matrix."""
+    n = b.dims[0]
+
+    def step(done: Index, x: Tracer) -> list[Tracer]:
+        k, row = done if lower else n - 1 - done, _remainder(t, x, x, done, 1, lower)
+        return [with_block(x, row if unit else row / block(t, k, 1, k, 1), k, 0)]
+
+    return regions.repeat(n, [b], step)[0]
+
+
+def _by_blocks(t: Tracer, b: Tracer, *, lower: bool, unit: bool) -> Tracer:
+    n = b.dims[0]
+    count, start = blocks.overlapping(n, _WIDTH)
+
+    def step(number: Index, x: Tracer) -> list[Tracer]:
+        done = start(number)
+        k, rest = done if lower else n - done - _WIDTH, _remainder(t, b, x, done, _WIDTH, lower)
+        found = by_rows(block(t, k, _WIDTH, k, _WIDTH), rest, lower=lower, unit=unit)
+        return [with_block(x, found, k, 0)]
+
+    return regions.repeat(count, [primitives.full(b.dims, 0, b.dtype)], step)[0]

@@ -1,0 +1,65 @@
+"""Eigenvalues, singular values and least squares. Vectors are tested by what they must satisfy."""
+
+import numpy as np
+import pytest
+from marks import only
+from matrix_cases import agrees, assert_near, positive, random, regular
+from tracing import run
+
+EIGH = "w, v = la.eigh(a); w, v * w[..., None, :] @ v.conj().mT, v @ v.conj().mT"
+SVD = """u, s, v = la.svd(a, {}); k = s.shape[-1]; \
+s, u[..., :k] * s[..., None, :] @ v[..., :k, :], u.conj().mT @ u, v @ v.conj().mT"""
+SHAPES = [(1, 1), (2, 2, 2), (3, 3), (2, 4, 2), (3, 4), (2, 5, 5), (9, 3), (5, 8), (24, 24)]
+EVERY = [(shape, dtype) for shape in SHAPES for dtype in "fdFD"]
+
+
+@pytest.mark.parametrize(("shape", "dtype"), only(list(zip(SHAPES[:-1], "fDdFfDdF")), EVERY))
+def test_decompositions(shape, dtype):
+    a = random(*shape, dtype=dtype)
+    agrees(SVD.format(shape[0] % 2), a=a)
+    agrees(EIGH, a=a @ a.conj().mT - 1)
+    run(lambda a: (np.linalg.svd(a), np.linalg.pinv(a)), a, promotion="strict")
+
+
+def hard_matrices(n):
+    v, graded = random(n), np.logspace(0, -14, n)
+    ties = np.eye(n) + np.outer(v, v)
+    plain = [np.zeros((n, n)), -np.eye(n), np.ones((n, n)), np.eye(n)[::-1], np.diag(v), ties]
+    return np.stack([*plain, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30])
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f")])
+)
+def test_ties_low_ranks_and_extreme_scales(n, dtype):
+    a = hard_matrices(n).astype(dtype)
+    (w, v), (u, s, vh) = run(lambda a: (np.linalg.eigh(a), np.linalg.svd(a)), a)
+    for k, each in enumerate(a):
+        assert_near((w[k], s[k]), (np.linalg.eigvalsh(each), np.linalg.svdvals(each)), 20)
+        assert_near((v[k] * w[k] @ v[k].T, u[k] * s[k] @ vh[k]), (each, each), 40)
+        assert_near([x[k] @ x[k].T for x in (v, u, vh)], [np.eye(n, dtype=dtype)] * 3, 20)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "la.eigvalsh(s, 'U'), la.eigvalsh(s), la.svd(s, compute_uv=False, hermitian=True)",
+        "la.pinv(s, hermitian=True), la.pinv(a, rtol=None), la.pinv(s, np.array([0.5, 0.01]))",
+        "la.pinv(a.T @ a[:, [0, 0, 1]], 1e-10), la.pinv(a[:0]), la.svd(a[:0]), la.eigh(s[:0])",
+        "la.matrix_rank(a[:, [0, 0, 1]]), la.matrix_rank(s, 1.5), la.matrix_rank(a, rtol=0.5)",
+        "la.cond(a), la.cond(s, -2), la.cond(s, 1), la.cond(s * 0, 'fro'), la.cond(a * 0)",
+        "la.norm(a, 2), la.norm(s, -2, (2, 0), True), la.matrix_norm(s, ord='nuc')",
+        "la.lstsq(a, b), la.lstsq(a[:, [0, 0, 1]], a, 1e-10), la.lstsq(a.T, b[:3], -1)",
+        "la.lstsq(a[:0], b[:0]), la.lstsq(a[:, :0], b), la.lstsq(a[b > -1], b[b > -1])",
+        "np.polyfit(b, a, 2, w=b, cov=True), np.polyfit(b, a[:, 0], 1, full=True)",
+        "np.polyfit(b[b > -1], a[b > -1, 0], 1, cov='unscaled')",
+        "la.eigvalsh(s[0, :2, :2] * np.nan)",
+    ],
+)
+def test_what_rests_on_them(source):
+    agrees(source, steps=2000, a=regular(7, 3), b=random(7), s=regular(2, 3, 3))
+
+
+def test_a_float32_pseudo_inverse_ignores_rounding_noise():
+    a = np.outer(np.float32([1, 2, 3, 5, 7]), np.float32([3, 1, 7]))
+    assert_near(run(np.linalg.pinv, a), np.linalg.pinv(a))
