@@ -34,6 +34,7 @@ from castwise.passes.hoist_gathers import HoistGathers
 from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
+from castwise.passes.legalize_sorts import LegalizeSorts
 from castwise.passes.lift_reductions import LiftReductions
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.map_loops import MapLoops
@@ -52,6 +53,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         BindScalars,
         HoistGathers,
         ExpandScatters,
+        LegalizeSorts,
         ExpandReductions,
         LegalizeComplex,
         CheapenMath,

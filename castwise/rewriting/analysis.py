@@ -137,7 +137,7 @@ def buffer_lengths(launch: kernel.LaunchOp) -> list[Index]:
 
 def choose_index_width(launch: kernel.LaunchOp, sizes: Sizes) -> None:
     """Marks the launch `wide` unless its buffers, extents and sizes all suit 32-bit indices."""
-    named = [op.over.data for op in launch.walk() if isinstance(op, kernel.LetOp)]
+    named = [op.over.data for op in launch.walk() if isinstance(op, kernel.LetOp | kernel.LanesOp)]
     bounds = [bound for over in (*bounds_in(launch), *named) for bound in over]
     variables = {name for name, _ in bounds}
     amounts: list[Index] = [length(launch.over.data), *buffer_lengths(launch)]

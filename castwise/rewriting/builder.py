@@ -294,6 +294,11 @@ class Builder:
         fields = {"kind": kind, "axis": axis, "unique": unique}
         return self.one(array.ScatterOp, (base, values, indices), base.type, **fields)
 
+    def argsort(self, keys: Value, axis: int, bits: Index = array.ALL_BITS) -> Value:
+        """The stable order, as i32. `bits` promises integers from 0 to below 2 to that power."""
+        fields = {"axis": axis, "positions": True, "bits": bits}
+        return self.one(array.SortOp, (keys,), Tensor(I32, keys.shape), **fields)
+
     def contract(
         self, first: Value, left: Sequence[int], second: Value, right: Sequence[int], rank: int
     ) -> Value:

@@ -26,6 +26,7 @@ from castwise.ir.types import type_of
 from castwise.passes.legalize_f64.python_floats import exact_values
 from castwise.testing import complexes, real, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
+from castwise.testing.orders import sorted_interval
 from castwise.testing.paths import Paths, State
 from castwise.testing.picks import Pick
 from castwise.testing.reductions import Reduction, contenders
@@ -451,6 +452,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.ScanOp: _Evaluator._reduction,
     array.ScatterOp: _Evaluator._scatter,
     array.NonzeroOp: _Evaluator._nonzero,
+    array.SortOp: lambda self, op, *given: sorted_interval(op, self.plain, *given),
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),
     array.CheckOp: lambda self, *given: self.paths.check(*given),

@@ -13,6 +13,7 @@ from castwise.dialects.array import (
     pointwise,
     reductions,
     scatters,
+    sorting,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
 from castwise.dialects.array.compaction import NonzeroOp
@@ -50,6 +51,7 @@ from castwise.dialects.array.reductions import (
     reduced_shape,
 )
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
+from castwise.dialects.array.sorting import ALL_BITS, SortOp, bits_below
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
 from castwise.ir.op import YieldOp, ops_defined_in
@@ -58,6 +60,7 @@ from castwise.ir.schedules import ScheduleAttr
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
     *ops_defined_in(compaction, scatters),
+    *ops_defined_in(sorting),
     YieldOp,
     *OP_CLASSES.values(),
 ]

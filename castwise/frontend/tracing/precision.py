@@ -200,7 +200,7 @@ def of_result(
     if issubclass(op, ElementwiseOp):
         if op.ROW.name in _ABOUT_THE_DTYPE or not dtypes.is_double(wide_loop(op, operands).output):
             return _OWN
-    elif not issubclass(op, (Copying, *_COMBINING, array.ContractOp, array.WatchOp)):
+    elif not issubclass(op, (Copying, *_COMBINING, array.ContractOp, array.SortOp, array.WatchOp)):
         return _OWN
     values = _values(op, operands)
     exact = _selects(op, operands, fields) and all(each.precision.exact for each in values)
@@ -250,6 +250,7 @@ def needs_twins(
         if not any(map(is_lossy, operands)):
             return False
         reads_digits = _name(op, fields) in ("argmax", "argmin", "frexp_exponent")
+        reads_digits |= op is array.SortOp
         meets_double = issubclass(op, ElementwiseOp) and dtypes.is_double(tensor.dtype)
         return op is array.CastOp or reads_digits or meets_double
     if result.grade not in _LOSSY or _selects(op, operands, fields):
