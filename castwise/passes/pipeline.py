@@ -29,6 +29,7 @@ from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.expand_reductions import ExpandReductions
 from castwise.passes.expand_routines import ExpandRoutines
 from castwise.passes.expand_scatters import ExpandScatters
+from castwise.passes.expand_transforms import ExpandTransforms
 from castwise.passes.fuse import Fuse
 from castwise.passes.hoist_gathers import HoistGathers
 from castwise.passes.legalize_complex import LegalizeComplex
@@ -52,6 +53,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
     "kernel": (
         BindScalars,
         HoistGathers,
+        ExpandTransforms,
         ExpandScatters,
         LegalizeSorts,
         ExpandReductions,

@@ -275,6 +275,13 @@ class Builder:
 
     def interleave(self, parts: Sequence[Value]) -> Value:
         tensor = Tensor(parts[0].dtype, (*parts[0].shape, len(parts)))
+        at, views = axis_symbols(len(parts[0].shape)), [part.ssa.owner for part in parts]
+        wholes = {
+            op.source if isinstance(op, array.ViewOp) and op.at.data == (*at, k) else None
+            for k, op in enumerate(views)
+        }
+        if len(wholes) == 1 and (whole := wholes.pop()) is not None and type_of(whole) == tensor:
+            return Value(self, whole)
         return self.one(array.InterleaveOp, parts, tensor)
 
     def reduce(self, kind: str, value: Value, axes: Sequence[int]) -> Value:

@@ -114,6 +114,8 @@ class Rewriter(Builder):
             return [self.bitcast(operands[0], op.type.dtype)]
         if isinstance(op, array.BroadcastOp):
             return [self.broadcast(operands[0], op.type.shape)]
+        if isinstance(op, array.InterleaveOp):
+            return [self.interleave(operands)]
         return self.emit(type(op), operands, op.types, self.regions(op), **op.settings)
 
     def regions(self, op: Op) -> list[Block]:

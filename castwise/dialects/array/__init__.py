@@ -14,6 +14,7 @@ from castwise.dialects.array import (
     reductions,
     scatters,
     sorting,
+    transforms,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
 from castwise.dialects.array.compaction import NonzeroOp
@@ -52,6 +53,7 @@ from castwise.dialects.array.reductions import (
 )
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
 from castwise.dialects.array.sorting import ALL_BITS, SortOp, bits_below
+from castwise.dialects.array.transforms import ButterfliesOp, FftOp
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
 from castwise.ir.op import YieldOp, ops_defined_in
@@ -61,6 +63,7 @@ _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
     *ops_defined_in(compaction, scatters),
     *ops_defined_in(sorting),
+    *ops_defined_in(transforms),
     YieldOp,
     *OP_CLASSES.values(),
 ]

@@ -63,6 +63,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 MAKERS = {id(maker := getattr(np, name)): _tracing_maker(maker) for name in _MAKERS.split()}
+MAKERS |= {id(maker): _tracing_maker(maker) for maker in (np.fft.fftfreq, np.fft.rfftfreq)}
 INDEXED: dict[int, Any] = {
     **{id(each): Joiner(each) for each in (np.r_, np.c_)},
     **{id(each): Grid(each) for each in (np.mgrid, np.ogrid)},
