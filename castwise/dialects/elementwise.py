@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy._core import umath
 
-from castwise.dialects import promotion
+from castwise.dialects import promotion, special
 from castwise.dialects.promotion import Loop, Mode, TypeRule, exact_rule
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, U16
@@ -83,10 +83,6 @@ def _internal(
     name: str, reference: Callable[..., Any], summary: str, *loops: tuple[dtypes.DType, ...]
 ) -> Elementwise:
     return Elementwise(name, len(loops[0]) - 1, exact_rule(*loops), reference, summary, True)
-
-
-def _each(function: Callable[[float], float]) -> Callable[..., Any]:
-    return np.vectorize(function, otypes=[F64])
 
 
 def _gammaln(x: float) -> float:
@@ -165,12 +161,13 @@ OPS: dict[str, Elementwise] = {
         Elementwise(
             "complex", 2, promotion.complex_rule, _complex, "A complex number from its parts"
         ),
-        _special("erf", 1, _each(math.erf)),
-        _special("erfc", 1, _each(math.erfc)),
-        _special("gammaln", 1, _each(_gammaln)),
+        _special("erf", 1, special.each(math.erf)),
+        _special("erfc", 1, special.each(math.erfc)),
+        _special("gammaln", 1, special.each(_gammaln)),
         _special("expit", 1, lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))),
         _special("logit", 1, _logit),
         _special("xlogy", 2, lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))),
+        *(_special(name, 1, function) for name, function in special.FUNCTIONS.items()),
         _internal("fma", _fma, "`a * b + c`, rounded once", *((t,) * 4 for t in _FLOATS)),
         _internal("c_divide", _truncated_quotient, "C's `/`, where it is defined", *_INTEGERS),
         _internal("c_shift_left", np.left_shift, "`<<` by less than the width", *_INTEGERS),

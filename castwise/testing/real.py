@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects import special
 from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, DType
@@ -29,6 +30,7 @@ ULPS: dict[str, float] = {
     **dict.fromkeys(("xlogy", "logaddexp", "logaddexp2"), 8),
     **dict.fromkeys(("expit", "logit"), 12),
     "gammaln": 16,
+    **dict.fromkeys(special.FUNCTIONS, 16),
 }
 """How many ulps of float32 or float64 a function may be off."""
 
@@ -43,7 +45,10 @@ _TURNS: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(("arctan2", "log", "log2", "log10", "isinf", "isfinite"), ZEROS),
     **dict.fromkeys(("arcsin", "arccos", "arccosh", "arctanh", "log1p"), (-1.0, 1.0)),
     **dict.fromkeys(("power", "logit", "xlogy"), (-1.0, *ZEROS, 1.0)),
-    "gammaln": (*ZEROS, 1.4616321449683623),
+    **dict.fromkeys(("gammaln", "gamma", "psi"), (*ZEROS, 1.4616321449683623)),
+    **dict.fromkeys(("ndtri", "erfinv"), (-1.0, *ZEROS, 1.0)),
+    **dict.fromkeys(("i0", "i1", "i0e"), (-1000.0, *ZEROS, 1000.0)),
+    "i1e": (-1.5451272579, 1.5451272579),
 }
 """Where an op changes direction, jumps, or leaves its domain."""
 
@@ -100,6 +105,9 @@ def _with_error(
         return rounding.off_by(result, ulps * rounding.ulp(np.minimum(1, 2 * np.exp2(-gap))))
     if name == "gammaln":  # near its zeros only the absolute error is small
         scale = 1 + OPS[name].reference(1 - np.fmin(operands[0].low, 0)).astype(result.low.dtype)
+        return rounding.off_by(result, ulps * rounding.ulp(scale))
+    if name == "psi":  # likewise
+        scale = np.log(3 - np.fmin(operands[0].low, 0))
         return rounding.off_by(result, ulps * rounding.ulp(scale))
     if rounding.fast and name.startswith(("sin", "cos", "tan", "log", "arc", "erf", "expm1")):
         return rounding.off_by(result, ulps * rounding.ulp(np.ones_like(result.low)))
@@ -203,12 +211,29 @@ def _power(result: Interval, base: Interval, exponent: Interval) -> Interval:
     return result.including(-size, size, doubtful, nan=base.low < 0)
 
 
-def _gammaln(result: Interval, x: Interval) -> Interval:
-    """Left of zero it is convex between poles, so it dips by at most its slope times the width."""
+def _between_poles(x: Interval) -> tuple[Any, Any, Any]:
+    """Where `x` varies left of zero, where it may reach a pole, and how far `gammaln` may dip.
+
+    It is convex between poles, so it dips by at most its slope times the width.
+    """
     left, cell = (x.low < 0) & x.varies, np.floor(x.low)
     slope = 1 / (x.low - cell) + 1 / (cell + 1 - x.high) + np.log(2 - x.low) + 1
-    result = result.including(result.low - slope * (x.high - x.low), result.high, left)
-    return result.including(-np.inf, np.inf, left & ((x.low == cell) | (x.high >= cell + 1)))
+    return left, left & ((x.low == cell) | (x.high >= cell + 1)), slope * (x.high - x.low)
+
+
+def _gammaln(result: Interval, x: Interval) -> Interval:
+    left, pole, dip = _between_poles(x)
+    return result.including(result.low - dip, result.high, left).including(-np.inf, np.inf, pole)
+
+
+def _gamma(result: Interval, x: Interval) -> Interval:
+    left, pole, dip = _between_poles(x)
+    least = np.where(result.low > 0, result.low, result.high) * np.exp(-dip)
+    return result.including(least, least, left & ~pole).including(-np.inf, np.inf, pole, nan=True)
+
+
+def _digamma(result: Interval, x: Interval) -> Interval:
+    return result.including(-np.inf, np.inf, _between_poles(x)[1], nan=True)
 
 
 def _may_jump(a: Interval, b: Interval) -> Any:
@@ -265,6 +290,8 @@ _BETWEEN_ENDS: dict[str, Callable[..., Interval]] = {
     "tan": _tan,
     "power": _power,
     "gammaln": _gammaln,
+    "gamma": _gamma,
+    "psi": _digamma,
     "fmod": _fmod,
     "remainder": _remainder,
     "floor_divide": _floor_divide,

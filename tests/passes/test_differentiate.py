@@ -93,7 +93,7 @@ def inexact_loops():
 
 
 POINTS = np.array([[0.3, -0.7, 0.45, -0.2], [0.8, 0.55, -1.3, -0.6], [1.7, -0.4, 0.1, 0.9]])
-POSITIVE = ("sqrt", "log", "log2", "log10", "logit", "power", "float_power", "xlogy")
+POSITIVE = ("sqrt", "log", "log2", "log10", "logit", "power", "float_power", "xlogy", "ndtri")
 OTHER_POINTS = {
     "arccosh": [[1.2, 2.5, 7.0]],
     "gammaln": [[0.3, 4.5, 60.0, -0.4, -3.3]],

@@ -74,6 +74,44 @@ def power_exponent(x, y):
     return power(x, y) * mp.log(x)
 
 
+def gamma(x):
+    return mp.gamma(min(x, 9999))
+
+
+def trigamma(x):
+    return mp.psi(1, x) if x > 0 else (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x)
+
+
+def erfcx(x):
+    return (
+        exp(x * x) * mp.erfc(max(x, -99)) if x < 50 else mp.hyperu(0.5, 0.5, x * x) / mp.sqrt(mp.pi)
+    )
+
+
+def erfcx_slope(x):
+    if x < 50:
+        return 2 * x * erfcx(x) - 2 / mp.sqrt(mp.pi)
+    return -x * mp.hyperu(1.5, 1.5, x * x) / mp.sqrt(mp.pi)
+
+
+def erfcinv(y):
+    if y == 0 or y > 1e-9:
+        return mp.erfinv(1 - y) if y else 1 / y
+    return mp.findroot(lambda x: mp.log(mp.erfc(x) / y), mp.sqrt(-mp.log(y)))
+
+
+def bessel(order, x):
+    """Scaled."""
+    return mp.besseli(order, abs(x)) * mp.exp(-abs(x)) * mp.sign(x) ** (order % 2)
+
+
+def bessel_slope(order, x):
+    with mp.workprec(192 + max(mp.mag(x), 0)):
+        return (bessel(abs(order - 1), x) + bessel(order + 1, x)) / 2 - mp.sign(x) * bessel(
+            order, x
+        )
+
+
 SLOPES = {
     "positive": constant(1),
     "negative": constant(-1),
@@ -137,6 +175,17 @@ SLOPES = {
     "expit": [lambda x: cosh(x / 2) ** -2 / 4],
     "logit": [lambda x: 1 / (x * (1 - x))],
     "gammaln": [mp.digamma],
+    "gamma": [lambda x: gamma(x) * mp.digamma(x)],
+    "psi": [trigamma],
+    "ndtr": [lambda x: gaussian(x / mp.sqrt(2)) / mp.sqrt(8)],
+    "log_ndtr": [lambda x: mp.sqrt(2 / mp.pi) / erfcx(-x / mp.sqrt(2))],
+    "ndtri": [lambda p: mp.sqrt(8) / gaussian(erfcinv(2 * min(p, 1 - p)))],
+    "erfcx": [erfcx_slope],
+    "erfinv": [lambda y: 1 / gaussian(erfcinv(1 - abs(y)))],
+    "i0": [lambda x: bessel(1, x) * exp(abs(x))],
+    "i1": [lambda x: (bessel(0, x) + bessel(2, x)) / 2 * exp(abs(x))],
+    "i0e": [lambda x: bessel_slope(0, x)],
+    "i1e": [lambda x: bessel_slope(1, x)],
     "xlogy": [lambda x, y: mp.log(y), lambda x, y: x / y],
 }
 """The slope of the real part by each operand. By `x + iy` it is `d/dx - i d/dy`."""
@@ -189,7 +238,7 @@ def is_claimed(name, slope, operands, info):
     """Where a rule answers for its accuracy: in the op's domain, and as docs/functions.md says."""
     value = OPS[name].evaluate(operands, np.result_type(*operands[-1 - (name == "ldexp") :]))
     claimed = ~np.isnan(value)
-    if name == "gammaln":
+    if name in ("gammaln", "gamma", "psi"):
         claimed &= (operands[0] > 0) | (operands[0] % 1 != 0)
     if name == "xlogy":
         claimed &= operands[1] > 0
@@ -204,6 +253,12 @@ def scale_of(name, point, exact):
     """What the error is measured in ulps of."""
     if name == "gammaln" and point[0] < 0:  # between each two poles the slope has a zero
         return max(abs(exact), mp.log(3 - point[0]))
+    if name == "gamma" and point[0] < 0:
+        return max(abs(exact), abs(gamma(point[0])) * mp.log(3 - point[0]))
+    if name == "erfcx" and 0 < point[0] <= 7:  # two terms of this size cancel
+        return 1
+    if name in ("i0e", "i1e") and abs(point[0]) <= 22:  # likewise
+        return bessel(0, point[0])
     if isinstance(point[0], mpmath.mpc) and ("power" in name or name == "exp2"):
         angle = point[0] if name == "exp2" else (abs(point[1]) + 1) * mp.log(point[0])
         return abs(exact) * (1 + abs(angle))  # as for the function itself
@@ -282,7 +337,7 @@ def precision():
 
 def quick_cases():
     """In float64, only the rules with a series or a threshold of their own."""
-    careful = ("power", "logaddexp", "tanh", "erf", "gammaln")
+    careful = ("power", "logaddexp", "tanh", "erf", "gammaln", "psi", "erfcx", "i1e")
     return [*cases(F32), *(case for case in cases(F64) if case.values[0] in careful)]
 
 

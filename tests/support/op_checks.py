@@ -131,6 +131,8 @@ def _real_is_right(name, operands, got, want, target):
         size = np.fmax(abs(exact), abs(np.maximum(*wide)))
     if name == "gammaln":  # OpenCL sets no limit, and near its zeros no driver keeps one
         size = np.fmax(abs(exact), 1)
+    if name == "psi":  # left of zero, two terms cancel at each of its zeros
+        size = np.fmax(abs(exact), np.log(3 - np.fmin(wide[0], 0)))
     tolerance = ULPS[name] * ulp_of(size, dtypes.wide(dtype))
     if dtype.itemsize == 2:
         tolerance = 0.55 * ulp_of(size, dtype)

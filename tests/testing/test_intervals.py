@@ -123,7 +123,7 @@ def test_complex_ops_hold_what_numpy_computes(dtype):
 def test_real_ops_on_known_operands_are_bounded_to_a_few_ulps(dtype):
     rng, rounding = np.random.default_rng(0), Rounding.of(dtype)
     for row, loop in loops(dtype):
-        if row.name in ("complex", "where", "ldexp", "gammaln") or loop.output != dtype:
+        if row.name in ("complex", "where", "ldexp", "gammaln", "psi") or loop.output != dtype:
             continue
         operands = [widen(dtypes.cast(rng.uniform(0.1, 0.9, 100), dtype)) for _ in loop.inputs]
         found = real.apply(row.name, list(map(Interval.of, operands)), dtype, rounding)

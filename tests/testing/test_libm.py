@@ -20,6 +20,7 @@ from castwise.testing.bounds import assert_as_promised
 from castwise.testing.real import ULPS
 
 COUNT = 500
+SCIPYS = [name for name in ULPS if not isinstance(getattr(np, name, None), np.ufunc)]
 DISPATCHED = [name for name in __cpu_dispatch__ if __cpu_features__[name]]
 
 
@@ -52,8 +53,8 @@ def numbers(rng, dtype):
 def test_every_function_accepts_the_librarys_result(dtype):
     rng, is_complex = np.random.default_rng(0), dtypes.is_complex(dtype)
     for name in (*ULPS, "multiply", "square", "absolute", "sign"):
-        ufunc = getattr(np, name, None) or getattr(scipy.special, name)
-        if is_complex and not (hasattr(np, name) and any("D" in loop for loop in ufunc.types)):
+        ufunc = getattr(scipy.special if name in SCIPYS else np, name)
+        if is_complex and not (name not in SCIPYS and any("D" in loop for loop in ufunc.types)):
             continue
         operands = [numbers(rng, dtype) for _ in range(ufunc.nin)]
         assert_close(ufunc(*operands), ufunc, *operands, promotion="numpy")

@@ -15,9 +15,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from castwise.ir import dtypes
-from castwise.passes.differentiate import slopes
+from castwise.passes.differentiate import slopes, special_slopes
 from castwise.passes.differentiate.slopes import nonzero, plus_one, times_i
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.formulas.special import digamma_between_poles, exp_of_square
 
 Rule: TypeAlias = Callable[..., Value | None]
 
@@ -165,11 +166,22 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "ldexp": (lambda g, r, x, n: fn.ldexp(g, n), None),
     "nextafter": (_same, None),
     "heaviside": (None, lambda g, r, x, y: fn.where(x == 0, g, 0)),
-    "erf": (lambda g, r, x: g * _ERF_SLOPE * slopes.gaussian(x),),
-    "erfc": (lambda g, r, x: g * -_ERF_SLOPE * slopes.gaussian(x),),
+    "erf": (lambda g, r, x: g * _ERF_SLOPE * exp_of_square(x, -1),),
+    "erfc": (lambda g, r, x: g * -_ERF_SLOPE * exp_of_square(x, -1),),
     "expit": (lambda g, r, x: g * r * fn.expit(-x),),
     "logit": (lambda g, r, x: g / (x * (1 - x)),),
-    "gammaln": (lambda g, r, x: g * slopes.digamma(x),),
+    "gammaln": (lambda g, r, x: g * digamma_between_poles(x),),
+    "gamma": (lambda g, r, x: g * r * digamma_between_poles(x),),
+    "psi": (lambda g, r, x: g * special_slopes.digamma(x),),
+    "ndtr": (lambda g, r, x: g * special_slopes.ndtr(x),),
+    "log_ndtr": (lambda g, r, x: g * special_slopes.log_ndtr(x),),
+    "ndtri": (lambda g, r, x: g * special_slopes.ndtri(x, r),),
+    "erfcx": (lambda g, r, x: g * special_slopes.erfcx(x, r),),
+    "erfinv": (lambda g, r, x: g * special_slopes.erfinv(x, r),),
+    "i0": (lambda g, r, x: g * fn.i1(x),),
+    "i1": (lambda g, r, x: g * special_slopes.i1(x, r),),
+    "i0e": (lambda g, r, x: g * special_slopes.i0e(x, r),),
+    "i1e": (lambda g, r, x: g * special_slopes.i1e(x, r),),
     "xlogy": (
         lambda g, r, x, y: g * fn.log(y),
         lambda g, r, x, y: g * (x / fn.where((x == 0) & (y == 0), 1, y)),

@@ -8,11 +8,10 @@ float32's range, which is also that of an emulated float64.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from fractions import Fraction
 
 from castwise.ir import dtypes
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.formulas.special import polynomial
 
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 _LARGE = 2.0**60
@@ -21,14 +20,6 @@ _LARGE = 2.0**60
 def nonzero(x: Value) -> Value:
     """`x`, with 1 for 0."""
     return fn.where(x == 0, 1, x)
-
-
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
 
 
 def times_i(z: Value) -> Value:
@@ -64,18 +55,11 @@ def tanh(x: Value, r: Value) -> Value:
     return fn.where(abs(part) < 0.5, 1 - r * r, 4 * half * half)
 
 
-def gaussian(x: Value) -> Value:
-    """`exp(-x**2)`, corrected by what rounding takes from the square."""
-    square, short = x * x, fn.rint(x * 16) * 0.0625  # whose square is exact
-    lost = (short * short - square) + (x - short) * (x + short)
-    return fn.exp(-square) * fn.where(square < 1024, 1 - lost, 1)
-
-
 def sinc(x: Value) -> Value:
     """Of `sin(x) / x`. Near 0 the two terms of the quotient rule cancel, so it is a series."""
     terms = 9 if dtypes.is_double(x.dtype) else 5
     series = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, terms + 1)]
-    near = x * _polynomial(x * x, series)
+    near = x * polynomial(x * x, series)
     return fn.where(abs(x) < 1, near, (fn.cos(x) - fn.sin(x) / x) / x)
 
 
@@ -140,42 +124,3 @@ def direction(x: Value, y: Value) -> tuple[Value, Value]:
     x, y = moderated(x, largest), moderated(y, largest)
     length = nonzero(fn.hypot(x, y))
     return x / length, y / length
-
-
-_ROOT = Fraction("1.461632144968362341262659542325721328468196204006446351295988")
-"""Where digamma is zero."""
-_STEPS = 9
-_SERIES = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12, -3617 / 8160)
-"""B(2k) / 2k, for the Bernoulli numbers B. From `_STEPS` upwards they reach float64's precision."""
-
-
-def _from_root(x: Value) -> Value:
-    """`x - _ROOT`, with full relative accuracy. The first two pieces are exact in float32."""
-    rest = _ROOT
-    for unit in (2**23, 2**47):
-        piece = Fraction(round(rest * unit), unit)
-        x, rest = x - float(piece), rest - piece
-    return x - float(rest)
-
-
-def _positive_digamma(x: Value) -> Value:
-    """As `digamma(x) - digamma(_ROOT)`, with the factor `x - _ROOT` taken out of every term.
-
-    The recurrence steps both up by `_STEPS`, to where the asymptotic series holds.
-    """
-    gap, far, root_far = _from_root(x), x + _STEPS, float(_ROOT + _STEPS)
-    u, root_u = 1 / far / far, root_far**-2
-    # The series is a polynomial in `u`. This is its divided difference between `u` and `root_u`.
-    divided = [sum(c * root_u**n for n, c in enumerate(_SERIES[k:])) for k in range(len(_SERIES))]
-    tail = 0.5 / root_far + _polynomial(u, divided) * root_u * (1 + root_far / far)
-    total = gap / far * tail
-    for k in reversed(range(_STEPS)):
-        total = total + gap * float(1 / (_ROOT + k)) / (x + k)
-    return fn.where(fn.isinf(x), x, fn.log1p(gap / root_far) + total)
-
-
-def digamma(x: Value) -> Value:
-    """A negative argument is reflected."""
-    reflected = x <= 0
-    total = _positive_digamma(fn.where(reflected, 1 - x, x))
-    return fn.where(reflected, total - math.pi / fn.tan(math.pi * (x - fn.rint(x))), total)

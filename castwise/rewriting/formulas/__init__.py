@@ -8,7 +8,7 @@ from typing import TypeAlias
 from castwise.ir import dtypes
 from castwise.ir.dtypes import DType
 from castwise.rewriting.builder import Value, fn
-from castwise.rewriting.formulas import floats, integers
+from castwise.rewriting.formulas import floats, integers, special
 
 Formula: TypeAlias = Callable[..., Value]
 
@@ -78,6 +78,7 @@ FORMULAS: dict[str, dict[str, Formula]] = {
     "expit": {"f": floats.expit},
     "logit": {"f": floats.logit},
     "xlogy": {"f": floats.xlogy},
+    **{name: {"f": formula} for name, formula in special.FUNCTIONS.items()},
 }
 """For each op that OpenCL C cannot spell, its formula by the kind of its first operand."""
 
