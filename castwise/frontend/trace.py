@@ -22,12 +22,12 @@ from castwise.frontend.flow.stored import Retrace
 from castwise.frontend.hooks.follower import Follower, active
 from castwise.frontend.hooks.refusals import Refused
 from castwise.frontend.numpy import labelled, makers
-from castwise.frontend.numpy.catalogue import WITH_NUMBERS
 from castwise.frontend.program import Effects, Pullback, TracedProgram, Write
 from castwise.frontend.python import classes, containers, frames, sources, trees
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import lasting
 from castwise.frontend.python.trees import Structure
+from castwise.frontend.scipy.catalogue import WITH_SCIPYS_UFUNCS
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.ending import Ending
 from castwise.frontend.state.outside import Outside
@@ -177,7 +177,7 @@ def _start(
     state = [array.dtype for array in expected]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
-    trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_NUMBERS))
+    trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_SCIPYS_UFUNCS))
     trace.forced, trace.outgrew = experience.changes, experience.rows
     follower = trace.follower = Follower(Outside(trace, experience, intent), lists)
     follower.outside.expect_state(expected, constants, arrays)

@@ -21,7 +21,7 @@ from castwise.frontend.scipy import names
 from castwise.frontend.scipy.catalogue import SCIPY
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing.dispatch import call_implementation
-from castwise.frontend.tracing.scalars import HostScalar
+from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
 
 _OUTSIDE = "call it outside the compiled function, and pass its result in"
 _WRITTEN = ("out", "output")
@@ -32,6 +32,12 @@ def _is_traced(held: list[Any]) -> bool:
     """A call that has only numbers and constants is the host's business."""
     kinds = {type(each) for each in held if is_stand_in(each)}
     return bool(kinds - {HostScalar}) or (bool(kinds) and np.ndarray in map(type, held))
+
+
+def _by_position(function: Any, keywords: tuple[str, ...], *given: Any) -> Any:
+    """The last of `given` are passed by these `keywords`."""
+    count = len(given) - len(keywords)
+    return function(*given[:count], **dict(zip(keywords, given[count:])))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -47,13 +53,25 @@ class ScipyCalls:
     def form_of(self, function: Any) -> Callable[..., Any] | None:
         """What to call in place of `function`, if that is a public function of SciPy's."""
         function = names.ufunc_in(function)
+        if general := names.unfrozen(function):
+            return functools.partial(self._of_frozen, function, general)
         if isinstance(function, type) or not (found := names.names_of(function)):
             return None
         if type(function) is np.ufunc:  # the tracers get it as they get NumPy's
             return functools.partial(self._library.call, function)
+        if found == ["scipy.stats.norm"]:  # it only keeps its arguments
+            return function  # type: ignore[no-any-return]
         if name := next(filter(SCIPY.__contains__, found), None):
             return functools.partial(self._implemented, name, function)
         return functools.partial(self._missing, found[0], function)
+
+    def _of_frozen(self, method: Any, general: Any, /, *args: Any, **kwargs: Any) -> Any:
+        (name,), frozen = names.names_of(general), method.__self__
+        if name in SCIPY and len(given := [*args, *kwargs.values()]) == 1:
+            return self._implemented(name, general, *given, *frozen.args, **frozen.kwds)
+        if any(map(has_no_value, containers.within((frozen.args, frozen.kwds)))):
+            raise UnknownFunctionError.of(name, _OUTSIDE)
+        return self._missing(name, method, *args, **kwargs)
 
     def _implemented(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._library.ready(args, kwargs)
@@ -68,6 +86,10 @@ class ScipyCalls:
                 if any(map(has_no_value, held)) or not isinstance(error, TraceError):
                     self._refusals.note(error, (function, args, kwargs))
                     raise
+        numbers = [*args, *kwargs.values()]
+        varies = HostScalar in map(type, numbers) and all(map(is_number, numbers))
+        if varies and name.startswith("scipy.stats."):  # the host repeats it in each call
+            return compute(functools.partial(_by_position, function, tuple(kwargs)), *numbers)
         return self._library.call_as(Nature.PURE, function, *args, **kwargs)
 
     def _with_targets(self, implementation: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:

@@ -17,6 +17,8 @@ from castwise.frontend.numpy.parameters import (
     constant,
     converted,
     inexact_dtype,
+    rounded,
+    widened,
 )
 from castwise.frontend.tracing import dispatch, primitives
 from castwise.frontend.tracing.library import Library
@@ -165,6 +167,15 @@ def sinc(x: Any) -> Any:
     safe = elementwise("where", at_zero, one, turn)
     series = one - turn * turn / constant(6, dtype)  # 1, with the right second derivative
     return elementwise("where", at_zero, series, elementwise("sin", safe) / safe)
+
+
+@implements(np.i0)
+def i0(x: Any) -> Tracer:
+    source = asarray(x)
+    dtype = inexact_dtype(source)
+    result = rounded(elementwise("i0", widened(source, dtype)), dtype)
+    result.scalar = False
+    return result
 
 
 @implements(np.nan_to_num)

@@ -1,8 +1,22 @@
 """All of SciPy that can be traced, by public name."""
 
-from castwise.frontend.scipy import exponentials
+import numpy as np
+
+from castwise.frontend.numpy.catalogue import WITH_NUMBERS
+from castwise.frontend.scipy import distances, exponentials, normal, ufuncs
+from castwise.frontend.scipy.ndimage import boxes, linear, ranks, sampling
 from castwise.frontend.tracing.library import Library
 
 SCIPY = Library(
+    boxes.LIBRARY,
+    distances.LIBRARY,
     exponentials.LIBRARY,
+    linear.LIBRARY,
+    normal.LIBRARY,
+    ranks.LIBRARY,
+    sampling.LIBRARY,
 )
+
+WITH_SCIPYS_UFUNCS = Library(WITH_NUMBERS)
+"""What a tracer dispatches on. SciPy's other functions do not ask their operands."""
+WITH_SCIPYS_UFUNCS[np.ufunc] = ufuncs.apply_ufunc

@@ -35,6 +35,20 @@ def _distribution_name(value: Any) -> str | None:
     return name if _variables("scipy.stats").get(name) is value else None
 
 
+def is_frozen_normal(value: Any) -> bool:
+    """Whether it is what `scipy.stats.norm(loc, scale)` gives."""
+    if not (is_scipys(type(value)) and type(value).__name__ == "rv_continuous_frozen"):
+        return False
+    return type(value.dist) is type(_variables("scipy.stats").get("norm"))
+
+
+def unfrozen(method: Any) -> Any:
+    """For `norm(loc, scale).cdf`, it is `norm.cdf`. Else None."""
+    if type(method) is not MethodType or not is_frozen_normal(method.__self__):
+        return None
+    return getattr(_variables("scipy.stats")["norm"], method.__name__, None)
+
+
 def _variables(module: str) -> dict[str, Any]:
     return getattr(sys.modules.get(module), "__dict__", {})
 

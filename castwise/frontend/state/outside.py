@@ -7,6 +7,7 @@ into is replaced by a shadow: a container of the same type, which holds stand-in
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import gc
@@ -200,6 +201,11 @@ class Outside:
             owner = self.reach(self.step(getattr, slot, "__self__"), path)
             self._expect(self.step(getattr, slot, "__name__"), value.__name__)
             return getattr(self.opened(owner), value.__name__, value)
+        elif scipy.is_frozen_normal(value):
+            self.trace.tape.expect_object(slot, value)
+            frozen = copy.copy(value)
+            frozen.args, frozen.kwds = part("args"), part("kwds")
+            return frozen
         else:
             self.trace.tape.expect_object(slot, value)
             if classes.is_own(kind) and hasattr(value, "function"):  # a compiled function
