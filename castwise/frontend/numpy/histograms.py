@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.errors import ArgumentError, DTypeError, TraceError
-from castwise.frontend.numpy import makers, reductions, views
+from castwise.errors import ArgumentError, DTypeError
+from castwise.frontend.numpy import bin_rules, makers, reductions, views
 from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.parameters import (
     common_dtype,
@@ -28,7 +28,7 @@ from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, F64, I32, I64, U8, DType
-from castwise.ir.extents import Index
+from castwise.ir.extents import Expr, Index
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -75,8 +75,8 @@ def _given(bins: Any) -> _Bins:
 
 
 def _count_of(bins: Any) -> Index:
-    if isinstance(bins, str):
-        raise TraceError(f"bins={bins!r} is not compiled; pass a number of bins, or their edges")
+    if isinstance(bins, Expr):
+        return bins
     (count,) = primitives.as_shape([bins])
     if sizes().moves(count):
         primitives.require_elements([count], "a histogram needs at least one bin")
@@ -134,9 +134,15 @@ def _flat(a: Any, weights: Any) -> tuple[Tracer, Tracer | None]:
     return x, None if weights is None else views.ravel(weights)
 
 
-def _bins_for(x: Tracer, bins: Any, limits: Any) -> _Bins:
+def _bins_for(x: Tracer, bins: Any, limits: Any, weights: Tracer | None) -> _Bins:
     if is_sequence(bins):
         return _given(bins)
+    if isinstance(bins, str):
+        if weights is not None:
+            raise DTypeError("a rule for the number of bins does not take weights")
+        low, high = _limits(x, limits)
+        inside = x if limits is None else np.extract((x >= low) & (x <= high), x)
+        bins = 1 if 0 in x.dims else bin_rules.count_by(bins, asarray(inside), low, high)
     strong = [] if limits is None else [e for e in limits if not primitives.type_of(e).weak]
     typed = [each for each in map(asarray, (x, *strong)) if not is_narrowed(each.node)]
     dtype = np.result_type(*(each.dtype for each in typed), BOOL)
@@ -153,7 +159,8 @@ def _counts(places: Tracer, length: Index, weights: Tracer | None) -> Tracer:
 
 @implements(np.histogram_bin_edges)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tracer:
-    return _bins_for(_flat(a, weights)[0], bins, range).edges
+    x, amounts = _flat(a, weights)
+    return _bins_for(x, bins, range, amounts).edges
 
 
 @implements(np.histogram)
@@ -161,7 +168,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Tracer, Tracer]:
     x, amounts = _flat(a, weights)
-    found = _bins_for(x, bins, range)
+    found = _bins_for(x, bins, range, amounts)
     counts, edges = _counts(found.of(x), found.count, amounts), found.edges
     if density:
         dtype = stable(np.result_type(counts.dtype, F64), counts, edges)

@@ -11,7 +11,7 @@ from castwise.dialects import array, function
 from castwise.ir import dtypes, extents
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
-from castwise.passes.expand_scatters import atomics, parts
+from castwise.passes.expand_scatters import atomics, parts, runs
 from castwise.passes.expand_scatters.scatter import Scatter
 from castwise.rewriting import needs
 from castwise.rewriting.builder import Value
@@ -65,7 +65,7 @@ class _Expander(Rewriter):
     def _on_cpu(self, scatter: Scatter) -> Value:
         if not self._is_sparse(scatter):
             return parts.expand(scatter)
-        return scatter.in_order()
+        return runs.expand(scatter) if self._widens(scatter) else scatter.in_order()
 
     def _on_gpu(self, scatter: Scatter) -> Value:
         sizes, sparse = self.sizes, self._is_sparse(scatter)
@@ -80,7 +80,7 @@ class _Expander(Rewriter):
             found = atomics.in_place(scatter)
         if found is None and not sparse:
             found = atomics.by_totals(scatter, self.has_double)
-        return scatter.in_order() if found is None else found
+        return runs.expand(scatter) if found is None else found
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,11 @@ np.histogram_bin_edges(i, [1, 2]), np.histogram(a, rising, density=True)
 np.histogram2d(v, u, 3), np.histogram2d(v, edges, [2, rising], [(-1, 1), None], weights=u)
 np.histogram2d(d[0], i[0], rising, density=True), np.histogramdd(c, (2, 3, 1)), np.histogramdd(v, 4)
 np.histogramdd([v, u, v], 2, [None, (0, 1), None], True), np.histogramdd(empty, 2)
+np.histogram(a, "auto"), np.histogram(i, "fd"), np.histogram(s, "sqrt"), np.histogram(one, "auto")
+np.histogram(d, "doane"), np.histogram(t, "scott", (-1, 1)), np.histogram(m, "rice")
+np.histogram(s, "sturges"), np.histogram(empty, "fd"), np.histogram(a, "auto", (5, 6))
+np.histogram(a[m], 4), np.histogram(a[a > 9]), np.histogram(a, m.sum())
+np.add.at(a, a > 0, 1); np.multiply.at(b, (m[:, 0], 1), 2); np.add.reduceat(a[m], [0, 2])
 """
 REFUSED = """
 np.add.at(v, [7], 1)
@@ -58,6 +63,8 @@ np.histogram(v, [0, 2, 1])
 np.histogram(v, weights=w)
 np.histogram(v, 100, (1, 1.000001))
 np.histogram2d(v, w)
+np.histogram(v, "best")
+np.histogram(v, "fd", weights=v)
 np.histogramdd(c, (2, 3))
 """
 
