@@ -15,7 +15,7 @@ import numpy as np
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
 from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
-from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, leaf_names
+from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, Outline, leaf_names
 from castwise.frontend.flow.heap import Resized
 from castwise.frontend.flow.lists import Plan
 from castwise.frontend.flow.stored import Retrace
@@ -179,6 +179,7 @@ def _start(
     mode = _mode(options.promotion, arrays + list(filter(dtypes.is_inexact, state)), numbers)
     trace = Trace(mode, call.given, place, labelled.minding_labels(WITH_SCIPYS_UFUNCS))
     trace.forced, trace.outgrew = experience.changes, experience.rows
+    trace.is_lazy = Outline in map(type, call.leaves)
     follower = trace.follower = Follower(Outside(trace, experience, intent), lists)
     follower.outside.expect_state(expected, constants, arrays)
     trace.has_pending_writes = follower.outside.has_pending_writes

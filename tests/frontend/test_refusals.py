@@ -25,7 +25,6 @@ X = np.arange(4, dtype=np.float32)
         ),
         (lambda x: x.astype(np.longdouble), "cannot be compiled; convert it"),
         (lambda x: x + np.ma.masked_less(X, 1), "filled"),
-        (lambda x: setattr(x, "shape", (2, 2)), "reshape"),
         (lambda x: object(), "return arrays and numbers"),
     ],
 )

@@ -30,8 +30,9 @@ _NUMBERS = (int, float, complex)
 _PROPERTIES = ("T", "mT", "real", "imag")
 _METHODS = frozenset(
     """
-    all any argmax argmin astype clip conj conjugate cumprod cumsum diagonal dot flatten max mean
-    min prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var view
+    all any argmax argmin astype clip compress conj conjugate cumprod cumsum diagonal dot flatten
+    max mean min nonzero prod put ravel repeat reshape round squeeze std sum swapaxes take trace
+    transpose var view
     """.split()  # noqa: SIM905
 )
 _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)

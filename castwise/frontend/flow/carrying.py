@@ -6,7 +6,7 @@ of all that the one before it has changed. When nothing more changes, the trial 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from castwise.frontend.flow.growing import Growth
 from castwise.frontend.flow.heap import Spot
 from castwise.frontend.flow.joining import keeps_type
 from castwise.frontend.flow.loose import is_python
+from castwise.frontend.flow.ragged import Padded
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame
 from castwise.frontend.state.records import MISSING
@@ -257,7 +258,7 @@ class Carrier:
     def _relate(self, plan: Plan) -> None:
         rows = self._rows(plan)
         arrays = [
-            k for k, leaf in enumerate(plan.leaves) if type(leaf) is Array and not leaf.scalar
+            k for k, leaf in enumerate(plan.leaves) if isinstance(leaf, Array) and not leaf.scalar
         ]
         for k in arrays:
             older = trials.kin_of(rows[0][k], rows[1][k])
@@ -319,7 +320,7 @@ class Carrier:
         leaves, rows = [*plan.leaves, *plan.cells.values()], self._rows(plan)
         with trial.resumed():
             parts = [*rows[1], *(cell.node for cell in plan.cells)]
-            yields = self._nodes(leaves, parts, self.counter + 1)
+            yields = self._nodes(leaves, parts, self.counter + 1, self._given)
         initial = self._nodes(leaves, [*rows[0], *(cell.node for cell in plan.cells)], 0)
         trial.region.yields = [node.number for node in yields]
         over = () if self._count is None else ((self.counter.text, self._count),)
@@ -344,10 +345,16 @@ class Carrier:
             if (run := growth.run()) is not None:
                 self._course.outside.append(growth.items, run)
 
-    def _nodes(self, leaves: list[Leaf], parts: list[Any], step: Index) -> list[Node]:
-        return [
-            leaf.node(part, self._at(leaf.tensor.shape, step)) for leaf, part in zip(leaves, parts)
-        ]
+    def _nodes(
+        self, leaves: list[Leaf], parts: list[Any], step: Index, before: Sequence[Any] = ()
+    ) -> list[Node]:
+        def node(k: int, leaf: Leaf) -> Node:
+            shape = self._at(leaf.tensor.shape, step)
+            if isinstance(leaf, Padded) and before:
+                return leaf.node(parts[k], shape, before[k].cell.node)
+            return leaf.node(parts[k], shape)
+
+        return [node(k, leaf) for k, leaf in enumerate(leaves)]
 
     def _entered(self) -> Any:
         """Whether there is a first step: a bool, which may be traced. None if that is not known."""

@@ -103,7 +103,7 @@ class Course:
         def is_shared(value: Any) -> bool:
             return heap.has(value) and (heap.holders[id(value)] > 1 or of_callers().has(value))
 
-        return Joiner(heap, is_shared, self._tags, counter, self.lists.join)
+        return Joiner(heap, is_shared, self._tags, counter, self.lists.join, frame.place)
 
     @staticmethod
     def join_spot(joiner: Joiner, spot: Spot, left: Any, right: Any) -> Form:

@@ -23,7 +23,7 @@ from castwise.frontend.python.equality import same_value
 from castwise.frontend.state.choices import Choice, is_label
 from castwise.frontend.state.records import MISSING
 from castwise.frontend.state.runs import stored_in
-from castwise.frontend.tracing import context, indices, numbers, operands, precision
+from castwise.frontend.tracing import context, indices, numbers, operands, precision, primitives
 from castwise.frontend.tracing.aliasing import Affine
 from castwise.frontend.tracing.cells import IDENTITY, Cell
 from castwise.frontend.tracing.layouts import Order
@@ -170,6 +170,14 @@ class Whole:
 
 
 @dataclass(frozen=True)
+class Ragged:
+    """An array in the corner of `padded`, with a length from data along each of `axes`."""
+
+    padded: Array
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Loose:
     """A NumPy scalar, or else a Python number. Which one is computed only if it matters."""
 
@@ -234,7 +242,7 @@ class Nest:
     """It takes each that is built, if that is a copy of one that the code can still reach."""
 
 
-Form: TypeAlias = Leaf | Whole | Loose | Same | Maybe | Labelled | OneOf | Listed | Nest
+Form: TypeAlias = Leaf | Whole | Ragged | Loose | Same | Maybe | Labelled | OneOf | Listed | Nest
 
 
 def are_same(left: Any, right: Any) -> bool:
@@ -295,6 +303,13 @@ def parts(form: Form, value: Any) -> Iterator[tuple[Leaf, Any]]:
             yield from parts(*pair)
     elif isinstance(form, Whole):
         yield from ((form.array, value), (Identity(), getattr(value, "cell", None)))
+    elif isinstance(form, Ragged):
+        yield form.padded, value
+        for axis in form.axes:
+            yield (
+                Number(int),
+                value if value is GARBAGE else DeviceNumber.of_index(value.dims[axis]),
+            )
     elif isinstance(form, Loose):
         yield from ((form.array, value), (Number(bool), is_python(value)))
     elif not isinstance(form, Same):
@@ -313,6 +328,11 @@ def built(form: Form, take: Callable[[], Any]) -> Any:
     if isinstance(form, OneOf):
         tag, value = built(form.tag, take), built(form.value, take)
         return Choice(tag, form.labels, MISSING if value is GARBAGE else value)
+    if isinstance(form, Ragged):
+        padded = take()
+        lengths = {k: indices.counted(Tracer(take().node), padded.dims[k]) for k in form.axes}
+        shape = [lengths.get(axis, extent) for axis, extent in enumerate(padded.dims)]
+        return primitives.view(padded, extents.axis_symbols(len(shape)), shape)
     if isinstance(form, Loose):
         scalar = take()
         scalar.cell.is_python = take()

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from castwise.errors import Place
 from castwise.frontend.flow import forms
 from castwise.frontend.flow.forms import Array, Form, Maybe, Mismatch, Nest, Number, Same
 from castwise.frontend.flow.heap import Heap
 from castwise.frontend.flow.loose import is_loose
+from castwise.frontend.flow.ragged import ragged
 from castwise.frontend.flow.variables import GARBAGE, Lost, Unsure
 from castwise.frontend.numpy.labelled.labels import Axis, Labels
 from castwise.frontend.numpy.labelled.tracer import LabelledTracer, plain
@@ -27,7 +29,7 @@ from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
-from castwise.ir.extents import Expr, Index, Shape
+from castwise.ir.extents import Expr, Index
 
 _PYTHON = (bool, int, float, complex)
 _KINDS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -138,13 +140,14 @@ class Joiner:
         tags: dict[Any, int],
         counter: Expr | None,
         join_lists: Callable[[Any, Any, Callable[[Any, Any], Form]], Form],
+        place: Place,
     ) -> None:
         self._tags, self._join_lists = tags, join_lists
         self.makes_choices = False
         """Only the data can tell the two values apart, so None beside a number is no mismatch."""
         self._trace, self._heap, self._is_shared = context.current(), heap, is_shared
         self._outer = set(self._trace.symbols.moving) - extents.names(counter or 0)
-        self._counter = counter
+        self._counter, self._place = counter, place
         self._rebuilt: set[int] = set()
         self._old: Any = None
         self.strict = False
@@ -199,7 +202,8 @@ class Joiner:
             )
         if all(type(each) is Tracer for each in given):
             whole = all(each.cell.is_whole and not each.path for each in given)
-            return forms.Whole(self._array(given)) if whole else self._array(given)
+            form = self._array(given)
+            return forms.Whole(form) if whole and type(form) is Array else form
         if all(type(each) is LabelledTracer for each in given):
             if not _same_labels(given[0].labels, given[-1].labels):
                 raise Mismatch("its labels change")
@@ -222,7 +226,7 @@ class Joiner:
             return type(value) is HostScalar
         return classes.is_plain(value) or self._heap.has(value) or forms.opened(value) is None
 
-    def _array(self, given: list[Tracer]) -> Array:
+    def _array(self, given: list[Tracer]) -> Array | forms.Ragged:
         first, last = given[0], given[-1]
         if first.dtype != last.dtype or first.scalar or last.scalar:
             raise Mismatch("an array changes its dtype")
@@ -231,7 +235,18 @@ class Joiner:
         found = _precision([each.cell.node for each in given], first.dtype)
         order = () if orders[-1] == (*range(first.ndim),) else orders[-1]
         writable = first.writable and last.writable
-        return Array(first.dtype, self._shape(first.dims, last.dims), found, False, order, writable)
+        if first.ndim != last.ndim:
+            raise Mismatch("an array changes its number of axes")
+        inner, carried = self._trace.symbols.moving.keys() - self._outer, self._counter is not None
+        from_data = inner - extents.names(self._counter or 0)
+        if from_data.isdisjoint(extents.names(*first.dims, *last.dims)):
+            shape = tuple(map(self._extent, first.dims, last.dims))
+            return Array(first.dtype, shape, found, False, order, writable)
+        for pair in zip(first.dims, last.dims):
+            if inner.isdisjoint(extents.names(*pair)) and not forms.are_equal(*pair):
+                raise Mismatch("an array changes its shape")
+        like = Array(first.dtype, (), found, False, order, writable)
+        return ragged(like, first.dims, last.dims, inner, self._place, carried=carried)
 
     def item(self, given: Sequence[Any]) -> Number | Array:
         """For these values, of which a list gets one after another."""
@@ -267,11 +282,6 @@ class Joiner:
         """For memory that is written to."""
         dtype = left.type.dtype
         return Array(dtype, self._trace.dims(left), _precision([left, right], dtype))
-
-    def _shape(self, first: Shape, last: Shape) -> Shape:
-        if len(first) != len(last):
-            raise Mismatch("an array changes its number of axes")
-        return tuple(map(self._extent, first, last))
 
     def _extent(self, first: Index, last: Index) -> Index:
         symbols, counter = self._trace.symbols, self._counter

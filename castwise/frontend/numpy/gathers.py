@@ -14,7 +14,6 @@ from castwise.frontend.numpy.parameters import (
     choice,
     common_dtype,
     converted,
-    is_always,
     shape_text,
 )
 from castwise.frontend.tracing import layouts, primitives
@@ -189,8 +188,10 @@ def in_range(indices: Tracer, extent: Index, mode: str) -> Tracer:
 @implements(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
     (x, axis), where = views.along(a, axis), integers(indices)
-    if choice(mode, "mode", ("raise", "wrap", "clip")) == "raise" or is_always(x.dims[axis], 0):
+    if choice(mode, "mode", ("raise", "wrap", "clip")) == "raise" or x.dims[axis] == 0:
         return deliver(select(x, {axis: where}).copy(), out)
+    if sizes().moves(x.dims[axis]):  # and so may be 0
+        return deliver(select(x, {axis: in_range(where, x.dims[axis], mode)}).copy(), out)
     return deliver(lookup(x, in_range(where, x.dims[axis], mode), axis), out)
 
 

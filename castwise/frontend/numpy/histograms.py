@@ -16,7 +16,6 @@ from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,
     converted,
-    is_always,
     is_sequence,
     stable,
 )
@@ -68,8 +67,9 @@ def _index_dtype(count: Index) -> DType:
 
 def _given(bins: Any) -> _Bins:
     edges = asarray(bins).copy()
-    if edges.ndim != 1 or is_always(edges.dims[0], 0):
+    if edges.ndim != 1:
         raise ArgumentError("the edges of a histogram need one dimension")
+    primitives.require_elements(edges.dims, "a histogram needs at least one edge")
     primitives.check(edges[:-1] > edges[1:], ValueError, "bins must increase monotonically")
     return _Bins(edges)
 

@@ -22,7 +22,7 @@ from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.operands import is_traced
 from castwise.frontend.tracing.primitives import as_index, asarray, deliver, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.index_maps import replaced
@@ -165,10 +165,10 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
         count = integer(indices_or_sections, "the number of sections")
         if count < 1:
             raise ArgumentError("the number of sections must be larger than 0")
-        extra = sizes().value(length) % count
-        sizes().holds(length % count, "==", extra)
-        each = length // count
-        cuts = [k * each + min(k, extra) for k in range(1, count)]
+        each, extra = length // count, length % count
+        if not sizes().moves(length):
+            sizes().holds(length % count, "==", extra := sizes().value(extra))
+        cuts = [k * each + extents.minimum(k, extra) for k in range(1, count)]
         length = count * each + extra  # in terms of `each`, so equal sections match in shape
     return [
         views.sliced(x, axis, start, sizes().larger(stop - start, 0))
@@ -179,8 +179,9 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trace
 @implements(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     parts = array_split(ary, indices_or_sections, axis)
-    if not is_sequence(indices_or_sections) and shape_text(parts[0]) != shape_text(parts[-1]):
-        raise ArgumentError("array split does not result in an equal division; use np.array_split")
+    if not is_sequence(indices_or_sections):
+        message = "array split does not result in an equal division; use np.array_split"
+        primitives.require(asarray(ary).dims[axis] % len(parts), "==", 0, message)
     return parts
 
 

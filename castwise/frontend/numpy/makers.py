@@ -34,6 +34,7 @@ from castwise.ir.extents import Expr
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_ZERO_STEP = "the step of np.arange cannot be zero"
 _ROW, _COLUMN = extents.axis_symbols(2)
 
 
@@ -213,8 +214,11 @@ def arange(
     _check_placement(device, like)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     bounds = (start, stop, 1 if step is None else step)
-    if bounds[2] == 0:
-        raise ArgumentError("the step of np.arange cannot be zero")
+    if (not is_stand_in(bounds[2]) or bounds[2].known) and bounds[2] == 0:
+        raise ArgumentError(_ZERO_STEP)
+    unknown = [each for each in bounds if is_stand_in(each) and not each.known]
+    if unknown and (unknown[-1] is bounds[2] or not all(map(_is_signed_int, bounds))):
+        return _of_any_numbers(*bounds, dtype=dtype)
     if not all(map(_is_signed_int, bounds)):
         # NumPy's own values, whose roundings no formula on the device would repeat.
         return _from_host(np.arange(*map(_plain, bounds), dtype=dtype), dtype)
@@ -233,6 +237,27 @@ def _from_data(start: Any, stop: Any, step: Any) -> Tracer:
     distance = extent_from_data(stop - start if stride > 0 else start - stop)
     steps: Tracer = primitives.index(stride * _ROW, [count_of(distance, abs(stride))]) + start
     return steps
+
+
+def _of_any_numbers(start: Any, stop: Any, step: Any, dtype: Any) -> Tracer:
+    """As in NumPy, the first two elements are computed in the operands' types and give the rest."""
+    types = [primitives.type_of(each) for each in (start, stop, step)]
+    usual = np.result_type(dtypes.I64, *(tensor.dtype for tensor in types))
+    if dtypes.is_complex(usual) or any(tensor.shape for tensor in types):
+        raise DTypeError("np.arange is compiled for real numbers")
+    primitives.check(np.equal(step, 0), ValueError, _ZERO_STEP)
+    if dtypes.is_integer(usual):
+        start, stop, step = (primitives.cast(each, usual) for each in (start, stop, step))
+        count = -((start - stop) // step)
+    else:
+        steps = np.ceil(np.true_divide(np.subtract(stop, start), step))
+        primitives.check(~np.isfinite(steps), ValueError, "np.arange cannot compute its length")
+        count = primitives.cast(np.minimum(steps, np.float32(2**31)), dtypes.I64)
+    convert = _of_numbers if dtype is None else primitives.cast
+    given = start, np.add(start, step), primitives.index(_ROW, [extent_from_data(count)])
+    first, second, position = (convert(each, _chosen(dtype, usual)) for each in given)
+    values: Tracer = first + position * (second - first)
+    return values
 
 
 def _made_on_host(maker: Callable[..., Any]) -> Callable[..., Any]:
@@ -282,18 +307,27 @@ def linspace(
 ) -> Any:
     _check_placement(device)
     (count,) = checked_shape((num,))
-    if all(map(is_number, (start, stop))):
+    moves = primitives.sizes().moves(count)
+    if all(map(is_number, (start, stop))) and not moves:
         first, last, points = map(_plain, (start, stop, num))
         values, step = np.linspace(first, last, points, endpoint, retstep=True, dtype=dtype)
         result = _from_host(values, dtype)
         return (result, step) if retstep else result
     span = primitives.elementwise("subtract", stop, start) * 1.0
     intervals = count - endpoint
-    step = span / (intervals if primitives.sizes().holds(0, "<", intervals) else np.nan)
     position = primitives.index(_ROW, (count, *[1] * span.ndim))
+    if moves:
+        divisor = _of_numbers(primitives.index(intervals), span.dtype)
+        step = span / np.where(divisor > 0, divisor, np.nan)
+    else:
+        step = span / (intervals if primitives.sizes().holds(0, "<", intervals) else np.nan)
     result = np.where(position == 0, start, _of_numbers(position, span.dtype) * step + start)
     if endpoint and count not in (0, 1):
-        result = np.where(position == intervals, stop, result)
+        result = np.where(
+            position == (np.maximum(primitives.index(intervals), 1) if moves else intervals),
+            stop,
+            result,
+        )
     if dtype is not None:
         result = (np.floor(result) if dtypes.is_integer(_chosen(dtype)) else result).astype(dtype)
     result = np.moveaxis(result, 0, axis)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from castwise.errors import Error, IndexingError
+from castwise.errors import DTypeError, Error, IndexingError
 from castwise.frontend.numpy import gathers, views
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.compaction import known_below, true_positions
@@ -219,6 +219,8 @@ def store(target: Tracer, selection: Selection, value: Any, leading: bool = Fals
         return primitives.assign(
             target, primitives.elementwise("where", selection.mask, new, target)
         )
+    if selection.chosen.ndim == target.ndim > 0 and len(primitives.type_of(value).shape) > 1:
+        raise DTypeError("the values for a mask of all the axes need one axis, or none")
     primitives.require_writable(target)
     rows, found = _merged(selection), true_positions(selection.chosen)
     room = primitives.full(replaced(rows.dims, axis, found.dims[0]), 0, target.dtype)

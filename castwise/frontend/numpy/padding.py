@@ -11,7 +11,7 @@ import numpy as np
 from castwise.dialects.array import ExtendOp
 from castwise.errors import ArgumentError, TraceError
 from castwise.frontend.numpy import reductions, statistics, views
-from castwise.frontend.numpy.gathers import positions
+from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.joining import joined
 from castwise.frontend.numpy.parameters import (
     axis_of,
@@ -33,6 +33,7 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 _STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": statistics.mean}
+_MIRRORS = ("wrap", "reflect", "symmetric")
 _OPTIONS: dict[str, tuple[str, Any]] = {
     "constant": ("constant_values", 0),
     "linear_ramp": ("end_values", 0),
@@ -88,6 +89,15 @@ def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tra
     return joined(parts[::-1], axis) if parts else views.sliced(x, axis, 0, 0)
 
 
+def _looked_up(mode: str, x: Tracer, axis: int, widths: list[Index]) -> Tracer:
+    """For extents that move, so that the number of periods is not known."""
+    length, skip = primitives.index(x.dims[axis]), int(mode == "reflect")
+    places = positions((x.dims[axis] + sum(widths),)) - primitives.index(widths[0])
+    period = np.maximum(length if mode == "wrap" else 2 * (length - skip), 1)
+    places = places % period
+    return lookup(x, np.where(places < length, places, period - 1 + skip - places), axis)
+
+
 def _is_one_op(mode: str, length: Index, widths: list[Index], options: tuple[Any, Any]) -> bool:
     """Whether `array.extend` gives these margins, which it does for up to one period."""
     if mode not in ExtendOp.MODES or "odd" in options or sizes().moves(length, *widths):
@@ -136,12 +146,19 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
         if mode in ("constant", "empty"):
             x = _filled(x, axis, widths, settings[axis])
             continue
-        if is_always(x.dims[axis], 0):
-            raise ArgumentError(f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}")
+        message = f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}"
+        primitives.require_elements([x.dims[axis]], message)
+        if (
+            mode in _MIRRORS
+            and "odd" not in settings[axis]
+            and sizes().moves(x.dims[axis], *widths)
+        ):
+            x = _looked_up(mode, x, axis, widths)
+            continue
         if _is_one_op(mode, x.dims[axis], widths, settings[axis]):
             x = primitives.extend(x, axis, widths[0], x.dims[axis] + sum(widths), mode)
             continue
-        periodic = mode in ("wrap", "reflect", "symmetric") and not is_always(x.dims[axis], 1)
+        periodic = mode in _MIRRORS and not is_always(x.dims[axis], 1)
         margin: Callable[..., Tracer] = functools.partial(_periodic if periodic else _margin, mode)
         parts = [x]
         if widths[0] != 0:

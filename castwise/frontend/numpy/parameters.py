@@ -44,7 +44,7 @@ def axes_of(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 def shape_text(array: Tracer) -> str:
-    return str(primitives.sizes().concrete(array.dims))
+    return primitives.sizes().shown(array.dims)
 
 
 def is_always(extent: Index, value: int) -> bool:

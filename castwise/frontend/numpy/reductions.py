@@ -30,6 +30,7 @@ from castwise.frontend.tracing.primitives import asarray, elementwise
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, I64, DType
+from castwise.ir.extents import axis_symbols
 from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
@@ -224,8 +225,17 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    x, y, concrete = asarray(a1), asarray(a2), primitives.sizes().concrete
-    if x.dims != y.dims and concrete(x.dims) != concrete(y.dims):
+    x, y, sizes = asarray(a1), asarray(a2), primitives.sizes()
+    if x.ndim != y.ndim:
+        return False
+    if x.dims != y.dims and sizes.moves(*x.dims, *y.dims):
+        at, shared = axis_symbols(x.ndim), [*map(sizes.smaller, x.dims, y.dims)]
+        left, right = (primitives.view(each, at, shared) for each in (x, y))
+        same = array_equal(left, right, equal_nan)
+        for ours, theirs in zip(x.dims, y.dims):
+            same = same & (primitives.index(ours - theirs) == 0)
+        return same
+    if x.dims != y.dims and sizes.concrete(x.dims) != sizes.concrete(y.dims):
         return False
     return all_((x == y) | ((x != x) & (y != y)) if equal_nan else x == y)
 

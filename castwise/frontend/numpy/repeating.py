@@ -13,7 +13,6 @@ from castwise.frontend.numpy.parameters import (
     axis_of,
     constant,
     converted,
-    is_always,
     listed,
 )
 from castwise.frontend.tracing import primitives
@@ -113,9 +112,13 @@ def tile(A: Any, reps: Any) -> Tracer:
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Tracer:
     x, shape = views.ravel(a), primitives.checked_shape(new_shape)
-    if is_always(x.dims[0], 0):
-        return primitives.full(shape, 0, x.dtype)
     count = extents.product(shape)
+    if x.dims[0] == 0:
+        return primitives.full(shape, 0, x.dtype)
+    if sizes().moves(x.dims[0], count):
+        length = primitives.index(x.dims[0])
+        found = gathers.lookup(x, gathers.positions((count,)) % np.maximum(length, 1))
+        return primitives.reshape(np.where(length > 0, found, constant(0, x.dtype)), shape)
     if sizes().holds(x.dims[0], "<", count):
         x = tile(x, extents.ceil_div(count, x.dims[0]))
     return primitives.reshape(views.sliced(x, 0, 0, count).copy(), shape)

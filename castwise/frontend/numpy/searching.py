@@ -14,7 +14,6 @@ from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,
     converted,
-    is_always,
     shape_text,
     stable,
 )
@@ -175,8 +174,10 @@ def interp(
         return elementwise("where", elementwise("isnan", line), rescue, line)
 
     result = by_parts(between, values)
-    if not is_always(knots.dims[0], 1):
-        result = elementwise("where", elementwise("isnan", points), constant(np.nan, dtype), result)
+    if knots.dims[0] != 1:
+        lost = elementwise("isnan", points)
+        lost = lost & (primitives.index(knots.dims[0]) > 1) if sizes().moves(*knots.dims) else lost
+        result = elementwise("where", lost, constant(np.nan, dtype), result)
     for outside, fill, end in ((points < knots[0], left, 0), (points > knots[-1], right, -1)):
         beyond = values[end] if fill is None else converted(fill, dtype)
         result = elementwise("where", outside, beyond, result)

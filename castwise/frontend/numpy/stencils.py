@@ -21,10 +21,11 @@ from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import replaced
+from castwise.ir.sizes import Condition
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -117,8 +118,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
         raise ArgumentError("edge_order must be 1 or 2")
     x, results = converted(x, inexact_dtype(x)), []
     for along, step in zip(axes, (varargs or (1.0,)) * len(axes)):
-        if sizes().holds(x.dims[along], "<", order + 1):
-            raise ArgumentError(f"np.gradient needs at least {order + 1} elements along each axis")
+        message = f"np.gradient needs at least {order + 1} elements along each axis"
+        primitives.require(x.dims[along], ">=", order + 1, message)
         if primitives.type_of(step).shape:
             parts = _uneven_slope(x, along, asarray(step), order)
         else:
@@ -173,19 +174,35 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
     )
 
 
-def _signals(a: Any, v: Any) -> tuple[Tracer, Tracer, bool]:
-    """Both as vectors, and whether the second is the longer."""
+def _signals(a: Any, v: Any) -> tuple[Tracer, Tracer, bool | None]:
+    """Both as vectors, and whether the second is the longer, unless the data decides that."""
     first, second = (views.with_rank(asarray(each), 1) for each in (a, v))
     message = "a convolution needs two one-dimensional arrays that are not empty"
     if first.ndim > 1 or second.ndim > 1:
         raise ArgumentError(message)
     primitives.require_elements([*first.dims, *second.dims], message)
-    return first, second, sizes().holds(first.dims[0], "<", second.dims[0])
+    return first, second, sizes().decide(Condition(first.dims[0], "<", second.dims[0]))
+
+
+def _cut_from_full(first: Tracer, second: Tracer, mode: Any, lean: Index = 0) -> Tracer:
+    """A convolution, whichever is the longer. `lean` rounds the start of the mode `same` up."""
+    lengths = first.dims[0], second.dims[0]
+    short, long = extents.minimum(*lengths), extents.maximum(*lengths)
+    runs = {
+        "valid": (short - 1, long - short + 1),
+        "same": ((short - 1 + lean) // 2, long),
+        "full": (0, sum(lengths) - 1),
+    }
+    start, length = runs[choice(mode, "mode", tuple(runs))]
+    kernel, signal = sorted((second, first), key=lambda x: sizes().typical(x.dims))
+    return views.sliced(_slide(signal, views.flip(kernel), "full"), 0, start, length).copy()
 
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Tracer:
     first, second, swap = _signals(a, v)
+    if swap is None:
+        return _cut_from_full(first, second, mode)
     return (
         _slide(second, views.flip(first), mode) if swap else _slide(first, views.flip(second), mode)
     )
@@ -194,6 +211,9 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Tracer:
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Tracer:
     first, second, swap = _signals(a, v)
+    if swap is None:
+        lean = extents.minimum(1, extents.maximum(0, second.dims[0] - first.dims[0]))
+        return _cut_from_full(first, views.flip(conjugated(second)), mode, lean)
     if swap:
         return views.flip(_slide(conjugated(second), first, mode)).copy()
     return _slide(first, conjugated(second), mode)

@@ -16,16 +16,18 @@ from castwise.frontend.numpy import masks
 from castwise.frontend.numpy.masks import Selection, selection_of
 from castwise.frontend.numpy.parameters import identity
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 
 Traced = Callable[..., Any]
 
 _RULES = Library()
 """Each gets NumPy's function, its traced form, and the arguments, of which one is a selection."""
 
+_WIDE_ROW, _MANY_ELEMENTS = 64, 2**21
 _EXTREMES = {np.max: "max", np.amax: "max", np.min: "min", np.amin: "min"}
 _SUMS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
 _SKIPPING_NAN = (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)
@@ -93,11 +95,25 @@ def _within_rows(traced: Traced, x: Any, **options: Any) -> Any:
     )
 
 
+def _has_wide_rows(found: Selection) -> bool:
+    """Whether to find the rows costs so little, beside them, that the others are better skipped."""
+    sizes, dims = primitives.sizes(), found.whole.dims
+    if current().is_lazy or sizes.moves(*dims) or not found.is_rows or not found.trailing:
+        return False
+    is_large = sizes.holds(extents.product(dims), ">=", _MANY_ELEMENTS)
+    return is_large and sizes.holds(extents.product(dims[1:]), ">=", _WIDE_ROW)
+
+
 @_RULES.implements(*_EXTREMES, *_SUMS, *_SKIPPING_NAN)
 def _reduced(function: Any, traced: Traced, /, *args: Any, **options: Any) -> Any:
     """Of all its elements, or along one axis of the rows that a mask has chosen."""
     found = selection_of(args[0])
-    if not found or args[2:] or options.keys() - {"axis", "dtype", "ddof", "keepdims"}:
+    if (
+        not found
+        or _has_wide_rows(found)
+        or args[2:]
+        or options.keys() - {"axis", "dtype", "ddof", "keepdims"}
+    ):
         return traced(*args, **options)
     x, axis = args[0], args[1] if args[1:] else options.pop("axis", None)
     by_rows = found.is_rows and type(axis) is int and axis in (0, -x.ndim)

@@ -249,9 +249,11 @@ def windows(
     position, shape = axis_symbols(x.ndim + len(axes)), list(x.dims)
     at = list(position[: x.ndim])
     for axis, length, step in zip(axes, lengths, position[x.ndim :]):
-        if is_negative(length) or sizes().holds(shape[axis], "<", length):
-            given = sizes().concrete(tuple(lengths))
-            raise ArgumentError(f"a window of {given} does not fit the shape {shape_text(x)}")
+        if is_negative(length) or not sizes().proves(shape[axis], ">=", length):
+            given = sizes().shown(tuple(lengths))
+            message = f"a window of {given} does not fit the shape {shape_text(x)}"
+            primitives.require(length, ">=", 0, message)
+            primitives.require(shape[axis], ">=", length, message)
         at[axis] += step
         shape[axis] -= length - 1
     return view(x, at, (*shape, *lengths), writable)

@@ -143,6 +143,7 @@ class Ending:
         self._outside.experience.state |= {c.path for c in arrays.constants if c.slot in lifted}
         arrays.guard_writes(on_host)
         self._outside.guard_identities()
+        self._set_shapes()
 
         writes = []
         for slot, cell, name in ((root.slot, root.tracer.cell, root.name) for root in targets):
@@ -168,6 +169,19 @@ class Ending:
             self._builder.steps, self._storing, to_device, sorted(stored - kept), locks
         )
         return writes, effects
+
+    def _set_shapes(self) -> None:
+        """Of the arrays from outside whose `shape` was assigned."""
+        arrays, trace = self._outside.arrays, self._trace
+        reachable = [*((r.tracer, r.slot) for r in arrays.roots()), *arrays.views.values()]
+        for tracer, slot in reachable:
+            if slot is not None and any(tracer is each for each in trace.reshaped):
+                if not isinstance(trace.values[slot], np.ndarray):
+                    raise TraceError(
+                        f"the shape of a {type(trace.values[slot]).__name__} from outside cannot "
+                        "be assigned; write x = x.reshape(...)"
+                    )
+                self._storing.append(Step(setattr, (slot, "shape", tuple(map(int, tracer.shape)))))
 
     def without_writes(self) -> Effects:
         self._builder.resolve_views()

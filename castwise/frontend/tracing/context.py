@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
@@ -90,14 +90,16 @@ class Trace:
         self.inputs: dict[Hashable, Input] = {}
         self.swapped: set[Node] = set()
         """The inputs whose bytes the user has in the other order than the device."""
+        self.reshaped: list[Any] = []
+        """The tracers whose `shape` has been assigned."""
         self.checks: dict[Node, str] = {}
         """The `array.check` nodes, each with its `raises`."""
         self.retried: set[str] = set()
         """The `raises` of those that Python would not raise, and that unrolling may avoid."""
         self.outgrown: dict[str, tuple[Place, int]] = {}
         """By the `raises` of a check that a list has room, or of a hope: its place and the room."""
-        self.outgrew: Container[Place] = ()
-        """The places at which such a check has failed in an earlier call."""
+        self.outgrew: Mapping[Place, int] = {}
+        """The places at which such a check has failed in an earlier call, with their new room."""
         self.regions: list[Scope] = []
         """The loops and branches that are being traced, from the outermost."""
         self.catching: list[Callable[[type[BaseException]], bool]] = []
@@ -106,6 +108,8 @@ class Trace:
         """The traced code has seen the value of a number that changes between calls."""
         self.volatile = False
         """It depends on what cannot be checked, such as a random draw, so it serves one call."""
+        self.is_lazy = False
+        """Its arrays are only outlined, as Dask's are, so no count can be read from them."""
         self.thorough = False
         """Every array that NumPy computes for code without source is made a tracer."""
         self.follower: Any = None

@@ -17,7 +17,7 @@ from castwise.dialects.array import OP_CLASSES
 from castwise.dialects.elementwise import OPS
 from castwise.dialects.promotion import Mode, where_wraps
 from castwise.errors import ArgumentError, DTypeError, PlainArrayError, TraceError
-from castwise.frontend.tracing import aliasing, layouts
+from castwise.frontend.tracing import aliasing, layouts, singles
 from castwise.frontend.tracing.aliasing import Affine, Bits, ComplexPart, Halves, Pairs, Reshaped
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.graph import Node
@@ -89,6 +89,14 @@ def require_elements(dims: Sequence[Index], message: str) -> None:
         raise ArgumentError(message)
     for extent in filter(sizes().moves, dims):
         fail_if([Condition(extent, "<", 1)], ValueError, message)
+
+
+def require(left: Index, relation: str, right: Index, message: str) -> None:
+    """Raises ValueError unless the relation holds: now, or at the step at which it does not."""
+    if sizes().moves(left, right):
+        fail_if([Condition(left, relation, right).negated()], ValueError, message)
+    elif not sizes().holds(left, relation, right):
+        raise ArgumentError(message)
 
 
 def same_shape(left: Shape, right: Shape) -> bool:
@@ -167,11 +175,11 @@ def _renamed(node: Node, shape: Shape) -> Node:
 
 
 def _stretched(node: Node, shape: Shape) -> Node:
-    trace = current()
+    trace, node = current(), singles.stretched_to(node, shape)
     dims = trace.dims(node)
     aligned = zip(reversed(dims), reversed(shape))
     if len(dims) > len(shape) or not all(a == 1 or trace.symbols.unify(a, b) for a, b in aligned):
-        given, wanted = map(trace.symbols.concrete, (dims, shape))
+        given, wanted = map(trace.symbols.shown, (dims, shape))
         raise ArgumentError(f"an array of shape {given} cannot be broadcast to shape {wanted}")
     tensor = Tensor(node.type.dtype, trace.symbols.resolve_all(shape))
     if trace.dims(node) == tensor.shape:
@@ -201,7 +209,8 @@ def apply(name: str, nodes: Sequence[Node], types: Sequence[Tensor]) -> Node:
     shapes = [node.type.shape for node in nodes if node.type.shape] or [()]
     shape = shapes[0]
     if shapes.count(shape) < len(shapes):
-        shape = trace.symbols.broadcast(shapes)
+        nodes = singles.stretched_together(nodes)
+        shape = trace.symbols.broadcast([node.type.shape for node in nodes])
         nodes = [_renamed(node, shape) for node in nodes]
     return trace.add(OP_CLASSES[name], nodes, Tensor(loop.output, shape))
 
@@ -251,6 +260,8 @@ def view(value: Any, at: Sequence[Index], shape: Sequence[Index], writable: bool
 def broadcast(value: Any, shape: Sequence[Index]) -> Tracer:
     """A read-only view."""
     source, shape = asarray(value), sizes().settle(shape)
+    if (node := singles.stretched_to(source.node, shape)) is not source.node:
+        source = Tracer(node)
     _stretched(source.node, shape)  # unifies the extents, or refuses them
     position = extents.axis_symbols(len(shape))[len(shape) - source.ndim :]
     at = [0 if extent == 1 else axis for axis, extent in zip(position, source.dims)]
@@ -276,7 +287,7 @@ def reshape(value: Any, shape: Sequence[Index]) -> Tracer:
     """In C order, to a shape without -1. It is a view wherever NumPy's would be."""
     source, shape = asarray(value), sizes().settle(shape)
     if not sizes().unify(extents.product(source.dims), extents.product(shape)):
-        given, wanted = map(sizes().concrete, (source.dims, shape))
+        given, wanted = map(sizes().shown, (source.dims, shape))
         raise ArgumentError(f"cannot reshape an array of shape {given} into shape {wanted}")
     return reshapable(source, shape).through(Reshaped(shape), Tensor(source.dtype, shape))
 

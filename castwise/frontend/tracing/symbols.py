@@ -234,7 +234,7 @@ class Symbols:
             found = [s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1] or [1]
             found.sort(key=self.moves)
             if not all(self.unify(found[0], other) for other in found[1:]):
-                listed = " and ".join(str(self.concrete(shape)) for shape in shapes)
+                listed = " and ".join(map(self.shown, shapes))
                 raise ArgumentError(f"shapes {listed} cannot be broadcast together")
             result.append(found[0])
         return self.resolve_all(result)

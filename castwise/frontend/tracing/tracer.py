@@ -149,7 +149,15 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        raise TraceError("a shape cannot be assigned; write x = x.reshape(...)")
+        if self.scalar or not self.is_array:
+            raise AttributeMissingError(f"the shape of a {self.imitated.__name__} cannot be set")
+        view, trace = self.reshape(shape), context.current()
+        if view.cell is not self.cell:
+            raise AttributeMissingError("this shape needs a copy; write x = x.reshape(...)")
+        if self.cell.region is not trace.graph.region:
+            trace.need_certainty("this sets the shape of an older array")
+        self.path, self._tensor, self._seen = view.path, view._tensor, None
+        trace.reshaped.append(self)
 
     @property
     def size(self) -> Any:

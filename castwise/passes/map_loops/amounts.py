@@ -5,23 +5,38 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from castwise.dialects import kernel
-from castwise.ir import extents
+from castwise.ir import extents, ranges
+from castwise.ir.attributes import Bounds
 from castwise.ir.extents import Index
 from castwise.ir.op import Op, ops_of
 from castwise.ir.types import type_of
 
-_COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.StepsOp)
+_IN_A_KERNEL = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp)
+_COUNTING = (*_IN_A_KERNEL, kernel.StepsOp)
 _TYPICAL_STEPS = 64
 """Of a loop without a count."""
 
 
-def amount(ops: Iterable[Op], bound: Callable[[Index], Index], weight: int = 0) -> Index:
-    """The iterations of all the loops, if `bound` gives each extent. Each op adds `weight`."""
+def amount(
+    ops: Iterable[Op], bound: Callable[[Index], Index], weight: int = 0, inside: Bounds = ()
+) -> Index:
+    """The iterations of all the loops, if `bound` gives each extent. Each op adds `weight`.
+
+    The variables of a kernel, of which `inside` are in scope, count as the most that they can be.
+    """
+
+    def outside(extent: Index) -> Index:
+        most = ranges.greatest(extent, dict(inside))
+        return ranges.UNBOUNDED if most is None else most
+
     total: Index = 0
     for op in ops:
-        inner: Index = sum(amount(ops_of(region.block), bound, weight) for region in op.regions)
+        inside += op.over.data if isinstance(op, kernel.LetOp) else ()
+        own = op.over.data if isinstance(op, _IN_A_KERNEL) else ()
+        bodies = (ops_of(region.block) for region in op.regions)
+        inner: Index = sum(amount(body, bound, weight, inside + own) for body in bodies)
         if isinstance(op, _COUNTING):
-            counts = [bound(n) for _, n in op.over.data]
+            counts = [bound(outside(n)) for _, n in op.over.data]
             typical = isinstance(op, kernel.StepsOp) and not counts
             inner = extents.product(counts or [_TYPICAL_STEPS] * typical) * (inner + 1)
         elif isinstance(op, kernel.MoveOp):

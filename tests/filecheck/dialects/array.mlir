@@ -166,3 +166,12 @@ func.func @scatters(%x: !array.nd<i32[m, k]>, %v: !array.nd<i32[n, k]>, %i: !arr
 // CHECK-NEXT: %0 = array.scatter add %x, %v, %i axis 0 : i32[m, k]
 // CHECK-NEXT: array.scatter replace %0, %v, %i axis 0 unique : i32[m, k]
 // CHECK-NEXT: array.put %1, %v, %i axis 0 atomic maximum : i32[m, k] (%old: i32, %new: i32) {
+
+func.func @compaction(%m: !array.nd<bool[n]>, %count: !array.nd<i64>) -> !array.nd<i32[b0]> {
+  array.bind [b0 < n + 1] %count sizing
+  %0 = array.nonzero %m : i32[b0]
+  func.return %0 : !array.nd<i32[b0]>
+}
+// CHECK-LABEL: func.func @compaction
+// CHECK-NEXT: array.bind [b0 < n + 1] %count sizing
+// CHECK-NEXT: %0 = array.nonzero %m : i32[b0]

@@ -99,3 +99,34 @@ class TestFunctions(Comparisons):
     np.repeat(v, u)
     np.zeros(k[2])
     """
+
+
+class TestOnCompactedArrays(Comparisons):
+    agreed = """
+    x = a[m]; x.take(k * 9, mode="wrap"), x.take(k * 9, mode="clip"), np.resize(x, 40), np.resize(v, len(x)), np.resize(a[a > 9], 2)
+    [np.pad(v[v > 0], (9, 2), mode) for mode in ("constant", "edge", "wrap", "reflect", "symmetric", "mean")]
+    [np.pad(v[v == v[0]], 2, mode) for mode in ("wrap", "reflect", "symmetric")]
+    np.histogram(a[m], rising[rising < 1.5]), np.histogram(a[m]), np.interp(edges, rising[rising > 0], v[:6][rising > 0])
+    np.cov(a[m[:, 0]], rowvar=False), np.cov(a[m], b[m]), np.corrcoef(a[m], b[m]), np.average(a[m], weights=d[m])
+    np.array_equal(a[m], b[m]), np.array_equal(a[m], a[m | (a > 9)]), np.array_equal(a[m], a[m][:-1]), np.array_equal(v[v > -9], v)
+    np.gradient(a[m]), np.diff(a[m]), np.diff(v[v > 9]), windows(a[m], 3), np.roll(a[m], 2), np.array_split(a[m], 4), np.split(a[a < 9], 5)
+    [np.convolve(x, y, mode) for x, y in ((a[m], v[:4]), (v[v > 0], u[:6])) for mode in ("full", "same", "valid")]
+    [np.correlate(x, y, mode) for x, y in ((z[m], v[:4]), (v[:4][v[:4] < 9], z[m])) for mode in ("full", "same", "valid")]
+    np.linspace(0, 1, len(a[m])), np.linspace(2, v[0], k[1] + 1), np.linspace(w, 1, k[1]), np.linspace(0, 1, k[0], False)
+    np.arange(n.max()), np.arange(v.min(), v.max(), 0.25), np.arange(9, k[2], -k[0]), np.arange(0, d.max(), d[0, 0] / 9), np.arange(1, d.min() - 9)
+    a[m].reshape(-1, 1), a[m[:, 0]].reshape(-1), a[a < 9].reshape(4, -1), np.column_stack([a[m], b[m]]), np.stack([a[m], b[m]]).T
+    x = a * 2; y = x[1:]; x.shape = 2, -1; x[0, 5] = 9; x, y, x.shape
+    a.shape = -1; a[7] = 3; a
+    x = a[m]; x.shape = (-1, 1); y = np.arange(6); y.shape = 2, 3; x, y
+    """
+    refused = """
+    np.take(v[v > 9], k, mode="wrap")
+    np.pad(v[v > 9], 1, "edge")
+    np.gradient(v[v == v[0]])
+    windows(v[v > 0], 9)
+    np.split(a[a < 9], 3)
+    np.convolve(v[v > 9], w)
+    np.arange(0, edges[0])
+    a[a < 9].reshape(3, -1)
+    a.shape = 3, 3; a
+    """
