@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import joining, padding, products, reductions, views
+from castwise.frontend.numpy import convolution, joining, padding, products, reductions, views
 from castwise.frontend.numpy.parameters import (
     axes_of,
     axis_of,
@@ -151,6 +151,8 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
         "full": (reach, reach),
     }
     widths = margins[choice(mode, "mode", tuple(margins))]
+    if convolution.is_long(kernel.dims[0], results := signal.dims[0] + sum(widths) - reach):
+        return convolution.convolved(signal, views.flip(kernel), reach - widths[0], results)
 
     def windows(x: Tracer) -> Tracer:
         return views.windows(padding.pad(x, widths), kernel.dims, [0])

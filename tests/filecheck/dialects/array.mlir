@@ -175,3 +175,14 @@ func.func @compaction(%m: !array.nd<bool[n]>, %count: !array.nd<i64>) -> !array.
 // CHECK-LABEL: func.func @compaction
 // CHECK-NEXT: array.bind [b0 < n + 1] %count sizing
 // CHECK-NEXT: %0 = array.nonzero %m : i32[b0]
+
+func.func @transforms(%x: !array.nd<f32[m, 8]>, %roots: !array.nd<f32[8]>) -> (!array.nd<f32[m, 8]>, !array.nd<f32[m, 5, 2]>) {
+  %0 = array.fft %x axis 1 : c64[m, 5]
+  %1 = array.fft %0 axis 1 inverse norm 2 : f32[m, 8]
+  %2 = array.butterflies %x, %roots, %roots axis 1 radices [2, 2] lines 4 : f32[m, 5, 2]
+  func.return %1, %2 : !array.nd<f32[m, 8]>, !array.nd<f32[m, 5, 2]>
+}
+// CHECK-LABEL: func.func @transforms
+// CHECK-NEXT: %0 = array.fft %x axis 1 : c64[m, 5]
+// CHECK-NEXT: %1 = array.fft %0 axis 1 inverse norm 2 : f32[m, 8]
+// CHECK-NEXT: array.butterflies %x, %roots, %roots axis 1 radices [2, 2] lines 4 : f32[m, 5, 2]
