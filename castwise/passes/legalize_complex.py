@@ -120,7 +120,7 @@ class LegalizeComplex(FunctionPass):
     """
 
     name = "legalize-complex"
-    needs = (needs.BUTTERFLIES, needs.FOLDS, needs.PUTS)
+    needs = (needs.ONE_WAY, needs.BUTTERFLIES, needs.FOLDS, needs.PUTS)
 
     def has_work(self, function: FuncOp) -> bool:
         return uses_dtype(function, dtypes.is_complex) is not None

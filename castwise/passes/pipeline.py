@@ -43,6 +43,7 @@ from castwise.passes.promote_types import PromoteTypes
 from castwise.passes.schedule import ApplySchedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.sink_constants import SinkConstants
+from castwise.passes.take_shortcuts import TakeShortcuts
 from castwise.passes.unroll_loops import UnrollLoops
 from castwise.passes.vectorize import Vectorize
 from castwise.rewriting.function_pass import FunctionPass, LaunchPass
@@ -52,6 +53,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
     "array": (PromoteTypes, LiftReductions, UnrollLoops, Differentiate),
     "kernel": (
         BindScalars,
+        TakeShortcuts,
         HoistGathers,
         ExpandTransforms,
         ExpandScatters,

@@ -458,6 +458,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.ScatterOp: _Evaluator._scatter,
     array.NonzeroOp: _Evaluator._nonzero,
     array.SortOp: lambda self, op, *given: sorted_interval(op, self.plain, *given),
+    array.ShortcutOp: lambda self, op, plain, *others: plain,
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),
     array.CheckOp: lambda self, *given: self.paths.check(*given),

@@ -38,7 +38,13 @@ FIRST_STAGE = [each.name for each in pipeline.STAGES["array"]]
 """Error bounds are computed after these passes."""
 BEFORE_CUTTING = (*FIRST_STAGE, "expand-reductions")
 """Streaming and Dask run these on the whole program."""
-MADE_BY_LATER_PASSES = (array.ButterfliesOp, array.FoldOp, array.RepeatOp, array.PutOp)
+MADE_BY_LATER_PASSES = (
+    array.ButterfliesOp,
+    array.FoldOp,
+    array.RepeatOp,
+    array.PanelOp,
+    array.PutOp,
+)
 """`differentiate` and the error bounds never meet them in a traced program."""
 
 

@@ -13,6 +13,7 @@ from castwise.dialects.array import (
     pointwise,
     reductions,
     scatters,
+    shortcuts,
     sorting,
     transforms,
 )
@@ -52,6 +53,7 @@ from castwise.dialects.array.reductions import (
     reduced_shape,
 )
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
+from castwise.dialects.array.shortcuts import IN_THREAD, PANEL_STEP, PanelOp, ShortcutOp
 from castwise.dialects.array.sorting import ALL_BITS, SortOp, bits_below
 from castwise.dialects.array.transforms import ButterfliesOp, FftOp
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
@@ -62,7 +64,7 @@ from castwise.ir.schedules import ScheduleAttr
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
     *ops_defined_in(compaction, scatters),
-    *ops_defined_in(sorting),
+    *ops_defined_in(shortcuts, sorting),
     *ops_defined_in(transforms),
     YieldOp,
     *OP_CLASSES.values(),

@@ -3,11 +3,20 @@
 import numpy as np
 
 from castwise.frontend.numpy.catalogue import WITH_NUMBERS
-from castwise.frontend.scipy import distances, exponentials, normal, ufuncs
+from castwise.frontend.scipy import (
+    banded_matrices,
+    dense_matrices,
+    distances,
+    exponentials,
+    normal,
+    ufuncs,
+)
 from castwise.frontend.scipy.ndimage import boxes, linear, ranks, sampling
 from castwise.frontend.tracing.library import Library
 
 SCIPY = Library(
+    banded_matrices.LIBRARY,
+    dense_matrices.LIBRARY,
     boxes.LIBRARY,
     distances.LIBRARY,
     exponentials.LIBRARY,

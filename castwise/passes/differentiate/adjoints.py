@@ -253,6 +253,7 @@ def _scan(op: array.ScanOp, g: Value, result: Value, x: Value) -> list[Value]:
 ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.WatchOp: lambda op, g, result, x: [g],
     array.AttachOp: lambda op, g, result, x, *model: [None, g][: len(op.operands)],
+    array.ShortcutOp: lambda op, g, result, x, *others: [g, *(None for _ in others)],
     array.CastOp: _cast,
     array.BitcastOp: lambda op, g, result, x: [None],
     array.BroadcastOp: lambda op, g, result, x: [_sum_to(g, x.shape)],

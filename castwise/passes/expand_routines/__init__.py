@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, function, kernel
 from castwise.ir.interfaces import Routine, host_ops
-from castwise.passes.expand_routines import fourier, nonzero, producers, put, sorts
+from castwise.passes.expand_routines import fourier, nonzero, panels, producers, put, sorts
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting import needs
 from castwise.rewriting.function_pass import TargetedPass
@@ -19,6 +19,7 @@ from castwise.rewriting.rewriter import blaming, remove_dead_code
 EXPANSIONS: dict[type[Routine], Callable[[Writer, Any], None]] = {
     array.NonzeroOp: nonzero.expand,
     array.ButterfliesOp: fourier.expand,
+    array.PanelOp: panels.expand,
     array.PutOp: put.expand,
     array.SortOp: sorts.expand,
 }

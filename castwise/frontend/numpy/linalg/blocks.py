@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from castwise.dialects import array
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg.elements import adjoint, like, real, where
 from castwise.frontend.numpy.parameters import constant
 from castwise.frontend.tracing import primitives, regions
+from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
@@ -103,6 +105,14 @@ def overlapping(length: Index, width: int) -> tuple[Index, Callable[[Index], Ind
     if sizes().holds(length % width, "==", 0):
         return length // width, lambda k: k * width
     return extents.ceil_div(length, width), lambda k: extents.minimum(k * width, length - width)
+
+
+def shortcut(kind: str, plain: Tracer, *others: Tracer) -> Tracer:
+    """`array.shortcut`. The last of `others` has the type of `plain`."""
+    tensor = primitives.type_of(plain)
+    return Tracer(
+        current().add(array.ShortcutOp, [x.node for x in (plain, *others)], tensor, kind=kind)
+    )
 
 
 def each(

@@ -10,8 +10,6 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
-_WIDTH = 32
-
 
 def upper_factor(a: Tracer) -> Tracer:
     """From the upper triangle. A pivot that is not positive stays on the diagonal."""
@@ -65,8 +63,6 @@ def _remainder(a: Tracer, u: Tracer, k: Index, rows: Index) -> Tracer:
 
 
 def _by_rows(a: Tracer) -> Tracer:
-    """`a` may have more columns than rows."""
-
     def step(k: Index, u: Tracer) -> list[Tracer]:
         row = _remainder(a, u, k, 1)
         root = _root(real(block(row, 0, 1, 0, 1)))
@@ -77,15 +73,17 @@ def _by_rows(a: Tracer) -> Tracer:
 
 
 def _by_blocks(a: Tracer) -> Tracer:
-    n = a.dims[0]
-    count, start = blocks.overlapping(n, _WIDTH)
+    n, width = a.dims[0], triangular.width_for(a.dims[0])
+    count, start = blocks.overlapping(n, width)
 
     def step(number: Index, u: Tracer) -> list[Tracer]:
         k = start(number)
-        rows = _remainder(a, u, k, _WIDTH)
-        corner = _by_rows(block(rows, 0, _WIDTH, 0, _WIDTH))
-        beside = block(rows, 0, _WIDTH, _WIDTH, n - k - _WIDTH)
+        rows = _remainder(a, u, k, width)
+        square = block(rows, 0, width, 0, width)
+        corner = _by_rows(square)
+        beside = block(rows, 0, width, width, n - k - width)
         beside = triangular.by_rows(adjoint(corner), beside, lower=True)
-        return [with_block(with_block(u, corner, k, k), beside, k, k + _WIDTH)]
+        panel = with_block(with_block(rows, corner, 0, 0), beside, 0, width)
+        return [with_block(u, blocks.shortcut("cholesky", panel, square, rows), k, k)]
 
     return regions.repeat(count, [primitives.full(a.dims, 0, a.dtype)], step)[0]

@@ -174,7 +174,7 @@ def _joint_scales(vectors: Tracer, scales: Tracer) -> Tracer:
     """The triangle T for which the product of the reflections is `I - V T V*`."""
     overlaps = scales * (conj(vectors) @ vectors.mT)
     sides = where(blocks.offsets(_WIDTH, _WIDTH) == 0, scales, 0)
-    return triangular.by_rows(overlaps, sides, lower=False, unit=True)
+    return triangular.of_panel(overlaps, sides, lower=False, unit=True)
 
 
 def _by_panels(turned: Tracer, steps: Index) -> list[Tracer]:

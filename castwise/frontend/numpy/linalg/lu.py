@@ -152,7 +152,7 @@ def _by_panels(turned: Tracer, widths: Sequence[int]) -> list[Tracer]:
 
         x = with_block(permuted(x), panel, k, k)
         corner, beside = block(panel, 0, width, 0, width).mT, block(x, end, columns - end, k, width)
-        beside = triangular.by_rows(corner, beside.mT, lower=True, unit=True).mT
+        beside = triangular.of_panel(corner, beside.mT, lower=True, unit=True).mT
         x = with_block(x, beside, end, k)
         terms = beside @ block(panel, 0, width, width, rows - end)
         x = with_block(x, block(x, end, columns - end, end, rows - end) - terms, end, end)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from castwise.dialects.array import PANEL_STEP
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
 from castwise.frontend.tracing import primitives, regions
+from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
-_WIDTH = 32
+_LARGE, _FEW_SIDES = 1500, 32
 
 
 def solve(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
@@ -62,14 +64,28 @@ def by_rows(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
     return regions.repeat(n, [b], step)[0]
 
 
+def of_panel(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
+    """For a block on the diagonal of a large matrix."""
+    plain = by_rows(t, b, lower=lower, unit=unit)
+    if not isinstance(order := t.dims[0], int) or order % PANEL_STEP:
+        return plain
+    return blocks.shortcut("unit_" * unit + ("lower" if lower else "upper"), plain, t, b)
+
+
+def width_for(n: Index) -> int:
+    """Wide blocks save launches and memory traffic, but leave more work outside the products."""
+    return 64 if blocks.exceeds(n, _LARGE) else 32
+
+
 def _by_blocks(t: Tracer, b: Tracer, *, lower: bool, unit: bool) -> Tracer:
-    n = b.dims[0]
-    count, start = blocks.overlapping(n, _WIDTH)
+    n, columns = b.dims
+    width = width_for(n) * (2 if sizes().proves(columns, "<", _FEW_SIDES + 1) else 1)
+    count, start = blocks.overlapping(n, width)
 
     def step(number: Index, x: Tracer) -> list[Tracer]:
         done = start(number)
-        k, rest = done if lower else n - done - _WIDTH, _remainder(t, b, x, done, _WIDTH, lower)
-        found = by_rows(block(t, k, _WIDTH, k, _WIDTH), rest, lower=lower, unit=unit)
+        k, rest = done if lower else n - done - width, _remainder(t, b, x, done, width, lower)
+        found = of_panel(block(t, k, width, k, width), rest, lower=lower, unit=unit)
         return [with_block(x, found, k, 0)]
 
     return regions.repeat(count, [primitives.full(b.dims, 0, b.dtype)], step)[0]

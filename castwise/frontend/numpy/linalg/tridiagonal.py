@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from castwise.dialects.array import IN_THREAD
 from castwise.frontend.numpy import views
-from castwise.frontend.numpy.linalg import blocks, tiny
+from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
 from castwise.frontend.numpy.linalg.elements import epsilon, size, times, where
 from castwise.frontend.tracing import primitives, regions
@@ -56,7 +57,13 @@ def solve(system: System) -> tuple[Tracer, Tracer]:
     solution, failure = regions.either(
         sound, lambda: [found, primitives.full((), 0, I64)], lambda: in_order(system)[3:]
     )
-    return solution, failure
+    if slopes.are_wanted():
+        return solution, failure
+    # One thread takes the rows in order faster than a few take them in parallel.
+    serial = in_order(system)
+    return blocks.shortcut(IN_THREAD, solution, serial.solution), blocks.shortcut(
+        IN_THREAD, failure, serial.failure
+    )
 
 
 def _row(x: Tracer, k: Index) -> Tracer:

@@ -1,0 +1,112 @@
+"""`scipy.linalg`, against SciPy."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from marks import alternating, only
+from matrix_cases import agrees, assert_near, function, positive, random, regular
+from tracing import run
+
+from castwise.frontend.numpy.linalg import tridiagonal
+
+SOURCES = [
+    "[sl.solve_triangular(t, b, k, lower=k == 1, unit_diagonal=k == 'C') for k in (0, 1, 'C')]",
+    "sl.cholesky(p), sl.cholesky(p, True), sl.cho_factor(p), sl.cho_factor(p, lower=True)",
+    "sl.cho_solve(sl.cho_factor(p), b), sl.cho_solve((t, True), b[:, 0])",
+    "sl.solve(a, b), sl.solve(p, b, assume_a='pos'), sl.solve(t, b, True, assume_a='sym')",
+    "sl.inv(a), sl.det(a), sl.solve(t, b[:, 0], assume_a='upper triangular')",
+    "sl.lu_factor(a), sl.lu_factor(b), [sl.lu_solve(sl.lu_factor(a), b, k) for k in (0, 2)]",
+    "sl.eigvalsh(t, lower=False), abs(sl.eigh(t, p, subset_by_index=[1, 2])[1])",
+    "sl.eigh(t, p, type=2, eigvals_only=True), abs(sl.eigh(t, p, type=3)[1])",
+    "[sl.solve_banded((k, 2 - k), t[:3], b) for k in range(3)], sl.solve_banded((0, 0), a[:1], b)",
+    "h = a[:3] + 9 * np.eye(3, 1, dtype=a.dtype); sl.solveh_banded(h, b, lower=True)",
+    "sl.solveh_banded(a[:3] + 9 * np.eye(3, 1, -2, dtype=a.dtype), b[:, 0])",
+    "sl.get_lapack_funcs('gtsv', (a,))(a[0, 1:], a[1], a[2, 1:], b)[:4]",
+    "sl.solve_triangular(np.stack([t, t.T]), b), sl.solve(a[:0, :0], b[:0]), sl.det(a[:0, :0])",
+]
+
+
+@pytest.mark.parametrize(("source", "form"), alternating(SOURCES, ["6d", "3F", "6D", "4f"]))
+def test_agrees_with_scipy(source, form):
+    n, dtype = int(form[0]), form[1]
+    a, p, b = regular(n, n, dtype=dtype), positive(n, n, dtype=dtype), random(n, 2, dtype=dtype)
+    agrees(source, steps=2000, a=a, p=p, b=b, t=a + 4 * np.eye(n, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", "?beiQ")
+def test_dtypes(dtype):
+    source = "sl.solve_triangular(a, a), sl.cho_factor(a), sl.solve(a, a), sl.inv(a), sl.det(a)"
+    agrees(source, a=np.tri(3, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [
+        ("sl.solve_triangular(a * 0, a)", np.linalg.LinAlgError),
+        ("sl.cho_factor(a)", np.linalg.LinAlgError),
+        ("sl.solve_banded((1, 1), a * 0, a[0])", np.linalg.LinAlgError),
+        ("sl.solve_banded((2, 0), a * 0, a[0])", np.linalg.LinAlgError),
+        ("sl.solveh_banded(a, a[0])", np.linalg.LinAlgError),
+        ("sl.cho_solve((a, True), a[0] * np.inf)", ValueError),
+        ("sl.solve_banded((1, 2), a, a[0])", ValueError),
+        ("sl.solve(a[1:], a[0])", ValueError),
+        ("sl.lapack.dgtsv(a[0], a[1], a[2], a)", ValueError),
+    ],
+)
+def test_errors(source, error):
+    for call in (lambda case, a: case(a), run):
+        with pytest.raises(error):
+            call(function(source, "a"), np.ones((3, 3)))
+
+
+def gtsv(*arrays):
+    return scipy.linalg.lapack.dgtsv(*arrays)
+
+
+@pytest.mark.parametrize("main", [[1, 1, 1, 3], [0, 0, 0, 0], [1, 2, 3, 0], [1, 2, np.nan, 1]])
+def test_gtsv_leaves_what_lapack_leaves(main):
+    arrays = [np.array(x, float) for x in ([1, 0, 0], main, [1, 2, 3], [1, 2, 3, 4])]
+    first = 3 if np.isnan(main).any() else 0
+    assert_near(run(gtsv, *arrays)[first:], gtsv(*arrays)[first:])
+
+
+def test_gtsv_overwrites_if_asked():
+    arrays = [random(4), random(5), random(4, seed=1), random(5, seed=1)]
+    expected = gtsv(*arrays)[3]
+    run(lambda *x: scipy.linalg.lapack.dgtsv(*x, overwrite_b=True)[4], *arrays)
+    assert_near(arrays[3], expected)
+
+
+def long_system(kind, n):
+    below, main, above, b = (random(n, seed=k) for k in range(4))
+    if kind == "columns":
+        below[::37], above[36::37] = 0, 0
+        main[::3] = 0
+        main[36::37] = 5
+    elif kind == "no diagonal":
+        below, main, above = np.ones(n), np.zeros(n), np.ones(n)
+    elif kind == "poisson":
+        below, main, above = np.ones(n), np.full(n, -2.0), np.ones(n)
+    return below[1:], main, above[:-1], b
+
+
+KINDS = ["columns", "no diagonal", "poisson", "random"]
+
+
+@pytest.mark.parametrize("kind", only(KINDS[:2], KINDS))
+def test_a_long_system_is_solved_in_parallel(kind, monkeypatch):
+    verdicts, either = [], tridiagonal.regions.either
+    monkeypatch.setattr(
+        tridiagonal.regions, "either", lambda *a: verdicts.append(a[0]) or either(*a)
+    )
+    below, main, above, b = arrays = long_system(kind, 9002)
+    x, info, sound = run(lambda *x: (*gtsv(*x)[3:], verdicts[-1]), *arrays)
+    residual = main * x - b + np.r_[0, below * x[:-1]] + np.r_[above * x[1:], 0]
+    assert sound and info == 0 and abs(residual).max() < 1e-14 * abs(x).max()
+
+
+@pytest.mark.long
+def test_a_long_singular_system_names_lapacks_pivot():
+    arrays = long_system("poisson", 9001)
+    arrays[1][[0, -1]] = -1
+    assert run(lambda *x: gtsv(*x)[4], *arrays) == gtsv(*arrays)[4] == 9001
