@@ -25,6 +25,7 @@ _IDLE_BYTES = 16 << 20
 _TRACKED_HOST_BYTES = 2 << 30
 _TRACKED_HOST_BLOCKS = 64
 _PAGE = 4096
+_PERIOD = 256
 
 
 def amount(size: int) -> str:
@@ -65,6 +66,8 @@ class Pool:
         self._loans: list[_Loan] = []
         self._lock = threading.RLock()
         self._lent = self._peak = self._baseline = 0
+        self._requests = self._recent = self._earlier = 0
+        """The buffers asked for in this period, and the most bytes in use in it and in the last."""
 
     @property
     def peak_bytes(self) -> int:
@@ -100,9 +103,19 @@ class Pool:
         active = buffers.active_bytes
         if active + self._lent > self._peak:
             self._peak = active + self._lent
-        if buffers.managed_bytes > managed and managed > max(self._idle_floor, 3 * active):
-            buffers.free_held()  # sizes have moved on, and the old ones would pile up
+        if active > self._recent:
+            self._recent = active
+        self._requests += 1
+        if self._requests >= _PERIOD or buffers.managed_bytes > managed:
+            self._let_go_if_idle(managed)
         return buffer
+
+    def _let_go_if_idle(self, managed: int) -> None:
+        """Of a call's phases one may need little, so what counts is the most in use of late."""
+        if managed > max(self._idle_floor, 3 * self._recent, 3 * self._earlier):
+            self._buffers.free_held()  # sizes have moved on, and the old ones would pile up
+        if self._requests >= _PERIOD:
+            self._earlier, self._recent, self._requests = self._recent, 0, 0
 
     def _scarce_buffer(self, size: int) -> Any:
         if size > self.largest:

@@ -229,6 +229,18 @@ def test_memory_is_flat_over_many_shapes(own):
     assert own.pool.idle_bytes == 0
 
 
+def test_the_pool_keeps_what_a_call_needs_in_any_of_its_phases(own):
+    pool = own.pool
+    pool._idle_floor = 1 << 10
+    pool.buffer(1 << 20), pool.buffer(1 << 12)
+    held = pool.idle_bytes
+    pool.buffer(100)
+    assert pool.idle_bytes >= held
+    for _ in range(1000):
+        pool.buffer(100)
+    assert pool.idle_bytes < 1 << 12
+
+
 def test_a_cpu_reads_an_unaligned_array_without_copying_it(device):
     if not (device.in_place and device.target.cpu):
         pytest.skip("this device has memory of its own")
