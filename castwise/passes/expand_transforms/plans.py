@@ -18,7 +18,7 @@ from castwise.ir.sizes import Sizes
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
 """The code of a butterfly grows with the square of a prime."""
 _LONGEST = 2**30
-_THREAD_RADIX, _GROUP_RADIX = 10, 16
+_THREAD_RADIX, _GROUP_RADIX, _SHORT_RADIX = 10, 16, 4
 _THREAD_BYTES = 2**18
 _LONE_LINE = 512
 """A longer line with few others beside it takes two passes, whose own lines fill the vectors."""
@@ -122,7 +122,9 @@ class Planner:
         return size // (2 * self.dtype.itemsize)
 
     def _for_group(self, size: int, *, across: bool) -> Pass:
-        radices = factors(size, _GROUP_RADIX)
+        # A work-item that had a whole short line to itself would read far from its neighbours.
+        short = not across and size <= _GROUP_RADIX and self.target.max_group >= WARP
+        radices = factors(size, _SHORT_RADIX if short else _GROUP_RADIX)
         lines = min(_USUAL_ELEMENTS, self._largest_group * radices[0]) // size
         if across:
             wide = min(self._lines_of(_SEGMENT_BYTES), 2 * _USUAL_ELEMENTS // size)

@@ -150,6 +150,18 @@ def test_a_length_that_moves(device):
     assert_same(cw.jit(prefixes, device=device)(x), prefixes(x), steps=64)
 
 
+@pytest.mark.long
+def test_a_length_that_the_data_decides(device):
+    def spectra(x):
+        return np.fft.rfft(x[x > 0]), np.fft.ifft(x[x > 0], 16)
+
+    compiled = cw.jit(spectra, device=device)
+    for x in noise(3, 50, dtype="f4"):
+        assert_same(compiled(x), spectra(x))
+    with pytest.raises(ValueError, match="at least 1 data point"):
+        compiled(-np.ones(50, np.float32))
+
+
 def advected(spectrum, steps):
     n = len(spectrum)
     rows, columns = np.fft.fftfreq(n, 1 / n)[:, None], np.fft.rfftfreq(n, 1 / n)
