@@ -17,6 +17,7 @@ from castwise.frontend.numpy import labelled
 from castwise.frontend.python import classes, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
+from castwise.frontend.scipy.names import is_sparse_class
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
@@ -88,7 +89,9 @@ class OfType:
 @classes.by_class
 def _of_type(kind: type) -> OfType | None:
     is_array = any(hasattr(kind, name) for name in _ARRAY_PROTOCOLS)
-    seen_through = kind in classes.CONTAINERS or classes.is_transparent(kind)
+    seen_through = (
+        kind in classes.CONTAINERS or classes.is_transparent(kind) or is_sparse_class(kind)
+    )
     flattened = kind in (dict, list, OrderedDict, defaultdict)
     return OfType(kind) if seen_through and not (is_array or flattened) else None
 

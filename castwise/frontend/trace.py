@@ -28,6 +28,7 @@ from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import lasting
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.scipy.catalogue import WITH_SCIPYS_UFUNCS
+from castwise.frontend.state import matrices
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.ending import Ending
 from castwise.frontend.state.outside import Outside
@@ -173,6 +174,7 @@ def _start(
     intent.enter(_unwrapped(function))
     kinds = [ArrayKind(*kind) for kind in call.kinds if isinstance(kind, tuple)]
     arrays = [kind.dtype for kind in kinds if not kind.listed]
+    arrays += [leaf.dtype for leaf in call.leaves if matrices.can_enter(leaf)]
     expected = [a for a in _expected_state(function, call, intent) if id(a) not in constants]
     state = [array.dtype for array in expected]
     numbers = [leaf for leaf, kind in zip(call.leaves, call.kinds) if isinstance(kind, type)]

@@ -36,6 +36,7 @@ from castwise.passes.legalize_complex import LegalizeComplex
 from castwise.passes.legalize_f64 import LegalizeF64
 from castwise.passes.legalize_half import LegalizeHalf
 from castwise.passes.legalize_sorts import LegalizeSorts
+from castwise.passes.legalize_sparse import LegalizeSparse
 from castwise.passes.lift_reductions import LiftReductions
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.map_loops import MapLoops
@@ -56,6 +57,7 @@ STAGES: dict[str, tuple[type[ModulePass], ...]] = {
         TakeShortcuts,
         HoistGathers,
         ExpandTransforms,
+        LegalizeSparse,
         ExpandScatters,
         LegalizeSorts,
         ExpandReductions,

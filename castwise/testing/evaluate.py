@@ -24,7 +24,7 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
 from castwise.passes.legalize_f64.python_floats import exact_values
-from castwise.testing import complexes, real, transforms, width
+from castwise.testing import complexes, real, sparse, transforms, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.orders import sorted_interval
 from castwise.testing.paths import Paths, State
@@ -342,6 +342,12 @@ class _Evaluator:
             return scattered.replaced()
         return scattered.combined(kind, op.type.dtype, lambda x: self._combined(op, kind, x, [1]))
 
+    def _sparse(self, op: array.SparseProductOp, *operands: Enclosure) -> Any:
+        zeros = self._enclose(np.zeros(self.plain.shape(op.type.shape), op.type.dtype), Rounding())
+        rounding = self._rounding(op.type.dtype, place_of(op))
+        total = functools.partial(self._combined, op, "add", axes=[1])
+        return sparse.product(op, zeros, operands, rounding, total)
+
     def _fft(self, op: array.FftOp, x: Enclosure) -> Any:
         rounding = self._rounding(op.type.dtype, place_of(op))
         return transforms.transformed(op, x, self.plain.shape((op.length,))[0], rounding)
@@ -456,6 +462,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.ScanOp: _Evaluator._reduction,
     array.FftOp: _Evaluator._fft,
     array.ScatterOp: _Evaluator._scatter,
+    array.SparseProductOp: _Evaluator._sparse,
     array.NonzeroOp: _Evaluator._nonzero,
     array.SortOp: lambda self, op, *given: sorted_interval(op, self.plain, *given),
     array.ShortcutOp: lambda self, op, plain, *others: plain,

@@ -13,7 +13,7 @@ from xdsl.universe import Universe
 
 _PASSES = """
     promote-types lift-reductions unroll-loops differentiate bind-scalars take-shortcuts
-    hoist-gathers expand-transforms expand-scatters legalize-sorts expand-reductions
+    hoist-gathers expand-transforms legalize-sparse expand-scatters legalize-sorts expand-reductions
     legalize-complex cheapen-math legalize-f64 legalize-half disambiguate-calls bufferize fuse
     expand-routines map-loops schedule vectorize lower-to-opencl share-kernels branch-unlikely
     sink-constants opencl-pipeline

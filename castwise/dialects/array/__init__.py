@@ -15,6 +15,7 @@ from castwise.dialects.array import (
     scatters,
     shortcuts,
     sorting,
+    sparse,
     transforms,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
@@ -55,6 +56,7 @@ from castwise.dialects.array.reductions import (
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
 from castwise.dialects.array.shortcuts import IN_THREAD, PANEL_STEP, PanelOp, ShortcutOp
 from castwise.dialects.array.sorting import ALL_BITS, SortOp, bits_below
+from castwise.dialects.array.sparse import SparseProductOp
 from castwise.dialects.array.transforms import ButterfliesOp, FftOp
 from castwise.dialects.function import OptionsAttr, PortAttr, TargetAttr
 from castwise.ir.attributes import ATTRIBUTES
@@ -66,6 +68,7 @@ _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(compaction, scatters),
     *ops_defined_in(shortcuts, sorting),
     *ops_defined_in(transforms),
+    *ops_defined_in(sparse),
     YieldOp,
     *OP_CLASSES.values(),
 ]

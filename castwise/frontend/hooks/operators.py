@@ -24,6 +24,7 @@ from castwise.frontend.numbers.functions import is_computed, is_scalar
 from castwise.frontend.numpy import undispatched
 from castwise.frontend.python import classes
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.scipy import sparse
 from castwise.frontend.state import runs
 from castwise.frontend.state.choices import Choice, against_label, used
 from castwise.frontend.state.lists import ListTracer
@@ -74,6 +75,8 @@ class Operators:
                 return same if name == "eq" else same ^ True
             left, right = (self._outside.readable(used(each)) for each in (left, right))
         left, right = self._outside.current(left), self._outside.current(right)
+        if name in ("matmul", "mul") and Tracer in (type(left), type(right)):
+            left, right = map(sparse.traced_if_sparse, (left, right))
         if name == "add" and _concatenates(left, right):
             left, right = (self._as_list(each) for each in (left, right))
         if type(left) is type(right) is tuple and name in _MIRRORED and _are_data(*left, *right):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy.labelled.tracer import without_labels
 from castwise.frontend.python import containers, frames
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.scipy import names
+from castwise.frontend.scipy import names, sparse
 from castwise.frontend.scipy.catalogue import SCIPY
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing.dispatch import call_implementation
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
+from castwise.frontend.tracing.tracer import Tracer
 
 _OUTSIDE = "call it outside the compiled function, and pass its result in"
 _WRITTEN = ("out", "output")
@@ -55,7 +57,11 @@ class ScipyCalls:
         function = names.ufunc_in(function)
         if general := names.unfrozen(function):
             return functools.partial(self._of_frozen, function, general)
-        if isinstance(function, type) or not (found := names.names_of(function)):
+        is_dot = type(function) is MethodType and function.__name__ == "dot"
+        if is_dot and sparse.is_sparse(function.__self__):
+            return functools.partial(self._dot, function)
+        other_class = isinstance(function, type) and not names.is_sparse_class(function)
+        if other_class or not (found := names.names_of(function)):
             return None
         if type(function) is np.ufunc:  # the tracers get it as they get NumPy's
             return functools.partial(self._library.call, function)
@@ -64,6 +70,11 @@ class ScipyCalls:
         if name := next(filter(SCIPY.__contains__, found), None):
             return functools.partial(self._implemented, name, function)
         return functools.partial(self._missing, found[0], function)
+
+    def _dot(self, method: Any, other: Any) -> Any:
+        if isinstance(other, Tracer):
+            return sparse.traced_if_sparse(method.__self__).dot(other)
+        return self._library.call(method, other)
 
     def _of_frozen(self, method: Any, general: Any, /, *args: Any, **kwargs: Any) -> Any:
         (name,), frozen = names.names_of(general), method.__self__

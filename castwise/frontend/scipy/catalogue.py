@@ -9,6 +9,7 @@ from castwise.frontend.scipy import (
     distances,
     exponentials,
     normal,
+    sparse,
     ufuncs,
 )
 from castwise.frontend.scipy.ndimage import boxes, linear, ranks, sampling
@@ -24,6 +25,7 @@ SCIPY = Library(
     normal.LIBRARY,
     ranks.LIBRARY,
     sampling.LIBRARY,
+    sparse.LIBRARY,
 )
 
 WITH_SCIPYS_UFUNCS = Library(WITH_NUMBERS)

@@ -22,6 +22,12 @@ def is_scipys(kind: type) -> bool:
     return str(kind.__module__).startswith("scipy.") and not classes.is_users(kind)
 
 
+def is_sparse_class(kind: type) -> bool:
+    """Such as `csr_array` or `dia_matrix`."""
+    public = _variables("scipy.sparse").get(kind.__name__) is kind
+    return public and kind.__name__.endswith(("_array", "_matrix"))
+
+
 def _is_compiled_function(value: Any) -> bool:
     """Whether it is a routine of LAPACK's or BLAS's, or a transform of `scipy.fft`."""
     kind = type(value)

@@ -26,6 +26,7 @@ from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
+from castwise.ir.extents import Shape
 from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
@@ -60,9 +61,9 @@ def _compacted(values: Any, axes: tuple[int, ...]) -> Any:
 
 
 def array_input(
-    trace: Trace, slot: Slot, kind: ArrayKind, name: str, *, known: bool = False
+    trace: Trace, slot: Slot, kind: ArrayKind, name: str, *, known: bool = False, dims: Shape = ()
 ) -> Tracer:
-    dims = tuple(map(trace.symbols.fresh, kind.shape))
+    dims = dims or tuple(map(trace.symbols.fresh, kind.shape))
     stored = tuple(1 if axis in kind.repeated else extent for axis, extent in enumerate(dims))
     source = slot
     if kind.repeated:
@@ -124,7 +125,8 @@ class Arrays:
             if overlap.overlaps(root.real, array):
                 self._share(root)
 
-    def add_state(self, slot: Slot, name: str) -> Tracer:
+    def add_state(self, slot: Slot, name: str, dims: Shape = ()) -> Tracer:
+        """With `dims`, the caller sees to it that the array has those, and is contiguous."""
         trace, array = self._trace, self._trace.values[slot]
         if self._experience.shares_memory and type(array) is np.ndarray:
             self._add_owner(slot, name)
@@ -140,13 +142,15 @@ class Arrays:
                     return view
                 self._aliased = True
         kind = kind_of_array(array)
-        if isinstance(array, DeviceArray):
+        if dims:
+            trace.tape.check("{}.dtype == {}", slot, array.dtype)
+        elif isinstance(array, DeviceArray):
             trace.tape.check(_ON_DEVICE, slot, kind)
         else:
             trace.tape.check("{}({}) == {}", kind_of_array, slot, kind)
         with trace.outermost():
             name_in_ir = f"captured{len(trace.inputs)}"
-            tracer = array_input(trace, slot, ArrayKind(*kind), name_in_ir, known=True)
+            tracer = array_input(trace, slot, ArrayKind(*kind), name_in_ir, known=True, dims=dims)
         self.state.append(root := Root(array, tracer, slot, name))
         if any(overlap.overlaps(array, each.real) for each in self.constants):
             self._share(root)

@@ -17,6 +17,7 @@ from castwise.errors import TraceError
 from castwise.frontend.program import Built, Result, Step
 from castwise.frontend.python import classes, containers
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.scipy.sparse import SparseTracer
 from castwise.frontend.state import choices, runs, views
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING
@@ -115,6 +116,8 @@ class Builder:
             return self._array(value)
         if kind is DeviceNumber:
             return self._make(value.kind, self.result(Tracer(value.node)))
+        if kind is SparseTracer:
+            return self.built(value.forced())
         if is_stand_in(value) or kind is extents.Expr:
             return self.result(value)
         if kind is np.ndarray and not value.dtype.hasobject:

@@ -24,7 +24,7 @@ from castwise.frontend.python.equality import same_value
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.scipy import names as scipy
-from castwise.frontend.state import runs
+from castwise.frontend.state import matrices, runs
 from castwise.frontend.state.arrays import Arrays, is_compilable
 from castwise.frontend.state.frozen import Frozen
 from castwise.frontend.state.records import (
@@ -201,6 +201,8 @@ class Outside:
             owner = self.reach(self.step(getattr, slot, "__self__"), path)
             self._expect(self.step(getattr, slot, "__name__"), value.__name__)
             return getattr(self.opened(owner), value.__name__, value)
+        elif matrices.can_enter(value):
+            return matrices.enter(self.trace, self.arrays, slot, name_of(path), self.give_up)
         elif scipy.is_frozen_normal(value):
             self.trace.tape.expect_object(slot, value)
             frozen = copy.copy(value)

@@ -15,7 +15,7 @@ from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
-from castwise.passes.differentiate import indexed, slopes, sorts, transforms
+from castwise.passes.differentiate import indexed, slopes, sorts, sparse, transforms
 from castwise.passes.differentiate.slopes import nonzero
 from castwise.rewriting.builder import Value, fn
 
@@ -269,4 +269,5 @@ ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.ScanOp: _scan,
     array.FftOp: transforms.fft,
     array.SortOp: sorts.sort,
+    array.SparseProductOp: sparse.product,
 }

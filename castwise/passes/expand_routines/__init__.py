@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, function, kernel
 from castwise.ir.interfaces import Routine, host_ops
-from castwise.passes.expand_routines import fourier, nonzero, panels, producers, put, sorts
+from castwise.passes.expand_routines import fourier, nonzero, panels, producers, put, sorts, sparse
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting import needs
 from castwise.rewriting.function_pass import TargetedPass
@@ -21,6 +21,7 @@ EXPANSIONS: dict[type[Routine], Callable[[Writer, Any], None]] = {
     array.ButterfliesOp: fourier.expand,
     array.PanelOp: panels.expand,
     array.PutOp: put.expand,
+    array.SparseProductOp: sparse.expand,
     array.SortOp: sorts.expand,
 }
 """Each takes a writer, which has the op's operands and results, and the op."""

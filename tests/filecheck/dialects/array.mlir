@@ -153,6 +153,15 @@ func.func @products(%a: !array.nd<f32[b, m, k]>, %w: !array.nd<f32[n, k]>) -> !a
 // CHECK-LABEL: func.func @products
 // CHECK-NEXT: array.contract %a, %w left [0, 1, 3] right [2, 3] : f32[b, m, n]
 
+func.func @sparse(%v: !array.nd<f32[k]>, %c: !array.nd<i32[k]>, %s: !array.nd<i32[m + 1]>, %x: !array.nd<f32[m, 3]>) -> !array.nd<f32[m, 3]> {
+  %0 = array.sparse_product %v, %c, %s, %x transposed : f32[7, 3]
+  %1 = array.sparse_product %v, %c, %s, %0 : f32[m, 3]
+  func.return %1 : !array.nd<f32[m, 3]>
+}
+// CHECK-LABEL: func.func @sparse
+// CHECK-NEXT: %0 = array.sparse_product %v, %c, %s, %x transposed : f32[7, 3]
+// CHECK-NEXT: %1 = array.sparse_product %v, %c, %s, %0 : f32[m, 3]
+
 func.func @scatters(%x: !array.nd<i32[m, k]>, %v: !array.nd<i32[n, k]>, %i: !array.nd<i64[n, 1]>) -> !array.nd<i32[m, k]> {
   %0 = array.scatter add %x, %v, %i axis 0 : i32[m, k]
   %1 = array.scatter replace %0, %v, %i axis 0 unique : i32[m, k]

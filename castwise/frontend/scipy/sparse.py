@@ -1,0 +1,274 @@
+"""What the traced code gets in place of a sparse matrix or array, and its products."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from castwise.errors import TraceError, UnknownFunctionError
+from castwise.frontend.numpy import gathers
+from castwise.frontend.numpy.parameters import axis_of
+from castwise.frontend.python import trees
+from castwise.frontend.python.stand_ins import StandIn, is_stand_in
+from castwise.frontend.scipy.compressed import PARTS, Stored
+from castwise.frontend.scipy.names import is_scipys, is_sparse_class
+from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.numbers import number_of
+from castwise.frontend.tracing.primitives import asarray, sizes
+from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.dtypes import BOOL, I64, DType
+
+LIBRARY = Library()
+implements = LIBRARY.implements
+
+_ATTRIBUTES = ("data", "indices", "indptr", "coords", "offsets", "rows")
+"""Those that an instance has and its class lacks."""
+_TRANSPOSED = {"csr": "csc", "csc": "csr"}
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is SciPy's own sparse matrix or array, with two axes."""
+    return is_sparse_class(type(value)) and value.ndim == 2
+
+
+def traced_if_sparse(value: Any) -> Any:
+    """For a matrix that the traced code has made on the host."""
+    return SparseTracer(type(value), Stored.of(value), lambda: value) if is_sparse(value) else value
+
+
+def _forced(value: Any) -> Any:
+    return value.forced() if is_stand_in(value) else value
+
+
+def _left_to_scipy(function: Callable[..., Any], *, swap: bool = False) -> Callable[..., Any]:
+    def method(self: SparseTracer, *others: Any) -> Any:
+        given = [self.on_host(function.__name__, *others), *map(_forced, others)]
+        return function(*(given[::-1] if swap else given))
+
+    return method
+
+
+class SparseTracer(StandIn):
+    """Its arrays are inputs of the program, so new values and a new pattern need no new trace.
+
+    `real` gives SciPy's own object for what has no traced form, and makes the trace serve one call.
+    """
+
+    __array_ufunc__ = None  # so that an array on the left of an operator gives way
+
+    def __init__(self, kind: type, stored: Stored, real: Callable[[], Any] | None = None) -> None:
+        vars(self).update(_kind=kind, _stored=stored, _real=real, _handed_out=None)
+
+    @property
+    def imitated(self) -> type:
+        return self._kind  # type: ignore[no-any-return]
+
+    @property
+    def known(self) -> bool:
+        return self._real is not None and self._stored.data.cell.first_write is None
+
+    def forced(self) -> Any:
+        if not self.known:
+            raise TraceError(
+                "this sparse matrix has traced values, so it can only be scaled, transposed, "
+                "summed, made dense, or multiplied by a dense array"
+            )
+        if self._handed_out is None:
+            vars(self)["_handed_out"] = self._real()
+        return self._handed_out
+
+    def on_host(self, name: str, *others: Any) -> Any:
+        if not all(each.known for each in (self, *others) if is_stand_in(each)):
+            remedy = "call it outside the compiled function, and pass its result in"
+            raise UnknownFunctionError.of(f"scipy.sparse.{self._kind.__name__}.{name}", remedy)
+        return self.forced()
+
+    @property
+    def stored(self) -> Stored:
+        """SciPy may have changed a matrix that it was handed."""
+        return self._stored if self._handed_out is None else Stored.of(self._handed_out)
+
+    def _like(
+        self, stored: Stored, change: Callable[[Any], Any] | None, format: str = ""
+    ) -> SparseTracer:
+        """`change` makes the same of SciPy's own object."""
+        name = (format or self.format) + self._kind.__name__[3:]
+        real = (lambda: change(self.forced())) if change and self.known else None
+        return SparseTracer(getattr(sys.modules["scipy.sparse"], name), stored, real)
+
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(number_of(extent) for extent in sizes().resolve_all(self.stored.dims))
+
+    @property
+    def dtype(self) -> DType:
+        return self.stored.data.dtype
+
+    @property
+    def format(self) -> str:
+        return str(self._kind.__name__[:3])
+
+    @property
+    def T(self) -> SparseTracer:
+        format = _TRANSPOSED.get(self.format, "")
+        return self._like(self.stored.transposed(), operator.attrgetter("T"), format)
+
+    @property
+    def _is_matrix(self) -> bool:
+        """Then `*` is the matrix product."""
+        return bool(self._kind.__name__.endswith("matrix"))
+
+    def transpose(self) -> SparseTracer:
+        return self.T
+
+    def _with_data(self, change: Callable[[Any], Any], *, on_host: bool = True) -> SparseTracer:
+        """`change` takes the values, or SciPy's whole matrix."""
+        stored = self.stored
+        return self._like(stored._replace(data=change(stored.data)), change if on_host else None)
+
+    def copy(self) -> SparseTracer:
+        return self._with_data(lambda x: x.copy())
+
+    def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> SparseTracer:
+        return self._with_data(lambda x: x.astype(dtype, casting=casting, copy=copy))
+
+    def __neg__(self) -> SparseTracer:
+        return self._with_data(operator.neg)
+
+    def _scaled(self, function: Callable[[Any, Any], Any], factor: Any) -> SparseTracer:
+        def change(x: Any) -> Any:
+            return function(x, factor if isinstance(x, Tracer) else _forced(factor))
+
+        return self._with_data(change, on_host=not is_stand_in(factor) or factor.known)
+
+    def __truediv__(self, other: Any) -> Any:
+        if _is_scalar(other):
+            return self._scaled(operator.truediv, other)
+        return _left_to_scipy(operator.truediv)(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        if _is_scalar(other):
+            return self._scaled(operator.mul, other)
+        return self @ other if self._is_matrix else _left_to_scipy(operator.mul)(self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return (
+            self.__rmatmul__(other) if self._is_matrix and not _is_scalar(other) else self * other
+        )
+
+    def __matmul__(self, other: Any) -> Any:
+        if type(other) is SparseTracer or is_scipys(type(other)):
+            return _left_to_scipy(operator.matmul)(self, other)
+        return self.stored.times(other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if is_scipys(type(other)):
+            return _left_to_scipy(operator.matmul, swap=True)(self, other)
+        return self.stored.transposed().times(asarray(other).T).T
+
+    def dot(self, other: Any) -> Any:
+        return self * other if _is_scalar(other) else self @ other
+
+    def sum(self, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        """A sparse matrix gives an `np.matrix` along an axis, which only the host can hold."""
+        if (self._is_matrix and axis is not None) or dtype is not None or out is not None:
+            return self.on_host("sum", out).sum(axis, dtype, out)
+        stored = (
+            self.stored.transposed() if axis is not None and axis_of(axis, 2) == 0 else self.stored
+        )
+        exact = I64 if self.dtype == BOOL else np.sum(np.zeros(0, self.dtype)).dtype
+        totals = stored.times(primitives.full(stored.dims[1:], 1, exact))
+        return np.sum(totals) if axis is None else totals
+
+    def diagonal(self, k: Any = 0) -> Tracer:
+        stored, offset = self.stored, primitives.integer(k, "k")
+        rows, columns = stored.dims[0] + min(offset, 0), stored.dims[1] - max(offset, 0)
+        length = sizes().larger(sizes().smaller(rows, columns), 0)
+        return stored.gathered(length, lambda i, j: np.where(j - i == offset, np.minimum(i, j), -1))
+
+    def toarray(self) -> Tracer:
+        stored = self.stored
+        rows, columns = stored.dims
+        flat = stored.gathered(rows * columns, lambda i, j: i * primitives.index(columns) + j)
+        return primitives.reshape(flat, stored.dims).copy("F" if stored.format == "csc" else "C")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not (hasattr(self._kind, name) or name in _ATTRIBUTES):
+            raise AttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
+        if self._handed_out is None and self._stored.format == self.format:
+            if name in PARTS[self.format]:
+                return self._stored[1 + PARTS[self.format].index(name)]
+            if name == "nnz":
+                return self._stored.data.shape[0]
+        if name == f"to{self.format}":
+            return lambda copy=False: self.copy() if copy else self
+        if not callable(getattr(self._kind, name, None)):
+            return getattr(self.on_host(name), name)
+
+        def method(*args: Any, **kwargs: Any) -> Any:
+            matrix = self.on_host(name, *args, *kwargs.values())
+            return getattr(matrix, name)(*map(_forced, args), **kwargs)
+
+        return method
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _ATTRIBUTES or value is not getattr(self, name):
+            raise TraceError(f"a sparse matrix's {name} cannot be replaced here; write into it")
+
+    def __repr__(self) -> str:
+        return f"<traced {self._kind.__name__} of {self._stored.data.dtype.name}>"
+
+    __add__, __radd__ = _left_to_scipy(operator.add), _left_to_scipy(operator.add, swap=True)
+    __sub__, __rsub__ = _left_to_scipy(operator.sub), _left_to_scipy(operator.sub, swap=True)
+    __pow__, __abs__ = _left_to_scipy(operator.pow), _left_to_scipy(operator.abs)
+    __lt__, __le__ = _left_to_scipy(operator.lt), _left_to_scipy(operator.le)
+    __gt__, __ge__ = _left_to_scipy(operator.gt), _left_to_scipy(operator.ge)
+    __eq__, __ne__ = _left_to_scipy(operator.eq), _left_to_scipy(operator.ne)
+    __imul__, __itruediv__ = _left_to_scipy(operator.imul), _left_to_scipy(operator.itruediv)
+    __getitem__, __setitem__ = _left_to_scipy(operator.getitem), _left_to_scipy(operator.setitem)
+    __iter__, __bool__ = _left_to_scipy(iter), _left_to_scipy(bool)
+    __hash__ = object.__hash__
+
+
+def _is_scalar(value: Any) -> bool:
+    return is_number(value) or (is_stand_in(value) and getattr(value, "ndim", 0) == 0)
+
+
+@implements("scipy.sparse.issparse")
+def issparse(x: Any) -> bool:
+    return type(x) is SparseTracer
+
+
+def _constructor(name: str) -> None:
+    @implements(f"scipy.sparse.{name}")
+    def construct(arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Any:
+        """From `(data, indices, indptr)`, or from `(data, (row, col))`."""
+        format, kind = name.partition("_")[0], getattr(sys.modules["scipy.sparse"], name)
+        known = all(each.known for each in trees.flatten(arg1)[0] if is_stand_in(each))
+        if type(arg1) is not tuple or shape is None or known:
+            raise TraceError(
+                f"scipy.sparse.{name} can be compiled from a tuple of arrays, with its shape"
+            )
+        data, *where = arg1 if len(arg1) == 3 else (arg1[0], *arg1[1])
+        data = asarray(data)
+        parts = [data.astype(dtype or data.dtype, copy=copy), *map(gathers.integers, where)]
+        stored = Stored.checked(
+            format if len(arg1) == 3 else "coo", parts, primitives.as_shape(shape)
+        )
+        for places, extent in zip(parts[1:], stored.dims) if stored.format == "coo" else ():
+            outside = (places < 0) | (places >= primitives.index(extent))
+            primitives.check(outside, ValueError, "an index lies outside the sparse matrix")
+        return SparseTracer(kind, stored)
+
+
+for _format in PARTS:
+    _constructor(f"{_format}_array")
+    _constructor(f"{_format}_matrix")
