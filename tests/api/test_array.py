@@ -77,8 +77,8 @@ def test_operators_and_numpy_functions_run_on_the_device(device):
     same(np.maximum.reduce(a, axis=1), X.max(axis=1))
     same(np.concatenate([a, X]), np.concatenate([X, X]))
     same(a.astype(ml_dtypes.bfloat16), X.astype(ml_dtypes.bfloat16))
-    with pytest.raises(cw.Error, match=r"test_array.py:\d+: .*sort"):
-        np.sort(a)
+    with pytest.raises(cw.Error, match=r"test_array.py:\d+: .*poly"):
+        np.poly(a)
 
 
 def test_a_new_number_or_position_builds_nothing(device, monkeypatch):
@@ -220,8 +220,8 @@ def test_saving_and_rounding(device, tmp_path):
     with np.load(tmp_path / "a.npz") as saved:
         np.testing.assert_array_equal(saved["named"], X, strict=True)
     assert round(cw.asarray(2.75)) == 3
-    with pytest.raises(cw.Error, match=r"np\.sort cannot be compiled: pass it np\.asarray"):
-        np.sort(a)
+    with pytest.raises(cw.Error, match=r"np\.poly cannot be compiled: pass it np\.asarray"):
+        np.poly(a)
 
 
 def test_a_bfloat16_tensor_comes_in_as_its_bits(device, monkeypatch):

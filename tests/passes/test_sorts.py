@@ -62,17 +62,28 @@ CASES = {
     "smallest": ("smallest", lambda x: order(x)[:, :5], data(40, 1001, dtype=f64)),
     "largest": ("smallest", lambda x: order(x)[::-1][:3], data(70_001)),
     "largest of columns": ("smallest", lambda x: np.sort(x, 0)[-4:], data(900, 41, dtype=np.int8)),
-    "many smallest": ("bitonic", lambda x: order(x)[:, :30], data(2, 20_001)),
-    "many largest": ("bitonic", lambda x: np.sort(x)[-20:], data(40_001, dtype=np.int32)),
-    "long row": ("radix", np.sort, data(70_001)),
-    "long rows, positions": ("radix", order, data(2, 20_001, dtype=f64)),
+    "many smallest": (("smallest", "bitonic"), lambda x: order(x)[:, :30], data(2, 20_001)),
+    "many largest": (
+        ("smallest", "bitonic"),
+        lambda x: np.sort(x)[-20:],
+        data(140_001, dtype=np.int32),
+    ),
+    "long row": (("merges", "radix"), np.sort, data(70_001)),
+    "long rows, positions": (("merges", "radix"), order, data(2, 20_001, dtype=f64)),
     "long columns": ("radix", lambda x: np.sort(x, 0), data(33_001, 2, dtype=np.int8)),
     "long row, narrow range": ("radix", order, RNG.integers(-(2**40), 5000 - 2**40, 270_000)),
+    "long row, wide range": (("merges", "radix"), np.sort, data(270_000, dtype=np.int64)),
     "long row, no range": ("radix", np.sort, np.full(270_000, -7, np.int32)),
-    "long column, many ranks": ("radix", at_ranks, data(33_001), RNG.integers(0, 33_001, 40)),
+    "long column, many ranks": (
+        ("merges", "radix"),
+        at_ranks,
+        data(33_001),
+        RNG.integers(0, 33_001, 40),
+    ),
     "long row, ranks": ("ranks", thirds, data(70_001, dtype=f64)),
     "long rows, ranks": ("ranks", thirds, data(3, 9001, dtype=np.float16)),
 }
+"""The plan, or those of a CPU and of a GPU; the function; and its arguments."""
 QUICK = [
     *((case, "own") for case in ("tiny rows", "columns", "rows, positions", "smallest")),
     *((case, "own") for case in ("long row", "long row, ranks")),
@@ -106,5 +117,6 @@ def test_a_plan_agrees_with_numpy(case, plan, device):
 def test_each_case_takes_its_plan(case, target):
     plan, function, *arguments = CASES[case]
     text = cw.jit(function).lower(*arguments, target=target).ir("kernel")
-    found = set(re.findall(r"strategy (bitonic|smallest|radix|ranks)\b", text))
-    assert found - {"bitonic"} == {plan} - {"", "bitonic"} and (not plan or plan in found)
+    found = re.findall(r"strategy (bitonic|smallest|radix|merges|ranks)\b", text)
+    plan = plan[target == "nvidia"] if isinstance(plan, tuple) else plan
+    assert plan in found if plan else not found

@@ -30,9 +30,9 @@ _NUMBERS = (int, float, complex)
 _PROPERTIES = ("T", "mT", "real", "imag")
 _METHODS = frozenset(
     """
-    all any argmax argmin astype clip compress conj conjugate cumprod cumsum diagonal dot flatten
-    max mean min nonzero prod put ravel repeat reshape round squeeze std sum swapaxes take trace
-    transpose var view
+    all any argmax argmin argpartition argsort astype clip compress conj conjugate cumprod cumsum
+    diagonal dot flatten max mean min nonzero prod put ravel repeat reshape round squeeze std sum
+    swapaxes take trace transpose var view
     """.split()  # noqa: SIM905
 )
 _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
@@ -215,6 +215,12 @@ class Array(NDArrayOperatorsMixin, DeviceArray):
 
     def fill(self, value: Any) -> None:
         self[...] = value
+
+    def sort(self, axis: Any = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), *arguments, **options)
+
+    def partition(self, kth: Any, axis: Any = -1, *arguments: Any, **options: Any) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), *arguments, **options)
 
     def item(self) -> Any:
         if self.size != 1:

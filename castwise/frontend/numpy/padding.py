@@ -10,7 +10,7 @@ import numpy as np
 
 from castwise.dialects.array import ExtendOp
 from castwise.errors import ArgumentError, TraceError
-from castwise.frontend.numpy import reductions, statistics, views
+from castwise.frontend.numpy import quantiles, reductions, statistics, views
 from castwise.frontend.numpy.gathers import lookup, positions
 from castwise.frontend.numpy.joining import joined
 from castwise.frontend.numpy.parameters import (
@@ -32,7 +32,12 @@ from castwise.ir.index_maps import replaced
 LIBRARY = Library()
 implements = LIBRARY.implements
 
-_STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": statistics.mean}
+_STATISTICS = {
+    "maximum": reductions.max_,
+    "minimum": reductions.min_,
+    "mean": statistics.mean,
+    "median": quantiles.median,
+}
 _MIRRORS = ("wrap", "reflect", "symmetric")
 _OPTIONS: dict[str, tuple[str, Any]] = {
     "constant": ("constant_values", 0),
@@ -69,7 +74,7 @@ def _margin(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Trace
     if mode in _STATISTICS:
         length = x.dims[axis] if option is None else sizes().smaller(as_index(option), x.dims[axis])
         edge = _STATISTICS[mode](views.sliced(x, axis, 0, length), axis, keepdims=True)
-        if mode == "mean" and dtypes.is_integer(x.dtype):
+        if mode in ("mean", "median") and dtypes.is_integer(x.dtype):
             edge = elementwise("rint", edge)
     return primitives.broadcast(converted(edge, x.dtype), shape)
 
@@ -123,7 +128,7 @@ def _filled(x: Tracer, axis: int, widths: list[Index], values: tuple[Any, Any]) 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> Tracer:
     x = asarray(array)
-    if callable(mode) or mode == "median":
+    if callable(mode):
         raise TraceError(f"np.pad is compiled for the modes {', '.join(_OPTIONS)}")
     name, default = _OPTIONS[choice(mode, "mode", tuple(_OPTIONS))]
     if extra := options.keys() - {name}:

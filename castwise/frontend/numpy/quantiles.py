@@ -247,7 +247,7 @@ def _weighted(x: Tracer, weights: Tracer, axis: int, q: Any, *, skip_nans: bool)
         q if is_narrow else converted(q, dtype if weak else stable(F64, sums, asarray(q))), x, axis
     )
     found = primitives.full(replaced(x.dims, axis, goals.dims[axis]), 0, I64)
-    for power in reversed(range(searching._halvings(length))):
+    for power in reversed(range(searching.halvings(length))):
         further = found + constant(2**power, I64)
         share = primitives.gather(sums, further - 1, axis) / total
         share = primitives.cast(share, own) if is_narrow else share

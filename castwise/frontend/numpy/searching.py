@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import joining, reductions, views
-from castwise.frontend.numpy.gathers import lookup, positions
+from castwise.frontend.numpy import joining, reductions, sorting, views
+from castwise.frontend.numpy.gathers import lookup
 from castwise.frontend.numpy.parameters import (
     choice,
     common_dtype,
@@ -25,12 +25,15 @@ from castwise.frontend.tracing.operands import as_exact
 from castwise.frontend.tracing.precision import is_lossy, is_narrowed
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F32, F64, I64
 from castwise.ir.extents import Index
 
 LIBRARY = Library()
 implements = LIBRARY.implements
+
+_SHORT_TABLE = 32
+"""`isin` compares all pairs if one side has at most this many elements."""
 
 
 def _precedes(x: Tracer, y: Tracer) -> Any:
@@ -54,7 +57,7 @@ def _checked_sorter(sorter: Any, table: Tracer) -> Tracer:
     return order
 
 
-def _halvings(length: Index) -> int:
+def halvings(length: Index) -> int:
     """The steps of a binary search. Each power of two of the length is a size class."""
     if sizes().moves(length) and (most := sizes().greatest(length)) is not None:
         length = most
@@ -77,12 +80,12 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
     left = choice(side, "side", ("left", "right")) == "left"
     order = None if sorter is None else _checked_sorter(sorter, table)
     found, length = primitives.full(values.dims, 0, I64), primitives.index(table.dims[0])
-    halvings = _halvings(table.dims[0])
+    steps = halvings(table.dims[0])
     if sizes().moves(*table.dims) and not sizes().proves(table.dims[0], ">=", 1):
         if order is not None:
             raise undecided()
         table = joining.joined([table, primitives.full([1], 0, table.dtype)], 0)  # never empty
-    for power in reversed(range(halvings)):
+    for power in reversed(range(steps)):
         further = found + constant(2**power, I64)
         entry = lookup(table, further - 1 if order is None else lookup(order, further - 1))
         passed = _precedes(entry, values) if left else ~_precedes(values, entry)
@@ -104,29 +107,11 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
     return elementwise("where", falls, falling, rising)
 
 
-def _merged(keys: Tracer, run: int) -> Tracer:
-    """Where each element comes from, if the sorted runs of `run` keys are merged in pairs."""
-    place, length = positions(keys.dims), primitives.index(keys.dims[0])
-    start = place & constant(-2 * run, I64)
-    middle, end = (np.minimum(start + constant(k * run, I64), length) for k in (1, 2))
-    # `left` and `right` are the next elements of the two runs, so their sum is fixed.
-    total = middle + place
-    left, last = np.maximum(start, total - end), np.minimum(place, middle)
-    for power in reversed(range(run.bit_length())):
-        further = left + constant(2**power, I64)
-        overtaken = _precedes(lookup(keys, total - further), lookup(keys, further - 1))
-        left = elementwise("where", (further <= last) & ~overtaken, further, left)
-    right = total - left
-    overtaken = _precedes(lookup(keys, right), lookup(keys, left))
-    return elementwise("where", (left == middle) | ((right < end) & overtaken), right, left)
-
-
 def _periodic(knots: Tracer, values: Tracer, period: Tracer) -> tuple[Tracer, Tracer]:
     """The table within one period, in order, and with one more knot at each end."""
     knots = knots % period
-    for level in range(_halvings(knots.dims[0] - 1)):
-        sources = _merged(knots, 2**level)
-        knots, values = lookup(knots, sources), lookup(values, sources)
+    order = sorting.order_of(knots, 0)
+    knots, values = lookup(knots, order), lookup(values, order)
     return (
         joining.joined([knots[-1:] - period, knots, knots[:1] + period], 0),
         joining.joined([values[-1:], values, values[:1]], 0),
@@ -184,6 +169,19 @@ def interp(
     return result
 
 
+def _is_short(x: Tracer) -> bool:
+    most = sizes().greatest(extents.product(x.dims))
+    return most is not None and sizes().holds(most, "<", _SHORT_TABLE + 1)
+
+
+def _is_listed(x: Tracer, table: Tracer) -> Any:
+    """The search only names a candidate, so between two integer dtypes a cast may wrap round."""
+    whole = all(dtypes.is_integer(each.dtype) for each in (x, table))
+    table = sorting.in_order(table, 0)
+    place = searchsorted(table, primitives.cast(x, table.dtype) if whole else x)
+    return (place < primitives.index(table.dims[0])) & (lookup(table, place) == x)
+
+
 @implements(np.isin)
 def isin(
     element: Any,
@@ -194,9 +192,12 @@ def isin(
     kind: Any = None,
 ) -> Any:
     """`kind` picks one of NumPy's algorithms, which all give the same."""
-    given, table = views.expand_dims(element, -1), views.ravel(test_elements)
+    given, table = asarray(element), views.ravel(test_elements)
     is_table = kind is not None and choice(kind, "kind", ("sort", "table")) == "table"
     if is_table and any(dtypes.is_inexact(each.dtype) for each in (given, table)):
         raise ArgumentError('kind="table" is only for bool and integer arrays')
-    found = reductions.reduce(np.logical_or, given == table, -1)
+    if _is_short(table) or _is_short(given):
+        found = reductions.reduce(np.logical_or, views.expand_dims(given, -1) == table, -1)
+    else:
+        found = _is_listed(given, table)
     return (~found if invert else found).copy()

@@ -28,8 +28,9 @@ from castwise.ir.extents import Shape
 from castwise.ir.types import Tensor
 
 LIKE_FUNCTIONS = frozenset(
-    """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod
-    put ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    """all any argmax argmin argpartition argsort choose cumprod cumsum diagonal dot max
+    mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take
+    trace var""".split()  # noqa: SIM905
 )
 """Methods that take the arguments of the function of their name."""
 
@@ -287,6 +288,12 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     def view(self, *arguments: Any, **options: Any) -> Tracer:
         result: Tracer = self._library()[np.ndarray.view](self, *arguments, **options)
         return result
+
+    def sort(self, *arguments: Any, **options: Any) -> None:
+        self._library()[np.ndarray.sort](self, *arguments, **options)
+
+    def partition(self, *arguments: Any, **options: Any) -> None:
+        self._library()[np.ndarray.partition](self, *arguments, **options)
 
     def fill(self, value: Any) -> None:
         self[...] = value

@@ -147,11 +147,21 @@ class Writer(LoopBuilder):
         if made.group.data:
             analysis.choose_index_width(made, self.sizes)
 
-    def steps(self, count: Index, body: Callable[[Index], object]) -> None:
-        """A loop of the host's, around launches."""
+    def _moving_name(self, limit: Index) -> str:
         names = (f"t{number}" for number in itertools.count())
         name = next(each for each in names if each not in self.size_names)
         self.size_names |= {name}
-        self.sizes.moving[name] = count
+        self.sizes.moving[name] = limit
+        return name
+
+    def read_back(self, number: Held, limit: Index) -> Index:
+        """The one integer of a buffer, for the host and the launches after this."""
+        name = self._moving_name(limit)
+        self.emit(kernel.BindOp, (number.buffer,), (), over=((name, limit),))
+        return extents.symbol(name)
+
+    def steps(self, count: Index, body: Callable[[Index], object]) -> None:
+        """A loop of the host's, around launches."""
+        name = self._moving_name(count)
         block = self.statements(lambda: body(extents.symbol(name)))
         self.emit(kernel.StepsOp, (), (), (block,), over=((name, count),))

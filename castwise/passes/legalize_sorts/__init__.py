@@ -20,6 +20,7 @@ from castwise.ir.types import Tensor
 from castwise.passes.legalize_sorts import keys, uses
 from castwise.rewriting import needs, networks
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.formulas.integers import ones_up_to
 from castwise.rewriting.function_pass import TargetedPass
 from castwise.rewriting.rewriter import Rewriter
 
@@ -117,7 +118,7 @@ class _Sort:
         if count != self.length or not self._is_measured():
             return self._result(self._sorted([self.keys], count, self.bits))
         least, most = (out.reduce(kind, self.keys, axes) for kind in ("minimum", "maximum"))
-        used = keys.bit_length(most - least).astype(I32)
+        used = fn.bitwise_count(ones_up_to(most - least)).astype(I32)
         bits = out.bound(used, 8 * least.dtype.itemsize + 1)
         found = self._sorted([self.keys - out.broadcast(least, self.x.shape)], count, bits)
         return self._result(found if self.positions else found + out.broadcast(least, found.shape))

@@ -50,9 +50,3 @@ def tied_key_of(x: Value) -> Value:
     size, negative = bits & (sign - 1), _ones_if_top(bits)
     is_nan = size > sign - 1 - _fraction(x.dtype)
     return fn.where(is_nan, 2 * sign - 1, ((size ^ negative) - negative) ^ sign)
-
-
-def bit_length(key: Value) -> Value:
-    for power in range((8 * key.dtype.itemsize - 1).bit_length()):
-        key = key | (key >> 2**power)
-    return fn.bitwise_count(key)

@@ -31,6 +31,13 @@ def magnitude(x: Value) -> Value:
     return _unsigned(abs(x))
 
 
+def ones_up_to(x: Value) -> Value:
+    """Sets each bit below the highest one of an unsigned integer."""
+    for power in range((_width(x) - 1).bit_length()):
+        x = x | (x >> 2**power)
+    return x
+
+
 def _as_shift(divisor: Value) -> int | None:
     number = divisor.constant
     if isinstance(number, int) and number > 0 and number.bit_count() == 1:

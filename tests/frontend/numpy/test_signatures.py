@@ -16,6 +16,7 @@ WITHOUT_EFFECT = {
     "subok": "no subclass of ndarray is traced",
     "optimize": "einsum always chooses the order of its products",
     "assume_unique": "it only lets NumPy's isin save work",
+    "overwrite_input": "it only lets NumPy's median and quantiles save a copy",
     "offset": "np.ndarray reads it only with a buffer, which is refused",
 }
 

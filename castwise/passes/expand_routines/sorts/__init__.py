@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import functools
 
-from castwise.dialects import array
+from castwise.dialects import array, kernel
 from castwise.ir import dtypes
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
-from castwise.passes.expand_routines.sorts import bitonic, radix, ranks, smallest
-from castwise.passes.expand_routines.sorts.rows import Problem, Rows, Wanted
+from castwise.passes.expand_routines.sorts import (
+    bitonic,
+    groups,
+    merges,
+    radix,
+    ranks,
+    smallest,
+    threads,
+)
+from castwise.passes.expand_routines.sorts.rows import Problem, Rows, Wanted, on_threads
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting import networks
 
 _IN_REGISTERS = 16
 _SELECTED_FROM = 2**13
 """A few ranks of a longer row are found faster by counting, even where a network could sort it."""
+_RADIX_BITS = {4: 11, 8: 22, 16: 33}
+"""By the bytes of a record: up to this many bits, a thread's radix sort is the faster one."""
 
 
 def expand(out: Writer, op: array.SortOp) -> None:
@@ -34,9 +44,22 @@ def expand(out: Writer, op: array.SortOp) -> None:
     elif smallest.suits(out, rows, wanted):
         smallest.select(out, rows, wanted)
     elif sizes.at_most(rows.length, longest):
-        bitonic.sort(out, rows, wanted)
+        (threads if on_threads(out) else groups).sort(out, rows, wanted)
+    elif on_threads(out):
+        _long_on_threads(out, problem, rows, wanted)
     else:
         radix.sort(out, problem)
+
+
+def _long_on_threads(out: Writer, problem: Problem, rows: Rows, wanted: Wanted) -> None:
+    """Merging in vectors costs by the size of a record, and a radix sort by the bits of a key."""
+    most = _RADIX_BITS[sum(dtype.itemsize for dtype in rows.words)]
+    few = Condition(problem.bits, "<", most + 1)
+    plans = (lambda: radix.sort(out, problem), lambda: merges.sort(out, rows, wanted))
+    if out.sizes.moves(problem.bits):
+        out.emit(kernel.ChooseOp, (), (), [*map(out.statements, plans)], when=(few,))
+    else:
+        plans[not out.sizes.ask(few, unknown=False)]()
 
 
 def _in_registers(out: Writer, rows: Rows, wanted: Wanted, length: int) -> None:

@@ -116,16 +116,13 @@ class _Selection:
 
         def turn(k: Index) -> None:
             found = [vector(k * batch + j * lanes.width) for j in range(_VECTORS)]
-            least, mask = functools.reduce(fn.minimum, found), lanes.width
-            while mask := mask // 2:
-                least = fn.minimum(least, *lanes.swapped([least], mask))
 
             def add_all() -> None:
                 for j, each in enumerate(found):
                     lanes.store([staged], [each], j * lanes.width)
                 out.for_each(batch, lambda j: add(staged.load(j)))
 
-            out.branch_on(lanes.first_lane(least) < self.bins, add_all)
+            out.branch_on(lanes.least(found) < self.bins, add_all)
 
         out.for_each(length // batch, turn)
         out.for_each(length % batch, lambda k: add(bin_of(length // batch * batch + k)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from castwise.dialects import kernel
@@ -10,7 +11,7 @@ from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 from castwise.passes.expand_routines.writer import Held, Writer
 from castwise.rewriting import networks
-from castwise.rewriting.builder import Value
+from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.networks import Record
 
 
@@ -57,8 +58,12 @@ class Vectors:
         pick = tuple(lane ^ mask for lane in range(self.width))
         return [self.out.one(kernel.ShuffleOp, [word], word.type, pick=pick) for word in record]
 
-    def first_lane(self, word: Value) -> Value:
-        return self.out.one(kernel.ShuffleOp, [word], Tensor(word.dtype), pick=(0,))
+    def least(self, words: Sequence[Value]) -> Value:
+        """Of all their lanes."""
+        least, mask = functools.reduce(fn.minimum, words), self.width
+        while mask := mask // 2:
+            least = fn.minimum(least, *self.swapped([least], mask))
+        return self.out.one(kernel.ShuffleOp, [least], Tensor(least.dtype), pick=(0,))
 
     def by_bit(self, bit: int, clear: Record, set_: Record) -> Record:
         """`set_` in the lanes whose number has this bit, and `clear` in the others."""
@@ -72,6 +77,11 @@ class Vectors:
         while span := span // 2:
             record = self.by_bit(span, *networks.ordered(record, self.swapped(record, span)))
         return record
+
+    def merged(self, left: Record, right: Record) -> tuple[Record, Record]:
+        """The lower and the upper half of two sorted vectors."""
+        low, high = networks.ordered(left, self.swapped(right, self.width - 1))
+        return self.cleaned(low, self.width), self.cleaned(high, self.width)
 
     def transposed(self, records: Sequence[Record]) -> list[Record]:
         held, bit = list(records), self.width
