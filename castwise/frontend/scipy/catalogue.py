@@ -8,7 +8,9 @@ from castwise.frontend.scipy import (
     dense_matrices,
     distances,
     exponentials,
+    fft,
     normal,
+    signal,
     sparse,
     ufuncs,
 )
@@ -16,6 +18,8 @@ from castwise.frontend.scipy.ndimage import boxes, linear, ranks, sampling
 from castwise.frontend.tracing.library import Library
 
 SCIPY = Library(
+    fft.LIBRARY,
+    signal.LIBRARY,
     banded_matrices.LIBRARY,
     dense_matrices.LIBRARY,
     boxes.LIBRARY,
