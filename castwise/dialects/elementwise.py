@@ -136,6 +136,12 @@ def _fma(a: Any, b: Any, c: Any) -> Any:
     return np.where(np.isfinite(exact) & (exact != 0), exact, a.astype(np.longdouble) * b + c)
 
 
+def _multiply_high(a: Any, b: Any) -> Any:
+    (a1, a0), (b1, b0) = divmod(a, 2**32), divmod(b, 2**32)
+    middle = a1 * b0 + (a0 * b0 >> 32)
+    return a1 * b1 + (middle >> 32) + (a0 * b1 + middle % 2**32 >> 32)
+
+
 def _truncated_quotient(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b
 
@@ -170,6 +176,7 @@ OPS: dict[str, Elementwise] = {
         *(_special(name, 1, function) for name, function in special.FUNCTIONS.items()),
         _internal("fma", _fma, "`a * b + c`, rounded once", *((t,) * 4 for t in _FLOATS)),
         _internal("c_divide", _truncated_quotient, "C's `/`, where it is defined", *_INTEGERS),
+        _internal("multiply_high", _multiply_high, "The high word of a product", (dtypes.U64,) * 3),
         _internal("c_shift_left", np.left_shift, "`<<` by less than the width", *_INTEGERS),
         _internal("c_shift_right", np.right_shift, "`>>` by less than the width", *_INTEGERS),
         _internal(

@@ -10,12 +10,12 @@ from castwise.ir.dtypes import F32, I32
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor, type_of
 
-_ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "popcount", "unlikely")
+_ON_INTEGERS = ("%", "&", "|", "^", "<<", ">>", "~", "mul_hi", "popcount", "unlikely")
 _ON_ANY = ("min", "max", "select")
 _TESTS = ("<", "<=", ">", ">=", "==", "!=", "!", "isfinite", "isinf", "isnan", "signbit")
 _ARITIES = {
     **dict.fromkeys(("atan2", "copysign", "fmax", "fmin", "fmod", "hypot", "ldexp"), 2),
-    **dict.fromkeys(("max", "min", "nextafter", "pow"), 2),
+    **dict.fromkeys(("max", "min", "mul_hi", "nextafter", "pow"), 2),
     **dict.fromkeys(("fma", "select"), 3),
 }
 

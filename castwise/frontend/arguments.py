@@ -92,6 +92,7 @@ def _of_type(kind: type) -> OfType | None:
     seen_through = (
         kind in classes.CONTAINERS or classes.is_transparent(kind) or is_sparse_class(kind)
     )
+    seen_through = seen_through or classes.is_random(kind)
     flattened = kind in (dict, list, OrderedDict, defaultdict)
     return OfType(kind) if seen_through and not (is_array or flattened) else None
 

@@ -144,6 +144,8 @@ class TracedProgram:
     """By the `raises` of a check that a list has room: its loop, and the room that it has."""
     offsets: Mapping[str, Slot] = dataclasses.field(default_factory=dict)
     """The sizes that are ints of the host's, and may be others in a later call."""
+    draws: Sequence[tuple[Place, str]] = ()
+    """Where each random draw is made."""
 
     def offsets_in(self, values: Sequence[Any]) -> tuple[int, ...]:
         return tuple([abs(values[slot]) for slot in self.offsets.values()])

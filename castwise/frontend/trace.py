@@ -14,7 +14,7 @@ import numpy as np
 
 from castwise.dialects.function import Options, Port
 from castwise.dialects.promotion import Mode, working_float
-from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError
+from castwise.errors import Error, Place, PlainArrayError, SharedMemoryError, TraceError
 from castwise.frontend.arguments import ArrayKind, DescribedCall, OfType, Outline, leaf_names
 from castwise.frontend.flow.heap import Resized
 from castwise.frontend.flow.lists import Plan
@@ -31,6 +31,7 @@ from castwise.frontend.scipy.catalogue import WITH_SCIPYS_UFUNCS
 from castwise.frontend.state import matrices
 from castwise.frontend.state.arrays import is_compilable
 from castwise.frontend.state.ending import Ending
+from castwise.frontend.state.generators import Following, Unfollowed
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.parameters import stand_ins
 from castwise.frontend.state.records import Experience
@@ -47,6 +48,7 @@ from castwise.ir.interfaces import Control
 
 _FIRST_UNROLLED = 256
 """After a refusal, loops of up to so many steps are unrolled. After another, all are."""
+_MOST_OBSTACLES = 1024
 
 
 class Traced(NamedTuple):
@@ -85,6 +87,40 @@ def trace_call(
     With `unroll`, only the loops and branches that the data steers become ops.
     """
     experience, place = experience or Experience(), place or definition_place(function)
+    known, signature = experience.obstacles, hash(call.key)
+    following = Following("its loops are unrolled" if unroll else known.get(signature, ""))
+    given = function, call, options, experience, same, place, unroll, following
+    refusal = None
+    try:
+        return _trace_until_settled(*given)
+    except Unfollowed:
+        pass
+    except TraceError as error:
+        if following.obstacle or not following.used:
+            raise
+        # The code may need the value of a draw, which it has only if NumPy draws while tracing.
+        following.obstacle, refusal = f"otherwise, {error.message}", error
+    try:
+        traced = _trace_until_settled(*given)
+    except TraceError as error:
+        following.restore()
+        raise refusal or error from None
+    if len(known) > _MOST_OBSTACLES:
+        known.clear()
+    known[signature] = following.obstacle
+    return traced
+
+
+def _trace_until_settled(
+    function: Callable[..., Any],
+    call: DescribedCall,
+    options: Options,
+    experience: Experience,
+    same: Mapping[int, int] | None,
+    place: Place,
+    unroll: bool,
+    following: Following,
+) -> Traced:
     unrolls_short = True
     thorough, constants, lists = False, set[int](), Plan()
     unrolls_up_to, refusal = math.inf if unroll else 0, None
@@ -92,6 +128,7 @@ def trace_call(
         follower = _start(function, call, options, place, experience, constants, lists)
         follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
         follower.course.unrolls_short = unrolls_short
+        follower.outside.generators.following = following
         try:
             traced = _record(follower, function, call, options, same or {})
             if follower.outside.gave_up or not (mistaken := follower.outside.mistaken_state()):
@@ -192,12 +229,14 @@ def _run(follower: Follower, function: Any, args: Any, kwargs: Any) -> Any:
     try:
         returned = follower.callee(follower.outside.hold(function))(*args, **kwargs)
     except (Refused, Exception) as error:
+        follower.outside.generators.check()
         course = follower.course
         if course.may_be_forestalled(error):
             return course.defer(error, True)
         if follower.refusals.swallowed is None:
             error.args = trees.map_leaves(lasting, error.args)
             raise
+    follower.outside.generators.check()
     if follower.refusals.swallowed is not None:
         raise follower.refusals.swallowed
     return returned
@@ -247,6 +286,7 @@ def _record(
         program,
         unrolled=list(course.unrolled.values()),
         errors=course.errors,
+        draws=list(outside.generators.notes),
         outgrown=trace.outgrown,
         offsets=guard_named(trace),
         retried=trace.retried if course.could_unroll is not None else (),

@@ -31,6 +31,7 @@ SPELLINGS: dict[str, dict[str, str]] = {
     "invert": {"biu": "~"},
     "bitwise_count": {"u": "popcount"},
     "c_divide": {"iu": "/"},
+    "multiply_high": {"u": "mul_hi"},
     "c_shift_left": {"iu": "<<"},
     "c_shift_right": {"iu": ">>"},
     "where": {"biufh": "select"},

@@ -24,7 +24,7 @@ from castwise.ir.op import Op, ops_of, place_of, yielded
 from castwise.ir.sizes import bind_sizes
 from castwise.ir.types import type_of
 from castwise.passes.legalize_f64.python_floats import exact_values
-from castwise.testing import complexes, real, sparse, transforms, width
+from castwise.testing import complexes, draws, real, sparse, transforms, width
 from castwise.testing.intervals import Box, Enclosure, Interval, by_parts, image, rearrange
 from castwise.testing.orders import sorted_interval
 from castwise.testing.paths import Paths, State
@@ -235,6 +235,7 @@ class _Evaluator:
     def _bitcast(self, op: array.BitcastOp, x: Interval) -> Enclosure:
         dtype = op.type.dtype
         bits = real.reinterpret(x, type_of(op.source).dtype, dtype, self.working)
+        bits = draws.loosened(op, bits)
         return self._stored(bits, dtype, self._rounding(dtype, place_of(op)))
 
     def _movement(self, op: Movement, *operands: Enclosure) -> Any:
@@ -466,6 +467,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     array.NonzeroOp: _Evaluator._nonzero,
     array.SortOp: lambda self, op, *given: sorted_interval(op, self.plain, *given),
     array.ShortcutOp: lambda self, op, plain, *others: plain,
+    array.DrawOp: lambda self, *given: draws.drawn(self.plain, *given),
     array.LoopOp: lambda self, *given: self.paths.loop(*given),
     array.BranchOp: lambda self, *given: self.paths.branch(*given),
     array.CheckOp: lambda self, *given: self.paths.check(*given),

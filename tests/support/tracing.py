@@ -40,7 +40,10 @@ def compacts(fn, *args):
 def run(fn, *args, **options):
     """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
     call = describe_call(args, {})
-    program, values = trace_call(fn, call, Options(**options))
+    return run_program(*trace_call(fn, call, Options(**options)))
+
+
+def run_program(program, values):
     module = program.module(values)
     verify(module)
     PromoteTypes().apply(text.context(), module)

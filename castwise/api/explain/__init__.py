@@ -12,7 +12,7 @@ from castwise.api.explain.control import control_entries
 from castwise.api.explain.launches import kernel_entries
 from castwise.api.explain.lines import line_entries
 from castwise.api.explain.origins import float64_origins
-from castwise.api.explain.report import Report
+from castwise.api.explain.report import Entry, Note, Report, label_of, source_at
 from castwise.api.explain.traffic import traffic_of
 from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.dialects import function
@@ -45,11 +45,19 @@ def _settings(func: FuncOp) -> str:
     )
 
 
+def _draw_entries(draws: Iterable[tuple[Place, str]]) -> list[Entry]:
+    notes: dict[Place, dict[Note, None]] = {}
+    for place, text in sorted(draws):
+        notes.setdefault(place._replace(column=0), {})[Note("draw", text)] = None
+    return [Entry(label_of(line), source_at(line), list(notes[line])) for line in notes]
+
+
 def explain_module(
     module: ModuleOp,
     as_numpy: FuncOp | None = None,
     unrolled: Iterable[tuple[Place | None, str]] = (),
     lower: Callable[[ModuleOp, str], None] = pipeline.lower,
+    draws: Iterable[tuple[Place, str]] = (),
 ) -> Report:
     """The report for IR of any level, with the target and the sizes that its function holds."""
     func = function.first_function(module)
@@ -68,6 +76,8 @@ def explain_module(
         summary.append(f"It does not compile: {error}")
     if control := control_entries(func, lowered, unrolled):
         sections["Loops and branches"] = control
+    if drawn := _draw_entries(draws):
+        sections["Random draws"] = drawn
     if lowered is not None:
         kernels = kernel_entries(lowered, traffic)
         sections[f"{len(kernels)} kernel{'s' * (len(kernels) != 1)}"] = kernels
@@ -94,4 +104,4 @@ def explain(
         else:
             as_numpy = function.first_function(plain.module())
     unrolled = [each[:2] for each in lowered.program.unrolled]
-    return explain_module(module, as_numpy, unrolled, lowered._lower)
+    return explain_module(module, as_numpy, unrolled, lowered._lower, lowered.program.draws)

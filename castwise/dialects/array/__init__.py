@@ -7,6 +7,7 @@ from castwise.dialects.array import (
     compaction,
     contraction,
     control,
+    draws,
     extending,
     gradients,
     moves,
@@ -22,6 +23,7 @@ from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_
 from castwise.dialects.array.compaction import NonzeroOp
 from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
+from castwise.dialects.array.draws import DrawOp
 from castwise.dialects.array.extending import ExtendOp
 from castwise.dialects.array.gradients import AttachOp, VjpOp, WatchOp
 from castwise.dialects.array.moves import (
@@ -69,6 +71,7 @@ _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(shortcuts, sorting),
     *ops_defined_in(transforms),
     *ops_defined_in(sparse),
+    *ops_defined_in(draws),
     YieldOp,
     *OP_CLASSES.values(),
 ]

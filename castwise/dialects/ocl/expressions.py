@@ -41,7 +41,8 @@ BUILTINS = frozenset(
     """
     acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs
     floor fma fmax fmin fmod hypot isfinite isinf isnan ldexp lgamma log log10 log1p log2 max min
-    native_log2 nextafter popcount pow rint select signbit sin sinh sqrt tan tanh trunc unlikely
+    mul_hi native_log2 nextafter popcount pow rint select signbit sin sinh sqrt tan tanh trunc
+    unlikely
     """.split()  # noqa: SIM905
 )
 """`unlikely` is no built-in but a hint on a mask, which `branch-unlikely` removes."""

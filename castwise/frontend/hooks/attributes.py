@@ -255,6 +255,8 @@ class Attributes:
         if (variable := outside.variables.get((found, name))) and variable.written:
             return getattr(None, name) if variable.value is MISSING else variable.value
         value = getattr(owner, name)
+        if classes.is_random(type(owner)) and libraries.receiver_of(value) is not owner:
+            outside.give_up(f"it reads a generator's {name}")
         return value if libraries.receiver_of(value) is owner else outside.hold(value, name)
 
     def _of_instance(self, owner: Any, name: str) -> Any:

@@ -20,6 +20,7 @@ from castwise.frontend.hooks import libraries, plain
 from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.builtin_forms import BuiltinForms
 from castwise.frontend.hooks.control import Control, swallowed_by
+from castwise.frontend.hooks.draws import Draws
 from castwise.frontend.hooks.functions import Functions
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls, is_users_callable
@@ -103,6 +104,7 @@ class Follower(PlainHooks):
         self._attributes = Attributes(outside, self.refusals, self.callee)
         self._library = LibraryCalls(outside, self.refusals)
         self._scipy = ScipyCalls(outside, self._library, self.refusals)
+        self._draws = Draws(outside, self._library, self.refusals)
         self._functions = Functions(outside, self._attributes, self.callee, HOOKS)
         self.course = Course(outside, self.refusals, self._functions.is_outside, plan)
         self._operators = Operators(
@@ -220,7 +222,8 @@ class Follower(PlainHooks):
             return self.callee(origin)
         if traced := undispatched.traced_form(function):
             return functools.partial(self._library.call_traced, traced)
-        if form := self._forms.form_of(function) or self._scipy.form_of(function):
+        form = self._forms.form_of(function) or self._scipy.form_of(function)
+        if form := self._draws.form_of(function, form) or form:
             return form
         if not callable(function):
             return function  # type: ignore[no-any-return]

@@ -106,7 +106,8 @@ class Functions:
             for array in (*held, *captures.array_holders()):
                 if type(array) is np.ndarray:
                     outside.arrays.expect_write(array)
-            states = captures.stream_states()
+            if (states := captures.stream_states()) and outside.generators.met:
+                outside.give_up(f"it calls {function.__name__} without its source")
             with interception.intercepting(captures, trace.thorough):
                 result = function(*args, **kwargs)
             captures.accept_growth()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import contextlib
+import copy
 import functools
 import queue
 from collections.abc import Iterator
@@ -54,6 +55,12 @@ def _has_special_methods(kind: type) -> bool:
         for name, value in items
         if not (classes.is_tuple(kind) and name in ("__getnewargs__", "__annotate_func__"))
     )
+
+
+def _reaches_generator(function: Any, given: tuple[Any, ...]) -> bool:
+    if function is copy.deepcopy and any(classes.has_attributes(type(each)) for each in given):
+        return True
+    return any(classes.is_random(type(each)) for each in given)
 
 
 class LibraryCalls:
@@ -114,6 +121,8 @@ class LibraryCalls:
         args, kwargs = self.ready(args, kwargs)
         looks_inside = type(receiver) in classes.CONTAINERS and name in _COMPARING
         held = list(containers.within((args, kwargs, receiver if looks_inside else None)))
+        if outside.generators.met and _reaches_generator(function, (receiver, *held)):
+            outside.give_up(f"{name or 'a library'} gets a generator")
         opaque = [each for each in (receiver, *held) if self.is_opaque(each, nature)]
         writes = self.arrays.may_write(function, receiver, args, kwargs)
         redirected = writes and self.arrays.is_redirected(function)

@@ -80,6 +80,14 @@ def is_fixed(value: Any) -> bool:
     return own or kind is object or issubclass(kind, _FIXED)
 
 
+@by_class
+def is_random(kind: type) -> bool:
+    """Whether it is one of NumPy's own generators, bit generators or seeds."""
+    names = "Generator RandomState SeedSequence MT19937 PCG64 PCG64DXSM Philox SFC64"
+    is_numpys = str(kind.__module__).startswith("numpy.random")
+    return is_numpys and any(kind is getattr(np.random, name) for name in names.split())
+
+
 def is_own(kind: type) -> bool:
     return str(kind.__module__).startswith("castwise.") and not is_users(kind)
 

@@ -12,13 +12,14 @@ from castwise.frontend.program import Effects, Result, Step, Write
 from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.python.trees import Structure
-from castwise.frontend.state import runs
+from castwise.frontend.state import generators, runs, scripts
 from castwise.frontend.state.building import Builder
 from castwise.frontend.state.choices import Choice
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.records import MISSING, Variable, name_of
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import HostScalar
+from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.runtime.device_array import DeviceArray
 
@@ -42,6 +43,7 @@ class Ending:
         self._for_device: set[int] = set()
         """The results that replace an array on a device."""
         self._returned: set[int] = set()
+        self._outputs: list[Any] = []
 
     # What is stored
 
@@ -88,7 +90,8 @@ class Ending:
     def returned(self, value: Any) -> tuple[list[Any], Structure]:
         """An operand for each leaf. An array is a new one, unless it was written to or stored."""
         leaves, structure = trees.flatten(value, self._has_identity)
-        return list(map(self._output, leaves)), structure
+        self._outputs = list(map(self._output, leaves))
+        return self._outputs, structure
 
     def _has_identity(self, container: Any) -> bool:
         found = self._outside.reached.get(id(container))
@@ -165,6 +168,10 @@ class Ending:
                 "this function is traced in every call, so its lock cannot protect what it "
                 "writes; take the lock around the call"
             )
+        before = len(self.results)
+        if self._store_generators() and not trace.volatile:
+            locks = [*self._outside.locks, trace.tape.hold(trace.values, generators.DRAWING)]
+        stored.update(range(before, len(self.results)))
         effects = Effects(
             self._builder.steps, self._storing, to_device, sorted(stored - kept), locks
         )
@@ -182,6 +189,21 @@ class Ending:
                         "be assigned; write x = x.reshape(...)"
                     )
                 self._storing.append(Step(setattr, (slot, "shape", tuple(map(int, tracer.shape)))))
+
+    def _store_generators(self) -> bool:
+        """Says whether any gets a new state."""
+        steps, before = [*self._builder.steps, *self._storing], len(self._storing)
+        used = [*self._outputs, *(each for step in steps for each in step.operands)]
+        kept = [self._trace.values[each] for each in used if type(each) is Slot]
+        for source, state in self._outside.generators.finish(kept):
+            if isinstance(state, Slot):
+                self._storing.append(Step(scripts.set_state, (source, state)))
+            else:
+                self._storing.append(
+                    Step(scripts.set_words, (source, Result(len(self.results), False)))
+                )
+                self.results.append((state, Port()))
+        return len(self._storing) > before
 
     def without_writes(self) -> Effects:
         self._builder.resolve_views()

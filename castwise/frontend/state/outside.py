@@ -24,7 +24,7 @@ from castwise.frontend.python.equality import same_value
 from castwise.frontend.python.intent import Intent
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.scipy import names as scipy
-from castwise.frontend.state import matrices, runs
+from castwise.frontend.state import generators, matrices, runs
 from castwise.frontend.state.arrays import Arrays, is_compilable
 from castwise.frontend.state.frozen import Frozen
 from castwise.frontend.state.records import (
@@ -85,6 +85,7 @@ class Outside:
     def __init__(self, trace: Trace, experience: Experience, intent: Intent) -> None:
         self.trace, self.experience = trace, experience
         self.intent, self.arrays = intent, Arrays(trace, experience)
+        self.generators = generators.Generators(trace)
         self.reached: dict[int, Reached] = {}
         """By the id of the real object, and of what stands for it."""
         self.variables: dict[Hashable, Variable] = {}
@@ -108,8 +109,9 @@ class Outside:
     def step(self, function: Callable[..., Any], *operands: Any) -> Slot:
         return self.trace.tape.record(self.trace.values, function, *operands)
 
-    def give_up(self) -> None:
+    def give_up(self, reason: str = "it does something else that is not followed") -> None:
         """The code depends on something that cannot be checked, so each call traces it again."""
+        self.generators.stop(reason)
         self.gave_up = self.trace.volatile = self.trace.forced = True
         self.trace.need_certainty(
             "this has an effect, or a result that may vary, as a random draw has"
@@ -191,6 +193,10 @@ class Outside:
         elif kind in classes.CONTAINERS or classes.is_transparent(kind):
             self.intent.meet(kind)
             self._mutable.append(slot)
+        elif self.generators.follows(value):
+            found.foreign = self.generators.met = True
+        elif generators.is_function(value):
+            self.trace.tape.expect_object(slot, value)
         elif kind is MethodType:
             return MethodType(part("__func__"), part("__self__"))
         elif kind is MappingProxyType:

@@ -31,6 +31,8 @@ class Experience:
     """Outside values differ between calls, so numbers computed from them are passed at run time."""
     rows: dict[Place, int] = field(default_factory=dict)
     """By a loop's line, how many items to make room for in a list that it appends to."""
+    obstacles: dict[int, str] = field(default_factory=dict)
+    """By the hash of a call's signature, why its random generators cannot be followed."""
 
 
 class Access(NamedTuple):

@@ -55,6 +55,13 @@ class Graph:
         """`name` moves, and can be used until the present region ends."""
         self._moving[name] = self.region, (bind.number,) if bind else ()
 
+    def counters(self) -> list[str]:
+        """Those of the loops around the present region, from the outermost."""
+        names = (
+            name for name, (region, binds) in self._moving.items() if region.open and not binds
+        )
+        return sorted(names, key=lambda name: int(name[1:]))
+
     def argument(self, tensor: Tensor, found: Precision, place: Place) -> Node:
         """The next value that the loop of the present region carries."""
         fields = (("argument", len(self.region.arguments)),)

@@ -256,6 +256,7 @@ ADJOINTS: dict[type[Op], Callable[..., Sequence[Value | None]]] = {
     array.ShortcutOp: lambda op, g, result, x, *others: [g, *(None for _ in others)],
     array.CastOp: _cast,
     array.BitcastOp: lambda op, g, result, x: [None],
+    array.DrawOp: lambda op, g, result, state, parameter: [None, None],
     array.BroadcastOp: lambda op, g, result, x: [_sum_to(g, x.shape)],
     array.ReshapeOp: lambda op, g, result, x: [g.builder.reshape(g, x.shape)],
     array.ViewOp: _view,

@@ -10,7 +10,16 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, function, kernel
 from castwise.ir.interfaces import Routine, host_ops
-from castwise.passes.expand_routines import fourier, nonzero, panels, producers, put, sorts, sparse
+from castwise.passes.expand_routines import (
+    draws,
+    fourier,
+    nonzero,
+    panels,
+    producers,
+    put,
+    sorts,
+    sparse,
+)
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting import needs
 from castwise.rewriting.function_pass import TargetedPass
@@ -20,6 +29,7 @@ EXPANSIONS: dict[type[Routine], Callable[[Writer, Any], None]] = {
     array.NonzeroOp: nonzero.expand,
     array.ButterfliesOp: fourier.expand,
     array.PanelOp: panels.expand,
+    array.DrawOp: draws.expand,
     array.PutOp: put.expand,
     array.SparseProductOp: sparse.expand,
     array.SortOp: sorts.expand,

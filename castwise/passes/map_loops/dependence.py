@@ -39,7 +39,7 @@ class Touch(NamedTuple):
 
 def touches(ops: Iterable[Op], inner: Bounds = ()) -> Iterator[Touch]:
     for op in ops:
-        if isinstance(op, kernel.LoadOp | kernel.StoreOp):
+        if isinstance(op, kernel.LoadOp | kernel.StoreOp) and kernel.is_buffer(op.buffer):
             at = op.position.data
             known = len(at) == len(type_of(op.buffer).shape)
             yield Touch(op.buffer, isinstance(op, kernel.StoreOp), at if known else None, inner)

@@ -162,6 +162,15 @@ func.func @sparse(%v: !array.nd<f32[k]>, %c: !array.nd<i32[k]>, %s: !array.nd<i3
 // CHECK-NEXT: %0 = array.sparse_product %v, %c, %s, %x transposed : f32[7, 3]
 // CHECK-NEXT: %1 = array.sparse_product %v, %c, %s, %0 : f32[m, 3]
 
+func.func @draws(%state: !array.nd<u64[5]>, %table: !array.nd<u64[5, 256]>, %most: !array.nd<u64[n]>) -> (!array.nd<u64[n + 8]>, !array.nd<u32[n + 16]>) {
+  %0 = array.draw normal %state, %table form f64 : u64[n + 8]
+  %1 = array.draw integers %state, %most form u8 : u32[n + 16]
+  func.return %0, %1 : !array.nd<u64[n + 8]>, !array.nd<u32[n + 16]>
+}
+// CHECK-LABEL: func.func @draws
+// CHECK-NEXT: array.draw normal %state, %table form f64 : u64[n + 8]
+// CHECK-NEXT: array.draw integers %state, %most form u8 : u32[n + 16]
+
 func.func @scatters(%x: !array.nd<i32[m, k]>, %v: !array.nd<i32[n, k]>, %i: !array.nd<i64[n, 1]>) -> !array.nd<i32[m, k]> {
   %0 = array.scatter add %x, %v, %i axis 0 : i32[m, k]
   %1 = array.scatter replace %0, %v, %i axis 0 unique : i32[m, k]

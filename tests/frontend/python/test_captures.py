@@ -103,16 +103,16 @@ def test_a_function_that_is_passed_or_differentiated():
 
 def test_random_numbers_and_iterators_advance_in_each_call():
     generator, rand, counter = np.random.default_rng(0), np.random.rand, itertools.count(2.5)
-    for fn in (
-        cw.jit(lambda x: x * generator.random(8, np.float32)),
-        cw.jit(lambda x: x * np.random.rand(8).astype(np.float32)),
-        cw.jit(lambda x: x * rand()),
-        cw.jit(lambda x: x * next(counter)),
+    for fn, traces in (
+        (cw.jit(lambda x: x * generator.random(8, np.float32)), 1),
+        (cw.jit(lambda x: x * np.random.rand(8).astype(np.float32)), 1),
+        (cw.jit(lambda x: x * rand()), 1),
+        (cw.jit(lambda x: x * next(counter)), 4),
     ):
         assert fn(X)[1] != fn(X)[1]
         builds = fn.cache_info().builds
         assert fn(X)[1] != fn(X)[1]
-        assert fn.cache_info() == (4, builds)
+        assert fn.cache_info() == (traces, builds)
 
 
 def test_what_a_call_does_not_use_costs_no_trace():
