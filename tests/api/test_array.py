@@ -149,8 +149,8 @@ assert type(result) is cw.Array and result.tolist() == [-1, -2]
 
 
 def test_a_function_that_cannot_be_compiled_says_to_copy_to_the_host(device):
-    with pytest.raises(cw.Error, match=r"test_array.py:\d+: np.fft.fft .*: pass it np.asarray"):
-        np.fft.fft(cw.asarray(X))
+    with pytest.raises(cw.Error, match=r"test_array.py:\d+: np.roots .*: pass it np.asarray"):
+        np.roots(cw.asarray(X))
 
 
 def test_pyopencl_arrays_share_their_buffer(device):

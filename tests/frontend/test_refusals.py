@@ -17,7 +17,7 @@ X = np.arange(4, dtype=np.float32)
         (lambda x: x.tolist(), "keep it an array"),
         (lambda x: range(x.argmax()), "Python int"),
         (lambda x: np.zeros(3).tobytes(), "outside the compiled function"),
-        (lambda x: np.fft.fft(x), r"np\.fft\.fft cannot be compiled.*outside"),
+        (lambda x: np.roots(x), r"np\.roots cannot be compiled.*outside"),
         (lambda x: scipy.special.j0(x), "j0 cannot be compiled.*outside"),
         (
             lambda x: scipy.linalg.toeplitz(x),

@@ -75,6 +75,8 @@ def _checked(
     def wanted(rows: Tracer) -> Tracer:
         return views.sliced(_overlapped(rows), 0, start, count)
 
+    # A value that is carried wide is rounded where it meets float32 data.
+    signal, kernel = (primitives.cast(x, x.dtype) for x in (signal, kernel))
     rows = _in_rows(signal, block)
     result, sums = wanted(_by_transforms(rows, kernel)), _by_transforms(abs(rows), abs(kernel))
     peaks = wanted(primitives.broadcast(np.max(sums, axis=1, keepdims=True), sums.dims))

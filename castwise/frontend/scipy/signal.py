@@ -13,6 +13,7 @@ from castwise.frontend.numpy import convolution, fft, padding, products, stencil
 from castwise.frontend.numpy.parameters import axes_of, choice, common_dtype, converted, stable
 from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.digits import with_all_digits
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -81,15 +82,18 @@ def _by_transforms(x: Tracer, v: Tracer, axes: Sequence[int]) -> Tracer:
     halved = None if dtypes.is_complex(dtype) else max(axes)
 
     def spectrum(each: Tracer) -> Tracer:
-        each = converted(each, dtype)
+        each = primitives.cast(each, each.dtype)  # rounds a wide value that has met float32 data
         for k in sorted(axes, reverse=True):
             each = fft.transformed(fft.Kind(False, from_real=k == halved), each, lengths[k], k)
         return each
 
-    result = elementwise("multiply", *map(spectrum, given))
-    for k in sorted(axes):
-        result = fft.transformed(fft.Kind(True, to_real=k == halved), result, lengths[k], k, 2)
-    return result
+    def convolved(*both: Tracer) -> list[Tracer]:
+        result = elementwise("multiply", *map(spectrum, both))
+        for k in sorted(axes):
+            result = fft.transformed(fft.Kind(True, to_real=k == halved), result, lengths[k], k, 2)
+        return [result]
+
+    return with_all_digits(convolved, *(converted(each, dtype) for each in given))[0]
 
 
 @implements("scipy.signal.fftconvolve", "scipy.signal.oaconvolve")

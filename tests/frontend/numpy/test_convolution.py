@@ -111,6 +111,11 @@ def test_gradients(early, whole):
     np.testing.assert_allclose(slopes[1], np.correlate(weights, a), atol=1e-12)
 
 
+def test_a_window_beside_float32_data_needs_no_double(early):
+    compiled = cw.jit(lambda a: np.convolve(a, np.hanning(20)))
+    assert "f64" not in compiled.lower(np.ones(70, np.float32), target="cpu").ir("array")
+
+
 def test_only_long_operands_take_transforms():
     def transforms(n, taps, mode):
         lowered = cw.jit(np.convolve).lower(np.ones(n), np.ones(taps), mode, target="cpu")

@@ -108,6 +108,6 @@ def test_gradients():
 
 def test_single_precision_has_no_double():
     def filtered(x):
-        return scipy.fft.dct(scipy.signal.fftconvolve(x, x))
+        return scipy.fft.dct(scipy.signal.fftconvolve(x, np.hanning(5)))
 
     assert "double" not in cw.jit(filtered).lower(ARRAYS["v"], target="cpu").source

@@ -85,6 +85,8 @@ ROUNDED_REDUCTIONS = [
     "np.vecdot({plain}, {b})",
     "np.einsum('...i,...i->...', {plain}, {b})",
     "np.trace({a})",
+    *calls("fft.fft fft.rfft", "{plain}, axis={axis}"),
+    "np.fft.irfft({plain}, {count} + 5, {axis}, norm='forward')",
     "np.add.reduceat({a}, np.abs({positions}) // 2)",
     "np.histogram({integer}, [-9, 0, 2, 99], weights={plain})[0]",
 ]
@@ -147,6 +149,7 @@ DIFFERENTIABLE = [
     "{a} / (1 + np.abs({b}) ** 2)",
     "(2 + np.tanh({a}.real)) ** np.sin({b}.real)",
     "np.hypot({a}, 1)",
+    "np.fft.irfft(np.fft.fft({plain}, axis={axis}), 6, axis={axis}, norm='forward')",
     "np.clip({a}, -0.7, 1.3)",
     "np.where({a} > 0.3, {b}, {x})",
     "np.cumsum({a}, axis={axis})",
