@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import array, function
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, F32, F64, I32, U32
-from castwise.ir.extents import Index, axis_symbols
+from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.interfaces import host_ops
 from castwise.ir.op import Op, place_of
@@ -36,19 +36,17 @@ class _Legalizer(Rewriter):
         super().__init__(func)
         self.sizes, self.target = function.sizes_of(func), function.target_of(func)
         self.float64 = function.float64_form(func)
-        self._views: dict[Op, tuple[Value, Index]] = {}
-        """For a view of a sort: what it reads instead, and where along the axis."""
-        self._gathers: dict[Op, array.SortOp] = {}
-        self._axes: dict[Op, int] = {}
+        self._views: dict[Op, tuple[Value, Shape]] = {}
+        """For a view of a sort: what it reads instead, and where."""
+        self._gathers: dict[Op, _Sort] = {}
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if isinstance(op, array.SortOp):
             return [self._sort(op, *operands)]
         if op in self._gathers:
-            return [_Sort(self, self._gathers[op], operands[0]).at_ranks(operands[1])]
-        if isinstance(op, array.ViewOp) and op in self._views:
-            (source, place), axis = self._views[op], self._axes[op]
-            return [self.view(source, replaced(op.at.data, axis, place), op.type.shape)]
+            return [self._gathers[op].at_ranks(operands[1])]
+        if op in self._views:
+            return [self.view(*self._views[op], op.type.shape)]
         return super().rewrite(op, operands)
 
     def _sort(self, op: array.SortOp, x: Value, *ranks: Value) -> Value:
@@ -62,15 +60,14 @@ class _Legalizer(Rewriter):
             sizes.require(fits, "this axis is too long to sort", place_of(op))
         if ranks:
             return _Sort(self, op, x).at_ranks(ranks[0])
-        if count == length and not op.positions.data and (gather := uses.only_gather(op)):
-            self._gathers[gather] = op
-            return x
-        windows = uses.windows_of(op) if count == length else []
-        found = _Sort(self, op, x).for_windows(windows) if windows else None
-        if found is None:
-            return _Sort(self, op, x).first(count)
-        self._views.update(zip((window.view for window in windows), found))
-        self._axes.update((window.view, axis) for window in windows)
+        sort = _Sort(self, op, x)
+        windows, gathers = uses.readers_of(op, sizes) if count == length else ([], [])
+        found = sort.for_windows(windows) if windows else []
+        if found is None or not (windows or gathers):
+            return sort.first(count)
+        for (view, _, _), (source, place) in zip(windows, found):
+            self._views[view] = source, replaced(view.at.data, axis, place)
+        self._gathers.update(dict.fromkeys(gathers, sort))
         return x
 
     def bound(self, value: Value, limit: int) -> Index:

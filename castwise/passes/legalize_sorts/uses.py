@@ -15,6 +15,8 @@ from castwise.ir.types import type_of
 _FEWER = 4
 """An end is selected if the whole has this many times more elements."""
 _MOST_PLACES = 16
+_MOST_SELECTIONS, _SHORT = 3, 2**16
+"""More selections, or several of a short row, cost more than one sort."""
 
 
 class Window(NamedTuple):
@@ -25,27 +27,38 @@ class Window(NamedTuple):
     last: Index
 
 
-def windows_of(op: array.SortOp) -> list[Window]:
-    """All its users, or none if one of them is no view."""
-    found = []
-    for view in dict.fromkeys(use.operation for use in op.result.uses):
-        if not isinstance(view, array.ViewOp):
-            return []
-        span = extents.span(view.at.data[op.axis.data], extents.by_axis(view.type.shape))
-        if span is None:
-            return []
-        found.append(Window(view, *span))
+class Readers(NamedTuple):
+    windows: list[Window]
+    gathers: list[array.GatherOp]
+    """Each picks along the sorted axis, once each time that the sort runs."""
+
+
+def readers_of(op: array.SortOp, sizes: Sizes) -> Readers:
+    """All its users, or none if the whole order is the best way to serve them."""
+    found, axis = Readers([], []), op.axis.data
+    for user in dict.fromkeys(use.operation for use in op.result.uses):
+        if isinstance(user, array.ViewOp):
+            span = extents.span(user.at.data[axis], extents.by_axis(user.type.shape))
+            if span is None:
+                return Readers([], [])
+            found.windows.append(Window(user, *span))
+        elif isinstance(user, array.GatherOp) and _picks_ranks(user, op):
+            found.gathers.append(user)
+        else:
+            return Readers([], [])
+    selections = len(found.gathers) + bool(found.windows)
+    if selections > 1:
+        few = all(sizes.at_most(each.type.shape[axis], _MOST_PLACES) for each in found.gathers)
+        if not few or selections > _MOST_SELECTIONS or sizes.at_most(op.type.shape[axis], _SHORT):
+            return Readers([], [])
     return found
 
 
-def only_gather(op: array.SortOp) -> array.GatherOp | None:
-    """Its one user, if that picks along the sorted axis, once each time that the sort runs."""
-    users, axis = [use.operation for use in op.result.uses], op.axis.data
-    if len(users) != 1 or not isinstance(gather := users[0], array.GatherOp):
-        return None
-    same_lines = replaced(type_of(gather.indices).shape, axis) == replaced(op.type.shape, axis)
-    picks = gather.source is op.result and gather.axis.data == axis and same_lines
-    return gather if picks and gather.parent is op.parent else None
+def _picks_ranks(gather: array.GatherOp, op: array.SortOp) -> bool:
+    axis = op.axis.data
+    same_lines = replaced(gather.type.shape, axis) == replaced(op.type.shape, axis)
+    picks = not op.positions.data and gather.indices is not op.result and gather.axis.data == axis
+    return picks and same_lines and gather.parent is op.parent
 
 
 def short_end(reaches: list[Index], length: Index, sizes: Sizes) -> Index | None:

@@ -165,7 +165,11 @@ def test_gradients(function, which):
     np.testing.assert_allclose(found, numeric_gradient(function, arguments, which), atol=1e-7)
 
 
-@pytest.mark.parametrize("function", only([np.median], [np.median, np.nanmedian]))
+def robust_score(x):
+    return np.median(x) / (np.percentile(x, 75) - np.percentile(x, 25))
+
+
+@pytest.mark.parametrize("function", only([np.median], [np.median, np.nanmedian, robust_score]))
 def test_one_long_array_is_not_sorted(function):
     lowered = cw.jit(lambda x: function(x)).lower(np.ones(10**5, f32), target="nvidia")
     assert set(re.findall(r"strategy (bitonic|radix|ranks)\b", lowered.ir("kernel"))) == {"ranks"}
