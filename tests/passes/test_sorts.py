@@ -120,3 +120,20 @@ def test_each_case_takes_its_plan(case, target):
     found = re.findall(r"strategy (bitonic|smallest|radix|merges|ranks)\b", text)
     plan = plan[target == "nvidia"] if isinstance(plan, tuple) else plan
     assert plan in found if plan else not found
+
+
+SMALL = {
+    "bitonic": (order, data(5, 70)),
+    "smallest": (lambda x: order(x)[:3], data(700)),
+    "radix": (order, data(1100, dtype=np.int8)),
+    "ranks": (thirds, data(1100, dtype=np.uint16)),
+}
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("case", only([], SMALL))
+def test_work_groups_have_no_races(case, device):
+    function, x = SMALL[case]
+    chosen = planned(device, "small groups")
+    assert f"strategy {case}" in cw.jit(function, device=chosen).lower(x).ir("kernel")
+    assert_like_numpy(function, x, call=run_on_device, device=chosen)

@@ -145,12 +145,13 @@ class _Sort:
         if count := uses.short_end(reaches, self.length, self.sizes):
             largest = self._last(count)
             return [(largest, self.length - 1 - read) for read in reads]
-        places = [] if self.positions else uses.few_places(windows, self.length, self.sizes)
+        if self.positions:
+            return None
+        places, starts = uses.few_places(windows, self.length, self.sizes)
         if not places:
             return None
         picked = self.at_ranks(self._listed(places))
-        runs = (_start_of(window, places) - window.first for window in windows)
-        return [(picked, read + shift) for read, shift in zip(reads, runs)]
+        return [(picked, read - w.first + start) for read, w, start in zip(reads, windows, starts)]
 
     def _listed(self, places: list[Index]) -> Value:
         out, shape = self.out, replaced(self.x.shape, self.axis, len(places))
@@ -177,12 +178,6 @@ class _Sort:
         each = [self.out.view(self.keys, replaced(at, self.axis, k), line) for k in range(length)]
         order = networks.in_order([[key] for key in each])
         return [self._result(order[place][0]) for place in known]
-
-
-def _start_of(window: uses.Window, places: list[Index]) -> int:
-    count = extents.evaluate(window.last - window.first + 1, {})
-    run = [window.first + k for k in range(count)]
-    return next(k for k in range(len(places)) if places[k : k + count] == run)
 
 
 @dataclass(frozen=True)

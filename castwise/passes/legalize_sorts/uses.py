@@ -10,7 +10,6 @@ from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.index_maps import replaced
 from castwise.ir.sizes import Sizes
-from castwise.ir.types import type_of
 
 _FEWER = 4
 """An end is selected if the whole has this many times more elements."""
@@ -69,13 +68,15 @@ def short_end(reaches: list[Index], length: Index, sizes: Sizes) -> Index | None
     return extents.minimum(count, length) if sizes.moves(length) else count
 
 
-def few_places(windows: list[Window], length: Index, sizes: Sizes) -> list[Index]:
-    """The places that the windows read, each window's side by side; or none if they are many."""
+def few_places(windows: list[Window], length: Index, sizes: Sizes) -> tuple[list[Index], list[int]]:
+    """The places that the windows read, and where each one's start among them; or none if many."""
     places: list[Index] = []
+    starts: dict[tuple[Index, Index], int] = {}
     for first, last in dict.fromkeys(window[1:] for window in windows):
-        count = last - first + 1
-        known = not sizes.moves(first) or extents.names(first) <= extents.names(length)
-        if not known or not isinstance(count, int) or len(places) + count > _MOST_PLACES:
-            return []
+        known = extents.names(first) & sizes.moving.keys() <= extents.names(length)
+        count = sizes.exactly(last - first + 1, _MOST_PLACES - len(places)) if known else None
+        if count is None or count < 1:
+            return [], []
+        starts[first, last] = len(places)
         places += [first + k for k in range(count)]
-    return places
+    return places, [starts[window[1:]] for window in windows]

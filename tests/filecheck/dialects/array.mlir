@@ -204,3 +204,12 @@ func.func @transforms(%x: !array.nd<f32[m, 8]>, %roots: !array.nd<f32[8]>) -> (!
 // CHECK-NEXT: %0 = array.fft %x axis 1 : c64[m, 5]
 // CHECK-NEXT: %1 = array.fft %0 axis 1 inverse norm 2 : f32[m, 8]
 // CHECK-NEXT: array.butterflies %x, %roots, %roots axis 1 radices [2, 2] lines 4 : f32[m, 5, 2]
+
+func.func @sorts(%x: !array.nd<f32[m, n]>, %k: !array.nd<i64[m, n]>, %r: !array.nd<i32[m, 2]>) -> (!array.nd<f32[m, 2]>, !array.nd<i32[3, n]>) {
+  %0 = array.sort %x, %r axis 1 : f32[m, 2]
+  %1 = array.sort %k axis 0 positions bits 11 : i32[3, n]
+  func.return %0, %1 : !array.nd<f32[m, 2]>, !array.nd<i32[3, n]>
+}
+// CHECK-LABEL: func.func @sorts
+// CHECK-NEXT: array.sort %x, %r axis 1 : f32[m, 2]
+// CHECK-NEXT: array.sort %k axis 0 positions bits 11 : i32[3, n]

@@ -1,6 +1,8 @@
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from against_numpy import Comparisons, assert_same
 from all_dtypes import BY_NAME
 from finite_differences import numeric_gradient
@@ -161,6 +163,20 @@ def test_isin_with_a_long_table(elements, table):
     x, listed = awkward(BY_NAME[elements], 5, 20), awkward(BY_NAME[table], 40)
     assert_like_numpy(lambda x, t: np.isin(x, t[t != 1], invert=True), x, listed)
     assert_like_numpy(lambda x, t: (np.isin(x, t), np.isin(x, t[t != t])), x, listed)
+
+
+def test_positions_keep_the_labels_that_pandas_and_xarray_give_them():
+    def weighted(x, y):
+        return np.argsort(x) * y, np.sort(x)
+
+    series = pd.Series([3.0, 1.0, 2.0], [2, 0, 1])
+    with pytest.raises(cw.Error, match="labels"):
+        run(weighted, series, pd.Series([1.0, 2.0, 3.0]))
+    field = xr.DataArray(RNG.random((3, 3)), dims=("a", "b"))
+    for found, expected in zip(run(weighted, field, field.T), weighted(field, field.T)):
+        np.testing.assert_array_equal(found, expected)
+    with pytest.raises(AttributeError, match="Series has no 'sort'"):
+        run(lambda x: x.sort(), series)
 
 
 def nearest_neighbours(points, labels, queries):

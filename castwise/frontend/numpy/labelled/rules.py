@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import TraceError
+from castwise.errors import AttributeMissingError, TraceError
 from castwise.frontend.numpy.labelled import indexing, reductions
 from castwise.frontend.numpy.labelled.alignment import aligned, joined, named_axes
-from castwise.frontend.numpy.labelled.labels import Labels, kind_of
+from castwise.frontend.numpy.labelled.labels import Labels, is_pandas_2, kind_of
 from castwise.frontend.numpy.labelled.tracer import (
     LabelledTracer,
     derived,
@@ -168,6 +168,7 @@ def _flip(function: Any, traced: Any, array: Any, /, axis: Any = None) -> Any:
 
 
 @_OF_THE_FIRST.implements(np.swapaxes, np.reshape, np.isreal, np.diagflat, np.ediff1d)
+@_OF_THE_FIRST.implements(np.argpartition)
 @_OF_THE_FIRST.implements(np.delete, np.insert, np.split, np.array_split, np.hsplit, np.vsplit)
 def _wrapped(function: Any, traced: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
     """NumPy hands its result back to xarray, which names the axes as it did the operand's."""
@@ -178,6 +179,22 @@ def _wrapped(function: Any, traced: Any, array: Any, /, *args: Any, **kwargs: An
         apart = [labels.with_axes(a.picked(part.node) for a in labels.axes) for part in result]
         return list(map(_fitting, result, apart))
     return _fitting(result, labels)
+
+
+@_OF_THE_FIRST.implements(np.argsort)
+def _argsort(function: Any, traced: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if array.labels.kind != "Series":
+        return _wrapped(function, traced, array, *args, **kwargs)
+    if is_pandas_2() and dtypes.is_float(array.dtype):
+        message = "pandas 2 gives no position for NaN; use np.argsort(x.values)"
+        primitives.check(np.isnan(array.values), ValueError, message)
+    return labelled(_as_numpy(function, traced, array, *args, **kwargs), array.labels)
+
+
+@_OF_THE_FIRST.implements(np.ndarray.sort, np.ndarray.partition)
+def _in_place(function: Any, traced: Any, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = function.__name__
+    raise AttributeMissingError(f"a {array.labels.kind} has no {name!r}; use np.{name}(x)")
 
 
 @_OF_THE_FIRST.implements(np.ptp)
