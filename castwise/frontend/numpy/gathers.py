@@ -21,11 +21,14 @@ from castwise.frontend.tracing.compaction import limit_of
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import fail_if
 from castwise.frontend.tracing.library import Library
+from castwise.frontend.tracing.node import Node
+from castwise.frontend.tracing.operands import constant_in
 from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, sizes
+from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, I32, I64
-from castwise.ir.extents import Index, Shape, axis_symbols
+from castwise.ir.extents import Expr, Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.sizes import Condition
 
@@ -53,9 +56,30 @@ def possible_range(indices: Tracer) -> tuple[int, int]:
     return int(limits.min), int(limits.max)
 
 
+def _size_in(node: Node) -> Index | None:
+    """The integer that `node` holds, if the trace is tied to it already."""
+    trace = current()
+    if node.op is array.IndexOp and not node.type.shape:
+        return sizes().resolve(dict(node.fields)["value"])
+    source = next((each.source for each in trace.inputs.values() if each.node is node), None)
+    number = sizes().given.get(source) if type(source) is Slot else source
+    number = constant_in(node) if number is None else number
+    return number if isinstance(number, int | Expr) else None
+
+
+def _is_wrapped(indices: Node, extent: Index) -> bool:
+    """Whether they are remainders, as in `x[(i + 1) % len(x)]`, that cannot leave the axis."""
+    if indices.op is not array.OP_CLASSES["remainder"] or indices.type.dtype not in (I32, I64):
+        return False
+    divisor = _size_in(current().graph.nodes[indices.operands[1]])
+    if divisor is None or sizes().moves(divisor, extent):
+        return False
+    return sizes().holds(divisor, ">=", 1) and sizes().holds(extent, ">=", divisor)
+
+
 def checked(indices: Tracer, extent: Index) -> Tracer:
     """Positions from 0 up. One that is out of range makes the call raise IndexError."""
-    if limit_of(indices.node) == extent:
+    if limit_of(indices.node) == extent or _is_wrapped(indices.node, extent):
         return indices
     constants = current().evaluated.get(indices.node)
     if constants is not None and constants.size and not sizes().moves(extent):

@@ -154,3 +154,18 @@ def test_gradient(name):
     found = run(cw.grad(loss, argnums=(0, 1)), *given)
     for which, gradient in enumerate(found):
         np.testing.assert_allclose(gradient, numeric_gradient(loss, given, which), atol=1e-6)
+
+
+def test_a_remainder_is_checked_only_if_it_can_leave_the_axis(device):
+    indices = np.arange(-20, 20)
+    by_length = cw.jit(lambda x, k: x[k % len(x)], device=device)
+    by_number = cw.jit(lambda x, k, n: x[k % n] + np.zeros(n, int).sum(), device=device)
+    for x in (np.arange(7), np.arange(12)):
+        np.testing.assert_array_equal(by_length(x, indices), x[indices % len(x)])
+        for n in (5, len(x)):
+            np.testing.assert_array_equal(by_number(x, indices, n), x[indices % n])
+        with pytest.raises(IndexError):
+            by_number(x, indices, len(x) + 1)
+    assert len(by_length.lower(x, indices).kernels) == 1
+    with pytest.raises(IndexError):
+        cw.jit(lambda x, k: x[k % 9], device=device)(np.arange(7), indices)
