@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from castwise.dialects.function import Port
-from castwise.errors import ArgumentError, DTypeError
+from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.arguments import Outline
 from castwise.frontend.hooks.follower import active
 from castwise.frontend.numpy import labelled
@@ -53,11 +53,10 @@ def leaves_like(structure: Structure, tree: Any) -> list[Any]:
 def _checked_seed(output: Tracer, cotangent: Any) -> Any:
     if cotangent is None:
         return 0
-    shape, concrete = primitives.type_of(cotangent).shape, primitives.sizes().concrete
-    if not is_number(cotangent) and concrete(shape) != concrete(output.dims):
+    shape, shown = primitives.type_of(cotangent).shape, primitives.sizes().shown
+    if not is_number(cotangent) and not primitives.same_shape(shape, output.dims):
         raise ArgumentError(
-            f"a cotangent has the shape {concrete(shape)}, but its result has "
-            f"{concrete(output.dims)}"
+            f"a cotangent has the shape {shown(shape)}, but its result has {shown(output.dims)}"
         )
     return cotangent
 
@@ -127,6 +126,11 @@ def forward(function: Callable[..., Any], *primals: Any) -> Any:
     for k, leaf in enumerate(returned):
         if _is_differentiable(leaf):
             output = primitives.asarray(leaf)
+            if trace.symbols.moves(*output.dims):
+                raise TraceError(
+                    "outside cw.jit, cw.vjp needs results whose shapes do not depend on the data; "
+                    "call it, and its pullback, inside a compiled function"
+                )
             outline = Outline(output.dtype, trace.symbols.concrete(output.dims))
             slot = slots[k] = trace.tape.hold(trace.values, outline)
             trace.tape.mark_argument(slot)
@@ -140,7 +144,7 @@ def _scalar(value: Any) -> Tracer:
     if not _is_numeric(value):
         found, remedy = f"a {type(value).__name__}", "return one number, or use cw.vjp"
     elif (result := primitives.asarray(value)).ndim:
-        found = f"an array of shape {primitives.sizes().concrete(result.dims)}"
+        found = f"an array of shape {primitives.sizes().shown(result.dims)}"
         remedy = "sum it, or use cw.vjp"
     elif dtypes.is_complex(result.dtype):
         found, remedy = result.dtype.name, "take its .real or its abs, or use cw.vjp"

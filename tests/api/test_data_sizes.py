@@ -263,3 +263,18 @@ def test_a_carried_array_can_outgrow_its_first_room(device):
         return len(x), x.max()
 
     assert cw.jit(doubled, device=device)(np.int8([1, -1, 3])) == doubled(np.int8([1, -1, 3]))
+
+
+def test_a_pullback_takes_a_compacted_cotangent():
+    def slope(x):
+        squares, pullback = cw.vjp(lambda x: x[x > 0] ** 2, x)
+        return pullback(squares)[0]
+
+    np.testing.assert_allclose(run(slope, X), np.where(X > 0, 2 * X**3, 0), rtol=1e-6)
+    with pytest.raises(cw.Error, match="inside a compiled function"):
+        cw.vjp(lambda x: x[x > 0], X)
+
+
+def test_squeeze_says_when_the_data_would_change_the_rank():
+    with pytest.raises(ValueError, match="name the axis"):
+        run(lambda x: np.argwhere(x == x.max()).squeeze(), X)

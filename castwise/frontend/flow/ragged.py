@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from castwise.errors import Place
 from castwise.frontend.flow.forms import Array, Ragged
@@ -28,7 +29,7 @@ _LEAST_LENGTH, _FIRST_ELEMENTS = 64, 2**21
 class Padded(Array):
     place: Place | None = None
 
-    def node(self, part: Tracer, shape: Shape, over: Node | None = None) -> Node:
+    def node(self, part: Any, shape: Shape, over: Node | None = None) -> Node:
         """`over` has that shape. Writing into it costs only what is written."""
         if part is GARBAGE:
             return super().node(part, shape)

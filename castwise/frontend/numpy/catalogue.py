@@ -29,7 +29,6 @@ from castwise.frontend.numpy import (
     stencils,
     ufunc_at,
     ufuncs,
-    uncompacted,
     views,
 )
 from castwise.frontend.numpy.linalg import fitting, solving, spectra
@@ -68,4 +67,4 @@ NUMPY = Library(
     ufuncs.LIBRARY,
     views.LIBRARY,
 )
-WITH_NUMBERS = Library(uncompacted.sparing_compaction(NUMPY), functions.LIBRARY, operators.LIBRARY)
+WITH_NUMBERS = Library(NUMPY, functions.LIBRARY, operators.LIBRARY)

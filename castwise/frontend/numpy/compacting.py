@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, IndexingError
-from castwise.frontend.numpy import gathers, joining, masks, views
+from castwise.frontend.numpy import gathers, joining, masks, reductions, views
 from castwise.frontend.numpy.parameters import axes_of, choice, converted
 from castwise.frontend.numpy.scatters import Targets
 from castwise.frontend.python import trees
@@ -169,7 +169,11 @@ def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Tracer:
         length = x.dims[k]
         size, filled = primitives.index(length), np.any(mask, tuple({*range(x.ndim)} - {k}))
         place = gathers.positions((length,))
-        first = np.min(np.where(filled, place, size), initial=size) if "f" in ends else 0 * size
+        first = (
+            reductions.min_(np.where(filled, place, size), initial=size)
+            if "f" in ends
+            else 0 * size
+        )
         end = np.max(np.where(filled, place + 1, 0), initial=0) if "b" in ends else size
         start = counted(first, length) if "f" in ends else 0
         x = views.sliced(x, k, start, counted((end - first) * filled.any(), length - start))

@@ -11,6 +11,7 @@ from castwise.frontend.numpy import gathers, positions, views
 from castwise.frontend.numpy.compacting import are_constants, kept
 from castwise.frontend.numpy.joining import joined
 from castwise.frontend.numpy.parameters import converted, is_sequence
+from castwise.frontend.numpy.sorting import order_of
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.indices import counted, is_from_data
 from castwise.frontend.tracing.library import Library
@@ -55,8 +56,7 @@ def _gaps(indices: Any, length: Index) -> Tracer:
     """Places before an element or after the last, counted from the start."""
     given, size = converted(indices, I64), primitives.index(length)
     primitives.check((given < -size) | (given > size), IndexError, "an index is out of bounds")
-    found: Tracer = np.clip(np.where(given < 0, given + size, given), 0, size)
-    return found
+    return asarray(np.clip(np.where(given < 0, given + size, given), 0, size))
 
 
 def _gap(obj: Any, length: Index, axis: int) -> Index:
@@ -98,7 +98,7 @@ def _interleaved(x: Tracer, gaps: Tracer, new: Tracer, axis: int) -> Tracer:
     new = primitives.broadcast(new, replaced(x.dims, axis, count))
     if count == 0:
         return x.copy()
-    order, numbers = asarray(np.argsort(gaps, kind="stable")), gathers.positions((count,))
+    order, numbers = order_of(gaps, 0), gathers.positions((count,))
     goals = gathers.lookup(gaps, order) + numbers
     is_old = primitives.full((length + count,), True, BOOL)
     is_old = primitives.scatter("replace", is_old, False, goals, 0, unique=True)

@@ -213,7 +213,7 @@ def arange(
 ) -> Tracer:
     _check_placement(device, like)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
-    bounds = (start, stop, 1 if step is None else step)
+    bounds: tuple[Any, Any, Any] = (start, stop, 1 if step is None else step)
     if (not is_stand_in(bounds[2]) or bounds[2].known) and bounds[2] == 0:
         raise ArgumentError(_ZERO_STEP)
     unknown = [each for each in bounds if is_stand_in(each) and not each.known]

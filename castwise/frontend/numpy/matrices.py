@@ -41,8 +41,9 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = 
 @implements(np.ix_)
 def ix_(*args: Any) -> tuple[Tracer, ...]:
     lines = [asarray(each) for each in args]
-    if any(line.ndim != 1 or line.dtype == BOOL for line in lines):
-        raise ArgumentError("np.ix_ is compiled for one-dimensional arrays of integers")
+    if any(line.ndim != 1 for line in lines):
+        raise ArgumentError("np.ix_ needs one-dimensional arrays")
+    lines = [asarray(np.flatnonzero(line)) if line.dtype == BOOL else line for line in lines]
     return tuple(views.placed(line, [axis], len(lines)) for axis, line in enumerate(lines))
 
 

@@ -150,7 +150,7 @@ def _repeated_by(x: Tracer, repeats: Tracer, axis: int) -> Tracer:
     if length == 0:
         return x.copy()
     primitives.check(counts < 0, ValueError, _ONE_COUNT_EACH)
-    counts = np.clip(counts, 0, MOST_FROM_DATA + 1)
+    counts = counts.clip(0, MOST_FROM_DATA + 1)
     total, dtype = sized_by(counts.sum()), position_dtype(length)
     if 0 in x.dims:
         return primitives.full(replaced(x.dims, axis, total), 0, x.dtype)

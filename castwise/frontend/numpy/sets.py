@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from castwise.frontend.numpy import gathers, joining, views
+from castwise.frontend.numpy import gathers, joining, reductions, views
 from castwise.frontend.numpy.compacting import implementer, kept
 from castwise.frontend.numpy.parameters import axis_of, constant, converted
+from castwise.frontend.numpy.sorting import in_order, order_of
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.compaction import known_below, position_dtype, true_positions
 from castwise.frontend.tracing.indices import MOST_FROM_DATA, counted
@@ -61,8 +62,8 @@ def _runs(ordered: Tracer, differs: Tracer, order: Tracer | None, wanted: Sequen
 
 
 def _by_sorting(keys: Tracer, wanted: Sequence[str], equal_nan: bool) -> Groups:
-    order = np.argsort(keys, kind="stable") if {_INDICES, _INVERSE} & {*wanted} else None
-    ordered = np.sort(keys) if order is None else gathers.lookup(keys, order)
+    order = order_of(keys, 0) if {_INDICES, _INVERSE} & {*wanted} else None
+    ordered = in_order(keys, 0) if order is None else gathers.lookup(keys, order)
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and dtypes.is_inexact(keys.dtype):
         differs &= ~np.isnan(ordered[:-1])  # all that follow one are NaN too
@@ -96,8 +97,8 @@ def _by_table(keys: Tracer, low: Tracer, slots: Index, wanted: Sequence[str]) ->
 def _by_range(keys: Tracer, wanted: Sequence[str]) -> Groups:
     """The device takes the table if the range allows it. Either side pads what it finds."""
     (length,), limits, names = keys.dims, np.iinfo(keys.dtype), ("values", *wanted)
-    low = converted(np.min(keys, initial=constant(limits.max, keys.dtype)), I64)
-    high = converted(np.max(keys, initial=constant(limits.min, keys.dtype)), I64)
+    low = converted(reductions.min_(keys, initial=constant(limits.max, keys.dtype)), I64)
+    high = converted(reductions.max_(keys, initial=constant(limits.min, keys.dtype)), I64)
     span, room = high - low, extents.minimum(_SLOTS_FOR_A_KEY * length, MOST_FROM_DATA)
 
     def padded(found: Groups) -> list[Tracer]:
@@ -134,9 +135,11 @@ def _of_elements(keys: Tracer, wanted: Sequence[str], equal_nan: bool) -> Groups
 def _of_slabs(x: Tracer, wanted: Sequence[str]) -> Groups:
     """Along the first axis. No slab that holds a NaN equals another."""
     rows = primitives.reshape(x.copy(), (x.dims[0], extents.product(x.dims[1:])))
-    order = gathers.positions(x.dims[:1]) if rows.dims[1] == 0 else np.lexsort(rows.T[::-1])
+    order = (
+        asarray(np.lexsort(rows.T[::-1])) if rows.dims[1] != 0 else gathers.positions(x.dims[:1])
+    )
     ordered = gathers.lookup(rows, order)
-    found = _runs(ordered, np.any(ordered[1:] != ordered[:-1], axis=1), order, wanted)
+    found = _runs(ordered, (ordered[1:] != ordered[:-1]).any(axis=1), order, wanted)
     values = found["values"]
     return found | {"values": primitives.reshape(values, (values.dims[0], *x.dims[1:]))}
 
@@ -201,18 +204,22 @@ def _as_set(items: Any, assume_unique: Any) -> Tracer:
     return found
 
 
+def _sorted_together(ar1: Any, ar2: Any, assume_unique: Any) -> Tracer:
+    return in_order(joining.concatenate([_as_set(each, assume_unique) for each in (ar1, ar2)]), 0)
+
+
 @shaped_by_data(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
     """In both sets sorted together, a common value stands twice: first that of `ar1`."""
     if not return_indices:
-        both = np.sort(joining.concatenate([_as_set(each, assume_unique) for each in (ar1, ar2)]))
+        both = _sorted_together(ar1, ar2, assume_unique)
         return kept(both[:-1], both[1:] == both[:-1])
     sets = [
         (flat, gathers.positions(flat.dims)) if assume_unique else unique(flat, return_index=True)
         for flat in map(views.ravel, (ar1, ar2))
     ]
     values, places = (joining.concatenate(pair) for pair in zip(*sets))
-    order = np.argsort(values, kind="stable")
+    order = order_of(values, 0)
     values, places = gathers.lookup(values, order), gathers.lookup(places, order)
     twice = values[1:] == values[:-1]
     return kept(values[:-1], twice), kept(places[:-1], twice), kept(places[1:], twice)
@@ -220,7 +227,7 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: 
 
 @shaped_by_data(np.setxor1d)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tracer:
-    both = np.sort(joining.concatenate([_as_set(each, assume_unique) for each in (ar1, ar2)]))
+    both = _sorted_together(ar1, ar2, assume_unique)
     alone, differs = primitives.full(both.dims, True, BOOL), both[1:] != both[:-1]
     alone[1:] = differs
     alone[:-1] &= differs
@@ -230,4 +237,4 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tracer:
 @shaped_by_data(np.setdiff1d)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Tracer:
     first = _as_set(ar1, assume_unique)
-    return kept(first, np.isin(first, asarray(ar2), invert=True))
+    return kept(first, asarray(np.isin(first, asarray(ar2), invert=True)))

@@ -88,7 +88,8 @@ def _get(_: Any, traced: Traced, x: Any, key: Any, /) -> Any:
 
 def _within_rows(traced: Traced, x: Any, **options: Any) -> Any:
     rows, axis = selection_of(x), options.get("axis")
-    if not (rows and rows.is_rows and type(axis) is int and axis not in (0, -x.ndim)):
+    along_rows = rows and rows.is_rows and type(axis) is int and axis not in (0, -x.ndim)
+    if not (rows and along_rows) or _has_wide_rows(rows):
         return traced(x, **options)
     return _beside(
         lambda: traced(x, **options), lambda: rows.rows_of(traced(rows.cleared(), **options))
@@ -150,7 +151,7 @@ def _norm(_: Any, traced: Traced, x: Any, /, *args: Any, **options: Any) -> Any:
 def _product(function: Any, traced: Traced, /, *args: Any, **options: Any) -> Any:
     """Chosen rows times an array, or a chosen vector times the same rows of another."""
     rows = selection_of(args[0])
-    if options or len(args) != 2 or not (rows and rows.is_rows):
+    if options or len(args) != 2 or not (rows and rows.is_rows) or _has_wide_rows(rows):
         return traced(*args, **options)
     left, right = args
     if (other := selection_of(right)) is not None:

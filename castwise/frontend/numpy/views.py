@@ -20,6 +20,7 @@ from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.primitives import as_index, as_shape, asarray, integer, sizes, view
+from castwise.frontend.tracing.singles import is_count
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.ir.extents import Index, axis_symbols
@@ -27,6 +28,11 @@ from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
 implements = LIBRARY.implements
+
+_ONE_BY_CHANCE = (
+    "a length that comes from data is 1 here, so np.squeeze would give fewer axes than in other "
+    "calls; name the axis, or index with [0]"
+)
 
 
 def placed(x: Tracer, axes: Sequence[int], rank: int) -> Tracer:
@@ -143,6 +149,11 @@ def ravel(a: Any, order: Any = "C") -> Tracer:
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Tracer:
     x = asarray(a)
+    for extent in (x.dims[k] for k in axes_of(axis, x.ndim) if is_count(x.dims[k])):
+        if axis is None:
+            primitives.require(extent, "!=", 1, _ONE_BY_CHANCE)
+        else:
+            primitives.require(extent, "==", 1, f"cannot squeeze axis {axis}, which is not 1 long")
     gone = [k for k in axes_of(axis, x.ndim) if axis is not None or is_always(x.dims[k], 1)]
     if not all(is_always(x.dims[k], 1) for k in gone):
         raise ArgumentError(f"cannot squeeze axis {axis} of the shape {shape_text(x)}")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from castwise.frontend.numpy.catalogue import WITH_NUMBERS
+from castwise.frontend.numpy.uncompacted import sparing_compaction
 from castwise.frontend.scipy import (
     banded_matrices,
     dense_matrices,
@@ -32,6 +33,7 @@ SCIPY = Library(
     sparse.LIBRARY,
 )
 
-WITH_SCIPYS_UFUNCS = Library(WITH_NUMBERS)
+_FUNCTIONS = Library(WITH_NUMBERS)
+_FUNCTIONS[np.ufunc] = ufuncs.apply_ufunc
+WITH_SCIPYS_UFUNCS = sparing_compaction(_FUNCTIONS)
 """What a tracer dispatches on. SciPy's other functions do not ask their operands."""
-WITH_SCIPYS_UFUNCS[np.ufunc] = ufuncs.apply_ufunc

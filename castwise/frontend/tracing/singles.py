@@ -22,14 +22,15 @@ from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 
 
-def _is_count(extent: Index) -> bool:
+def is_count(extent: Index) -> bool:
+    """Whether it follows a number of elements that the data has chosen."""
     return any((COUNT, name) in current().symbols.memo for name in extents.names(extent))
 
 
 def _may_stretch(have: Index, want: Index) -> bool:
     """If that is still thought not to happen, it says no, and leaves a check."""
     trace, symbols = current(), current().symbols
-    if have == want or not _is_count(have) or symbols.proves(have, "==", want):
+    if have == want or not is_count(have) or symbols.proves(have, "==", want):
         return False
     tests = [Condition(have, "==", 1), Condition(want, "!=", 1)]
     if False in map(symbols.decide, tests):
@@ -60,8 +61,8 @@ def _joint(first: Index, second: Index) -> Index:
         return first * second
     if not any([_may_stretch(first, second), _may_stretch(second, first)]):
         return first
-    if not all(map(_is_count, (first, second))):
-        return second if _is_count(first) else first
+    if not all(map(is_count, (first, second))):
+        return second if is_count(first) else first
     ours, theirs, one = (index_node(trace, each) for each in (first, second, 1))
     is_single = trace.add(OP_CLASSES["equal"], [ours, one], Tensor(BOOL))
     length = trace.add(OP_CLASSES["where"], [is_single, theirs, ours], Tensor(I64))
@@ -72,7 +73,7 @@ def _joint(first: Index, second: Index) -> Index:
 def stretched_together(nodes: Sequence[Node]) -> Sequence[Node]:
     """The operands of an elementwise op."""
     shapes = list(map(current().dims, nodes))
-    if not any(_is_count(extent) for shape in shapes for extent in shape):
+    if not any(is_count(extent) for shape in shapes for extent in shape):
         return nodes
     joint: list[Index] = [1] * max(map(len, shapes))
     for shape in shapes:

@@ -63,6 +63,9 @@ class _Compaction:
     def _count(self, bits: Value) -> Value:
         return fn.bitwise_count(bits).astype(self.dtype)
 
+    def _within(self, place: Value) -> Value:
+        return fn.minimum(fn.maximum(place, 0), self.out.index(self.wanted, self.dtype))
+
     def _add_up(self) -> None:
         out, types = self.out, [Tensor(self.dtype)]
 
@@ -96,8 +99,8 @@ class _Compaction:
         out, bits = self.out, self.words.load(word)
 
         def positions() -> None:
-            end, room = self.ends.load(word), out.index(self.wanted, self.dtype)
-            start = fn.minimum(end - self._count(bits), room)
+            end = self.ends.load(word)
+            start = self._within(end - self._count(bits))
             first = out.named(start, self.wanted + 1)
 
             def lowest(k: Index, state: State) -> State:
@@ -106,7 +109,7 @@ class _Compaction:
                 self.found.store(out.index(word * _BITS, self.dtype) + below, first + k)
                 return [left & (left - 1)]
 
-            out.count(out.named(fn.minimum(end, room) - start, _BITS + 1), [bits], lowest)
+            out.count(out.named(self._within(end) - start, _BITS + 1), [bits], lowest)
 
         with out.assuming():
             out.branch_on(bits != 0, positions)
@@ -121,6 +124,6 @@ class _Compaction:
 
         (end,) = out.count(self.length - first, [start], advance)
         with out.assuming():
-            filled = out.named(fn.minimum(end, out.index(self.wanted, self.dtype)), self.wanted + 1)
+            filled = out.named(self._within(end), self.wanted + 1)
             zero = out.constant(0, self.dtype)
             out.for_each(self.wanted - filled, lambda k: self.found.store(zero, filled + k))

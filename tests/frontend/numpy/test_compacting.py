@@ -116,6 +116,7 @@ class TestOnCompactedArrays(Comparisons):
     np.arange(n.max()), np.arange(v.min(), v.max(), 0.25), np.arange(9, k[2], -k[0]), np.arange(0, d.max(), d[0, 0] / 9), np.arange(1, d.min() - 9)
     a[m].reshape(-1, 1), a[m[:, 0]].reshape(-1), a[a < 9].reshape(4, -1), np.column_stack([a[m], b[m]]), np.stack([a[m], b[m]]).T
     x = a * 2; y = x[1:]; x.shape = 2, -1; x[0, 5] = 9; x, y, x.shape
+    a[np.ix_(m[:, 0], m[0])], np.argwhere(a.ravel() > 0).squeeze(), v[v == v.max()].squeeze(0), a.flat[m.ravel()]
     a.shape = -1; a[7] = 3; a
     x = a[m]; x.shape = (-1, 1); y = np.arange(6); y.shape = 2, 3; x, y
     """
@@ -126,6 +127,7 @@ class TestOnCompactedArrays(Comparisons):
     windows(v[v > 0], 9)
     np.split(a[a < 9], 3)
     np.convolve(v[v > 9], w)
+    a[m].squeeze(0)
     np.arange(0, edges[0])
     a[a < 9].reshape(3, -1)
     a.shape = 3, 3; a
