@@ -52,7 +52,15 @@ def expanded(function, x, target, **options):
 @pytest.mark.parametrize("name", ["fft", "irfft", "rfft"])
 @pytest.mark.parametrize(
     ("target", "n"),
-    [("cpu", 1), ("cpu", 2), ("cpu", 45), ("nvidia", 360), ("minimal", 1240), ("cpu", 74)],
+    [
+        ("cpu", 1),
+        ("cpu", 2),
+        ("cpu", 45),
+        ("nvidia", 360),
+        ("minimal", 1240),
+        ("cpu", 74),
+        ("minimal", 39),
+    ],
 )
 def test_the_passes_give_the_transform(name, target, n):
     function, x, exact = case(name, (2, n, 3), 1, "f8" if TARGETS[target].double else "f4")
@@ -104,6 +112,10 @@ CASES = [
     ("rfft", (2 * 41, 2), 0),
     ("irfft", (3, 43), 1),
     ("rfft", (7, 4), 1),
+    ("irfft", (6, 45), 1),
+    ("rfft", (35, 19), 0),
+    ("hfft", (21, 16), 0),
+    ("irfft", (3**8,), 0),
 ]
 QUICK = [(*CASES[0], "own"), (*CASES[1], "own"), (*CASES[2], "gpu")]
 

@@ -107,7 +107,8 @@ class ButterfliesOp(ArrayOp, Routine):
 
     `size` is the product of `radices`. A complex number lies along a last axis of 2. A side without
     that axis is real, and two neighbours along `axis` make one number. If the other side is then
-    one longer, this is the whole real transform, and that side is its half spectrum.
+    one longer, this is the whole real transform, and that side is its half spectrum. So it is if
+    the real side is odd, whose elements then each make a number alone.
 
     `roots` are the real and imaginary parts of a table, and with `done` of a second one. With
     `w(n) = exp(-2 pi i / n)`, the first holds `w(p * r) ** (t * k)` at `t * p + k`, for each radix
@@ -142,9 +143,22 @@ class ButterfliesOp(ArrayOp, Routine):
         return list(zip(itertools.accumulate(radices, operator.mul, initial=1), radices))
 
     @property
+    def real_side(self) -> int:
+        """1 if the source is real, -1 if the result is, and otherwise 0."""
+        return len(self.type.shape) - len(self.inputs[0].shape)
+
+    @property
+    def odd_side(self) -> int:
+        """The same, for a real side of an odd length."""
+        real = min(self.type.shape, self.inputs[0].shape, key=len)
+        return self.real_side if real[self.axis.data] % 2 == 1 else 0
+
+    @property
     def shapes(self) -> tuple[Shape, Shape]:
-        """Of the source and the result, counted in complex numbers."""
+        """Of the source and the result, counted in complex numbers. An odd side stands for both."""
         axis, given = self.axis.data, (self.inputs[0].shape, self.type.shape)
+        if self.odd_side:
+            return min(given, key=len), min(given, key=len)
         rank = max(map(len, given)) - 1
         source, result = (
             shape[:rank] if shape[rank:] else replaced(shape, axis, shape[axis] // 2)
@@ -154,7 +168,7 @@ class ButterfliesOp(ArrayOp, Routine):
 
     @property
     def surplus(self) -> Index:
-        """1 if the result is a half spectrum, -1 if the source is, and otherwise 0."""
+        """`real_side`, if its length is even and the other side is its half spectrum."""
         source, result = self.shapes
         return result[self.axis.data] - source[self.axis.data]
 
@@ -177,10 +191,12 @@ class ButterfliesOp(ArrayOp, Routine):
         positive = min(done - 1, self.lines.data - 1, *(r - 2 for r in self.radices.data)) >= 0
         fits = positive and self.size > 1 and self.length % (done * self.size) == 0
         self.expect(fits, "needs radices that divide its length")
-        real = len(self.type.shape) - len(sides[0].shape)
-        whole = self.surplus == real and self.size == self.length
-        whole = whole and self.inverse.data == (real < 0)
-        self.expect(self.surplus == 0 or whole, "has a half spectrum only in a whole transform")
+        if halved := self.odd_side or self.surplus:
+            whole = halved == self.real_side and self.size == self.length
+            whole = whole and self.inverse.data == (halved == -1)
+            self.expect(whole, "has a half spectrum only in a whole transform")
+            fits = longer[:-1] == replaced(shorter, axis, shorter[axis] // 2 + 1)
+            self.expect(fits, "has a half spectrum of the wrong shape")
         first = self.radices.data[0]
         tables = [(self.size * (1 + (self.surplus != 0)),), (self.size // first + first, done)]
         wanted = [shape for shape in tables[: 1 + (done > 1)] for _ in range(2)]
@@ -191,9 +207,12 @@ class ButterfliesOp(ArrayOp, Routine):
         roots = [re + 1j * im.astype(F64) for re, im in zip(parts[::2], parts[1::2])]
         shape = on.shape(self.shapes[0])
         real = x.ndim == len(shape)
-        z = np.moveaxis(x, axis, -1 if real else -2).astype(F64, order="C").view(C128)
-        z = z if real else z[..., 0]
+        z = np.moveaxis(x, axis, -1 if real else -2).astype(F64, order="C")
+        z = z.astype(C128) if self.odd_side == 1 else z.view(C128) if real else z.view(C128)[..., 0]
         with np.errstate(all="ignore"):
+            if self.odd_side == -1:
+                z.imag[..., 0] = 0
+                z = np.concatenate([z, z[..., :0:-1].conj()], axis=-1)
             if self.surplus == -1:
                 z.imag[..., [0, size]] = 0
                 a, b = z[..., :size], z[..., :0:-1].conj()
@@ -207,6 +226,8 @@ class ButterfliesOp(ArrayOp, Routine):
                 a = np.concatenate([z, z[..., :1]], axis=-1)
                 b = a[..., ::-1].conj()
                 z = (a + b - 1j * np.append(roots[0][size:], -1) * (a - b)) / 2
+            if self.odd_side:
+                z = z[..., : size // 2 + 1] if real else z.real
             found = np.ascontiguousarray(z).view(F64) * self.scale.data.number
         if len(self.type.shape) > len(shape):
             found = np.moveaxis(found.reshape(*z.shape, 2), -2, axis)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _mended(
     padded = padding.pad(signal, _CHUNK)
     inside = padding.pad(primitives.full([length], True, BOOL), _CHUNK)
 
-    def mend(step: Index, going: Tracer, chunks: Tracer, left: Tracer) -> Sequence[Tracer]:
+    def mend(step: Index, going: Tracer, chunks: Tracer, left: Tracer) -> Sequence[Any]:
         which = indices.bound(indices.python_int(np.argmax(left)), number)
         first = start + which * _CHUNK
         low = extents.maximum(0, taps - first - _CHUNK)

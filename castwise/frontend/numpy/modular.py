@@ -117,7 +117,7 @@ def convolved(rows: Tracer, kernel: Tracer) -> Tracer:
         total = functools.reduce(lambda a, b: _sum(a, b, _by_prime(int, 3)), terms)
         return _product(total, _by_prime(lambda p: 2**64 * pow(length, -1, p) % p, 3))
 
-    found = _transformed(np.stack([*map(limb_of_products, range(limbs))], axis=1), ordered=False)
+    found = _transformed(joining.stack([*map(limb_of_products, range(limbs))], 1), ordered=False)
     total = primitives.reduce("add", _from_residues(found) << shifts, [0])
     # A second transform in the same direction leaves the element k at -k.
     return primitives.extend(views.flip(total, 1), 1, 1, length, "wrap")

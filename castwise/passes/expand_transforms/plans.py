@@ -131,6 +131,5 @@ class Planner:
             lines = max(lines, wide, self._lines_of(_SECTOR_BYTES))
         lines = _power_within(min(lines, self._group_elements // size))
         # A work-item holds about as many numbers in each stage as in the first.
-        group = max(extents.ceil_div(lines * size, radices[0] // r * r) for r in radices)
-        assert isinstance(group, int)
+        group = max(math.ceil(lines * size / (radices[0] // r * r)) for r in radices)
         return Pass(radices, lines, min(group + -group % WARP, self._largest_group))

@@ -92,10 +92,13 @@ class Transform:
     def _from_real(self, x: Value, scale: float) -> Complex:
         n = x.shape[self.axis]
         half = n // 2
+        shape = replaced(x.shape, self.axis, half + 1)
+        if n % 2 == 1 and self._is_one_pass(x.shape):
+            return _parts(self._passes(x, x.shape, (*shape, 2), False, scale))
         if not isinstance(half, int) or n % 2:
             whole = self._complex(Complex(x, x.like(0)), False, scale)
             return self._real_at_the_ends(self._run(whole, 0, half + 1), n)
-        packed, shape = (replaced(x.shape, self.axis, count) for count in (half, half + 1))
+        packed = replaced(x.shape, self.axis, half)
         if self._is_one_pass(packed):
             return _parts(self._passes(x, packed, (*shape, 2), False, scale))
         if self._has_passes(half):
@@ -110,6 +113,8 @@ class Transform:
 
     def _to_real(self, z: Complex, n: Index, scale: float) -> Value:
         half, shape = n // 2, replaced(z.re.shape, self.axis, n)
+        if n % 2 == 1 and self._is_one_pass(shape):
+            return self._passes(self.out.interleave([z.re, z.im]), shape, shape, True, scale)
         if not isinstance(half, int) or n % 2:
             doubled = z + where(self._is_mirrored(z.re.shape, n), z, z.like(0))
             return self._complex(

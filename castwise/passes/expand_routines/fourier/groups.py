@@ -142,20 +142,30 @@ class Groups:
     def _read(self, line: Shape, number: Index) -> Complex:
         lines, side = self.lines, self.lines.source
         at = side.address(line, number)
+        if side.parts == 1:
+            real = lines.load(side.buffer, at)
+            return Complex(real, real.like(0))
         if not self._is_paired(side, at):
             return Complex(lines.load(side.buffer, at), lines.load(side.buffer, at + side.gap))
         pair = lines.load(side.buffer, at, 2, aligned=True)
         return Complex(lines.shuffled([pair], [0]), lines.shuffled([pair], [1]))
 
+    def _unfolded(self, line: Shape, number: Index) -> Complex:
+        """Any number of a spectrum of an odd length, from its first half."""
+        z = self.lines.real_if(
+            number, self._read(line, extents.minimum(number, self.size - number))
+        )
+        held = self.out.test([Condition(number, "<", self.lines.source.count)])
+        return Complex(z.re, fn.where(held, z.im, -z.im))
+
     def _fetched(self, task: _Task) -> list[Complex]:
         lines, line, each = self.lines, self._line(task.line), self.orders[0].each
         numbers = [task.place + t * each for t in range(self.size // each)]
-        x = [self._read(line, number) for number in numbers]
+        read = self._unfolded if self.op.odd_side == -1 else self._read
+        x = [read(line, number) for number in numbers]
         if self.op.surplus == -1:
             mirrored = [self._read(line, self.size - number) for number in numbers]
-            inner = self.out.test([Condition(task.place, "!=", 0)])
-            for run in (x, mirrored):
-                run[0] = Complex(run[0].re, fn.where(inner, run[0].im, 0))
+            x[0], mirrored[0] = (lines.real_if(task.place, run[0]) for run in (x, mirrored))
             roots = [lines.root(self.size + number) for number in numbers]
             x = [tangled(*given)[0] for given in zip(x, mirrored, roots)]
         x = [lines.entering(z) for z in x]
@@ -222,11 +232,13 @@ class Groups:
 
         def write() -> None:
             for number, z in results:
+                when = [Condition(number, "<", side.count)] * (side.count < self.size)
                 if self._is_paired(side, at := side.address(line, number)):
-                    out.store(lines.shuffled([z.re, z.im], [0, 1]), side.buffer, at, aligned=True)
-                else:
-                    out.store(z.re, side.buffer, at)
-                    out.store(z.im, side.buffer, at + side.gap)
+                    pair = lines.shuffled([z.re, z.im], [0, 1])
+                    out.store(pair, side.buffer, at, when, aligned=True)
+                    continue
+                for part, value in enumerate((z.re, z.im)[: side.parts]):
+                    out.store(value, side.buffer, at + part * side.gap, when)
 
         spare = lines.count % self.op.lines.data != 0
         out.branch(task.when + [Condition(self.first + task.line, "<", lines.count)] * spare, write)

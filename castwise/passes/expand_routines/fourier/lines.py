@@ -10,10 +10,11 @@ from castwise.ir import extents
 from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Index, Shape
 from castwise.ir.index_maps import replaced, unflatten
+from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 from castwise.passes.expand_routines.fourier.butterflies import Butterflies
 from castwise.passes.expand_routines.writer import Held, Writer
-from castwise.rewriting.builder import Value
+from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.formulas.complex_arithmetic import Complex
 
 
@@ -26,7 +27,13 @@ class Side(NamedTuple):
     step: Index
     """From one number of a line to the next."""
     gap: Index
-    """From a real part to its imaginary part."""
+    """From a real part to its imaginary part, or 0 if there is none."""
+    count: int
+    """How many numbers of a line it holds, apart from the last of an even half spectrum."""
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.gap == 0 else 2
 
     def address(self, line: Shape, number: Index = 0) -> Index:
         return extents.at_position(self.start, line) + number * self.step
@@ -34,7 +41,7 @@ class Side(NamedTuple):
     @property
     def runs_along(self) -> bool:
         """Whether each line is one run of memory."""
-        return (self.step, self.gap) == (2, 1)
+        return (self.step, self.gap) in ((2, 1), (1, 0))
 
 
 class Lines:
@@ -51,16 +58,18 @@ class Lines:
 
     def _side(self, held: Held, block: int, step: int) -> Side:
         axis, at = self.op.axis.data, extents.axis_symbols(len(self.shape))
+        odd = self.op.odd_side
 
         def address(number: int, part: int) -> Index:
             along = at[axis] * block + at[axis + 1] + number * step
             position = (*at[:axis], along, *at[axis + 2 :])
             if len(held.shape) > len(position):
                 return held.address((*position, part))
-            return held.address(replaced(position, axis, 2 * along + part))
+            return held.address(position if odd else replaced(position, axis, 2 * along + part))
 
-        start = address(0, 0)
-        return Side(held.buffer, start, address(1, 0) - start, address(0, 1) - start)
+        start, size = address(0, 0), self.op.size
+        count = size // 2 + 1 if odd and len(held.shape) == len(self.shape) else size
+        return Side(held.buffer, start, address(1, 0) - start, address(0, 1) - start, count)
 
     def named(self, index: Index, limit: Index) -> Index:
         """A variable for `index`, so that no term of an address is larger than the address."""
@@ -83,6 +92,11 @@ class Lines:
 
     def root(self, place: Index) -> Complex:
         return Complex(*(part.load(place) for part in self.roots))
+
+    def real_if(self, place: Index, z: Complex) -> Complex:
+        """`z`, without its imaginary part where `place` is 0."""
+        inner = self.out.broadcast(self.out.test([Condition(place, "!=", 0)]), z.im.shape)
+        return Complex(z.re, fn.where(inner, z.im, 0))
 
     def entering(self, z: Complex) -> Complex:
         """The inverse is the same transform, with the two parts swapped before and after."""

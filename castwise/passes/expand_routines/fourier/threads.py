@@ -14,12 +14,16 @@ from castwise.passes.expand_routines.fourier.lines import Lines, Side
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting.builder import Value
 from castwise.rewriting.formulas.complex_arithmetic import Complex
-from castwise.rewriting.formulas.fourier import tangled, untangled
+from castwise.rewriting.formulas.fourier import conjugated, tangled, untangled
 
 
 def _spacing(places: Sequence[Index]) -> Index | None:
     steps = {after - before for before, after in itertools.pairwise(places)}
     return steps.pop() if len(steps) == 1 else None
+
+
+def _number(parts: Sequence[Value]) -> Complex:
+    return Complex(parts[0], parts[1] if parts[1:] else parts[0].like(0))
 
 
 class Threads:
@@ -146,8 +150,8 @@ class Threads:
         if (_spacing(places), side.gap) == (2, 1):
             both = [lines.load(side.buffer, places[0] + k, width) for k in (0, width)]
             return Complex(*(lines.shuffled(both, range(part, 2 * width, 2)) for part in (0, 1)))
-        imaginary = [at + side.gap for at in places]
-        return Complex(self._gathered(side.buffer, places), self._gathered(side.buffer, imaginary))
+        parts = ([at + part * side.gap for at in places] for part in range(side.parts))
+        return _number([self._gathered(side.buffer, each) for each in parts])
 
     def _write(self, number: Index, z: Complex) -> None:
         out, side = self.out, self.lines.result
@@ -156,7 +160,7 @@ class Threads:
             for k, half in enumerate(self._zipped(z.re, z.im)):
                 out.store(half, side.buffer, places[0] + k * self.width)
             return
-        for part, value in enumerate((z.re, z.im)):
+        for part, value in enumerate((z.re, z.im)[: side.parts]):
             if _spacing(places) == 1:
                 out.store(value, side.buffer, places[0] + part * side.gap)
                 continue
@@ -178,7 +182,7 @@ class Threads:
 
     def _in_squares(self, side: Side, square: Callable[[Index], None]) -> bool:
         """Covers the lines by squares that are turned in registers, if they are runs of memory."""
-        step, size = self.width // 2, self.size
+        step, size = self.width // side.parts, side.count
         if not side.runs_along or size < step:
             return False
 
@@ -201,6 +205,11 @@ class Threads:
             return Complex(*(self._gathered(part.buffer, places) for part in lines.pass_roots))
 
         def keep(number: Index, z: Complex) -> None:
+            if self.op.odd_side == -1:
+                z = lines.real_if(number, z)
+                self._set(
+                    self._slot(extents.wrap(-number, self.size)), lines.entering(conjugated(z))
+                )
             z = z if self.op.surplus == -1 else lines.entering(z)
             if lines.pass_roots:
                 low, product = self.size // self.op.radices.data[0], lines.math.product
@@ -210,11 +219,11 @@ class Threads:
         def square(first: Index) -> None:
             places = (side.address(line, first) for line in self.lanes)
             parts = self._transposed([lines.load(side.buffer, at, self.width) for at in places])
-            for k, z in enumerate(map(Complex, parts[::2], parts[1::2])):
-                keep(first + k, z)
+            for k in range(self.width // side.parts):
+                keep(first + k, _number(parts[k * side.parts :][: side.parts]))
 
         if not self._in_squares(side, square):
-            self.out.for_each(self.size, lambda number: keep(number, self._read(number)))
+            self.out.for_each(side.count, lambda number: keep(number, self._read(number)))
 
     def _deliver(self) -> None:
         side = self.lines.result
@@ -223,10 +232,10 @@ class Threads:
             return self.lines.leaving(self._get(number), 0.5 if self.op.surplus == 1 else 1)
 
         def square(first: Index) -> None:
-            found = (result(first + k) for k in range(self.width // 2))
-            rows = self._transposed([part for z in found for part in (z.re, z.im)])
+            found = (result(first + k) for k in range(self.width // side.parts))
+            rows = self._transposed([part for z in found for part in (z.re, z.im)[: side.parts]])
             for line, row in zip(self.lanes, rows):
                 self.out.store(row, side.buffer, side.address(line, first))
 
         if not self._in_squares(side, square):
-            self.out.for_each(self.size, lambda number: self._write(number, result(number)))
+            self.out.for_each(side.count, lambda number: self._write(number, result(number)))
