@@ -105,7 +105,7 @@ class Follower(PlainHooks):
         self._library = LibraryCalls(outside, self.refusals)
         self._scipy = ScipyCalls(outside, self._library, self.refusals)
         self._draws = Draws(outside, self._library, self.refusals)
-        self._functions = Functions(outside, self._attributes, self.callee, HOOKS)
+        self._functions = Functions(outside, self._attributes, self.callee, HOOKS, self._scipy)
         self.course = Course(outside, self.refusals, self._functions.is_outside, plan)
         self._operators = Operators(
             outside, self.refusals, self._attributes, self._library, self.course.lists

@@ -17,6 +17,8 @@ from castwise.frontend import overlap
 from castwise.frontend.hooks import exposure
 from castwise.frontend.hooks.attributes import Attributes, Callee
 from castwise.frontend.hooks.plain import cell_of
+from castwise.frontend.hooks.scipy_calls import ScipyCalls
+from castwise.frontend.hooks.scipy_proxies import proxies
 from castwise.frontend.numpy import interception
 from castwise.frontend.python import classes, containers, rewrite, sources
 from castwise.frontend.python.captures import Captures
@@ -28,10 +30,15 @@ from castwise.frontend.tracing.tape import Slot
 
 class Functions:
     def __init__(
-        self, outside: Outside, attributes: Attributes, callee: Callee, hooks: Any
+        self,
+        outside: Outside,
+        attributes: Attributes,
+        callee: Callee,
+        hooks: Any,
+        scipy: ScipyCalls,
     ) -> None:
         self._outside, self._attributes, self._callee = outside, attributes, callee
-        self._hooks = hooks
+        self._hooks, self._scipy = hooks, scipy
         self._followed: dict[FunctionType, Callable[..., Any]] = {}
         self.made: set[FunctionType] = set()
         """Those that the traced code has defined. Their variables are its own."""
@@ -108,7 +115,10 @@ class Functions:
                     outside.arrays.expect_write(array)
             if (states := captures.stream_states()) and outside.generators.met:
                 outside.give_up(f"it calls {function.__name__} without its source")
-            with interception.intercepting(captures, trace.thorough):
+            with (
+                proxies(captures, self._scipy) as swaps,
+                interception.intercepting(captures, trace.thorough, swaps),
+            ):
                 result = function(*args, **kwargs)
             captures.accept_growth()
             trace.volatile |= states != captures.stream_states()

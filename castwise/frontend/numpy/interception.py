@@ -10,7 +10,7 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -109,10 +109,12 @@ _module_class: type = ModuleType
 
 
 @contextlib.contextmanager
-def intercepting(captures: Captures | None, thorough: bool) -> Iterator[None]:
+def intercepting(
+    captures: Captures | None, thorough: bool, more: Sequence[Swap] = ()
+) -> Iterator[None]:
     """What is swapped stays so until the last thread's trace has ended."""
     global _tracing, _module_class
-    swaps = _swaps_for(captures, thorough) if captures else []
+    swaps = [*_swaps_for(captures, thorough), *more] if captures else []
     try:
         with _lock:
             _tracing += 1

@@ -124,6 +124,10 @@ class Captures:
             if is_wanted(variable[2]) and bytecode.is_called(code, name)
         ]
 
+    def named(self, is_wanted: Callable[[Any], bool]) -> list[Variable]:
+        """Like `called`, whatever the code does with them."""
+        return [variable for _, _, variable in self._mentions if is_wanted(variable[2])]
+
     def arrays(self) -> list[Variable]:
         """The variables that hold a plain NumPy array, and can be assigned."""
         return [

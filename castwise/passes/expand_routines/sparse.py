@@ -26,7 +26,7 @@ _TURNS_IN_A_BLOCK = {True: 1024, False: 64}
 """How many values of a block one work-item takes, on a CPU or not."""
 _MOST_TURNS = 2**13
 """If a row could have more blocks than this for each work-item, those get blocks in turn."""
-_THREAD_ROWS = 512
+_THREAD_ROWS, _THREAD_BLOCKS = 512, 8
 
 _Finish = Callable[[Value], None]
 """Takes a work-item's share of a sum."""
@@ -60,28 +60,43 @@ class _Product:
         while out.sizes.exceeds(count, most):
             count, most = count // self.block, _MOST_TURNS * self.team
             totals = out.temporary(self.result.dtype, count, *self.across)
-            self._launch(totals, functools.partial(self._block, len(self.totals)), 1)
+            self._launch(totals, functools.partial(self._block, len(self.totals)), _THREAD_BLOCKS)
             self.totals.append(totals)
         self._launch(self.result, self._row, _THREAD_ROWS)
 
     def _launch(self, sums: Held, share: Callable[[Index, _Finish], None], run: int) -> None:
-        """Fills `sums`. On a CPU, a thread takes a `run` of a vector's elements."""
+        """Fills `sums`. On a CPU, a thread takes a `run` of its rows."""
         out, count = self.out, sums.shape[0]
 
         def alone(k: Index, *column: Index) -> None:
             self.column = column
             share(k, lambda total: sums.store(total, k, *column))
 
+        def in_vectors(k: Index) -> None:
+            """The last one overlaps the one before it."""
+            (length,) = self.across or [1]
+            most = min(16, out.target.vector_bytes // sums.dtype.itemsize)
+            fitting = (
+                n for n in (16, 8, 4, 2) if n <= most and out.sizes.always_exceeds(length, n - 1)
+            )
+            width = next(fitting, 1)
+
+            def vector(number: Index) -> None:
+                first = extents.minimum(number * width, length - width)
+                out.in_lanes(width, lambda lane: alone(k, *[first + lane] * len(self.across)))
+
+            out.for_each(extents.ceil_div(length, width), vector)
+
         def in_a_run(point: Index) -> None:
             length = extents.minimum(run, count - point * run)
-            out.for_each(length, lambda k: alone(point * run + k, *[0] * len(self.across)))
+            out.for_each(length, lambda k: in_vectors(point * run + k))
 
         if self.team > 1:
             teams = _GROUP // self.team
             body = functools.partial(self._together, sums, share)
             points = [extents.ceil_div(count, teams), teams, self.team]
             out.launch(points, body, group=_GROUP, strategy="sparse_rows", why=_WHY)
-        elif out.target.cpu and self.across in ([], [1]):
+        elif out.target.cpu:
             fields = {"group": 1, "strategy": "sparse_rows", "why": _WHY}
             out.launch([extents.ceil_div(count, run)], in_a_run, **fields)
         else:

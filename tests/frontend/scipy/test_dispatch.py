@@ -12,7 +12,7 @@ import scipy.special
 import scipy.special as sp
 import scipy.stats
 from scipy.special import softmax
-from tracing import assert_like_numpy, run, traced
+from tracing import assert_like_numpy, run, traced, without_source
 
 import castwise as cw
 from castwise.frontend.scipy import names
@@ -46,6 +46,21 @@ def imported_inside(x):
 def test_a_function_is_known_however_it_is_reached(fn):
     assert_like_numpy(fn, X, rtol=1e-6)
     assert not traced(fn, X).program.volatile
+
+
+def test_a_function_without_source_reaches_them_too():
+    norm = scipy.stats.norm
+
+    @without_source
+    def fn(x):
+        densities = norm.cdf(x) + scipy.stats.norm(x, 2).pdf(1) + norm.ppf(0.9)
+        return softmax(x) + sp.logsumexp(x) + sp.erf(x) + densities
+
+    assert_like_numpy(fn, X, rtol=1e-6)
+    assert softmax is sp.softmax
+    assert not traced(without_source(lambda x: norm.cdf(softmax(x))), X).program.volatile
+    with pytest.raises(cw.Error, match=r"scipy\.linalg\.toeplitz cannot be compiled"):
+        run(without_source(lambda x: scipy.linalg.toeplitz(x)), X)
 
 
 def test_objects_that_are_no_python_functions_have_their_names():
@@ -96,11 +111,13 @@ run(lambda x: x + 1, np.ones(2))
 assert "scipy" not in sys.modules
 
 import pytest
-from scipy import special
+from scipy import ndimage, special
+from scipy.stats import norm
 
 x = np.float32([0.25, 0.5])
 assert_like_numpy(lambda x: special.erf(x) + special.xlogy(2, x) + special.softmax(x), x, rtol=1e-6)
 assert_like_numpy(lambda x: special.expit(x, out=x), x, rtol=1e-6)
+assert_like_numpy(lambda x: ndimage.laplace(norm.cdf(x)) + special.entr(x), x, rtol=1e-6)
 assert_like_numpy(special.erfc, x, rtol=1e-6)
 for missing in special.j0, special.zeta:
     with pytest.raises(TypeError, match=f"{missing.__name__} cannot be compiled"):
@@ -109,7 +126,9 @@ for missing in special.j0, special.zeta:
 
 
 @pytest.mark.long
-def test_scipy_is_not_imported_and_may_follow_the_array_api(tmp_path):
+@pytest.mark.parametrize("has_source", [True, False])
+def test_scipy_is_not_imported_and_may_follow_the_array_api(has_source, tmp_path):
     (script := tmp_path / "script.py").write_text(WITH_ARRAY_API)
     settings = {"SCIPY_ARRAY_API": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, script], env=os.environ | settings, check=True)
+    given = [script] if has_source else ["-c", WITH_ARRAY_API]
+    subprocess.run([sys.executable, *given], env=os.environ | settings, check=True)

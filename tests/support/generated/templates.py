@@ -48,6 +48,9 @@ ROUNDED_ARITHMETIC = [
     "np.nan_to_num({plain}, posinf=9, neginf=-9)",
     "np.select([{a} > 1, {b} < 0], [{a}, {b}], 3)",
     "{a} * 1j + {b}",
+    *(f"special.{name}({{a}}.real.astype(f32))" for name in ("ndtr", "erfinv", "gamma", "i1e")),
+    "special.log_ndtr({a}.real.astype(f64))",
+    "stats.norm.ppf({a}.real.astype(f64), scale=2)",
 ]
 
 EXACT_REDUCTIONS = [
@@ -78,6 +81,11 @@ ROUNDED_REDUCTIONS = [
     "np.linalg.norm({plain}, axis={axis})",
     "np.average({plain}, axis={axis})",
     "np.logaddexp.reduce({a}, axis={axis})",
+    "special.logsumexp(np.tanh({a}.real.astype(f32)), axis={axes}, keepdims={flag})",
+    "ndimage.median_filter({integer}.astype(i16), 3, axes=[{axis}], mode='mirror')",
+    "ndimage.uniform_filter1d({integer}.astype(u8), 4, {axis}, mode='wrap')",
+    "ndimage.gaussian_filter1d(np.tanh({a}.real.astype(f32)), 0.5, {axis})",
+    "ndimage.sobel({integer}.astype(i16), {axis}, mode='nearest')",
     "{a} - np.mean({tame}, axis={axes}, keepdims=True)",
     "{a} / np.sum(np.abs({a}), axis={axis}, keepdims=True)",
     "{plain} @ {any}",
@@ -149,6 +157,7 @@ DIFFERENTIABLE = [
     "{a} / (1 + np.abs({b}) ** 2)",
     "(2 + np.tanh({a}.real)) ** np.sin({b}.real)",
     "np.hypot({a}, 1)",
+    "special.ndtr({a}.real)",
     "np.fft.irfft(np.fft.fft({plain}, axis={axis}), 6, axis={axis}, norm='forward')",
     "np.clip({a}, -0.7, 1.3)",
     "np.where({a} > 0.3, {b}, {x})",

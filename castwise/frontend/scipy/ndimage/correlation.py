@@ -29,6 +29,8 @@ _EPSILON = 2.0**-52
 """SciPy takes weights for equal, or one for zero, if they differ by no more than this."""
 _MOST_WRITTEN_OUT = 49
 """More terms than this become a product or a loop."""
+_LONGEST_LINE = 33
+"""Along one axis, a product is as fast from here on, and builds sooner."""
 
 
 def whole_sum_dtype(x: Tracer, window: Window, weight: float) -> DType | None:
@@ -100,7 +102,7 @@ def along_axis(x: Tracer, weights: Any, axis: int, window: Window, dtype: DType)
     """The sums of `correlate1d`, for a result of `dtype`. `weights` is a tracer or an array."""
     near, weights = _prepared(x, weights, window, dtype)
     count, ordered = window.lengths[axis], _needs_order(near, dtype)
-    if count > _MOST_WRITTEN_OUT and not ordered:
+    if count > _LONGEST_LINE and not ordered:
         return _as_product(near, weights)
 
     def single(k: Index, weights: Any) -> Any:

@@ -32,8 +32,8 @@ from castwise.ir.extents import Index
 LIBRARY = Library()
 implements = LIBRARY.implements
 
-_MOST_IN_A_NETWORK = 49
-_MOST_COUNTED_BITS = 4096
+_MOST_IN_A_NETWORK = 64
+_MOST_COUNTED_BITS = 2048
 """A window along one axis that has more bits than this is not read again for each element."""
 _OUTSIDE = "the rank is not within the filter's footprint"
 
