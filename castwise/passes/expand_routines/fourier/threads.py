@@ -16,6 +16,10 @@ from castwise.rewriting.builder import Value
 from castwise.rewriting.formulas.complex_arithmetic import Complex
 from castwise.rewriting.formulas.fourier import conjugated, tangled, untangled
 
+_CACHED_BYTES = 2**22
+_HELD_BYTES = 2**18
+_MOST_TILES = 16
+
 
 def _spacing(places: Sequence[Index]) -> Index | None:
     steps = {after - before for before, after in itertools.pairwise(places)}
@@ -32,24 +36,40 @@ class Threads:
         self.size, self.width = op.size, op.lines.data
 
     def emit(self) -> None:
-        shape, width = self.lines.shape, self.width
+        lines, width = self.lines, self.width
         fields = {"group": 1, "strategy": "fft", "why": "it is a pass of an FFT"}
-        start = next((k for k in range(len(shape)) if self._is_run(k)), None)
+        start = next((k for k in range(len(lines.shape)) if self._is_run(k)), None)
 
         def anywhere(tile: Index) -> None:
-            self._body([self.lines.clamped(tile * width + lane) for lane in range(width)])
+            lanes = [lines.clamped(tile * width + lane) for lane in range(width)]
+            self._body(1, lambda _: lanes)
 
         if start is None:
-            return self.out.launch([extents.ceil_div(self.lines.count, width)], anywhere, **fields)
-        outer, run = shape[:start], extents.product(shape[start:])
+            return self.out.launch([extents.ceil_div(lines.count, width)], anywhere, **fields)
+        outer, inner = lines.shape[:start], lines.shape[start:]
+        run, tiles = extents.product(inner), self._tiles(extents.product(inner))
 
         def abreast(*point: Index) -> None:
-            first = point[-1] * width
-            if run % width != 0:  # the last tile overlaps the one before it
-                first = self.lines.named(extents.minimum(first, run - width), run)
-            self._body([(*point[:-1], *unflatten(first + k, shape[start:])) for k in range(width)])
+            def lanes(tile: Index) -> list[Shape]:
+                first = (point[-1] * tiles + tile) * width
+                if run % (tiles * width) != 0:  # the last tile overlaps the one before it
+                    first = lines.named(extents.minimum(first, run - width), run)
+                return [(*point[:-1], *unflatten(first + k, inner)) for k in range(width)]
 
-        return self.out.launch([*outer, extents.ceil_div(run, width)], abreast, **fields)
+            self._body(tiles, lanes)
+
+        return self.out.launch([*outer, extents.ceil_div(run, tiles * width)], abreast, **fields)
+
+    def _tiles(self, run: Index) -> int:
+        """How many a thread takes side by side. Beyond the caches, short runs are slow."""
+        sizes, each = self.out.sizes, 2 * self.size * self.width * self.op.type.dtype.itemsize
+        if not sizes.exceeds(self.lines.count * each, self.width * _CACHED_BYTES):
+            return 1
+        tiles = min(_MOST_TILES, min(self.out.target.local_bytes, _HELD_BYTES) // each)
+        tiles = 1 << max(tiles, 1).bit_length() - 1
+        while tiles > 1 and not sizes.exceeds(run, 2 * tiles * self.width):
+            tiles //= 2
+        return tiles
 
     def _is_run(self, start: int) -> bool:
         """Whether the lines along the axes from this one on lie side by side, and fill a vector."""
@@ -63,25 +83,43 @@ class Threads:
             return False
         return self.out.sizes.always_exceeds(extents.product(inner), self.width - 1)
 
-    def _body(self, lanes: Sequence[Shape]) -> None:
-        self.lanes, op = lanes, self.op
-        self.held = self.out.local(op.type.dtype, 2 * self.size * self.width).buffer
+    def _body(self, tiles: int, lanes_of: Callable[[Index], Sequence[Shape]]) -> None:
+        self.tiles, self.lanes_of = tiles, lanes_of
+        self.held = self.out.local(self.op.type.dtype, tiles * 2 * self.size * self.width).buffer
         self._fetch()
-        if op.surplus == -1:
-            self._tangle()
-        for done, radix in op.stages:
-            self._stage(done, radix)
-        if op.surplus == 1:
-            self._untangle()
+        self._each_tile(self._transform)
         self._deliver()
 
+    def _each_tile(self, body: Callable[[], object]) -> None:
+        """A tile is as many lines as a vector has lanes."""
+
+        def one(tile: Index) -> None:
+            self.lanes, self.first_slot = self.lanes_of(tile), tile * self.size
+            body()
+
+        self.out.for_each(self.tiles, one)
+
+    def _each_number(self, side: Side, body: Callable[[Index], object]) -> None:
+        self.out.for_each(side.count, lambda k: self._each_tile(functools.partial(body, k)))
+
+    def _transform(self) -> None:
+        if self.op.surplus == -1:
+            self._tangle()
+        for done, radix in self.op.stages:
+            self._stage(done, radix)
+        if self.op.surplus == 1:
+            self._untangle()
+
+    def _address(self, slot: Index, part: int) -> Index:
+        return (2 * (self.first_slot + slot) + part) * self.width
+
     def _get(self, slot: Index) -> Complex:
-        places = ((2 * slot + part) * self.width for part in (0, 1))
+        places = (self._address(slot, part) for part in (0, 1))
         return Complex(*(self.lines.load(self.held, at, self.width, aligned=True) for at in places))
 
     def _set(self, slot: Index, z: Complex) -> None:
         for part, value in enumerate((z.re, z.im)):
-            self.out.store(value, self.held, (2 * slot + part) * self.width, aligned=True)
+            self.out.store(value, self.held, self._address(slot, part), aligned=True)
 
     def _slot(self, number: Index) -> Index:
         """With its digits reversed, so that the stages leave the results in order."""
@@ -194,7 +232,7 @@ class Threads:
                 else first
             )
 
-        self.out.for_each(extents.ceil_div(size, step), one)
+        self._each_tile(lambda: self.out.for_each(extents.ceil_div(size, step), one))
         return True
 
     def _fetch(self) -> None:
@@ -223,7 +261,7 @@ class Threads:
                 keep(first + k, _number(parts[k * side.parts :][: side.parts]))
 
         if not self._in_squares(side, square):
-            self.out.for_each(side.count, lambda number: keep(number, self._read(number)))
+            self._each_number(side, lambda number: keep(number, self._read(number)))
 
     def _deliver(self) -> None:
         side = self.lines.result
@@ -238,4 +276,4 @@ class Threads:
                 self.out.store(row, side.buffer, side.address(line, first))
 
         if not self._in_squares(side, square):
-            self.out.for_each(side.count, lambda number: self._write(number, result(number)))
+            self._each_number(side, lambda number: self._write(number, result(number)))
