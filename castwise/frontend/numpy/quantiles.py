@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -58,11 +59,8 @@ def _picked(x: Tracer, axis: int, places: list[Tracer]) -> list[Tracer]:
     lines = sizes().broadcast([replaced(each.dims, axis, 1) for each in places])
     spread = [primitives.broadcast(each, replaced(lines, axis, each.dims[axis])) for each in places]
     found = primitives.gather(sorting.in_order(x, axis), joining.joined(spread, axis), axis)
-    parts, start = list[Tracer](), extents.product([0])
-    for each in places:
-        parts.append(views.sliced(found, axis, start, each.dims[axis]))
-        start += each.dims[axis]
-    return parts
+    counts = [each.dims[axis] for each in places]
+    return [views.sliced(found, axis, sum(counts[:k]), count) for k, count in enumerate(counts)]
 
 
 def _mean(*parts: Tracer) -> Tracer:
@@ -133,33 +131,35 @@ def _is_fraction(number: Any) -> bool:
     return bool(np.all((number >= 0) & (number <= 1)))
 
 
+def _is_narrow(q: Any) -> bool:
+    """Whether NumPy too holds it in a float of less than 64 bits."""
+    dtype = primitives.type_of(q).dtype
+    return dtypes.is_float(dtype) and dtype != F64 and not precision.is_narrowed(asarray(q).node)
+
+
 def _quantiles(q: Any, scale: int) -> _Quantiles:
     message = f"{'Quantiles' if scale == 1 else 'Percentiles'} must be in the range [0, {scale}]"
-    is_number = scalars.is_number(q)
-    q = q if is_number else asarray(q) if not primitives.type_of(q).weak else q
-    dtype, shape, _ = primitives.type_of(q)
+    dtype, shape, weak = primitives.type_of(q)
     if dtypes.is_complex(dtype):
         raise DTypeError("q must be real")
     if len(shape) > 2:
         raise ArgumentError("q can have at most two dimensions")
+    q = q if weak or scalars.is_number(q) else asarray(q)
     q = q if scale == 1 else q / scale
-    if is_number and not isinstance(q, np.float32 | np.float16):
-        on_host = scalars.compute if type(q) is scalars.HostScalar else lambda f, x: f(x)
+    if scalars.is_number(q) and not _is_narrow(q):
+        on_host = scalars.compute if type(q) is scalars.HostScalar else operator.call
         if not on_host(_is_fraction, q):
             raise ArgumentError(message)
-        limbs = on_host(quantile_places.limbs_of, q)
-        return _Quantiles(q, limbs if type(q) is scalars.HostScalar else np.array(limbs)[:, None])
+        return _Quantiles(q, on_host(quantile_places.limbs_of, q))
     array = asarray(q)
-    is_narrow = array.dtype != F64 and dtypes.is_float(array.dtype)
-    if array.known and (not is_narrow or precision.is_narrowed(array.node)):
-        values = array.forced(AS_NUMBER).astype(F64).ravel()
-        if not _is_fraction(values):
-            raise ArgumentError(message)
-        return _Quantiles(
-            q, np.array([*map(quantile_places.limbs_of, values)], I64).reshape(-1, 3).T
-        )
-    primitives.check(~((array >= 0) & (array <= 1)), ValueError, message)
-    return _Quantiles(q, None)
+    if _is_narrow(q) or not array.known:
+        primitives.check(~((array >= 0) & (array <= 1)), ValueError, message)
+        return _Quantiles(q, None)
+    values = array.forced(AS_NUMBER).astype(F64).ravel()
+    if not _is_fraction(values):
+        raise ArgumentError(message)
+    limbs = np.array([*map(quantile_places.limbs_of, values)], I64)
+    return _Quantiles(q, limbs.reshape(-1, 3).T)
 
 
 def _along(values: Any, x: Tracer, axis: int) -> Tracer:
@@ -233,7 +233,8 @@ def _weighted(x: Tracer, weights: Tracer, axis: int, q: Any, *, skip_nans: bool)
     length, order = x.dims[axis], sorting.order_of(x, axis)
     values, weights = (primitives.gather(each, order, axis) for each in (x, weights))
     first, last = (views.sliced(values, axis, place, 1) for place in (0, length - 1))
-    dtype = stable(F64, x, weights)
+    own, _, weak = primitives.type_of(q)
+    dtype = stable(F64, x, weights, *([] if weak else [asarray(q)]))
     if skip_nans:
         weights = elementwise("where", values == values, weights, constant(0, weights.dtype))
     sums = primitives.scan("add", converted(weights, dtype), axis)
@@ -241,16 +242,18 @@ def _weighted(x: Tracer, weights: Tracer, axis: int, q: Any, *, skip_nans: bool)
     invalid = ~elementwise("isfinite", total) | (total == 0)
     invalid = invalid & (first == first) if skip_nans else invalid
     primitives.check(invalid, ValueError, "Weights included NaN, inf or were all zero.")
-    own, _, weak = primitives.type_of(q)
-    is_narrow = own != F64 and dtypes.is_float(own) and not precision.is_narrowed(asarray(q).node)
-    goals = _along(
-        q if is_narrow else converted(q, dtype if weak else stable(F64, sums, asarray(q))), x, axis
-    )
+
+    def comparable(value: Any) -> Tracer:
+        """A share and a quantile are rounded alike, so that those which are equal stay so."""
+        if _is_narrow(q):
+            return primitives.cast(value, own)
+        return (converted if precision.is_lossy(sums.node) else primitives.cast)(value, dtype)
+
+    goals = _along(comparable(q), x, axis)
     found = primitives.full(replaced(x.dims, axis, goals.dims[axis]), 0, I64)
     for power in reversed(range(searching.halvings(length))):
         further = found + constant(2**power, I64)
-        share = primitives.gather(sums, further - 1, axis) / total
-        share = primitives.cast(share, own) if is_narrow else share
+        share = comparable(primitives.gather(sums, further - 1, axis) / total)
         found = elementwise("where", (share < goals) | (share == 0), further, found)
     result = primitives.gather(values, found, axis)
     return _unless_nan(first if skip_nans else last, result) if dtypes.is_float(x.dtype) else result

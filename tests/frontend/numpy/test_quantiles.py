@@ -108,6 +108,16 @@ def test_every_dtype(name):
         assert_same(found, np.nanpercentile(x, 25, 1))
 
 
+@pytest.mark.parametrize("dtype", [f32, np.uint8, np.int64])
+def test_equal_weights_change_nothing(dtype):
+    def deciles(x, **weights):
+        return np.percentile(x, list(range(0, 101, 10)), method="inverted_cdf", **weights)
+
+    x = RNG.random(10, f32)
+    found = run(lambda x, w: deciles(x, weights=w), x, np.ones(10, dtype))
+    np.testing.assert_array_equal(found, deciles(x, weights=np.ones(10)), strict=True)
+
+
 def medians(x):
     return np.stack([np.median(x, axis=1), np.median(x[:, :3], axis=1), np.nanmedian(x, axis=1)])
 
@@ -121,7 +131,7 @@ def test_infinities_and_nan(device):
 
 def summary(x, q):
     rows = np.nanpercentile(x, [5, 95], 1), np.nanquantile(x, q, 0, method="hazen"), np.median(x, 0)
-    return *rows, np.quantile(x, q), np.quantile(x, 0.5, method="inverted_cdf", weights=abs(x))
+    return *rows, np.quantile(x, q), np.quantile(x, 0.7, method="inverted_cdf", weights=abs(x))
 
 
 def test_float32_needs_no_double():
