@@ -128,6 +128,7 @@ def _trace_until_settled(
         follower = _start(function, call, options, place, experience, constants, lists)
         follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
         follower.course.unrolls_short = unrolls_short
+        follower.outside.trace.straight = unroll
         follower.outside.generators.following = following
         try:
             traced = _record(follower, function, call, options, same or {})

@@ -16,6 +16,7 @@ import numpy as np
 from castwise.frontend.numpy import fft, modular, padding, products, views
 from castwise.frontend.numpy.parameters import common_dtype, constant, converted, rounded, widened
 from castwise.frontend.tracing import indices, primitives, regions
+from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.digits import with_all_digits
 from castwise.frontend.tracing.primitives import elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -24,6 +25,8 @@ from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Index
 
 _LONG = 2048
+_MOST_RESULTS = 2**26
+"""More may have to be streamed, which only direct sums can be."""
 _CHUNK = 1024
 """So many neighbouring results are summed directly at a time."""
 _SURELY_WHOLE = 2**19
@@ -31,8 +34,10 @@ _SURELY_WHOLE = 2**19
 
 
 def is_long(taps: Index, count: Index) -> bool:
-    """Whether transforms pay, for `count` results of so many terms."""
-    return not sizes().moves(taps, count) and min(sizes().concrete((taps, count))) > _LONG
+    """Whether transforms are to give `count` results of so many terms."""
+    if sizes().moves(taps, count) or current().straight:
+        return False
+    return sizes().value(taps) > _LONG and _LONG < sizes().value(count) <= _MOST_RESULTS
 
 
 def convolved(signal: Tracer, kernel: Tracer, start: Index, count: Index) -> Tracer:

@@ -110,6 +110,8 @@ class Trace:
         """It depends on what cannot be checked, such as a random draw, so it serves one call."""
         self.is_lazy = False
         """Its arrays are only outlined, as Dask's are, so no count can be read from them."""
+        self.straight = False
+        """It may be cut into pieces, so the library should add no loop that the data steers."""
         self.thorough = False
         """Every array that NumPy computes for code without source is made a tracer."""
         self.follower: Any = None

@@ -116,6 +116,15 @@ def test_a_window_beside_float32_data_needs_no_double(early):
     assert "f64" not in compiled.lower(np.ones(70, np.float32), target="cpu").ir("array")
 
 
+@pytest.mark.long
+def test_dask_arrays_keep_direct_sums(early, device):
+    import dask.array
+
+    a, v = noise(120, np.dtype("f4")), noise(20, np.dtype("f4"))
+    lazy = cw.jit(np.convolve, device=device)(dask.array.from_array(a, chunks=60), v)
+    assert_like_sums(lazy.compute(scheduler="sync"), np.convolve, a, v)
+
+
 def test_only_long_operands_take_transforms():
     def transforms(n, taps, mode):
         lowered = cw.jit(np.convolve).lower(np.ones(n), np.ones(taps), mode, target="cpu")
