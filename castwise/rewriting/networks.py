@@ -57,11 +57,14 @@ def _merge_sort(places: range) -> Iterator[tuple[int, int]]:
         yield from _odd_even_merge(places[:half], places[half:])
 
 
-def in_order(records: Sequence[Record]) -> list[Record]:
-    """Any number of them. Places past the end stand for records that are larger than all."""
-    count = len(records)
+def exchanges(count: int) -> Iterator[tuple[int, int]]:
+    """Those that sort so many places. Any past the end stand for records larger than all."""
     pairs = _merge_sort(range(1 << (count - 1).bit_length()))
-    return _compared(records, (pair for pair in pairs if pair[1] < count))
+    return (pair for pair in pairs if pair[1] < count)
+
+
+def in_order(records: Sequence[Record]) -> list[Record]:
+    return _compared(records, exchanges(len(records)))
 
 
 def bitonic_stages(records: Sequence[Record], *, mirrored: bool = False) -> list[Record]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import Error, TraceError, UnknownFunctionError
+from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.plain_arrays import has_no_value
@@ -122,9 +122,6 @@ class ScipyCalls:
             in_callback = frames.blamed_place(error.__traceback__) is not None
             if in_callback or not any(map(has_no_value, containers.within((args, kwargs)))):
                 raise
-            causes = list(_causes(error))
-            if not (any(isinstance(e, Error) for e in causes) or self._refusals.is_refusal(error)):
-                raise
-            inner = next((e for e in causes if isinstance(e, UnknownFunctionError)), None)
+            inner = next((e for e in _causes(error) if isinstance(e, UnknownFunctionError)), None)
         remedy = f"it calls {inner.function}, which cannot be; {_OUTSIDE}" if inner else _OUTSIDE
         raise UnknownFunctionError.of(name, remedy)

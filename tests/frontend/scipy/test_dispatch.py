@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 import scipy.special as sp
 import scipy.stats
@@ -87,6 +88,7 @@ def test_a_function_that_the_user_has_put_in_its_place_is_the_users(monkeypatch)
         (lambda x: scipy.linalg.lapack.sgehrd(x[:, :2]), "scipy.linalg.lapack.sgehrd"),
         (lambda x: scipy.stats.gamma.cdf(x, 2), "scipy.stats.gamma.cdf"),
         (lambda x: scipy.stats.rankdata(x), "scipy.stats.rankdata"),
+        (lambda x: scipy.sparse.diags(x[0]), "scipy.sparse.diags"),
         (lambda x: sp.polygamma(3, x), "scipy.special.polygamma"),
     ],
 )

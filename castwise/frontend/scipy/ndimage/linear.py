@@ -146,7 +146,7 @@ def gaussian_filter(
     passes = [
         _pass(_gaussian(width, degree, truncate, reach), axis, border, cval, out.dtype)
         for axis, width, degree, border, reach in rows
-        if width > 1e-15
+        if float(width) > 1e-15
     ]
     return out.deliver(out.in_turn(x, passes))
 

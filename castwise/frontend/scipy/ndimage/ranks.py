@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Index
+from castwise.rewriting import networks
 
 LIBRARY = Library()
 implements = LIBRARY.implements
@@ -38,38 +38,15 @@ _MOST_COUNTED_BITS = 2048
 _OUTSIDE = "the rank is not within the filter's footprint"
 
 
-def _exchanges(count: int) -> Iterator[tuple[int, int]]:
-    """Batcher's merge exchange, as in Knuth's algorithm 5.2.2M."""
-    top = 1 << (count - 1).bit_length() >> 1
-    for p in (top >> k for k in range(top.bit_length())):
-        q, r, d = top, 0, p
-        while d:
-            yield from ((k, k + d) for k in range(count - d) if k & p == r)
-            q, r, d = q >> 1, p, q - p
-
-
-@functools.cache
-def _network(count: int, rank: int) -> list[tuple[int, int, bool, bool]]:
-    """The exchanges that lead to one place, each with which of its two results are needed."""
-    needed, kept = {rank}, []
-    for low, high in reversed(list(_exchanges(count))):
-        if low in needed or high in needed:
-            kept.append((low, high, low in needed, high in needed))
-            needed |= {low, high}
-    return kept[::-1]
-
-
 def _by_network(items: list[Tracer], rank: int) -> Tracer:
-    for low, high, lesser, greater in _network(len(items), rank):
+    """The exchanges that do not lead to `rank` are dead code."""
+    for low, high in networks.exchanges(len(items)):
         a, b = items[low], items[high]
         if dtypes.is_integer(a.dtype):
             items[low], items[high] = elementwise("minimum", a, b), elementwise("maximum", a, b)
-            continue
-        falls = b < a
-        if lesser:
-            items[low] = elementwise("where", falls, b, a)
-        if greater:
-            items[high] = elementwise("where", falls, a, b)
+        else:
+            falls = b < a
+            items[low], items[high] = (elementwise("where", falls, *p) for p in ((b, a), (a, b)))
     return items[rank]
 
 

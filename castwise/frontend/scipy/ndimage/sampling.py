@@ -70,7 +70,9 @@ def _taps(at: Tracer, extent: Index, order: int, mode: str, indices: DType) -> l
         at = at * 0 if extent == 1 else _folded(at, length, mode)
     start = np.floor(at)
     part = at - start
-    first = converted(np.clip(start if order else start + (part >= 0.5), -2, length), indices)
+    first = converted(
+        np.clip(start if order else _where(part >= 0.5, start + 1, start), -2, length), indices
+    )
     weights = (
         [1 - part, 1 - (1 - part) if dtypes.is_double(at.dtype) else part] if order else [None]
     )
