@@ -36,6 +36,7 @@ class _Panel:
         order, self.count = op.type.shape
         assert isinstance(order, int)
         self.order, self.factors = order, self.kind == "cholesky"
+        self.is_unit = self.kind.startswith("unit")
         self.skipped = order if self.factors else 0
         """The first sides, which are the square's own."""
         self.width = _ACROSS if out.sizes.at_most(self.count, 2 * _ACROSS) else _SIDES
@@ -70,6 +71,9 @@ class _Panel:
             for first in starts
             for place in range(first, length, _ACROSS)
         }
+        if not self.factors:
+            self.inverses = out.local(self.result.dtype, self.order)
+            out.branch([Condition(row, "==", column)], lambda: self._invert(held))
         for first in starts:
             moving = [key for key in held if self.factors or key[1] >= self.order]
             step = functools.partial(self._step, first, held, moving)
@@ -80,6 +84,12 @@ class _Panel:
                 first, pivot, {place: x for (top, place), x in held.items() if top == first}
             )
             held = {key: x for key, x in held.items() if key[0] != first}
+
+    def _invert(self, held: dict[tuple[int, int], Value]) -> None:
+        """A substitution knows its pivots beforehand, so that no step waits for a division."""
+        for first in range(0, self.order, PANEL_STEP):
+            x = held[first, first]
+            self.inverses.store(x.like(-1) if self.is_unit else -1 / x, first + self.row)
 
     def _step(
         self,
@@ -100,8 +110,9 @@ class _Panel:
         is_own = [Condition(self.row, "==", k)]
         out.branch(is_own, publish)
         out.barrier()
-        pivot = state[0].like(1) if self.kind.startswith("unit") else shared.load(slot, first + k)
-        inverse, is_below = -1 / pivot, out.test([Condition(k, "<", self.row)])
+        pivot = state[0] if self.is_unit else shared.load(slot, first + k)
+        inverse = -1 / pivot if self.factors else self.inverses.load(first + k)
+        is_below = out.test([Condition(k, "<", self.row)])
         tops, places = (dict.fromkeys(each) for each in zip(*moving))
         multipliers = {top: shared.load(slot, top + self.row) for top in tops}
         scaled = {place: shared.load(slot, place + self.column) * inverse for place in places}

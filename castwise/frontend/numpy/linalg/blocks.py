@@ -13,7 +13,7 @@ from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
-from castwise.ir.dtypes import DType
+from castwise.ir.dtypes import I64, DType
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.types import Tensor
 
@@ -76,6 +76,16 @@ def hermitian(x: Tracer, *, lower: bool) -> Tracer:
     offset = offsets(*x.dims[-2:])
     mirrored = where(offset < 0 if lower else offset > 0, x, adjoint(x))
     return where(offset == 0, like(real(x), x), mirrored)
+
+
+def sorted_rows(keys: Tracer, *stacks: Tracer) -> list[Tracer]:
+    """Each stack's rows, in the order of the column `keys`. They are few enough to count ranks."""
+    n, last = keys.dims[-2], [keys.ndim - 1]
+    before = (keys.mT < keys) | (~(keys.mT > keys) & (offsets(n, n) < 0))
+    ranks = as_row(primitives.reduce("add", before, last, I64))
+    places = counting(n)
+    order = as_column(primitives.reduce("add", where(ranks == places.mT, places, 0), last))
+    return [primitives.gather(x, order, keys.ndim - 2) for x in stacks]
 
 
 def stacked(x: Tracer, batch: Shape) -> Tracer:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny, triangular
 from castwise.frontend.numpy.linalg.blocks import block, with_block
 from castwise.frontend.numpy.linalg.elements import adjoint, conj, like, over, real, sqrt, where
@@ -10,6 +12,9 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
+_OUTER_WIDTH = 512
+"""A long product for one narrow panel has too few tiles to fill a GPU."""
+
 
 def upper_factor(a: Tracer) -> Tracer:
     """From the upper triangle. A pivot that is not positive stays on the diagonal."""
@@ -17,7 +22,7 @@ def upper_factor(a: Tracer) -> Tracer:
     if tiny.fits(n):
         found = _unrolled(fixed)
     else:
-        single = _by_blocks if blocks.pays_to_block(n, a.dims[:-2]) else _by_rows
+        single = _of_large if blocks.pays_to_block(n, a.dims[:-2]) else _by_rows
         (found,) = blocks.each(lambda a: [single(a)], [fixed], [Tensor(a.dtype, (n, n))])
 
     def improve(u: Tracer) -> list[Tracer]:
@@ -72,18 +77,29 @@ def _by_rows(a: Tracer) -> Tracer:
     return regions.repeat(a.dims[0], [primitives.full(a.dims, 0, a.dtype)], step)[0]
 
 
-def _by_blocks(a: Tracer) -> Tracer:
-    n, width = a.dims[0], triangular.width_for(a.dims[0])
-    count, start = blocks.overlapping(n, width)
+def _panel(rows: Tracer) -> Tracer:
+    width, length = rows.dims
+    square, beside = block(rows, 0, width, 0, width), block(rows, 0, width, width, length - width)
+    corner = _by_rows(square)
+    beside = triangular.by_rows(adjoint(corner), beside, lower=True)
+    plain = with_block(with_block(rows, corner, 0, 0), beside, 0, width)
+    return blocks.shortcut("cholesky", plain, square, rows)
+
+
+def _by_blocks(a: Tracer, widths: Sequence[int]) -> Tracer:
+    """`a` may have more columns than rows."""
+    if not widths:
+        return _panel(a)
+    count, start = blocks.overlapping(a.dims[0], widths[0])
 
     def step(number: Index, u: Tracer) -> list[Tracer]:
         k = start(number)
-        rows = _remainder(a, u, k, width)
-        square = block(rows, 0, width, 0, width)
-        corner = _by_rows(square)
-        beside = block(rows, 0, width, width, n - k - width)
-        beside = triangular.by_rows(adjoint(corner), beside, lower=True)
-        panel = with_block(with_block(rows, corner, 0, 0), beside, 0, width)
-        return [with_block(u, blocks.shortcut("cholesky", panel, square, rows), k, k)]
+        return [with_block(u, _by_blocks(_remainder(a, u, k, widths[0]), widths[1:]), k, k)]
 
     return regions.repeat(count, [primitives.full(a.dims, 0, a.dtype)], step)[0]
+
+
+def _of_large(a: Tracer) -> Tracer:
+    n = a.dims[0]
+    outer = [_OUTER_WIDTH] if blocks.exceeds(n, 4 * _OUTER_WIDTH) else []
+    return _by_blocks(a, [*outer, triangular.width_for(n)])

@@ -7,7 +7,15 @@ import math
 import numpy as np
 
 from castwise.frontend.numpy import views
-from castwise.frontend.numpy.linalg import blocks, elements, householder, jacobi, slopes, tiny
+from castwise.frontend.numpy.linalg import (
+    blocks,
+    condensed,
+    elements,
+    householder,
+    jacobi,
+    slopes,
+    tiny,
+)
 from castwise.frontend.numpy.linalg.blocks import as_column, as_row, block, diagonal, with_block
 from castwise.frontend.numpy.linalg.elements import (
     adjoint,
@@ -21,26 +29,17 @@ from castwise.frontend.numpy.linalg.elements import (
     total,
     where,
 )
-from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.primitives import elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir.dtypes import I64
+
+_ROTATED = 24
+"""Up to this order, Jacobi's rotations cost little more than the way through three diagonals."""
 
 
 def _unit(a: Tracer) -> Tracer:
     """It is NaN unless the whole matrix is finite."""
     finite = np.all(elementwise("isfinite", a), (-2, -1), keepdims=True)  # type: ignore[call-overload]
     return where(finite, elements.unit_of(a, [-2, -1]), math.nan)
-
-
-def sorted_rows(keys: Tracer, *stacks: Tracer) -> list[Tracer]:
-    """Each stack's rows, in the order of the column `keys`. They are few enough to count ranks."""
-    n, last = keys.dims[-2], [keys.ndim - 1]
-    before = (keys.mT < keys) | (~(keys.mT > keys) & (blocks.offsets(n, n) < 0))
-    ranks = as_row(primitives.reduce("add", before, last, I64))
-    places = blocks.counting(n)
-    order = as_column(primitives.reduce("add", where(ranks == places.mT, places, 0), last))
-    return [primitives.gather(x, order, keys.ndim - 2) for x in stacks]
 
 
 def _divided(x: Tracer, gaps: Tracer) -> Tracer:
@@ -57,8 +56,9 @@ def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
     """`a` is Hermitian in full."""
     fixed = slopes.frozen(a)
     unit = _unit(fixed)
-    column, rows = jacobi.diagonalized(over(fixed, unit))
-    column, rows = sorted_rows(column, column, rows)
+    method = condensed if blocks.exceeds(a.dims[-1], _ROTATED) else jacobi
+    column, rows = method.diagonalized(over(fixed, unit))
+    column, rows = blocks.sorted_rows(column, column, rows)
     values, vectors = (column * unit).mT, adjoint(rows)
 
     def improve(w: Tracer, v: Tracer) -> list[Tracer]:
@@ -71,11 +71,14 @@ def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
 
 
 def _of_rows(x: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
-    """U, a row of singular values and V, for a matrix that is not tall."""
+    """U, a row of singular values and V, for a matrix that is square, or else tiny and wide."""
     unit = _unit(x)
+    if blocks.exceeds(x.dims[-1], _ROTATED):
+        u, values, v = condensed.singular_triples(over(x, unit))
+        return u, values * unit, v
     rows, turns = jacobi.orthogonalized(over(x, unit))
     lengths = elements.sqrt(total(squared(rows)))
-    lengths, rows, turns = sorted_rows(-lengths, lengths, rows, turns)
+    lengths, rows, turns = blocks.sorted_rows(-lengths, lengths, rows, turns)
     # Unlike a division, this also gives a direction to the rows that have vanished.
     turned, scales = householder.reflectors(adjoint(rows))
     basis = householder.product_of(turned, scales, x.dims[-1 if complete else -2])

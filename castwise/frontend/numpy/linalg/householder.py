@@ -82,13 +82,17 @@ def reflectors(a: Tracer, steps: Index | None = None) -> tuple[Tracer, Tracer]:
 
 def product_of(turned: Tracer, scales: Tracer, columns: Index) -> Tracer:
     """The first columns of Q."""
-    k, rows = scales.dims[-2], turned.dims[-1]
-    start = blocks.identity(columns, rows, turned.dtype)
+    start = blocks.identity(columns, turned.dims[-1], turned.dtype)
     if tiny.fits(*turned.dims[-2:]):
         return _unrolled_product(turned, scales, start).mT
-    single = _product_by_panels if _is_blocked(k, turned) else _product_by_columns
-    types = [primitives.type_of(start)]
-    return blocks.each(lambda *given: [single(*given, start)], [turned, scales], types)[0].mT
+    return applied(turned, scales, start, is_identity=True).mT
+
+
+def applied(turned: Tracer, scales: Tracer, rows: Tracer, *, is_identity: bool = False) -> Tracer:
+    """Q times each of `rows`. A reflection leaves the identity's earlier rows as they are."""
+    single = _product_by_panels if _is_blocked(scales.dims[-2], turned) else _product_by_columns
+    stacks, types = [turned, scales, rows], [Tensor(rows.dtype, rows.dims[-2:])]
+    return blocks.each(lambda *given: [single(*given, skips=is_identity)], stacks, types)[0]
 
 
 def _is_blocked(steps: Index, x: Tracer) -> bool:
@@ -162,10 +166,12 @@ def _by_columns(turned: Tracer, steps: Index) -> list[Tracer]:
     return regions.repeat(steps, [turned, primitives.full((steps, 1), 0, turned.dtype)], step)
 
 
-def _product_by_columns(turned: Tracer, scales: Tracer, start: Tracer) -> Tracer:
+def _product_by_columns(turned: Tracer, scales: Tracer, start: Tracer, *, skips: bool) -> Tracer:
     def step(done: Index, x: Tracer) -> list[Tracer]:
         k = scales.dims[0] - 1 - done
-        return [_reflect(x, k, k, _vectors(turned, k, 1), block(scales, k, 1, 0, 1))]
+        return [
+            _reflect(x, k if skips else 0, k, _vectors(turned, k, 1), block(scales, k, 1, 0, 1))
+        ]
 
     return regions.repeat(scales.dims[0], [start], step)[0]
 
@@ -193,7 +199,7 @@ def _by_panels(turned: Tracer, steps: Index) -> list[Tracer]:
     return [block(found, 0, turned.dims[0], 0, turned.dims[1]), block(scales, 0, steps, 0, 1)]
 
 
-def _product_by_panels(turned: Tracer, scales: Tracer, start: Tracer) -> Tracer:
+def _product_by_panels(turned: Tracer, scales: Tracer, start: Tracer, *, skips: bool) -> Tracer:
     steps = scales.dims[0]
     more = blocks.rounded_up(steps, _WIDTH) - steps
     turned, scales = with_zeros(turned, more, more), with_zeros(scales, more, 0)
@@ -202,7 +208,13 @@ def _product_by_panels(turned: Tracer, scales: Tracer, start: Tracer) -> Tracer:
         k = steps + more - (done + 1) * _WIDTH
         vectors = _vectors(turned, k, _WIDTH)
         return [
-            _reflect(x, k, k, vectors, _joint_scales(vectors, block(scales, k, _WIDTH, 0, 1)).mT)
+            _reflect(
+                x,
+                k if skips else 0,
+                k,
+                vectors,
+                _joint_scales(vectors, block(scales, k, _WIDTH, 0, 1)).mT,
+            )
         ]
 
     (found,) = regions.repeat((steps + more) // _WIDTH, [with_zeros(start, more, more)], step)

@@ -97,13 +97,10 @@ def _rows_turned(x: Tracer, turn: _Turn, partner: Tracer) -> Tracer:
     return turn.of(x, primitives.gather(x, partner, 0))
 
 
-def diagonalized(a: Tracer, start: Tracer | None = None) -> tuple[Tracer, Tracer]:
-    """A column of the eigenvalues, and the rows `g` for which `g a g*` has those on its diagonal.
-
-    With a `start`, the rotations are applied to that in place of the identity.
-    """
+def diagonalized(a: Tracer) -> tuple[Tracer, Tracer]:
+    """A column of the eigenvalues, and the `g` for which `g a g*` has those on its diagonal."""
     n = a.dims[-1]
-    start = blocks.identity(n, n, a.dtype) if start is None else start
+    start = blocks.identity(n, n, a.dtype)
     if tiny.fits(n):
         found, rows = _tiny_sweeps(_two_sided_pair, a, start)
     else:
@@ -146,10 +143,10 @@ def _two_sided(a: Tracer, start: Tracer) -> list[Tracer]:
     return regions.repeat(_MOST_SWEEPS, [is_coupled(a), a, start], sweep, guarded=True)[1:]
 
 
-def orthogonalized(x: Tracer, start: Tracer | None = None) -> tuple[Tracer, Tracer]:
-    """`g x`, whose rows are orthogonal, and the unitary `g`, or `g` times a `start`."""
+def orthogonalized(x: Tracer) -> tuple[Tracer, Tracer]:
+    """`g x`, whose rows are orthogonal, and the unitary `g`."""
     n = x.dims[-2]
-    start = blocks.identity(n, n, x.dtype) if start is None else start
+    start = blocks.identity(n, n, x.dtype)
     if tiny.fits(*x.dims[-2:]):
         return _tiny_sweeps(_one_sided_pair, x, start)
     types = [Tensor(x.dtype, x.dims[-2:]), Tensor(x.dtype, (n, n))]

@@ -66,7 +66,7 @@ def singular_triples(a: Tracer, *, complete: bool = False, hermitian: bool = Fal
     if hermitian:
         values, vectors = eigenpairs(squares(a))
         column, turned = as_column(values[..., ::-1]), vectors.mT[..., ::-1, :]
-        column, turned = decompositions.sorted_rows(-abs(column), column, turned)
+        column, turned = blocks.sorted_rows(-abs(column), column, turned)
         signed = where(column < 0, -turned, turned)
         return [turned.mT, abs(column[..., 0]), adjoint(signed).mT]
     operands.fail_if(elementwise("isnan", a), "SVD did not converge")

@@ -9,11 +9,11 @@ from tracing import run
 EIGH = "w, v = la.eigh(a); w, v * w[..., None, :] @ v.conj().mT, v @ v.conj().mT"
 SVD = """u, s, v = la.svd(a, {}); k = s.shape[-1]; \
 s, u[..., :k] * s[..., None, :] @ v[..., :k, :], u.conj().mT @ u, v @ v.conj().mT"""
-SHAPES = [(1, 1), (2, 2, 2), (3, 3), (2, 4, 2), (3, 4), (2, 5, 5), (9, 3), (5, 8), (24, 24)]
+SHAPES = [(1, 1), (2, 2, 2), (3, 3), (2, 4, 2), (3, 4), (2, 5, 5), (9, 3), (5, 8), (26, 27), (24, 24)]
 EVERY = [(shape, dtype) for shape in SHAPES for dtype in "fdFD"]
 
 
-@pytest.mark.parametrize(("shape", "dtype"), only(list(zip(SHAPES[:-1], "fDdFfDdF")), EVERY))
+@pytest.mark.parametrize(("shape", "dtype"), only(list(zip(SHAPES[:-1], "fDdFfDdFF")), EVERY))
 def test_decompositions(shape, dtype):
     a = random(*shape, dtype=dtype)
     agrees(SVD.format(shape[0] % 2), a=a)
@@ -25,18 +25,20 @@ def hard_matrices(n):
     v, graded = random(n), np.logspace(0, -14, n)
     ties = np.eye(n) + np.outer(v, v)
     plain = [np.zeros((n, n)), -np.eye(n), np.ones((n, n)), np.eye(n)[::-1], np.diag(v), ties]
-    return np.stack([*plain, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30])
+    wilkinson = np.diag(abs(np.arange(n) - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
+    return np.stack([*plain, wilkinson, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30])
 
 
 @pytest.mark.parametrize(
-    ("n", "dtype"), only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f")])
+    ("n", "dtype"), only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f")])
 )
 def test_ties_low_ranks_and_extreme_scales(n, dtype):
     a = hard_matrices(n).astype(dtype)
     (w, v), (u, s, vh) = run(lambda a: (np.linalg.eigh(a), np.linalg.svd(a)), a)
     for k, each in enumerate(a):
         assert_near((w[k], s[k]), (np.linalg.eigvalsh(each), np.linalg.svdvals(each)), 20)
-        assert_near((v[k] * w[k] @ v[k].T, u[k] * s[k] @ vh[k]), (each, each), 40)
+        steps = 20 * max(2, s[k, 0] / (abs(each).max() or 1))  # the errors follow the norm
+        assert_near((v[k] * w[k] @ v[k].T, u[k] * s[k] @ vh[k]), (each, each), steps)
         assert_near([x[k] @ x[k].T for x in (v, u, vh)], [np.eye(n, dtype=dtype)] * 3, 20)
 
 
