@@ -17,12 +17,14 @@ from castwise.rewriting.rewriter import Rewriter
 
 _LEAST_GROUP = 256
 """With fewer work-items, a panel does not fit their registers."""
+_LONGEST_COLUMN = 2**14
+"""One work-group takes longer over more rows than several launches for each column."""
 
 
 class _Chooser(Rewriter):
     def __init__(self, func: FuncOp) -> None:
         super().__init__(func)
-        self.target = function.target_of(func)
+        self.target, self.sizes = function.target_of(func), function.sizes_of(func)
         native = self.target.double and function.float64_form(func) == "native"
         self.floats = (F32, F64) if native else (F32,)
 
@@ -30,11 +32,17 @@ class _Chooser(Rewriter):
         if not isinstance(op, array.ShortcutOp):
             return super().rewrite(op, operands)
         (plain, *others), kind, target = operands, op.kind.data, self.target
+        last = others[-1]
         if kind == array.IN_THREAD:
             return others if target.cpu else [plain]
-        if target.cpu or target.max_group < _LEAST_GROUP or plain.dtype not in self.floats:
+        if target.cpu or target.max_group < _LEAST_GROUP or last.dtype not in self.floats:
             return [plain]
-        return [self.one(array.PanelOp, others, op.type, kind=kind)]
+        if kind not in array.COLUMNS:
+            return [self.one(array.PanelOp, others, op.type, kind=kind)]
+        if not self.sizes.at_most(last.shape[1], _LONGEST_COLUMN):
+            return [plain]
+        types = array.types_of_columns(kind, last.type)
+        return [self.emit(array.ColumnsOp, others, types, kind=kind)[op.part.data]]
 
 
 @dataclass(frozen=True)
@@ -51,4 +59,6 @@ class TakeShortcuts(TargetedPass):
         return needs.ONE_WAY.offender(func) is not None
 
     def run(self, func: FuncOp) -> None:
-        _Chooser(func).run()
+        chooser = _Chooser(func)
+        chooser.run()
+        function.set_sizes(func, chooser.sizes)

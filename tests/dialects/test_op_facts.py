@@ -42,6 +42,7 @@ MADE_BY_LATER_PASSES = (
     array.ButterfliesOp,
     array.FoldOp,
     array.RepeatOp,
+    array.ColumnsOp,
     array.PanelOp,
     array.PutOp,
 )

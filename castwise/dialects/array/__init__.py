@@ -56,7 +56,16 @@ from castwise.dialects.array.reductions import (
     reduced_shape,
 )
 from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
-from castwise.dialects.array.shortcuts import IN_THREAD, PANEL_STEP, PanelOp, ShortcutOp
+from castwise.dialects.array.shortcuts import (
+    COLUMNS,
+    IN_THREAD,
+    PANEL_STEP,
+    ColumnsOp,
+    PanelOp,
+    ShortcutOp,
+    negligible_square,
+    types_of_columns,
+)
 from castwise.dialects.array.sorting import ALL_BITS, SortOp, bits_below
 from castwise.dialects.array.sparse import SparseProductOp
 from castwise.dialects.array.transforms import ButterfliesOp, FftOp

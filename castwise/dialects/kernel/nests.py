@@ -363,6 +363,8 @@ class CombineOp(Op):
         launch = outer = self.parent_op()
         if isinstance(launch, LoopOp) and launch.lanes.data:
             launch = launch.parent_op()
+        while isinstance(launch, ForOp) and isinstance(launch.over.data[0][1], int):
+            launch = launch.parent_op()
         while isinstance(outer, Op) and not isinstance(outer, LaunchOp):
             outer = outer.parent_op()
         if isinstance(outer, LaunchOp) and outer.team.data:  # a team takes each branch together

@@ -11,6 +11,7 @@ from xdsl.dialects.func import FuncOp
 from castwise.dialects import array, function, kernel
 from castwise.ir.interfaces import Routine, host_ops
 from castwise.passes.expand_routines import (
+    columns,
     draws,
     fourier,
     nonzero,
@@ -28,6 +29,7 @@ from castwise.rewriting.rewriter import blaming, remove_dead_code
 EXPANSIONS: dict[type[Routine], Callable[[Writer, Any], None]] = {
     array.NonzeroOp: nonzero.expand,
     array.ButterfliesOp: fourier.expand,
+    array.ColumnsOp: columns.expand,
     array.PanelOp: panels.expand,
     array.DrawOp: draws.expand,
     array.PutOp: put.expand,

@@ -213,3 +213,14 @@ func.func @sorts(%x: !array.nd<f32[m, n]>, %k: !array.nd<i64[m, n]>, %r: !array.
 // CHECK-LABEL: func.func @sorts
 // CHECK-NEXT: array.sort %x, %r axis 1 : f32[m, 2]
 // CHECK-NEXT: array.sort %k axis 0 positions bits 11 : i32[3, n]
+
+func.func @shortcuts(%t: !array.nd<f32[16, 16]>, %x: !array.nd<f32[16, n]>) -> (!array.nd<f32[16, n]>, !array.nd<f32[16, 1]>) {
+  %0 = array.panel unit_lower %t, %x : f32[16, n]
+  %1, %2 = array.columns qr %0 : f32[16, n], f32[16, 1]
+  %3 = array.shortcut qr %2, %0 part 1 : f32[16, 1]
+  func.return %1, %3 : !array.nd<f32[16, n]>, !array.nd<f32[16, 1]>
+}
+// CHECK-LABEL: func.func @shortcuts
+// CHECK-NEXT: %0 = array.panel unit_lower %t, %x : f32[16, n]
+// CHECK-NEXT: %1, %2 = array.columns qr %0 : f32[16, n], f32[16, 1]
+// CHECK-NEXT: %3 = array.shortcut qr %2, %0 part 1 : f32[16, 1]

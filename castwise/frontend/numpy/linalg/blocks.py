@@ -117,12 +117,14 @@ def overlapping(length: Index, width: int) -> tuple[Index, Callable[[Index], Ind
     return extents.ceil_div(length, width), lambda k: extents.minimum(k * width, length - width)
 
 
-def shortcut(kind: str, plain: Tracer, *others: Tracer) -> Tracer:
-    """`array.shortcut`. The last of `others` has the type of `plain`."""
-    tensor = primitives.type_of(plain)
-    return Tracer(
-        current().add(array.ShortcutOp, [x.node for x in (plain, *others)], tensor, kind=kind)
-    )
+def shortcut(kind: str, plain: Tracer, *others: Tracer, part: int = 0) -> Tracer:
+    """`array.shortcut`."""
+    nodes, tensor = [x.node for x in (plain, *others)], primitives.type_of(plain)
+    return Tracer(current().add(array.ShortcutOp, nodes, tensor, kind=kind, part=part))
+
+
+def with_shortcuts(kind: str, plain: Sequence[Tracer], panel: Tracer) -> list[Tracer]:
+    return [shortcut(kind, x, panel, part=k) for k, x in enumerate(plain)]
 
 
 def each(

@@ -90,4 +90,4 @@ def unit_of(x: Tracer, axes: Sequence[int]) -> Tracer:
     largest: Any = np.max(size(x), tuple(axes), keepdims=True)  # type: ignore[call-overload]
     most = np.finfo(x.dtype).maxexp - 2
     exponent = np.clip(np.frexp(largest)[1] - 1, -most, most)
-    return elementwise("ldexp", constant(1, largest.dtype), exponent)
+    return elementwise("ldexp", like(constant(1, largest.dtype), largest), exponent)

@@ -8,8 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 
-import numpy as np
-
+from castwise.dialects.array import negligible_square
 from castwise.frontend.numpy.linalg import blocks, cholesky, elements, slopes, tiny, triangular
 from castwise.frontend.numpy.linalg.blocks import block, with_block, with_zeros
 from castwise.frontend.numpy.linalg.elements import (
@@ -105,9 +104,8 @@ def reflection(head: Tracer, below: Tracer) -> tuple[Tracer, Tracer, Tracer]:
 
     It gives what the first element becomes, the scale, and the divisor of the other elements.
     """
-    limits, square = np.finfo(head.dtype), squared(head) + below
-    negligible = square <= float(limits.tiny / limits.eps)
-    idle = ((below == 0) & (head == conj(head))) | negligible
+    square = squared(head) + below
+    idle = ((below == 0) & (head == conj(head))) | (square <= negligible_square(head.dtype))
     new = like(-elementwise("copysign", elements.sqrt(where(idle, 1, square)), real(head)), head)
     scale = where(idle, 0, over(new - head, real(new)))
     return where(idle, head, new), scale, where(idle, 1, head - new)
@@ -188,7 +186,8 @@ def _by_panels(turned: Tracer, steps: Index) -> list[Tracer]:
 
     def step(number: Index, x: Tracer, scales: Tracer) -> list[Tracer]:
         k = number * _WIDTH
-        panel, own = _by_columns(block(x, k, _WIDTH, k, x.dims[1] - k), _WIDTH)
+        given = block(x, k, _WIDTH, k, x.dims[1] - k)
+        panel, own = blocks.with_shortcuts("qr", _by_columns(given, _WIDTH), given)
         vectors = _vectors(panel, 0, _WIDTH)
         joint = conj(_joint_scales(vectors, own))
         x = _reflect(with_block(x, panel, k, k), k + _WIDTH, k, vectors, joint)

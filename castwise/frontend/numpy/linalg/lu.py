@@ -20,8 +20,8 @@ from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
-_WIDTHS, _LARGE, _WIDTHS_IF_LARGE = (32,), 992, (64, 8)
-"""Of the panels, and of the panels within those. The narrowest should fit one work-group."""
+_WIDTHS, _LARGE, _WIDTHS_IF_LARGE = (32,), 3968, (128, 32)
+"""Of the panels, and of the panels within those."""
 
 
 class Factors(NamedTuple):
@@ -134,7 +134,7 @@ def _by_columns(turned: Tracer, steps: Index) -> list[Tracer]:
 def _by_panels(turned: Tracer, widths: Sequence[int]) -> list[Tracer]:
     """The number of columns is a multiple of each width, and at most the number of rows."""
     if not widths:
-        return _by_columns(turned, turned.dims[0])
+        return blocks.with_shortcuts("lu", _by_columns(turned, turned.dims[0]), turned)
     (columns, rows), width = turned.dims, widths[0]
 
     def step(number: Index, x: Tracer, pivots: Tracer, order: Tracer) -> list[Tracer]:

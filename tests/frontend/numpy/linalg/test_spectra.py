@@ -9,7 +9,18 @@ from tracing import run
 EIGH = "w, v = la.eigh(a); w, v * w[..., None, :] @ v.conj().mT, v @ v.conj().mT"
 SVD = """u, s, v = la.svd(a, {}); k = s.shape[-1]; \
 s, u[..., :k] * s[..., None, :] @ v[..., :k, :], u.conj().mT @ u, v @ v.conj().mT"""
-SHAPES = [(1, 1), (2, 2, 2), (3, 3), (2, 4, 2), (3, 4), (2, 5, 5), (9, 3), (5, 8), (26, 27), (24, 24)]
+SHAPES = [
+    (1, 1),
+    (2, 2, 2),
+    (3, 3),
+    (2, 4, 2),
+    (3, 4),
+    (2, 5, 5),
+    (9, 3),
+    (5, 8),
+    (26, 27),
+    (24, 24),
+]
 EVERY = [(shape, dtype) for shape in SHAPES for dtype in "fdFD"]
 
 
@@ -26,11 +37,14 @@ def hard_matrices(n):
     ties = np.eye(n) + np.outer(v, v)
     plain = [np.zeros((n, n)), -np.eye(n), np.ones((n, n)), np.eye(n)[::-1], np.diag(v), ties]
     wilkinson = np.diag(abs(np.arange(n) - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
-    return np.stack([*plain, wilkinson, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30])
+    return np.stack(
+        [*plain, wilkinson, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30]
+    )
 
 
 @pytest.mark.parametrize(
-    ("n", "dtype"), only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f")])
+    ("n", "dtype"),
+    only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f")]),
 )
 def test_ties_low_ranks_and_extreme_scales(n, dtype):
     a = hard_matrices(n).astype(dtype)
