@@ -25,7 +25,7 @@ class _Legalizer(Rewriter):
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if not isinstance(op, array.SparseProductOp):
             return super().rewrite(op, operands)
-        if any(self.sizes.is_empty(each.shape) for each in (*operands, op.type)):
+        if any(self.sizes.is_empty(each.shape) for each in (*op.inputs, op.type)):
             return [self.constant(0, op.type.dtype, op.type.shape)]
         return [self._product(op, *operands)]
 

@@ -27,7 +27,8 @@ def logsumexp(
     dtype = common_dtype("logsumexp", given)
     if not dtypes.is_inexact(dtype):
         dtype = promotion.stabilize(F64, list(map(primitives.type_of, given)), primitives.mode())
-    x, *weights = np.broadcast_arrays(*(np.atleast_1d(widened(each, dtype)) for each in given))
+    arrays: Any = np.broadcast_arrays(*(np.atleast_1d(widened(each, dtype)) for each in given))
+    x, *weights = arrays
     axes = axes_of(axis, x.ndim)
     if weights:  # a term without weight counts for nothing, even if it is infinite
         x = np.where(weights[0] == 0, -math.inf, x)

@@ -28,7 +28,7 @@ def _where(test: Any, chosen: Any, otherwise: Any) -> Tracer:
     return elementwise("where", test, chosen, otherwise)
 
 
-def erfcinv(y: Tracer) -> Tracer:
+def erfcinv(y: Tracer) -> Any:
     return elementwise("ndtri", y * 0.5) * -0.7071067811865476
 
 
@@ -38,7 +38,7 @@ def log_expit(x: Tracer) -> Tracer:
     return _where(below, x - rest, -rest)
 
 
-def xlog1py(x: Tracer, y: Tracer) -> Tracer:
+def xlog1py(x: Tracer, y: Tracer) -> Any:
     idle = (x == 0) & ((y <= -1) | np.isinf(y))
     return x * _where(idle, 0, np.log1p(y))
 

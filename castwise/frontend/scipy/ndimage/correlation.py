@@ -35,7 +35,7 @@ _LONGEST_LINE = 33
 
 def whole_sum_dtype(x: Tracer, window: Window, weight: float) -> DType | None:
     """An integer dtype for the neighbours' sum, if the sizes of whole weights total `weight`."""
-    cval = window.cval if window.uses_cval else 0
+    cval: Any = window.cval if window.uses_cval else 0
     if dtypes.is_inexact(x.dtype) or (is_stand_in(cval) and not cval.known):
         return None
     if not float(abs(cval)).is_integer():

@@ -56,7 +56,7 @@ def _one_dimensional(name: str) -> None:
         out, axis = Output(output, x, is_complex=kernel.dtype.kind == "c"), axis_of(axis, x.ndim)
         if kernel.ndim != 1:
             raise invalid(f"{name}1d needs weights with one axis")
-        window = Window.along(x, axis, *pinned_shape(kernel), origin, mode, cval)
+        window = Window.along(x, axis, pinned_shape(kernel)[0], origin, mode, cval)
         window = window.flipped() if name == "convolve" else window
         return out.deliver(correlation.along_axis(x, kernel, axis, window, out.dtype))
 
@@ -234,6 +234,6 @@ def gaussian_gradient_magnitude(
         return out.deliver(x)
     squares = _summed([each * each for each in slopes], x)
     if dtypes.is_inexact(squares.dtype):
-        return out.deliver(np.sqrt(squares))
-    wrapped = primitives.elementwise("maximum", squares, 0)
-    return out.deliver(np.sqrt(converted(wrapped, dtypes.F32 if out.dtype.itemsize <= 2 else F64)))
+        return out.deliver(primitives.elementwise("sqrt", squares))
+    real = converted(squares, dtypes.F32 if out.dtype.itemsize <= 2 else F64)
+    return out.deliver(primitives.elementwise("sqrt", np.maximum(real, 0)))  # they may have wrapped

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.dialects.array import REPLACE
-from castwise.frontend.numpy import gathers, padding, views
+from castwise.frontend.numpy import gathers, padding, sorting, views
 from castwise.frontend.numpy.parameters import axes_of, converted, identity
 from castwise.frontend.scipy.ndimage import boxes
 from castwise.frontend.scipy.ndimage.parameters import (
@@ -56,7 +56,7 @@ def _keys(x: Tracer) -> Tracer:
     bits, sign = primitives.bitcast(x, unsigned), 1 << width - 1
     if dtypes.is_inexact(x.dtype):
         return elementwise("where", bits >= sign, ~bits, bits | sign)
-    return x if x.dtype == unsigned else bits ^ sign  # type: ignore[no-any-return]
+    return x if x.dtype == unsigned else bits ^ sign
 
 
 def _by_counting(near: Neighbours, mask: Any, rank: Any) -> Tracer:
@@ -91,12 +91,12 @@ def _by_splitting(near: Neighbours, axis: int, rank: int) -> Tracer:
     Each level sorts the elements stably by one bit of their rank. A window stays a range of them,
     and follows the half in which its answer lies.
     """
-    lines = np.moveaxis(near.padded, axis, -1)
+    lines = views.moveaxis(near.padded, axis, -1)
     flat, size = views.ravel(lines), near.window.lengths[axis]
     (count,) = flat.dims
     dtype = I32 if sizes().holds(count, "<", 2**31) else I64
     levels = next(bits for bits in range(4, 64, 2) if sizes().holds(count, "<", 1 << bits))
-    order, places = np.argsort(flat), converted(gathers.positions(flat.dims), dtype)
+    order, places = sorting.order_of(flat, 0), converted(gathers.positions(flat.dims), dtype)
     ranks = primitives.scatter(REPLACE, places, places, order, 0)
     starts = views.sliced(
         primitives.reshape(places, lines.dims), lines.ndim - 1, 0, near.shape[axis]
@@ -123,7 +123,7 @@ def _by_splitting(near: Neighbours, axis: int, rank: int) -> Tracer:
     )
     ranks, low, *_ = regions.repeat(levels, [ranks, starts, starts + size, rest, top], step)
     found = gathers.lookup(flat, gathers.lookup(order, gathers.lookup(ranks, low)))
-    return np.moveaxis(found, -1, axis)  # type: ignore[return-value]
+    return views.moveaxis(found, -1, axis)
 
 
 def _filter(
@@ -166,7 +166,7 @@ def _filter(
         return out.deliver(_by_network([near.at(p) for p in np.argwhere(mask).tolist()], rank))
     is_line = len(window.axes) == 1 and mask.all() and not sizes().moves(*x.dims)
     if is_line and count * 8 * x.dtype.itemsize > _MOST_COUNTED_BITS:
-        return out.deliver(_by_splitting(near, *window.axes, rank))
+        return out.deliver(_by_splitting(near, window.axes[0], rank))
     return out.deliver(_by_counting(near, None if mask.all() else mask, rank))
 
 

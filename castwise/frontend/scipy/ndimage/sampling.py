@@ -29,7 +29,7 @@ implements = LIBRARY.implements
 class _Tap(NamedTuple):
     """One of the elements along an axis that a point is made of."""
 
-    index: Tracer
+    place: Tracer
     weight: Tracer | None
     outside: Any
     """Where `cval` takes its place, or None."""
@@ -124,9 +124,9 @@ def map_coordinates(
     axes = [_taps(at, extent, order, mode, indices) for at, extent in zip(rows, x.dims)]
     flat, filler, terms = views.ravel(x), converted(cval, wide), []
     for corner in itertools.product(*axes):
-        place = corner[0].index
+        place = corner[0].place
         for tap, extent in zip(corner[1:], x.dims[1:]):
-            place = elementwise("multiply", place, extent) + tap.index
+            place = elementwise("multiply", place, extent) + tap.place
         term = converted(gathers.lookup(flat, place), wide)
         if mode == "grid-constant":
             term = _where(functools.reduce(operator.or_, (t.outside for t in corner)), filler, term)
