@@ -91,8 +91,8 @@ def test_factors_are_few_and_even():
 
 
 def test_a_lone_transform_copies_nothing():
-    lowered = cw.jit(np.fft.fft).lower(np.empty((500, 16), np.complex64), target="nvidia")
-    assert len(lowered.kernels) == 1
+    lowered = cw.jit(np.fft.fft).lower(np.empty((500, 64), np.complex64), target="nvidia")
+    assert len(lowered.kernels) == 2  # its table of roots, and one pass
 
 
 CASES = [

@@ -23,7 +23,7 @@ np.fft.rfft2(t), np.fft.irfft2(z), np.fft.rfftn(t, axes=(2, 0)), np.fft.irfftn(t
 np.fft.irfftn(z, (-1, -1), (0, 1), "ortho"), np.fft.fftn(a, axes=(1, 1)), np.fft.fftn(a, axes=())
 np.fft.fft(empty), np.fft.rfft(empty), np.fft.irfft(empty), np.fft.fft(empty, 4, 0)
 np.fft.fft(a, out=z), np.fft.irfft(z, 5, out=h), np.fft.fft2(b, out=z)
-np.fft.hfft(z, 5, out=a), np.fft.ifft2(b, out=z), np.fft.irfft2(z, (4, 5), out=d)
+np.fft.hfft(z, 5, out=a), np.fft.ifft2(b, out=z), np.fft.irfft2(z, (4, 5), out=h)
 np.fft.rfft(a, out=z[:, :3]), np.fft.ihfft(b, axis=0, out=z[1:])
 np.fft.fft(f).flags.f_contiguous, np.fft.irfft(z.T).ravel("K"), np.fft.fft([one, v[1], 2.5])
 np.fft.fftfreq(len(v)) * v, np.fft.rfftfreq(len(v), 0.1), np.fft.fftfreq(6, rate), np.fft.fftfreq(1)

@@ -155,7 +155,7 @@ class Groups:
         z = self.lines.real_if(
             number, self._read(line, extents.minimum(number, self.size - number))
         )
-        held = self.out.test([Condition(number, "<", self.lines.source.count)])
+        held = self.out.test([Condition(number, "<", self.lines.source.numbers)])
         return Complex(z.re, fn.where(held, z.im, -z.im))
 
     def _fetched(self, task: _Task) -> list[Complex]:
@@ -232,7 +232,7 @@ class Groups:
 
         def write() -> None:
             for number, z in results:
-                when = [Condition(number, "<", side.count)] * (side.count < self.size)
+                when = [Condition(number, "<", side.numbers)] * (side.numbers < self.size)
                 if self._is_paired(side, at := side.address(line, number)):
                     pair = lines.shuffled([z.re, z.im], [0, 1])
                     out.store(pair, side.buffer, at, when, aligned=True)

@@ -28,8 +28,8 @@ class Side(NamedTuple):
     """From one number of a line to the next."""
     gap: Index
     """From a real part to its imaginary part, or 0 if there is none."""
-    count: int
-    """How many numbers of a line it holds, apart from the last of an even half spectrum."""
+    numbers: int
+    """How many of a line it holds, apart from the last of an even half spectrum."""
 
     @property
     def parts(self) -> int:

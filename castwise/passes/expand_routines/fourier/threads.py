@@ -100,7 +100,7 @@ class Threads:
         self.out.for_each(self.tiles, one)
 
     def _each_number(self, side: Side, body: Callable[[Index], object]) -> None:
-        self.out.for_each(side.count, lambda k: self._each_tile(functools.partial(body, k)))
+        self.out.for_each(side.numbers, lambda k: self._each_tile(functools.partial(body, k)))
 
     def _transform(self) -> None:
         if self.op.surplus == -1:
@@ -220,7 +220,7 @@ class Threads:
 
     def _in_squares(self, side: Side, square: Callable[[Index], None]) -> bool:
         """Covers the lines by squares that are turned in registers, if they are runs of memory."""
-        step, size = self.width // side.parts, side.count
+        step, size = self.width // side.parts, side.numbers
         if not side.runs_along or size < step:
             return False
 
