@@ -139,6 +139,13 @@ def test_runs_that_fall_out_of_step(monkeypatch):
     assert ours.random() == theirs.random()
 
 
+def test_a_few_draws(device):
+    def fn(rng, x):
+        return rng.standard_normal(x.shape, np.float32), rng.integers(100, size=x.shape)
+
+    assert_draws_like_numpy(fn, np.ones(9, np.float32), call=cw.jit(fn))
+
+
 @pytest.mark.oclgrind
 def test_every_kind_of_launch(either):
     def fn(rng, x):

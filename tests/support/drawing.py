@@ -7,6 +7,9 @@ import tracing
 
 from castwise.frontend.python import trees
 
+FIXED_POINT = 2.0**-57
+"""Without double, a ziggurat's draw is computed in steps of this size."""
+
 
 def seeded(seed=0, *, spare=False):
     """With `spare`, half of a word is left over."""
@@ -22,7 +25,7 @@ def assert_same(actual, expected, rtol=0.0):
     for ours, theirs in zip(got, wanted):
         assert type(ours) is type(theirs)
         if np.asarray(theirs).dtype.kind == "f" and rtol:
-            np.testing.assert_allclose(ours, theirs, rtol, strict=True)
+            np.testing.assert_allclose(ours, theirs, rtol, FIXED_POINT, strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, strict=True)
 

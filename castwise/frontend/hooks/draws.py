@@ -83,6 +83,7 @@ class Draws:
         leaves, structure = trees.flatten(self._library.ready(args, kwargs))
         slots, is_new = list[Slot](), True
         for k, leaf in enumerate(leaves):
+            value: Any
             if classes.is_random(type(leaf)) and id(leaf) in outside.reached:
                 value = outside.reached[id(leaf)].slot
                 is_new &= type(leaf) is np.random.SeedSequence

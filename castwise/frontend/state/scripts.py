@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 class Repeated(NamedTuple):
-    count: int
+    times: int
     script: list[Call | Repeated]
 
 
@@ -112,7 +112,7 @@ class _Player:
             if isinstance(line, Call):
                 self._call(line)
             else:
-                for _ in range(line.count):
+                for _ in range(line.times):
                     self.play(line.script)
 
     def _call(self, call: Call) -> None:

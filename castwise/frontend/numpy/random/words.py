@@ -70,7 +70,8 @@ def _strides(length: int, step: int, copies: int) -> NDArray[np.uint64]:
     """Column `j` has the two words of the stride for `ceil(j / copies) * step` words."""
     table = np.zeros((2, 1), np.uint64)
     while (known := table.shape[1]) <= length // copies:
-        old = _Wide(*table[:, : length // copies + 1 - known], number=np.uint64)
+        low, high = table[:, : length // copies + 1 - known]
+        old = _Wide(low, high, np.uint64)
         power = old.like(pow(pcg64.MULTIPLIER, known * step, pcg64.MODULUS))
         new = old.times(power).plus(old.like(pcg64.stride(known * step)))
         table = np.concatenate([table, [new.low, new.high]], axis=1)
@@ -89,7 +90,8 @@ def _table(last: Index, step: Index, copies: int) -> _Wide:
         sizes().holds(length, ">=", last + 1)
         trace.input(key, Tensor(U64, (2, length)), Port(f"strides{len(trace.inputs)}"), values)
     table = Tracer(trace.inputs[key].node)
-    return _Wide(*(view(table, [row, _D0], table.dims[1:]) for row in (0, 1)))
+    low, high = (view(table, [row, _D0], table.dims[1:]) for row in (0, 1))
+    return _Wide(low, high)
 
 
 def _output(position: _Wide) -> Tracer:
@@ -118,7 +120,7 @@ class _Walk:
         self.shape, self.count, self.halves = shape, count, halves
         (self.most,) = sizes().settle([sizes().larger(most, 1)])
         *self.words, self.spare = (view(state, [k], ()) for k in range(pcg64.STATE_WORDS))
-        self.position, self.difference = _Wide(*self.words[:2]), _Wide(*self.words[2:])
+        self.position, self.difference = (_Wide(self.words[k], self.words[k + 1]) for k in (0, 2))
         self.has_spare = self.spare >= _u64(pcg64.HAS_SPARE)
         longest = _ONE_ROW_IN_LOOPS if current().in_loop else _ONE_ROW
         self.in_rows = sizes().holds(longest, "<", self.most)

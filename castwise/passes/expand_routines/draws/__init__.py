@@ -63,9 +63,13 @@ class _Draws:
         """Where each draw begins then depends on all those before it."""
 
     def launch(self, points: Index, body: Callable[[Index], object]) -> None:
-        """With a group, no loop takes it into its own kernel."""
+        """With a group, no loop takes it into its own kernel.
+
+        It is a full one even for one point. Rusticl pads a smaller one with lanes that load zeros,
+        and those would reject draws until the driver cut every loop short.
+        """
         out = self.out
-        group = 1 if out.target.cpu or points == 1 else min(_GROUP, out.target.max_group)
+        group = 1 if out.target.cpu else min(_GROUP, out.target.max_group)
         out.launch([points], body, why=_WHY, group=group, strategy="draws")
 
     def start(self) -> list[Value]:
@@ -158,7 +162,7 @@ class _Runs:
             self.kept = out.temporary(draws.result.dtype, self.runs, made + _LEAD + 1)
         self.sums: list[Held] = []
         """For each level of blocks: the draws before each member of a block, within that block."""
-        self.total = self._share
+        self.total: Callable[[Index], Value] = self._share
         """The draws of a block of the last level."""
 
     def emit(self) -> None:

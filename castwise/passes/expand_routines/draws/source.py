@@ -112,7 +112,7 @@ class Source:
         self.out.branch_on(rest.load() <= _HALF, lambda: rest.store(self.half() | 32 << 32))
         held = rest.load()
         rest.store(((held >> 32) - count) << 32 | (held & _HALF) >> count)
-        return held & 2**count - 1
+        return held & (1 << count) - 1
 
 
 def _read(variables: Sequence[Held]) -> list[Value]:
