@@ -64,7 +64,9 @@ class Streamed:
         func, own = unrolling.empty_copy(self._func), yielded(self._func.body.block)
         slabs = _Slabs(self._device, func, self._compile)
         if on_device:  # whole results must fit there: find out before the work, and not after it
-            room = [self._device.pool.buffer(slabs.bytes_of(value)) for value in own]
+            moves = function.sizes_of(self._func).moves
+            fixed = [value for value in own if not moves(*type_of(value).shape)]
+            room = [self._device.pool.buffer(slabs.bytes_of(value)) for value in fixed]
             room.clear()
         taken = []
         for position, (value, port) in enumerate(zip(func.args, function.argument_ports(func))):

@@ -198,6 +198,7 @@ def test_wide_rows_are_skipped_and_not_masked():
 
     assert compacts(program, np.empty((2**11, 2**10), np.int8), np.empty(2**11, bool))
     assert not compacts(program, np.empty((2**19, 4), np.int8), np.empty(2**19, bool))
+    assert not compacts(program, np.empty((2**19, 2**10), np.int8), np.empty(2**19, bool))
 
 
 def scattered(x):

@@ -28,6 +28,8 @@ _RULES = Library()
 """Each gets NumPy's function, its traced form, and the arguments, of which one is a selection."""
 
 _WIDE_ROW, _MANY_ELEMENTS = 64, 2**21
+_STREAMED_BYTES = 2**29
+"""An array of this size may exceed the largest buffer, and a compaction cannot be streamed."""
 _EXTREMES = {np.max: "max", np.amax: "max", np.min: "min", np.amin: "min"}
 _SUMS = (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all)
 _SKIPPING_NAN = (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)
@@ -101,8 +103,10 @@ def _has_wide_rows(found: Selection) -> bool:
     sizes, dims = primitives.sizes(), found.whole.dims
     if current().is_lazy or sizes.moves(*dims) or not found.is_rows or not found.trailing:
         return False
-    is_large = sizes.holds(extents.product(dims), ">=", _MANY_ELEMENTS)
-    return is_large and sizes.holds(extents.product(dims[1:]), ">=", _WIDE_ROW)
+    count, width = extents.product(dims), extents.product(dims[1:])
+    if sizes.holds(count, "<", _MANY_ELEMENTS) or sizes.holds(width, "<", _WIDE_ROW):
+        return False
+    return sizes.holds(count * found.whole.itemsize, "<", _STREAMED_BYTES)
 
 
 @_RULES.implements(*_EXTREMES, *_SUMS, *_SKIPPING_NAN)

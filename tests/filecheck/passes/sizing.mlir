@@ -8,9 +8,9 @@ func.func @positions(%m: !array.nd<bool[100000]>, %count: !array.nd<i64>) -> !ar
 // A name in a result's shape becomes sizing.
 // CHECK-LABEL: @positions
 // CHECK: kernel.bind [b0 < 100001] %count sizing
-// CHECK: kernel.alloc : i32[b0]
 // CHECK: kernel.launch [i0 < 3125]
 // CHECK: kernel.scan
+// CHECK: kernel.alloc : i32[b0]
 // CHECK: kernel.launch [i0 < 3126]
 // CHECK: array.bitwise_count
 

@@ -53,6 +53,17 @@ ROUNDED_ARITHMETIC = [
     "stats.norm.ppf({a}.real.astype(f64), scale=2)",
 ]
 
+SIZED_BY_DATA = [
+    "{a}[{a} > {number}][::-1]",
+    "{a}[..., {a}.reshape(-1, {a}.shape[-1])[0] > 0]",
+    "np.argwhere({a} < {number})",
+    "np.repeat({a}, ({a} > 0).ravel() * 2)",
+    "np.unique({integer}, return_inverse=True)[{bit}]",
+    "np.unique({integer}, return_counts=True)[{bit}]",
+    "np.bincount({integer}.ravel() & 7, minlength={count})",
+]
+"""They are resized, since what follows is drawn for the shape that they had on one set of data."""
+
 EXACT_REDUCTIONS = [
     *calls("min max any all count_nonzero", "{a}, axis={axes}, keepdims={flag}"),
     *calls("argmin argmax", "{a}, axis={axis}, keepdims={flag}"),
@@ -63,6 +74,7 @@ EXACT_REDUCTIONS = [
     *calls("bitwise_or.reduce logical_xor.reduce fmin.reduce", "{a}, axis={axis}"),
     "np.max({a}, axis={axes}, initial=1, where={a} != 1)",
     "{a} - np.max({a}, axis={axes}, keepdims=True)",
+    *(f"np.resize({each}, {{a}}.shape)" for each in SIZED_BY_DATA),
     "np.maximum.reduceat({a}, np.abs({positions}) // 2)",
     "np.histogram({integer}, {count}, (-8, 8))[0]",
     "np.histogram2d({integer}.ravel(), {integer}.ravel() % 3, [[-9, 0, 2, 9], [0, 1, 3]])[0]",
@@ -139,6 +151,7 @@ MUTATIONS = [
     "{a}[...] = {a}[::-1]",
     "{a}[{a} > {number}] = {number}",
     "{a}[{b} < {number}] *= {number}",
+    "{a}[{a} > 0] = {a}[{a} > 0][::-1]",
     "{a}[{positions}] = {a}[{positions}][::-1]",
     "np.maximum.at({a}, {positions}, {a}[{positions}][::-1])",
     "np.add.at({integer}, {positions}, 3)",
