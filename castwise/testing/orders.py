@@ -52,5 +52,5 @@ def _positions(x: Interval, top: Any, axis: int) -> Interval:
         return np.moveaxis(joined.reshape(own.shape), -1, axis)
 
     unsure = over_runs(np.logical_or, (low != high) & ~np.isnan(low))
-    ends = (over_runs(ufunc, own) for ufunc in (np.minimum, np.maximum))
-    return Interval.of(order).including(*ends, where=unsure)
+    first, last = (over_runs(ufunc, own) for ufunc in (np.minimum, np.maximum))
+    return Interval.of(order).including(first, last, unsure)

@@ -184,10 +184,9 @@ def _multiplier(x: Tracer, axis: int, q: _Quantiles) -> tuple[Tracer, Callable[.
     is_wide = precision.is_lossy(x.node) or (dtypes.is_integer(x.dtype) and x.dtype.itemsize > 2)
     to_float = functools.partial(converted if is_wide else primitives.cast, dtype=dtype)
     limbs = [_along(asarray(limb, I64), x, axis) for limb in q.limbs]
-    floats = quantile_places.exact_product(constant(1, I64), limbs, to_float)
-    return to_float(floats.whole) + floats.fraction, functools.partial(
-        quantile_places.exact_product, limbs=limbs, to_float=to_float
-    )
+    times = functools.partial(quantile_places.exact_product, limbs=limbs, to_float=to_float)
+    once = times(constant(1, I64))
+    return to_float(once.whole) + once.fraction, times
 
 
 def _blended(low: Tracer, high: Tracer, weight: Tracer, dtype: DType) -> Tracer:

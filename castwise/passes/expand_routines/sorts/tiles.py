@@ -196,17 +196,17 @@ class GroupTiles:
             shifts.store(lower.bitcast(I32) + end - own, member)
             out.for_each(2, lambda half: self._split(step, half, arrays, counters, scan))
 
-            def deliver(slot: Index) -> None:
+            def deliver(k: Index, state: list[Value]) -> list[Value]:
+                slot = k * self.group + member
                 record = [each.load(slot) for each in arrays]
                 digit = out.named(step.digit(record[0], self.bits), self.group)
                 place = out.named(shifts.load(digit) + out.index(slot, I32), self.length)
                 inside = [Condition(first + slot, "<", self.length)]
                 for target, word in zip(step.targets, record):
                     target.store(word.astype(target.dtype), row, place, when=inside)
+                return state
 
-            out.count(
-                self.items, [], lambda k, s: deliver(k * self.group + member) or s, self.items
-            )
+            out.count(self.items, [], deliver, unroll=self.items)
 
         self._launch(body)
 
