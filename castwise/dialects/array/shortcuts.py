@@ -155,7 +155,7 @@ class ColumnsOp(ArrayOp, Routine):
 def _pivot(x: Any) -> list[Any]:
     pivots, order = np.zeros((1, len(x)), I64), np.arange(x.shape[1], dtype=I64)[None]
     for k, column in enumerate(x):
-        pivots[0, k] = chosen = k + np.argmax(abs(column[k:]))
+        pivots[0, k] = chosen = k + int(np.argmax(abs(column[k:])))
         for each in (x, order):
             each[:, [k, chosen]] = each[:, [chosen, k]]
         column[k + 1 :] /= column[k] or 1

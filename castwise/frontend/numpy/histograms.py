@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -44,20 +45,20 @@ class _Bins(NamedTuple):
     """If they are even: how many there are in a unit."""
 
     @property
-    def count(self) -> Index:
+    def number(self) -> Index:
         return self.edges.dims[0] - 1
 
     def of(self, x: Tracer) -> Tracer:
         """Each value's bin, or -1. Among even edges it is compared with the nearest one alone."""
-        low, high, dtype = self.edges[0], self.edges[-1], _index_dtype(self.count)
-        few = dtype == I32 and sizes().holds(self.count, "<", _ESTIMATED_BINS)
+        low, high, dtype = self.edges[0], self.edges[-1], _index_dtype(self.number)
+        few = dtype == I32 and sizes().holds(self.number, "<", _ESTIMATED_BINS)
         if self.scale is not None and few and not dtypes.is_half(low.dtype):
             offset = distance(converted(x, low.dtype), low)
             nearest = primitives.cast(offset * self.scale + 0.5, dtype)
             found = nearest - converted(x < lookup(self.edges, nearest), dtype)
         else:
             found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
-        found = np.minimum(found, converted(self.count - 1, dtype))
+        found = np.minimum(found, converted(self.number - 1, dtype))
         return elementwise("where", (x >= low) & (x <= high), found, -1)
 
 
@@ -169,7 +170,7 @@ def histogram(
 ) -> tuple[Tracer, Tracer]:
     x, amounts = _flat(a, weights)
     found = _bins_for(x, bins, range, amounts)
-    counts, edges = _counts(found.of(x), found.count, amounts), found.edges
+    counts, edges = _counts(found.of(x), found.number, amounts), found.edges
     if density:
         dtype = stable(np.result_type(counts.dtype, F64), counts, edges)
         counts = converted(counts, dtype)
@@ -199,13 +200,13 @@ def histogramdd(
         _given(each) if is_sequence(each) else _even(x, each, ends, None, distinct=False)
         for x, each, ends in zip(columns, bins, limits)
     ]
-    shape = tuple(each.count for each in axes)
+    shape = tuple(each.number for each in axes)
     dtype = _index_dtype(extents.product(shape))
     places = constant(0, dtype)
     for x, along in zip(columns, axes):
         found = converted(along.of(x), dtype)
         inside = (found >= 0) & (places >= 0)
-        places = elementwise("where", inside, places * converted(along.count, dtype) + found, -1)
+        places = elementwise("where", inside, places * converted(along.number, dtype) + found, -1)
     given = [] if weights is None else [asarray(weights)]
     floats = stable(F64, *columns, *given)
     amounts = converted(weights, floats) if given else None
@@ -213,7 +214,7 @@ def histogramdd(
     counts, edges = primitives.reshape(counts, shape), [each.edges for each in axes]
     if density:
         widths = [views.placed(e[1:] - e[:-1], [k], len(axes)) for k, e in enumerate(edges)]
-        counts = functools.reduce(np.divide, widths, counts) / reductions.sum_(counts)
+        counts = functools.reduce(operator.truediv, widths, counts) / reductions.sum_(counts)
     return counts.copy(), edges
 
 

@@ -42,7 +42,7 @@ def _transposition(trans: Any) -> int:
 
 
 def _turned(a: Tracer, kind: int) -> Tracer:
-    return (a, a.mT, adjoint(a))[kind]  # type: ignore[no-any-return]
+    return (a, a.mT, adjoint(a))[kind]
 
 
 def _by_substitution(a: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
@@ -159,7 +159,7 @@ def inv(
     structure = choice(assume_a or "gen", "assume_a", _STRUCTURES)
 
     def inverse(a: Tracer) -> list[Tracer]:
-        sides = blocks.identity(*a.dims[-2:], a.dtype)
+        sides = blocks.identity(a.dims[-2], a.dims[-1], a.dtype)
         return [a if is_empty(a) else _structured(a, sides, structure, bool(lower), False)]
 
     return computed(inverse, squares(a), check_finite=check_finite)[0].copy()

@@ -320,9 +320,13 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
 
     T = property(transpose)
     flat = property(lambda self: Flat(self))
-    mT = property(lambda self: np.swapaxes(self, -1, -2))
     real = property(np.real, lambda self, value: np.real(self).fill(value))
     imag = property(np.imag, lambda self, value: np.imag(self).fill(value))
+
+    @property
+    def mT(self) -> Tracer:
+        swapped: Tracer = np.swapaxes(self, -1, -2)  # type: ignore[assignment]
+        return swapped
 
     def __getattr__(self, name: str) -> Any:
         if name in LIKE_FUNCTIONS:

@@ -88,7 +88,8 @@ class _Pivots:
 
         def search(row: Index, best: State) -> State:
             size = abs(self.x.load(k, row))
-            return _larger(*best, fn.where(fn.isnan(size), np.inf, size), out.index(row, I32))
+            size = fn.where(fn.isnan(size), np.inf, size)
+            return _larger(best[0], best[1], size, out.index(row, I32))
 
         best = team.over_rows(k, [out.constant(-1, self.x.dtype), out.index(k, I32)], search)
         chosen = out.named(team.joined(best, _larger)[1], team.rows)

@@ -33,6 +33,7 @@ def by_totals(given: Scatter, has_double: bool) -> Value | None:
         order = given.positions(given.indices.shape)
         return given.at_once(given.read(given.totals("maximum", [order], -1)[0]) == order)
     scatter, dtype = given.widened(), dtypes.wide(given.base.dtype)
+    totals: Value | None
     if dtypes.is_inexact(dtype) and scatter.kind == "add":
         totals = fixed_point.sums(scatter)
     elif dtype == F32 or (dtype == F64 and has_double):
@@ -68,8 +69,8 @@ def _of_integers(scatter: Scatter) -> Value | None:
         return scatter.totals(kind, [values.bitcast(I64)])[0].bitcast(dtype)
     high, low = (values >> 32).astype(U32 if dtype == U64 else I32), values.astype(U32)
     if kind in _ORDERS:  # the low words of those whose high word has won
-        (highs,), start = scatter.totals(kind, [high]), array.identity_of(kind, U32)
-        (lows,) = scatter.totals(kind, [fn.where(high == scatter.read(highs), low, start)])
+        (highs,), neutral = scatter.totals(kind, [high]), array.identity_of(kind, U32)
+        (lows,) = scatter.totals(kind, [fn.where(high == scatter.read(highs), low, neutral)])
     else:
         highs, lows = scatter.totals(kind, [high.bitcast(U32), low])
     return ((highs.astype(U64) << 32) | lows.astype(U64)).bitcast(dtype)
@@ -79,7 +80,7 @@ def _float_extremes(scatter: Scatter) -> Value:
     """As integers that are ordered like the floats. A NaN lies beyond an infinity."""
     values, kind = scatter.values, _ORDERS[scatter.kind]
     dtype, bits = (I32, 32) if values.dtype == F32 else (I64, 64)
-    highest = 2 ** (bits - 1) - 1
+    highest = (1 << bits - 1) - 1
 
     def ordered(word: Value) -> Value:
         return word ^ ((word >> (bits - 1)) & highest)

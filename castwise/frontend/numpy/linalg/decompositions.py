@@ -38,7 +38,7 @@ _ROTATED = 24
 
 def _unit(a: Tracer) -> Tracer:
     """It is NaN unless the whole matrix is finite."""
-    finite = np.all(elementwise("isfinite", a), (-2, -1), keepdims=True)  # type: ignore[call-overload]
+    finite = np.all(elementwise("isfinite", a), (-2, -1), keepdims=True)
     return where(finite, elements.unit_of(a, [-2, -1]), math.nan)
 
 
@@ -129,7 +129,7 @@ def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
 
 def inverted(values: Tracer, cutoff: Tracer) -> Tracer:
     """A row of the reciprocals of the values that exceed a part of the largest, and otherwise 0."""
-    largest = np.max(abs(values), -1, keepdims=True)  # type: ignore[call-overload]
+    largest = np.max(abs(values), -1, keepdims=True)
     return as_row(where(abs(values) <= as_column(cutoff) * largest, 0, 1 / nonzero(values)))
 
 

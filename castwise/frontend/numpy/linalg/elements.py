@@ -77,7 +77,7 @@ def nonzero(x: Tracer) -> Tracer:
 
 def total(x: Tracer, axis: int = -1) -> Tracer:
     """The sum, which keeps its axis."""
-    result: Tracer = np.sum(x, axis, keepdims=True)  # type: ignore[call-overload]
+    result: Tracer = np.sum(x, axis, keepdims=True)
     return result
 
 
@@ -87,7 +87,7 @@ def epsilon(x: Tracer) -> float:
 
 def unit_of(x: Tracer, axes: Sequence[int]) -> Tracer:
     """A power of two near the largest element, after which no square leaves the dtype's range."""
-    largest: Any = np.max(size(x), tuple(axes), keepdims=True)  # type: ignore[call-overload]
+    largest: Any = np.max(size(x), tuple(axes), keepdims=True)
     most = np.finfo(x.dtype).maxexp - 2
     exponent = np.clip(np.frexp(largest)[1] - 1, -most, most)
     return elementwise("ldexp", like(constant(1, largest.dtype), largest), exponent)

@@ -43,7 +43,7 @@ def _of_whole(a: Tracer, b: Tracer, cutoff: Any) -> list[Tracer]:
         values = spectra.singular_triples(a)[1]
     elif sizes().proves(columns, "<", a.dims[0]) and not slopes.are_wanted():
         # The reflections reach `b` as further columns, so that Q is never formed.
-        both = np.concatenate([a, b], 1)  # type: ignore[call-overload]
+        both: Any = np.concatenate([a, b], 1)
         upper = householder.reflectors(both, columns)[0].mT
         r = blocks.triangle(blocks.block(upper, 0, columns, 0, columns), lower=False)
         reflected = blocks.block(upper, 0, columns, columns, sides)

@@ -83,7 +83,8 @@ def _are_oblique(product: Tracer, own: Tracer, other: Tracer, length: Index) -> 
     eps = epsilon(own)
     noise = sqrt(primitives.cast(primitives.index(length), own.dtype)) * eps
     oblique: Tracer = size(product) > noise * (sqrt(own) * sqrt(other))
-    return oblique & (own > eps**3) & (other > eps**3)
+    oblique = oblique & (own > eps**3) & (other > eps**3)
+    return oblique
 
 
 def _partners(n: Index, turn: Index) -> tuple[Tracer, Tracer]:
@@ -113,7 +114,7 @@ def _two_sided(a: Tracer, start: Tracer) -> list[Tracer]:
 
     def is_coupled(x: Tracer) -> Tracer:
         offset = blocks.offsets(n, n)
-        on, off = (np.max(where(part, size(x), 0), initial=0) for part in (offset == 0, offset < 0))  # type: ignore[call-overload]
+        on, off = (np.max(where(part, size(x), 0), initial=0) for part in (offset == 0, offset < 0))
         coupled: Tracer = off > on * epsilon(x)
         return coupled
 

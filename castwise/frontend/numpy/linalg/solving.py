@@ -33,7 +33,7 @@ def solved(a: Tracer, b: Tracer) -> list[Tracer]:
 
 
 def inverse(a: Tracer) -> list[Tracer]:
-    return solved(a, blocks.identity(*a.dims[-2:], a.dtype))
+    return solved(a, blocks.identity(a.dims[-2], a.dims[-1], a.dtype))
 
 
 @implements(np.linalg.solve)
@@ -96,7 +96,7 @@ def cholesky_factor(a: Tracer, *, lower: bool) -> Tracer:
         return a
     u = upper_factor(a.mT if lower else a)
     operands.fail_if(has_failed(u), "Matrix is not positive definite")
-    return u.mT if lower else u  # type: ignore[no-any-return]
+    return u.mT if lower else u
 
 
 @implements(np.linalg.cholesky)

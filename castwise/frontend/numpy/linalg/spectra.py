@@ -31,7 +31,7 @@ from castwise.ir.dtypes import I64
 LIBRARY = Library()
 implements = operands.implementer(LIBRARY)
 
-_NOT_GIVEN: Any = np._NoValue  # type: ignore[attr-defined]
+_NOT_GIVEN: Any = np._NoValue
 
 
 def eigenpairs(a: Tracer, *, lower: bool = True) -> list[Tracer]:
@@ -170,12 +170,12 @@ def cond(x: Any, p: Any = None) -> Tracer:
                 values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
             )
         elif is_empty(a):
-            ratio = np.linalg.norm(a, p, (-2, -1))  # type: ignore[call-overload]
+            ratio = np.linalg.norm(a, p, (-2, -1))
         else:
-            inverse, pivots = lu.solve(a, blocks.identity(*a.dims[-2:], a.dtype))
+            inverse, pivots = lu.solve(a, blocks.identity(a.dims[-2], a.dims[-1], a.dtype))
             singular = (pivots == 0).any(-1)
             both = (a, where(as_row(as_column(singular)), 0, inverse))
-            norms = [np.linalg.norm(each, p, (-2, -1)) for each in both]  # type: ignore[call-overload]
+            norms = [np.linalg.norm(each, p, (-2, -1)) for each in both]
             ratio = where(singular, math.nan, norms[0] * norms[1])
         has_nan = elementwise("isnan", a).any((-2, -1))
         return [where((ratio != ratio) & ~has_nan, math.inf, ratio)]

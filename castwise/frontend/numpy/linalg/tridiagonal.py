@@ -157,15 +157,15 @@ def _of_pairs(pairs: tiny.Rows, runs: Sequence[int], least: Tracer) -> tuple[lis
         inner = [x for row in tiny.substituted(rows[:2]) for x in row]
         left = [x for row in rows[2:] for x in row[2:]]
         sound = sound & _is_safe(rows, least)
-        for x in (*left[:4], *left[5:9]):
-            sound = sound & (size(x) < _MOST_GROWTH)
+        for entry in (*left[:4], *left[5:9]):
+            sound = sound & (size(entry) < _MOST_GROWTH)
         stored = (primitives.update(x, y, (k, group, column)) for x, y in zip(state[10:], inner))
         return [sound, *left, *stored]
 
     first = [x for row in pair_at(0) for x in row]
     blanks = [primitives.full((length - 1, *x.dims), 0, x.dtype) for x in first]
-    start = [primitives.full((groups, 1), True, BOOL), *first, *blanks]
-    sound, *state = regions.repeat(length - 1, start, forward)
+    initial = [primitives.full((groups, 1), True, BOOL), *first, *blanks]
+    sound, *state = regions.repeat(length - 1, initial, forward)
     starts, outer = _of_pairs([state[:5], state[5:10]], runs[1:], least)
 
     def backward(done: Index, *carried: Tracer) -> list[Tracer]:
