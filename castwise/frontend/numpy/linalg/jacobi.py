@@ -82,8 +82,8 @@ def _are_oblique(product: Tracer, own: Tracer, other: Tracer, length: Index) -> 
     """Of two rows with this inner product and these squared norms, unless one is negligible."""
     eps = epsilon(own)
     noise = sqrt(primitives.cast(primitives.index(length), own.dtype)) * eps
-    oblique: Tracer = size(product) > noise * (sqrt(own) * sqrt(other))
-    oblique = oblique & (own > eps**3) & (other > eps**3)
+    count = (own > eps**3) & (other > eps**3)
+    oblique: Tracer = (size(product) > noise * (sqrt(own) * sqrt(other))) & count
     return oblique
 
 

@@ -162,9 +162,9 @@ def _of_pairs(pairs: tiny.Rows, runs: Sequence[int], least: Tracer) -> tuple[lis
         stored = (primitives.update(x, y, (k, group, column)) for x, y in zip(state[10:], inner))
         return [sound, *left, *stored]
 
-    first = [x for row in pair_at(0) for x in row]
-    blanks = [primitives.full((length - 1, *x.dims), 0, x.dtype) for x in first]
-    initial = [primitives.full((groups, 1), True, BOOL), *first, *blanks]
+    opening = [x for row in pair_at(0) for x in row]
+    blanks = [primitives.full((length - 1, *x.dims), 0, x.dtype) for x in opening]
+    initial = [primitives.full((groups, 1), True, BOOL), *opening, *blanks]
     sound, *state = regions.repeat(length - 1, initial, forward)
     starts, outer = _of_pairs([state[:5], state[5:10]], runs[1:], least)
 
