@@ -34,7 +34,7 @@ def exec_module(loader, module, original=importlib.machinery.SourceFileLoader.ex
 
 importlib.machinery.SourceFileLoader.exec_module = exec_module
 for found in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
-    if not found.name.endswith(".for_jax"):  # it needs JAX
+    if not found.name.endswith("for_jax"):  # those need JAX
         importlib.import_module(found.name)
 for module, old in before.items():
     new = tables(module)

@@ -93,7 +93,7 @@ def edges(image: Array) -> Array:
     from scipy import ndimage
 
     x = ndimage.gaussian_filter(ndimage.median_filter(image.astype(np.float32), 3), 2)
-    low, high = np.percentile(x, [1, 99])
+    low, high = np.percentile(x, [1, 99]).astype(np.float32)
     x = np.clip((x - low) / (high - low), 0, 1)
     return np.hypot(ndimage.sobel(x, 0), ndimage.sobel(x, 1))
 

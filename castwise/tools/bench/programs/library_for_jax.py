@@ -79,7 +79,7 @@ def edges(image: Array) -> Returned:
     window = [each for row in _shifts(image.astype("f4"), 0, 1) for each in _shifts(row, 1, 1)]
     x, bell = jnp.median(jnp.stack(window), axis=0), np.exp(-(np.arange(-8, 9) ** 2) / 8)
     x = _filtered(_filtered(x, bell / bell.sum(), 0), bell / bell.sum(), 1)
-    low, high = jnp.percentile(x, jnp.array([1.0, 99.0])).astype("f8")
+    low, high = jnp.percentile(x, jnp.array([1.0, 99.0])).astype("f4")
     x = jnp.clip((x - low) / (high - low), 0, 1)
     slopes = (_filtered(_filtered(x, [-1, 0, 1], k), [1, 2, 1], 1 - k) for k in range(2))
     return jnp.hypot(*slopes), {}
