@@ -13,6 +13,7 @@ from castwise.dialects.verify import verify
 from castwise.errors import Error, failed_check
 from castwise.frontend.arguments import describe_call
 from castwise.frontend.python import trees
+from castwise.frontend.state.records import Experience
 from castwise.frontend.trace import trace_call
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.promote_types import PromoteTypes
@@ -39,8 +40,16 @@ def compacts(fn, *args):
 
 def run(fn, *args, **options):
     """Like `cw.jit(fn, **options)(*args)`: it raises, and writes to arguments, as that does."""
-    call = describe_call(args, {})
-    return run_program(*trace_call(fn, call, Options(**options)))
+    experience = Experience()
+    while True:
+        program, values = trace_call(fn, describe_call(args, {}), Options(**options), experience)
+        try:
+            return run_program(program, values)
+        except Error as error:
+            if error.raises not in program.outgrown:
+                raise
+            place, room = program.outgrown[error.raises]
+            experience.rows[place] = 8 * room
 
 
 def run_program(program, values):

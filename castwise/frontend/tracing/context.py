@@ -69,7 +69,8 @@ def _fail_unless_equal(owner: weakref.ref[Trace], left: Index, right: Index) -> 
     """A finished program keeps its `Symbols`, which must not keep the trace and its arguments."""
     trace = owner()
     assert trace is not None
-    message = "the shapes of these arrays do not match at this step"
+    when = "at this step" if trace.in_loop else "for this data"
+    message = f"shape mismatch: the lengths of these arrays do not match {when}"
     trace.fail(None, [Condition(left, "!=", right)], ValueError, message, retry=True)
 
 
@@ -227,7 +228,11 @@ class Trace:
 
     def hope(self, flag: Node | None, conditions: Sequence[Condition], what: str) -> None:
         """Assumes the usual, cheaper case. A call in which the test passes is traced again."""
-        raises = self.check(flag, conditions, ValueError, f"this program assumes that {what}")
+        message = (
+            f"this program was lowered on the assumption that {what}; "
+            "call the compiled function with such data once, and lower it again"
+        )
+        raises = self.check(flag, conditions, ValueError, message)
         self.outgrown[raises] = self.here(), 1
 
     def dims(self, node: Node) -> Shape:

@@ -144,9 +144,12 @@ func.func @weak_carry(%x: !array.nd<f32[n]>, %k: !array.nd<i64>) {
 
 // -----
 
-func.func @moving_result(%x: !array.nd<f32[n]>, %k: !array.nd<i64>) -> !array.nd<f32[b0]> {
-  array.bind [b0 < n] %k
-  %0 = array.view %x at [d0] : f32[b0]
+func.func @name_outside_its_region(%x: !array.nd<f32[n]>, %k: !array.nd<i64>) -> !array.nd<f32[b0]> {
+  array.loop [t0 < n] () {
+    array.bind [b0 < n] %k
+    array.yield
+  }
   // expected-error @below {{'b0' is neither an argument's extent nor a loop variable}}
+  %0 = array.view %x at [d0] : f32[b0]
   func.return %0 : !array.nd<f32[b0]>
 }

@@ -257,8 +257,9 @@ def test_a_mask_may_be_written_out_on_both_sides():
 
     arguments = GRID, GRID * 2, np.float32([0, 1, 0.3, 0.1])
     assert_like_numpy(program, *arguments)
-    with pytest.raises(cw.Error, match="do not match"):
-        run(other_mask, *arguments)
+    assert_like_numpy(other_mask, *arguments)  # the one row that is chosen broadcasts
+    with pytest.raises(ValueError, match=r"test_mutation.py:\d+: shape mismatch"):
+        run(other_mask, GRID, GRID * 2, np.float32([0, 1, 0.3, 0.9]))
 
 
 @pytest.mark.parametrize("values", [0.5, GRID * 2, GRID[0, :3]])
