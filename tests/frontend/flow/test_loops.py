@@ -375,9 +375,9 @@ def printing(x):
 
 
 def drawing(x):
-    random = np.random.default_rng(1)
+    rng = np.random.default_rng(1)
     for _ in range(10):
-        x = x + random.random()
+        x = x + rng.bytes(1)[0]
     return x
 
 
