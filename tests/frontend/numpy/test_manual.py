@@ -36,6 +36,6 @@ def test_the_list_is_complete_and_true():
 
 
 def test_the_catalogue_has_every_modules_functions():
-    names = (each.name for each in pkgutil.iter_modules(functions.__path__))
-    modules = (importlib.import_module(f"{functions.__name__}.{name}") for name in names)
+    found = pkgutil.walk_packages(functions.__path__, f"{functions.__name__}.")
+    modules = (importlib.import_module(each.name) for each in found)
     assert NUMPY.keys() == {each for module in modules for each in vars(module).get("LIBRARY", ())}
