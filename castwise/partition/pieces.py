@@ -17,7 +17,7 @@ from castwise.dialects import array, function
 from castwise.dialects.function import Port
 from castwise.ir import extents
 from castwise.ir.boxes import Box as Box
-from castwise.ir.boxes import positions, shape_of
+from castwise.ir.boxes import positions, shape_of, stretched
 from castwise.ir.boxes import whole as whole
 from castwise.ir.extents import Shape
 from castwise.ir.interfaces import Tile, Tileable
@@ -140,6 +140,16 @@ def cut_fold(func: FuncOp, op: array.FoldOp, box: Box, known: Container[SSAValue
     cutter = _Cutter(func, known)
     operands = cutter.compute([(v, box if type_of(v).shape else ()) for v in op.operands])
     return cutter.piece(cutter.fold(op, operands, op.axes.data, op.contracts.data))
+
+
+def cut_scatter(func: FuncOp, op: array.ScatterOp, box: Box, known: Container[SSAValue]) -> Piece:
+    """The program that scatters one `box` of the values. Its first input is the result so far."""
+    cutter, axis = _Cutter(func, known), op.axis.data
+    lines = (*box[:axis], whole(op.type.shape)[axis], *box[axis + 1 :])
+    so_far = cutter.part(op.result, lines)
+    items = cutter.compute([(op.values, box), (op.indices, stretched(box, op.inputs[2].shape))])
+    cutter.location = op.location
+    return cutter.piece(cutter.emit(type(op), [so_far, *items], [so_far.type], **op.settings))
 
 
 def used_by(op: Op) -> list[SSAValue]:

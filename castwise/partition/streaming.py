@@ -156,6 +156,23 @@ class _Slabs:
         lengths, best = self.shape_of(op.operands[0]), self._axes(op.operands[0])[:1]
         return any(axis in op.axes.data and lengths[axis] > 1 for axis in best)
 
+    def has_split_items(self, op: array.ScatterOp) -> bool:
+        if op.result in self._known or self._large.isdisjoint((op.values, op.indices)):
+            return False
+        room = min(max(self._budget, self.bytes_of(op.values)), self._device.pool.largest)
+        return self.bytes_of(op.result) <= room and self._axes(op.values)[0] == op.axis.data
+
+    def scatter(self, op: array.ScatterOp) -> None:
+        box = pieces.slab(type_of(op.values).shape, op.axis.data)
+        piece = pieces.cut_scatter(self._func, op, box, self._known)
+        count = self.shape_of(op.values)[op.axis.data]
+        if not (length := self._length(piece.inputs, count)):
+            raise self._refusal(op.result, self._bytes(piece.inputs, self._cut(0, count)))
+        self.given(op.result, *self.compute([op.base]))
+        for _, (so_far,) in self._slabs(piece, count, length):
+            self._known[op.result] = so_far
+        self._after_large.add(op.result)
+
     def layout(self, value: SSAValue) -> extents.Shape:
         return type_of(value).shape
 

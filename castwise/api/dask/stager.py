@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,12 +81,34 @@ class BlockStager:
             self.known[result] = data
             self.layouts.given(result, data.chunks)
 
+    def has_split_items(self, op: array.ScatterOp) -> bool:
+        axis, items = op.axis.data, (op.values, op.indices)
+        count, length = (sum(self.layouts.grid(each)[axis]) for each in (op.values, op.base))
+        return count > length and any(self.layouts.is_split(each, [axis]) for each in items)
+
+    def scatter(self, op: array.ScatterOp) -> None:
+        axis, grid = op.axis.data, self.layouts.grid(op.values)
+        along = self.layouts.grid(op.values, op.indices)[axis]
+        grid = (*grid[:axis], along, *grid[axis + 1 :])
+        piece = pieces.cut_scatter(self.function, op, _box(op.values, grid), self.known)
+        (self.known[op.result],) = self._arrays([op.base], [])
+        layer, blocks = self._run(piece, grid, chained=axis)
+        last = {(*at[:axis], 0, *at[axis + 1 :]): task for at, task in blocks.items()}
+        grid = (*grid[:axis], (self.known[op.result].shape[axis],), *grid[axis + 1 :])
+        (self.known[op.result],) = layer.arrays(last, grid, [op.type.dtype])
+        self.layouts.given(op.result, grid)
+
     def layout(self, value: SSAValue) -> Grid:
         return self.layouts.grid(value)
 
     def compute(self, values: Sequence[SSAValue]) -> list[da.Array]:
         """Each block's task also makes the function's checks."""
-        grid, checks = self.layout(values[0]), [(v, port) for v, port in self.gives if port.raises]
+        return self._arrays(values, [(v, port) for v, port in self.gives if port.raises])
+
+    def _arrays(
+        self, values: Sequence[SSAValue], checks: list[tuple[SSAValue, Port]]
+    ) -> list[da.Array]:
+        grid = self.layout(values[0])
         wanted = [(value, _box(value, grid)) for value in values]
         piece = pieces.cut(self.function, wanted + [(c, ()) for c, _ in checks], self.known)
         func = function.first_function(piece.module)
@@ -100,17 +123,25 @@ class BlockStager:
         function.set_sizes(function.first_function(piece.module), Sizes(dict.fromkeys(names, 0)))
         return BlockProgram(text.render(piece.module, locations=True), self.device)
 
-    def _run(self, piece: Piece, grid: Grid) -> tuple[Layer, dict[Block, TaskRef]]:
+    def _run(
+        self, piece: Piece, grid: Grid, chained: int | None = None
+    ) -> tuple[Layer, dict[Block, TaskRef]]:
+        """Along the axis `chained`, a block's first input is the result of the one before it."""
         program = self._program(piece, grid)
         inputs = [(self.known[value], box) for value, box in piece.inputs]
         identity = [(data, str(box)) for data, box in inputs]
         layer = Layer(
             self.function.sym_name.data, program.ir, str(self.device), self.sizes, grid, identity
         )
-        tasks = {}
+        tasks: dict[Block, TaskRef] = {}
         for block, own in blocks_of(grid):
             sizes = self.sizes | own
-            tasks[block] = layer.add(program, sizes, *(layer.read(*each, sizes) for each in inputs))
+            given = []
+            if chained is not None and block[chained]:
+                before = (*block[:chained], block[chained] - 1, *block[chained + 1 :])
+                given.append(layer.add(operator.getitem, tasks[before], 0))
+            given += [layer.read(*each, sizes) for each in inputs[len(given) :]]
+            tasks[block] = layer.add(program, sizes, *given)
         return layer, tasks
 
     def _fold(self, op: array.FoldOp) -> list[da.Array]:

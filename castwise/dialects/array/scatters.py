@@ -27,7 +27,7 @@ from castwise.dialects.array.reductions import REORDERABLE
 from castwise.dialects.elementwise import OPS
 from castwise.errors import DTypeError
 from castwise.ir import boxes, dtypes
-from castwise.ir.attributes import FlagAttr, IntegerAttr, TensorType, TextAttr
+from castwise.ir.attributes import FlagAttr, IndexAttr, IntegerAttr, TensorType, TextAttr
 from castwise.ir.boxes import Box
 from castwise.ir.dtypes import I32, I64, U32, DType
 from castwise.ir.index_maps import replaced
@@ -85,7 +85,8 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
 
     `kind` is `replace`, for which the last value stays, or an elementwise op that may take them in
     any order, as in a reduction. Narrow floats accumulate wide.
-    An index outside the axis drops its value. `unique` promises that no two others are equal.
+    The index `first` names the first element, and one outside the axis drops its value. `unique`
+    promises that no two others are equal.
     """
 
     name = "array.scatter"
@@ -95,6 +96,7 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
     indices = operand_def(TensorType)
     axis = prop_def(IntegerAttr)
     unique = opt_prop_def(FlagAttr, FlagAttr(False))
+    first = opt_prop_def(IndexAttr, IndexAttr(0))
     result = result_def(TensorType)
     traits = traits_def(RemovedBy("expand-scatters"))
 
@@ -109,6 +111,7 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
 
     def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
         (base, values, indices), kind, dtype = operands, self.kind.data, self.type.dtype
+        indices = indices.astype(np.intp) - on.shape((self.first.data,))[0]
         targets = places(indices, self.axis.data, values.shape, base.shape)
         held = dtype if kind == REPLACE else dtypes.wide(dtype)
         if kind == "add" and dtypes.is_inexact(dtype):  # any order is allowed, so take the best
@@ -122,7 +125,11 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
         return [dtypes.cast(result.reshape(base.shape), dtype)]
 
     def tile(self, box: Box) -> Tile:
-        return _tile(self, box, self.axis.data)
+        """A part of the axis looks at all the items. That would not pay for a permutation."""
+        axis, whole = self.axis.data, _tile(self, box, self.axis.data)
+        if self.unique.data:
+            return whole
+        return Tile(box, [box, *whole.operands[1:]], {"first": self.first.data + box[axis][0]})
 
 
 def can_scatter(kind: str, dtype: DType) -> bool:

@@ -67,7 +67,7 @@ def _index_dtype(count: Index) -> DType:
 
 
 def _given(bins: Any) -> _Bins:
-    edges = asarray(bins).copy()
+    edges = asarray(bins)
     if edges.ndim != 1:
         raise ArgumentError("the edges of a histogram need one dimension")
     primitives.require_elements(edges.dims, "a histogram needs at least one edge")
@@ -208,6 +208,8 @@ def histogramdd(
         inside = (found >= 0) & (places >= 0)
         places = elementwise("where", inside, places * converted(along.number, dtype) + found, -1)
     given = [] if weights is None else [asarray(weights)]
+    for each in given:
+        primitives.check_cast(each.dtype, F64, "safe")
     floats = stable(F64, *columns, *given)
     amounts = converted(weights, floats) if given else None
     counts = converted(_counts(places, extents.product(shape), amounts), floats)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from castwise.dialects.array import REPLACE
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import joining, reductions, sorting, views
 from castwise.frontend.numpy.gathers import lookup
@@ -26,7 +27,7 @@ from castwise.frontend.tracing.precision import is_lossy, is_narrowed
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import F32, F64, I64
+from castwise.ir.dtypes import BOOL, C128, F32, F64, I64
 from castwise.ir.extents import Index
 
 LIBRARY = Library()
@@ -40,6 +41,12 @@ def _precedes(x: Tracer, y: Tracer) -> Any:
     """The order of `np.sort`, which puts NaN last."""
     if not dtypes.is_inexact(y.dtype):
         return x < y
+    if dtypes.is_complex(y.dtype):
+        (a, *rest), (b, *others) = sorting.keys_of(x), sorting.keys_of(y)
+        before = _precedes(a, b)
+        for a, b in zip(rest, others):
+            before = _precedes(a, b) | (before & ~_precedes(b, a))
+        return before
     return (x < y) | ((y != y) & (x == x))
 
 
@@ -174,12 +181,30 @@ def _is_short(x: Tracer) -> bool:
     return most is not None and sizes().holds(most, "<", _SHORT_TABLE + 1)
 
 
+def _found(x: Tracer, rising: Tracer) -> tuple[Tracer, Any]:
+    """The first place at which each element could stand, and whether it does.
+
+    The search only names a candidate, so between two integer dtypes a cast may wrap round.
+    """
+    whole = all(dtypes.is_integer(each.dtype) for each in (x, rising))
+    place = searchsorted(rising, primitives.cast(x, rising.dtype) if whole else x)
+    return place, (place < primitives.index(rising.dims[0])) & (lookup(rising, place) == x)
+
+
 def _is_listed(x: Tracer, table: Tracer) -> Any:
-    """The search only names a candidate, so between two integer dtypes a cast may wrap round."""
-    whole = all(dtypes.is_integer(each.dtype) for each in (x, table))
-    table = sorting.in_order(table, 0)
-    place = searchsorted(table, primitives.cast(x, table.dtype) if whole else x)
-    return (place < primitives.index(table.dims[0])) & (lookup(table, place) == x)
+    """Only the smaller side is sorted, so the other can come in pieces."""
+    count, length = extents.product(x.dims), table.dims[0]
+    if sizes().moves(count, length) or sizes().holds(length, "<", count + 1):
+        return _found(x, sorting.in_order(table, 0))[1]
+    if (common := common_dtype("isin", [x, table])) in (F64, C128):  # which may round integers
+        x = x if dtypes.is_integer(table.dtype) else converted(x, common)
+    rising = sorting.in_order(views.ravel(x), 0)
+    place, is_there = _found(table, rising)
+    named = elementwise("where", is_there, place, -1)
+    marks = primitives.full(rising.dims, False, BOOL)
+    marks = primitives.scatter(REPLACE, marks, constant(True, BOOL), named, 0)
+    place, is_there = _found(x, rising)
+    return is_there & lookup(marks, place)
 
 
 @implements(np.isin)

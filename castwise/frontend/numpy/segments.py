@@ -9,7 +9,7 @@ import numpy as np
 from castwise.dialects.array import REORDERABLE
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import gathers, joining, reductions, views
-from castwise.frontend.numpy.parameters import axis_of, converted, rounded, widened
+from castwise.frontend.numpy.parameters import axes_of, converted, rounded, widened
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.digits import with_all_digits
 from castwise.frontend.tracing.indices import bound
@@ -39,7 +39,9 @@ def reduceat(
         raise DTypeError("np.ufunc.reduceat needs an array with an axis")
     if starts.ndim != 1:
         raise ArgumentError("the indices of np.ufunc.reduceat need one dimension")
-    axis, loop = axis_of(axis, x.ndim), reductions.loop_dtype(ufunc, x, dtype, out)
+    if len(axes := axes_of(axis, x.ndim)) != 1:
+        raise ArgumentError("np.ufunc.reduceat works along one axis")
+    (axis,), loop = axes, reductions.loop_dtype(ufunc, x, dtype, out)
     length, shape = primitives.index(x.dims[axis]), replaced(x.dims, axis, starts.dims[0])
     primitives.check((starts < 0) | (starts >= length), IndexError, "an index is out of bounds")
     if 0 in (*shape, *x.dims):

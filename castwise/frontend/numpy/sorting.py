@@ -26,7 +26,7 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 
-def _keys(x: Tracer) -> list[Tracer]:
+def keys_of(x: Tracer) -> list[Tracer]:
     """Real arrays that together give the order of `x`, the least important first."""
     if not dtypes.is_complex(x.dtype):
         return [x]
@@ -50,7 +50,7 @@ def order_of(x: Tracer, axis: int) -> Tracer:
     """The stable `argsort`, along an axis that is not negative."""
     if x.dims[axis] in (0, 1):
         return positions(x.dims, axis)
-    return _order_by(_keys(x), axis)
+    return _order_by(keys_of(x), axis)
 
 
 def in_order(x: Tracer, axis: int) -> Tracer:
@@ -143,7 +143,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Tracer:
     axis = axis_of(axis, max(first.ndim, 1))
     if not first.ndim:
         return primitives.full((), 0, I64)
-    return _order_by([part for key in given for part in _keys(key)], axis)
+    return _order_by([part for key in given for part in keys_of(key)], axis)
 
 
 def _check_partition(x: Tracer, kth: Any, axis: int, kind: Any, order: Any) -> None:

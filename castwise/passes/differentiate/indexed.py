@@ -155,6 +155,7 @@ def _shares(kind: str, bins: _Bins, g: Value, base: Value, values: Value) -> lis
 def scatter(
     op: array.ScatterOp, g: Value, result: Value, base: Value, values: Value, index: Value
 ) -> list[Value | None]:
+    op.expect(op.first.data == 0, "is a piece; differentiate before cutting")
     bins, kind = _Bins(op, values, index), op.kind.data
     if kind == "add":
         parts = [g, bins.hand(bins.read(g))]

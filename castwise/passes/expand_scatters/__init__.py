@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array, function
 from castwise.ir import dtypes, extents
+from castwise.ir.dtypes import I64
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
 from castwise.passes.expand_scatters import atomics, parts, runs
@@ -45,6 +46,8 @@ class _Expander(Rewriter):
         (base, values, indices), kind, axis = operands, op.kind.data, op.axis.data
         if self.sizes.is_empty(base.shape) or self.sizes.is_empty(values.shape):
             return [base]
+        if op.first.data != 0:
+            indices = indices.astype(I64) - self.index(op.first.data, I64, indices.shape)
         scatter = Scatter(self, self.sizes, kind, base, values, indices, axis)
         alike = kind == array.REPLACE and _repeats(values, axis)
         if op.unique.data or alike or scatter.count == 1:

@@ -162,7 +162,16 @@ def test_a_device_array_is_sorted_in_place(device):
 def test_isin_with_a_long_table(elements, table):
     x, listed = awkward(BY_NAME[elements], 5, 20), awkward(BY_NAME[table], 40)
     assert_like_numpy(lambda x, t: np.isin(x, t[t != 1], invert=True), x, listed)
-    assert_like_numpy(lambda x, t: (np.isin(x, t), np.isin(x, t[t != t])), x, listed)
+    assert_like_numpy(lambda x, t: (np.isin(x, t), np.isin(t, x), np.isin(x, t[t != t])), x, listed)
+
+
+def test_isin_rounds_integers_that_meet_floats():
+    assert_like_numpy(np.isin, 2**53 + np.arange(40), 2.0**53 + 4 * np.arange(50))
+
+
+def test_a_search_follows_the_order_of_complex_nans():
+    z = awkward(BY_NAME["c64"], 40)
+    assert_like_numpy(lambda t, z: np.searchsorted(t, z), np.sort(z), z)
 
 
 def test_positions_keep_the_labels_that_pandas_and_xarray_give_them():
