@@ -136,3 +136,26 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, .
     slower = primitives.order_of([indices], offset.ndim) or range(offset.ndim)
     table = primitives.interleave(found[::step]).copy_in((*slower, offset.ndim))
     return views.unstack(table, axis=-1)  # NumPy's are views of one array too
+
+
+@implements(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Tracer:
+    coordinates, shape = [asarray(each) for each in multi_index], primitives.as_shape(dims)
+    modes = [mode] * len(shape) if isinstance(mode, str) else mode
+    if not len(coordinates) == len(modes) == len(shape):
+        raise ArgumentError("np.ravel_multi_index needs an index and a mode for each extent")
+    if any(dtypes.is_inexact(each.dtype) for each in coordinates):
+        raise DTypeError("np.ravel_multi_index needs integers")
+    step = 1 if choice(order, "order", ("C", "F")) == "C" else -1
+    offset = constant(0, dtypes.I64)
+    for coordinate, extent, how in list(zip(coordinates, shape, modes))[::step]:
+        place, length = converted(coordinate, dtypes.I64), primitives.index(extent)
+        if choice(how, "mode", ("raise", "wrap", "clip")) == "wrap":
+            place = place % length
+        elif how == "clip":
+            place = elementwise("minimum", elementwise("maximum", place, 0), length - 1)
+        if how == "raise" or not sizes().proves(0, "<", extent):
+            outside = (place < 0) | (place >= length)
+            primitives.check(outside, ValueError, "a coordinate is out of bounds for this shape")
+        offset = offset * length + place
+    return offset

@@ -228,13 +228,3 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     allowed = converted(atol, size.dtype) + converted(rtol, size.dtype) * size
     close = ((abs(x - y) <= allowed) & elementwise("isfinite", y)) | equal
     return close | (elementwise("isnan", x) & elementwise("isnan", y)) if equal_nan else close
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Tracer:
-    coefficients, point = asarray(p), asarray(x)
-    dtype = common_dtype("polyval", [coefficients, point])
-    result = like(primitives.full(point.dims, 0, dtype), point)
-    for coefficient in coefficients:
-        result = result * converted(point, dtype) + converted(coefficient, dtype)
-    return result

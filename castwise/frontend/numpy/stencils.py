@@ -12,6 +12,7 @@ from castwise.frontend.numpy.parameters import (
     axes_of,
     axis_of,
     choice,
+    common_dtype,
     constant,
     converted,
     inexact_dtype,
@@ -19,7 +20,7 @@ from castwise.frontend.numpy.parameters import (
 from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.primitives import asarray, integer, sizes
+from castwise.frontend.tracing.primitives import asarray, elementwise, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL
@@ -65,6 +66,25 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tracer:
     steps = diff(views.ravel(ary))
     parts = (converted(each, steps.dtype) for each in (to_begin, steps, to_end) if each is not None)
     return joining.joined([views.ravel(part) for part in parts], 0)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * np.pi) -> Tracer:
+    x = asarray(p)
+    steps, axis = diff(x, axis=axis), axis_of(axis, x.ndim)
+    dtype = common_dtype("unwrap", [steps, period])
+    is_whole = dtypes.is_integer(dtype)
+    half = period // 2 if is_whole else period / 2
+    nearest = (steps + half) % period - half
+    # A step of half a period keeps its sign.
+    is_tie = (nearest == -half) & (steps > 0) & (period % 2 == 0 if is_whole else True)
+    jumps = elementwise("where", is_tie, half, nearest) - steps
+    jumps = elementwise(
+        "where", abs(steps) < (period / 2 if discont is None else discont), 0, jumps
+    )
+    result, later = converted(x, dtype).copy("K"), (*[slice(None)] * axis, slice(1, None))
+    result[later] = x[later] + jumps.cumsum(axis)
+    return result
 
 
 def _even_slope(x: Tracer, axis: int, step: Any, edge_order: int) -> list[Any]:

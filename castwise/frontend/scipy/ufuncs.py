@@ -19,6 +19,7 @@ from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.dispatch import unsupported
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import dtypes
 
 _STIRLING_FROM = 10
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -141,6 +142,9 @@ def apply_ufunc(ufunc: np.ufunc, *inputs: Any, **options: Any) -> Any:
     if getattr(np, name, None) is ufunc:
         return ufuncs.apply_ufunc(ufunc, *inputs, **options)
     row, is_scipys = OPS.get(name), bool(names.names_of(ufunc))
+    takes_complex = is_scipys and any("D" in loop for loop in ufunc.types)
+    if takes_complex and any(dtypes.is_complex(primitives.type_of(x).dtype) for x in inputs):
+        return unsupported(f"scipy.special.{name} of complex numbers", ufunc, inputs, options)
     if is_scipys and name in FORMULAS:
         return _by_formula(ufunc, *inputs, **options)
     if is_scipys and row is None:

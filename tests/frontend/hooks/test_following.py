@@ -96,7 +96,7 @@ def in_a_try(x):
 def in_a_bare_try(x):
     while True:
         try:
-            return np.packbits(x > 0)
+            return np.roots(x)
         except Exception:
             continue
 

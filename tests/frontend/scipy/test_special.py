@@ -157,6 +157,15 @@ def test_a_formula_takes_a_ufuncs_options():
         run(sp.entr, np.ones(2, complex))
 
 
+def test_complex_operands_are_scipys_if_they_are_constants():
+    def fn(x):
+        return sp.gamma(np.arange(2) + 1j).real * x
+
+    assert_like_numpy(fn, np.ones(2))
+    with pytest.raises(TypeError, match="gamma of complex numbers cannot be compiled"):
+        run(sp.gamma, np.ones(2, complex))
+
+
 def test_betaln_does_not_cancel_for_large_operands():
     a, b = (each.ravel() for each in np.meshgrid(*[np.float32([0.5, 3, 11, 1e3, 1e7])] * 2))
     exact = [float(mp.log(mp.beta(*pair))) for pair in zip(a.tolist(), b.tolist())]
