@@ -18,6 +18,7 @@ from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.python import classes, frames
 from castwise.frontend.python.intent import GROWING
 from castwise.frontend.python.stand_ins import is_stand_in
+from castwise.frontend.scipy.names import is_sparse_class
 from castwise.frontend.state import runs
 from castwise.frontend.state.lists import ListTracer
 from castwise.frontend.state.outside import Outside
@@ -153,6 +154,11 @@ class Attributes:
             if name == "flat":
                 outside.arrays.expect_write(owner)
             owner = outside.opened(owner)
+        if is_sparse_class(type_of(owner)):
+            part = (self._of_stand_in if is_stand_in(owner) else self._of_foreign)(owner, name)
+            if type(part) is np.ndarray:
+                outside.arrays.in_matrices.append(part)
+            return part
         if is_stand_in(owner):
             return self._of_stand_in(owner, name)
         if issubclass(kind, ModuleType):

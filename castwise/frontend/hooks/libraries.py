@@ -33,7 +33,7 @@ _BY_MODULE = {
     Nature.PURE: """
         bisect _bisect cmath colorsys fractions heapq _heapq json math re _sre statistics string
         struct _struct textwrap scipy.constants scipy.fft scipy.integrate scipy.interpolate
-        scipy.linalg scipy.ndimage scipy.signal scipy.spatial scipy.special
+        scipy.linalg scipy.ndimage scipy.signal scipy.sparse scipy.spatial scipy.special
         scipy.optimize._lsq scipy.optimize._minimize scipy.optimize._minpack_py
         scipy.optimize._root_scalar scipy.optimize._zeros_py
     """,
@@ -42,13 +42,14 @@ _BY_MODULE = {
         datetime io _io numpy.lib._npyio_impl numpy.random os pathlib posix random _random
         scipy.stats _thread time
     """,
-    Nature.UNKNOWN: "numpy.lib._datasource numpy.ctypeslib",
+    Nature.UNKNOWN: "numpy.lib._datasource numpy.ctypeslib scipy.sparse.linalg",
 }
 _MODULES = {name: nature for nature, names in _BY_MODULE.items() for name in names.split()}
 _VARYING_IN_NUMPY = """
     load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt
     get_printoptions geterr
 """
+_SPARSE_DRAWS = ("rand", "random", "random_array")
 _EXCEPTIONS = {
     **{id(getattr(np, name)): Nature.VARYING for name in _VARYING_IN_NUMPY.split()},
     **{id(each): Nature.VARYING for each in (open, input)},
@@ -92,4 +93,7 @@ def nature_of(function: Any) -> Nature:
         return Nature.OUTPUT
     if type(receiver) is CACHED:  # as for `cache_clear`
         return Nature.VARYING
-    return _EXCEPTIONS.get(id(function)) or nature_of_module(_module_of(function))
+    module = _module_of(function)
+    if module.startswith("scipy.sparse") and getattr(function, "__name__", "") in _SPARSE_DRAWS:
+        return Nature.UNKNOWN
+    return _EXCEPTIONS.get(id(function)) or nature_of_module(module)

@@ -101,7 +101,11 @@ class ScipyCalls:
         varies = HostScalar in map(type, numbers) and all(map(is_number, numbers))
         if varies and name.startswith("scipy.stats."):  # the host repeats it in each call
             return compute(functools.partial(_by_position, function, tuple(kwargs)), *numbers)
-        return self._library.call_as(Nature.PURE, function, *args, **kwargs)
+        result = self._library.call_as(Nature.PURE, function, *args, **kwargs)
+        if sparse.is_sparse(result):  # it may have kept the arrays that it was given
+            held = containers.within(vars(result).values())
+            self._outside.arrays.in_matrices += [each for each in held if type(each) is np.ndarray]
+        return result
 
     def _with_targets(self, implementation: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """A plain array that is to get the result is replaced by a tracer."""

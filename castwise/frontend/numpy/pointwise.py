@@ -173,7 +173,8 @@ def sinc(x: Any) -> Any:
 def i0(x: Any) -> Tracer:
     source = asarray(x)
     dtype = inexact_dtype(source)
-    result = rounded(elementwise("i0", widened(source, dtype)), dtype)
+    wide = widened(source, dtype)
+    result = rounded(elementwise("where", np.isinf(wide), np.inf, elementwise("i0", wide)), dtype)
     result.scalar = False
     return result
 

@@ -37,6 +37,8 @@ class Stored(NamedTuple):
     first: Tracer
     second: Tracer
     dims: tuple[Index, Index]
+    is_converted: bool = False
+    """SciPy's own object has other arrays, or has their entries in another order."""
 
     @staticmethod
     def of(matrix: Any) -> Stored:
@@ -56,6 +58,14 @@ class Stored(NamedTuple):
         ):
             raise ArgumentError(f"the lengths of {', '.join(PARTS[format])} do not fit together")
         return Stored(format, data, first, second, dims)
+
+    @property
+    def arrays(self) -> dict[str, Tracer]:
+        return dict(zip(PARTS[self.format], (self.data, self.first, self.second)))
+
+    def with_data(self, data: Tracer) -> Stored:
+        """It shares no memory with this one."""
+        return self._replace(data=data.copy(), first=self.first.copy(), second=self.second.copy())
 
     def transposed(self) -> Stored:
         if self.format == "coo":

@@ -57,7 +57,8 @@ def chebyshev(a: Any, b: Any, w: Any = None) -> Any:
 
 
 def minkowski(a: Any, b: Any, p: Any = 2.0, w: Any = None) -> Any:
-    p = float(p)
+    if (p := float(p)) == 0:
+        raise ArgumentError("Minkowski's p must not be 0")
     if special := {1: cityblock, 2: euclidean, math.inf: chebyshev}.get(p):
         return special(a, b, w)
     return _root(_total(abs(_gaps(a, b)) ** p, w), 1 / p)

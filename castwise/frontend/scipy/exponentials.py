@@ -12,7 +12,7 @@ from castwise.frontend.numpy.parameters import axes_of, common_dtype, converted,
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import F64
 
 LIBRARY = Library()
@@ -35,8 +35,8 @@ def logsumexp(
     peak = np.max(x.real, axis=axes, keepdims=True, initial=-math.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
     size, sign = _log_of_sum(x - peak, weights, axes, signed=bool(return_sign))
-    if 0 in x.dims:
-        sign = sign - 1
+    if return_sign:  # SciPy gives an empty sum the sign of its logarithm
+        sign = sign - converted(primitives.index(extents.product(x.dims)) == 0, sign.dtype)
     results = [size + peak, sign] if return_sign else [size + peak]
     results = [r if keepdims else np.squeeze(r, axes) for r in results]
     results = [rounded(r, dtype if r.dtype == x.dtype else dtypes.real_of(dtype)) for r in results]

@@ -24,8 +24,8 @@ def is_scipys(kind: type) -> bool:
 
 def is_sparse_class(kind: type) -> bool:
     """Such as `csr_array` or `dia_matrix`."""
-    public = _variables("scipy.sparse").get(kind.__name__) is kind
-    return public and kind.__name__.endswith(("_array", "_matrix"))
+    name = kind.__name__
+    return name.endswith(("_array", "_matrix")) and _variables("scipy.sparse").get(name) is kind
 
 
 def _is_compiled_function(value: Any) -> bool:

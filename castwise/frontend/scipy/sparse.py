@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -16,19 +18,23 @@ from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import StandIn, is_stand_in
 from castwise.frontend.scipy.compressed import PARTS, Stored
 from castwise.frontend.scipy.names import is_scipys, is_sparse_class
+from castwise.frontend.scipy.twins import Twin
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import number_of
 from castwise.frontend.tracing.primitives import asarray, sizes
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir.dtypes import BOOL, I64, DType
+from castwise.ir.dtypes import BOOL, F64, I64, DType
 
 LIBRARY = Library()
 implements = LIBRARY.implements
 
 _ATTRIBUTES = ("data", "indices", "indptr", "coords", "offsets", "rows")
 """Those that an instance has and its class lacks."""
+_CHANGING = """
+    eliminate_zeros imul itruediv prune resize setdiag setitem sort_indices sum_duplicates
+""".split()  # noqa: SIM905
 _TRANSPOSED = {"csr": "csc", "csc": "csr"}
 
 
@@ -39,7 +45,7 @@ def is_sparse(value: Any) -> bool:
 
 def traced_if_sparse(value: Any) -> Any:
     """For a matrix that the traced code has made on the host."""
-    return SparseTracer(type(value), Stored.of(value), lambda: value) if is_sparse(value) else value
+    return SparseTracer(type(value), Twin.of(value)) if is_sparse(value) else value
 
 
 def _forced(value: Any) -> Any:
@@ -49,29 +55,29 @@ def _forced(value: Any) -> Any:
 def _left_to_scipy(function: Callable[..., Any], *, swap: bool = False) -> Callable[..., Any]:
     def method(self: SparseTracer, *others: Any) -> Any:
         given = [self.on_host(function.__name__, *others), *map(_forced, others)]
-        return function(*(given[::-1] if swap else given))
+        result = function(*(given[::-1] if swap else given))
+        return self if result is given[0] else result
 
     return method
 
 
 class SparseTracer(StandIn):
-    """Its arrays are inputs of the program, so new values and a new pattern need no new trace.
-
-    `real` gives SciPy's own object for what has no traced form, and makes the trace serve one call.
-    """
+    """Its arrays are inputs of the program, so new values and a new pattern need no new trace."""
 
     __array_ufunc__ = None  # so that an array on the left of an operator gives way
+    _kind: type
+    _twin: Twin
 
-    def __init__(self, kind: type, stored: Stored, real: Callable[[], Any] | None = None) -> None:
-        vars(self).update(_kind=kind, _stored=stored, _real=real, _handed_out=None)
+    def __init__(self, kind: type, twin: Twin) -> None:
+        vars(self).update(_kind=kind, _twin=twin)
 
     @property
     def imitated(self) -> type:
-        return self._kind  # type: ignore[no-any-return]
+        return self._kind
 
     @property
     def known(self) -> bool:
-        return self._real is not None and self._stored.data.cell.first_write is None
+        return self._twin.can_be_made
 
     def forced(self) -> Any:
         if not self.known:
@@ -79,28 +85,28 @@ class SparseTracer(StandIn):
                 "this sparse matrix has traced values, so it can only be scaled, transposed, "
                 "summed, made dense, or multiplied by a dense array"
             )
-        if self._handed_out is None:
-            vars(self)["_handed_out"] = self._real()
-        return self._handed_out
+        return self._twin.matrix()
 
     def on_host(self, name: str, *others: Any) -> Any:
-        if not all(each.known for each in (self, *others) if is_stand_in(each)):
+        known = all(each.known for each in (self, *others) if is_stand_in(each))
+        if not known or (name in _CHANGING and self._twin.family.has_lent_arrays):
             remedy = "call it outside the compiled function, and pass its result in"
             raise UnknownFunctionError.of(f"scipy.sparse.{self._kind.__name__}.{name}", remedy)
         return self.forced()
 
     @property
     def stored(self) -> Stored:
-        """SciPy may have changed a matrix that it was handed."""
-        return self._stored if self._handed_out is None else Stored.of(self._handed_out)
+        return self._twin.stored
 
-    def _like(
-        self, stored: Stored, change: Callable[[Any], Any] | None, format: str = ""
-    ) -> SparseTracer:
-        """`change` makes the same of SciPy's own object."""
-        name = (format or self.format) + self._kind.__name__[3:]
-        real = (lambda: change(self.forced())) if change and self.known else None
-        return SparseTracer(getattr(sys.modules["scipy.sparse"], name), stored, real)
+    def _derived(
+        self, stored: Callable[[Stored], Stored], real: Callable[..., Any] | None, format: str = ""
+    ) -> Any:
+        """`real` makes the same of SciPy's own object, if SciPy can."""
+        twin, name = self._twin, (format or self.format) + self._kind.__name__[3:]
+        if real and twin.made is not None:
+            return real(twin.matrix())
+        derived = Twin(stored(self.stored), real, twin if real else None)
+        return SparseTracer(getattr(sys.modules["scipy.sparse"], name), derived)
 
     ndim = 2
 
@@ -117,46 +123,96 @@ class SparseTracer(StandIn):
         return str(self._kind.__name__[:3])
 
     @property
-    def T(self) -> SparseTracer:
+    def T(self) -> Any:
         format = _TRANSPOSED.get(self.format, "")
-        return self._like(self.stored.transposed(), operator.attrgetter("T"), format)
+        return self._derived(Stored.transposed, operator.attrgetter("T"), format)
 
     @property
     def _is_matrix(self) -> bool:
         """Then `*` is the matrix product."""
         return bool(self._kind.__name__.endswith("matrix"))
 
-    def transpose(self) -> SparseTracer:
-        return self.T
+    def transpose(self, axes: Any = None, copy: bool = False) -> Any:
+        if axes is not None:
+            return self.on_host("transpose").transpose(axes, copy)
+        return self.T.copy() if copy else self.T
 
-    def _with_data(self, change: Callable[[Any], Any], *, on_host: bool = True) -> SparseTracer:
+    def asformat(self, format: str | None, copy: bool = False) -> Any:
+        """The arrays stay as they are, since a product can take any of the three."""
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        if format not in PARTS or self.dtype == BOOL:  # SciPy joins repeated entries by "or"
+            return self.on_host(f"to{format}").asformat(format, copy)
+
+        def converted(stored: Stored) -> Stored:
+            shares = format == "coo" and not copy
+            return (stored if shares else stored.with_data(stored.data))._replace(is_converted=True)
+
+        return self._derived(converted, lambda matrix: matrix.asformat(format, copy), format)
+
+    def _with_data(self, change: Callable[[Any], Any], *, on_host: bool = True) -> Any:
         """`change` takes the values, or SciPy's whole matrix."""
-        stored = self.stored
-        return self._like(stored._replace(data=change(stored.data)), change if on_host else None)
+        return self._derived(lambda s: s.with_data(change(s.data)), change if on_host else None)
 
-    def copy(self) -> SparseTracer:
+    def copy(self) -> Any:
         return self._with_data(lambda x: x.copy())
 
-    def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> SparseTracer:
-        return self._with_data(lambda x: x.astype(dtype, casting=casting, copy=copy))
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
 
-    def __neg__(self) -> SparseTracer:
+    def __copy__(self) -> Any:
+        return self._derived(lambda stored: stored, copy.copy)
+
+    def astype(self, dtype: Any, casting: Any = "unsafe", copy: bool = True) -> Any:
+        if self.dtype == dtype:
+            return self.copy() if copy else self
+        if np.dtype(dtype) == BOOL:  # SciPy joins repeated entries by "or"
+            return self.on_host("astype").astype(dtype, casting)
+
+        def converted(stored: Stored) -> Stored:  # SciPy sorts the entries
+            data = stored.data.astype(dtype, casting=casting)
+            return stored.with_data(data)._replace(is_converted=True)
+
+        return self._derived(converted, lambda matrix: matrix.astype(dtype, casting))
+
+    def conjugate(self, copy: bool = True) -> Any:
+        if self.dtype.kind != "c":
+            return self.copy() if copy else self
+        return self._with_data(lambda x: x.conj())
+
+    conj = conjugate
+
+    def __neg__(self) -> Any:
         return self._with_data(operator.neg)
 
-    def _scaled(self, function: Callable[[Any, Any], Any], factor: Any) -> SparseTracer:
+    def _scaled(self, factor: Any) -> Any:
         def change(x: Any) -> Any:
-            return function(x, factor if isinstance(x, Tracer) else _forced(factor))
+            return x * (factor if isinstance(x, Tracer) else _forced(factor))
 
-        return self._with_data(change, on_host=not is_stand_in(factor) or factor.known)
+        if not is_stand_in(factor):
+            return self._with_data(change)
+        return self._with_data(change, on_host=factor.known and self._twin.made is None)
+
+    def __imul__(self, other: Any) -> Any:
+        if not (_is_scalar(other) and self._twin.has_scipys_arrays):
+            return _left_to_scipy(operator.imul)(self, other)
+        operator.imul(self.stored.data, other)
+        return self
+
+    def __itruediv__(self, other: Any) -> Any:
+        if _is_scalar(other):
+            return self.__imul__(1.0 / other)
+        return _left_to_scipy(operator.itruediv)(self, other)
 
     def __truediv__(self, other: Any) -> Any:
         if _is_scalar(other):
-            return self._scaled(operator.truediv, other)
+            widens = primitives.mode().name == "numpy" and np.can_cast(self.dtype, F64)
+            return (self.astype(F64, copy=False) if widens else self) * (1 / other)
         return _left_to_scipy(operator.truediv)(self, other)
 
     def __mul__(self, other: Any) -> Any:
         if _is_scalar(other):
-            return self._scaled(operator.mul, other)
+            return self._scaled(other)
         return self @ other if self._is_matrix else _left_to_scipy(operator.mul)(self, other)
 
     def __rmul__(self, other: Any) -> Any:
@@ -194,22 +250,25 @@ class SparseTracer(StandIn):
         length = sizes().larger(sizes().smaller(rows, columns), 0)
         return stored.gathered(length, lambda i, j: np.where(j - i == offset, np.minimum(i, j), -1))
 
-    def toarray(self) -> Tracer:
+    def toarray(self, order: Any = None, out: Any = None) -> Any:
+        if out is not None:
+            return self.on_host("toarray", out).toarray(order, out)
         stored = self.stored
         rows, columns = stored.dims
         flat = stored.gathered(rows * columns, lambda i, j: i * primitives.index(columns) + j)
-        return primitives.reshape(flat, stored.dims).copy("F" if stored.format == "csc" else "C")
+        return primitives.reshape(flat, stored.dims).copy(order or "CF"[self.format == "csc"])
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or not (hasattr(self._kind, name) or name in _ATTRIBUTES):
             raise AttributeError(f"{self._kind.__name__!r} object has no attribute {name!r}")
-        if self._handed_out is None and self._stored.format == self.format:
-            if name in PARTS[self.format]:
-                return self._stored[1 + PARTS[self.format].index(name)]
-            if name == "nnz":
-                return self._stored.data.shape[0]
-        if name == f"to{self.format}":
-            return lambda copy=False: self.copy() if copy else self
+        if self._twin.has_scipys_arrays:
+            if name in self.stored.arrays:
+                self._twin.family.has_lent_arrays = True
+                return self.stored.arrays[name]
+            if name in ("nnz", "size"):
+                return self.stored.data.shape[0]
+        if name.startswith("to") and name[2:] in (self.format, *PARTS):
+            return functools.partial(self.asformat, name[2:])
         if not callable(getattr(self._kind, name, None)):
             return getattr(self.on_host(name), name)
 
@@ -220,11 +279,14 @@ class SparseTracer(StandIn):
         return method
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _ATTRIBUTES or value is not getattr(self, name):
+        if name in _ATTRIBUTES and value is getattr(self, name):  # as after `matrix.data *= 2`
+            return
+        if not self.known or (is_stand_in(value) and not value.known):
             raise TraceError(f"a sparse matrix's {name} cannot be replaced here; write into it")
+        setattr(self.forced(), name, np.array(value.forced()) if is_stand_in(value) else value)
 
     def __repr__(self) -> str:
-        return f"<traced {self._kind.__name__} of {self._stored.data.dtype.name}>"
+        return f"<traced {self._kind.__name__}>"
 
     __add__, __radd__ = _left_to_scipy(operator.add), _left_to_scipy(operator.add, swap=True)
     __sub__, __rsub__ = _left_to_scipy(operator.sub), _left_to_scipy(operator.sub, swap=True)
@@ -232,7 +294,6 @@ class SparseTracer(StandIn):
     __lt__, __le__ = _left_to_scipy(operator.lt), _left_to_scipy(operator.le)
     __gt__, __ge__ = _left_to_scipy(operator.gt), _left_to_scipy(operator.ge)
     __eq__, __ne__ = _left_to_scipy(operator.eq), _left_to_scipy(operator.ne)
-    __imul__, __itruediv__ = _left_to_scipy(operator.imul), _left_to_scipy(operator.itruediv)
     __getitem__, __setitem__ = _left_to_scipy(operator.getitem), _left_to_scipy(operator.setitem)
     __iter__, __bool__ = _left_to_scipy(iter), _left_to_scipy(bool)
     __hash__ = object.__hash__
@@ -260,13 +321,19 @@ def _constructor(name: str) -> None:
         data, *where = arg1 if len(arg1) == 3 else (arg1[0], *arg1[1])
         data = asarray(data)
         parts = [data.astype(dtype or data.dtype, copy=copy), *map(gathers.integers, where)]
+        if len(arg1) == 2 and format != "coo" and parts[0].dtype == BOOL:
+            raise TraceError(f"scipy.sparse.{name} would join repeated bools; give it numbers")
         stored = Stored.checked(
             format if len(arg1) == 3 else "coo", parts, primitives.as_shape(shape)
         )
         for places, extent in zip(parts[1:], stored.dims) if stored.format == "coo" else ():
             outside = (places < 0) | (places >= primitives.index(extent))
             primitives.check(outside, ValueError, "an index lies outside the sparse matrix")
-        return SparseTracer(kind, stored)
+        if stored.format != "coo":
+            primitives.check(parts[2][0] != 0, ValueError, "indptr must start with 0")
+        if stored.format != format:
+            stored = stored.with_data(stored.data)._replace(is_converted=True)
+        return SparseTracer(kind, Twin(stored))
 
 
 for _format in PARTS:

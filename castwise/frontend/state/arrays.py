@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from castwise.dialects.function import Port
-from castwise.errors import ArgumentError, SharedMemoryError
+from castwise.errors import ArgumentError, SharedMemoryError, TraceError
 from castwise.frontend import overlap
 from castwise.frontend.arguments import ArrayKind, kind_of_array
 from castwise.frontend.python.equality import Content
@@ -105,6 +105,8 @@ class Arrays:
         self.lifted: list[Root] = []
         """Constants that a traced value was written into."""
         self.constants: list[Constant] = []
+        self.in_matrices: list[NDArray[Any]] = []
+        """Those that a sparse matrix on the host holds. SciPy would miss a write to a tracer."""
         self._shared: list[Root] = []
         """The roots whose memory the code can also reach through a plain array."""
         self._exposed: set[Slot] = set()
@@ -193,6 +195,11 @@ class Arrays:
             return found
         if not array.flags.writeable:
             raise ArgumentError("assignment destination is read-only; copy it first")
+        if any(overlap.overlaps(each, array) for each in self.in_matrices):
+            raise TraceError(
+                "traced values cannot be written into a sparse matrix that SciPy has worked on; "
+                "make one of them, as in csr_array((values, indices, indptr), shape)"
+            )
         around = [each for each in self.constants if overlap.overlaps(each.real, array)]
         if around:
             whole, slot, _, name, _ = max(around, key=lambda each: each.real.size)

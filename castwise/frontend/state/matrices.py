@@ -10,6 +10,7 @@ import numpy as np
 
 from castwise.frontend.scipy import sparse
 from castwise.frontend.scipy.compressed import PARTS, Stored
+from castwise.frontend.scipy.twins import Twin
 from castwise.frontend.state.arrays import Arrays
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import Trace
@@ -62,4 +63,6 @@ def enter(
     parts = [arrays.add_state(s, f"{name}.{k}", n) for s, k, n in zip(slots, labels, lengths)]
     shape = step(getattr, slot, "shape")
     dims = tuple(_extent(trace, step(operator.getitem, shape, axis)) for axis in (0, 1))
-    return sparse.SparseTracer(type(matrix), Stored.checked(format, parts, dims), real)
+    is_converted = trace.guard(step(operator.is_not, compressed, slot))
+    stored = Stored.checked(format, parts, dims)._replace(is_converted=is_converted)
+    return sparse.SparseTracer(type(matrix), Twin(stored, real))

@@ -30,6 +30,10 @@ _THREAD_ROWS, _THREAD_BLOCKS = 512, 8
 
 _Finish = Callable[[Value], None]
 """Takes a work-item's share of a sum."""
+_Share = Callable[[Value, Value, _Finish], None]
+"""Sums a work-item's share of what lies between two bounds."""
+_Bound = Callable[[Index], Value]
+"""Where the range of a sum begins, and that of the one before it ends."""
 
 
 def expand(out: Writer, op: array.SparseProductOp) -> None:
@@ -60,49 +64,51 @@ class _Product:
         while out.sizes.exceeds(count, most):
             count, most = count // self.block, _MOST_TURNS * self.team
             totals = out.temporary(self.result.dtype, count, *self.across)
-            self._launch(totals, functools.partial(self._block, len(self.totals)), _THREAD_BLOCKS)
+            share = functools.partial(self._block, len(self.totals))
+            self._launch(totals, self._block_start, share, _THREAD_BLOCKS)
             self.totals.append(totals)
-        self._launch(self.result, self._row, _THREAD_ROWS)
+        self._launch(self.result, self._start, self._row, _THREAD_ROWS)
 
-    def _launch(self, sums: Held, share: Callable[[Index, _Finish], None], run: int) -> None:
+    def _launch(self, sums: Held, bound: _Bound, share: _Share, run: int) -> None:
         """Fills `sums`. On a CPU, a thread takes a `run` of its rows."""
         out, count = self.out, sums.shape[0]
 
-        def alone(k: Index, *column: Index) -> None:
+        def alone(first: Value, last: Value, k: Index, *column: Index) -> None:
             self.column = column
-            share(k, lambda total: sums.store(total, k, *column))
+            share(first, last, lambda total: sums.store(total, k, *column))
 
-        def in_vectors(k: Index) -> None:
+        def in_vectors(k: Index, first: Value) -> State:
             """The last one overlaps the one before it."""
             (length,) = self.across or [1]
             most = min(16, out.target.vector_bytes // sums.dtype.itemsize)
             fitting = (
                 n for n in (16, 8, 4, 2) if n <= most and out.sizes.always_exceeds(length, n - 1)
             )
-            width = next(fitting, 1)
+            width, last = next(fitting, 1), bound(k + 1)
 
             def vector(number: Index) -> None:
-                first = extents.minimum(number * width, length - width)
-                out.in_lanes(width, lambda lane: alone(k, *[first + lane] * len(self.across)))
+                at, axes = extents.minimum(number * width, length - width), len(self.across)
+                out.in_lanes(width, lambda lane: alone(first, last, k, *[at + lane] * axes))
 
             out.for_each(extents.ceil_div(length, width), vector)
+            return [last]
 
         def in_a_run(point: Index) -> None:
-            length = extents.minimum(run, count - point * run)
-            out.for_each(length, lambda k: in_vectors(point * run + k))
+            start, length = point * run, extents.minimum(run, count - point * run)
+            out.count(length, [bound(start)], lambda k, state: in_vectors(start + k, *state))
 
         if self.team > 1:
             teams = _GROUP // self.team
-            body = functools.partial(self._together, sums, share)
+            body = functools.partial(self._together, sums, bound, share)
             points = [extents.ceil_div(count, teams), teams, self.team]
             out.launch(points, body, group=_GROUP, strategy="sparse_rows", why=_WHY)
         elif out.target.cpu:
             fields = {"group": 1, "strategy": "sparse_rows", "why": _WHY}
             out.launch([extents.ceil_div(count, run)], in_a_run, **fields)
         else:
-            out.launch(sums.shape, alone, why=_WHY)
+            out.launch(sums.shape, lambda k, *j: alone(bound(k), bound(k + 1), k, *j), why=_WHY)
 
-    def _together(self, sums: Held, share: Callable[[Index, _Finish], None], *point: Index) -> None:
+    def _together(self, sums: Held, bound: _Bound, share: _Share, *point: Index) -> None:
         out, (group, team, self.member) = self.out, point
         self.column, k = [0] * len(self.across), group * (_GROUP // self.team) + team
         shares, exists = out.local(sums.dtype, _GROUP), Condition(k, "<", sums.shape[0])
@@ -113,10 +119,10 @@ class _Product:
                 parts = [left + right for left, right in zip(parts[::2], parts[1::2])]
             sums.store(parts[0], k, *self.column)
 
-        out.branch(
-            [exists],
-            lambda: share(k, lambda own: shares.store(own, team * self.team + self.member)),
-        )
+        def keep(own: Value) -> None:
+            shares.store(own, team * self.team + self.member)
+
+        out.branch([exists], lambda: share(bound(k), bound(k + 1), keep))
         out.barrier()
         out.branch([exists, Condition(self.member, "==", 0)], join)
 
@@ -157,9 +163,10 @@ class _Product:
     def _zero(self) -> Value:
         return self.out.constant(0, self.result.dtype)
 
-    def _block(self, level: int, block: Index, finish: _Finish) -> None:
-        first = self.out.index(block * self.block, self.places)
-        last = first + self.block
+    def _block_start(self, block: Index) -> Value:
+        return self.out.index(block * self.block, self.places)
+
+    def _block(self, level: int, first: Value, last: Value, finish: _Finish) -> None:
         if level == 0:
             last = fn.where(self._next_start(first) >= last, last, first)
         finish(self._add(level, first, last, self._zero()))
@@ -186,9 +193,7 @@ class _Product:
         _, found = out.count(steps, [out.constant(0, dtype), out.index(rows, dtype)], halve)
         return self._start(out.named(found, rows + 1))
 
-    def _row(self, row: Index, finish: _Finish) -> None:
-        first, last = self._start(row), self._start(row + 1)
-
+    def _row(self, first: Value, last: Value, finish: _Finish) -> None:
         def short() -> None:
             finish(self._add(0, first, last, self._zero()))
 

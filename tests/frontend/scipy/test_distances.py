@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import only
 from scipy.spatial.distance import cdist, pdist, squareform
 from tracing import assert_like_numpy, run
 
@@ -22,7 +23,7 @@ def assert_near(fn, *given):
         np.testing.assert_allclose(got, wanted, rtol=1e-12, atol=1e-14, strict=True)
 
 
-@pytest.mark.parametrize("metric", WEIGHTED)
+@pytest.mark.parametrize("metric", only(WEIGHTED[::2], WEIGHTED))
 def test_a_metric(metric):
     def fn(a, b, w):
         return (

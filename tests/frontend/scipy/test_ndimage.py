@@ -88,10 +88,16 @@ ndi.map_coordinates(t, t[:, :, :2] + 2, order=1), ndi.map_coordinates(z, [v, v +
 ndi.map_coordinates(D, at, order=1, mode="wrap", output=np.float32)
 ndi.map_coordinates(v, s[None], order=0)
 ndi.map_coordinates(d, at[:, :0], order=1), ndi.map_coordinates(f, f[:2] + 2, order=1, cval=half)
+ndi.map_coordinates(holes, at / 4, order=1, mode="nearest"), ndi.sobel(b), ndi.prewitt(b, 0)
+ndi.laplace(d, output=d), ndi.gaussian_gradient_magnitude(f, half, output=f)
+ndi.rank_filter(t, 0, (2, 3), axes=(2, 0)), ndi.convolve(d * 1e20, k * 1e-20)
+ndi.median_filter(u, 2, mode="constant", cval=-5)
+ndi.maximum_filter(u, 2, output=float, mode="constant", cval=200.5)
 """
+QUICK = lines(AGREED)[1:-5:3] + lines(AGREED)[-5:]
 
 
-@pytest.mark.parametrize("source", only(lines(AGREED)[1::3], lines(AGREED)))
+@pytest.mark.parametrize("source", only(QUICK, lines(AGREED)))
 def test_agrees_with_scipy(source):
     agrees(source)
 
@@ -102,7 +108,7 @@ def test_agrees_with_scipy_on_a_device(source, device_with_double):
     agrees(source, lambda fn, *given: cw.jit(fn, device=device_with_double)(*given))
 
 
-@pytest.mark.parametrize("mode", only(MODES[:2], MODES))
+@pytest.mark.parametrize("mode", only(MODES[:1], MODES))
 def test_every_mode(mode):
     calls = [
         "correlate(d, K",

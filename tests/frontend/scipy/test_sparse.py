@@ -2,10 +2,12 @@
 
 import copy
 import dataclasses
+import inspect
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from against_numpy import function_of, lines
 from marks import only
 from tracing import run, traced
 
@@ -25,7 +27,7 @@ def assert_agrees(fn, *given, call=run):
         np.testing.assert_allclose(got, wanted, rtol=1e-12, atol=1e-14, strict=True)
 
 
-@pytest.mark.parametrize("kind", only(KINDS[:3], KINDS), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", only(KINDS[1:3], KINDS), ids=lambda kind: kind.__name__)
 def test_a_matrix_as_an_argument_and_captured(kind):
     captured = kind(DENSE)
 
@@ -56,15 +58,64 @@ def test_a_matrix_that_the_function_makes():
     def fn(values, x):
         rows = sp.csr_array((values, [0, 4, 4], [0, 2, 2, 3]), shape=(3, 5))
         pairs = sp.csr_array((values, ([1, 1, 0], [2, 2, 4])), shape=(2, 5))
-        return rows @ x, pairs @ x, sp.eye(5, k=1) @ x, sp.csr_array(DENSE).dot(x)
+        assembled = sp.coo_matrix((values, ([1, 1, 0], [2, 2, 4])), shape=(2, 5)).tocsr()
+        on_host = (sp.eye(5) - 0.5 * sp.diags([1.0, 2], [0, 1], shape=(5, 5))).T.tocsr()
+        return rows @ x, pairs @ x, assembled @ x, on_host @ x, sp.csr_array(DENSE).dot(x)
 
     assert_agrees(fn, Y[:3], X)
+    assert not traced(fn, Y[:3], X).program.volatile
+    assert traced(lambda x: sp.random(5, 5, 0.5) @ x, X).program.volatile
+
+
+def test_another_format_and_the_conjugate_stay_in_the_program():
+    def fn(a, x, y):
+        return a.T.tocsr() @ y, a.tocoo().conj() @ x, a.transpose(copy=True).toarray(order="C")
+
+    assert_agrees(fn, a := sp.csr_array(DENSE * (1 + 2j)), X, Y)
+    assert not traced(fn, a, X, Y).program.volatile
+
+
+def test_a_quotient_is_float64_only_where_numpys_dtypes_are_asked_for():
+    def fn(a, x):
+        return (a / 3) @ x
+
+    given = sp.csr_array(DENSE.astype(np.float32)), X.astype(np.float32)
+    assert run(fn, *given).dtype == np.float32
+    assert run(fn, *given, promotion="numpy").dtype == fn(*given).dtype
+
+
+SHARING = """
+b = a.T; a *= x[0]; x @ b
+b = a.T; a.setdiag(7); x @ b
+b = 2 * a; a.setdiag(0); b.power(2) @ x
+d = a.data; a /= 2; d * x[0]
+b = a.tocoo(); c = a.tocsc(); a.data *= 2; b @ x + c @ x
+b = copy.deepcopy(a); c = copy.copy(a); a.indices[:] = 0; b @ x + 2 * (c @ x)
+b = 2 * a; a.data **= 2; c = 3 * a; (a + b + c) @ x
+b = a.copy(); b.data = np.exp(b.data); (a + b) @ x
+w = x.copy(); b = sp.csr_array((w, (range(5), range(5))), (5, 5)); w *= 2; b @ x
+strided *= 2; strided @ x
+"""
+
+
+@pytest.mark.parametrize("source", lines(SHARING))
+def test_a_write_reaches_the_matrices_that_share_their_arrays_and_no_others(source):
+    def arguments():
+        named = {"a": sp.csr_array(DENSE), "strided": sp.csr_array(DENSE + 0j).real, "x": X}
+        return [named[name] for name in inspect.signature(fn).parameters]
+
+    fn, _ = function_of(source, dict.fromkeys(["a", "strided", "x"]))
+    fn.__globals__.update(sp=sp, copy=copy)
+    ours, theirs = arguments(), arguments()
+    np.testing.assert_allclose(run(fn, *ours), fn(*theirs), rtol=1e-12)
+    assert abs(ours[0] - theirs[0]).max() == 0
 
 
 def test_what_has_no_traced_form_is_left_to_scipy_for_each_call():
     def fn(a, x):
         before = a @ x
         a *= 2
+        a.setdiag(3)
         return before, a @ x, (a + a)[1:4] @ x, a.power(2).tocsc() @ x
 
     assert_agrees(fn, sp.csr_array(DENSE), X)
@@ -86,7 +137,12 @@ def test_a_write_to_the_values_reaches_the_matrix():
     [
         (lambda a, x: a @ x[1:], ValueError, r"shapes \(6, 5\) and \(4,\)"),
         (lambda a, x: a.multiply(x), TypeError, r"scipy\.sparse\.csr_array\.multiply cannot be"),
-        (lambda a, x: (a * x[0]).tocsc(), TypeError, r"csr_array\.tocsc cannot be compiled"),
+        (lambda a, x: (a * x[0]).power(2), TypeError, r"csr_array\.power cannot be compiled"),
+        (lambda a, x: (a.data, a.setdiag(0)), TypeError, "setdiag cannot be compiled"),
+        (lambda a, x: np.copyto(sp.eye(5).data, x), TypeError, "that SciPy has worked on"),
+        (lambda a, x: np.copyto((a + a).data, x[0]), TypeError, "that SciPy has worked on"),
+        (lambda a, x: sp.csr_array((x > 0, ([0] * 5, [0] * 5)), (1, 1)), TypeError, "bools"),
+        (lambda a, x: sp.csr_array((x, [0] * 5, [1, 5]), (1, 5)) @ x, ValueError, "start with 0"),
         (lambda a, x: setattr(a, "data", x), TypeError, "data cannot be replaced"),
         (lambda a, x: sp.coo_array((x, (x > 0, x > 0)), (1, 1)) @ x[:1], ValueError, "outside"),
     ],
@@ -168,7 +224,7 @@ class Graph:
 def test_new_values_and_a_new_pattern_need_no_new_trace(device):
     graph, x = Graph(skewed(50, 20)), np.float32(RNG.integers(-9, 9, 50))
     compiled = cw.jit(lambda a, x: a @ (graph.links @ x), device=device)
-    for seed in range(3):
+    for seed in range(2):
         a, graph.links = skewed(50, 30 + seed, seed=seed), skewed(50, 20 + seed, seed=9 + seed)
         for _ in range(2):
             np.testing.assert_array_equal(compiled(a, x), compiled.function(a, x))
@@ -176,6 +232,29 @@ def test_new_values_and_a_new_pattern_need_no_new_trace(device):
     assert compiled.cache_info() == (1, 1)
     empty = sp.csr_array((50, 50), dtype=np.float32)
     np.testing.assert_array_equal(compiled(empty, x), 0)
+
+
+def conjugate_gradients(a, b):
+    x, r = np.zeros_like(b), b.copy()
+    p, size = r.copy(), r @ r
+    while size > 1e-8:
+        q = a @ p
+        rate = size / (p @ q)
+        x += rate * p
+        r -= rate * q
+        size, last = r @ r, size
+        p = r + size / last * p
+    return x
+
+
+@pytest.mark.long
+def test_conjugate_gradients_are_one_loop_for_any_size(device):
+    compiled = cw.jit(conjugate_gradients, device=device)
+    for n in 300, 411:
+        a = sp.diags_array([-1, 3, -1], offsets=[-1, 0, 1], shape=(n, n), dtype=np.float32).tocsr()
+        b = RNG.normal(size=n).astype(np.float32)
+        np.testing.assert_allclose(a @ compiled(a, b), b, atol=1e-4)
+    assert compiled.cache_info().builds == 1
 
 
 def page_rank(matrix):

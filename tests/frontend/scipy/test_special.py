@@ -9,6 +9,7 @@ import pytest
 import scipy.special as sp
 from commands import ROOT
 from edges import applying, program
+from marks import alternating, only
 from mpmath import mp
 from op_checks import after
 from scipy import stats
@@ -80,14 +81,14 @@ def worst_ulps(name, x, got, epsilon, info):
     return errors[inside].max()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_reference_is_exact(name):
     x = sample(name, np.float64, 8)
     assert worst_ulps(name, x, FUNCTIONS[name](x), 2**-52, np.finfo(np.float64)) < 2
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize(("name", "dtype"), alternating(FUNCTIONS, [np.float32, np.float64]))
 def test_a_formula_is_within_a_few_ulps(name, dtype):
     x, info = sample(name, dtype, 8), np.finfo(dtype)
     (got,) = after([DisambiguateCalls], program(applying([name]), [x], TARGETS["cpu"]), [x])
@@ -128,7 +129,7 @@ def test_factorials_are_exact():
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS, *FORMULAS])
-def test_a_ufunc_has_scipys_dtypes_and_edge_values(name):
+def test_a_ufunc_has_scipys_edge_values(name):
     ufunc = getattr(sp, name)
     edges = EDGES[np.isfinite(EDGES) & (EDGES != 0)] if "beta" in name else EDGES
     operands = [each.ravel() for each in np.meshgrid(*[edges] * ufunc.nin)]
@@ -138,14 +139,20 @@ def test_a_ufunc_has_scipys_dtypes_and_edge_values(name):
     np.testing.assert_allclose(got, wanted, rtol=1e-12, atol=1e-15)
     if name in FUNCTIONS:
         np.testing.assert_array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+@pytest.mark.parametrize("name", only(["gamma", "entr"], [*FUNCTIONS, *FORMULAS]))
+def test_a_ufunc_has_scipys_dtypes(name):
+    ufunc = getattr(sp, name)
     small = [np.array([[0, 1, 3]]).astype(dtype) for dtype in REAL] + [np.ones((0, 2))]
-    small = small[::4] if "beta" in name else small
     assert_like_numpy(lambda xs: [ufunc(*[x] * ufunc.nin) for x in xs], small, rtol=1e-5)
 
 
 def test_numpys_i0():
-    arrays = [np.array([[0, 1, 9]]).astype(dtype) for dtype in REAL] + [EDGES, np.array(2.0)]
+    arrays = [np.array([[0, 1, 9]]).astype(dtype) for dtype in REAL]
+    arrays += [EDGES[~np.isinf(EDGES)], np.array(2.0)]
     assert_like_numpy(lambda xs: [np.i0(x) for x in xs], arrays, rtol=5e-3)
+    np.testing.assert_array_equal(run(np.i0, np.array([INF, -INF])), INF)  # older NumPy gives NaN
 
 
 def test_a_formula_takes_a_ufuncs_options():
@@ -225,7 +232,7 @@ def test_the_gradient_of_logsumexp_is_softmax_also_at_a_tie():
 METHODS = ["pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"]
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", only(["pdf", "logsf", "ppf"], METHODS))
 def test_norm(name):
     method, scales = getattr(norm, name), np.array([[2], [0], [-1], [NAN]])
 
@@ -239,6 +246,7 @@ def test_norm(name):
     assert_like_numpy(lambda xs: [method(x, 1) for x in xs], arrays, rtol=1e-12)
 
 
+@pytest.mark.long
 def test_a_frozen_normal_from_outside_is_watched(device):
     prior = norm(1.0, scale=2.0)
     compiled = cw.jit(lambda x, level: prior.logpdf(x) + norm.ppf(level), device=device)

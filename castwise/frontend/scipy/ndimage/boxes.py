@@ -28,7 +28,7 @@ from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
-from castwise.ir.dtypes import BOOL, I64, U8, DType
+from castwise.ir.dtypes import BOOL, I64, U8, U64, DType
 from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
@@ -86,23 +86,30 @@ def _mean(x: Tracer, axis: int, window: Window, dtype: DType) -> Tracer:
     return elementwise("where", total < 0, -quotient, quotient)
 
 
+def _whole(cval: Any) -> Any:
+    if is_stand_in(cval) and not cval.known:
+        return converted(cval, I64)
+    return int(np.clip(np.nan_to_num(float(cval)), -(2**62), 2**62))
+
+
 def comparable(x: Tracer, window: Window) -> tuple[Tracer, Window]:
-    """Both in a dtype in which `cval` has its place among the elements."""
+    """For a footprint, SciPy converts `cval` to the input's dtype, in which it may wrap round."""
     x = converted(x, U8) if x.dtype == BOOL else x
     if dtypes.is_inexact(x.dtype) or not window.uses_cval:
         return x, window
-    if is_stand_in(window.cval) and not window.cval.known:
-        return x, window
-    cval, limits = (
-        int(np.clip(np.nan_to_num(float(window.cval)), -(2**62), 2**62)),
-        np.iinfo(x.dtype),
-    )
-    fits = limits.min <= cval <= limits.max
-    return x if fits else converted(x, I64), window._replace(cval=cval)
+    cval = _whole(window.cval)
+    return x, window._replace(cval=cval if is_stand_in(cval) else np.int64(cval).astype(x.dtype))
 
 
-def _extreme(kind: str, x: Tracer, axis: int, window: Window, _: DType) -> Tracer:
-    x, window = comparable(x, window)
+def _extreme(kind: str, x: Tracer, axis: int, window: Window, dtype: DType) -> Tracer:
+    """Along an axis, SciPy compares with `cval` as it is."""
+    x = converted(x, U8) if x.dtype == BOOL else x
+    if window.uses_cval and dtypes.is_inexact(dtype):
+        x = converted(x, np.promote_types(x.dtype, dtype))
+    elif window.uses_cval and dtypes.is_integer(x.dtype):
+        cval, limits = _whole(window.cval), np.iinfo(x.dtype)
+        fits = x.dtype == U64 if is_stand_in(cval) else limits.min <= cval <= limits.max
+        x, window = x if fits else converted(x, I64), window._replace(cval=cval)
     return _along(kind, x, axis, window)
 
 

@@ -147,9 +147,16 @@ def _ignoring(x: Tracer, weight: Any) -> Tracer:
     return elementwise("where", (abs(weight) <= _EPSILON) & ~np.isfinite(x), 0, x)
 
 
+def _without_negligible(weights: Any) -> Any:
+    """SciPy drops tiny weights and NaN. A weight of zero stays itself, and so keeps its slope."""
+    if weights.dtype.kind != "f":
+        return weights
+    return np.where((abs(weights) > _EPSILON) | (weights == 0), weights, 0)
+
+
 def over_window(x: Tracer, weights: Any, window: Window, dtype: DType) -> Tracer:
     """The sums of `correlate`. `weights` has the window's shape."""
-    near, weights = _prepared(x, weights, window, dtype)
+    near, weights = _prepared(x, _without_negligible(weights), window, dtype)
     zero, is_traced = primitives.full(x.dims, 0, near.padded.dtype), isinstance(weights, Tracer)
     places = list(itertools.product(*map(range, window.lengths)))
     kept = places if is_traced else [place for place in places if abs(weights[place]) > _EPSILON]
@@ -162,7 +169,6 @@ def over_window(x: Tracer, weights: Any, window: Window, dtype: DType) -> Tracer
         return _total([_times(each, weights, *p) for each, p in zip(seen, kept)] or [zero])
     table = converted(weights, zero.dtype)
     if _needs_order(near, dtype):
-        table = elementwise("where", abs(table) > _EPSILON, table, 0)
         return _in_c_order(near, table, zero, ())  # type: ignore[no-any-return]
     if not may_skip:
         return _as_product(near, weights)

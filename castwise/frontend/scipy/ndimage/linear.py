@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from castwise.frontend.scipy.ndimage.parameters import (
     invalid,
     on_host,
     pinned_shape,
-    stored,
 )
 from castwise.frontend.scipy.ndimage.windows import Window
 from castwise.frontend.tracing import primitives
@@ -167,10 +164,6 @@ _edge_filter("prewitt", [1, 1, 1])
 _edge_filter("sobel", [1, 2, 1])
 
 
-def _summed(terms: Sequence[Tracer], x: Tracer) -> Tracer:
-    return functools.reduce(operator.add, terms) if terms else x
-
-
 @implements("scipy.ndimage.laplace")
 def laplace(
     input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
@@ -178,22 +171,22 @@ def laplace(
     x = image(input)
     out, chosen = Output(output, x), axes_of(axes, x.ndim)
     rows = zip(chosen, for_each(mode, len(chosen), "mode"))
-    terms = [stored(_pass([1, -2, 1], k, m, cval, out.dtype)(x), out.dtype) for k, m in rows]
-    return out.deliver(_summed(terms, x))
+    terms = (_pass([1, -2, 1], k, m, cval, out.dtype)(x) for k, m in rows)
+    return out.deliver(out.summed(terms, x))
 
 
 def _gaussian_derivatives(
     x: Tracer, out: Output, order: int, sigma: Any, mode: Any, axes: Any, **options: Any
-) -> list[Tracer]:
+) -> Iterator[Tracer]:
     """One along each of `axes`."""
     chosen = axes_of(axes, x.ndim)
     output = None if out.dtype == x.dtype else out.dtype
-    return [
+    return (
         gaussian_filter(
             x, sigma, [order * (k == axis) for k in range(x.ndim)], output, border, **options
         )
         for axis, border in zip(chosen, for_each(mode, len(chosen), "mode"))
-    ]
+    )
 
 
 @implements("scipy.ndimage.gaussian_laplace")
@@ -213,7 +206,7 @@ def gaussian_laplace(
     if len(chosen) < x.ndim:
         widths = [dict(zip(chosen, widths)).get(axis, 0) for axis in range(x.ndim)]
     terms = _gaussian_derivatives(x, out, 2, widths, mode, axes, cval=cval, **kwargs)
-    return out.deliver(_summed(terms, x))
+    return out.deliver(out.summed(terms, x))
 
 
 @implements("scipy.ndimage.gaussian_gradient_magnitude")
@@ -230,9 +223,9 @@ def gaussian_gradient_magnitude(
     x = image(input)
     out = Output(output, x)
     slopes = _gaussian_derivatives(x, out, 1, sigma, mode, axes, cval=cval, **kwargs)
-    if not slopes:
+    if not axes_of(axes, x.ndim):
         return out.deliver(x)
-    squares = _summed([each * each for each in slopes], x)
+    squares = out.summed((each * each for each in slopes), x)
     if dtypes.is_inexact(squares.dtype):
         return out.deliver(primitives.elementwise("sqrt", squares))
     real = converted(squares, dtypes.F32 if out.dtype.itemsize <= 2 else F64)

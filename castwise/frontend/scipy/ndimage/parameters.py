@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -117,8 +117,19 @@ class Output:
         result.scalar = False
         return result
 
+    def summed(self, terms: Iterable[Tracer], x: Tracer) -> Tracer:
+        """Each term is stored before the next is made, which shows if the output is the input."""
+        total = None
+        for term in terms:
+            total = stored(term, self.dtype) if total is None else total + stored(term, self.dtype)
+            self.deliver(total)
+        return x if total is None else total
+
     def in_turn(self, x: Tracer, passes: Sequence[Callable[[Tracer], Tracer]]) -> Tracer:
-        """Applies filters one after another. Each result is stored in the output's dtype."""
+        """Applies filters one after another. Each result is stored in the output's dtype.
+
+        SciPy takes a bool for a byte, which the next filter reads back.
+        """
         for each in passes:
-            x = stored(each(x), self.dtype)
+            x = stored(each(x), U8 if self.dtype == BOOL else self.dtype)
         return x if passes else converted(x, self.dtype)

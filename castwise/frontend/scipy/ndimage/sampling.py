@@ -41,8 +41,6 @@ def _where(test: Any, chosen: Any, otherwise: Any) -> Any:
 
 def _folded(at: Any, length: Any, mode: str) -> Any:
     """The coordinate within about one element of the axis that has the same value."""
-    if mode == "nearest":
-        return _where(at < 0, 0, _where(at > length - 1, length - 1, at))
     if mode == "grid-wrap":
         return at - length * np.floor(at / length)
     if mode == "wrap":  # its first and last elements lie at the same place
@@ -66,7 +64,7 @@ def _within(index: Any, length: Any, mode: str) -> Any:
 
 def _taps(at: Tracer, extent: Index, order: int, mode: str, indices: DType) -> list[_Tap]:
     length, count = (primitives.full((), primitives.index(extent), d) for d in (at.dtype, indices))
-    if not mode.endswith("constant"):
+    if mode not in ("nearest", "constant", "grid-constant"):
         at = at * 0 if extent == 1 else _folded(at, length, mode)
     start = np.floor(at)
     part = at - start
