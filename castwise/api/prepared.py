@@ -174,15 +174,24 @@ class Prepared:
             return f"r{output.position}" + "[()]" * (output.scalar and not self._on_device)
         return f"v{output:d}" if type(output) is Slot else code.name(output)
 
+    @functools.cached_property
+    def _fixed_locks(self) -> list[Any] | None:
+        """None if it takes a replay to find them, which makes the host's random draws once more."""
+        origins = [self.program.tape.origin(slot) for slot in self.program.effects.locks]
+        fixed = [held[0] for function, held in origins if function is None and held]
+        return fixed if len(fixed) == len(origins) else None
+
     def _attempt(self, given: Sequence[Any]) -> Any:
         program = self.program
-        values = program.tape.replay(given)
-        if values is None:
-            return MISS
-        if not program.effects.locks:
-            return self._checked_run(values)
+        if (locks := self._fixed_locks) is None:
+            if (values := program.tape.replay(given)) is None:
+                return MISS
+            locks = [values[slot] for slot in program.effects.locks]
+        elif not locks:
+            values = program.tape.replay(given)
+            return MISS if values is None else self._checked_run(values)
         with contextlib.ExitStack() as held:
-            for lock in dict.fromkeys(values[slot] for slot in program.effects.locks):
+            for lock in dict.fromkeys(locks):
                 held.enter_context(lock)
             values = program.tape.replay(given)
             return MISS if values is None else self._checked_run(values)

@@ -10,32 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.errors import DTypeError
 from castwise.frontend.hooks import libraries
 from castwise.frontend.hooks.library_calls import LibraryCalls
+from castwise.frontend.hooks.plain_arrays import has_no_value
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy.labelled.tracer import without_labels
-from castwise.frontend.numpy.parameters import axis_of
-from castwise.frontend.numpy.random import methods
+from castwise.frontend.numpy.random import methods, picks
+from castwise.frontend.numpy.random.standard import Stream
 from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.state import scripts
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.state.scripts import Operand
-from castwise.frontend.state.streams import Stream, host_value, is_computed
-from castwise.frontend.tracing import primitives
-from castwise.frontend.tracing.operands import is_traced
+from castwise.frontend.state.streams import host_value
+from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir.extents import Expr
 
-_NO_DRAWS = ("spawn", "get_state", "set_state", "permuted", "bytes")
-"""Their results are no arrays of numbers, or may be written to."""
+_NO_DRAWS = ("spawn", "get_state", "set_state", "bytes")
+"""Their results are no arrays of numbers."""
 _OUT = {"random": 2, "standard_normal": 2, "standard_exponential": 3, "standard_gamma": 3}
 """The position of `out` among a `Generator`'s arguments."""
-_PICKING = {
-    "choice": ("a", "size", "replace", "p", "axis", "shuffle"),
-    **dict.fromkeys(("permutation", "shuffle"), ("x", "axis")),
-}
-"""The parameters of those that give elements of their first. A `RandomState` stops at `axis`."""
+_ON_VALUES = {*methods.SCALED, *picks.METHODS}
+"""The device applies their arguments to a draw that needs none of them."""
 
 
 def _made(maker: Any, _: object, structure: Any, leaves: Any, *operands: Any) -> Any:
@@ -49,6 +47,26 @@ def _on_copy(kind: type, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _is_array(value: Any) -> bool:
     return (isinstance(value, Tracer) and value.ndim > 0) or type(value) is np.ndarray
+
+
+class _Unfollowed(Stream):
+    """A generator from which NumPy draws while tracing."""
+
+    on_device = False
+
+    def __init__(self, generator: Any, library: LibraryCalls) -> None:
+        self._generator, self._library = generator, library
+        self.is_legacy = type(generator) is np.random.RandomState
+
+    def lacks(self, *tree: Any) -> bool:
+        return any(map(has_no_value, containers.within(tree)))
+
+    def draw(self, method: str, args: Any, kwargs: Any, *, narrows: bool) -> Any:
+        def plain(leaf: Any) -> Any:
+            return sizes().pin(leaf) if isinstance(leaf, Expr) else leaf
+
+        args, kwargs = trees.map_leaves(plain, (args, kwargs))
+        return self._library.call(getattr(self._generator, method), *args, **kwargs)
 
 
 class Draws:
@@ -101,92 +119,59 @@ class Draws:
 
     def _draw(self, generator: Any, name: str, usual: Any, /, *args: Any, **kwargs: Any) -> Any:
         outside, generators = self._outside, self._generators
-        stream, ready = None, self._library.ready(args, kwargs)
+        stream: Stream | None = None
+        ready = self._library.ready(args, kwargs)
         if name == "seed":
             outside.hold(generator)
         found = outside.reached.get(id(generator))
         if found is not None and not generators.obstacle and name not in _NO_DRAWS:
             stream = generators.stream(found.slot)
-        if stream is None or not self._can_follow(stream, generator, name, *ready):
+        if stream is None or not _can_follow(stream, name, *ready):
             outside.give_up(f"it calls {name} in a way that is not followed")
             generators.remember(generator)
             generators.note(f"NumPy draws this while tracing, in every call: {generators.obstacle}")
-            return usual(*args, **kwargs)
+            if not (name in _ON_VALUES and any(map(has_no_value, containers.within(ready)))):
+                return usual(*args, **kwargs)
+            stream = _Unfollowed(generator, self._library)
         args, kwargs = without_labels(ready)
         try:
-            if stream.on_device and name in methods.ON_DEVICE:
-                return self._on_device(methods.ON_DEVICE[name], stream, name, args, kwargs)
-            if name in methods.SCALED and self._is_computed(args, kwargs):
-                return self._on_device(methods.SCALED[name], stream, name, args, kwargs)
-            if name in _PICKING:
-                return self._pick(stream, name, args, kwargs)
-            return stream.draw(name, args, kwargs, narrows=not _names_dtype(args, kwargs))
+            return self._from(stream, name, args, kwargs)
         except Exception as error:
             self._refusals.note(error, (_on_copy, (type(generator), name, *args), kwargs))
             raise
 
-    def _can_follow(
-        self, stream: Stream, generator: Any, name: str, args: Any, kwargs: Any
-    ) -> bool:
-        """The host's draws are made on copies, so they cannot write to an argument."""
-        if name == "shuffle":
-            return _is_array(args[0] if args else kwargs.get("x"))
-        if stream.on_device and name in methods.ON_DEVICE:
-            return True
-        position = _OUT.get(name) if type(generator) is np.random.Generator else None
-        return kwargs.get("out") is None and (position is None or len(args) <= position)
+    def _from(self, stream: Stream, name: str, args: Any, kwargs: Any) -> Any:
+        if name in methods.ON_DEVICE and (stream.on_device or _has_out(stream, name, args, kwargs)):
+            return self._applied(methods.ON_DEVICE[name], stream, name, args, kwargs)
+        if name in picks.METHODS:
+            return self._applied(picks.METHODS[name], stream, name, args, kwargs)
+        steered = name == "lognormal" and stream.may_be_steered()
+        if name in methods.SCALED and (steered or stream.lacks(args, kwargs)):
+            return self._applied(methods.SCALED[name], stream, name, args, kwargs)
+        return stream.draw(name, args, kwargs, narrows=not _names_dtype(args, kwargs))
 
-    def _is_computed(self, *tree: Any) -> bool:
-        return any(is_computed(self._outside.trace, each) for each in containers.within(tree))
-
-    def _on_device(self, method: Any, stream: Stream, name: str, args: Any, kwargs: Any) -> Any:
+    def _applied(self, method: Any, stream: Stream, name: str, args: Any, kwargs: Any) -> Any:
         try:
             given = inspect.signature(method).bind(stream, *args, **kwargs)
         except TypeError as error:
             raise DTypeError(f"{name}: {error}") from None
-        if type(out := given.arguments.get("out")) is np.ndarray:
-            given.arguments["out"] = self._outside.arrays.lift(out)
+        written = "x" if name == "shuffle" else "out"
+        if type(array := given.arguments.get(written)) is np.ndarray:
+            given.arguments[written] = self._outside.arrays.lift(array)
         return method(*given.args, **given.kwargs)
 
-    def _pick(self, stream: Stream, name: str, args: Any, kwargs: Any) -> Any:
-        """The positions are drawn alone, and the device takes the elements."""
-        order = _PICKING[name]
-        order = order[: order.index("axis")] if stream.is_legacy else order
-        given = dict(zip(order, args))
-        if (
-            len(args) > len(order)
-            or given.keys() & kwargs
-            or order[0] not in (given := given | kwargs)
-        ):
-            raise DTypeError(f"{name} takes the arguments {', '.join(order)}")
-        source = given.pop(order[0])
-        is_weighted = given.get("replace", True) is True and self._is_computed(given.get("p"))
-        if name == "shuffle" and type(source) is np.ndarray:
-            source = self._outside.arrays.lift(source)
-        if type(source) in (list, tuple, np.ndarray) and (is_weighted or is_traced(source)):
-            source = primitives.asarray(source)
-        if not (isinstance(source, Tracer) and source.ndim):
-            if name == "shuffle":
-                raise TraceError("shuffle cannot be compiled for an array that holds no numbers")
-            if not is_weighted:
-                return stream.draw(name, (source,), given, narrows=type(source) is not np.ndarray)
-            found = methods.weighted_positions(stream, source, given["p"], given.get("size"))
-            return methods.result(found, given.get("size"))
-        if stream.is_legacy and name == "choice" and source.ndim > 1:
-            raise ArgumentError("a must be 1-dimensional")
-        axis = axis_of(0 if stream.is_legacy else given.pop("axis", 0), source.ndim)
-        if is_weighted:
-            at = methods.weighted_positions(
-                stream, source.dims[axis], given["p"], given.get("size")
-            )
-        else:
-            method = "choice" if name == "choice" else "permutation"
-            at = stream.draw(method, (source.dims[axis],), given, narrows=False)
-        picked = np.take(source, at, axis)
-        if name != "shuffle":
-            return picked
-        source[...] = picked
-        return None
+
+def _has_out(stream: Stream, name: str, args: Any, kwargs: Any) -> bool:
+    if stream.is_legacy or name not in _OUT:
+        return False
+    return kwargs.get("out") is not None or len(args) > _OUT[name]
+
+
+def _can_follow(stream: Stream, name: str, args: Any, kwargs: Any) -> bool:
+    """The host's draws are made on copies, so they cannot write to an argument."""
+    if name == "shuffle":
+        return _is_array(args[0] if args else kwargs.get("x"))
+    return name in methods.ON_DEVICE or not _has_out(stream, name, args, kwargs)
 
 
 def _names_dtype(args: Any, kwargs: Any) -> bool:

@@ -141,10 +141,12 @@ def _of_one_axis(function: Callable[..., Any], kind: Kind) -> None:
         return _along(kind, a, n, axis, norm, out if out is None or _heeds_out(function) else None)
 
 
-def _lengths(x: Tracer, s: Any, axes: Any) -> list[tuple[Any, int]]:
-    """Each axis after its length, which is None for the usual one."""
+def _lengths(kind: Kind, x: Tracer, s: Any, axes: Any) -> list[tuple[Any, int]]:
+    """Each axis after its length. An axis that is named twice has its length in `x` both times."""
     if s is None:
-        return [(None, axis_of(k, x.ndim)) for k in (range(x.ndim) if axes is None else axes)]
+        axes = [axis_of(k, x.ndim) for k in (range(x.ndim) if axes is None else axes)]
+        found = [(x.dims[k], k) for k in axes]
+        return [*found[:-1], (2 * found[-1][0] - 2, axes[-1])] if kind.to_real and axes else found
     lengths = list(s)
     if axes is None or any(n is None for n in lengths):
         message = "NumPy has deprecated s= without axes=, and None among its lengths"
@@ -165,7 +167,10 @@ def _of_many_axes(function: Callable[..., Any], kind: Kind, usual: Any) -> None:
         a: Any, s: Any = None, axes: Any = usual, norm: Any = None, out: Any = None
     ) -> Any:
         x = asarray(a)
-        steps, out = _lengths(x, s, axes), out if out is None or _heeds_out(function) else None
+        steps, out = (
+            _lengths(kind, x, s, axes),
+            out if out is None or _heeds_out(function) else None,
+        )
         if not steps and kind != kind.on_other_axes:
             raise IndexingError("a real FFT needs at least one axis")
         if kind.to_real:

@@ -17,7 +17,7 @@ import numpy as np
 from castwise.errors import Place
 from castwise.frontend.python import classes
 from castwise.frontend.state import scripts
-from castwise.frontend.state.streams import Stream
+from castwise.frontend.state.streams import FollowedStream
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.tape import Slot
@@ -65,7 +65,7 @@ def _bits_of(generator: Any) -> Any:
 class Generators:
     def __init__(self, trace: Trace) -> None:
         self._trace, self.following = trace, Following()
-        self._streams: dict[int, tuple[Stream, Slot]] = {}
+        self._streams: dict[int, tuple[FollowedStream, Slot]] = {}
         """By the id of a bit generator, whose slot is given too."""
         self.private: set[int] = set()
         """The ids of the bit generators that the function has made."""
@@ -95,7 +95,7 @@ class Generators:
     def note(self, text: str, place: Place | None = None) -> None:
         self.notes[place or self._trace.here(), text] = None
 
-    def stream(self, slot: Slot) -> Stream | None:
+    def stream(self, slot: Slot) -> FollowedStream | None:
         """Of a `Generator` or a `RandomState` that is about to draw, if it can be followed."""
         trace, legacy = self._trace, type(self._trace.values[slot]) is np.random.RandomState
         bits = trace.tape.record(trace.values, _bits_of, slot)
@@ -106,7 +106,7 @@ class Generators:
             self.stop(f"it has made {_MOST_DRAWS} draws outside any loop that is compiled as one")
         source, self.following.used = slot if legacy else bits, True
         if (key := id(trace.values[bits])) not in self._streams:
-            self._streams[key] = Stream(trace, source, self.note), bits
+            self._streams[key] = FollowedStream(trace, source, self.note), bits
         stream = self._streams[key][0]
         if trace.values[stream.source] is not trace.values[source]:
             return None

@@ -17,8 +17,8 @@ from castwise.dialects import array
 from castwise.dialects.function import Port
 from castwise.errors import Place, TraceError
 from castwise.frontend.numpy.random.methods import python_number
-from castwise.frontend.numpy.random.standard import DRAWN
-from castwise.frontend.python import classes, trees
+from castwise.frontend.numpy.random.standard import DRAWN, Stream
+from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state import scripts
 from castwise.frontend.state.scripts import Call, Form, Operand, Repeated
@@ -63,32 +63,26 @@ def _slot_of(trace: Trace, leaf: Any) -> Slot | None:
     return source if type(source) is Slot else None
 
 
-def is_computed(trace: Trace, leaf: Any) -> bool:
-    """Whether the host cannot have it until the kernels have run."""
-    return is_stand_in(leaf) and not leaf.known and _slot_of(trace, leaf) is None
-
-
 def host_value(trace: Trace, leaf: Any, method: str) -> Any:
     """An argument of a call that the host makes: a `Slot`, or else a constant."""
     if type(leaf) is HostScalar:
         return leaf.slot
     if isinstance(leaf, Expr):
+        if trace.symbols.moves(leaf):
+            raise _too_early(method)
         return trace.symbols.value(leaf)
     if (slot := _slot_of(trace, leaf)) is not None:
         return slot
     if is_stand_in(leaf):
         if not leaf.known:
-            raise TraceError(
-                f"{method} is called on the host before the kernels run, so it cannot take what "
-                "they compute; pass that in as an argument"
-            )
+            raise _too_early(method)
         return leaf.forced("") if isinstance(leaf, Tracer) else leaf.forced()
     if not (classes.is_plain(leaf) or isinstance(leaf, type | np.ndarray)):
         raise TraceError(f"{method} cannot be compiled with a {type(leaf).__name__}")
     return leaf
 
 
-class Stream:
+class FollowedStream(Stream):
     def __init__(self, trace: Trace, source: Slot, note: Callable[[str, Place], None]) -> None:
         self._note = note
         self._trace, self.source = trace, source
@@ -97,6 +91,7 @@ class Stream:
         """The second is the state after the draws that the host has been through."""
         self._entries: list[_Entry] = []
         self._cell: Tracer | None = None
+        self._overshoots = False
         state = trace.values[self.start]
         trace.guard(self._step(operator.getitem, self.start, "bit_generator"))
         self.is_legacy = "gauss" in state
@@ -105,13 +100,10 @@ class Stream:
             tensor = Tensor(U64, (pcg64.STATE_WORDS,))
             with trace.outermost():
                 self._cell = Tracer(trace.input(words, tensor, port, words, known=False))
+            self.on_device = True
 
     def _step(self, function: Any, *given: Any) -> Slot:
         return self._trace.tape.record(self._trace.values, function, *given)
-
-    @property
-    def on_device(self) -> bool:
-        return self._cell is not None
 
     @property
     def state(self) -> Tracer:
@@ -126,6 +118,19 @@ class Stream:
         self._entries.append(_Entry(trace.graph.region, trace.here(), method, arguments))
 
     # The host's draws
+
+    def may_be_steered(self) -> bool:
+        top = self._trace.graph.top
+        unsure = (each.region is not top or self.lacks(each.arguments) for each in self._entries)
+        return self.on_device and (bool(self._trace.regions) or any(unsure))
+
+    def lacks(self, *tree: Any) -> bool:
+        return any(
+            self._trace.symbols.moves(leaf)
+            if isinstance(leaf, Expr)
+            else is_stand_in(leaf) and not leaf.known and _slot_of(self._trace, leaf) is None
+            for leaf in containers.within(tree)
+        )
 
     def _call(self, entry: _Entry, slots: list[Slot]) -> Call:
         leaves, structure = trees.flatten(entry.arguments)
@@ -148,7 +153,6 @@ class Stream:
         return number, symbols.value(extents.product(counts))
 
     def draw(self, method: str, args: Any, kwargs: Any, *, narrows: bool) -> Any:
-        """With `narrows`, a result of float64 gets the working float."""
         trace, arguments = self._trace, trees.map_leaves(_as_it_is, (tuple(args), kwargs))
         entry = _Entry(trace.graph.region, trace.here(), method, arguments)
         (number, times), slots = self._steps(method), list[Slot]()
@@ -205,10 +209,15 @@ class Stream:
             region = found[0].region
         return found
 
-    def _count(self, op: Node, method: str) -> int:
+    def _count(self, op: Node, method: str, *, is_last: bool) -> int:
+        """The last loop may end early. The host draws for all steps; the cell has the state."""
         fields, symbols = dict(op.fields), self._trace.symbols
-        if op.op is not array.LoopOp or fields["guarded"] or symbols.moves(fields["over"][0][1]):
+        if op.op is not array.LoopOp or symbols.moves(fields["over"][0][1]):
             raise _uncounted(method)
+        if fields["guarded"]:
+            if not (is_last and self.on_device):
+                raise _uncounted(method)
+            self._overshoots = True
         return max(symbols.value(fields["over"][0][1]), 0)
 
     def catch_up(self) -> None:
@@ -230,7 +239,8 @@ class Stream:
             try:
                 for op in ops:
                     if op not in loops:
-                        loops[op] = Repeated(self._count(op, last.method), [])
+                        count = self._count(op, last.method, is_last=[op] == around[:1])
+                        loops[op] = Repeated(count, [])
                         lines.append(loops[op])
                     lines = loops[op].script
                 lines.append(self._call(entry, slots))
@@ -248,7 +258,7 @@ class Stream:
 
     def final_state(self) -> Node | Slot | None:
         """After `catch_up`. None if nothing was drawn."""
-        if self._entries:
+        if self._entries or self._overshoots:
             return self.state.node
         return None if self._known == self.start else self._known
 
@@ -257,10 +267,18 @@ def _is_narrow(trace: Trace) -> bool:
     return trace.mode.name != "numpy" and trace.mode.working == F32
 
 
+def _too_early(method: str) -> TraceError:
+    return TraceError(
+        f"{method} is called on the host before the kernels run, so it cannot take what they "
+        "compute; pass that in as an argument"
+    )
+
+
 def _uncounted(method: str, place: Place | None = None) -> TraceError:
     return TraceError(
         f"{method} is a random draw that the host makes before the kernels run, but the data "
         "decides how many draws this generator has made by then; draw it earlier, or from a "
-        "generator of its own before the loop or the branch",
+        "generator of its own before the loop or the branch, or use default_rng's random, uniform, "
+        "integers, normal or exponential, which the device draws",
         place,
     )

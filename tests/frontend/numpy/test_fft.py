@@ -21,6 +21,7 @@ np.fft.hfft(z), np.fft.hfft(z, 5, 0, "ortho"), np.fft.ihfft(a), np.fft.ihfft(d, 
 np.fft.fft2(t), np.fft.ifft2(z, (3, 7)), np.fft.fftn(t, (3, -1), (2, 0)), np.fft.ifftn(t)
 np.fft.rfft2(t), np.fft.irfft2(z), np.fft.rfftn(t, axes=(2, 0)), np.fft.irfftn(t, (3, 3), (2, 1))
 np.fft.irfftn(z, (-1, -1), (0, 1), "ortho"), np.fft.fftn(a, axes=(1, 1)), np.fft.fftn(a, axes=())
+np.fft.rfftn(t, axes=(2, 2)), np.fft.irfftn(z, axes=(1, 1))
 np.fft.fft(empty), np.fft.rfft(empty), np.fft.irfft(empty), np.fft.fft(empty, 4, 0)
 np.fft.fft(a, out=z), np.fft.irfft(z, 5, out=h), np.fft.fft2(b, out=z)
 np.fft.hfft(z, 5, out=a), np.fft.ifft2(b, out=z), np.fft.irfft2(z, (4, 5), out=h)

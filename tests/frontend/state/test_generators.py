@@ -11,6 +11,7 @@ import tracing
 from drawing import assert_draws_like_numpy, assert_same, seeded, state_of
 
 import castwise as cw
+from castwise.frontend.state import scripts
 
 X = np.linspace(0.5, 2, 6)
 SHARED = np.random.default_rng(0)
@@ -161,6 +162,45 @@ def test_parameters_that_the_device_computes(kind):
     assert_draws_like_numpy(picks, X.astype(np.float32), rng=kind(3), promotion="stable")
 
 
+def steered(rng, x):
+    found = rng.choice(x[x > 1], 3), rng.choice(np.flatnonzero(x > 1)), rng.choice(x, ())
+    while x.sum() < 30:
+        x = x + rng.choice([-0.5, 1], 6) + rng.choice(x.reshape(3, 2), axis=1)[0] / 9
+        x[rng.choice(6)] += rng.choice(range(3), p=[0.2, 0.5, 0.3]) + rng.lognormal(-2, 0.1)
+    return found, x
+
+
+def stopping_early(rng, x):
+    for step in range(50):  # noqa: B007
+        x = x[rng.permutation(6)] + rng.multivariate_normal(x / 9, np.eye(6)) + rng.random()
+        if x.sum() > 60:
+            break
+    return step, x, rng.normal()
+
+
+@pytest.mark.parametrize("fn", [steered, stopping_early])
+def test_picks_where_the_data_steers(fn):
+    call = replayed(fn)
+    for seed in 1, 2:
+        assert_draws_like_numpy(fn, X + seed, rng=seeded(seed), call=call, rtol=1e-12)
+
+
+def test_arrays_that_the_hosts_draws_fill():
+    def fn(rng, x, single):
+        rng.permuted(x, axis=0, out=x)
+        rng.standard_normal(out=x[0])
+        rng.random(None, np.float32, single)
+        return rng.permuted(x), rng.permuted(x.T * 2), rng.permuted([[1, 2, 3]], axis=-1)
+
+    given = X.reshape(2, 3), np.zeros(3, np.float32)
+    assert_draws_like_numpy(fn, *given, rng=np.random.Generator(np.random.Philox(1)))
+
+
+def spawning(rng, x):
+    first, second = rng.spawn(2)
+    return first.normal(x * 2) + second.choice(x, 6, p=x / x.sum()) + second.permutation(x)
+
+
 def as_a_key(rng, x):
     return x * {0: 2, 1: 3}[int(rng.integers(2))] + rng.random(6)
 
@@ -195,7 +235,16 @@ def hidden(rng):
 
 
 @pytest.mark.parametrize(
-    "fn", [as_a_key, timed, rewound, copied, listed, lambda rng, x: rng.random(6) + hidden(rng)]
+    "fn",
+    [
+        spawning,
+        as_a_key,
+        timed,
+        rewound,
+        copied,
+        listed,
+        lambda rng, x: rng.random(6) + hidden(rng),
+    ],
 )
 def test_numpy_draws_where_a_generator_cannot_be_followed(fn):
     assert_draws_like_numpy(fn, X, call=functools.partial(tracing.run, fn))
@@ -208,12 +257,24 @@ def test_numpy_draws_where_a_generator_cannot_be_followed(fn):
         lambda rng, x: rng.gamma(2) if x[0] > 0 else 0.0,
         lambda rng, x: (rng.random() if x[0] > 0 else 0.0) + rng.gamma(2),
         lambda rng, x: rng.random() + rng.poisson(x * 2),
+        lambda rng, x: rng.permutation(x[x > 1]),
+        lambda rng, x: (stopping_early(rng, x), rng.poisson(3)),
     ],
 )
 def test_the_host_cannot_wait_for_the_device(fn):
     with pytest.raises(cw.Error, match="before the kernels run"):
         tracing.run(fn, rng := seeded(), X)
     assert state_of(rng) == state_of(seeded())
+
+
+def test_the_host_draws_once_in_a_call(device, monkeypatch):
+    played, play = [], scripts.play
+    monkeypatch.setattr(scripts, "play", lambda *given: played.append(1) or play(*given))
+    call = cw.jit(fn := lambda rng: rng.poisson(3, 4), device=device)
+    call(seeded())
+    played.clear()
+    assert_draws_like_numpy(fn, rng=seeded(1), call=call)
+    assert len(played) == 1
 
 
 def test_explain_says_where_each_draw_is_made():

@@ -16,7 +16,6 @@ from castwise.frontend.numpy.random.standard import Stream
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import python_int
-from castwise.frontend.tracing.node import Grade, Precision
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.primitives import asarray, cast, sizes, type_of
@@ -75,7 +74,7 @@ def _passes_on_host(method: str, parameters: Sequence[Any], *options: Any) -> bo
     return True
 
 
-def _shape(size: Any, *parameters: Tracer) -> Shape:
+def shape_of(size: Any, *parameters: Tracer) -> Shape:
     common = sizes().broadcast([each.dims for each in parameters])
     if size is None:
         return common
@@ -100,7 +99,7 @@ def _filled(
         raise DTypeError(f"{name} gives float32 or float64, not {named}")
     if out is None:
         held = stabilize(F64, [], primitives.mode()) if dtype is None else named
-        return result(draw(_shape(size), held, held != named), size)
+        return result(draw(shape_of(size), held, held != named), size)
     if not isinstance(out, Tracer) or out.scalar:
         raise DTypeError(f"out= must be an array, not a {out.__class__.__name__}")
     narrowed = named == F64 and is_narrowed(out.cell.node)
@@ -108,7 +107,7 @@ def _filled(
         raise DTypeError(f"out= has the dtype {out.dtype.name}, but the draws have {named.name}")
     if not (out.writable and primitives.has_order(out, "A")):
         raise ArgumentError("out= must be contiguous and writable")
-    if size is not None and not primitives.same_shape(_shape(size), out.dims):
+    if size is not None and not primitives.same_shape(shape_of(size), out.dims):
         raise ArgumentError("size must match out.shape when used together")
     in_memory = out if out.flags.c_contiguous else np.transpose(out)
     assert isinstance(in_memory, Tracer)
@@ -136,7 +135,7 @@ def standard_exponential(
     return _filled("standard_exponential", draw, size, dtype, out)
 
 
-def _reals(*parameters: Any) -> list[Tracer]:
+def reals(*parameters: Any) -> list[Tracer]:
     """In the dtype of the result, which is float64 unless the promotion mode narrows that."""
     types = list(map(type_of, parameters))
     if any(dtypes.is_complex(each.dtype) for each in types):
@@ -161,33 +160,33 @@ def _distance(low: Any, high: Any) -> float:
 
 def uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
     if _passes_on_host("uniform", (low, high)):
-        start, length = _reals(low, _on_host(_distance, low, high))
+        start, length = reals(low, _on_host(_distance, low, high))
     else:
-        start, end = _reals(low, high)
+        start, end = reals(low, high)
         length = end - start
         error: Any = OverflowError
         primitives.check(~np.isfinite(length), error, "high - low exceeds valid bounds")
         if not stream.is_legacy:
             _refuse_negative(length, "high - low < 0")
-    draws = standard.random(stream, _shape(size, length), start.dtype, start.dtype != F64)
+    draws = standard.random(stream, shape_of(size, length), start.dtype, start.dtype != F64)
     return result(_affine(draws, length, start, low), size)
 
 
 def normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    centre, spread = _reals(loc, scale)
+    centre, spread = reals(loc, scale)
     if not _passes_on_host("exponential", (scale,)):
         _refuse_negative(spread, "scale < 0")
-    shape = _shape(size, centre, spread)
+    shape = shape_of(size, centre, spread)
     draws = standard.ziggurat(stream, "normal", shape, spread.dtype, spread.dtype != F64)
     return result(_affine(draws, spread, centre, loc), size)
 
 
 def exponential(stream: Stream, /, scale: Any = 1.0, size: Any = None) -> Any:
-    (mean,) = _reals(scale)
+    (mean,) = reals(scale)
     if not _passes_on_host("exponential", (scale,)):
         _refuse_negative(mean, "scale < 0")
     draws = standard.ziggurat(
-        stream, "exponential", _shape(size, mean), mean.dtype, mean.dtype != F64
+        stream, "exponential", shape_of(size, mean), mean.dtype, mean.dtype != F64
     )
     return result(mean * draws, size)
 
@@ -199,43 +198,41 @@ def _lognormal(stream: Stream, /, mean: Any = 0.0, sigma: Any = 1.0, size: Any =
 def _shifted(
     method: str, stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None
 ) -> Any:
-    centre, spread = _reals(loc, scale)
+    centre, spread = reals(loc, scale)
     _refuse_negative(spread, "scale < 0")
-    draws = standard.on_host(stream, method, _shape(size, centre, spread), spread.dtype)
+    draws = standard.on_host(stream, method, shape_of(size, centre, spread), spread.dtype)
     return result(centre + spread * draws, size)
 
 
 def _rayleigh(stream: Stream, /, scale: Any = 1.0, size: Any = None) -> Any:
-    (spread,) = _reals(scale)
+    (spread,) = reals(scale)
     _refuse_negative(spread, "scale < 0")
     return result(
-        spread * standard.on_host(stream, "rayleigh", _shape(size, spread), spread.dtype), size
+        spread * standard.on_host(stream, "rayleigh", shape_of(size, spread), spread.dtype), size
     )
 
 
 def _gamma(stream: Stream, /, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    form, spread = _reals(shape, scale)
+    form, spread = reals(shape, scale)
     _refuse_negative(spread, "scale < 0")
-    draws = standard.on_host(stream, "gamma", _shape(size, form, spread), spread.dtype, shape)
+    draws = standard.on_host(stream, "gamma", shape_of(size, form, spread), spread.dtype, shape)
     return result(spread * draws, size)
 
 
-def weighted_positions(stream: Stream, length: Any, p: Any, size: Any) -> Tracer:
-    """What `choice` picks with replacement, for probabilities that the device has computed."""
-    given, (weights,) = asarray(p), _reals(p)
-    if weights.ndim != 1:
-        raise ArgumentError("p must be 1-dimensional")
-    if not sizes().unify(weights.dims[0], primitives.as_index(length)):
-        raise ArgumentError("a and p must have same size")
-    if weights.dtype != F64 and not is_narrowed(weights.node):  # NumPy adds them up in float64
-        weights = Tracer(current().graph.regraded(weights.node, Precision(Grade.WIDE, exact=True)))
-    totals, held = np.cumsum(weights), given.dtype if dtypes.is_float(given.dtype) else F64
-    primitives.check(~(weights >= 0), ValueError, "probabilities are negative, or contain NaN")
-    wrong = abs(totals[-1] - 1) > float(dtypes.finfo(held).eps) ** 0.5
-    primitives.check(wrong, ValueError, "probabilities do not sum to 1")
-    draws = standard.random(stream, _shape(size), weights.dtype, weights.dtype != F64)
-    found = asarray(np.searchsorted(totals / totals[-1], draws, side="right"))
-    return asarray(np.minimum(found, primitives.index(weights.dims[0] - 1)))
+def _multivariate_normal(
+    stream: Stream,
+    /,
+    mean: Any,
+    cov: Any,
+    size: Any = None,
+    check_valid: Any = "warn",
+    tol: Any = 1e-8,
+    **options: Any,
+) -> Tracer:
+    (centre,) = reals(mean)
+    given = np.zeros([sizes().pin(extent) for extent in centre.dims]), cov, size, check_valid, tol
+    draws = stream.draw("multivariate_normal", given, options, narrows=centre.dtype != F64)
+    return asarray(centre + converted(draws, centre.dtype))
 
 
 def _wrapped(number: Any, less: int) -> np.uint64:
@@ -291,12 +288,12 @@ def integers(
 ) -> Any:
     named, less = np.dtype(dtype), 0 if endpoint else 1
     _judged("integers", 0, 1, None, named)
-    if size is not None and 0 in (shape := _shape(size)):
+    if size is not None and 0 in (shape := shape_of(size)):
         return _array(primitives.full(shape, False, named))
     low, high = (0, low) if high is None else (low, high)
     passed = _passes_on_host("integers", (low, high), None, named, not less)
     (least, first), (beyond, last) = _whole(low, 0), _whole(high, less)
-    if 0 in (shape := _shape(size, first, last)):
+    if 0 in (shape := shape_of(size, first, last)):
         return _array(primitives.full(shape, False, named))
     if not passed:
         _refuse_bounds(least, beyond, named, less)
@@ -327,5 +324,6 @@ SCALED: dict[str, Callable[..., Any]] = {
     **{method.__name__: method for method in (uniform, normal, exponential)},
     **{name: functools.partial(_shifted, name) for name in ("laplace", "logistic", "gumbel")},
     **{"lognormal": _lognormal, "rayleigh": _rayleigh, "gamma": _gamma},
+    "multivariate_normal": _multivariate_normal,
 }
 """For parameters that the device computes. It applies them to a draw that has none."""

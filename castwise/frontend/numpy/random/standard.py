@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
 
 from castwise.dialects import array
 from castwise.dialects.array import draws
@@ -25,22 +28,31 @@ DRAWN = Grade.MIXED
 (_D0,) = extents.axis_symbols(1)
 
 
-class Stream(Protocol):
-    """A generator, as a trace has it."""
+class Stream(ABC):
+    """A generator, as a trace has it. Only one that is `on_device` has a `state` to `advance`."""
 
     is_legacy: bool
+    on_device = False
 
     @property
-    def on_device(self) -> bool: ...
-
-    @property
-    def state(self) -> Tracer: ...
+    def state(self) -> Tracer:
+        raise NotImplementedError
 
     def advance(self, state: Tracer, method: str, shape: Shape, **options: Any) -> None:
         """`method`, with this size and these options, would take NumPy's to the same state."""
+        raise NotImplementedError
 
+    def may_be_steered(self) -> bool:
+        """Whether the data may decide where the next draw starts, which only the device follows."""
+        return False
+
+    @abstractmethod
+    def lacks(self, *tree: Any) -> bool:
+        """Whether `draw` cannot have one of these values."""
+
+    @abstractmethod
     def draw(self, method: str, args: Any, kwargs: Any, *, narrows: bool) -> Any:
-        """On the host."""
+        """On the host. With `narrows`, a result of float64 gets the working float."""
 
 
 def _scaled(integers: Tracer, exponent: int, dtype: DType, narrowed: bool) -> Tracer:
@@ -64,12 +76,20 @@ def on_host(stream: Stream, method: str, shape: Shape, dtype: DType, *args: Any)
     return primitives.full(shape, drawn, dtype)
 
 
+def _standard_on_host(
+    stream: Stream, method: str, shape: Shape, dtype: DType, narrowed: bool
+) -> Tracer:
+    if dtype == F64 or narrowed:
+        return on_host(stream, method, shape, dtype)
+    return primitives.asarray(stream.draw(method, (tuple(shape), np.float32), {}, narrows=False))
+
+
 def random(stream: Stream, shape: Shape, dtype: DType, narrowed: bool) -> Tracer:
     """With `narrowed`, they are NumPy's float64 draws, although `dtype` is float32."""
     if 0 in shape:
         return primitives.full(shape, 0, dtype)
     if not stream.on_device:
-        return on_host(stream, "random", shape, dtype)
+        return _standard_on_host(stream, "random", shape, dtype, narrowed)
     single = dtype == F32 and not narrowed
     words, state = next_words(stream.state, shape, halves=single)
     stream.advance(state, "random", shape, dtype=F32 if single else F64)
@@ -97,7 +117,7 @@ def ziggurat(stream: Stream, kind: str, shape: Shape, dtype: DType, narrowed: bo
     if 0 in shape:
         return primitives.full(shape, 0, dtype)
     if not stream.on_device:
-        return on_host(stream, f"standard_{kind}", shape, dtype)
+        return _standard_on_host(stream, f"standard_{kind}", shape, dtype, narrowed)
     form = "fixed" if narrowed else "f32" if dtype == F32 else "f64"
     table = Tracer(captured(current(), layers.table(kind, form == "f32")))
     for extent in table.dims:
