@@ -276,6 +276,11 @@ def test_a_pullback_takes_a_compacted_cotangent():
         cw.vjp(lambda x: x[x > 0], X)
 
 
+def test_a_function_that_needs_the_count_while_tracing_is_named():
+    with pytest.raises(TypeError, match=r"np\.split needs the value .* length of x\[mask\]"):
+        run(lambda x: np.split(x, np.flatnonzero(x > 0)), X)
+
+
 def test_squeeze_says_when_the_data_would_change_the_rank():
     with pytest.raises(ValueError, match="name the axis"):
         run(lambda x: np.argwhere(x == x.max()).squeeze(), X)

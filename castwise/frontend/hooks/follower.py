@@ -16,7 +16,7 @@ from castwise.frontend.flow.comprehensions import Comprehensions
 from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.lists import Plan
 from castwise.frontend.flow.variables import bound
-from castwise.frontend.hooks import libraries, plain
+from castwise.frontend.hooks import libraries, missing, plain
 from castwise.frontend.hooks.attributes import Attributes, type_of
 from castwise.frontend.hooks.builtin_forms import BuiltinForms
 from castwise.frontend.hooks.control import Control, swallowed_by
@@ -230,6 +230,8 @@ class Follower(PlainHooks):
         if libraries.nature_of(function) is Nature.OUTPUT:
             outside.trace.need_certainty(f"this calls {getattr(function, '__name__', function)}()")
             return function  # type: ignore[no-any-return]
+        if missing.may_be_missing(function):
+            return functools.partial(missing.call_or_name, self._library.call, function)
         return (
             function
             if libraries.is_own(function)

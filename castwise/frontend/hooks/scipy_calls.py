@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
@@ -13,10 +13,11 @@ import numpy as np
 from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls
+from castwise.frontend.hooks.missing import OUTSIDE, call_or_name
 from castwise.frontend.hooks.plain_arrays import has_no_value
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy.labelled.tracer import without_labels
-from castwise.frontend.python import containers, frames
+from castwise.frontend.python import containers
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.scipy import names, sparse
 from castwise.frontend.scipy.catalogue import SCIPY
@@ -25,7 +26,6 @@ from castwise.frontend.tracing.dispatch import call_implementation
 from castwise.frontend.tracing.scalars import HostScalar, compute, is_number
 from castwise.frontend.tracing.tracer import Tracer
 
-_OUTSIDE = "call it outside the compiled function, and pass its result in"
 _WRITTEN = ("out", "output")
 """The parameters for an array that gets the result."""
 
@@ -40,12 +40,6 @@ def _by_position(function: Any, keywords: tuple[str, ...], *given: Any) -> Any:
     """The last of `given` are passed by these `keywords`."""
     count = len(given) - len(keywords)
     return function(*given[:count], **dict(zip(keywords, given[count:])))
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 class ScipyCalls:
@@ -69,7 +63,7 @@ class ScipyCalls:
             return function  # type: ignore[no-any-return]
         if name := next(filter(SCIPY.__contains__, found), None):
             return functools.partial(self._implemented, name, function)
-        return functools.partial(self._missing, found[0], function)
+        return functools.partial(call_or_name, self._library.call, function)
 
     def _dot(self, method: Any, other: Any) -> Any:
         if isinstance(other, Tracer):
@@ -81,8 +75,8 @@ class ScipyCalls:
         if name in SCIPY and len(given := [*args, *kwargs.values()]) == 1:
             return self._implemented(name, general, *given, *frozen.args, **frozen.kwds)
         if any(map(has_no_value, containers.within((frozen.args, frozen.kwds)))):
-            raise UnknownFunctionError.of(name, _OUTSIDE)
-        return self._missing(name, method, *args, **kwargs)
+            raise UnknownFunctionError.of(name, OUTSIDE)
+        return call_or_name(self._library.call, method, *args, **kwargs)
 
     def _implemented(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._library.ready(args, kwargs)
@@ -117,15 +111,3 @@ class ScipyCalls:
 
         positional = (passed(order[k] if k < len(order) else None, a) for k, a in enumerate(args))
         return tuple(positional), {name: passed(name, each) for name, each in kwargs.items()}
-
-    def _missing(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """SciPy's own code may do with what tracers offer. If it does not, it is named."""
-        try:
-            return self._library.call(function, *args, **kwargs)
-        except Exception as error:
-            in_callback = frames.blamed_place(error.__traceback__) is not None
-            if in_callback or not any(map(has_no_value, containers.within((args, kwargs)))):
-                raise
-            inner = next((e for e in _causes(error) if isinstance(e, UnknownFunctionError)), None)
-        remedy = f"it calls {inner.function}, which cannot be; {_OUTSIDE}" if inner else _OUTSIDE
-        raise UnknownFunctionError.of(name, remedy)

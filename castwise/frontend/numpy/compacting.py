@@ -102,7 +102,12 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Trace
         beyond = views.sliced(mask, 0, shared, length - shared)
         primitives.check(beyond, IndexError, "the condition is true beyond the end of the axis")
         x, mask = views.sliced(x, axis, 0, shared), views.sliced(mask, 0, 0, shared)
-    return deliver(kept(x, mask, axis), out)
+    result = kept(x, mask, axis)
+    if isinstance(out, Tracer):
+        fits = out.ndim == result.ndim and all(map(sizes().unify, out.dims, result.dims))
+        if not fits:
+            raise ArgumentError("the out= of np.compress must have the shape of the result")
+    return deliver(result, out)
 
 
 @implements(np.extract)

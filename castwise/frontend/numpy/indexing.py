@@ -14,7 +14,7 @@ from castwise.errors import DTypeError, IndexingError
 from castwise.frontend.numbers.operators import is_any_number
 from castwise.frontend.numpy import gathers, joining, masks, positions, scatters, views
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import primitives, singles
 from castwise.frontend.tracing.aliasing import Chosen
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import is_from_data, python_int
@@ -126,6 +126,10 @@ def _advanced(source: Tracer, items: list[Any]) -> tuple[Tracer, dict[int, Trace
         for each in _coordinates(item) if _is_mask(item) else [item]:
             positions[_rank(basic)] = primitives.asarray(each)
             basic.append(None if _is_mask(item) and not item.ndim else slice(None))
+    nodes = singles.stretched_together([each.node for each in positions.values()])
+    for axis, node in zip(positions, nodes):
+        if node is not positions[axis].node:
+            positions[axis] = Tracer(node)
     return _view(source, basic), positions, _lie_apart(items)
 
 

@@ -15,7 +15,7 @@ from castwise.frontend.numpy.parameters import (
     converted,
     listed,
 )
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import primitives, singles
 from castwise.frontend.tracing.compaction import position_dtype
 from castwise.frontend.tracing.indices import MOST_FROM_DATA, is_from_data, python_int, sized_by
 from castwise.frontend.tracing.library import Library
@@ -145,6 +145,7 @@ def _repeated_by(x: Tracer, repeats: Tracer, axis: int) -> Tracer:
     if counts.dims in ((), (1,)):
         (times,) = primitives.checked_shape((views.ravel(counts)[0],))
         return _stretched(x, axis, times, outer=False)
+    counts = Tracer(singles.stretched_to(counts.node, (length,)))
     if counts.ndim != 1 or not sizes().unify(counts.dims[0], length):
         raise ArgumentError(_ONE_COUNT_EACH)
     if length == 0:

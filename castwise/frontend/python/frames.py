@@ -29,6 +29,8 @@ def is_users_file(file: str) -> bool:
     if file.startswith(_OWN):
         return file.startswith(_WORKLOADS)
     parts = file.split(os.sep)
+    if parts[0] in _LIBRARIES and file.endswith((".pyx", ".pxd", ".pxi")):  # Cython keeps no folder
+        return False
     for folder, package in zip(parts, parts[1:]):  # noqa: RUF007
         if folder in _INSTALLED:
             return package not in _LIBRARIES

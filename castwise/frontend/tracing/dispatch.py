@@ -12,6 +12,7 @@ from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.tracing import context
+from castwise.frontend.tracing.moving import Undecided, undecided
 
 
 def call_function(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -46,6 +47,9 @@ def call_implementation(
 ) -> Any:
     try:
         return target(*arguments, **options)
+    except Undecided as error:
+        error.message = undecided(name).message
+        raise
     except TypeError:
         try:
             inspect.signature(target).bind(*arguments, **options)

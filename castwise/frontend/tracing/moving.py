@@ -18,10 +18,10 @@ class Undecided(TraceError):
     """The code needs the value of something that only the device will know."""
 
 
-def undecided() -> Undecided:
+def undecided(what: str = "this") -> Undecided:
     return Undecided(
-        "this needs the value of a number that follows a loop's index or comes from data, "
-        "and it has none while the function is traced"
+        f"{what} needs the value of a number that follows a loop's index or comes from data, "
+        "such as the length of x[mask], and it has none while the function is traced"
     )
 
 

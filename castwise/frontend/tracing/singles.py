@@ -35,9 +35,10 @@ def _may_stretch(have: Index, want: Index) -> bool:
     tests = [Condition(have, "==", 1), Condition(want, "!=", 1)]
     if False in map(symbols.decide, tests):
         return False
-    if trace.may_hope():
+    hopes = trace.may_hope() and not symbols.proves(have, "!=", want)
+    if hopes:
         trace.hope(None, tests, "no array whose length comes from data is broadcast")
-    return not trace.may_hope()
+    return not hopes
 
 
 def stretched_to(node: Node, shape: Shape) -> Node:

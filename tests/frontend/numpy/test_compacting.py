@@ -17,6 +17,7 @@ class TestMasks(Comparisons):
     len(a[m]), a[m].size, a[m[:, 0]].shape, a[m].ndim, a[m].nbytes, np.size(a[m]), np.shape(a[m])
     x = a[m]; x[x > 0][1:] * 2, x[x > 0].mean(), len(x[x > 0]) - 1
     a[m][:, None] * b[m], a[m] + b[m], a[a > b] - b[b < a]
+    a[m[:, 0], a[0] == a[0].max()], v[v > 0][:1] * w
     x = a[m]; x[0] = 9; x[::2] += 1; x, x.sum(), a
     x = a[m]; y = x[1:]; y *= 2; b[m] = x; x.max()
     x = a[m]; a[...] = 0; x, x.sum()
@@ -72,6 +73,7 @@ class TestFunctions(Comparisons):
     np.bincount(np.nonzero(m)[1]), np.bincount(i.ravel().view(np.uint8), minlength=256)
     np.repeat(v[:4], abs(k)), np.repeat(a, abs(k), 0), a.repeat(m[0], 1), np.repeat(a, k[0]), np.repeat(v, k[1:2])
     np.repeat(a[m], i[m] & 3), np.repeat(a[m], 2), np.repeat(np.arange(4), k * 0), np.repeat(w, len(a[m]))
+    np.repeat(v, k[k == 0] + 2)
     np.zeros(n.max() * 9), np.arange(int(n.sum())), np.ones((k[0], k[1])), np.full((2, m.sum()), 3), np.eye(k[0])
     v[: k[0]], v[k[0] : k[0] + 9], a[k[1] :, : k[2]]
     """
@@ -79,6 +81,7 @@ class TestFunctions(Comparisons):
     np.nonzero(one)
     np.compress(m, a)
     np.compress(v > -9, w)
+    np.compress(v == v[0], v, out=w)
     np.place(a, m, w[:0])
     np.place(a, m[0], w)
     np.place(i, m, w)

@@ -7,8 +7,11 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.interpolate
 import scipy.linalg
+import scipy.optimize
 import scipy.sparse
+import scipy.spatial
 import scipy.special
 import scipy.special as sp
 import scipy.stats
@@ -90,6 +93,14 @@ def test_a_function_that_the_user_has_put_in_its_place_is_the_users(monkeypatch)
         (lambda x: scipy.stats.rankdata(x), "scipy.stats.rankdata"),
         (lambda x: scipy.sparse.diags(x[0]), "scipy.sparse.diags"),
         (lambda x: sp.polygamma(3, x), "scipy.special.polygamma"),
+        (lambda x: scipy.stats.gaussian_kde(x[0]), "scipy.stats.gaussian_kde"),
+        (lambda x: scipy.stats.gamma(x).cdf(1), "scipy.stats.rv_continuous_frozen.cdf"),
+        (lambda x: scipy.spatial.cKDTree(x), "scipy.spatial.cKDTree"),
+        (lambda x: scipy.interpolate.CubicSpline([0, 1], [2, 3])(x), "interpolate.CubicSpline"),
+        (lambda x: scipy.optimize.brentq(lambda t: t - x[0, 0], -9, 9), "scipy.optimize.brentq"),
+        (lambda x: np.ma.masked_less(x, 0), "np.ma.masked_less"),
+        (lambda x: np.polynomial.Polynomial.fit(*x, 1), "np.polynomial.polynomial.Polynomial.fit"),
+        (lambda x: np.vectorize(abs)(x), "np.vectorize"),
     ],
 )
 def test_a_missing_function_is_named_with_the_users_line(fn, name):
