@@ -29,7 +29,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Tr
         )
     if len(funclist) != len(masks):
         raise ArgumentError("np.piecewise needs a function for each condition, or one more")
-    result = makers.LIBRARY[np.zeros_like](points)
+    result: Tracer = makers.LIBRARY[np.zeros_like](points)
     for mask, piece in zip(masks, funclist):
         result[mask] = piece(points[mask], *args, **kw) if callable(piece) else piece
     return result
