@@ -35,6 +35,13 @@ def _exp_to_the_end(x: Value) -> Value:
     return fn.exp(fn.where(x > 709, x - 1, x)) * fn.where(x > 709, math.e, x.like(1))
 
 
+def _exact_hypot(x: Value, y: Value) -> Value:
+    """For a `hypot` that can fall short of a whole number, which `astype(int)` then loses."""
+    larger, limit = fn.fmax(abs(x), abs(y)), 2.0 ** (dtypes.finfo(x.dtype).maxexp // 3)
+    extreme = (larger > limit) | ((larger < 1 / limit) & (larger != 0))
+    return fn.where(fn.unlikely(extreme), fn.hypot(x, y), fn.sqrt(x * x + y * y))
+
+
 def _gammaln(x: Value) -> Value:
     """C's is inf at -inf, where SciPy's is -inf. Rusticl's is also inf just below zero."""
     result = fn.where(fn.unlikely(abs(x) < 2.0**-55), -fn.log(abs(x)), fn.gammaln(x))
@@ -111,6 +118,8 @@ WORKAROUNDS: dict[str, Formula] = {
     "exp.f64": _exp_to_the_end,
     "fmod.f32": floats.fmod,
     "fmod.f64": floats.fmod,
+    "hypot.f32": _exact_hypot,
+    "hypot.f64": _exact_hypot,
     "nextafter.f32": floats.nextafter,
     "power.f64": _power_of_normals,
 }
