@@ -71,14 +71,19 @@ def kth_smallest(x: Tracer, k: Index, axis: int) -> Tracer:
     return Tracer(views.picked(in_order(x, axis), axis, k).node)
 
 
-def _is_stable(kind: Any, stable_: Any, order: Any) -> bool:
+def _mirrored(x: Tracer, descending: Any) -> Tracer:
+    """If `descending`, in the opposite order but for NaN, which stays last. It undoes itself."""
+    return (-x if dtypes.is_inexact(x.dtype) else ~x) if descending else x
+
+
+def _is_stable(kind: Any, stable_: Any, order: Any, descending: Any = None) -> bool:
     """Checks the options. NumPy knows a kind by its first letter."""
     if order is not None:
         raise ArgumentError("order= needs an array with fields, which cannot be compiled")
     if kind is None:
         return bool(stable_)
-    if stable_ is not None:
-        raise ArgumentError("kind and stable cannot both be given")
+    if stable_ is not None or descending is not None:
+        raise ArgumentError("kind cannot be given with stable or descending")
     if not isinstance(kind, str):
         raise DTypeError(f"kind must be a str, not {type(kind).__name__}")
     if not kind.lower().startswith(("q", "h", "m", "s")):
@@ -94,27 +99,48 @@ def _along(a: Any, axis: Any) -> tuple[Tracer, int]:
 
 @implements(np.sort)
 def sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Tracer:
     x, axis = _along(a, axis)
-    if _is_stable(kind, stable, order) and dtypes.is_float(x.dtype):  # zeros keep their order
-        return primitives.like(primitives.gather(x, order_of(x, axis), axis), x)
-    return primitives.like(in_order(x, axis), x)
+    keys, is_stable = _mirrored(x, descending), _is_stable(kind, stable, order, descending)
+    if is_stable and dtypes.is_float(x.dtype):  # zeros keep their order
+        return primitives.like(primitives.gather(x, order_of(keys, axis), axis), x)
+    return primitives.like(_mirrored(in_order(keys, axis), descending), x)
 
 
 @implements(np.argsort)
 def argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Tracer:
-    _is_stable(kind, stable, order)
-    return order_of(*views.along(a, axis))
+    _is_stable(kind, stable, order, descending)
+    x, axis = views.along(a, axis)
+    return order_of(_mirrored(x, descending), axis)
 
 
 @implements(np.ndarray.sort)
 def sort_in_place(
-    a: Tracer, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+    a: Tracer,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> None:
-    primitives.assign(a, sort(a, axis_of(axis, a.ndim), kind, order, stable=stable))
+    axis = axis_of(axis, a.ndim)
+    primitives.assign(a, sort(a, axis, kind, order, stable=stable, descending=descending))
 
 
 @implements(np.sort_complex)
@@ -172,24 +198,39 @@ def _check_partition(x: Tracer, kth: Any, axis: int, kind: Any, order: Any) -> N
 
 @implements(np.partition)
 def partition(
-    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    a: Any,
+    kth: Any,
+    axis: Any = -1,
+    kind: Any = "introselect",
+    order: Any = None,
+    descending: Any = None,
 ) -> Tracer:
     x, axis = _along(a, axis)
     _check_partition(x, kth, axis, kind, order)
-    return primitives.like(in_order(x, axis), x)
+    return sort(x, axis, descending=descending)
 
 
 @implements(np.argpartition)
 def argpartition(
-    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    a: Any,
+    kth: Any,
+    axis: Any = -1,
+    kind: Any = "introselect",
+    order: Any = None,
+    descending: Any = None,
 ) -> Tracer:
     x, axis = views.along(a, axis)
     _check_partition(x, kth, axis, kind, order)
-    return order_of(x, axis)
+    return order_of(_mirrored(x, descending), axis)
 
 
 @implements(np.ndarray.partition)
 def partition_in_place(
-    a: Tracer, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+    a: Tracer,
+    kth: Any,
+    axis: Any = -1,
+    kind: Any = "introselect",
+    order: Any = None,
+    descending: Any = None,
 ) -> None:
-    primitives.assign(a, partition(a, kth, axis_of(axis, a.ndim), kind, order))
+    primitives.assign(a, partition(a, kth, axis_of(axis, a.ndim), kind, order, descending))

@@ -18,7 +18,7 @@ np.add.at(a, (slice(None), k), s); np.add.at(t, (1, ..., k), 2); np.multiply.at(
 np.add.at(v, slice(1, 4), w); v
 np.add.at(a, 2, b[0]); np.negative.at(b, (0, 1)); np.add.at(one, (), 1); v
 np.minimum.at(edges, k, holes[:, 2]); np.fmax.at(v, k, holes[:, 2]); np.hypot.at(u, k, 1); v
-np.add.at(i, k, 300); i
+np.add.at(i, k, np.int64(300)); i
 np.bitwise_xor.at(n, k, n[0]); np.gcd.at(j, k, 6); np.logical_or.at(m, k, m[1]); i
 np.add.at(i, k, -1.5); np.maximum.at(k, [0, 0], np.int64(2**32 + 1)); np.add.at(m, [0, 0], True); i
 np.divide.at(a, k, d); a

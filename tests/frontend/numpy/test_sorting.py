@@ -52,6 +52,19 @@ class TestCases(Comparisons):
     agreed, refused = AGREED, REFUSED
 
 
+def test_descending_keeps_ties_in_order_and_nan_last():
+    def fn(x, n):
+        order = x.argsort(descending=True), n.argpartition(1, descending=True)[1]
+        x.sort(descending=True)
+        n.partition(0, descending=True)
+        return order
+
+    x, n = np.array([1, np.nan, 3, -np.inf, 3]), np.int8([-128, 127, 0])
+    order, middle = run(fn, x, n)
+    assert (order.tolist(), middle, n[0]) == ([2, 4, 0, 3, 1], 2, 127)
+    np.testing.assert_array_equal(x, [3, 3, 1, -np.inf, np.nan])
+
+
 def awkward(dtype, *shape):
     """Few values, so that most are tied, with the dtype's special ones among them."""
     if dtype.kind in "biu":

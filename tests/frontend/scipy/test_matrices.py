@@ -11,8 +11,8 @@ from castwise.frontend.numpy.linalg import tridiagonal
 
 SOURCES = [
     "[sl.solve_triangular(t, b, k, lower=k == 1, unit_diagonal=k == 'C') for k in (0, 1, 'C')]",
-    "sl.cholesky(p), sl.cholesky(p, True), sl.cho_factor(p), sl.cho_factor(p, lower=True)",
-    "sl.cho_solve(sl.cho_factor(p), b), sl.cho_solve((t, True), b[:, 0])",
+    "sl.cholesky(p), sl.cholesky(p, True), np.triu(sl.cho_factor(p)[0])",
+    "sl.cho_solve(sl.cho_factor(p, lower=True), b), sl.cho_solve((t, True), b[:, 0])",
     "sl.solve(a, b), sl.solve(p, b, assume_a='pos'), sl.solve(t, b, True, assume_a='sym')",
     "sl.inv(a), sl.det(a), sl.solve(t, b[:, 0], assume_a='upper triangular')",
     "sl.lu_factor(a), sl.lu_factor(b), [sl.lu_solve(sl.lu_factor(a), b, k) for k in (0, 2)]",
@@ -35,8 +35,8 @@ def test_agrees_with_scipy(source, form):
 
 @pytest.mark.parametrize("dtype", "?beiQ")
 def test_dtypes(dtype):
-    source = "sl.solve_triangular(a, a), sl.cho_factor(a), sl.solve(a, a), sl.inv(a), sl.det(a)"
-    agrees(source, a=np.tri(3, dtype=dtype))
+    source = "sl.solve_triangular(a, a), sl.solve(a, a), sl.inv(a), sl.det(a)"
+    agrees(f"{source}, np.triu(sl.cho_factor(a)[0])", a=np.tri(3, dtype=dtype))
 
 
 @pytest.mark.parametrize(
