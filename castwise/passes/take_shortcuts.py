@@ -25,8 +25,8 @@ class _Chooser(Rewriter):
     def __init__(self, func: FuncOp) -> None:
         super().__init__(func)
         self.target, self.sizes = function.target_of(func), function.sizes_of(func)
-        native = self.target.double and function.float64_form(func) == "native"
-        self.floats = (F32, F64) if native else (F32,)
+        self.form = function.float64_form(func)
+        self.floats = (F32, F64) if self.target.double and self.form == "native" else (F32,)
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if not isinstance(op, array.ShortcutOp):
@@ -35,6 +35,8 @@ class _Chooser(Rewriter):
         last = others[-1]
         if kind == array.IN_THREAD:
             return others if target.cpu else [plain]
+        if kind in array.NARROWED:
+            return others if kind == self.form else [plain]
         if target.cpu or target.max_group < _LEAST_GROUP or last.dtype not in self.floats:
             return [plain]
         if kind not in array.COLUMNS:

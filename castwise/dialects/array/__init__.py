@@ -59,6 +59,7 @@ from castwise.dialects.array.scatters import ATOMICS, REPLACE, PutOp, ScatterOp
 from castwise.dialects.array.shortcuts import (
     COLUMNS,
     IN_THREAD,
+    NARROWED,
     PANEL_STEP,
     ColumnsOp,
     PanelOp,

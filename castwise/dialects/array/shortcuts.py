@@ -28,6 +28,7 @@ from castwise.ir.types import Tensor
 PANELS = ("cholesky", "lower", "unit_lower", "upper", "unit_upper")
 COLUMNS = ("lu", "qr")
 IN_THREAD = "in_thread"
+NARROWED = ("demote", "emulate")
 PANEL_STEP = 16
 """The order of a panel's triangle is a multiple of this."""
 
@@ -37,6 +38,7 @@ class ShortcutOp(ArrayOp, Evaluable, Tileable):
     """`plain`, with a promise that its other operands give the same, but for rounding.
 
     With the kind `in_thread`, the one other operand is that value, found in a way that suits a CPU.
+    With `demote` or `emulate`, it is the tolerance to use in its place where float64 has that form.
     With any other, it is that `part` of the results of an `array.panel` or `array.columns` of them.
     """
 
@@ -52,7 +54,7 @@ class ShortcutOp(ArrayOp, Evaluable, Tileable):
 
     def check(self) -> None:
         kind, inputs = self.kind.data, self.inputs
-        self.expect(kind in (IN_THREAD, *PANELS, *COLUMNS), f"has no kind '{kind}'")
+        self.expect(kind in (IN_THREAD, *NARROWED, *PANELS, *COLUMNS), f"has no kind '{kind}'")
         self.expect(len(self.others) == 1 + (kind in PANELS), "has the wrong number of operands")
         is_matrix = kind in COLUMNS and len(inputs[-1].shape) == 2
         parts = types_of_columns(kind, inputs[-1]) if is_matrix else inputs[-1:]

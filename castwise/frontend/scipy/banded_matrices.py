@@ -10,7 +10,7 @@ from castwise.frontend.numpy import joining, views
 from castwise.frontend.numpy.linalg import banded, blocks, operands, tridiagonal
 from castwise.frontend.numpy.linalg.blocks import as_column, block, with_block
 from castwise.frontend.numpy.linalg.elements import conj, like, real
-from castwise.frontend.scipy.linalg_operands import solution
+from castwise.frontend.scipy.linalg_operands import in_place_of, solution
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -60,7 +60,7 @@ def solve_banded(
     def solve(bands: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
         return banded.solve(banded.rows_of(bands, below), below, b)
 
-    return solution(_for_each(solve, "singular matrix"), bands, b, check_finite)
+    return solution(_for_each(solve, "singular matrix"), bands, b, check_finite, overwrite_b)
 
 
 @implements("scipy.linalg.solveh_banded")
@@ -90,7 +90,9 @@ def solveh_banded(
         upper, sides = banded.eliminated(whole, reach, b, pivoting=False)
         return banded.substituted(upper, sides), (real(block(upper, 0, n, 0, 1)) <= 0).any()
 
-    return solution(_for_each(solve, "the matrix is not positive definite"), given, b, check_finite)
+    return solution(
+        _for_each(solve, "the matrix is not positive definite"), given, b, check_finite, overwrite_b
+    )
 
 
 def _eliminate(below: Tracer, main: Tracer, above: Tracer, b: Tracer) -> list[Tracer]:
@@ -129,8 +131,7 @@ def _gtsv(dtype: DType) -> Callable[..., tuple[Any, ...]]:
         results = [x.copy("F") for x in found]
         allowed = (overwrite_dl, overwrite_d, overwrite_du, overwrite_b)
         for k, (x, overwrite) in enumerate(zip((dl, d, du, b), allowed)):
-            if overwrite and isinstance(x, Tracer) and x.dtype == dtype and x.flags.f_contiguous:
-                results[k] = primitives.deliver(results[k], x)
+            results[k] = in_place_of(x, results[k]) if overwrite else results[k]
         return *results, DeviceNumber.of_node(failure.node, bounds=(0, 2**62))
 
     return gtsv

@@ -1,6 +1,6 @@
 """The solvers and factorisations of `scipy.linalg` for dense matrices.
 
-The `overwrite_` options only allow a write, and none is made.
+`overwrite_a` only allows a write, and none is made.
 """
 
 from __future__ import annotations
@@ -64,7 +64,11 @@ def solve_triangular(
     kind = _transposition(trans)
     options = {"lower": bool(lower) != bool(kind), "unit": bool(unit_diagonal)}
     return solution(
-        lambda a, b: _by_substitution(_turned(a, kind), b, **options), squares(a), b, check_finite
+        lambda a, b: _by_substitution(_turned(a, kind), b, **options),
+        squares(a),
+        b,
+        check_finite,
+        overwrite_b,
     )
 
 
@@ -107,7 +111,7 @@ def cho_solve(
             return _by_upper_factor(where(flags, adjoint(c), c), b)
         return _by_upper_factor(adjoint(c) if lower else c, b)
 
-    return solution(solve, squares(c), b, check_finite)
+    return solution(solve, squares(c), b, check_finite, overwrite_b)
 
 
 def _structured(a: Tracer, b: Tracer, structure: str, lower: bool, transposed: bool) -> Tracer:
@@ -144,7 +148,10 @@ def solve(
     dtype = lapack_type(x, sides)
     if not any(dtypes.is_inexact(each.dtype) for each in (x, sides)):
         dtype = stable(F64, x, sides)
-    return solution(lambda a, b: _structured(a, b, *options), x, sides, check_finite, dtype).copy()
+    found = solution(
+        lambda a, b: _structured(a, b, *options), x, b, check_finite, overwrite_b, dtype
+    )
+    return found if found is b else found.copy()
 
 
 @implements("scipy.linalg.inv")
@@ -211,7 +218,7 @@ def lu_solve(
         x = triangular.solve(both, halfway, lower=False, unit=bool(kind))
         return lu.reordered(x, order) if kind else x
 
-    return solution(solve, given, b, check_finite)
+    return solution(solve, given, b, check_finite, overwrite_b)
 
 
 @implements("scipy.linalg.eigh")

@@ -51,6 +51,7 @@ def solution(
     a: Tracer,
     b: Any,
     check_finite: Any,
+    overwrite: Any = False,
     dtype: DType | None = None,
 ) -> Tracer:
     """`function` of a matrix and the columns of its right sides, neither of them empty."""
@@ -63,4 +64,12 @@ def solution(
         return [function(a, b)]
 
     (x,) = computed(solve, a, columns, check_finite=check_finite, dtype=dtype)
-    return views.picked(x, x.ndim - 1, 0) if given.ndim == 1 else x
+    x = views.picked(x, x.ndim - 1, 0) if given.ndim == 1 else x
+    return in_place_of(b, x) if overwrite and a.ndim == 2 >= x.ndim else x
+
+
+def in_place_of(given: Any, result: Tracer) -> Tracer:
+    """LAPACK overwrites an array that SciPy does not have to convert for it."""
+    if not isinstance(given, Tracer) or (given.dtype, given.ndim) != (result.dtype, result.ndim):
+        return result
+    return primitives.deliver(result, given) if given.flags.f_contiguous else result

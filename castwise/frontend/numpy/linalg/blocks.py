@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from castwise.dialects import array
 from castwise.frontend.numpy import views
-from castwise.frontend.numpy.linalg.elements import adjoint, like, real, where
+from castwise.frontend.numpy.linalg.elements import adjoint, like, real, shortcut, where
 from castwise.frontend.numpy.parameters import constant
 from castwise.frontend.tracing import primitives, regions
-from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
@@ -101,6 +99,12 @@ def exceeds(extent: Index, limit: int) -> bool:
     return not sizes().moves(extent) and sizes().holds(extent, ">=", limit + 1)
 
 
+def can_exceed(extent: Index, limit: int) -> bool:
+    """One that moves does if its bound does."""
+    most = sizes().greatest(extent)
+    return most is not None and exceeds(most, limit)
+
+
 def pays_to_block(order: Index, batch: Shape) -> bool:
     many = exceeds(extents.product(batch), _MANY - 1)
     return exceeds(order, _UNBLOCKED_IF_MANY if many else _UNBLOCKED)
@@ -115,12 +119,6 @@ def overlapping(length: Index, width: int) -> tuple[Index, Callable[[Index], Ind
     if sizes().holds(length % width, "==", 0):
         return length // width, lambda k: k * width
     return extents.ceil_div(length, width), lambda k: extents.minimum(k * width, length - width)
-
-
-def shortcut(kind: str, plain: Tracer, *others: Tracer, part: int = 0) -> Tracer:
-    """`array.shortcut`."""
-    nodes, tensor = [x.node for x in (plain, *others)], primitives.type_of(plain)
-    return Tracer(current().add(array.ShortcutOp, nodes, tensor, kind=kind, part=part))
 
 
 def with_shortcuts(kind: str, plain: Sequence[Tracer], panel: Tracer) -> list[Tracer]:

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny, triangular
 from castwise.frontend.numpy.linalg.blocks import block, with_block
-from castwise.frontend.numpy.linalg.elements import adjoint, conj, like, over, real, sqrt, where
+from castwise.frontend.numpy.linalg.elements import (
+    adjoint,
+    conj,
+    like,
+    over,
+    real,
+    shortcut,
+    sqrt,
+    where,
+)
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index
@@ -83,7 +92,7 @@ def _panel(rows: Tracer) -> Tracer:
     corner = _by_rows(square)
     beside = triangular.by_rows(adjoint(corner), beside, lower=True)
     plain = with_block(with_block(rows, corner, 0, 0), beside, 0, width)
-    return blocks.shortcut("cholesky", plain, square, rows)
+    return shortcut("cholesky", plain, square, rows)
 
 
 def _by_blocks(a: Tracer, widths: Sequence[int]) -> Tracer:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from castwise.dialects import array
 from castwise.frontend.numpy.parameters import constant
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
+from castwise.ir.dtypes import F32, F64, DType
+
+_EMULATED_EPSILON = 2.0**-46
 
 
 def where(condition: Any, chosen: Any, other: Any) -> Tracer:
@@ -81,8 +86,28 @@ def total(x: Tracer, axis: int = -1) -> Tracer:
     return result
 
 
-def epsilon(x: Tracer) -> float:
-    return float(np.finfo(x.dtype).eps)
+def shortcut(kind: str, plain: Tracer, *others: Tracer, part: int = 0) -> Tracer:
+    """`array.shortcut`."""
+    nodes, tensor = [x.node for x in (plain, *others)], primitives.type_of(plain)
+    return Tracer(current().add(array.ShortcutOp, nodes, tensor, kind=kind, part=part))
+
+
+def _tolerance(x: Tracer, of_dtype: Callable[[DType], float], emulated: float) -> Tracer:
+    """For the arithmetic that `x` gets on the device, where float64 may be made of float32."""
+    dtype = dtypes.real_of(x.dtype)
+    found = primitives.full((), of_dtype(dtype), dtype)
+    for form, number in zip(array.NARROWED, (of_dtype(F32), emulated)) if dtype == F64 else ():
+        found = shortcut(form, found, primitives.full((), number, dtype))
+    return found
+
+
+def epsilon(x: Tracer) -> Tracer:
+    return _tolerance(x, lambda dtype: float(np.finfo(dtype).eps), _EMULATED_EPSILON)
+
+
+def negligible_square(x: Tracer) -> Tracer:
+    """A sum of squares that is no more than this has lost digits."""
+    return _tolerance(x, array.negligible_square, dtypes.SMALLEST_NORMAL / _EMULATED_EPSILON)
 
 
 def unit_of(x: Tracer, axes: Sequence[int]) -> Tracer:

@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import views
-from castwise.frontend.numpy.linalg import blocks, householder, operands, slopes, solving, spectra
-from castwise.frontend.numpy.linalg.elements import epsilon, over, sqrt, squared, total, where
+from castwise.frontend.numpy import joining, views
+from castwise.frontend.numpy.linalg import (
+    blocks,
+    decompositions,
+    householder,
+    operands,
+    slopes,
+    solving,
+    spectra,
+    triangular,
+)
+from castwise.frontend.numpy.linalg.elements import (
+    adjoint,
+    epsilon,
+    over,
+    sqrt,
+    squared,
+    total,
+    where,
+)
 from castwise.frontend.numpy.linalg.operands import LinAlgError, computed, is_empty
 from castwise.frontend.numpy.parameters import converted, inexact_dtype, stable
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.indices import fail_if
 from castwise.frontend.tracing.library import Library
-from castwise.frontend.tracing.primitives import asarray, integer, sizes
+from castwise.frontend.tracing.primitives import asarray, elementwise, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes
+from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import C128, F64, I32, I64
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
@@ -26,31 +44,48 @@ LIBRARY = Library()
 implements = operands.implementer(LIBRARY)
 
 
-def _fit(a: Tracer, b: Tracer, cutoff: Any) -> list[Tracer]:
+def _fit(a: Tracer, b: Tracer, cutoff: Tracer, *, is_default: bool) -> list[Tracer]:
     """The solution, the sums of its squared residuals, the rank and the singular values."""
     rows, columns = a.dims
     if sizes().moves(rows):  # rows of zeros change no solution, and make it tall whatever it is
-        longer = (blocks.with_zeros(each, columns + 1, 0) for each in (a, b))
-        x, residuals, rank, values = _of_whole(next(longer), next(longer), cutoff)
-        return [x, residuals, rank, views.sliced(values, 0, 0, sizes().smaller(rows, columns))]
-    return _of_whole(a, b, cutoff)
-
-
-def _of_whole(a: Tracer, b: Tracer, cutoff: Any) -> list[Tracer]:
-    columns, sides = a.dims[1], b.dims[1]
+        a, b = (blocks.with_zeros(each, columns + 1, 0) for each in (a, b))
+    raised = elementwise("maximum", cutoff, spectra.noise_of(a)) if is_default else cutoff
     if is_empty(a):
-        x, rank = primitives.full((columns, sides), 0, a.dtype), primitives.full((), 0, I32)
+        x, rank = primitives.full((columns, b.dims[1]), 0, a.dtype), primitives.full((), 0, I32)
         values = spectra.singular_triples(a)[1]
-    elif sizes().proves(columns, "<", a.dims[0]) and not slopes.are_wanted():
-        # The reflections reach `b` as further columns, so that Q is never formed.
-        both: Any = np.concatenate([a, b], 1)
-        upper = householder.reflectors(both, columns)[0].mT
-        r = blocks.triangle(blocks.block(upper, 0, columns, 0, columns), lower=False)
-        reflected = blocks.block(upper, 0, columns, columns, sides)
-        x, rank, values = spectra.pseudo_inverse_times(r, reflected, cutoff)
+    elif not sizes().proves(a.dims[0], ">=", columns):
+        x, rank, values = spectra.pseudo_inverse_times(a, b, raised)
+    elif slopes.are_wanted():
+        q, r = householder.qr(slopes.frozen(a))
+        inverse, rank, _ = _of_triangle(slopes.frozen(r), cutoff, raised)
+        x = decompositions.with_slopes_of_pinv(a, slopes.frozen(inverse @ adjoint(q))) @ b
+        values = spectra.singular_triples(a)[1]
     else:
-        x, rank, values = spectra.pseudo_inverse_times(a, b, cutoff)
+        # The reflections reach `b` as further columns, so that Q is never formed.
+        upper = householder.reflectors(joining.joined([a, b], 1), columns)[0].mT
+        r = blocks.triangle(blocks.block(upper, 0, columns, 0, columns), lower=False)
+        inverse, rank, values = _of_triangle(r, cutoff, raised)
+        x = inverse @ blocks.block(upper, 0, columns, columns, b.dims[1])
+    if sizes().moves(rows):
+        values = views.sliced(values, 0, 0, sizes().smaller(rows, columns))
     return [x, primitives.reduce("add", squared(b - a @ x), [0]), converted(rank, I32), values]
+
+
+def _of_triangle(r: Tracer, cutoff: Tracer, raised: Tracer) -> list[Tracer]:
+    """The pseudo-inverse, the rank and the singular values.
+
+    Columns in very different units give singular values below the noise, although the columns are
+    clearly independent. Substitution does not mind their units.
+    """
+    n = r.dims[0]
+    truncated, rank, values = spectra.pseudo_inverse_times(r, None, raised)
+    scaled = over(r, values[0])
+    inverse = triangular.substitute(scaled, blocks.identity(n, n, r.dtype), lower=False)
+    growths, lengths = total(squared(inverse)).mT, total(squared(scaled), 0)
+    is_independent = sqrt(total(growths * lengths)) * spectra.noise_of(r) < 1
+    is_regular = (is_independent & (sqrt(total(growths)) * cutoff < 1))[0, 0]
+    found = where(is_regular, over(inverse, values[0]), truncated)
+    return [found, where(is_regular, primitives.index(n), rank), values]
 
 
 def _if_determined(residuals: Tracer, rank: Tracer, rows: Index, columns: Index) -> Any:
@@ -73,9 +108,11 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
 
     def fit(a: Tracer, b: Tracer) -> list[Tracer]:
         if rcond is None:
-            return _fit(a, b, spectra.usual_cutoff(a))
+            longer = primitives.index(extents.maximum(*a.dims))
+            usual = primitives.cast(longer, dtypes.real_of(a.dtype)) * sys.float_info.epsilon
+            return _fit(a, b, usual, is_default=True)
         part = converted(rcond, dtypes.real_of(a.dtype))
-        return _fit(a, b, where((part <= 0) | (part >= 1), epsilon(a) / 2, part))
+        return _fit(a, b, where((part <= 0) | (part >= 1), epsilon(a) / 2, part), is_default=False)
 
     x, residuals, rank, values = computed(fit, left, operands.with_rows(right, left.dims[0]))
     x = views.picked(x, 1, 0) if given.ndim == 1 else x
@@ -121,7 +158,7 @@ def polyfit(
         a, many = over(a, lengths), primitives.cast(primitives.index(count), lengths.dtype)
         eps = float(np.finfo(rough if dtypes.is_inexact(points.dtype) else a.dtype).eps)
         cutoff = many * eps if rcond is None else converted(rcond, lengths.dtype)
-        found, residuals, rank, values = _fit(a, b, cutoff)
+        found, residuals, rank, values = _fit(a, b, cutoff, is_default=rcond is None)
         results = [over(found, lengths.mT), residuals, rank, values, cutoff]
         if full or not cov:
             return results

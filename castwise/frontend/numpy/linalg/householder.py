@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import operator
 
-from castwise.dialects.array import negligible_square
 from castwise.frontend.numpy.linalg import blocks, cholesky, elements, slopes, tiny, triangular
 from castwise.frontend.numpy.linalg.blocks import block, with_block, with_zeros
 from castwise.frontend.numpy.linalg.elements import (
@@ -105,7 +104,7 @@ def reflection(head: Tracer, below: Tracer) -> tuple[Tracer, Tracer, Tracer]:
     It gives what the first element becomes, the scale, and the divisor of the other elements.
     """
     square = squared(head) + below
-    idle = ((below == 0) & (head == conj(head))) | (square <= negligible_square(head.dtype))
+    idle = ((below == 0) & (head == conj(head))) | (square <= elements.negligible_square(head))
     new = like(-elementwise("copysign", elements.sqrt(where(idle, 1, square)), real(head)), head)
     scale = where(idle, 0, over(new - head, real(new)))
     return where(idle, head, new), scale, where(idle, 1, head - new)

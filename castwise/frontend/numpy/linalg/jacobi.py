@@ -35,6 +35,8 @@ from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Index, axis_symbols
 from castwise.ir.types import Tensor
 
+_SCALE = 2.0**30
+"""With it, the squares of the shortest rows that count are well within the range of float32."""
 _MOST_SWEEPS = 40
 _TINY_SWEEPS = {1: 0, 2: 2, 3: 6, 4: 8}
 """By the number of rows. Tiny matrices all take as many, since a test would cost more."""
@@ -82,7 +84,8 @@ def _are_oblique(product: Tracer, own: Tracer, other: Tracer, length: Index) -> 
     """Of two rows with this inner product and these squared norms, unless one is negligible."""
     eps = epsilon(own)
     noise = sqrt(primitives.cast(primitives.index(length), own.dtype)) * eps
-    count = (own > eps**3) & (other > eps**3)
+    least = squared(eps * _SCALE) * eps
+    count = (own > least) & (other > least)
     oblique: Tracer = (size(product) > noise * (sqrt(own) * sqrt(other))) & count
     return oblique
 
@@ -92,6 +95,11 @@ def _partners(n: Index, turn: Index) -> tuple[Tracer, Tracer]:
     row = axis_symbols(2)[0]
     own, other = primitives.index(row, (n, 1)), primitives.index(turn - row, (n, 1))
     return own, where(other < 0, other + primitives.index(n), other)
+
+
+def _agreed(couplings: Tracer, own: Tracer, partner: Tracer) -> Tracer:
+    """Both partners take the later one's, since their own may differ by rounding."""
+    return where(own > partner, couplings, conj(primitives.gather(couplings, partner, 0)))
 
 
 def _rows_turned(x: Tracer, turn: _Turn, partner: Tracer) -> Tracer:
@@ -121,8 +129,7 @@ def _two_sided(a: Tracer, start: Tracer) -> list[Tracer]:
     def round_(number: Index, x: Tracer, rows: Tracer) -> list[Tracer]:
         (own, partner), values = _partners(n, number), blocks.as_column(real(blocks.diagonal(x)))
         crossing, others = primitives.gather(x, partner, 1), primitives.gather(values, partner, 0)
-        # Both partners read the element below the diagonal, and so agree on their angle.
-        coupling = where(own > partner, crossing, conj(primitives.gather(crossing, partner, 0)))
+        coupling = _agreed(crossing, own, partner)
         wanted = _matters(coupling, values, others) & (own != partner)
         turn = _turn(values - others, coupling, wanted, own < partner)
         x = _rows_turned(x, turn, partner)
@@ -146,13 +153,14 @@ def _two_sided(a: Tracer, start: Tracer) -> list[Tracer]:
 
 def orthogonalized(x: Tracer) -> tuple[Tracer, Tracer]:
     """`g x`, whose rows are orthogonal, and the unitary `g`."""
-    n = x.dims[-2]
+    n, x = x.dims[-2], x * _SCALE
     start = blocks.identity(n, n, x.dtype)
     if tiny.fits(*x.dims[-2:]):
-        return _tiny_sweeps(_one_sided_pair, x, start)
-    types = [Tensor(x.dtype, x.dims[-2:]), Tensor(x.dtype, (n, n))]
-    found, rows = blocks.each(_one_sided, [x, start], types)
-    return found, rows
+        found, rows = _tiny_sweeps(_one_sided_pair, x, start)
+    else:
+        types = [Tensor(x.dtype, x.dims[-2:]), Tensor(x.dtype, (n, n))]
+        found, rows = blocks.each(_one_sided, [x, start], types)
+    return found * (1 / _SCALE), rows
 
 
 def _one_sided(a: Tracer, start: Tracer) -> list[Tracer]:
@@ -161,7 +169,8 @@ def _one_sided(a: Tracer, start: Tracer) -> list[Tracer]:
     def round_(number: Index, turned: Tracer, x: Tracer, rows: Tracer) -> list[Tracer]:
         own, partner = _partners(n, number)
         y = primitives.gather(x, partner, 0)
-        norms, others, product = total(squared(x)), total(squared(y)), total(x * conj(y))
+        norms, products = total(squared(x)), total(x * conj(y))
+        others, product = primitives.gather(norms, partner, 0), _agreed(products, own, partner)
         wanted = _are_oblique(product, norms, others, length) & (own != partner)
         turn = _turn(norms - others, product, wanted, own < partner)
         return [turned | wanted, turn.of(x, y), _rows_turned(rows, turn, partner)]

@@ -30,8 +30,8 @@ _LEAST_TILE = 128
 """Smaller blocks share one product of matrices."""
 _SPARE_BISECTIONS = 9
 """They find the exponent."""
-_SHORT_RANGE = 1e-10, 1e-37
-"""A negligible number and a least root, for a float64 that has only the range of float32."""
+_SCALE = 2.0**90
+"""With it, the least distance of a root from its pole is within the range of float32."""
 
 
 def eigenpairs(main: Tracer, beside: Tracer) -> list[Tracer]:
@@ -39,6 +39,7 @@ def eigenpairs(main: Tracer, beside: Tracer) -> list[Tracer]:
 
     Both operands are rows of one length, with elements of the order of 1. `beside` ends in 0.
     """
+    main, beside = main * _SCALE, beside * _SCALE
     n, coupling = main.dims[1], abs(beside)
     before = with_block(
         primitives.full((1, n), 0, main.dtype), block(coupling, 0, 1, 0, n - 1), 0, 1
@@ -56,7 +57,7 @@ def eigenpairs(main: Tracer, beside: Tracer) -> list[Tracer]:
     start = [constant(True, BOOL), constant(1, I32), main - coupling - before]
     state = [*start, blocks.identity(n, n, main.dtype)]
     *_, values, rows = regions.repeat(_MOST_LEVELS, state, level, guarded=True)
-    return [values.mT, rows]
+    return [values.mT / _SCALE, rows]
 
 
 def _bound(number: Tracer, most: Index) -> Index:
@@ -109,22 +110,16 @@ class _Poles(NamedTuple):
         return gap
 
 
-def _limits(one: Tracer, n: Index) -> tuple[Tracer, Tracer, Tracer]:
+def _limits(values: Tracer, n: Index) -> tuple[Tracer, Tracer, Tracer]:
     """The spacing of the poles, the least pull, and a bound on how near a root is to its pole."""
-    eps, count = epsilon(one), primitives.cast(primitives.index(n), one.dtype)
-    usual = eps / count, eps / 8 / sqrt(count), one * eps**5
-    if eps > _SHORT_RANGE[0]:
-        return usual
-    is_short = one * 1e-30 * 1e-30 == 0
-    short = (_SHORT_RANGE[0], *_SHORT_RANGE)
-    spacing, pull, nearest = (where(is_short, *pair) for pair in zip(short, usual))
-    return spacing, pull, nearest
+    eps, count = epsilon(values), primitives.cast(primitives.index(n), values.dtype)
+    spacing, pull = eps * _SCALE / count, eps / 8 * sqrt(_SCALE / count)
+    return spacing, pull, squared(pull) * (eps / 16 / squared(count))
 
 
 def _joined(runs: _Runs, values: Tracer, pulls: Tracer) -> tuple[Tracer, Tracer]:
     """The eigenvalues of `diag(values) + outer(pulls, pulls)`, and a table of its vectors."""
-    one = primitives.cast(runs.length > 0, values.dtype)  # no pass folds what is made of it
-    spacing, least, nearest = _limits(one, runs.n)
+    one, (spacing, least, nearest) = constant(1, values.dtype), _limits(values, runs.n)
     others = runs.table(values)
     lower = (others < values) | ((others == values) & (runs.members < runs.own))
     own = _Poles(values, runs.reduce("add", primitives.cast(lower, values.dtype), 0))

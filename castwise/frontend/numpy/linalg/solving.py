@@ -9,7 +9,7 @@ from numpy.linalg._linalg import QRResult, SlogdetResult
 
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import views
-from castwise.frontend.numpy.linalg import blocks, householder, lu, operands, tiny
+from castwise.frontend.numpy.linalg import blocks, householder, lu, operands, slopes, tiny
 from castwise.frontend.numpy.linalg.cholesky import has_failed, upper_factor
 from castwise.frontend.numpy.linalg.elements import nonzero, over, where
 from castwise.frontend.numpy.linalg.operands import computed, is_empty, squares
@@ -73,6 +73,8 @@ def determinant(a: Tracer) -> list[Tracer]:
     product = primitives.reduce("multiply", pivots, [pivots.ndim - 1])
     product = where(odd, -product, product) + 0.0  # a singular matrix gives no negative zero
     if tiny.fits(a.dims[-1]):
+        if slopes.are_wanted():  # the elimination's own slopes are wrong where a pivot is 0
+            return [slopes.moving_as(product, tiny.by_cofactors(tiny.rows_of(a)))]
         return [product]
     # A part of the product can leave the dtype's range although the whole does not.
     sign, log = _sign_and_log(pivots, odd)

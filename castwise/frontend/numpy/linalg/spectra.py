@@ -12,7 +12,7 @@ from castwise.errors import ArgumentError
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg import blocks, decompositions, lu, operands, slopes
 from castwise.frontend.numpy.linalg.blocks import as_column, as_row
-from castwise.frontend.numpy.linalg.elements import adjoint, epsilon, times, where
+from castwise.frontend.numpy.linalg.elements import adjoint, epsilon, sqrt, times, where
 from castwise.frontend.numpy.linalg.operands import (
     LinAlgError,
     computed,
@@ -39,7 +39,7 @@ def eigenpairs(a: Tracer, *, lower: bool = True) -> list[Tracer]:
         return [primitives.full(a.dims[:-1], 0, dtypes.real_of(a.dtype)), a]
     whole = blocks.hermitian(a, lower=lower)
     if blocks.exceeds(a.dims[-1], 2):  # LAPACK iterates only on these
-        operands.fail_if(elementwise("isnan", whole), "Eigenvalues did not converge")
+        operands.fail_if(~elementwise("isfinite", whole), "Eigenvalues did not converge")
     return list(decompositions.eigh(whole))
 
 
@@ -96,9 +96,20 @@ def spectral_norm(x: Tracer, order: Any, axes: Any) -> Tracer:
 
 
 def usual_cutoff(a: Tracer) -> Tracer:
-    """The part of the largest singular value up to which another is rounding noise."""
+    """The part of the largest singular value up to which another does not count for the rank."""
     longer = primitives.index(extents.maximum(*a.dims[-2:]))
     return elementwise("multiply", primitives.cast(longer, dtypes.real_of(a.dtype)), epsilon(a))
+
+
+def noise_of(a: Tracer) -> Tracer:
+    """The part of the largest singular value that rounding can leave in place of a 0.
+
+    NumPy's default cutoffs may be less, since it computes in double also for float32.
+    """
+    count = primitives.cast(
+        primitives.index(extents.minimum(*a.dims[-2:])), dtypes.real_of(a.dtype)
+    )
+    return elementwise("multiply", sqrt(count), epsilon(a) * 3)
 
 
 def pseudo_inverse_times(
@@ -127,10 +138,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = _NOT_
     cutoff = rcond if rcond is not None else rtol
 
     def inverse(a: Tracer) -> list[Tracer]:
-        usual = usual_cutoff(a)
-        # NumPy's own default is far below the noise of singular values that are found in float32.
-        default = 1e-15 if dtypes.is_double(a.dtype) else usual
-        part = default if cutoff is _NOT_GIVEN else usual if cutoff is None else cutoff
+        part = elementwise("maximum", noise_of(a), 1e-15) if cutoff is _NOT_GIVEN else cutoff
+        part = usual_cutoff(a) if part is None else part
         return pseudo_inverse_times(a, None, part, hermitian=bool(hermitian))[:1]
 
     return computed(inverse, x)[0]

@@ -5,6 +5,8 @@ An algorithm on those is one elementwise formula, so a work-item or a vector's l
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -69,6 +71,17 @@ def eliminated(given: Rows, count: int) -> tuple[Rows, Tracer]:
             factor = row[k] / nonzero(top[k])
             row[k + 1 :] = [x - factor * y for x, y in zip(row[k + 1 :], top[k + 1 :])]
     return rows, odd
+
+
+def by_cofactors(rows: Rows) -> Tracer:
+    """The determinant, as a polynomial."""
+    first, *others = rows
+    if not others:
+        return first[0]
+    minors = (by_cofactors([row[:k] + row[k + 1 :] for row in others]) for k in range(len(first)))
+    return functools.reduce(
+        lambda rest, term: term - rest, [*map(operator.mul, first, minors)][::-1]
+    )
 
 
 def substituted(rows: Rows, *, lower: bool = False, unit: bool = False) -> Rows:

@@ -6,6 +6,7 @@ from castwise.dialects.array import PANEL_STEP
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
+from castwise.frontend.numpy.linalg.elements import shortcut
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -69,7 +70,7 @@ def of_panel(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer
     plain = by_rows(t, b, lower=lower, unit=unit)
     if not isinstance(order := t.dims[0], int) or order % PANEL_STEP:
         return plain
-    return blocks.shortcut("unit_" * unit + ("lower" if lower else "upper"), plain, t, b)
+    return shortcut("unit_" * unit + ("lower" if lower else "upper"), plain, t, b)
 
 
 def width_for(n: Index) -> int:

@@ -12,7 +12,7 @@ from castwise.dialects.array import IN_THREAD
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
-from castwise.frontend.numpy.linalg.elements import epsilon, size, times, where
+from castwise.frontend.numpy.linalg.elements import epsilon, shortcut, size, times, where
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.frontend.tracing.tracer import Tracer
@@ -50,7 +50,7 @@ class Eliminated(NamedTuple):
 def solve(system: System) -> tuple[Tracer, Tracer]:
     """The `solution` and the `failure`."""
     rows, columns = system.sides.dims
-    if not blocks.exceeds(rows, _SHORT) or blocks.exceeds(columns, _MANY_SIDES):
+    if not blocks.can_exceed(rows, _SHORT) or blocks.exceeds(columns, _MANY_SIDES):
         return in_order(system)[3:]
     found, sound = _in_parallel(system)
     # Only the plain order can say which pivot is 0, so it takes whatever is nearly singular.
@@ -61,7 +61,7 @@ def solve(system: System) -> tuple[Tracer, Tracer]:
         return solution, failure
     # One thread takes the rows in order faster than a few take them in parallel.
     serial = in_order(system)
-    return blocks.shortcut(IN_THREAD, solution, serial.solution), blocks.shortcut(
+    return shortcut(IN_THREAD, solution, serial.solution), shortcut(
         IN_THREAD, failure, serial.failure
     )
 
@@ -92,7 +92,7 @@ def in_order(system: System) -> Eliminated:
     firsts = [_row(x, 0) for x in (main, above, system.sides)]
     blanks = [primitives.full((n, count), 0, dtype) for count in (width, width, width, columns)]
     start = [primitives.full(zero.dims, False, BOOL), *firsts, *blanks]
-    _, last, _, side, *filled = regions.repeat(n - 1, start, forward)
+    _, last, _, side, *filled = start if n == 1 else regions.repeat(n - 1, start, forward)
     rows = [with_block(x, row, n - 1, 0) for x, row in zip(filled, (last, zero, zero, side))]
 
     def backward(done: Index, next_: Tracer, after: Tracer, x: Tracer) -> list[Tracer]:
