@@ -26,6 +26,16 @@ def positive(*shape, dtype=np.float64, seed=0):
     return root @ root.conj().mT
 
 
+def hard_matrices(n, scale=1e30):
+    """Symmetric ones with ties, low ranks, graded elements and extreme scales."""
+    v, graded, i = random(n), np.logspace(0, -14, n), np.arange(n)
+    ties, blocks = np.eye(n) + np.outer(v, v), np.equal.outer(i // 4, i // 4)
+    plain = [np.zeros((n, n)), -np.eye(n), np.ones((n, n)), np.eye(n)[::-1], np.diag(v), ties]
+    wilkinson = np.diag(abs(i - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
+    scaled = [positive(n, n) * np.outer(graded, graded), ties * scale, ties / scale]
+    return np.stack([*plain, blocks, wilkinson, *scaled])
+
+
 def function(source, names):
     """An expression of the arrays `names`. Statements may come before it, between semicolons."""
     *statements, result = source.split("; ")

@@ -27,6 +27,15 @@ func.func @parts_share_one_op(%x: !array.nd<f32[16, n]>, %s: !array.nd<f32[16, 1
 // GPU-NEXT: %0, %1 = array.columns qr %x
 // GPU-NEXT: func.return %0, %1
 
+func.func @tolerance(%x: !array.nd<f64[n]>, %y: !array.nd<f64[n]>) -> !array.nd<f64[n]> {
+  %0 = array.shortcut demote %x, %y : f64[n]
+  func.return %0 : !array.nd<f64[n]>
+}
+// GPU: @tolerance
+// GPU-NEXT: func.return %x
+// LEAST: @tolerance
+// LEAST-NEXT: func.return %y
+
 func.func @in_thread(%x: !array.nd<f32[n]>, %y: !array.nd<f32[n]>) -> !array.nd<f32[n]> {
   %0 = array.shortcut in_thread %x, %y : f32[n]
   func.return %0 : !array.nd<f32[n]>

@@ -7,6 +7,7 @@ from marks import alternating, only
 from matrix_cases import agrees, assert_near, function, positive, random, regular
 from tracing import run
 
+import castwise as cw
 from castwise.frontend.numpy.linalg import tridiagonal
 
 SOURCES = [
@@ -70,6 +71,25 @@ def test_gtsv_leaves_what_lapack_leaves(main):
     assert_near(run(gtsv, *arrays)[first:], gtsv(*arrays)[first:])
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sl.solve_banded((1, 1), a, x, overwrite_b=True)",
+        "sl.solve_triangular(a, x, overwrite_b=True)",
+        "sl.cho_solve((a, True), x, overwrite_b=True)",
+        "sl.solve(a, x, overwrite_b=True)",
+    ],
+)
+def test_a_right_side_is_overwritten_only_if_lapack_can_take_it(call):
+    a = regular(3, 3)
+    for side in ("a[0].copy()", "a.copy()"):
+        agrees(f"x = {side}; {call}, x", a=a)
+
+
+def test_one_equation_in_three_bands():
+    agrees("sl.solve_banded((1, 1), a, a[0])", a=random(3, 1))
+
+
 def test_gtsv_overwrites_if_asked():
     arrays = [random(4), random(5), random(4, seed=1), random(5, seed=1)]
     expected = gtsv(*arrays)[3]
@@ -93,16 +113,34 @@ def long_system(kind, n):
 KINDS = ["columns", "no diagonal", "poisson", "random"]
 
 
-@pytest.mark.parametrize("kind", only(KINDS[:2], KINDS))
+@pytest.mark.parametrize("kind", only(KINDS[:1], KINDS))
 def test_a_long_system_is_solved_in_parallel(kind, monkeypatch):
+    monkeypatch.setattr(tridiagonal, "_SHORT", 1000)
     verdicts, either = [], tridiagonal.regions.either
     monkeypatch.setattr(
         tridiagonal.regions, "either", lambda *a: verdicts.append(a[0]) or either(*a)
     )
-    below, main, above, b = arrays = long_system(kind, 9002)
+    below, main, above, b = arrays = long_system(kind, 1100)
     x, info, sound = run(lambda *x: (*gtsv(*x)[3:], verdicts[-1]), *arrays)
     residual = main * x - b + np.r_[0, below * x[:-1]] + np.r_[above * x[1:], 0]
     assert sound and info == 0 and abs(residual).max() < 1e-14 * abs(x).max()
+
+
+def wet_columns(below, main, above, b, wet):
+    x = np.zeros_like(b)
+    x[wet] = scipy.linalg.lapack.sgtsv(below[wet][1:], main[wet], above[wet][:-1], b[wet])[3]
+    return x
+
+
+@pytest.mark.long
+def test_a_system_that_a_mask_selects_is_solved_in_parallel(device):
+    below, main, above, b = random(4, 500, 20, dtype="f")
+    gpu = device.with_target(cpu=False, vector_bytes=16, max_group=64)
+    solve = cw.jit(wet_columns, device=gpu)
+    for least in (-1, 3):
+        arrays = (below, main + 9, above, b, b > least)
+        assert_near(solve(*arrays), wet_columns(*arrays))
+    assert "array.branch" in solve.lower(*arrays).ir("array")
 
 
 @pytest.mark.long

@@ -83,7 +83,21 @@ EXACT_REDUCTIONS = [
     "np.histogram2d({integer}.ravel(), {integer}.ravel() % 3, [[-9, 0, 2, 9], [0, 1, 3]])[0]",
 ]
 
+LINEAR_ALGEBRA = [
+    *calls("linalg.inv linalg.det linalg.cholesky linalg.eigvalsh", "{square}"),
+    *calls("linalg.pinv linalg.svdvals", "{square}[:3, :2]"),
+    "np.linalg.slogdet({square})[1]",
+    "np.linalg.qr({square}[:, :2])[{bit}]",
+    "np.linalg.solve({square}, {square}[0])",
+    "np.linalg.lstsq({square}[:, :2], {square}[-1])[0]",
+    "linalg.solve_triangular({square}, {square}, lower={flag})",
+    "linalg.cho_solve(linalg.cho_factor({square}), {square}[0])",
+    "linalg.solve_banded((1, 1), {square}[[0, 0, 0]] + f32.type([[0], [99], [0]]), {square})",
+    "linalg.lapack.dgtsv({square}[0, 1:], {square}[0] + 9, {square}[1:, 0], {square})[3]",
+]
+
 ROUNDED_REDUCTIONS = [
+    *LINEAR_ALGEBRA,
     *calls("sum sum sum prod", "{a}, axis={axes}, keepdims={flag}"),
     *calls("mean mean", "{tame}, axis={axes}, keepdims={flag}"),
     *calls("var std nansum nanmean nanvar", "{plain}, axis={axes}"),
@@ -189,6 +203,6 @@ FLAVOURS = {
         "arithmetic": EXACT_ARITHMETIC + ROUNDED_ARITHMETIC * 2,
         "reduction": EXACT_REDUCTIONS + ROUNDED_REDUCTIONS * 2,
     },
-    "gradient": {"arithmetic": DIFFERENTIABLE, "reduction": DIFFERENTIABLE},
+    "gradient": {"arithmetic": DIFFERENTIABLE, "reduction": DIFFERENTIABLE + LINEAR_ALGEBRA},
 }
 """An `exact` program has one right answer, to the bit. All kinds take views and mutate."""

@@ -30,7 +30,7 @@ class Holes(dict):
 
     def __missing__(self, hole):
         text = getattr(self, hole)()
-        if hole in ("b", "axis", "axes"):
+        if hole in ("b", "axis", "axes", "square"):
             self[hole] = text
         return text
 
@@ -93,6 +93,15 @@ class Holes(dict):
         if len(self.shape) == 1:
             self.writer.check_size(self.shape[0] ** 2)
         return self["a"]
+
+    def square(self):
+        """A matrix with a dominant, positive diagonal."""
+        n = self.pick(1, 2, 3, 3, 4, 6)
+        dtype = "f64" if self.writer.flavour == "gradient" else "f32"
+        if not self.subject.size:
+            raise ValueError
+        elements = f"np.resize({self['a']}.real, ({n}, {n})).astype({dtype})"
+        return f"(np.tanh(np.nan_to_num({elements})) + np.diag(np.arange(9, {9 + 9 * n}, 9, f32)))"
 
     def dtype(self):
         return DTYPES[self.pick(*self.writer.dtypes)]

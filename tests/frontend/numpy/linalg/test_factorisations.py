@@ -5,13 +5,14 @@ import pickle
 import numpy as np
 import pytest
 from all_dtypes import BY_NAME
-from marks import only
+from marks import alternating, only
 from matrix_cases import agrees, assert_near, function, positive, random, regular
 from tracing import digest, run
 
 import castwise as cw
 
 EVERY = [(shape, dtype) for shape in [(1,), (2, 3), (2, 1, 4), (2, 6), (101,)] for dtype in "fdFD"]
+QUICK_DTYPES = [np.dtype(each) for each in "?bQefD"]
 FORMS = only([((1,), "f"), ((2, 3), "F"), ((2, 6), "D"), ((101,), "d")], EVERY)
 
 
@@ -33,20 +34,19 @@ def test_panels_within_panels():
     agrees("la.solve(a, b)", steps=10**4, a=regular(1001, 1001), b=random(1001))
 
 
-@pytest.mark.parametrize("n", [3, 5])
-@pytest.mark.parametrize(
-    "source",
-    [
-        "la.solve(a, v), la.solve(a[0], a), la.solve(a[:, None], a[:, :, :2])",
-        "la.solve(a[:0], v), la.solve(a, a[..., :0]), la.inv(a[:, :0, :0]), la.det(a[:, :0, :0])",
-        "la.slogdet(a[0, :0, :0]), la.cholesky(a[:0]), la.qr(a[:, :0], 'complete'), la.det(a[0])",
-        "p = a + np.diag(v * v + 40); la.cholesky(p), la.cholesky(p, upper=True)",
-        "la.qr(np.triu(a)), la.qr(a * 0, 'r'), la.qr(a * 1e200, 'r'), la.qr(a * 1e-200).R",
-        "la.matrix_power(a, -3), la.tensorinv(a[0, :, :, None], 1), la.tensorsolve(a[0], v, [0])",
-        "z = a * (np.arange(len(v)) > 0); la.det(z), np.signbit(la.det(z)), la.slogdet(z)",
-        "la.solve(a * np.nan, v), la.det(a * np.nan), la.solve(a, v * np.inf).shape[0] + v",
-    ],
-)
+SPELLINGS = [
+    "la.solve(a, v), la.solve(a[0], a), la.solve(a[:, None], a[:, :, :2])",
+    "la.solve(a[:0], v), la.solve(a, a[..., :0]), la.inv(a[:, :0, :0]), la.det(a[:, :0, :0])",
+    "la.slogdet(a[0, :0, :0]), la.cholesky(a[:0]), la.qr(a[:, :0], 'complete'), la.det(a[0])",
+    "p = a + np.diag(v * v + 40); la.cholesky(p), la.cholesky(p, upper=True)",
+    "la.qr(np.triu(a)), la.qr(a * 0, 'r'), la.qr(a * 1e200, 'r'), la.qr(a * 1e-200).R",
+    "la.matrix_power(a, -3), la.tensorinv(a[0, :, :, None], 1), la.tensorsolve(a[0], v, [0])",
+    "z = a * (np.arange(len(v)) > 0); la.det(z), np.signbit(la.det(z)), la.slogdet(z)",
+    "la.solve(a * np.nan, v), la.det(a * np.nan), la.solve(a, v * np.inf).shape[0] + v",
+]
+
+
+@pytest.mark.parametrize(("source", "n"), alternating(SPELLINGS, [3, 5]))
 def test_spellings_and_edges(source, n):
     agrees(source, a=regular(2, n, n), v=random(n))
 
@@ -55,7 +55,7 @@ def test_a_determinant_survives_a_product_that_overflows_on_the_way():
     agrees("la.det(a)", steps=10**4, a=np.diag([1e200, 1e200, -1e-200, 1e-200, 3]))
 
 
-@pytest.mark.parametrize("dtype", BY_NAME.values(), ids=str)
+@pytest.mark.parametrize("dtype", only(QUICK_DTYPES, BY_NAME.values()), ids=str)
 def test_dtypes(dtype):
     a = np.array([[1, 0], [1, 1]]).astype(dtype)
     if dtype == np.float16:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from marks import only
-from matrix_cases import agrees, assert_near, function, positive, random, regular
+from matrix_cases import agrees, assert_near, function, hard_matrices, positive, random, regular
 from scipy.special import logsumexp
 
 import castwise as cw
@@ -40,7 +40,7 @@ def check(source, device, shape, dtype):
     agrees(source, device, steps=2000, a=a, p=p)
 
 
-@pytest.mark.parametrize(("name", "shape"), only([("solve", (9, 6))], CASES))
+@pytest.mark.parametrize(("name", "shape"), only([("cholesky", (9, 6))], CASES))
 def test_with_the_devices_plans(name, shape, device):
     check(SOURCES[name], device, shape, "f")
 
@@ -59,8 +59,8 @@ def test_complex(name, shape, device):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("name", "shape"), [("solve", (9, 6)), ("eigh", (27,)), ("svd", (4, 3))])
-@pytest.mark.parametrize(("fp64", "error"), [("demote", 1e-4), ("emulate", 1e-8)])
+@pytest.mark.parametrize(("name", "shape"), [("solve", (9, 6)), ("lstsq", (9,))])
+@pytest.mark.parametrize(("fp64", "error"), [("demote", 1e-4), ("emulate", 1e-12)])
 def test_without_double(name, shape, fp64, error, device):
     case, arrays = (
         function(SOURCES[name], "ap"),
@@ -68,6 +68,23 @@ def test_without_double(name, shape, fp64, error, device):
     )
     found = cw.jit(case, device=device.with_target(double=False), fp64=fp64)(*arrays)
     assert_near(found, case(*arrays), error / np.finfo(float).eps)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("n", [3, 12, 41])
+@pytest.mark.parametrize(("fp64", "eps"), [("demote", 2**-23), ("emulate", 2**-46)])
+@pytest.mark.filterwarnings("error")
+def test_hard_spectra_without_double(n, fp64, eps, device):
+    a, case = hard_matrices(n, 1e9), function("la.svd(a)", "a")
+    u, s, vh = cw.jit(case, device=device.with_target(double=False), fp64=fp64)(a)
+    errors = abs(u * s[:, None] @ vh - a).max((1, 2)), abs(s - np.linalg.svdvals(a)).max(1)
+    assert (np.max(errors, 0) <= 50 * eps * s[:, 0]).all()
+    assert abs(np.stack([u @ u.mT, vh @ vh.mT]) - np.eye(n)).max() < 50 * eps
+
+
+def test_the_cutoff_follows_a_demoted_float64(device):
+    a, case = np.outer([0.1, 0.7], [0.3, 1.1]), function("la.pinv(a), la.matrix_rank(a)", "a")
+    assert_near(cw.jit(case, device=device, fp64="demote")(a), case(a), 1e10)
 
 
 @pytest.mark.oclgrind
@@ -112,7 +129,7 @@ SINGLES += [(source, (n,)) for source in OTHERS for n in (3, 30)]
 
 
 @pytest.mark.parametrize("dtype", only(["f"], "fF"))
-@pytest.mark.parametrize(("source", "shape"), only([(EIGH, (50, 3)), (SVD, (101,))], SINGLES))
+@pytest.mark.parametrize(("source", "shape"), only([(EIGH, (101,))], SINGLES))
 def test_single_precision_needs_no_double(source, shape, dtype):
     a = np.ones((*shape, shape[-1]), dtype)
     program = cw.jit(function(source, "ap")).lower(a, a, target="nvidia").ir("array")

@@ -32,7 +32,7 @@ def loss_of(source):
     return lambda a: np.sum(np.sin(np.real(case(a) * (1 + 0.5j)) + 1))
 
 
-@pytest.mark.parametrize(("source", "form"), alternating(SOURCES, ["5d", "3D", "3d", "5D"]))
+@pytest.mark.parametrize(("source", "form"), alternating(SOURCES, ["5d", "3D", "5D", "3d"]))
 def test_gradient(source, form):
     a, loss = regular(int(form[0]), int(form[0]), dtype=form[1]), loss_of(source)
     found = run(lambda a: cw.grad(loss)(a), a)
@@ -46,6 +46,12 @@ def test_second_derivative(source):
     found = run(lambda t: cw.grad(cw.grad(lambda t: loss(a + t * way)))(t), np.zeros(()))
     expected = (loss(a + step * way) - 2 * loss(a) + loss(a - step * way)) / step**2
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_singular_matrix_has_its_cofactors():
+    a = regular(3, 3) * [0, 1, 1]
+    found = run(cw.grad(lambda a: np.linalg.det(a)), a)
+    np.testing.assert_allclose(found, numeric_gradient(np.linalg.det, [a], 0), atol=1e-8)
 
 
 def test_equal_values_do_not_spoil_a_gradient_that_exists():

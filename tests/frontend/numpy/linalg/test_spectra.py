@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from marks import only
-from matrix_cases import agrees, assert_near, positive, random, regular
+from matrix_cases import agrees, assert_near, hard_matrices, random, regular
 from tracing import run
 
 EIGH = "w, v = la.eigh(a); w, v * w[..., None, :] @ v.conj().mT, v @ v.conj().mT"
@@ -22,24 +22,20 @@ SHAPES = [
     (24, 24),
 ]
 EVERY = [(shape, dtype) for shape in SHAPES for dtype in "fdFD"]
+QUICK = [((1, 1), "f"), ((2, 2, 2), "D"), ((3, 4), "f"), ((5, 8), "F"), ((26, 27), "f")]
 
 
-@pytest.mark.parametrize(("shape", "dtype"), only(list(zip(SHAPES[:-1], "fDdFfDdFF")), EVERY))
+@pytest.mark.parametrize(("shape", "dtype"), only(QUICK, EVERY))
 def test_decompositions(shape, dtype):
     a = random(*shape, dtype=dtype)
     agrees(SVD.format(shape[0] % 2), a=a)
     agrees(EIGH, a=a @ a.conj().mT - 1)
-    run(lambda a: (np.linalg.svd(a), np.linalg.pinv(a)), a, promotion="strict")
 
 
-def hard_matrices(n):
-    v, graded = random(n), np.logspace(0, -14, n)
-    ties = np.eye(n) + np.outer(v, v)
-    plain = [np.zeros((n, n)), -np.eye(n), np.ones((n, n)), np.eye(n)[::-1], np.diag(v), ties]
-    wilkinson = np.diag(abs(np.arange(n) - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
-    return np.stack(
-        [*plain, wilkinson, positive(n, n) * np.outer(graded, graded), ties * 1e30, ties * 1e-30]
-    )
+@pytest.mark.parametrize(("shape", "dtype"), only([((2, 2, 2), "F")], EVERY))
+def test_no_conversion_is_implicit(shape, dtype):
+    a = random(*shape, dtype=dtype)
+    assert_near(run(np.linalg.pinv, a, promotion="strict"), np.linalg.pinv(a), 2000)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +70,25 @@ def test_ties_low_ranks_and_extreme_scales(n, dtype):
 )
 def test_what_rests_on_them(source):
     agrees(source, steps=2000, a=regular(7, 3), b=random(7), s=regular(2, 3, 3))
+
+
+def test_a_tall_float32_matrix_keeps_its_small_singular_values():
+    a = random(20_000, 2, dtype="f") * np.float32([1, 1e-3])
+    agrees("la.pinv(a), la.lstsq(a, a[:, 0] + 1000 * a[:, 1])[::2]", steps=2000, a=a)
+
+
+def test_least_squares_do_not_mind_the_units_of_columns():
+    units = np.float32([1e8, 1])
+    a = regular(9, 2, dtype="f") * units
+    x, _, rank, _ = run(np.linalg.lstsq, a, a @ (1 / units))
+    assert rank == 2
+    assert_near(x * units, np.ones(2, "f"), 20)
+
+
+def test_an_infinite_matrix_has_no_eigenvalues():
+    for call in (np.linalg.eigh, lambda a: run(np.linalg.eigh, a)):
+        with pytest.raises(np.linalg.LinAlgError):
+            call(np.full((3, 3), np.inf))
 
 
 def test_a_float32_pseudo_inverse_ignores_rounding_noise():
