@@ -13,7 +13,7 @@ from castwise.api.lowered import Lowered
 from castwise.api.prepared import MISS, ArrayClass, Prepared
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target
-from castwise.errors import Error, Place, TraceError
+from castwise.errors import DeviceMemoryError, Error, Place, TraceError
 from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
@@ -112,7 +112,10 @@ class CallCache:
             return self._run_new(described or describe_call(args, kwargs), tried)
         except Error as error:
             programs = [each.program for each in self._prepared.get(key, ())]
-            if any(error.raises in program.retried for program in programs):
+            latest = [program for known, program in self._latest if known == key]
+            # The device's draws cannot be made in pieces, but NumPy's can be streamed.
+            too_large = type(error) is DeviceMemoryError and any(p.draws for p in programs + latest)
+            if too_large or any(error.raises in program.retried for program in programs):
                 return self._run_unrolled(described or describe_call(args, kwargs), error)
             if not (
                 full := [p.outgrown[error.raises] for p in programs if error.raises in p.outgrown]

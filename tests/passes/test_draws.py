@@ -14,13 +14,20 @@ from castwise.dialects.target import named_target
 from castwise.frontend.numpy.random import layers
 from castwise.passes import pipeline
 from castwise.passes.expand_routines import draws
+from castwise.runtime.binding import cl
+from castwise.runtime.selection import select_device
 
 ZIGGURATS = [(kind, dtype) for kind in ("normal", "exponential") for dtype in ("f8", "f4")]
+PLANS = ["own", "gpu"]
 
 
-@pytest.fixture(params=["own", "gpu"])
-def either(request, device):
-    if request.param == "own":
+def quick_on(plan):
+    return pytest.mark.parametrize("plan", only([plan], PLANS))
+
+
+@pytest.fixture
+def either(plan, device):
+    if plan == "own":
         return device
     if not device.target.cpu:
         pytest.skip("its own plans are a GPU's")
@@ -38,7 +45,13 @@ def last_bits(dtype, device):
     return np.finfo(dtype).eps * (1 if device.target.double or dtype == "f4" else 2**8)
 
 
-@pytest.mark.parametrize(("kind", "dtype"), only(ZIGGURATS[::3], ZIGGURATS))
+@pytest.mark.parametrize(
+    ("kind", "dtype", "plan"),
+    only(
+        [("normal", "f8", "own"), ("exponential", "f4", "gpu")],
+        [(*each, plan) for each in ZIGGURATS for plan in PLANS],
+    ),
+)
 def test_a_long_ziggurat(kind, dtype, either):
     fn = lambda rng: getattr(rng, f"standard_{kind}")(150_001, dtype)  # noqa: E731
     call, rtol = compiled(fn, either), last_bits(dtype, either)
@@ -50,6 +63,7 @@ def test_a_long_ziggurat(kind, dtype, either):
 
 
 @pytest.mark.parametrize("dtype", only(["u8"], [bool, "u1", "u2", "u4", "u8"]))
+@quick_on("own")
 def test_long_integers(dtype, either):
     def fn(rng, largest):
         return rng.integers(0, largest, 70_001, dtype, endpoint=True)
@@ -62,6 +76,7 @@ def test_long_integers(dtype, either):
 
 
 @pytest.mark.parametrize("dtype", only(["u8"], [bool, "u1", "u4", "u8"]))
+@quick_on("gpu")
 def test_integers_with_bounds_of_their_own(dtype, either):
     fn = lambda rng, largest: rng.integers(0, largest, dtype=dtype, endpoint=True)  # noqa: E731
     most = 1 if dtype is bool else np.iinfo(dtype).max
@@ -111,7 +126,7 @@ def edge_cases(kind, single):
             yield layers.word_for(kind, single, layer, mantissa), second << shift
 
 
-@pytest.mark.parametrize(("kind", "dtype"), only(ZIGGURATS[1:3], ZIGGURATS))
+@pytest.mark.parametrize(("kind", "dtype"), only(ZIGGURATS[1:2], ZIGGURATS))
 def test_the_edges_of_every_layer(kind, dtype, device):
     fn = lambda rng: getattr(rng, f"standard_{kind}")(2, dtype)  # noqa: E731
     call, ours, theirs, got, wanted = compiled(fn, device), seeded(), seeded(), [], []
@@ -147,6 +162,7 @@ def test_a_few_draws(device):
 
 
 @pytest.mark.oclgrind
+@quick_on("gpu")
 def test_every_kind_of_launch(either):
     def fn(rng, x):
         return (
@@ -158,6 +174,7 @@ def test_every_kind_of_launch(either):
     assert_draws_like_numpy(fn, np.ones(300), call=compiled(fn, either), rtol=2**-23)
 
 
+@quick_on("own")
 def test_a_chain_of_scalar_draws_runs_in_one_kernel(either):
     def fn(rng, counts):
         at = 0.0
@@ -174,6 +191,7 @@ def test_a_chain_of_scalar_draws_runs_in_one_kernel(either):
         assert "on the host" not in str(cw.explain(call, seeded(), np.zeros(4, int)))
 
 
+@quick_on("own")
 def test_a_spin_model(either):
     def fn(rng, spins, beta):
         colour = np.indices(spins.shape).sum(0) % 2
@@ -189,6 +207,7 @@ def test_a_spin_model(either):
     assert call.cache_info().traces == 1
 
 
+@pytest.mark.long
 def test_parameters_from_the_device_with_a_seed_inside(device):
     def fn(centre, spread):
         return np.random.default_rng(16).normal(centre, spread).astype(np.float32)
@@ -197,3 +216,10 @@ def test_parameters_from_the_device_with_a_seed_inside(device):
     for _ in range(2):
         np.testing.assert_allclose(np.asarray(call(*map(cw.asarray, given))), fn(*given), atol=1e-6)
     assert call.cache_info().traces == 1
+
+
+def test_draws_that_exceed_the_largest_buffer_are_streamed(device):
+    small = select_device(cl.CommandQueue(device.context, device.queue.device))
+    small.pool.largest = 2**14
+    fn = lambda rng, x: x * rng.random(x.shape)  # noqa: E731
+    assert_draws_like_numpy(fn, np.ones(5000), call=cw.jit(fn, device=small), rtol=2**-20)

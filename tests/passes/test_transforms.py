@@ -75,7 +75,7 @@ def test_emulated_float64_takes_plain_sums(name, n):
     assert_accurate(*evaluate(module, [x]), exact, 2**-52)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", only(["cpu", "nvidia", "minimal"], TARGETS))
 @pytest.mark.parametrize("n", [2**20, 3**11, 100_003])
 def test_the_work_grows_as_n_log_n(target, n):
     module = expanded(np.fft.fft, np.empty(n, np.complex64), target)

@@ -113,7 +113,7 @@ def test_gradients(early, whole):
 
 def test_a_window_beside_float32_data_needs_no_double(early):
     compiled = cw.jit(lambda a: np.convolve(a, np.hanning(20)))
-    assert "f64" not in compiled.lower(np.ones(70, np.float32), target="cpu").ir("array")
+    assert "f64[" not in compiled.lower(np.ones(70, np.float32), target="cpu").ir("array")
 
 
 @pytest.mark.long

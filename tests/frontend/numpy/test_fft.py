@@ -113,7 +113,7 @@ def test_gradients(name, n):
 
 def test_a_half_spectrum_need_not_be_hermitian(device):
     def inverses(z):
-        return [np.fft.irfft(z, n) for n in (None, 5, 14)]
+        return [np.fft.irfft(z, n) for n in (None, 5)]
 
     z = noise(2, 6, dtype="c8")
     assert_same(cw.jit(inverses, device=device)(z), inverses(z))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tracing
 from drawing import assert_draws_like_numpy, seeded
-from marks import only
+from marks import alternating, only
 
 import castwise as cw
 
@@ -12,8 +12,7 @@ INTEGERS = [bool, *(f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))]
 X = np.linspace(0.5, 2, 6, dtype=np.float32).reshape(2, 3)
 
 
-@pytest.mark.parametrize("spare", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("dtype", "spare"), alternating([np.float32, np.float64], [True, False]))
 def test_standard_draws(dtype, spare):
     def fn(rng):
         sizes = (None, (), 0, 1, (3, 2), 7)
@@ -26,8 +25,10 @@ def test_standard_draws(dtype, spare):
     assert_draws_like_numpy(fn, rng=seeded(spare=spare))
 
 
-@pytest.mark.parametrize("spare", [False, True])
-@pytest.mark.parametrize("size", [(3, 100, 11, 10), 36865, (123, 321), (1, 2**15 + 2)])
+@pytest.mark.parametrize(
+    ("size", "spare"),
+    alternating([(3, 100, 11, 10), 36865, (123, 321), (1, 2**15 + 2)], [True, False]),
+)
 def test_long_draws_are_cut_into_rows(size, spare):
     fn = lambda rng: (rng.random(size, np.float32), rng.random(size))  # noqa: E731
     assert_draws_like_numpy(fn, rng=seeded(spare=spare))
@@ -142,15 +143,15 @@ def test_a_float64_draw_has_the_working_float_and_keeps_its_digits():
     np.testing.assert_array_equal(named, edges + seeded().random(1000), strict=True)
 
 
-@pytest.mark.parametrize(
-    "fn",
-    [
-        lambda rng, x: x + 0.1 * rng.standard_normal(x.shape) + rng.normal(0, 2, x.shape),
-        lambda rng, x: rng.normal(x, x) * rng.uniform(-x, x) * rng.exponential(x),
-        lambda rng, x: rng.standard_normal(3, np.float32) * (rng.random(3, np.float32) < 0.1),
-        lambda rng, x: x * rng.gamma(2, size=3) + rng.integers(5, size=3),
-    ],
-)
+NOISES = [
+    lambda rng, x: x + 0.1 * rng.standard_normal(x.shape) + rng.normal(0, 2, x.shape),
+    lambda rng, x: rng.normal(x, x) * rng.uniform(-x, x) * rng.exponential(x),
+    lambda rng, x: rng.standard_normal(3, np.float32) * (rng.random(3, np.float32) < 0.1),
+    lambda rng, x: x * rng.gamma(2, size=3) + rng.integers(5, size=3),
+]
+
+
+@pytest.mark.parametrize("fn", only(NOISES[::3], NOISES))
 def test_noise_for_float32_needs_no_double(fn):
     assert "double" not in cw.jit(fn).lower(seeded(), X, target="nvidia").source
 

@@ -110,4 +110,5 @@ def test_single_precision_has_no_double():
     def filtered(x):
         return scipy.fft.dct(scipy.signal.fftconvolve(x, np.hanning(5)))
 
-    assert "double" not in cw.jit(filtered).lower(ARRAYS["v"], target="cpu").source
+    text = cw.jit(filtered).lower(ARRAYS["v"], target="cpu").ir("array")
+    assert "c64[" in text and "f64[" not in text and "c128[" not in text

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tracing
 from drawing import assert_draws_like_numpy, assert_same, seeded, state_of
+from marks import alternating
 
 import castwise as cw
 from castwise.frontend.state import scripts
@@ -120,8 +121,9 @@ def batches(rng, x, k):
     return x, rng.random(2)
 
 
-@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
-@pytest.mark.parametrize("fn", [mixed, batches])
+@pytest.mark.parametrize(
+    ("fn", "bits"), alternating([mixed, batches], [np.random.PCG64, np.random.MT19937])
+)
 def test_the_hosts_draws_keep_their_order(fn, bits):
     call = replayed(fn)
     for seed in 1, 2:
