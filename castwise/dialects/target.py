@@ -37,6 +37,8 @@ class Target:
     """Built-in functions that the driver gets wrong, separated by spaces."""
     faulty_widening: bool = False
     """An `int` that was converted to `long` compares wrongly with a constant."""
+    faulty_networks: bool = False
+    """The compiler crashes on some hundred scalar `min` and `max` of integers in one formula."""
     local_bytes: int = 32768
     """The local memory that one kernel may declare."""
     memory_bytes: int = 2**31

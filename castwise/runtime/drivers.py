@@ -84,6 +84,7 @@ def target_of(device: Any) -> Target:
         subgroup=16 if not cpu and _SUBGROUPS.issubset(extensions) else 0,
         faults=FAULTS.get(driver, ""),
         faulty_widening=driver == "llvmpipe",
+        faulty_networks=driver == "intel-cpu",
         local_bytes=device.local_mem_size // (2 if driver == "llvmpipe" else 1),  # it counts twice
         memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
         units=0 if cpu else device.max_compute_units,

@@ -50,6 +50,7 @@ CASES = {
     "tiny rows, positions": ("", order, data(5, 7000, dtype=f64).T),
     "tiny rows, ranks": ("", at_ranks, data(6, 6000), RNG.integers(0, 6, (2, 6000))),
     "a window's middle": ("", lambda x: np.sort(x, 0)[12], data(25, 1400, dtype=np.uint8)),
+    "a large formula": ("", lambda x: np.median(x, 0), data(33, 8193)),
     "one short row": ("bitonic", np.sort, data(77, dtype=np.int16)),
     "short rows": ("bitonic", np.sort, data(701, 50)),
     "short rows, positions": ("bitonic", order, data(701, 50, dtype=f64)),
@@ -85,7 +86,7 @@ CASES = {
 }
 """The plan, or those of a CPU and of a GPU; the function; and its arguments."""
 QUICK = [
-    *((case, "own") for case in ("tiny rows", "columns", "rows, positions", "smallest")),
+    *((case, "own") for case in ("a large formula", "columns", "smallest")),
     *((case, "own") for case in ("long row", "long row, ranks")),
     *((case, "groups") for case in ("short rows", "long rows, positions", "long rows, ranks")),
 ]

@@ -104,7 +104,8 @@ def _even(x: Tracer, bins: Any, limits: Any, dtype: DType | None, *, distinct: b
         if not -math.inf < low <= high < math.inf:
             raise ArgumentError(_BAD_RANGE)
         ends = (low - 0.5, high + 0.5) if low == high else (low, high)
-        edges, bins = asarray(makers.linspace(*ends, count + 1, dtype=dtype)), sizes().pin(count)
+        bins = sizes().pin(count)
+        edges = asarray(makers.linspace(*ends, bins + 1, dtype=dtype))
         values = np.linspace(*ends, bins + 1, dtype=dtype)
         if distinct and np.any(values[:-1] >= values[1:]):
             raise ArgumentError(_TOO_MANY)

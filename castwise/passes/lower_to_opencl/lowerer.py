@@ -44,7 +44,7 @@ class KernelLowerer(Rewriter):
         used = extents.names(*(extent for b in buffers for extent in type_of(b).shape))
         room = self.target.max_argument_bytes // 8 - len(buffers) - len(used) - 8
         self.variables = Variables(self, known, room, sizes.moving)
-        self.math = Arithmetic(self, self.target)
+        self.math = Arithmetic(self, self.target, launch)
         self.control = Control(self, self.math, self.variables, launch.wide.data)
         # Intel's loop vectorizer overlooks what one step leaves for a later one.
         self.control.verbatim = not self.target.ptx and bool(launch.team.data)

@@ -16,6 +16,13 @@ from castwise.rewriting.builder import Builder, Value
 from castwise.rewriting.spelling import spelling_of
 
 _WRAPPING = ("+", "-", "*", "<<")
+_LARGE_NETWORK = 100
+
+
+def _is_scalar_extreme(op: object) -> bool:
+    if not isinstance(op, ElementwiseOp) or op.type.shape or not dtypes.is_integer(op.type.dtype):
+        return False
+    return spelling_of(op.row.name, op.inputs[-1].dtype) in ("min", "max")
 
 
 def _mask_for(value: Value) -> Tensor:
@@ -26,8 +33,10 @@ def _mask_for(value: Value) -> Tensor:
 class Arithmetic:
     """A scalar bool is an `i32` 0 or 1. A vector one is a mask, as wide as what it came from."""
 
-    def __init__(self, out: Builder, target: Target) -> None:
+    def __init__(self, out: Builder, target: Target, launch: kernel.LaunchOp) -> None:
         self.out, self.target = out, target
+        extremes = sum(map(_is_scalar_extreme, launch.walk())) if target.faulty_networks else 0
+        self._avoids_extremes = extremes > _LARGE_NETWORK
 
     def literal(self, number: Number, dtype: DType, shape: Shape = ()) -> Value:
         if dtype == BOOL:
@@ -137,6 +146,9 @@ class Arithmetic:
             return self.select(operands[0], *arms)
         if spelling in ("vload_half", "vstore_half"):
             return self.out.one(ocl.HalfOp, operands, result)
+        if self._avoids_extremes and _is_scalar_extreme(op):
+            rises = self.operator("<", *operands, gives=Tensor(I32))
+            return self.select(rises, *(operands if spelling == "min" else operands[::-1]))
         if spelling == "bfloat":
             return self._bfloat_bits(operands[0], result)
         if dtype == BOOL:
