@@ -33,7 +33,7 @@ from castwise.frontend.state.records import ENTRY, MISSING
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import number_of
-from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
+from castwise.frontend.tracing.scalars import HostScalar, is_number, compute, is_number, sample_of
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import NUMPY_DTYPES
@@ -75,7 +75,11 @@ class Operators:
                 return same if name == "eq" else same ^ True
             left, right = (self._outside.readable(used(each)) for each in (left, right))
         left, right = self._outside.current(left), self._outside.current(right)
-        if name in ("matmul", "mul") and Tracer in (type(left), type(right)):
+        # In a loop, SciPy's own operator would be taken for one that may change the matrix.
+        scales = (
+            name == "mul" and self._outside.trace.regions and any(map(is_number, (left, right)))
+        )
+        if scales or (name in ("matmul", "mul") and Tracer in (type(left), type(right))):
             left, right = map(sparse.traced_if_sparse, (left, right))
         if name == "add" and _concatenates(left, right):
             left, right = (self._as_list(each) for each in (left, right))

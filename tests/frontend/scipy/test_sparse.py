@@ -67,6 +67,18 @@ def test_a_matrix_that_the_function_makes():
     assert traced(lambda x: sp.random(5, 5, 0.5) @ x, X).program.volatile
 
 
+def test_a_matrix_made_on_the_host_is_scaled_in_a_compiled_loop():
+    def fn(x, dt):
+        second = sp.diags([1.0, -2, 1], [-1, 0, 1], shape=(5, 5))
+        step = sp.eye(5) + dt * second
+        for _ in range(30):
+            x = step @ x + dt * second @ x - 0.01 * second.T @ x
+        return (x,)
+
+    assert_agrees(fn, X, 0.1)
+    assert cw.jit(fn).lower(X, 0.1, target="cpu").ir("array").count("array.sparse_product") == 3
+
+
 def test_another_format_and_the_conjugate_stay_in_the_program():
     def fn(a, x, y):
         return a.T.tocsr() @ y, a.tocoo().conj() @ x, a.transpose(copy=True).toarray(order="C")
