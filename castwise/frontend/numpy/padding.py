@@ -95,12 +95,18 @@ def _periodic(mode: str, x: Tracer, axis: int, width: Index, option: Any) -> Tra
 
 
 def _looked_up(mode: str, x: Tracer, axis: int, widths: list[Index]) -> Tracer:
-    """For extents that move, so that the number of periods is not known."""
+    """For any number of periods."""
     length, skip = primitives.index(x.dims[axis]), int(mode == "reflect")
     places = positions((x.dims[axis] + sum(widths),)) - primitives.index(widths[0])
     period = np.maximum(length if mode == "wrap" else 2 * (length - skip), 1)
     places = places % period
     return lookup(x, np.where(places < length, places, period - 1 + skip - places), axis)
+
+
+def _has_many_periods(length: Index, widths: list[Index]) -> bool:
+    if sizes().moves(length, *widths):
+        return True
+    return any(sizes().holds(width, ">=", length + 1) for width in widths)
 
 
 def _is_one_op(mode: str, length: Index, widths: list[Index], options: tuple[Any, Any]) -> bool:
@@ -153,11 +159,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> T
             continue
         message = f"np.pad cannot extend the empty axis {axis} in the mode {mode!r}"
         primitives.require_elements([x.dims[axis]], message)
-        if (
-            mode in _MIRRORS
-            and "odd" not in settings[axis]
-            and sizes().moves(x.dims[axis], *widths)
-        ):
+        repeats = mode in _MIRRORS and "odd" not in settings[axis]
+        if repeats and _has_many_periods(x.dims[axis], widths):
             x = _looked_up(mode, x, axis, widths)
             continue
         if _is_one_op(mode, x.dims[axis], widths, settings[axis]):

@@ -90,7 +90,7 @@ class Policy:
                 points = extents.product(site.level.ranges.values())
                 if cost.reduces or not self.sizes.at_most(points, self._few_points(op)):
                     return "it is broadcast, and would be computed again for each copy"
-            if site.guarded and self._is_long_contraction(op):
+            if (site.guarded or _is_extended(op)) and self._is_long_contraction(op):
                 return "it is a long product that fills only a part of an array"
             if self.is_product(op, site):
                 if _suits_a_product(site):
@@ -319,6 +319,10 @@ def _is_divided(site: Site) -> bool:
 
 def _is_update(op: Op) -> bool:
     return isinstance(op, array.UpdateOp)
+
+
+def _is_extended(op: Op) -> bool:
+    return any(isinstance(use.operation, array.ExtendOp) for use in op.results[0].uses)
 
 
 def _is_padding(op: Op) -> bool:

@@ -191,6 +191,12 @@ def test_gradients_follow_the_differences(source):
     np.testing.assert_allclose(change, (high - low) / 2, rtol=1e-5)
 
 
+def test_float32_needs_no_double():
+    source = "ndi.gaussian_filter1d(f, 9), ndi.convolve(f, BIG), ndi.convolve(f, [[half, 1]])"
+    function, given = case(source)
+    assert "double" not in cw.jit(function).lower(*given, target="nvidia").source
+
+
 def test_another_image_size_or_a_near_sigma_builds_nothing():
     def fn(x, sigma):
         return ndi.median_filter(ndi.gaussian_filter(x, sigma), 3)

@@ -82,8 +82,13 @@ def _needs_order(near: Neighbours, dtype: DType) -> bool:
     return dtypes.is_inexact(near.padded.dtype) and not dtypes.is_inexact(dtype)
 
 
+def _table(weights: Any, dtype: DType) -> Tracer:
+    """A plain array is rounded on the host, so that no float64 reaches a float32 program."""
+    return converted(weights if isinstance(weights, Tracer) else weights.astype(dtype), dtype)
+
+
 def _as_product(near: Neighbours, weights: Any) -> Tracer:
-    windows, kernel = near.all(), near.matching(converted(weights, near.padded.dtype))
+    windows, kernel = near.all(), near.matching(_table(weights, near.padded.dtype))
     labels = range(windows.ndim)
     return primitives.contract(windows, labels, kernel, near.inner_axes, len(near.shape))
 
@@ -94,7 +99,7 @@ def _add_in_turn(
     """Adds `term(k, weights)` for each `k` below `count`."""
     if count <= _MOST_WRITTEN_OUT:
         return _total([total, *(term(k, weights) for k in range(count))])
-    table = converted(weights, total.dtype)
+    table = _table(weights, total.dtype)
     return regions.repeat(count, [total], lambda k, sum_: [sum_ + term(k, table)])[0]
 
 
@@ -156,7 +161,8 @@ def _without_negligible(weights: Any) -> Any:
 
 def over_window(x: Tracer, weights: Any, window: Window, dtype: DType) -> Tracer:
     """The sums of `correlate`. `weights` has the window's shape."""
-    near, weights = _prepared(x, _without_negligible(weights), window, dtype)
+    near, weights = _prepared(x, weights, window, dtype)
+    weights = _without_negligible(weights)
     zero, is_traced = primitives.full(x.dims, 0, near.padded.dtype), isinstance(weights, Tracer)
     places = list(itertools.product(*map(range, window.lengths)))
     kept = places if is_traced else [place for place in places if abs(weights[place]) > _EPSILON]
@@ -167,7 +173,7 @@ def over_window(x: Tracer, weights: Any, window: Window, dtype: DType) -> Tracer
             for p in kept
         )
         return _total([_times(each, weights, *p) for each, p in zip(seen, kept)] or [zero])
-    table = converted(weights, zero.dtype)
+    table = _table(weights, zero.dtype)
     if _needs_order(near, dtype):
         return _in_c_order(near, table, zero, ())  # type: ignore[no-any-return]
     if not may_skip:
