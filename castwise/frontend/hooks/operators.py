@@ -33,7 +33,7 @@ from castwise.frontend.state.records import ENTRY, MISSING
 from castwise.frontend.state.runs import GrownList
 from castwise.frontend.tracing.moving import Undecided
 from castwise.frontend.tracing.numbers import number_of
-from castwise.frontend.tracing.scalars import HostScalar, is_number, compute, is_number, sample_of
+from castwise.frontend.tracing.scalars import HostScalar, compute, is_number, sample_of
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import NUMPY_DTYPES

@@ -59,9 +59,7 @@ def _prepared(x: Tracer, weights: Any, window: Window, dtype: DType) -> tuple[Ne
         weights = weights.astype(complex if weights.dtype.kind == "c" else float)
     wide = _sum_dtype(x, weights, window, dtype)
     if isinstance(weights, Tracer):
-        weights = converted(
-            weights, wide if dtypes.is_complex(weights.dtype) else dtypes.real_of(wide)
-        )
+        weights = weights.astype(wide if weights.dtype.kind == "c" else dtypes.real_of(wide))
     elif dtypes.is_integer(wide):
         weights = weights.astype(int)
     return window.around(converted(x, wide)), weights
