@@ -125,6 +125,7 @@ def _gtsv(dtype: DType) -> Callable[..., tuple[Any, ...]]:
         if not ranked or n in (0, 1) or not all(sizes().unify(x.dims[0], k) for x, k in lengths):
             shapes = ", ".join(sizes().shown(x.dims) for x in arrays)
             raise ArgumentError(f"gtsv needs n - 1, n, n - 1 and n rows, with n > 1, not {shapes}")
+        primitives.require(n, ">=", 2, "gtsv needs at least two rows")
         *found, failure = operands.computed(
             _eliminate, *(primitives.cast(x, dtype) for x in arrays), dtype=dtype
         )

@@ -52,6 +52,7 @@ def test_dtypes(dtype):
         ("sl.solve_banded((1, 2), a, a[0])", ValueError),
         ("sl.solve(a[1:], a[0])", ValueError),
         ("sl.lapack.dgtsv(a[0], a[1], a[2], a)", ValueError),
+        ("v = a[0, a[0].cumsum() < 2]; sl.lapack.dgtsv(v[1:], v, v[1:], v)", ValueError),
     ],
 )
 def test_errors(source, error):
@@ -86,8 +87,11 @@ def test_a_right_side_is_overwritten_only_if_lapack_can_take_it(call):
         agrees(f"x = {side}; {call}, x", a=a)
 
 
-def test_one_equation_in_three_bands():
+def test_one_equation_or_none_in_three_bands():
     agrees("sl.solve_banded((1, 1), a, a[0])", a=random(3, 1))
+    for mask in ([0, 0], [1, 1]):
+        source = "sl.solve_banded((1, 1), a[:, k], a[0, k])"
+        agrees(source, a=random(3, 2), k=np.array(mask, bool))
 
 
 def test_gtsv_overwrites_if_asked():

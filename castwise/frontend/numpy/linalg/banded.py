@@ -7,6 +7,7 @@ from castwise.frontend.numpy.linalg import blocks, tridiagonal
 from castwise.frontend.numpy.linalg.blocks import block, with_block
 from castwise.frontend.numpy.linalg.elements import nonzero, size, where
 from castwise.frontend.tracing import primitives, regions
+from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index, axis_symbols
 
@@ -21,6 +22,11 @@ def rows_of(bands: Tracer, below: int) -> Tracer:
 def solve(rows: Tracer, below: int, b: Tracer) -> tuple[Tracer, Tracer]:
     """The solution, and whether the matrix is singular."""
     n, width = rows.dims
+    if (below, width) == (1, 3) and not sizes().proves(n, ">=", 1):
+        # One more equation, of an unknown of its own, gives the elimination a row to start from.
+        rows = with_block(blocks.with_zeros(rows, 1, 0), primitives.full((1, 1), 1, b.dtype), n, 1)
+        x, is_singular = solve(rows, below, blocks.with_zeros(b, 1, 0))
+        return block(x, 0, n, 0, b.dims[1]), is_singular
     if (below, width) == (1, 3):
         diagonals = (block(rows, 0, n, k, 1) for k in range(3))
         x, failure = tridiagonal.solve(tridiagonal.System(*diagonals, b))  # type: ignore[call-arg]

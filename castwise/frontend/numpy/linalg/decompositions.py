@@ -29,8 +29,11 @@ from castwise.frontend.numpy.linalg.elements import (
     total,
     where,
 )
+from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.primitives import elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.ir import extents
+from castwise.ir.sizes import Condition
 
 _ROTATED = 24
 """Up to this order, Jacobi's rotations cost little more than the way through three diagonals."""
@@ -98,7 +101,28 @@ def _of_tall(a: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
 
 
 def _is_wide(a: Tracer) -> bool:
-    return not sizes().holds(a.dims[-2], ">=", a.dims[-1])
+    """Of two extents that cannot be compared, the one that moves counts as the longer."""
+    rows, columns = a.dims[-2:]
+    is_wide = sizes().decide(Condition(rows, "<", columns))
+    return not sizes().moves(rows) if is_wide is None else is_wide
+
+
+def _of_either_shape(a: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
+    """Rows of zeros make it tall, if it is not."""
+    rows, columns = a.dims[-2:]
+    k, longer = extents.minimum(rows, columns), extents.maximum(rows, columns)
+    u, values, v = svd(
+        with_block(primitives.full((*a.dims[:-2], longer, columns), 0, a.dtype), a, 0, 0)
+    )
+    # A vector of the value 0 may reach into those rows.
+    q, r = householder.qr(block(u, 0, rows, 0, k), complete=complete)
+    left = block(q, 0, rows, 0, k)
+    u = with_block(q, where(as_row(real(diagonal(r))) < 0, -left, left), 0, 0)
+    return (
+        u,
+        views.sliced(values, values.ndim - 1, 0, k),
+        v if complete else block(v, 0, columns, 0, k),
+    )
 
 
 def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
@@ -107,6 +131,8 @@ def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
         v, values, u = svd(adjoint(a), complete=complete)
         return u, values, v
     rows, columns = a.dims[-2:]
+    if not sizes().proves(rows, ">=", columns):
+        return _of_either_shape(a, complete)
     whole, values, right = _of_tall(slopes.frozen(a), complete)
     left = block(whole, 0, rows, 0, columns)
 
@@ -129,7 +155,7 @@ def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
 
 def inverted(values: Tracer, cutoff: Tracer) -> Tracer:
     """A row of the reciprocals of the values that exceed a part of the largest, and otherwise 0."""
-    largest = np.max(abs(values), -1, keepdims=True)
+    largest = np.max(abs(values), -1, keepdims=True, initial=0)
     return as_row(where(abs(values) <= as_column(cutoff) * largest, 0, 1 / nonzero(values)))
 
 

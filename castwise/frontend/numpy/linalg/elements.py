@@ -112,7 +112,7 @@ def negligible_square(x: Tracer) -> Tracer:
 
 def unit_of(x: Tracer, axes: Sequence[int]) -> Tracer:
     """A power of two near the largest element, after which no square leaves the dtype's range."""
-    largest: Any = np.max(size(x), tuple(axes), keepdims=True)
+    largest: Any = np.max(size(x), tuple(axes), keepdims=True, initial=0)
     most = np.finfo(x.dtype).maxexp - 2
     exponent = np.clip(np.frexp(largest)[1] - 1, -most, most)
     return elementwise("ldexp", like(constant(1, largest.dtype), largest), exponent)

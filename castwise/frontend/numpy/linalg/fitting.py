@@ -79,12 +79,13 @@ def _of_triangle(r: Tracer, cutoff: Tracer, raised: Tracer) -> list[Tracer]:
     """
     n = r.dims[0]
     truncated, rank, values = spectra.pseudo_inverse_times(r, None, raised)
-    scaled = over(r, values[0])
+    largest = values.max(initial=0)
+    scaled = over(r, largest)
     inverse = triangular.substitute(scaled, blocks.identity(n, n, r.dtype), lower=False)
     growths, lengths = total(squared(inverse)).mT, total(squared(scaled), 0)
     is_independent = sqrt(total(growths * lengths)) * spectra.noise_of(r) < 1
     is_regular = (is_independent & (sqrt(total(growths)) * cutoff < 1))[0, 0]
-    found = where(is_regular, over(inverse, values[0]), truncated)
+    found = where(is_regular, over(inverse, largest), truncated)
     return [found, where(is_regular, primitives.index(n), rank), values]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from marks import only
+from marks import alternating, only
 from matrix_cases import agrees, assert_near, hard_matrices, random, regular
 from tracing import run
 
@@ -70,6 +70,19 @@ def test_ties_low_ranks_and_extreme_scales(n, dtype):
 )
 def test_what_rests_on_them(source):
     agrees(source, steps=2000, a=regular(7, 3), b=random(7), s=regular(2, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("source", "least"),
+    alternating(
+        [SVD.format(False), SVD.format(True), f"a = a.T; {SVD.format(True)}", "la.pinv(a)"],
+        [0, 2, 9],
+    ),
+)
+def test_rows_that_a_mask_selects(source, least):
+    a, b = random(8, 3), np.array([1, 3, 1, -1, 1, 3, 1, -1])
+    a[5] = a[1]
+    agrees(f"a = a[b > {least}]; {source}", a=a, b=b)
 
 
 def test_a_tall_float32_matrix_keeps_its_small_singular_values():
