@@ -5,8 +5,6 @@ An algorithm on those is one elementwise formula, so a work-item or a vector's l
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -78,10 +76,11 @@ def by_cofactors(rows: Rows) -> Tracer:
     first, *others = rows
     if not others:
         return first[0]
-    minors = (by_cofactors([row[:k] + row[k + 1 :] for row in others]) for k in range(len(first)))
-    return functools.reduce(
-        lambda rest, term: term - rest, [*map(operator.mul, first, minors)][::-1]
-    )
+    found: Tracer = first[0] * by_cofactors([row[1:] for row in others])
+    for k in range(1, len(first)):
+        term = first[k] * by_cofactors([row[:k] + row[k + 1 :] for row in others])
+        found = found - term if k % 2 else found + term
+    return found
 
 
 def substituted(rows: Rows, *, lower: bool = False, unit: bool = False) -> Rows:
