@@ -72,6 +72,12 @@ def is_fixed(value: Any) -> bool:
     return _is_compiled_function(value) or _distribution_name(value) is not None
 
 
+def _is_behind(function: Any, public: Any) -> bool:
+    """`SCIPY_ARRAY_API=1` wraps a function, and old paths such as `ndimage.filters` miss that."""
+    inner = vars(public).get("__wrapped__") if type(public) is FunctionType else None
+    return function is public or (inner is not None and function is inner)
+
+
 def names_of(function: Any) -> list[str]:
     """Such as `scipy.ndimage.sobel`. A function that has aliases goes by its `__name__` alone."""
     if "scipy" not in sys.modules:
@@ -88,4 +94,4 @@ def names_of(function: Any) -> list[str]:
     # The name of a routine of LAPACK's reads "function dgtsv".
     name = str(getattr(function, "__name__", "")).rpartition(" ")[2]
     found = ((module, _variables(module).get(name)) for module in _PUBLIC)
-    return [f"{module}.{name}" for module, each in found if function is ufunc_in(each)]
+    return [f"{module}.{name}" for module, each in found if _is_behind(function, each)]

@@ -132,6 +132,8 @@ assert_like_numpy(lambda x: special.erf(x) + special.xlogy(2, x) + special.softm
 assert_like_numpy(lambda x: special.expit(x, out=x), x, rtol=1e-6)
 assert_like_numpy(lambda x: ndimage.laplace(norm.cdf(x)) + special.entr(x), x, rtol=1e-6)
 assert_like_numpy(special.erfc, x, rtol=1e-6)
+unwrapped = ndimage._filters.sobel  # which the old `ndimage.filters` gives
+assert_like_numpy(lambda x: unwrapped(x), x)
 for missing in special.j0, special.zeta:
     with pytest.raises(TypeError, match=f"{missing.__name__} cannot be compiled"):
         run(lambda x: missing(x), x)
