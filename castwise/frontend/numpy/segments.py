@@ -70,6 +70,12 @@ def _totals(ufunc: np.ufunc, x: Tracer, axis: int, starts: Tracer, ends: Tracer)
         count = _named(last - first, items.dims[axis] + 1 - start)
         return primitives.reduce(kind, views.sliced(items, axis, start, count), [axis])
 
+    def edge(first: Tracer, last: Tracer) -> Tracer:
+        """Less than a block. That bound keeps it in the kernel where a driver limits loops."""
+        start = _named(first, length + 1)
+        count = extents.minimum(_named(last - first, _BLOCK), length - start)
+        return primitives.reduce(kind, views.sliced(x, axis, start, count), [axis])
+
     def segment(first: Tracer, last: Tracer) -> Tracer:
         start = _named(first, length)
         head = views.picked(x, axis, start)
@@ -84,7 +90,7 @@ def _totals(ufunc: np.ufunc, x: Tracer, axis: int, starts: Tracer, ends: Tracer)
         else:
             low, high = (first + (_BLOCK - 1)) // _BLOCK, last // _BLOCK
             left = np.minimum(low * _BLOCK, last)
-            edges = ufunc(total(x, first, left), total(x, np.maximum(high * _BLOCK, left), last))
+            edges = ufunc(edge(first, left), edge(np.maximum(high * _BLOCK, left), last))
             found = ufunc(edges, total(blocks, low, high))
         return elementwise("where", last > first + 1, found, head)
 
