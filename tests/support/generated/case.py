@@ -94,9 +94,10 @@ class Case:
 
     def load(self):
         """The function, and one that makes its arguments afresh."""
-        scope = namespace()
-        linecache.cache["<generated>"] = (0, None, self.source.splitlines(True), "<generated>")
-        exec(compile(self.source, "<generated>", "exec"), scope)
+        scope, source = namespace(), self.source
+        file = f"<generated {hash(source):x}>"  # castwise reads the text only when it traces
+        linecache.cache[file] = (0, None, source.splitlines(True), file)
+        exec(compile(source, file, "exec"), scope)
         return scope["program"], scope["fresh_arguments"]
 
     def runs_in_numpy(self, growth=0):
