@@ -102,7 +102,7 @@ def trace_call(
         following.obstacle, refusal = f"otherwise, {error.message}", error
     try:
         traced = _trace_until_settled(*given)
-    except TraceError as error:
+    except TypeError as error:  # also NumPy's own, for a size that is traced
         following.restore()
         raise refusal or error from None
     if len(known) > _MOST_OBSTACLES:

@@ -196,3 +196,8 @@ def test_no_kernel_is_launched_on_an_array_of_the_wrong_size(device):
     np.testing.assert_array_equal(program({}, X)[0], -X)
     with pytest.raises(cw.Error, match=r"shape \(2, 14\), but the kernels are for \(50, 14\)"):
         program({}, X[:2])
+
+
+def test_a_length_from_data_is_refused_with_its_remedy():
+    with pytest.raises(cw.Error, match=r"test_dask.py:\d+: .* select with Dask outside"):
+        cw.jit(lambda x: x[x > 0])(da.ones(4))

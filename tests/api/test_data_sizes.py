@@ -71,12 +71,67 @@ def in_rows(x):
     return rows
 
 
-LOOPS = [clip_outliers, shrink_two, thin_or_keep, collect, in_every_step, over_the_chosen, in_rows]
+def appended(x):
+    rows = np.empty((0, 2), x.dtype)
+    for k in range(20):
+        if x[k] > 0:
+            rows = np.vstack([rows, x[k : k + 2]])
+    return rows
 
 
-@pytest.mark.parametrize("program", LOOPS)
+def refined(x):
+    x = np.sort(x[:9])
+    while np.diff(x).max() > 0.9:
+        k = np.diff(x).argmax()
+        x = np.insert(x, k + 1, (x[k] + x[k + 1]) / 2)
+    return x
+
+
+def some_or_none(x):
+    large = x[x > 3]
+    if len(large) > 1:
+        return x[:3]
+    return x[:1] if x[0] > 0 else x[:0]
+
+
+def reached(x):
+    """Breadth first, in a graph whose node `k` has `degrees[k]` edges."""
+    degrees = (abs(x[:40]) * 3).astype(np.int64)
+    depths, frontier = np.full(40, -1), np.array([0])
+    while frontier.size:
+        depths[frontier] = depths.max() + 1
+        sources = np.repeat(frontier, degrees[frontier])
+        targets = (sources * 7 + np.arange(len(sources))) % 40
+        frontier = np.unique(targets[depths[targets] < 0])
+    return depths
+
+
+QUICK = [clip_outliers, thin_or_keep, in_every_step, over_the_chosen, appended, some_or_none]
+LOOPS = [*QUICK, shrink_two, collect, in_rows, refined, reached]
+
+
+@pytest.mark.parametrize("program", only(QUICK, LOOPS))
 def test_loops_and_branches(program):
-    assert_like_numpy(program, X, rtol=1e-5)
+    assert_like_numpy(program, X[:60], rtol=1e-5)
+
+
+def test_the_data_can_end_a_loop_that_grows_an_array():
+    def halved(x):
+        history = x[:1]
+        while abs(history[-1]) > 0.1:
+            history = np.append(history, history[-1] / 2)
+        return history
+
+    assert_like_numpy(halved, X)
+
+
+def test_a_write_to_what_may_be_a_view_is_refused():
+    def program(x):
+        part = x[1:] if x[0] > 0 else x[:5]
+        part[0] = 9
+
+    with pytest.raises(cw.Error, match="under another name"):
+        run(program, X.copy())
 
 
 @pytest.mark.long
@@ -88,16 +143,17 @@ def test_loops_and_branches_on_a_device(program, device):
     assert compiled.cache_info().traces == 1
 
 
-@pytest.mark.long
-def test_a_count_of_one_broadcasts(device):
+@pytest.mark.parametrize("call", only([run], [run, run_on_device]))
+def test_a_count_of_one_broadcasts(call):
     def program(x, y):
         y[y > 0] = x[x > 4]
         return x[x > 4] - y[y > 0], y * x[x == x.max()]
 
     x = np.float32([1, 5, 2])
-    assert_like_numpy(program, x, np.float32([1, -1, 2]), call=run_on_device, device=device)
+    assert_like_numpy(program, x, np.float32([1, -1, 2]), call=call)
 
 
+@pytest.mark.long
 def test_a_count_that_is_not_one_does_not_broadcast(device):
     compiled = cw.jit(lambda x: x - x[x > 1], device=device)
     assert compiled(np.float32([1, 5, 0])).tolist() == [-4, 0, -5]
@@ -127,6 +183,7 @@ def test_a_new_count_builds_nothing(planned, length):
     assert compiled.cache_info().builds <= 1
 
 
+@pytest.mark.long
 def test_selections_and_counts_are_joined(device):
     def program(x, keys):
         rows, columns = np.nonzero(x.T > 0.5)
@@ -138,7 +195,7 @@ def test_selections_and_counts_are_joined(device):
     assert_like_numpy(program, *arguments, call=run_on_device, device=device)
 
 
-@pytest.mark.parametrize("name", BY_NAME)
+@pytest.mark.parametrize("name", only(["bool", "u8", "f16", "c64"], BY_NAME))
 def test_every_dtype(name):
     def program(x):
         y = x.copy()
@@ -279,6 +336,11 @@ def test_a_pullback_takes_a_compacted_cotangent():
 def test_a_function_that_needs_the_count_while_tracing_is_named():
     with pytest.raises(TypeError, match=r"np\.split needs the value .* length of x\[mask\]"):
         run(lambda x: np.split(x, np.flatnonzero(x > 0)), X)
+
+
+def test_a_draw_of_the_host_cannot_take_a_count():
+    with pytest.raises(cw.Error, match="poisson is called on the host"):
+        run(lambda x: np.random.default_rng(0).poisson(3, (x > 0).sum()), X)
 
 
 def test_squeeze_says_when_the_data_would_change_the_rank():

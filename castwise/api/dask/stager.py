@@ -61,6 +61,12 @@ class BlockStager:
         return False
 
     def read(self, value: SSAValue, op: Op) -> Any:
+        if isinstance(op, array.BindOp) and op.is_sizing:
+            raise ArgumentError(
+                "with Dask arrays every step is laid out before any runs, but this length comes "
+                "from data; select with Dask outside the function, or pass it to x.map_blocks",
+                place_of(op),
+            )
         raise self.refusal(op, "what happens here depends on the values of arrays")
 
     def refusal(self, op: Op, cause: str) -> ArgumentError:

@@ -13,7 +13,7 @@ from castwise.frontend.flow.course import Course
 from castwise.frontend.flow.forms import Form, Leaf
 from castwise.frontend.flow.trials import Trial
 from castwise.frontend.flow.variables import GARBAGE, Frame, tested
-from castwise.frontend.tracing import precision
+from castwise.frontend.tracing import precision, singles
 from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -37,6 +37,8 @@ class Fork:
         self._heap, self._before = course.heap(frame), frame.own()
         self._joiner = course.joiner(self._heap, frame)
         self._joiner.makes_choices = not condition.known
+        tests_count = any(singles.is_count(each.left - each.right) for each in self._when)
+        self._joiner.follows_data = tests_count or (self._flag is not None and not condition.known)
         self._trials: list[Trial] = []
         self._ends: list[dict[str, Any] | None] = []
         """The variables after each side. None if it raises."""

@@ -75,6 +75,7 @@ class Carrier:
         self.counter = self._enter()
         self._joiner = course.joiner(self._heap, frame, self.counter)
         self._joiner.makes_choices = type(self._entered()) is not bool
+        self._joiner.follows_data = self._entered() is None
         self._plan, self.trials = Plan(), 0
         self._initial: dict[str | Spot, Any] = {}
         self._final: dict[str | Spot, Any] = {}

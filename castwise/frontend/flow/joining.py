@@ -145,6 +145,8 @@ class Joiner:
         self._tags, self._join_lists = tags, join_lists
         self.makes_choices = False
         """Only the data can tell the two values apart, so None beside a number is no mismatch."""
+        self.follows_data = False
+        """The data picks the side or ends the loop, so lengths that differ come from data."""
         self._trace, self._heap, self._is_shared = context.current(), heap, is_shared
         self._outer = set(self._trace.symbols.moving) - extents.names(counter or 0)
         self._counter, self._place = counter, place
@@ -239,14 +241,17 @@ class Joiner:
             raise Mismatch("an array changes its number of axes")
         inner, carried = self._trace.symbols.moving.keys() - self._outer, self._counter is not None
         from_data = inner - extents.names(self._counter or 0)
-        if from_data.isdisjoint(extents.names(*first.dims, *last.dims)):
+        axes = tuple(
+            k
+            for k, pair in enumerate(zip(first.dims, last.dims))
+            if not (inner.isdisjoint(extents.names(*pair)) and forms.are_equal(*pair))
+        )
+        is_counted = not from_data.isdisjoint(extents.names(*first.dims, *last.dims))
+        if not (axes and (is_counted or self.follows_data)):
             shape = tuple(map(self._extent, first.dims, last.dims))
             return Array(first.dtype, shape, found, False, order, writable)
-        for pair in zip(first.dims, last.dims):
-            if inner.isdisjoint(extents.names(*pair)) and not forms.are_equal(*pair):
-                raise Mismatch("an array changes its shape")
         like = Array(first.dtype, (), found, False, order, writable)
-        return ragged(like, first.dims, last.dims, inner, self._place, carried=carried)
+        return ragged(like, first.dims, last.dims, axes, inner, self._place, carried=carried)
 
     def item(self, given: Sequence[Any]) -> Number | Array:
         """For these values, of which a list gets one after another."""
@@ -258,7 +263,10 @@ class Joiner:
             if same and not self._trace.symbols.moves(*given[0].dims):
                 leaf = Array(given[0].dtype, given[0].dims, precision.of_data(given[0].dtype))
         if leaf is None:
-            raise Mismatch("what it appends to a list is not numbers, or arrays of one shape")
+            raise Mismatch(
+                "what it appends to a list is not numbers, or arrays of one shape; "
+                "for arrays of several lengths, write found = np.concatenate([found, part])"
+            )
         if isinstance(leaf, Number):
             return Number(leaf.kind)
         return Array(leaf.dtype, leaf.shape, precision.of_data(leaf.dtype))
@@ -292,7 +300,7 @@ class Joiner:
             change = extents.substitute(last, {counter.text: 0}) - first
             if not symbols.moves(change) and symbols.value(change):
                 return first + change * counter
-        raise Mismatch("an array's shape depends on the data, or changes by unequal steps")
+        raise Mismatch("an array's shape changes by unequal steps")
 
     def _nest(self, left: Any, right: Any, given: list[Any]) -> Form:
         found = list(map(forms.opened, given))

@@ -45,13 +45,18 @@ class Padded(Array):
 
 
 def ragged(
-    like: Array, first: Shape, last: Shape, inner: Collection[str], place: Place, *, carried: bool
+    like: Array,
+    first: Shape,
+    last: Shape,
+    axes: tuple[int, ...],
+    inner: Collection[str],
+    place: Place,
+    *,
+    carried: bool,
 ) -> Ragged:
-    """For two arrays that differ in extents with the names `inner`, which end with their region."""
+    """For two arrays that may differ along `axes`. The names `inner` end with their region."""
     trace, symbols = context.current(), context.current().symbols
     limits = {name: symbols.resolve(n) for name, n in symbols.moving.items() if name in inner}
-    pairs = list(zip(first, last))
-    axes = tuple(k for k, pair in enumerate(pairs) if not extents.names(*pair).isdisjoint(inner))
     others = math.prod(symbols.typical(tuple(n for k, n in enumerate(first) if k not in axes)))
 
     def most(extent: Index) -> Index | None:
@@ -67,6 +72,6 @@ def ragged(
         guess = int((_FIRST_ELEMENTS / max(others, 1)) ** (1 / len(axes)))
         return symbols.larger(old or 0, max(_LEAST_LENGTH, trace.outgrew.get(place, guess)))
 
-    shape = tuple(room(*pair) if k in axes else pair[0] for k, pair in enumerate(pairs))
+    shape = tuple(room(*pair) if k in axes else pair[0] for k, pair in enumerate(zip(first, last)))
     padded = Padded(like.dtype, shape, like.found, False, like.order, like.writable, place)
     return Ragged(padded, axes)

@@ -168,7 +168,7 @@ def convolve(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> Tr
     if x.ndim > 1:
         exact = pays and not dtypes.is_inexact(dtype)
         return _part(_as_vectors(x, v), runs) if exact else _by_sums(x, v, runs)
-    if mode == "same" and sizes().holds(x.dims[0], "<", v.dims[0]):
+    if mode == "same" and not sizes().proves(x.dims[0], ">=", v.dims[0]):
         return _part(stencils.convolve(x, v), runs)
     return stencils.convolve(x, v, mode)
 

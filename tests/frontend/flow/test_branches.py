@@ -319,9 +319,9 @@ def suppressed(x):
         assert x[0] > 0
 
 
-def of_two_shapes(x):
+def of_two_ranks(x):
     if x[0] > 0:
-        x = x[1:]
+        x = x[None]
     return x
 
 
@@ -345,7 +345,7 @@ def changing_one_of_two_lists(x):
         (changing_one_of_two_lists, "a second name"),
         (caught, "could catch it"),
         (suppressed, "could catch it"),
-        (of_two_shapes, r"'x' is a float64 array of shape \(11,\) on one side"),
+        (of_two_ranks, r"'x' is a float64 array of shape \(1, 12\) on one side"),
         (lambda x: len("up" if x[0] > 0 else "down"), "whether this value is 'up' or 'down'"),
         (lambda x: search(x - 9) + 1, "the data has made this value None"),
         (maybe_the_same, "under another name"),

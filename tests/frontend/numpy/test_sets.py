@@ -39,7 +39,9 @@ class TestSets(Comparisons):
     """
 
 
-@pytest.mark.parametrize("name", [name for name in BY_NAME if name not in ("bf16", "c32")])
+@pytest.mark.parametrize(
+    "name", only(["bool", "i8", "u64", "f16", "c64"], [n for n in BY_NAME if n != "c32"])
+)
 def test_unique_of_every_dtype(name):
     x = RANDOM.integers(-3, 4, 30).astype(BY_NAME[name])
     assert_like_numpy(lambda x: np.unique(x, **ALL), x)
@@ -90,6 +92,7 @@ def test_whole_programs(call):
     assert_same(call(departures, field, season), departures(field, season))
 
 
+@pytest.mark.long
 def test_float32_weights_bring_no_double():
     lowered = cw.jit(statistics_by_key).lower(np.int32([1, 2]), np.ones(2, "f4"), target="cpu")
     assert "double" not in lowered.source

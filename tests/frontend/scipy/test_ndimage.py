@@ -7,7 +7,7 @@ import pytest
 from against_numpy import assert_same, function_of, lines
 from marks import only
 from scipy import ndimage as ndi
-from tracing import digest, run, traced
+from tracing import assert_like_numpy, digest, run, traced
 
 import castwise as cw
 from castwise.ir.dtypes import NUMPY_DTYPES
@@ -236,3 +236,11 @@ def test_filters_in_a_loop(device):
 
     x = ARRAYS["f"]
     np.testing.assert_allclose(cw.jit(fn, device=device)(x, 40), fn(x, 40), atol=1e-5)
+
+
+@pytest.mark.parametrize("level", [0, 9])
+def test_a_filter_takes_a_length_from_data(level):
+    def program(x):
+        return ndi.maximum_filter(x[x > level], 3), ndi.laplace(x[x > level], mode="wrap")
+
+    assert_like_numpy(program, np.float32([1, -2, 4, 3, -1, 2]))

@@ -7,7 +7,7 @@ import scipy.fft
 import scipy.signal
 from against_numpy import ARRAYS, Comparisons, agrees, assert_same
 from finite_differences import numeric_gradient
-from tracing import run
+from tracing import assert_like_numpy, run
 
 import castwise as cw
 
@@ -112,3 +112,9 @@ def test_single_precision_has_no_double():
 
     text = cw.jit(filtered).lower(ARRAYS["v"], target="cpu").ir("array")
     assert "c64[" in text and "f64[" not in text and "c128[" not in text
+
+
+@pytest.mark.parametrize("level", [-9, 3])
+def test_the_same_length_as_one_from_data(level):
+    x = np.float32([1, -2, 4, 3, -1, 5])
+    assert_like_numpy(lambda x: scipy.signal.convolve(x[x > level], x[:3], "same"), x)

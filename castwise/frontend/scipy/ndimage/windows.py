@@ -10,7 +10,7 @@ from castwise.frontend.numpy import padding, views
 from castwise.frontend.numpy.parameters import axes_of, converted
 from castwise.frontend.scipy.ndimage.parameters import for_each, invalid, pinned_shape
 from castwise.frontend.tracing import primitives
-from castwise.frontend.tracing.primitives import integer
+from castwise.frontend.tracing.primitives import integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index, Shape, axis_symbols
 
@@ -94,8 +94,16 @@ class Window(NamedTuple):
         if self.uses_cval or 0 in x.dims:
             padded = padding.pad(x, margins, constant_values=converted(self.cval, x.dtype))
         else:
-            padded = padding.pad(x, margins, self.mode)
+            padded = padding.pad(_not_empty(x), margins, self.mode)
         return Neighbours(padded, x.dims, self)
+
+
+def _not_empty(x: Tracer) -> Tracer:
+    """A length from data may be 0, and `np.pad` extends no such axis. It then gets one zero."""
+    dims = tuple(sizes().larger(n, 1) if sizes().moves(n) else n for n in x.dims)
+    if dims == x.dims:
+        return x
+    return primitives.update(primitives.full(dims, 0, x.dtype), x, axis_symbols(x.ndim))
 
 
 class Neighbours(NamedTuple):
