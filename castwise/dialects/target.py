@@ -78,6 +78,7 @@ TARGETS = {
             local_bytes=49152,
             units=132,
             capability=90,
+            faults="hypot.f64 log2.f64",
         ),
         _modern("amd", 256, double=True, half=True, exact_division=True, local_bytes=65536),
         _modern(

@@ -43,6 +43,8 @@ class _Disambiguator(Rewriter):
         if name in _SPREAD_NAN and any(value.constant != value.constant for value in values):
             # PoCL would find this NaN itself, and its `rint` or `floor` of one is then undefined.
             return values[0].like(math.nan)
+        if name == "power" and dtypes.is_float(dtype) and values[0].constant == 2:
+            return self.apply("exp2", values[1])  # `pow` need not give a power of two exactly
         if (fault := f"{name}.{dtypes.name_of(dtype)}") in self.faults:
             self.faults.remove(fault)
             result = WORKAROUNDS[fault](*values)

@@ -12,6 +12,7 @@ from castwise.dialects.target import Target
 from castwise.runtime.binding import cl
 
 FAULTS = {
+    "nvidia": "hypot.f64 log2.f64",
     "pocl": "sin.f32 cos.f32 tan.f32 fmod.f32 fmod.f64 power.f64 exp.f64",
     "llvmpipe": "exp.f32 nextafter.f32 add.f32 subtract.f32 multiply.f32 divide.f32",
 }

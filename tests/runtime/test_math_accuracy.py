@@ -9,6 +9,7 @@ from all_dtypes import BF16
 from edges import edge_values, program
 from op_checks import describe, on, ulp_of
 
+import castwise as cw
 from castwise.ir.dtypes import F16, F32, F64
 from castwise.rewriting.builder import fn
 from castwise.testing.real import ULPS
@@ -69,3 +70,14 @@ def test_cheapened_forms(dtype, device):
         for (name, *rest), got in zip(cases, on(device)(module, [x]))
     ]
     assert not any(wrong), "\n".join(filter(None, wrong))
+
+
+def test_whole_results_survive_a_cast_to_integers(device):
+    def whole(k):
+        powers = 2**k
+        return np.hypot(k[:, None], k).astype(int), powers, np.log2(powers).astype(int)
+
+    for dtype in (np.float32, np.float64)[: 1 + device.target.double]:
+        k = np.arange(-120, 120, dtype=dtype)
+        for found, expected in zip(cw.jit(whole, device=device)(k), whole(k)):
+            np.testing.assert_array_equal(found, expected, strict=True)

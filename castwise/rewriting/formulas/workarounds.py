@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from castwise.ir import dtypes
-from castwise.ir.dtypes import F32, U16, U32
+from castwise.ir.dtypes import F32, U16, U32, U64
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.formulas import Formula, elementary, floats
 
@@ -37,9 +37,15 @@ def _exp_to_the_end(x: Value) -> Value:
 
 def _exact_hypot(x: Value, y: Value) -> Value:
     """For a `hypot` that can fall short of a whole number, which `astype(int)` then loses."""
-    larger, limit = fn.fmax(abs(x), abs(y)), 2.0 ** (dtypes.finfo(x.dtype).maxexp // 3)
-    extreme = (larger > limit) | ((larger < 1 / limit) & (larger != 0))
+    larger = fn.fmax(abs(x), abs(y))
+    extreme = (larger > 2.0**400) | ((larger < 2.0**-400) & (larger != 0))
     return fn.where(fn.unlikely(extreme), fn.hypot(x, y), fn.sqrt(x * x + y * y))
+
+
+def _exact_log2(x: Value) -> Value:
+    """For a `log2` that does the same at a power of two."""
+    result = fn.log2(x)
+    return fn.where(x.bitcast(U64) << 12 == 0, fn.rint(result), result)
 
 
 def _gammaln(x: Value) -> Value:
@@ -118,8 +124,8 @@ WORKAROUNDS: dict[str, Formula] = {
     "exp.f64": _exp_to_the_end,
     "fmod.f32": floats.fmod,
     "fmod.f64": floats.fmod,
-    "hypot.f32": _exact_hypot,
     "hypot.f64": _exact_hypot,
+    "log2.f64": _exact_log2,
     "nextafter.f32": floats.nextafter,
     "power.f64": _power_of_normals,
 }
