@@ -15,7 +15,7 @@ SOURCES = [
     "sl.cholesky(p), sl.cholesky(p, True), np.triu(sl.cho_factor(p)[0])",
     "sl.cho_solve(sl.cho_factor(p, lower=True), b), sl.cho_solve((t, True), b[:, 0])",
     "sl.solve(a, b), sl.solve(p, b, assume_a='pos'), sl.solve(t, b, True, assume_a='sym')",
-    "sl.inv(a), sl.det(a), sl.solve(t, b[:, 0], assume_a='upper triangular')",
+    "sl.inv(a), sl.det(a).astype(a.dtype), sl.solve(t, b[:, 0], assume_a='upper triangular')",
     "sl.lu_factor(a), sl.lu_factor(b), [sl.lu_solve(sl.lu_factor(a), b, k) for k in (0, 2)]",
     "sl.eigvalsh(t, lower=False), abs(sl.eigh(t, p, subset_by_index=[1, 2])[1])",
     "sl.eigh(t, p, type=2, eigvals_only=True), abs(sl.eigh(t, p, type=3)[1])",

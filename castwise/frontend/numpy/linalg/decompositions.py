@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from castwise.frontend.numpy import views
+from castwise.frontend.numpy import joining, views
 from castwise.frontend.numpy.linalg import (
     blocks,
     condensed,
@@ -146,7 +146,12 @@ def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
         du = du + left * (_shortfall(u) + phases) + _divided(rest - left @ p, values)
         dv = right @ _divided(times(p, values.mT) + times(q, values), gaps) + right * _shortfall(v)
         if complete and rows != columns:  # the other columns turn no more than they must
-            du = with_block(-left @ (adjoint(u + du) @ all_of_u), du, 0, 0)
+            first, others = (block(x, 0, rows, columns, rows - columns) for x in (whole, all_of_u))
+            skew = (
+                blocks.identity(rows - columns, rows - columns, a.dtype) - adjoint(others) @ others
+            )
+            turned = first @ (skew * 0.5) - left @ (adjoint(u + du) @ others)
+            du = joining.joined([du, turned], a.ndim - 1)
         return [all_of_u + du, s + as_row(real(diagonal(p + q))) * 0.5, v + dv]
 
     u, s, v = slopes.corrected([whole, values, right], improve)
