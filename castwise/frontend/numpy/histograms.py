@@ -182,6 +182,10 @@ def histogram(
 def _columns(sample: Any) -> list[Tracer]:
     if isinstance(sample, Tracer | np.ndarray) and sample.ndim == 2:
         return list(views.unstack(asarray(sample), axis=1))
+    if isinstance(sample, list | tuple) and sample and all(map(is_sequence, sample)):
+        columns = [asarray(each) for each in sample]  # a stack would round wide integers
+        if all(c.ndim == 1 and sizes().unify(c.dims[0], columns[0].dims[0]) for c in columns):
+            return [converted(each, common_dtype("histogramdd", columns)) for each in columns]
     rows = views.with_rank(asarray(sample), 2)
     if rows.ndim != 2:
         raise ArgumentError("a sample needs the shape (N, D), or D arrays of N values")

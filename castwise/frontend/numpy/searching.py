@@ -37,19 +37,6 @@ _SHORT_TABLE = 32
 """`isin` compares all pairs if one side has at most this many elements."""
 
 
-def _precedes(x: Tracer, y: Tracer) -> Any:
-    """The order of `np.sort`, which puts NaN last."""
-    if not dtypes.is_inexact(y.dtype):
-        return x < y
-    if dtypes.is_complex(y.dtype):
-        (a, *rest), (b, *others) = sorting.keys_of(x), sorting.keys_of(y)
-        before = _precedes(a, b)
-        for a, b in zip(rest, others):
-            before = _precedes(a, b) | (before & ~_precedes(b, a))
-        return before
-    return (x < y) | ((y != y) & (x == x))
-
-
 def _checked_sorter(sorter: Any, table: Tracer) -> Tracer:
     order = asarray(sorter)
     if not dtypes.is_integer(order.dtype):
@@ -95,7 +82,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
     for power in reversed(range(steps)):
         further = found + constant(2**power, I64)
         entry = lookup(table, further - 1 if order is None else lookup(order, further - 1))
-        passed = _precedes(entry, values) if left else ~_precedes(values, entry)
+        passed = sorting.precedes(entry, values) if left else ~sorting.precedes(values, entry)
         found = elementwise("where", passed & (further <= length), further, found)
     return found
 

@@ -12,7 +12,7 @@ from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.gathers import positions
 from castwise.frontend.numpy.parameters import axis_of, converted, shape_text, stable
-from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing import primitives, scalars
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
@@ -25,14 +25,29 @@ from castwise.ir.types import Tensor
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_LONG, _SHORT_END = 2**15, 512
 
-def keys_of(x: Tracer) -> list[Tracer]:
+
+def _keys(x: Tracer) -> list[Tracer]:
     """Real arrays that together give the order of `x`, the least important first."""
     if not dtypes.is_complex(x.dtype):
         return [x]
     parts = [primitives.part(x, name) for name in ("imag", "real")]
     imag_nan, real_nan = (converted(elementwise("isnan", part), U8) for part in parts)
     return [*parts, real_nan + real_nan + imag_nan]
+
+
+def precedes(x: Tracer, y: Tracer) -> Any:
+    """The order of `np.sort`, which puts NaN last."""
+    if not dtypes.is_inexact(y.dtype):
+        return x < y
+    if dtypes.is_complex(y.dtype):
+        (a, *rest), (b, *others) = _keys(x), _keys(y)
+        before = precedes(a, b)
+        for a, b in zip(rest, others):
+            before = precedes(a, b) | (before & ~precedes(b, a))
+        return before
+    return (x < y) | ((y != y) & (x == x))
 
 
 def _order_by(keys: Sequence[Tracer], axis: int) -> Tracer:
@@ -50,7 +65,7 @@ def order_of(x: Tracer, axis: int) -> Tracer:
     """The stable `argsort`, along an axis that is not negative."""
     if x.dims[axis] in (0, 1):
         return positions(x.dims, axis)
-    return _order_by(keys_of(x), axis)
+    return _order_by(_keys(x), axis)
 
 
 def in_order(x: Tracer, axis: int) -> Tracer:
@@ -64,11 +79,6 @@ def in_order(x: Tracer, axis: int) -> Tracer:
     if dtypes.is_complex(x.dtype):
         return primitives.gather(x, order_of(x, axis), axis)
     return Tracer(current().add(array.SortOp, [x.node], primitives.type_of(x), axis=axis))
-
-
-def kth_smallest(x: Tracer, k: Index, axis: int) -> Tracer:
-    """The element at place `k` of the order, without that axis."""
-    return Tracer(views.picked(in_order(x, axis), axis, k).node)
 
 
 def _mirrored(x: Tracer, descending: Any) -> Tracer:
@@ -169,7 +179,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Tracer:
     axis = axis_of(axis, max(first.ndim, 1))
     if not first.ndim:
         return primitives.full((), 0, I64)
-    return _order_by([part for key in given for part in keys_of(key)], axis)
+    return _order_by([part for key in given for part in _keys(key)], axis)
 
 
 def _check_partition(x: Tracer, kth: Any, axis: int, kind: Any, order: Any) -> None:
@@ -210,6 +220,18 @@ def partition(
     return sort(x, axis, descending=descending)
 
 
+def _inner_place(x: Tracer, kth: Any, axis: int) -> Index | None:
+    """`kth`, if it lies deep inside a long row. To group the rest by sides is then much faster."""
+    length = x.dims[axis]
+    is_one = scalars.is_number(kth) and not dtypes.is_complex(x.dtype) and 0 not in x.dims
+    if not is_one or sizes().moves(length) or sizes().holds(length, "<", _LONG):
+        return None
+    if sizes().moves(k := primitives.as_index(kth)):
+        return None
+    k = k + length if sizes().holds(k, "<", 0) else k
+    return k if all(sizes().holds(n, ">=", _SHORT_END) for n in (k, length - k)) else None
+
+
 @implements(np.argpartition)
 def argpartition(
     a: Any,
@@ -221,7 +243,11 @@ def argpartition(
 ) -> Tracer:
     x, axis = views.along(a, axis)
     _check_partition(x, kth, axis, kind, order)
-    return order_of(_mirrored(x, descending), axis)
+    x = _mirrored(x, descending)
+    if (k := _inner_place(x, kth, axis)) is None:
+        return order_of(x, axis)
+    pivot = views.sliced(in_order(x, axis), axis, k, 1)
+    return order_of(converted(~precedes(x, pivot), U8) + converted(precedes(pivot, x), U8), axis)
 
 
 @implements(np.ndarray.partition)

@@ -97,6 +97,12 @@ def test_values_on_and_beside_the_edges_fall_as_in_numpy(dtype, limits):
         np.testing.assert_array_equal(found, expected)
 
 
+def test_timestamps_keep_their_digits_beside_float32():
+    seconds, x = 1_700_000_000 + np.arange(50) * 3, np.arange(50, dtype=np.float32) % 7
+    found = run(lambda t, x: np.histogram2d(t, x, 4)[0], seconds, x)
+    np.testing.assert_array_equal(found, np.histogram2d(seconds, x, 4)[0])
+
+
 def test_a_histogram_of_float32_needs_no_double():
     x = np.ones(100, np.float32)
     compiled = cw.jit(lambda x: (np.histogram(x, 10, (0.1, 0.7), weights=x), np.histogram(x)))

@@ -114,6 +114,18 @@ def test_float64_without_double(mode, device):
     check_both_sorts(RNG.permutation(x), run_on_device, fp64=mode)
 
 
+@pytest.mark.parametrize(
+    ("call", "k"),
+    only([(run, -9000)], [(c, k) for c in (run, run_on_device) for k in (-9000, 700)]),
+)
+def test_a_partition_deep_inside_a_long_row(call, k):
+    x = awkward(BY_NAME["f32"], 2**15, 2)
+    order = call(lambda x, k: np.argpartition(x, k, 0), x, k)
+    assert np.all(np.sort(order, 0).T == np.arange(len(x)))
+    before, pivot, after = np.split(np.take_along_axis(x, order, 0), [k, k + 1])
+    np.testing.assert_array_equal([*np.sort(before, 0), *pivot, *np.sort(after, 0)], np.sort(x, 0))
+
+
 def test_a_stable_sort_keeps_the_order_of_zeros():
     x = RNG.choice(f32([0, -0.0, 1, -1]), 50)
     assert run(lambda x: np.sort(x, stable=True), x).tobytes() == np.sort(x, stable=True).tobytes()

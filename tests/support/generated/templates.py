@@ -89,6 +89,14 @@ EXACT_REDUCTIONS = [
     "np.piecewise({a}, [{a} > 1], [np.abs, 2])",
     "np.maximum.reduceat({a}, np.abs({positions}) // 2)",
     "np.histogram({integer}, {count}, (-8, 8))[0]",
+    "np.histogramdd({integer}.reshape(-1, 1), [[-9, 0, 1, 9]])[0]",
+    *calls("sort argsort", "{a}, axis={axis}, stable=True"),
+    "np.sort({integer}, axis=None)[: {count}]",
+    "np.lexsort(({a}, {a} > {number}), axis={axis})",
+    "np.partition({integer}, 0)[..., 0]",
+    "np.take_along_axis({integer}, np.argpartition({integer}, -1)[..., -1:], -1)",
+    *calls("quantile nanpercentile", "{integer}, [0.3, 1], axis={axes}, method='lower'"),
+    "np.isin({a}, {b})",
     "np.histogram2d({integer}.ravel(), {integer}.ravel() % 3, [[-9, 0, 2, 9], [0, 1, 3]])[0]",
 ]
 
@@ -139,6 +147,8 @@ ROUNDED_REDUCTIONS = [
     "np.correlate({plain}.ravel()[:6000], {a}.ravel()[:2100], 'same')",
     "np.fft.irfft({plain}, {count} + 5, {axis}, norm='forward')",
     "np.add.reduceat({a}, np.abs({positions}) // 2)",
+    *calls("median nanmedian", "{plain}, axis={axes}, keepdims={flag}"),
+    *calls("percentile nanquantile", "{plain}, 0.375, axis={axis}"),
     "np.histogram({integer}, [-9, 0, 2, 99], weights={plain})[0]",
 ]
 
@@ -208,6 +218,7 @@ DIFFERENTIABLE = [
     "np.where({a} > 0.3, {b}, {x})",
     "np.cumsum({a}, axis={axis})",
     "np.prod(np.cos({a}.real), axis={axis})",
+    *calls("sort median", "{plain}.real, axis={axis}"),
     "{plain} @ {any}",
     "{a} - np.mean({a}, axis={axes}, keepdims=True)",
 ]
