@@ -65,7 +65,7 @@ def by_dask(small):
 
 
 WAYS = ["streamed", "by_dask"]
-QUICK = [("many items", "by_dask"), ("few items", "streamed"), ("rows", "streamed")]
+QUICK = [("rows", "by_dask"), ("rows", "streamed"), ("few items", "streamed")]
 
 
 @pytest.mark.parametrize(("name", "way"), only(QUICK, [(n, w) for n in PROGRAMS for w in WAYS]))
@@ -97,6 +97,7 @@ def test_a_write_to_a_few_elements_keeps_the_chunks():
     assert cw.jit(few_items)(da.from_array(X, 1000), K).numblocks == (5,)
 
 
+@pytest.mark.long
 def test_one_long_sort_is_refused(streamed):
     with pytest.raises(cw.Error, match=r"largest buffer.*in pieces"):
         streamed(np.sort, X)

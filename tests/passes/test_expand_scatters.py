@@ -12,8 +12,8 @@ from castwise.ir import dtypes
 KINDS = ("replace", "add", "multiply", "maximum", "minimum", "fmax", "fmin", "bitwise_and")
 KINDS += ("bitwise_or", "bitwise_xor", "logical_and", "logical_xor", "hypot", "logaddexp", "gcd")
 PAIRS = [(k, n) for k in KINDS for n, d in BY_NAME.items() if array.scatters.can_scatter(k, d)]
-QUICK = [("replace", "f16"), ("add", "c64"), ("add", "i8"), ("add", "f64"), ("maximum", "f32")]
-QUICK += [("minimum", "u64"), ("multiply", "f32"), ("logical_and", "bool"), ("fmax", "bf16")]
+QUICK = [("replace", "f16"), ("add", "f64"), ("maximum", "f32"), ("minimum", "u64")]
+QUICK += [("multiply", "f32")]
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_every_op_and_dtype_with_a_gpus_plans(gpu, kind, name):
     check(gpu, kind, BY_NAME[name], 90, 300)
 
 
-@pytest.mark.parametrize(("kind", "name"), only(QUICK[:2], PAIRS))
+@pytest.mark.parametrize(("kind", "name"), only(QUICK[:1], PAIRS))
 def test_every_op_and_dtype(device, kind, name):
     check(device, kind, BY_NAME[name], 90, 300)
 
@@ -96,7 +96,7 @@ SHAPES = [
 
 
 @pytest.mark.parametrize("plans", ["device", "gpu"])
-@pytest.mark.parametrize(("kind", "name", *"mnc", "skew"), only(SHAPES[:2], SHAPES))
+@pytest.mark.parametrize(("kind", "name", *"mnc", "skew"), only(SHAPES[1:2], SHAPES))
 def test_each_kind_of_size(request, device, plans, kind, name, m, n, c, skew):
     check(request.getfixturevalue(plans), kind, BY_NAME[name], m, n, c, skew)
 

@@ -86,8 +86,8 @@ CASES = {
 }
 """The plan, or those of a CPU and of a GPU; the function; and its arguments."""
 QUICK = [
-    *((case, "own") for case in ("a large formula", "columns", "smallest")),
-    *((case, "own") for case in ("long row", "long row, ranks")),
+    *((case, "own") for case in ("tiny rows", "columns", "smallest")),
+    ("long row", "own"),
     *((case, "groups") for case in ("short rows", "long rows, positions", "long rows, ranks")),
 ]
 
@@ -113,7 +113,7 @@ def test_a_plan_agrees_with_numpy(case, plan, device):
 
 @pytest.mark.parametrize(
     ("case", "target"),
-    only([("largest", "nvidia")], [(case, t) for case in CASES for t in ("nvidia", "cpu")]),
+    only([], [(case, t) for case in CASES for t in ("nvidia", "cpu")]),
 )
 def test_each_case_takes_its_plan(case, target):
     plan, function, *arguments = CASES[case]

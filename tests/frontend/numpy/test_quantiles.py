@@ -78,7 +78,7 @@ def holed(*shape, dtype=f64):
     return RNG.permuted(x, axis=1)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", only(["nearest", "midpoint", "median_unbiased"], METHODS))
 def test_every_method_at_every_count(method):
     x, q = holed(*[12, 11]), np.arange(21) / 20
 

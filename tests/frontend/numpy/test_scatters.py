@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from against_numpy import Comparisons, agrees
+from against_numpy import ARRAYS, Comparisons, agrees
 from all_dtypes import BY_NAME
 from finite_differences import numeric_gradient
+from marks import only
 from tracing import run
 
 import castwise as cw
@@ -42,9 +43,6 @@ np.histogram_bin_edges(i, [1, 2]), np.histogram(a, rising, density=True)
 np.histogram2d(v, u, 3), np.histogram2d(v, edges, [2, rising], [(-1, 1), None], weights=u)
 np.histogram2d(d[0], i[0], rising, density=True), np.histogramdd(c, (2, 3, 1)), np.histogramdd(v, 4)
 np.histogramdd([v, u, v], 2, [None, (0, 1), None], True), np.histogramdd(empty, 2)
-np.histogram(a, "auto"), np.histogram(i, "fd"), np.histogram(s, "sqrt"), np.histogram(one, "auto")
-np.histogram(d, "doane"), np.histogram(t, "scott", (-1, 1)), np.histogram(m, "rice")
-np.histogram(s, "sturges"), np.histogram(empty, "fd"), np.histogram(a, "auto", (5, 6))
 np.histogram(a[m], 4), np.histogram(a[a > 9]), np.histogram(a, m.sum())
 np.add.at(a, a > 0, 1); np.multiply.at(b, (m[:, 0], 1), 2); np.add.reduceat(a[m], [0, 2])
 """
@@ -75,6 +73,15 @@ class TestCases(Comparisons):
     agreed, refused = AGREED, REFUSED
 
 
+RULES = ["a, 'auto'", "d, 'doane'", "t, 'scott', (-1, 1)", "m, 'rice'", "empty, 'fd'"]
+RULES += ["i, 'fd'", "s, 'sqrt'", "one, 'auto'", "s, 'sturges'", "a, 'auto', (5, 6)"]
+
+
+@pytest.mark.parametrize("arguments", only(RULES[:5], RULES))
+def test_a_rule_for_the_number_of_bins(arguments):
+    agrees(f"np.histogram({arguments})", ARRAYS)
+
+
 @pytest.mark.parametrize("name", BY_NAME)
 def test_every_dtype(name):
     x = np.array([3, 1, 0, 2, 2, 5]).astype(BY_NAME[name])
@@ -103,6 +110,7 @@ def test_timestamps_keep_their_digits_beside_float32():
     np.testing.assert_array_equal(found, np.histogram2d(seconds, x, 4)[0])
 
 
+@pytest.mark.long
 def test_a_histogram_of_float32_needs_no_double():
     x = np.ones(100, np.float32)
     compiled = cw.jit(lambda x: (np.histogram(x, 10, (0.1, 0.7), weights=x), np.histogram(x)))
@@ -164,6 +172,7 @@ def test_gradient(name):
         np.testing.assert_allclose(gradient, numeric_gradient(loss, given, which), atol=1e-6)
 
 
+@pytest.mark.long
 def test_a_remainder_is_checked_only_if_it_can_leave_the_axis(device):
     indices = np.arange(-20, 20)
     by_length = cw.jit(lambda x, k: x[k % len(x)], device=device)

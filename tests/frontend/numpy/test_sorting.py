@@ -99,7 +99,7 @@ def test_every_dtype(name):
     check_both_sorts(awkward(BY_NAME[name], 3, 70), run)
 
 
-@pytest.mark.parametrize("name", only(["f32"], BY_NAME))
+@pytest.mark.parametrize("name", only([], BY_NAME))
 def test_every_dtype_on_a_device(name, device):
     x = awkward(BY_NAME[name], 2, 1031)
     if x.dtype in (f64, complex) and not device.target.double:
@@ -121,7 +121,7 @@ def test_float64_without_double(mode, device):
 def test_a_partition_deep_inside_a_long_row(call, k):
     x = awkward(BY_NAME["f32"], 2**15, 2)
     order = call(lambda x, k: np.argpartition(x, k, 0), x, k)
-    assert np.all(np.sort(order, 0).T == np.arange(len(x)))
+    assert np.all(np.arange(len(x)) == np.sort(order, 0).T)
     before, pivot, after = np.split(np.take_along_axis(x, order, 0), [k, k + 1])
     np.testing.assert_array_equal([*np.sort(before, 0), *pivot, *np.sort(after, 0)], np.sort(x, 0))
 
@@ -180,10 +180,10 @@ def test_a_device_array_is_sorted_in_place(device):
     np.testing.assert_array_equal(np.asarray(held.argsort(0)), x.argsort(0))
 
 
-@pytest.mark.parametrize(
-    ("elements", "table"),
-    [("f32", "f32"), ("f16", "f64"), ("i64", "u64"), ("i16", "u8"), ("c64", "c64"), ("i8", "f32")],
-)
+PAIRS = [("f32", "f32"), ("i64", "u64"), ("f16", "f64"), ("i16", "u8"), ("c64", "c64")]
+
+
+@pytest.mark.parametrize(("elements", "table"), only(PAIRS[:2], [*PAIRS, ("i8", "f32")]))
 def test_isin_with_a_long_table(elements, table):
     x, listed = awkward(BY_NAME[elements], 5, 20), awkward(BY_NAME[table], 40)
     assert_like_numpy(lambda x, t: np.isin(x, t[t != 1], invert=True), x, listed)
