@@ -114,7 +114,7 @@ def test_bins_in_local_memory_have_no_race(gpu):
         np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("plans", ["device", "gpu"])
+@pytest.mark.parametrize("plans", only(["device"], ["device", "gpu"]))
 def test_a_sum_keeps_its_digits_when_it_is_long_or_lies_beside_larger_ones(request, device, plans):
     indices = np.arange(300_000) % 3
     values = np.float32([0.1, 3e30, 7e-30])[indices]

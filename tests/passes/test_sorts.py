@@ -86,7 +86,7 @@ CASES = {
 }
 """The plan, or those of a CPU and of a GPU; the function; and its arguments."""
 QUICK = [
-    *((case, "own") for case in ("tiny rows", "columns", "smallest")),
+    *((case, "own") for case in ("tiny rows", "smallest")),
     ("long row", "own"),
     *((case, "groups") for case in ("short rows", "long rows, positions", "long rows, ranks")),
 ]
