@@ -21,6 +21,8 @@ from castwise.ir.dtypes import F64, DType
 LIBRARY = Library()
 implements = LIBRARY.implements
 
+_ROOT_OF_TAU = math.sqrt(math.tau)
+
 
 def _is(value: Any, number: int) -> bool:
     return type(value) in (int, float) and value == number
@@ -66,8 +68,8 @@ def _of_a_probability(name: str, standard: Callable[[Tracer], Any]) -> None:
         return _unless_invalid(z * width + centre, width, scale)
 
 
-_of_a_value("pdf", lambda z: np.exp(z * z * -0.5) * 0.3989422804014327)
-_of_a_value("logpdf", lambda z: z * z * -0.5 - 0.9189385332046728)
+_of_a_value("pdf", lambda z: np.exp(z * z * -0.5) / _ROOT_OF_TAU)
+_of_a_value("logpdf", lambda z: z * z * -0.5 - math.log(_ROOT_OF_TAU))
 _of_a_value("cdf", lambda z: elementwise("ndtr", z))
 _of_a_value("logcdf", lambda z: elementwise("log_ndtr", z))
 _of_a_value("sf", lambda z: elementwise("ndtr", -z))
