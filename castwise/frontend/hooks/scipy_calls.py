@@ -97,8 +97,8 @@ class ScipyCalls:
             return compute(functools.partial(_by_position, function, tuple(kwargs)), *numbers)
         result = self._library.call_as(Nature.PURE, function, *args, **kwargs)
         if sparse.is_sparse(result):  # it may have kept the arrays that it was given
-            held = containers.within(vars(result).values())
-            self._outside.arrays.in_matrices += [each for each in held if type(each) is np.ndarray]
+            kept = containers.within(vars(result).values())
+            self._outside.arrays.in_matrices += [each for each in kept if type(each) is np.ndarray]
         return result
 
     def _with_targets(self, implementation: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:

@@ -196,7 +196,8 @@ class SparseTracer(StandIn):
     def __imul__(self, other: Any) -> Any:
         if not (_is_scalar(other) and self._twin.has_scipys_arrays):
             return _left_to_scipy(operator.imul)(self, other)
-        operator.imul(self.stored.data, other)
+        data = self.stored.data
+        data *= other
         return self
 
     def __itruediv__(self, other: Any) -> Any:

@@ -126,6 +126,8 @@ def test_every_mode(mode):
 def test_every_dtype(dtype):
     calls = ["sobel(x", "gaussian_filter(x, 1", "uniform_filter(x", "minimum_filter(x, 2"]
     calls += ["median_filter(x, 3", "median_filter(x, 8", "map_coordinates(x, at / 4, order=1"]
+    if dtype == np.uint64:  # a wrapped slope makes a sum beyond 2**64, which C cannot convert
+        calls[0] += ", output=int"
     results = ", ".join(f"ndi.{call})" for call in calls)
     agrees(f"x = (u // 2 % 3 * 50).astype('{dtype}'); {results}")
 

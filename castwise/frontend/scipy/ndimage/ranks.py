@@ -154,8 +154,8 @@ def _filter(
         raise invalid(_OUTSIDE)
     elif rank in (0, count - 1):
         kind = "maximum" if rank else "minimum"
-        lengths, origins, *_ = Window.of_kernel(x, mask, axes, origin, "wrap", cval)
-        mask = mask.reshape(lengths)
+        shape, origins, *_ = Window.of_kernel(x, mask, axes, origin, "wrap", cval)
+        mask = mask.reshape(shape)
         return boxes.extreme_filter(kind, x, None, mask, output, mode, cval, origins)
     out = Output(output, x)
     x, window = boxes.comparable(x, Window.of_kernel(x, mask, axes, origin, mode, cval))
