@@ -40,7 +40,8 @@ class _Chooser(Rewriter):
         if target.cpu or target.max_group < _LEAST_GROUP or last.dtype not in self.floats:
             return [plain]
         if kind not in array.COLUMNS:
-            return [self.one(array.PanelOp, others, op.type, kind=kind)]
+            fits = self.sizes.at_most(last.shape[0], array.PANEL_ROWS)
+            return [self.one(array.PanelOp, others, op.type, kind=kind) if fits else plain]
         if not self.sizes.at_most(last.shape[1], _LONGEST_COLUMN):
             return [plain]
         types = array.types_of_columns(kind, last.type)

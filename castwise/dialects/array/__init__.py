@@ -60,6 +60,7 @@ from castwise.dialects.array.shortcuts import (
     COLUMNS,
     IN_THREAD,
     NARROWED,
+    PANEL_ROWS,
     PANEL_STEP,
     ColumnsOp,
     PanelOp,

@@ -30,7 +30,9 @@ COLUMNS = ("lu", "qr")
 IN_THREAD = "in_thread"
 NARROWED = ("demote", "emulate")
 PANEL_STEP = 16
-"""The order of a panel's triangle is a multiple of this."""
+"""A panel with many sides is fastest if its order is a fixed multiple of this."""
+PANEL_ROWS = 256
+"""No panel has more."""
 
 
 @irdl_op_definition
@@ -70,7 +72,7 @@ class ShortcutOp(ArrayOp, Evaluable, Tileable):
 
 @irdl_op_definition
 class PanelOp(ArrayOp, Routine):
-    """Solves a small triangular system, of which it reads one triangle, for many `sides`.
+    """Solves a small triangular system, of which it reads one triangle, for its `sides`.
 
     For `cholesky`, the sides begin with the `square`, and the system is the transpose of its upper
     factor. So the result begins with that factor, in which a pivot that is not positive stays.
@@ -90,7 +92,8 @@ class PanelOp(ArrayOp, Routine):
         self.expect(sides == self.type and len(sides.shape) == 2, "gives the type of its sides")
         self.expect(square.dtype == sides.dtype in (F32, F64), "needs f32 or f64")
         order = sides.shape[0]
-        fits = isinstance(order, int) and not order % PANEL_STEP and square.shape == (order, order)
+        self.expect(square.shape == (order, order), "needs a square with the rows of its sides")
+        fits = self.kind.data != "cholesky" or (isinstance(order, int) and not order % PANEL_STEP)
         self.expect(fits, f"needs a square whose order is a fixed multiple of {PANEL_STEP}")
 
     def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 
 from castwise.dialects import array
-from castwise.dialects.array import PANEL_STEP
+from castwise.dialects.array import PANEL_ROWS, PANEL_STEP
 from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
@@ -21,10 +21,49 @@ _ACROSS = 16
 """The work-items side by side. `PANEL_STEP` of those rows make a group."""
 _SIDES = 64
 """Of one group, if there are many."""
+_LARGEST_SQUARE = 64
+"""That a group's registers hold."""
 
 
 def expand(out: Writer, op: array.PanelOp) -> None:
-    _Panel(out, op).emit()
+    order = op.type.shape[0]
+    op.expect(out.sizes.at_most(order, PANEL_ROWS), f"has more than {PANEL_ROWS} rows")
+    is_small = isinstance(order, int) and not order % PANEL_STEP and order <= _LARGEST_SQUARE
+    if is_small or op.kind.data == "cholesky":
+        _Panel(out, op).emit()
+    else:
+        fields = {"group": PANEL_ROWS, "strategy": "panel", "why": "it substitutes"}
+        body = functools.partial(_substitute, out, op.kind.data)
+        out.launch([op.type.shape[1], PANEL_ROWS], body, **fields)
+
+
+def _substitute(out: Writer, kind: str, side: Index, member: Index) -> None:
+    """A group has one side, and a work-item one row, whose factors it reads well ahead of use."""
+    (square, sides), (result,) = out.operands, out.results
+    order, shared = result.shape[0], out.local(result.dtype, 2)
+
+    def place(index: Index) -> Index:
+        inside = extents.minimum(index, order - 1)
+        return order - 1 - inside if kind.endswith("upper") else inside
+
+    def factors(run: Index) -> list[Value]:
+        return [square.compute(row, place(run * PANEL_STEP + j)) for j in range(PANEL_STEP)]
+
+    def advance(run: Index, state: list[Value]) -> list[Value]:
+        (x, *held), ahead = state, factors(run + 1)
+        for j, factor in enumerate(held):
+            k = run * PANEL_STEP + j
+            shared.store(x * inverse, j % 2, when=[Condition(member, "==", k)])
+            out.barrier()
+            new = x - factor * shared.load(j % 2)
+            x = fn.where(out.test([Condition(k, "<", member)]), new, x)
+        return [x, *ahead]
+
+    row = place(member)
+    pivot = out.constant(1, result.dtype) if kind.startswith("unit") else square.compute(row, row)
+    inverse, start = 1 / pivot, [sides.compute(row, side), *factors(0)]
+    x = out.count(extents.ceil_div(order, PANEL_STEP), start, advance)[0]
+    result.store(x / pivot, row, side, when=[Condition(member, "<", order)])
 
 
 class _Panel:

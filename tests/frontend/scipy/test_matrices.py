@@ -119,7 +119,6 @@ KINDS = ["columns", "no diagonal", "poisson", "random"]
 
 @pytest.mark.parametrize("kind", only(KINDS[:1], KINDS))
 def test_a_long_system_is_solved_in_parallel(kind, monkeypatch):
-    monkeypatch.setattr(tridiagonal, "_SHORT", 1000)
     verdicts, either = [], tridiagonal.regions.either
     monkeypatch.setattr(
         tridiagonal.regions, "either", lambda *a: verdicts.append(a[0]) or either(*a)

@@ -21,7 +21,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
-_OUTER_WIDTH = 512
+_OUTER_WIDTH = 256
 """A long product for one narrow panel has too few tiles to fill a GPU."""
 
 
@@ -110,5 +110,5 @@ def _by_blocks(a: Tracer, widths: Sequence[int]) -> Tracer:
 
 def _of_large(a: Tracer) -> Tracer:
     n = a.dims[0]
-    outer = [_OUTER_WIDTH] if blocks.exceeds(n, 4 * _OUTER_WIDTH) else []
+    outer = [_OUTER_WIDTH] if blocks.exceeds(n, 8 * _OUTER_WIDTH) else []
     return _by_blocks(a, [*outer, triangular.width_for(n)])

@@ -35,8 +35,8 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 from castwise.ir.sizes import Condition
 
-_ROTATED = 24
-"""Up to this order, Jacobi's rotations cost little more than the way through three diagonals."""
+_EIGH_ROTATED, _SVD_ROTATED = 32, 64
+"""Up to these orders, Jacobi's rotations cost less than the way through three diagonals."""
 
 
 def _unit(a: Tracer) -> Tracer:
@@ -59,7 +59,7 @@ def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
     """`a` is Hermitian in full."""
     fixed = slopes.frozen(a)
     unit = _unit(fixed)
-    method = condensed if blocks.exceeds(a.dims[-1], _ROTATED) else jacobi
+    method = condensed if blocks.exceeds(a.dims[-1], _EIGH_ROTATED) else jacobi
     column, rows = method.diagonalized(over(fixed, unit))
     column, rows = blocks.sorted_rows(column, column, rows)
     values, vectors = (column * unit).mT, adjoint(rows)
@@ -76,7 +76,7 @@ def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
 def _of_rows(x: Tracer, complete: bool) -> tuple[Tracer, Tracer, Tracer]:
     """U, a row of singular values and V, for a matrix that is square, or else tiny and wide."""
     unit = _unit(x)
-    if blocks.exceeds(x.dims[-1], _ROTATED):
+    if blocks.exceeds(x.dims[-1], _SVD_ROTATED):
         u, values, v = condensed.singular_triples(over(x, unit))
         return u, values * unit, v
     rows, turns = jacobi.orthogonalized(over(x, unit))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from castwise.dialects.array import PANEL_STEP
+from castwise.dialects.array import PANEL_ROWS
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
@@ -14,7 +14,7 @@ from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.types import Tensor
 
-_LARGE, _FEW_SIDES = 1500, 32
+_LARGE, _FEW_SIDES = 1500, 8
 
 
 def solve(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
@@ -68,8 +68,6 @@ def by_rows(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
 def of_panel(t: Tracer, b: Tracer, *, lower: bool, unit: bool = False) -> Tracer:
     """For a block on the diagonal of a large matrix."""
     plain = by_rows(t, b, lower=lower, unit=unit)
-    if not isinstance(order := t.dims[0], int) or order % PANEL_STEP:
-        return plain
     return shortcut("unit_" * unit + ("lower" if lower else "upper"), plain, t, b)
 
 
@@ -80,7 +78,9 @@ def width_for(n: Index) -> int:
 
 def _by_blocks(t: Tracer, b: Tracer, *, lower: bool, unit: bool) -> Tracer:
     n, columns = b.dims
-    width = width_for(n) * (2 if sizes().proves(columns, "<", _FEW_SIDES + 1) else 1)
+    width = PANEL_ROWS if sizes().proves(columns, "<", _FEW_SIDES + 1) else width_for(n)
+    if not blocks.exceeds(n, width):
+        return of_panel(t, b, lower=lower, unit=unit)
     count, start = blocks.overlapping(n, width)
 
     def step(number: Index, x: Tracer) -> list[Tracer]:

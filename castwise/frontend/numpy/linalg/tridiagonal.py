@@ -19,7 +19,8 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL, I64
 from castwise.ir.extents import Index, axis_symbols
 
-_SHORT = 2**13
+_SHORT, _SHORT_WITH_SLOPES = 512, 2**13
+"""Up to so many rows, one work-item is faster than the launches of the parallel way."""
 _MANY_SIDES = 256
 """So many right sides are parallel work enough. Each then eliminates for itself."""
 _RUNS = (16, 32)
@@ -50,7 +51,8 @@ class Eliminated(NamedTuple):
 def solve(system: System) -> tuple[Tracer, Tracer]:
     """The `solution` and the `failure`."""
     rows, columns = system.sides.dims
-    if not blocks.can_exceed(rows, _SHORT) or blocks.exceeds(columns, _MANY_SIDES):
+    short = _SHORT_WITH_SLOPES if slopes.are_wanted() else _SHORT
+    if not blocks.can_exceed(rows, short) or blocks.exceeds(columns, _MANY_SIDES):
         return in_order(system)[3:]
     found, sound = _in_parallel(system)
     # Only the plain order can say which pivot is 0, so it takes whatever is nearly singular.

@@ -71,7 +71,7 @@ def test_without_double(name, shape, fp64, error, device):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("n", [3, 12, 41])
+@pytest.mark.parametrize("n", [2, 12, 65])
 @pytest.mark.parametrize(("fp64", "eps"), [("demote", 2**-23), ("emulate", 2**-46)])
 @pytest.mark.filterwarnings("error")
 def test_hard_spectra_without_double(n, fp64, eps, device):
@@ -91,10 +91,11 @@ def test_the_cutoff_follows_a_demoted_float64(device):
 @pytest.mark.parametrize(
     "source",
     only(
-        ["la.cholesky(p)"],
+        ["la.cholesky(p)", "sl.cho_solve((p, True), a[:, :2])"],
         [
             "la.cholesky(p)",
             "sl.solve_triangular(p, a[:, :70])",
+            "sl.cho_solve((p, True), a[:, :2])",
             "sl.lu_factor(a)",
             "la.qr(a[:, :33], 'r')",
         ],
@@ -105,7 +106,13 @@ def test_panels(source, device):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("n", [40, 9000])
+def test_one_side_by_several_panels(device):
+    source = "sl.solve_triangular(p, a[0]), sl.solve_triangular(p / 9, a[0], 1, unit_diagonal=True)"
+    check(source, as_gpu(device, 256), (300,), "f")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("n", [40, 600, 9000])
 def test_tridiagonal_systems(n, device):
     for each in (device, as_gpu(device, 64)):
         agrees(GTSV, each, steps=10**5, a=random(4, n, dtype="f"))
@@ -125,7 +132,7 @@ OTHERS = [
     "b = np.tile(a[0], 3000); sl.solve_banded((1, 1), np.stack([b, b, b]), b), sl.eigh(a, p)",
 ]
 SINGLES = [(SOURCES[name], shape) for name, shape in CASES]
-SINGLES += [(source, (n,)) for source in OTHERS for n in (3, 30)]
+SINGLES += [(source, (n,)) for source in OTHERS for n in (3, 70)]
 
 
 @pytest.mark.parametrize("dtype", only(["f"], "fF"))

@@ -18,11 +18,11 @@ SHAPES = [
     (2, 5, 5),
     (9, 3),
     (5, 8),
-    (26, 27),
+    (65, 66),
     (24, 24),
 ]
 EVERY = [(shape, dtype) for shape in SHAPES for dtype in "fdFD"]
-QUICK = [((1, 1), "f"), ((2, 2, 2), "D"), ((3, 4), "f"), ((5, 8), "F"), ((26, 27), "f")]
+QUICK = [((1, 1), "f"), ((2, 2, 2), "D"), ((3, 4), "f"), ((5, 8), "F"), ((65, 66), "f")]
 
 
 @pytest.mark.parametrize(("shape", "dtype"), only(QUICK, EVERY))
@@ -40,7 +40,10 @@ def test_no_conversion_is_implicit(shape, dtype):
 
 @pytest.mark.parametrize(
     ("n", "dtype"),
-    only([(3, "f"), (5, "d")], [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f")]),
+    only(
+        [(3, "f"), (5, "d")],
+        [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f"), (70, "d")],
+    ),
 )
 def test_ties_low_ranks_and_extreme_scales(n, dtype):
     a = hard_matrices(n).astype(dtype)
