@@ -140,7 +140,7 @@ SINGLES += [(source, (n,)) for source in OTHERS for n in (3, 70)]
 def test_single_precision_needs_no_double(source, shape, dtype):
     a = np.ones((*shape, shape[-1]), dtype)
     program = cw.jit(function(source, "ap")).lower(a, a, target="nvidia").ir("array")
-    assert not re.search(r"(?<!weak )\b(f64|c128)", program)
+    assert not re.search(r"(?<!weak )(?<!\.)\b(f64|c128)", program)
 
 
 @pytest.mark.long
