@@ -222,4 +222,4 @@ def test_draws_that_exceed_the_largest_buffer_are_streamed(device):
     small = select_device(cl.CommandQueue(device.context, device.queue.device))
     small.pool.largest = 2**14
     fn = lambda rng, x: x * rng.random(x.shape)  # noqa: E731
-    assert_draws_like_numpy(fn, np.ones(5000), call=cw.jit(fn, device=small), rtol=2**-20)
+    assert_draws_like_numpy(fn, np.ones(5000), call=compiled(fn, small), rtol=2**-40)
