@@ -23,7 +23,7 @@ def assert_near(fn, *given):
         np.testing.assert_allclose(got, wanted, rtol=1e-12, atol=1e-14, strict=True)
 
 
-@pytest.mark.parametrize("metric", only(WEIGHTED[::2], WEIGHTED))
+@pytest.mark.parametrize("metric", only(WEIGHTED[::3], WEIGHTED))
 def test_a_metric(metric):
     def fn(a, b, w):
         return (
@@ -36,6 +36,7 @@ def test_a_metric(metric):
     assert_near(lambda a, b: [cdist(a[:0], b, metric), pdist(a[:1], metric)], A, B)
 
 
+@pytest.mark.long
 def test_metrics_with_parameters():
     def fn(a, b, w):
         found = [cdist(a, b, "minkowski", p=p) for p in (0.5, 1, 3, np.inf)]

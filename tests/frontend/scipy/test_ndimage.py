@@ -94,7 +94,7 @@ ndi.rank_filter(t, 0, (2, 3), axes=(2, 0)), ndi.convolve(d * 1e20, k * 1e-20)
 ndi.median_filter(u, 2, mode="constant", cval=-5)
 ndi.maximum_filter(u, 2, output=float, mode="constant", cval=200.5)
 """
-QUICK = lines(AGREED)[1:-5:3] + lines(AGREED)[-5:]
+QUICK = lines(AGREED)[1:-5:4] + lines(AGREED)[-5:]
 
 
 @pytest.mark.parametrize("source", only(QUICK, lines(AGREED)))
@@ -157,7 +157,7 @@ ndi.map_coordinates(d, at, order=6)
 """
 
 
-@pytest.mark.parametrize("source", lines(REFUSED))
+@pytest.mark.parametrize("source", only(lines(REFUSED)[::2], lines(REFUSED)))
 def test_refuses_what_scipy_refuses(source):
     function, given = case(source)
     kinds = (RuntimeError, ValueError, TypeError)
@@ -193,12 +193,16 @@ def test_gradients_follow_the_differences(source):
     np.testing.assert_allclose(change, (high - low) / 2, rtol=1e-5)
 
 
-def test_float32_needs_no_double():
-    source = "ndi.gaussian_filter1d(f, 9), ndi.convolve(f, BIG), ndi.convolve(f, [[half, 1]])"
-    function, given = case(source)
+SINGLE = ["gaussian_filter1d(f, 9)", "convolve(f, BIG)", "convolve(f, [[half, 1]])"]
+
+
+@pytest.mark.parametrize("call", only(SINGLE[:1], SINGLE))
+def test_float32_needs_no_double(call):
+    function, given = case(f"ndi.{call}")
     assert "double" not in cw.jit(function).lower(*given, target="nvidia").source
 
 
+@pytest.mark.long
 def test_another_image_size_or_a_near_sigma_builds_nothing():
     def fn(x, sigma):
         return ndi.median_filter(ndi.gaussian_filter(x, sigma), 3)

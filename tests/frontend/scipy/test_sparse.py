@@ -67,6 +67,7 @@ def test_a_matrix_that_the_function_makes():
     assert traced(lambda x: sp.random(5, 5, 0.5) @ x, X).program.volatile
 
 
+@pytest.mark.long
 def test_a_matrix_made_on_the_host_is_scaled_in_a_compiled_loop():
     def fn(x, dt):
         second = sp.diags([1.0, -2, 1], [-1, 0, 1], shape=(5, 5))

@@ -141,13 +141,14 @@ def test_a_ufunc_has_scipys_edge_values(name):
         np.testing.assert_array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
 
 
-@pytest.mark.parametrize("name", only(["gamma", "entr"], [*FUNCTIONS, *FORMULAS]))
+@pytest.mark.parametrize("name", only(["entr"], [*FUNCTIONS, *FORMULAS]))
 def test_a_ufunc_has_scipys_dtypes(name):
     ufunc = getattr(sp, name)
     small = [np.array([[0, 1, 3]]).astype(dtype) for dtype in REAL] + [np.ones((0, 2))]
     assert_like_numpy(lambda xs: [ufunc(*[x] * ufunc.nin) for x in xs], small, rtol=1e-5)
 
 
+@pytest.mark.long
 def test_numpys_i0():
     arrays = [np.array([[0, 1, 9]]).astype(dtype) for dtype in REAL]
     arrays += [EDGES[~np.isinf(EDGES)], np.array(2.0)]
@@ -173,6 +174,7 @@ def test_complex_operands_are_scipys_if_they_are_constants():
         run(sp.gamma, np.ones(2, complex))
 
 
+@pytest.mark.long
 def test_betaln_does_not_cancel_for_large_operands():
     a, b = (each.ravel() for each in np.meshgrid(*[np.float32([0.5, 3, 11, 1e3, 1e7])] * 2))
     exact = [float(mp.log(mp.beta(*pair))) for pair in zip(a.tolist(), b.tolist())]
@@ -215,7 +217,7 @@ def test_logsumexp(operands, options):
     assert_like_numpy(fn, *operands, rtol=1e-13)
 
 
-@pytest.mark.parametrize("function", [sp.logsumexp, sp.softmax, sp.log_softmax])
+@pytest.mark.parametrize("function", only([sp.softmax], [sp.logsumexp, sp.softmax, sp.log_softmax]))
 def test_the_exponentials_have_scipys_dtypes(function):
     arrays = [np.array([[3, 3], [1, 2]], dtype)[: 1 + (dtype.kind != "u")] for dtype in REAL[1:]]
     assert_like_numpy(lambda xs: [function(x, 1) for x in xs], arrays, rtol=2e-3)
@@ -232,7 +234,7 @@ def test_the_gradient_of_logsumexp_is_softmax_also_at_a_tie():
 METHODS = ["pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"]
 
 
-@pytest.mark.parametrize("name", only(["pdf", "logsf", "ppf"], METHODS))
+@pytest.mark.parametrize("name", only(["logpdf", "ppf"], METHODS))
 def test_norm(name):
     method, scales = getattr(norm, name), np.array([[2], [0], [-1], [NAN]])
 

@@ -1,8 +1,8 @@
-"""Seeded arguments. This file is printed at the top of every repro."""
+"""Seeded arguments. This file is printed at the top of every repro, which uses its imports."""
 
 import ml_dtypes
 import numpy as np
-from scipy import fft, linalg, ndimage, signal, special, stats  # noqa: F401 (programs use them)
+from scipy import fft, linalg, ndimage, signal, sparse, spatial, special, stats  # noqa: F401
 
 b8, f16, f32, f64, c64, c128 = map(np.dtype, ("?", "f2", "f4", "f8", "c8", "c16"))
 i8, i16, i32, i64, u8, u16, u32, u64 = (np.dtype(f"{k}{n}") for k in "iu" for n in (1, 2, 4, 8))

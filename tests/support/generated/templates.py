@@ -4,8 +4,8 @@ NumPy itself decides which fillings are valid: a statement that it refuses is dr
 """
 
 
-def calls(names, arguments):
-    return [f"np.{name}({arguments})" for name in names.split()]
+def calls(names, arguments, module="np"):
+    return [f"{module}.{name}({arguments})" for name in names.split()]
 
 
 def operators(signs):
@@ -57,7 +57,8 @@ ROUNDED_ARITHMETIC = [
     "np.random.default_rng({count}).uniform(-1, 2, {a}.shape) + {a}",
     "np.random.default_rng({count}).exponential(1 + ({a} > 0), (1, *{a}.shape))",
     "np.random.default_rng({count}).standard_normal({a}.shape, f32) * {a}",
-    *(f"special.{name}({{a}}.real.astype(f32))" for name in ("ndtr", "erfinv", "gamma", "i1e")),
+    *calls("ndtr ndtri erfcx erfinv gamma digamma i0 i1 i1e", "{a}.real.astype(f32)", "special"),
+    *(f"stats.norm.{f}({{a}}.real, 1, 2).astype(f32)" for f in ("pdf", "logpdf", "cdf", "logcdf")),
     "special.log_ndtr({a}.real.astype(f64))",
     "stats.norm.ppf({a}.real.astype(f64), scale=2)",
 ]
@@ -136,6 +137,13 @@ ROUNDED_REDUCTIONS = [
     "ndimage.uniform_filter1d({integer}.astype(u8), 4, {axis}, mode='wrap')",
     "ndimage.gaussian_filter1d(np.tanh({a}.real.astype(f32)), 0.5, {axis})",
     "ndimage.sobel({integer}.astype(i16), {axis}, mode='nearest')",
+    "ndimage.laplace({integer}.astype(i16), mode='constant', cval=3)",
+    *calls("softmax log_softmax", "np.tanh({a}.real.astype(f32)), {axes}", "special"),
+    *calls("minimum_filter maximum_filter", "{integer}.astype(i16), {count} + 1", "ndimage"),
+    *calls("convolve correlate", "{square}, {square}[:2], mode='wrap'", "ndimage"),
+    "ndimage.map_coordinates({square}, {square}[[0, -1]], order=1, mode='nearest')",
+    "spatial.distance.cdist({square}.astype(f64), {square}[::2], 'cityblock')",
+    "sparse.csr_array(({square}[0, [0, 0, -1]], [0, 0, 0], [0, 2, 2, 3]), (3, 1)) @ {square}[:1]",
     "{a} - np.mean({tame}, axis={axes}, keepdims=True)",
     "{a} / np.sum(np.abs({a}), axis={axis}, keepdims=True)",
     "{plain} @ {any}",
@@ -216,6 +224,8 @@ DIFFERENTIABLE = [
     "(2 + np.tanh({a}.real)) ** np.sin({b}.real)",
     "np.hypot({a}, 1)",
     "special.ndtr({a}.real)",
+    "special.logsumexp({a}.real, axis={axis})",
+    "ndimage.gaussian_filter1d({a}.real.astype(f64), 0.5, {axis})",
     "np.fft.irfft(np.fft.fft({plain}, axis={axis}), 6, axis={axis}, norm='forward')",
     "np.random.default_rng({count}).normal({plain}.real, 1 + np.abs({a}), (1, *{a}.shape))",
     "np.clip({a}, -0.7, 1.3)",
