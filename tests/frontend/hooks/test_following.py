@@ -103,7 +103,7 @@ def in_a_bare_try(x):
 
 def suppressed(x):
     with contextlib.suppress(Exception):
-        x = x if x.max() > 1 else x[1:]
+        x = x if x.max() > 1 else x[None]
     return x
 
 

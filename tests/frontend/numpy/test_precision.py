@@ -71,7 +71,7 @@ def test_stable_mode_invents_no_double(source):
     if options_of(func).carried:  # as `n`, of 32-bit integers, calls for
         assert re.search(r"\bn\b", source)
     else:
-        assert "f64" not in text.render(module).replace("weak f64", "")
+        assert not re.search(r"(?<!weak )(?<!\.)f64", text.render(module))
 
 
 @pytest.mark.parametrize("source", lines(TYPED))

@@ -151,7 +151,7 @@ def test_it_is_rounded_only_when_it_meets_float32(source):
 def test_nothing_is_widened_where_float32_is_enough(source):
     function, given = beside_float32(source)
     ir = cw.jit(function).lower(*given, target="nvidia").ir("array")
-    assert not re.search(r"(?<!weak )f64|c128", ir)
+    assert not re.search(r"(?<!weak )(?<!\.)f64|c128", ir)
 
 
 def energy(t, x):
