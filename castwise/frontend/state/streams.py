@@ -92,6 +92,8 @@ class FollowedStream(Stream):
         self._entries: list[_Entry] = []
         self._cell: Tracer | None = None
         self._overshoots = False
+        self._shapes: dict[Hashable, Shape] = {}
+        """A draw has the same extents in each trial of a loop, or the loop would never settle."""
         state = trace.values[self.start]
         trace.guard(self._step(operator.getitem, self.start, "bit_generator"))
         self.is_legacy = "gauss" in state
@@ -188,7 +190,9 @@ class FollowedStream(Stream):
         if self._cell is not None:
             primitives.assign(self._cell, row(table(1, U64, (pcg64.STATE_WORDS,))))
         if sample is not None:
-            shape = tuple(map(trace.symbols.fresh, form.shape))
+            if (key := (entry.place, form.shape)) not in self._shapes:
+                self._shapes[key] = tuple(map(trace.symbols.fresh, form.shape))
+            shape = self._shapes[key]
             node = table(0, form.dtype, shape)
             if form.dtype == F64 and narrows and _is_narrow(trace):
                 node = operands.with_twin(table(0, F32, shape, cast=True), node, DRAWN)

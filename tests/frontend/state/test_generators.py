@@ -187,6 +187,18 @@ def test_picks_where_the_data_steers(fn):
         assert_draws_like_numpy(fn, X + seed, rng=seeded(seed), call=call, rtol=1e-12)
 
 
+def test_a_loop_that_collects_the_hosts_draws_stays_a_loop():
+    def fn(rng, x):
+        seen = []
+        for _ in range(70):
+            counts = rng.poisson(2, (2, 3))
+            seen.append(rng.permutation(x))
+        return np.array(seen), counts
+
+    assert_draws_like_numpy(fn, X)
+    assert not tracing.traced(fn, seeded(), X).program.unrolled
+
+
 def test_arrays_that_the_hosts_draws_fill():
     def fn(rng, x, single):
         rng.permuted(x, axis=0, out=x)
@@ -231,6 +243,12 @@ def listed(rng, x):
     return x[order] + first + len(rng.choice(["a", "bc"]))
 
 
+def optional(rng, x):
+    for _ in range(10):
+        x = x + (rng.choice([None, 1]) is None)
+    return x
+
+
 @tracing.without_source
 def hidden(rng):
     return rng.random(6)
@@ -240,6 +258,7 @@ def hidden(rng):
     "fn",
     [
         spawning,
+        optional,
         as_a_key,
         timed,
         rewound,

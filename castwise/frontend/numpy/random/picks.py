@@ -76,6 +76,8 @@ def choice(
     steered = stream.may_be_steered() or (stream.on_device and stream.lacks(count, size))
     on_device = not stream.lacks(replace) and bool(replace) and (steered or stream.lacks(p))
     if (source := _as_array(a, on_device)) is None:
+        if type(a) in _SEQUENCES and np.asarray(a).dtype.hasobject:
+            raise TraceError("choice gives a Python object")
         if not on_device or type(a) in _SEQUENCES or not _is_count(a):
             given = a, size, replace, p
             return stream.draw("choice", given, options, narrows=type(a) is not np.ndarray)
