@@ -46,8 +46,8 @@ class Product(NamedTuple):
 
 
 def limbs_of(quantile: float) -> tuple[int, ...]:
-    """Its first 93 binary places, in three integers from the highest down."""
-    scaled, mask = int(math.ldexp(quantile, 3 * _LIMB)), 2**_LIMB - 1
+    """Its first 93 binary places, in three integers from the highest down. 0 alone gives 0."""
+    scaled, mask = math.ceil(math.ldexp(quantile, 3 * _LIMB)), 2**_LIMB - 1
     return scaled >> 2 * _LIMB, (scaled >> _LIMB) & mask, scaled & mask
 
 

@@ -89,7 +89,9 @@ def test_every_method_at_every_count(method):
     assert_same(run(quantiles, x, q, promotion="numpy"), quantiles(x, q))
 
 
-@pytest.mark.parametrize("method", only(["lower"], [*PICKING, "midpoint", "averaged_inverted_cdf"]))
+@pytest.mark.parametrize(
+    "method", only(["higher"], [*PICKING, "midpoint", "averaged_inverted_cdf"])
+)
 def test_a_method_that_jumps_follows_the_rounding_of_float64(method):
     """0.29 * 100 is less than 29, and 0.7 * 10 is 7, although 0.7 is less than seven tenths."""
     x = holed(103, 102, dtype=f32)[[10, 11, 50, 51, 100, 101]]
