@@ -157,7 +157,7 @@ def test_gradient_of_a_likelihood(n, device):
 
 def fit_clusters(points, centres):
     shapes = np.stack([np.eye(2, dtype=points.dtype)] * len(centres))
-    for _ in range(6):
+    for _ in range(12):
         offsets = (points - centres[:, None]).mT
         scores = (offsets * np.linalg.solve(shapes, offsets)).sum(1)
         scores = -(scores + np.linalg.slogdet(shapes).logabsdet[:, None]) / 2
