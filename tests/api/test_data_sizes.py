@@ -270,17 +270,18 @@ def thinned(x):
     return (x * x).sum()
 
 
-@pytest.mark.parametrize(
-    "loss",
-    [
-        lambda x: np.cumsum(np.log(x[x > 0])).sum(),
-        lambda x: (np.bincount((x > 0) * 3, x) ** 2).sum(),
-        lambda x: np.cumsum(np.repeat(x, (x > 0) * 2)).sum(),
-        lambda x: in_every_step(x).sum(),
-        scattered,
-        thinned,
-    ],
-)
+LOSSES = [
+    thinned,
+    scattered,
+    lambda x: np.cumsum(np.repeat(x, (x > 0) * 2)).sum(),
+    lambda x: np.cumsum(np.log(x[x > 0])).sum(),
+    lambda x: (np.bincount((x > 0) * 3, x) ** 2).sum(),
+    lambda x: in_every_step(x).sum(),
+    lambda x: (appended(np.tile(x, 3)) ** 3).sum(),
+]
+
+
+@pytest.mark.parametrize("loss", only(LOSSES[:3], LOSSES))
 @pytest.mark.parametrize("call", only([run], [run, run_on_device]))
 def test_gradients(loss, call):
     x = X[:9].astype(np.float64)

@@ -82,7 +82,8 @@ def departures(field, season):
     return np.median(away, axis=0), away[abs(away) > 2], np.nonzero(away[0] > 1)
 
 
-@pytest.mark.parametrize("call", only([run], [run, run_on_device]))
+@pytest.mark.long
+@pytest.mark.parametrize("call", [run, run_on_device])
 def test_whole_programs(call):
     keys, values = RANDOM.zipf(1.3, 9000) % 5000, RANDOM.random(9000, np.float32)
     names, *found = call(statistics_by_key, keys, values)
