@@ -122,6 +122,13 @@ def test_rows_do_not_run_a_loop_of_large_products_each_alone():
     assert "strategy packed" in cw.jit(power).lower(np.empty((300, 300)), target="cpu").ir("kernel")
 
 
+def test_a_gpu_aligns_windows_that_begin_before_the_signal(device):
+    fn, dtype, *shapes = CASES["filter"]
+    x, w = (abs(each) + 1 for each in whole_numbers(dtype, *shapes))
+    gpu = device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=256, units=132)
+    np.testing.assert_array_equal(cw.jit(fn, device=gpu)(x, w), fn(x, w))
+
+
 def test_a_long_filter_multiplies_nothing_beyond_the_ends(device):
     x, w = whole_numbers("f4", (200,), (40,))
     x, w[3] = abs(x) + 1, np.inf

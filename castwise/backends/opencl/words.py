@@ -72,6 +72,9 @@ class IndexSpelling:
         if isinstance(atom, str):
             return atom
         if atom.function == "floordiv":
+            # An address is aligned even where it lies before its array, and `/` would round it up.
+            if isinstance(atom.right, int) and atom.right > 0 and atom.right.bit_count() == 1:
+                return f"({self._operand(atom.left)} >> {atom.right.bit_length() - 1})"
             return f"({self._operand(atom.left)} / {self._operand(atom.right)})"
         if atom.function == "wrap":
             at, period = self.index(atom.left), self._operand(atom.right)
