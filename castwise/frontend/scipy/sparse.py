@@ -315,6 +315,9 @@ def _constructor(name: str) -> None:
         """From `(data, indices, indptr)`, or from `(data, (row, col))`."""
         format, kind = name.partition("_")[0], getattr(sys.modules["scipy.sparse"], name)
         known = all(each.known for each in trees.flatten(arg1)[0] if is_stand_in(each))
+        shares = type(arg1) is tuple and len(arg1) == 3 - (format == "coo") and not copy
+        if known and shares and isinstance(arg1[0], Tracer) and dtype in (None, arg1[0].dtype):
+            arg1[0].cell.copied_for = f"{name} that was made from this constant array"
         if type(arg1) is not tuple or shape is None or known:
             raise TraceError(
                 f"scipy.sparse.{name} can be compiled from a tuple of arrays, with its shape"

@@ -65,6 +65,8 @@ class Cell:
     """It is no part of one of its kin."""
     is_python: Any = False
     """Of a scalar: a traced bool, true where the data has made it one of Python's numbers."""
+    copied_for: str = ""
+    """An object that would share its memory in NumPy, but holds a copy. No write could reach it."""
 
     def __post_init__(self) -> None:
         self.region = self.trace.graph.region
@@ -89,6 +91,8 @@ class Cell:
         self.state = state
 
     def write(self, node: Node, *, stale: bool = False) -> None:
+        if self.copied_for:
+            raise TraceError(f"this write cannot reach the {self.copied_for}; make that afterwards")
         trace, (_, _, first_write, place) = self.trace, self.state
         trace.ops += 1
         if first_write is None:

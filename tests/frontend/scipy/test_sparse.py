@@ -292,3 +292,16 @@ def test_the_error_bound_tells_right_from_wrong():
     cw.testing.assert_close(a @ x, lambda x: a @ x, x)
     with pytest.raises(AssertionError):
         cw.testing.assert_close(a @ x * np.float32(1.0001), lambda x: a @ x, x)
+
+
+def test_a_write_to_the_constants_of_a_matrix_is_refused():
+    def fn(x, copy):
+        values = np.ones(3)
+        matrix = sp.csr_array((values, np.arange(3), np.arange(4)), copy=copy)
+        values[:] = x
+        return matrix @ x
+
+    x = np.arange(3.0)
+    np.testing.assert_array_equal(run(fn, x, True), x)
+    with pytest.raises(cw.Error, match="cannot reach the csr_array"):
+        run(fn, x, False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from castwise.frontend.numpy.linalg.elements import (
     total,
     where,
 )
+from castwise.frontend.numpy.parameters import constant
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.primitives import elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -45,9 +47,14 @@ def _unit(a: Tracer) -> Tracer:
     return where(finite, elements.unit_of(a, [-2, -1]), math.nan)
 
 
-def _divided(x: Tracer, gaps: Tracer) -> Tracer:
-    """Two equal values leave their vectors free to turn, and they are taken not to."""
-    return times(x, where(gaps == 0, 0, 1 / nonzero(gaps)))
+def _divided(x: Tracer, by: Tracer, at_zero: Any = 0) -> Tracer:
+    return times(x, where(by == 0, at_zero, 1 / nonzero(by)))
+
+
+def _turns(x: Tracer, gaps: Tracer) -> Tracer:
+    """How far the vectors turn into each other. For two equal values, that has no derivative."""
+    undefined = constant(math.nan, gaps.dtype)
+    return _divided(x, gaps, where(blocks.offsets(gaps.dims[-2], gaps.dims[-1]) == 0, 0, undefined))
 
 
 def _shortfall(vectors: Tracer) -> Tracer:
@@ -66,7 +73,7 @@ def eigh(a: Tracer) -> tuple[Tracer, Tracer]:
 
     def improve(w: Tracer, v: Tracer) -> list[Tracer]:
         rest = adjoint(vectors) @ (a @ v - times(v, w))
-        turned = vectors @ _divided(rest, values - values.mT) + vectors * _shortfall(v)
+        turned = vectors @ _turns(rest, values - values.mT) + vectors * _shortfall(v)
         return [w + as_row(real(diagonal(rest))), v + turned]
 
     w, v = slopes.corrected([values, vectors], improve)
@@ -142,9 +149,10 @@ def svd(a: Tracer, *, complete: bool = False) -> tuple[Tracer, Tracer, Tracer]:
         p, q = adjoint(left) @ rest, adjoint(right) @ (adjoint(a) @ u - times(v, s))
         gaps = (values - values.mT) * (values + values.mT)
         phases = _divided(as_row(diagonal(p - conj(p))) * 0.5, values)
-        du = left @ _divided(times(p, values) + times(q, values.mT), gaps)
-        du = du + left * (_shortfall(u) + phases) + _divided(rest - left @ p, values)
-        dv = right @ _divided(times(p, values.mT) + times(q, values), gaps) + right * _shortfall(v)
+        outward = _divided(rest - left @ p, values, 0 if rows == columns else math.nan)
+        du = left @ _turns(times(p, values) + times(q, values.mT), gaps)
+        du = du + left * (_shortfall(u) + phases) + outward
+        dv = right @ _turns(times(p, values.mT) + times(q, values), gaps) + right * _shortfall(v)
         if complete and rows != columns:  # the other columns turn no more than they must
             first, others = (block(x, 0, rows, columns, rows - columns) for x in (whole, all_of_u))
             skew = (

@@ -72,14 +72,14 @@ def determinant(a: Tracer) -> list[Tracer]:
     pivots, odd = _diagonal(a)
     product = primitives.reduce("multiply", pivots, [pivots.ndim - 1])
     product = where(odd, -product, product) + 0.0  # a singular matrix gives no negative zero
-    if tiny.fits(a.dims[-1]):
-        if slopes.are_wanted():  # the elimination's own slopes are wrong where a pivot is 0
-            return [slopes.moving_as(product, tiny.by_cofactors(tiny.rows_of(a)))]
-        return [product]
-    # A part of the product can leave the dtype's range although the whole does not.
-    sign, log = _sign_and_log(pivots, odd)
-    held = elementwise("isfinite", product) & (product != 0)
-    return [where(held, product, sign * primitives.cast(elementwise("exp", log), a.dtype))]
+    if blocks.exceeds(a.dims[-1], 2):
+        # A part of the product can leave the dtype's range although the whole does not.
+        sign, log = _sign_and_log(pivots, odd)
+        lost = elementwise("unlikely", ~elementwise("isfinite", product) | (product == 0))
+        product = where(lost, sign * primitives.cast(elementwise("exp", log), a.dtype), product)
+    if tiny.fits(a.dims[-1]) and slopes.are_wanted():  # at a pivot of 0, elimination has no slope
+        return [slopes.moving_as(product, tiny.by_cofactors(tiny.rows_of(a)))]
+    return [product]
 
 
 @implements(np.linalg.det)

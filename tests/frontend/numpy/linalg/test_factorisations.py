@@ -109,3 +109,9 @@ def test_the_order_may_follow_a_loop():
 
     a, b = positive(12, 12), random(12)
     assert_near(run(leading_solutions, a, b), leading_solutions(a, b))
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_a_determinant_is_in_range_although_two_pivots_are_not(scale):
+    found = run(np.linalg.det, np.diag([scale, scale, 1 / scale]))
+    np.testing.assert_allclose(found, scale, rtol=1e-12)

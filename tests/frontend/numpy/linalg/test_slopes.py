@@ -56,7 +56,20 @@ def test_a_singular_matrix_has_its_cofactors():
 
 def test_equal_values_do_not_spoil_a_gradient_that_exists():
     def loss(a):
-        return (np.linalg.eigvalsh(a) ** 2).sum() + np.linalg.pinv(a)[0, 1]
+        values = np.linalg.eigh(a)[0] + np.linalg.eigvalsh(a)
+        return (values**2).sum() + np.linalg.svd(a)[1].sum() + np.linalg.pinv(a)[0, 1]
 
     a = np.eye(3)
     np.testing.assert_allclose(run(cw.grad(loss), a), numeric_gradient(loss, [a], 0), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "w, v = la.eigh(a); v * np.log(w) @ v.T",
+        "u, s, v = la.svd(a); u @ v",
+        "u, s, v = la.svd(a[:, :2] * [1, 0], False); u * s @ v",
+    ],
+)
+def test_the_vectors_of_equal_values_have_no_gradient(source):
+    assert np.isnan(run(cw.grad(loss_of(source)), np.eye(3))).any()
