@@ -117,9 +117,13 @@ def long_system(kind, n):
 KINDS = ["columns", "no diagonal", "poisson", "random"]
 
 
-@pytest.mark.parametrize("kind", only(KINDS[:1], KINDS))
-def test_a_long_system_is_solved_in_parallel(kind, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "halvings"),
+    only([("columns", 8), ("poisson", 11)], [("poisson", 11), *((kind, 8) for kind in KINDS)]),
+)
+def test_a_long_system_is_solved_in_parallel(kind, halvings, monkeypatch):
     verdicts, either = [], tridiagonal.regions.either
+    monkeypatch.setattr(tridiagonal, "_HALVINGS", halvings)
     monkeypatch.setattr(
         tridiagonal.regions, "either", lambda *a: verdicts.append(a[0]) or either(*a)
     )
@@ -127,6 +131,20 @@ def test_a_long_system_is_solved_in_parallel(kind, monkeypatch):
     x, info, sound = run(lambda *x: (*gtsv(*x)[3:], verdicts[-1]), *arrays)
     residual = main * x - b + np.r_[0, below * x[:-1]] + np.r_[above * x[1:], 0]
     assert sound and info == 0 and abs(residual).max() < 1e-14 * abs(x).max()
+
+
+@pytest.mark.parametrize("kind", only(["poisson"], KINDS))
+@pytest.mark.parametrize(("n", "factor"), only([(300, 1)], [(300, 1), (2050, 1 + 1j)]))
+def test_a_gpu_takes_a_short_system_in_order_unless_it_is_dominant(kind, n, factor, device):
+    gpu = device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=64)
+    below, main, above, b = long_system(kind, n)
+    bands = np.stack([np.r_[0, above], main * factor, np.r_[below, 0]])
+    bands = bands.astype(np.result_type(np.float32, factor))
+    x = cw.jit(lambda a, b: scipy.linalg.solve_banded((1, 1), a, b), device=gpu)(
+        bands, b.astype("f")
+    )
+    residual = bands[1] * x - b + np.r_[0, below * x[:-1]] + np.r_[above * x[1:], 0]
+    assert abs(residual).max() < 1e-5 * abs(x).max()
 
 
 def wet_columns(below, main, above, b, wet):

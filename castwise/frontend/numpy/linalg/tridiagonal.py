@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from castwise.dialects.array import IN_THREAD
 from castwise.frontend.numpy import views
+from castwise.frontend.numpy.gathers import lookup
 from castwise.frontend.numpy.linalg import blocks, slopes, tiny
 from castwise.frontend.numpy.linalg.blocks import block, with_block
 from castwise.frontend.numpy.linalg.elements import epsilon, shortcut, size, times, where
@@ -19,14 +20,16 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL, I64
 from castwise.ir.extents import Index, axis_symbols
 
-_SHORT, _SHORT_WITH_SLOPES = 512, 2**13
-"""Up to so many rows, one work-item is faster than the launches of the parallel way."""
+_SHORT, _SHORT_WITH_SLOPES = 128, 2**13
+"""Up to so many rows, one work-item is faster than a parallel way."""
+_HALVINGS = 15
+"""So many steps of cyclic reduction are worth their extra work, and fit one work-group."""
 _MANY_SIDES = 256
 """So many right sides are parallel work enough. Each then eliminates for itself."""
 _RUNS = (16, 32)
 """How many pairs of equations become one, at each level but the last."""
 _MOST_GROWTH = 64
-_SAFE_PIVOT = 2.0**-10
+_SAFE_PIVOT, _SAFE_SHARE = 2.0**-10, 2.0**-4
 
 
 class System(NamedTuple):
@@ -54,7 +57,8 @@ def solve(system: System) -> tuple[Tracer, Tracer]:
     short = _SHORT_WITH_SLOPES if slopes.are_wanted() else _SHORT
     if not blocks.can_exceed(rows, short) or blocks.exceeds(columns, _MANY_SIDES):
         return in_order(system)[3:]
-    found, sound = _in_parallel(system)
+    is_long = slopes.are_wanted() or blocks.can_exceed(rows, 2**_HALVINGS)
+    found, sound = _in_parallel(system) if is_long else _by_cyclic_reduction(system)
     # Only the plain order can say which pivot is 0, so it takes whatever is nearly singular.
     solution, failure = regions.either(
         sound, lambda: [found, primitives.full((), 0, I64)], lambda: in_order(system)[3:]
@@ -109,6 +113,29 @@ def in_order(system: System) -> Eliminated:
     earliest = primitives.reduce("minimum", numbers, [0, 1])
     failure = where(earliest == primitives.index(n), 0, earliest + 1)
     return Eliminated(pivots, first, second, where(failure == 0, solution, rows[3]), failure)
+
+
+def _by_cyclic_reduction(system: System) -> tuple[Tracer, Tracer]:
+    """The solution, and whether the diagonal dominates so well that no pivoting was needed.
+
+    At each step, every equation trades its two neighbours for those twice as far away.
+    """
+    n = system.sides.dims[0]
+    below, above, sides = (x / system.main for x in (system.below, system.above, system.sides))
+    places = primitives.index(axis_symbols(1)[0], (n,))
+
+    def step(k: Index, sound: Tracer, *own: Tracer) -> list[Tracer]:
+        stride = 1 << primitives.index(k)
+        before, after = ([lookup(x, places + by) for x in own] for by in (-stride, stride))
+        a, c, side = own
+        pivot = 1 - a * before[1] - c * after[0]
+        traded = (-a * before[0], -c * after[1], side - a * before[2] - c * after[2])
+        return [sound & (size(pivot) > _SAFE_SHARE), *(x / pivot for x in traded)]
+
+    dominates = abs(below) + abs(above) <= 1 + 4 * epsilon(below)
+    count = _HALVINGS if blocks.can_exceed(n, 2**11) else 11
+    sound, _, _, found = regions.repeat(count, [dominates, below, above, sides], step)
+    return found, _all(sound)
 
 
 def _in_parallel(system: System) -> tuple[Tracer, Tracer]:
