@@ -139,11 +139,13 @@ def test_the_edges_of_every_layer(kind, dtype, device):
     assert_same(np.array(got), np.array(wanted), last_bits(dtype, device))
 
 
-def test_runs_that_fall_out_of_step(monkeypatch):
+@pytest.mark.parametrize("kept_from", only([0], [0, 2**20]))
+def test_runs_that_fall_out_of_step(kept_from, monkeypatch):
     def fn(rng):
         return rng.standard_exponential(200)
 
     monkeypatch.setattr(draws, "_LEAD", 0)
+    monkeypatch.setattr(draws, "_KEPT_ON_GPU", kept_from)
     monkeypatch.setattr(draws, "_GPU_RUNS", [(2**20, 2)])
     lowered = tracing.traced(fn, ours := seeded())
     module = lowered.module()
@@ -163,7 +165,9 @@ def test_a_few_draws(device):
 
 @pytest.mark.oclgrind
 @quick_on("gpu")
-def test_every_kind_of_launch(either):
+def test_every_kind_of_launch(either, monkeypatch):
+    monkeypatch.setattr(draws, "_KEPT_ON_GPU", 0)
+
     def fn(rng, x):
         return (
             rng.standard_normal(x.shape, np.float32),

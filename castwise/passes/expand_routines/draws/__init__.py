@@ -37,6 +37,10 @@ _FAN, _TOP = 32, 128
 """The counts are summed in blocks of the first size, until there are at most the second."""
 _IN_ONE_LAUNCH = 2**11
 """Of the draws that a GPU must make one after another. Drivers limit a work-item's time."""
+_KEPT_ON_GPU = 2**20
+"""Of more draws, a copy costs less than a second run whose work-items each store far apart."""
+_COPIERS = 8
+"""So many share a run in that copy. A warp then uses whole sectors of memory on both sides."""
 _GROUP = 128
 _WHY = "it draws random numbers, of which some are rejected"
 
@@ -157,9 +161,13 @@ class _Runs:
         self.starts = out.temporary(U64, KEPT, self.runs)
         self.entries, self.exits, self.counts = (out.temporary(I32, self.runs) for _ in range(3))
         self.kept: Held | None = None
-        """The draws of each run. A CPU copies a ziggurat's sooner than it makes them again."""
-        if out.target.cpu and not draws.is_bounded:
-            self.kept = out.temporary(draws.result.dtype, self.runs, made + _LEAD + 1)
+        """The draws of each run. A ziggurat's are copied sooner than they are made again."""
+        self.room = made + _LEAD + 1
+        self.places: Held | None = None
+        """On a GPU, where each run's kept draws go, and how many they are."""
+        if not draws.is_bounded and (out.target.cpu or out.sizes.exceeds(count, _KEPT_ON_GPU)):
+            self.kept = out.temporary(draws.result.dtype, *self._at(self.runs, self.room))
+            self.places = None if out.target.cpu else out.temporary(I64, 2, self.runs)
         self.sums: list[Held] = []
         """For each level of blocks: the draws before each member of a block, within that block."""
         self.total: Callable[[Index], Value] = self._share
@@ -171,6 +179,27 @@ class _Runs:
         while not out.sizes.at_most(members, _TOP):
             members = self._sum(members)
         self.draws.launch(self.runs, self._store)
+        if self.kept is not None and self.places is not None:
+            self._copy_across(self.kept, self.places)
+
+    def _at(self, run: Index, slot: Index) -> tuple[Index, Index]:
+        return (run, slot) if self.out.target.cpu else (slot, run)
+
+    def _copy_across(self, kept: Held, places: Held) -> None:
+        out, draws = self.out, self.draws
+
+        def body(point: Index) -> None:
+            run, member = point // _COPIERS, point % _COPIERS
+            start = head_of(draws.form) + out.named(places.load(0, run), self.count)
+            length = out.named(places.load(1, run), self.room)
+
+            def copy(turn: Index) -> None:
+                slot = turn * _COPIERS + member
+                draws.result.store(kept.load(slot, run), start + slot)
+
+            out.for_each((length + _COPIERS - 1 - member) // _COPIERS, copy)
+
+        draws.launch(self.runs * _COPIERS, body)
 
     def _is_needed(self, run: Index) -> Value:
         """Only now is it known how many integers will be rejected."""
@@ -196,8 +225,7 @@ class _Runs:
             def step() -> Value:
                 value = draw(0)
                 if self.kept is not None:
-                    slot = out.named(made.load(), self.kept.shape[1])
-                    self.kept.store(value, run, slot)
+                    self.kept.store(value, *self._at(run, out.named(made.load(), self.room)))
                 made.store(made.load() + 1)
                 return source.taken.load() < end
 
@@ -269,9 +297,13 @@ class _Runs:
         (first,) = out.count(top, [first], lambda k, state: [state[0] + self.total(k)])
         end = first + self._share(run)
 
+        if self.places is not None:
+            self.places.store(first, 0, run)
+            self.places.store(fn.where(end < count, end - first, 0), 1, run)
+
         def copy(kept: Held) -> None:
             start = head_of(draws.form) + out.named(first, self.count)
-            length = out.named(self.counts.load(run), kept.shape[1])
+            length = out.named(self.counts.load(run), self.room)
             out.for_each(length, lambda k: draws.result.store(kept.load(run, k), start + k))
 
         def make() -> None:
@@ -283,6 +315,8 @@ class _Runs:
         def store() -> None:
             if self.kept is None:
                 return make()
+            if self.places is not None:
+                return out.branch_on(end >= count, make)
             return out.branch_on(end < count, functools.partial(copy, self.kept), make)
 
         with out.assuming():
