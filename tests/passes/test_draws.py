@@ -27,10 +27,8 @@ def quick_on(plan):
 
 @pytest.fixture
 def either(plan, device):
-    if plan == "own":
+    if plan == "own" or not device.target.cpu:
         return device
-    if not device.target.cpu:
-        pytest.skip("its own plans are a GPU's")
     return device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=64)
 
 

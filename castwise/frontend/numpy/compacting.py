@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, IndexingError
-from castwise.frontend.numpy import gathers, joining, masks, reductions, views
+from castwise.frontend.numpy import gathers, joining, masks, on_data, reductions, views
 from castwise.frontend.numpy.parameters import axes_of, choice, converted
 from castwise.frontend.numpy.scatters import Targets
-from castwise.frontend.python import trees
-from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.compaction import true_positions
 from castwise.frontend.tracing.indices import counted
 from castwise.frontend.tracing.library import Library
@@ -26,38 +22,7 @@ from castwise.ir.extents import Index
 
 LIBRARY = Library()
 implements = LIBRARY.implements
-
-
-def are_constants(*values: Any) -> bool:
-    return all(leaf.known for leaf in trees.flatten(values)[0] if is_stand_in(leaf))
-
-
-def on_data(function: Any, traced: Callable[..., Any]) -> Callable[..., Any]:
-    """`traced`, unless all operands are constants. NumPy then gives a shape that does not move."""
-
-    @functools.wraps(traced)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if are_constants(args, kwargs):
-            return dispatch.unsupported(f"np.{function.__name__}", function, args, kwargs)
-        return traced(*args, **kwargs)
-
-    return call
-
-
-def implementer(library: Library) -> Callable[[Any], Callable[[Any], Any]]:
-    """Like `library.implements`, with `on_data` in front."""
-
-    def entering(function: Any) -> Callable[[Any], Any]:
-        def enter(traced: Any) -> Any:
-            library.implements(function)(on_data(function, traced))
-            return traced
-
-        return enter
-
-    return entering
-
-
-shaped_by_data = implementer(LIBRARY)
+shaped_by_data = on_data.implementer(LIBRARY)
 
 
 def truth(value: Any) -> Tracer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy.compacting import implementer
+from castwise.frontend.numpy import on_data
 from castwise.frontend.numpy.gathers import integers, possible_range
 from castwise.frontend.numpy.parameters import constant, converted, stable
 from castwise.frontend.tracing import primitives
@@ -21,7 +21,7 @@ from castwise.ir.dtypes import F64, I32, I64, U64
 from castwise.ir.extents import Index
 
 LIBRARY = Library()
-shaped_by_data = implementer(LIBRARY)
+shaped_by_data = on_data.implementer(LIBRARY)
 
 _NEGATIVE = "np.bincount takes no negative elements"
 

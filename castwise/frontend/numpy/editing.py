@@ -8,8 +8,9 @@ import numpy as np
 
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, positions, views
-from castwise.frontend.numpy.compacting import are_constants, kept
+from castwise.frontend.numpy.compacting import kept
 from castwise.frontend.numpy.joining import joined
+from castwise.frontend.numpy.on_data import are_constants
 from castwise.frontend.numpy.parameters import converted, is_sequence
 from castwise.frontend.numpy.sorting import order_of
 from castwise.frontend.tracing import primitives

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import compacting, joining, views
+from castwise.frontend.numpy import joining, on_data, views
 from castwise.frontend.numpy.parameters import choice, converted
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
@@ -19,7 +19,7 @@ from castwise.ir.extents import Index
 from castwise.ir.index_maps import replaced
 
 LIBRARY = Library()
-implements = compacting.implementer(LIBRARY)
+implements = on_data.implementer(LIBRARY)
 
 
 def _shifts(bitorder: Any) -> range:

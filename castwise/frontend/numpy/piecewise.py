@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError
-from castwise.frontend.numpy import compacting, makers
+from castwise.frontend.numpy import makers, on_data
 from castwise.frontend.numpy.parameters import is_sequence
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
@@ -18,7 +18,7 @@ from castwise.ir.dtypes import BOOL
 LIBRARY = Library()
 
 
-@compacting.implementer(LIBRARY)(np.piecewise)
+@on_data.implementer(LIBRARY)(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Tracer:
     points = asarray(x)
     is_several = is_sequence(condlist) and (not points.ndim or asarray(condlist[0]).ndim)

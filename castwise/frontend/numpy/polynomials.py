@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError
-from castwise.frontend.numpy import compacting, joining, views
+from castwise.frontend.numpy import joining, on_data, views
 from castwise.frontend.numpy.parameters import common_dtype, converted, stable
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.library import Library
@@ -16,7 +16,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 
 LIBRARY = Library()
-implements = compacting.implementer(LIBRARY)
+implements = on_data.implementer(LIBRARY)
 
 
 @LIBRARY.implements(np.polyval)

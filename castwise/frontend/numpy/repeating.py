@@ -8,7 +8,7 @@ import numpy as np
 
 from castwise.errors import ArgumentError
 from castwise.frontend.numpy import gathers, views
-from castwise.frontend.numpy.compacting import are_constants
+from castwise.frontend.numpy.on_data import are_constants
 from castwise.frontend.numpy.parameters import (
     axis_of,
     constant,

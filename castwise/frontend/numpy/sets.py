@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from castwise.frontend.numpy import gathers, joining, reductions, views
-from castwise.frontend.numpy.compacting import implementer, kept
+from castwise.frontend.numpy import gathers, joining, on_data, reductions, views
+from castwise.frontend.numpy.compacting import kept
 from castwise.frontend.numpy.parameters import axis_of, constant, converted
 from castwise.frontend.numpy.sorting import in_order, order_of
 from castwise.frontend.tracing import primitives, regions
@@ -23,7 +23,7 @@ from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
 
 LIBRARY = Library()
-shaped_by_data = implementer(LIBRARY)
+shaped_by_data = on_data.implementer(LIBRARY)
 
 Groups: TypeAlias = dict[str, Tracer]
 """The `values`, and whichever of `indices`, `inverse_indices` and `counts` were wanted."""

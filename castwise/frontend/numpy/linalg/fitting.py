@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import joining, views
+from castwise.frontend.numpy import joining, on_data, views
 from castwise.frontend.numpy.linalg import (
     blocks,
     decompositions,
@@ -41,7 +41,7 @@ from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
 
 LIBRARY = Library()
-implements = operands.implementer(LIBRARY)
+implements = on_data.implementer(LIBRARY)
 
 
 def _fit(a: Tracer, b: Tracer, cutoff: Tracer, *, is_default: bool) -> list[Tracer]:

@@ -2,49 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend.numpy.parameters import converted, stable
-from castwise.frontend.python import trees
-from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import dispatch, primitives
+from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.digits import with_all_digits
-from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import C64, C128, F16, F32, F64, DType
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 class LinAlgError(Error, np.linalg.LinAlgError):
     """An array does not have the shape that a function of matrices needs."""
-
-
-def implementer(library: Library) -> Callable[[Any], Callable[[F], F]]:
-    """Like `library.implements`. A call on constants is NumPy's, so that it gives a constant."""
-
-    def implements(function: Any) -> Callable[[F], F]:
-        def enter(implementation: F) -> F:
-            @library.implements(function)
-            @functools.wraps(implementation)
-            def call(*arguments: Any, **options: Any) -> Any:
-                leaves = trees.flatten((arguments, options))[0]
-                if all(leaf.known for leaf in leaves if is_stand_in(leaf)):
-                    return dispatch.unsupported(function.__name__, function, arguments, options)
-                return implementation(*arguments, **options)
-
-            return implementation
-
-        return enter
-
-    return implements
 
 
 def matrices(a: Any) -> Tracer:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.linalg._linalg import QRResult, SlogdetResult
 
 from castwise.errors import ArgumentError
-from castwise.frontend.numpy import views
+from castwise.frontend.numpy import on_data, views
 from castwise.frontend.numpy.linalg import blocks, householder, lu, operands, slopes, tiny
 from castwise.frontend.numpy.linalg.cholesky import has_failed, upper_factor
 from castwise.frontend.numpy.linalg.elements import nonzero, over, where
@@ -21,7 +21,7 @@ from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
 
 LIBRARY = Library()
-implements = operands.implementer(LIBRARY)
+implements = on_data.implementer(LIBRARY)
 
 
 def solved(a: Tracer, b: Tracer) -> list[Tracer]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg._linalg import EighResult, SVDResult
 
 from castwise.errors import ArgumentError
-from castwise.frontend.numpy import views
+from castwise.frontend.numpy import on_data, views
 from castwise.frontend.numpy.linalg import blocks, decompositions, lu, operands, slopes
 from castwise.frontend.numpy.linalg.blocks import as_column, as_row
 from castwise.frontend.numpy.linalg.elements import adjoint, epsilon, sqrt, times, where
@@ -29,7 +29,7 @@ from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import I64
 
 LIBRARY = Library()
-implements = operands.implementer(LIBRARY)
+implements = on_data.implementer(LIBRARY)
 
 _NOT_GIVEN: Any = np._NoValue
 

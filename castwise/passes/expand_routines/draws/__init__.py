@@ -2,7 +2,7 @@
 
 A first launch counts the draws that begin in each run. It cannot know where the first one begins,
 so it starts some words early: two readers of one stream soon fall into step. Sums of the counts
-then say where each run's draws go, and a last launch puts them there.
+then say where each run's draws go, and a last step copies them there or makes them again.
 
 A run that does not end where the next one begins, or that is the last, goes on alone until all the
 draws are made. So bad luck costs time, and never changes a result.
