@@ -114,7 +114,9 @@ class CallCache:
             programs = [each.program for each in self._prepared.get(key, ())]
             latest = [program for known, program in self._latest if known == key]
             # The device's draws cannot be made in pieces, but NumPy's can be streamed.
-            too_large = type(error) is DeviceMemoryError and any(p.draws for p in programs + latest)
+            too_large = type(error) is DeviceMemoryError and any(
+                each.draws or each.has_shortcuts for each in programs + latest
+            )
             if too_large or any(error.raises in program.retried for program in programs):
                 return self._run_unrolled(described or describe_call(args, kwargs), error)
             if not (

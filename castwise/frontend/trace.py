@@ -288,6 +288,7 @@ def _record(
         unrolled=list(course.unrolled.values()),
         errors=course.errors,
         draws=list(outside.generators.notes),
+        has_shortcuts=trace.has_shortcuts,
         outgrown=trace.outgrown,
         offsets=guard_named(trace),
         retried=trace.retried if course.could_unroll is not None else (),

@@ -6,6 +6,7 @@ import pytest
 from marks import only
 
 import castwise as cw
+from castwise.frontend.numpy import convolution, membership
 from castwise.runtime.binding import cl
 from castwise.runtime.selection import select_device
 
@@ -91,6 +92,16 @@ def test_the_gradient_of_a_lookup(request, device, way):
     slope = cw.grad(lambda table, k, x: np.sum(table[k] * x))
     found = request.getfixturevalue(way)(slope, X[:7], K, X)
     np.testing.assert_array_equal(found, np.bincount(K % 7, X))
+
+
+@pytest.mark.parametrize("way", only(WAYS[:1], WAYS))
+@pytest.mark.parametrize("function", only([np.isin], [np.isin, np.correlate]))
+def test_a_shortcut_that_cannot_be_cut_is_left_out(request, monkeypatch, function, way):
+    monkeypatch.setattr(membership, "_FEW_KEYS", 0)
+    monkeypatch.setattr(convolution, "_LONG", 8)
+    listed = np.arange(40, dtype=np.int32) * 3
+    found = request.getfixturevalue(way)(lambda k: function(k, listed), K)
+    np.testing.assert_array_equal(found, function(K, listed), strict=True)
 
 
 def test_a_write_to_a_few_elements_keeps_the_chunks():

@@ -42,6 +42,7 @@ def is_long(taps: Index, count: Index) -> bool:
 
 def convolved(signal: Tracer, kernel: Tracer, start: Index, count: Index) -> Tracer:
     """So many results of the full convolution."""
+    current().has_shortcuts = True
     dtype, taps = common_dtype("convolve", [signal, kernel]), sizes().value(kernel.dims[0])
     block = 1 << (taps - 1).bit_length()
     if not dtypes.is_inexact(dtype):

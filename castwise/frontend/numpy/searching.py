@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from castwise.dialects.array import REPLACE
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import joining, reductions, sorting, views
+from castwise.frontend.numpy import joining, sorting, views
 from castwise.frontend.numpy.gathers import lookup
 from castwise.frontend.numpy.parameters import (
     choice,
@@ -26,15 +25,12 @@ from castwise.frontend.tracing.operands import as_exact
 from castwise.frontend.tracing.precision import is_lossy, is_narrowed
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
 from castwise.frontend.tracing.tracer import Tracer
-from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, C128, F32, F64, I64
+from castwise.ir import dtypes
+from castwise.ir.dtypes import F32, F64, I64
 from castwise.ir.extents import Index
 
 LIBRARY = Library()
 implements = LIBRARY.implements
-
-_SHORT_TABLE = 32
-"""`isin` compares all pairs if one side has at most this many elements."""
 
 
 def _checked_sorter(sorter: Any, table: Tracer) -> Tracer:
@@ -161,55 +157,3 @@ def interp(
         beyond = values[end] if fill is None else converted(fill, dtype)
         result = elementwise("where", outside, beyond, result)
     return result
-
-
-def _is_short(x: Tracer) -> bool:
-    most = sizes().greatest(extents.product(x.dims))
-    return most is not None and sizes().holds(most, "<", _SHORT_TABLE + 1)
-
-
-def _found(x: Tracer, rising: Tracer) -> tuple[Tracer, Any]:
-    """The first place at which each element could stand, and whether it does.
-
-    The search only names a candidate, so between two integer dtypes a cast may wrap round.
-    """
-    whole = all(dtypes.is_integer(each.dtype) for each in (x, rising))
-    place = searchsorted(rising, primitives.cast(x, rising.dtype) if whole else x)
-    return place, (place < primitives.index(rising.dims[0])) & (lookup(rising, place) == x)
-
-
-def _is_listed(x: Tracer, table: Tracer) -> Any:
-    """Only the smaller side is sorted, so the other can come in pieces."""
-    count, length = extents.product(x.dims), table.dims[0]
-    if sizes().moves(count, length) or sizes().holds(length, "<", count + 1):
-        return _found(x, sorting.in_order(table, 0))[1]
-    if (common := common_dtype("isin", [x, table])) in (F64, C128):  # which may round integers
-        x = x if dtypes.is_integer(table.dtype) else converted(x, common)
-    rising = sorting.in_order(views.ravel(x), 0)
-    place, is_there = _found(table, rising)
-    named = elementwise("where", is_there, place, -1)
-    marks = primitives.full(rising.dims, False, BOOL)
-    marks = primitives.scatter(REPLACE, marks, constant(True, BOOL), named, 0)
-    place, is_there = _found(x, rising)
-    return is_there & lookup(marks, place)
-
-
-@implements(np.isin)
-def isin(
-    element: Any,
-    test_elements: Any,
-    assume_unique: Any = False,
-    invert: Any = False,
-    *,
-    kind: Any = None,
-) -> Any:
-    """`kind` picks one of NumPy's algorithms, which all give the same."""
-    given, table = asarray(element), views.ravel(test_elements)
-    is_table = kind is not None and choice(kind, "kind", ("sort", "table")) == "table"
-    if is_table and any(dtypes.is_inexact(each.dtype) for each in (given, table)):
-        raise ArgumentError('kind="table" is only for bool and integer arrays')
-    if _is_short(table) or _is_short(given):
-        found = reductions.reduce(np.logical_or, views.expand_dims(given, -1) == table, -1)
-    else:
-        found = _is_listed(given, table)
-    return (~found if invert else found).copy()

@@ -113,6 +113,8 @@ class Trace:
         """Its arrays are only outlined, as Dask's are, so no count can be read from them."""
         self.straight = False
         """It may be cut into pieces, so the library should add no loop that the data steers."""
+        self.has_shortcuts = False
+        """The library has added what it would have left out of a `straight` trace."""
         self.thorough = False
         """Every array that NumPy computes for code without source is made a tracer."""
         self.follower: Any = None

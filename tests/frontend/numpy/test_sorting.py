@@ -10,6 +10,7 @@ from marks import only
 from tracing import assert_like_numpy, run, run_on_device
 
 import castwise as cw
+from castwise.frontend.numpy import membership
 
 RNG = np.random.default_rng(0)
 f32, f64 = np.float32, np.float64
@@ -188,6 +189,22 @@ def test_isin_with_a_long_table(elements, table):
     x, listed = awkward(BY_NAME[elements], 5, 20), awkward(BY_NAME[table], 40)
     assert_like_numpy(lambda x, t: np.isin(x, t[t != 1], invert=True), x, listed)
     assert_like_numpy(lambda x, t: (np.isin(x, t), np.isin(t, x), np.isin(x, t[t != t])), x, listed)
+
+
+WHOLE = [("i8", "i8"), ("i1", "u2"), ("u4", "i2"), ("i8", "u1"), ("i4", "i8"), ("u8", "i8")]
+
+
+@pytest.mark.parametrize(("elements", "table"), only(WHOLE[:1], WHOLE))
+def test_isin_of_many_integers_in_a_narrow_range_and_a_wide_one(elements, table, monkeypatch):
+    monkeypatch.setattr(membership, "_FEW_KEYS", 0)
+    ends = [np.iinfo(elements).min + np.arange(70, dtype=elements), np.arange(70, dtype=elements)]
+    x = np.stack([*ends, ~ends[0], ~ends[1]])
+    low, steps = np.array(np.iinfo(table).min, table), np.arange(0, 120, 3, dtype=table)
+    for listed in (steps, low + steps, ~(low + steps), np.r_[low + steps, steps, ~(low + steps)]):
+        found = run(lambda x, t: (np.isin(x, t), np.isin(t, x)), x, listed)
+        equal = x.astype(object)[..., None] == listed.astype(object)  # np.isin may round to floats
+        np.testing.assert_array_equal(found[0], equal.any(2), strict=True)
+        np.testing.assert_array_equal(found[1], equal.any((0, 1)), strict=True)
 
 
 def test_isin_rounds_integers_that_meet_floats():
