@@ -93,6 +93,19 @@ def test_no_schedule_exceeds_the_targets_group(target):
             assert max(schedule["group"] for schedule in each) <= lowered.target.max_group
 
 
+def test_the_join_of_rows_of_a_fixed_length_is_not_split_again_and_again(device):
+    def long_rows(x):
+        return np.sin(x[:, None] * np.arange(2**24, dtype=np.float32)).max(axis=1)
+
+    def short_rows(x):
+        return x.reshape(-1, 6144).sum(axis=1)
+
+    assert len(cw.jit(long_rows).lower(data(50), target="nvidia").kernels) == 2
+    x, lone = data(23 * 6144), device.with_target(cpu=False, vector_bytes=16, max_group=1)
+    assert len(cw.jit(short_rows).lower(x, target="minimal").kernels) <= 3
+    np.testing.assert_array_equal(cw.jit(short_rows, device=lone)(x), short_rows(x))
+
+
 def test_the_applied_schedule_stands_in_the_ir_and_can_be_read_back():
     function, x = large("middle")
     (chosen, *_), *_ = listed(function, x, target="nvidia")

@@ -213,7 +213,7 @@ def bodies_of(nest: Nest) -> list[Body]:
         if not isinstance(root, kernel.LoopOp):
             return own
         return own._replace(
-            length=nest.count(analysis.length(root.over.data)) if nest.large else 64,
+            length=nest.count(nest.length_of(root)) if nest.large else 64,
             join=instructions_in(root.joining) if root.results else 0,
             shared=_shared(root) if root.results else 0,
             words=word_count(tensor.dtype for tensor in root.types),

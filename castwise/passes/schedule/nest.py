@@ -80,6 +80,14 @@ class Nest:
         factor, rest = self._known_factor(extent)
         return factor * self.about(rest, most=2**32, ratio=ratio)
 
+    def length_of(self, loop: kernel.LoopOp) -> Index:
+        """Its points. A join's parts are counted exactly, or the join would be split without end:
+        the only constant that bounds their number is the length of the whole reduction."""
+        exact = extents.product(extent for _, extent in loop.over.data)
+        if self.launch.strategy.data == "join" and extents.names(exact) <= self.size_names:
+            return exact
+        return analysis.length(loop.over.data)
+
     def _known_factor(self, extent: Index) -> tuple[int, Index]:
         equal = (c for c in self.sizes.assumed if c.relation == "==" and extents.is_name(c.left))
         extent = extents.substitute(extent, {str(c.left): c.right for c in equal})
