@@ -46,8 +46,10 @@ class UnknownFunctionError(TraceError):
 
     function: str
 
+    OUTSIDE = "call it outside the compiled function, and pass its result in"
+
     @classmethod
-    def of(cls, function: str, remedy: str, place: Place | None = None) -> Self:
+    def of(cls, function: str, remedy: str = OUTSIDE, place: Place | None = None) -> Self:
         error = cls(f"{function} cannot be compiled: {remedy}", place)
         error.function = function
         return error

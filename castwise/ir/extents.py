@@ -242,6 +242,11 @@ def ceil_div(dividend: Index, divisor: Index) -> Index:
     return whole if whole * divisor == dividend else (dividend + divisor - 1) // divisor
 
 
+def power_of_two_within(limit: int) -> int:
+    """The largest one that does not exceed `limit`, and at least 1."""
+    return 1 << max(limit, 1).bit_length() - 1
+
+
 def minimum(left: Index, right: Index) -> Index:
     gap = left - right
     return (right if gap > 0 else left) if isinstance(gap, int) else call("min", left, right)

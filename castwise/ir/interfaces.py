@@ -82,6 +82,12 @@ class Tileable(Op):
     def untiled(self) -> Tile:
         return Tile(boxes.whole(self.type.shape), [boxes.whole(t.shape) for t in self.inputs])
 
+    def whole_along(self, axis: int, box: Box) -> Tile:
+        """For an op that is cut only along the other axes, to which its operands broadcast."""
+        others = [k for k in range(len(box)) if k != axis]
+        needed = [boxes.only(boxes.stretched(box, t.shape), t.shape, others) for t in self.inputs]
+        return Tile(boxes.only(box, self.type.shape, others), needed)
+
 
 class Requirement(NamedTuple):
     condition: Condition

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from castwise.dialects.target import Target
+from castwise.dialects.target import TARGETS, Target
 from castwise.runtime.binding import cl
 
 FAULTS = {
-    "nvidia": "hypot.f64 log2.f64",
+    "nvidia": TARGETS["nvidia"].faults,
     "pocl": "sin.f32 cos.f32 tan.f32 fmod.f32 fmod.f64 power.f64 exp.f64",
     "llvmpipe": "exp.f32 nextafter.f32 add.f32 subtract.f32 multiply.f32 divide.f32",
 }

@@ -78,11 +78,7 @@ from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
-    *ops_defined_in(compaction, scatters),
-    *ops_defined_in(shortcuts, sorting),
-    *ops_defined_in(transforms),
-    *ops_defined_in(sparse),
-    *ops_defined_in(draws),
+    *ops_defined_in(compaction, scatters, shortcuts, sorting, transforms, sparse, draws),
     YieldOp,
     *OP_CLASSES.values(),
 ]

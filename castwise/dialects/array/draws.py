@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 
 from castwise.dialects.array.base import ArrayOp
-from castwise.ir import boxes, pcg64
+from castwise.ir import pcg64
 from castwise.ir.attributes import TensorType, TextAttr
 from castwise.ir.boxes import Box
 from castwise.ir.dtypes import U32, U64, DType
@@ -95,4 +95,4 @@ class DrawOp(ArrayOp, Routine):
         return [np.concatenate([head.view(self.type.dtype.newbyteorder("<")), values])]
 
     def tile(self, box: Box) -> Tile:
-        return Tile(boxes.whole(self.type.shape), [boxes.whole(t.shape) for t in self.inputs])
+        return self.untiled()

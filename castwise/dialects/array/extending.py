@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def
 
 from castwise.dialects.array.base import ArrayOp, whole_extents
-from castwise.ir import boxes, extents
+from castwise.ir import extents
 from castwise.ir.attributes import IndexAttr, IntegerAttr, TensorType, TextAttr
 from castwise.ir.boxes import Box
 from castwise.ir.extents import Index, Shape
@@ -101,7 +101,4 @@ class ExtendOp(ArrayOp, Movement):
         return [operands[0][on.positions(self._moved(extents.axis_symbols(len(shape))), shape)]]
 
     def tile(self, box: Box) -> Tile:
-        """It is cut only along the other axes."""
-        others = [axis for axis in range(len(box)) if axis != self.axis.data]
-        source = boxes.only(box, type_of(self.source).shape, others)
-        return Tile(boxes.only(box, self.type.shape, others), [source])
+        return self.whole_along(self.axis.data, box)

@@ -26,7 +26,7 @@ from castwise.dialects.array.base import ArrayOp
 from castwise.dialects.array.reductions import REORDERABLE
 from castwise.dialects.elementwise import OPS
 from castwise.errors import DTypeError
-from castwise.ir import boxes, dtypes
+from castwise.ir import dtypes
 from castwise.ir.attributes import FlagAttr, IndexAttr, IntegerAttr, TensorType, TextAttr
 from castwise.ir.boxes import Box
 from castwise.ir.dtypes import I32, I64, U32, DType
@@ -70,13 +70,6 @@ def _check_shapes(op: Op, base: Tensor, items: Tensor, indices: Tensor, axis: in
     op.expect(same, "needs values that differ from its base only along its axis")
     fits = all(have in (1, want) for have, want in zip(indices.shape, items.shape))
     op.expect(fits, "needs indices that broadcast to its values")
-
-
-def _tile(op: Op, box: Box, axis: int) -> Tile:
-    """It is cut only along the other axes."""
-    others = [k for k in range(len(box)) if k != axis]
-    needed = [boxes.only(boxes.stretched(box, t.shape), t.shape, others) for t in op.inputs]
-    return Tile(boxes.only(box, op.type.shape, others), needed)
 
 
 @irdl_op_definition
@@ -126,7 +119,7 @@ class ScatterOp(ArrayOp, Evaluable, Tileable):
 
     def tile(self, box: Box) -> Tile:
         """A part of the axis looks at all the items. That would not pay for a permutation."""
-        axis, whole = self.axis.data, _tile(self, box, self.axis.data)
+        axis, whole = self.axis.data, self.whole_along(self.axis.data, box)
         if self.unique.data:
             return whole
         return Tile(box, [box, *whole.operands[1:]], {"first": self.first.data + box[axis][0]})
@@ -192,4 +185,4 @@ class PutOp(ArrayOp, Routine, Stateful):
         return [result.reshape(bases[0].shape) for result in results]
 
     def tile(self, box: Box) -> Tile:
-        return _tile(self, box, self.axis.data)
+        return self.whole_along(self.axis.data, box)

@@ -16,7 +16,7 @@ from xdsl.irdl import (
 )
 
 from castwise.dialects.array.base import ArrayOp
-from castwise.ir import boxes, dtypes
+from castwise.ir import dtypes
 from castwise.ir.attributes import FlagAttr, IndexAttr, IntegerAttr, TensorType
 from castwise.ir.boxes import Box
 from castwise.ir.dtypes import I32, I64
@@ -87,7 +87,4 @@ class SortOp(ArrayOp, Routine):
         return [np.take_along_axis(source, order, axis)]
 
     def tile(self, box: Box) -> Tile:
-        """It is cut only along the other axes."""
-        others = [axis for axis in range(len(box)) if axis != self.axis.data]
-        needed = [boxes.only(box, tensor.shape, others) for tensor in self.inputs]
-        return Tile(boxes.only(box, self.type.shape, others), needed)
+        return self.whole_along(self.axis.data, box)

@@ -95,10 +95,7 @@ class FftOp(ArrayOp, Evaluable, Tileable):
         return [dtypes.cast(self.transformed(wide, *on.shape((self.length,))), self.type.dtype)]
 
     def tile(self, box: Box) -> Tile:
-        """It is cut only along the other axes."""
-        others = [k for k in range(len(box)) if k != self.axis.data]
-        source = boxes.only(box, self.inputs[0].shape, others)
-        return Tile(boxes.only(box, self.type.shape, others), [source])
+        return self.whole_along(self.axis.data, box)
 
 
 @irdl_op_definition

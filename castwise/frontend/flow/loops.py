@@ -247,7 +247,7 @@ class Looping:
         course, steps = self._course, self._steps
         size = carrier.inner_steps * (self._length or 1)
         fixed = self._is_sure(carrier) and not (steps and steps.varies) and not self._done
-        in_loop = any(scope.append for scope in self._trace.regions)
+        in_loop = self._trace.in_loop
         small = size * self._outer_copies <= _MAX_PLAIN_STEPS
         if carrier.is_endless:
             raise _Endless("this loop never ends")

@@ -52,8 +52,6 @@ def _is_array(value: Any) -> bool:
 class _Unfollowed(Stream):
     """A generator from which NumPy draws while tracing."""
 
-    on_device = False
-
     def __init__(self, generator: Any, library: LibraryCalls) -> None:
         self._generator, self._library = generator, library
         self.is_legacy = type(generator) is np.random.RandomState

@@ -15,7 +15,6 @@ from castwise.frontend.hooks.plain_arrays import has_no_value
 from castwise.frontend.python import containers, frames
 from castwise.frontend.scipy import names
 
-OUTSIDE = "call it outside the compiled function, and pass its result in"
 _PACKAGES = ("scipy.", "numpy.lib.", "numpy.ma.", "numpy.polynomial.", "numpy.testing.")
 """Their code runs on tracers as it is written. NumPy's other functions dispatch."""
 
@@ -72,5 +71,5 @@ def call_or_name(call: Callable[..., Any], function: Any, /, *args: Any, **kwarg
         if not _is_to_blame(error, function, (args, kwargs)):
             raise
         inner = next((e for e in _causes(error) if isinstance(e, UnknownFunctionError)), None)
-    remedy = f"it calls {inner.function}, which cannot be; {OUTSIDE}" if inner else OUTSIDE
-    raise UnknownFunctionError.of(_name_of(function), remedy)
+    cause = f"it calls {inner.function}, which cannot be; " if inner else ""
+    raise UnknownFunctionError.of(_name_of(function), cause + UnknownFunctionError.OUTSIDE)

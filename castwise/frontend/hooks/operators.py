@@ -309,7 +309,7 @@ class Operators:
             return self._attempt(tables.item_of, items, key)
         except Undecided as error:
             self.lists.want(owner, now=False)
-            in_loop = any(scope.append for scope in self._outside.trace.regions)
+            in_loop = self._outside.trace.in_loop
             if not (in_loop and type(owner) is list and items and type(items[-1]) is Tracer):
                 raise
             self._outside.guesses.append((owner, error))

@@ -13,7 +13,7 @@ import numpy as np
 from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.hooks.libraries import Nature
 from castwise.frontend.hooks.library_calls import LibraryCalls
-from castwise.frontend.hooks.missing import OUTSIDE, call_or_name
+from castwise.frontend.hooks.missing import call_or_name
 from castwise.frontend.hooks.plain_arrays import has_no_value
 from castwise.frontend.hooks.refusals import Refusals
 from castwise.frontend.numpy.labelled.tracer import without_labels
@@ -75,7 +75,7 @@ class ScipyCalls:
         if name in SCIPY and len(given := [*args, *kwargs.values()]) == 1:
             return self._implemented(name, general, *given, *frozen.args, **frozen.kwds)
         if any(map(has_no_value, containers.within((frozen.args, frozen.kwds)))):
-            raise UnknownFunctionError.of(name, OUTSIDE)
+            raise UnknownFunctionError.of(name)
         return call_or_name(self._library.call, method, *args, **kwargs)
 
     def _implemented(self, name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:

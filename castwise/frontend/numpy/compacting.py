@@ -90,11 +90,8 @@ def _target(value: Any, name: str) -> Tracer:
 
 
 def _cycled(values: Tracer, count: Index) -> Tracer:
-    """`count` elements, which go round `values`."""
-    if values.dims == (count,) or values.dims == (1,):
-        return values
-    length = np.maximum(primitives.index(values.dims[0]), 1)
-    return gathers.lookup(values, gathers.positions((count,)) % length)
+    """One value stays one, since it broadcasts."""
+    return values if values.dims in ((count,), (1,)) else gathers.cycled(values, count)
 
 
 @implements(np.place)

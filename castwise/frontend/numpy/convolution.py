@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from castwise.frontend.numpy import fft, modular, padding, products, views
+from castwise.frontend.numpy.linalg import slopes
 from castwise.frontend.numpy.parameters import common_dtype, constant, converted, rounded, widened
 from castwise.frontend.tracing import indices, primitives, regions
 from castwise.frontend.tracing.context import current
@@ -91,19 +92,13 @@ def _checked(
     trusted = wanted(sums) * constant(math.sqrt(block) / 4, sums.dtype) >= peaks
     if not dtypes.is_complex(result.dtype):
         whole = np.all(np.rint(signal) == signal) & np.all(np.rint(kernel) == kernel)
-        result = elementwise("where", whole, _made_whole(result), result)
+        exact = elementwise("rint", result) + 0.0  # a sum gives no negative zero
+        result = elementwise("where", whole, slopes.moving_as(exact, result), result)
         trusted = trusted | (whole & (peaks < constant(_SURELY_WHOLE, peaks.dtype)))
     trusted = trusted & np.isfinite(result) & np.isfinite(peaks)
     doubtful = np.any(_in_rows(~trusted, _CHUNK), axis=1)
     mended = _mended(_in_rows(result, _CHUNK), doubtful, signal, views.flip(kernel), start)
     return [views.sliced(views.ravel(mended), 0, 0, count)]
-
-
-def _made_whole(x: Tracer) -> Tracer:
-    """`rint(x)` with the gradient of `x`, which does not pass through a change of the sign bit."""
-    bits = dtypes.signed(x.dtype)
-    flipped = primitives.bitcast(x, bits) ^ constant(np.iinfo(bits).min, bits)
-    return elementwise("add", np.rint(x), x + primitives.bitcast(flipped, x.dtype))
 
 
 def _mended(

@@ -27,7 +27,7 @@ from castwise.frontend.tracing.primitives import asarray, deliver, elementwise, 
 from castwise.frontend.tracing.tape import Slot
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
-from castwise.ir.dtypes import BOOL, I32, I64
+from castwise.ir.dtypes import BOOL, I32, I64, DType
 from castwise.ir.extents import Expr, Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.sizes import Condition
@@ -39,6 +39,11 @@ implements = LIBRARY.implements
 def positions(shape: Shape, axis: int = 0) -> Tracer:
     """Each element's position along `axis`."""
     return primitives.index(extents.symbol(f"d{axis}"), shape)
+
+
+def index_dtype(length: Index) -> DType:
+    """For the places along an axis. One whose length moves takes i64."""
+    return I32 if not sizes().moves(length) and sizes().holds(length, "<", 2**31) else I64
 
 
 def possible_range(indices: Tracer) -> tuple[int, int]:
@@ -58,10 +63,9 @@ def possible_range(indices: Tracer) -> tuple[int, int]:
 
 def _size_in(node: Node) -> Index | None:
     """The integer that `node` holds, if the trace is tied to it already."""
-    trace = current()
     if node.op is array.IndexOp and not node.type.shape:
         return sizes().resolve(dict(node.fields)["value"])
-    source = next((each.source for each in trace.inputs.values() if each.node is node), None)
+    source = current().source_of(node)
     number = sizes().given.get(source) if type(source) is Slot else source
     number = constant_in(node) if number is None else number
     return number if isinstance(number, int | Expr) else None
@@ -226,6 +230,11 @@ def lookup(x: Tracer, indices: Tracer, axis: int = 0) -> Tracer:
     offsets = views.placed(indices, range(axis, axis + indices.ndim), rank)
     last = axis + indices.ndim
     return Tracer(views.picked(primitives.gather(rows, offsets, last), last, 0).node)
+
+
+def cycled(values: Tracer, count: Index) -> Tracer:
+    """`count` elements, which go round a vector."""
+    return lookup(values, positions((count,)) % np.maximum(primitives.index(values.dims[0]), 1))
 
 
 def along_axis(arr: Any, indices: Any, axis: Any) -> tuple[Tracer, Tracer, int]:

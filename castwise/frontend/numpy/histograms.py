@@ -12,7 +12,7 @@ import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import bin_rules, makers, reductions, views
-from castwise.frontend.numpy.gathers import lookup, positions
+from castwise.frontend.numpy.gathers import index_dtype, lookup, positions
 from castwise.frontend.numpy.parameters import (
     common_dtype,
     constant,
@@ -50,7 +50,7 @@ class _Bins(NamedTuple):
 
     def of(self, x: Tracer) -> Tracer:
         """Each value's bin, or -1. Among even edges it is compared with the nearest one alone."""
-        low, high, dtype = self.edges[0], self.edges[-1], _index_dtype(self.number)
+        low, high, dtype = self.edges[0], self.edges[-1], index_dtype(self.number)
         few = dtype == I32 and sizes().holds(self.number, "<", _ESTIMATED_BINS)
         if self.scale is not None and few and not dtypes.is_half(low.dtype):
             offset = distance(converted(x, low.dtype), low)
@@ -60,10 +60,6 @@ class _Bins(NamedTuple):
             found = converted(searchsorted(self.edges, x, "right"), dtype) - 1
         found = np.minimum(found, converted(self.number - 1, dtype))
         return elementwise("where", (x >= low) & (x <= high), found, -1)
-
-
-def _index_dtype(count: Index) -> DType:
-    return I32 if not sizes().moves(count) and sizes().holds(count, "<", 2**31) else I64
 
 
 def _given(bins: Any) -> _Bins:
@@ -206,7 +202,7 @@ def histogramdd(
         for x, each, ends in zip(columns, bins, limits)
     ]
     shape = tuple(each.number for each in axes)
-    dtype = _index_dtype(extents.product(shape))
+    dtype = index_dtype(extents.product(shape))
     places = constant(0, dtype)
     for x, along in zip(columns, axes):
         found = converted(along.of(x), dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.numpy import repeating, views
+from castwise.frontend.numpy import gathers, repeating, views
 from castwise.frontend.numpy.gathers import positions
 from castwise.frontend.numpy.parameters import (
     choice,
@@ -150,10 +150,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
     offset = constant(0, dtypes.I64)
     for coordinate, extent, how in list(zip(coordinates, shape, modes))[::step]:
         place, length = converted(coordinate, dtypes.I64), primitives.index(extent)
-        if choice(how, "mode", ("raise", "wrap", "clip")) == "wrap":
-            place = place % length
-        elif how == "clip":
-            place = elementwise("minimum", elementwise("maximum", place, 0), length - 1)
+        if choice(how, "mode", ("raise", "wrap", "clip")) != "raise":
+            place = gathers.in_range(place, extent, how)
         if how == "raise" or not sizes().proves(0, "<", extent):
             outside = (place < 0) | (place >= length)
             primitives.check(outside, ValueError, "a coordinate is out of bounds for this shape")

@@ -116,8 +116,7 @@ def resize(a: Any, new_shape: Any) -> Tracer:
     if x.dims[0] == 0:
         return primitives.full(shape, 0, x.dtype)
     if sizes().moves(x.dims[0], count):
-        length = primitives.index(x.dims[0])
-        found = gathers.lookup(x, gathers.positions((count,)) % np.maximum(length, 1))
+        length, found = primitives.index(x.dims[0]), gathers.cycled(x, count)
         return primitives.reshape(np.where(length > 0, found, constant(0, x.dtype)), shape)
     if sizes().holds(x.dims[0], "<", count):
         x = tile(x, extents.ceil_div(count, x.dims[0]))

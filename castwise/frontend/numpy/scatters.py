@@ -18,7 +18,6 @@ from castwise.frontend.tracing.operands import stored
 from castwise.frontend.tracing.primitives import sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import extents
-from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import flatten
 
@@ -64,8 +63,7 @@ class Targets:
         """Places in an axis of this length. A step along each axis of `x` moves by its stride."""
         if first == 0 and list(strides.values()) == [1]:
             return self._along(*strides)
-        narrow = not sizes().moves(length) and sizes().holds(length, "<", 2**31)
-        dtype = I32 if narrow else I64
+        dtype = gathers.index_dtype(length)
         total = converted(primitives.index(first, [1] * len(self.shape)), dtype)
         for axis, stride in strides.items():
             total = total + converted(self._along(axis), dtype) * converted(stride, dtype)
@@ -97,7 +95,7 @@ class Targets:
 
     def _sparse_view(self) -> aliasing.Affine | None:
         """What leads to `x` from its memory, if a loop writes to only a little of `x`."""
-        x, in_loop = self.x, any(scope.append for scope in current().regions)
+        x, in_loop = self.x, current().in_loop
         if not in_loop or len(x.path) != 1 or not isinstance(view := x.path[0], aliasing.Affine):
             return None
         place = flatten(view.at, current().dims(x.cell.node))

@@ -27,6 +27,7 @@ PARTS = {
     "coo": ("data", "row", "col"),
 }
 """The attributes that hold each format's arrays."""
+TRANSPOSED = {"csr": "csc", "csc": "csr"}
 
 
 class Stored(NamedTuple):
@@ -70,7 +71,7 @@ class Stored(NamedTuple):
     def transposed(self) -> Stored:
         if self.format == "coo":
             return self._replace(first=self.second, second=self.first, dims=self.dims[::-1])
-        return self._replace(format={"csr": "csc", "csc": "csr"}[self.format], dims=self.dims[::-1])
+        return self._replace(format=TRANSPOSED[self.format], dims=self.dims[::-1])
 
     def coordinates(self) -> tuple[Tracer, Tracer]:
         """The row and the column of each value. One of them is outside for a value in no row."""

@@ -13,10 +13,10 @@ import numpy as np
 
 from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.numpy import gathers
+from castwise.frontend.numpy.on_data import are_constants
 from castwise.frontend.numpy.parameters import axis_of
-from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import StandIn, is_stand_in
-from castwise.frontend.scipy.compressed import PARTS, Stored
+from castwise.frontend.scipy.compressed import PARTS, TRANSPOSED, Stored
 from castwise.frontend.scipy.names import is_scipys, is_sparse_class
 from castwise.frontend.scipy.twins import Twin
 from castwise.frontend.tracing import primitives
@@ -35,7 +35,6 @@ _ATTRIBUTES = ("data", "indices", "indptr", "coords", "offsets", "rows")
 _CHANGING = """
     eliminate_zeros imul itruediv prune resize setdiag setitem sort_indices sum_duplicates
 """.split()  # noqa: SIM905
-_TRANSPOSED = {"csr": "csc", "csc": "csr"}
 
 
 def is_sparse(value: Any) -> bool:
@@ -90,8 +89,7 @@ class SparseTracer(StandIn):
     def on_host(self, name: str, *others: Any) -> Any:
         known = all(each.known for each in (self, *others) if is_stand_in(each))
         if not known or (name in _CHANGING and self._twin.family.has_lent_arrays):
-            remedy = "call it outside the compiled function, and pass its result in"
-            raise UnknownFunctionError.of(f"scipy.sparse.{self._kind.__name__}.{name}", remedy)
+            raise UnknownFunctionError.of(f"scipy.sparse.{self._kind.__name__}.{name}")
         return self.forced()
 
     @property
@@ -124,7 +122,7 @@ class SparseTracer(StandIn):
 
     @property
     def T(self) -> Any:
-        format = _TRANSPOSED.get(self.format, "")
+        format = TRANSPOSED.get(self.format, "")
         return self._derived(Stored.transposed, operator.attrgetter("T"), format)
 
     @property
@@ -314,7 +312,7 @@ def _constructor(name: str) -> None:
     def construct(arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False) -> Any:
         """From `(data, indices, indptr)`, or from `(data, (row, col))`."""
         format, kind = name.partition("_")[0], getattr(sys.modules["scipy.sparse"], name)
-        known = all(each.known for each in trees.flatten(arg1)[0] if is_stand_in(each))
+        known = are_constants(arg1)
         shares = type(arg1) is tuple and len(arg1) == 3 - (format == "coo") and not copy
         if known and shares and isinstance(arg1[0], Tracer) and dtype in (None, arg1[0].dtype):
             arg1[0].cell.copied_for = f"{name} that was made from this constant array"

@@ -58,8 +58,7 @@ def _as_it_is(leaf: Any) -> Any:
 
 def _slot_of(trace: Trace, leaf: Any) -> Slot | None:
     """Where the host has an array that is still as it came in."""
-    node = leaf.node if isinstance(leaf, Tracer) else None
-    source = next((each.source for each in trace.inputs.values() if each.node is node), None)
+    source = trace.source_of(leaf.node) if isinstance(leaf, Tracer) else None
     return source if type(source) is Slot else None
 
 

@@ -128,7 +128,7 @@ class Cell:
     def tell_kin(self) -> None:
         """Of a write. In a loop that would cost a pass over each of them for every write."""
         kin = [other for other in self.kin if other.region.open and not other.stale]
-        exact = len(kin) <= _MAX_TOLD and not any(scope.append for scope in self.trace.regions)
+        exact = len(kin) <= _MAX_TOLD and not self.trace.in_loop
         for other in kin:
             if exact and other._comparable(self) and other is not self:
                 other.write(other._or_that_of(self, other.node)[1])

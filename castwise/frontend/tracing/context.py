@@ -138,6 +138,10 @@ class Trace:
     def in_loop(self) -> bool:
         return any(scope.append for scope in self.regions)
 
+    def source_of(self, node: Node) -> Any:
+        """Where the host has the value of an input, or else None."""
+        return next((each.source for each in self.inputs.values() if each.node is node), None)
+
     def here(self) -> Place:
         return frames.user_place(self.place, self.root)
 

@@ -65,9 +65,7 @@ def unsupported(
     leaves, structure = trees.flatten((tuple(arguments), dict(options)))
     if not all(leaf.known for leaf in leaves if is_stand_in(leaf)):
         context.current()  # outside any trace, the cause is another
-        raise UnknownFunctionError.of(
-            name, "call it outside the compiled function, and pass its result in"
-        )
+        raise UnknownFunctionError.of(name)
     values = [leaf.forced() if is_stand_in(leaf) else leaf for leaf in leaves]
     arguments, options = trees.unflatten(structure, values)
     with context.recording(None):

@@ -7,12 +7,12 @@ other. Otherwise a group keeps the bins that its first items name, which are lik
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from castwise.dialects import array
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import I32
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Index, Shape, power_of_two_within
 from castwise.ir.index_maps import replaced
 from castwise.ir.sizes import Condition
 from castwise.passes.expand_routines.writer import Held, Writer
@@ -46,10 +46,10 @@ class _Bins:
         self.out, self.items, self.indices = out, items, indices
         self.kind, self.axis = op.atomic.data, op.axis.data
         self.count, self.length = indices.shape[self.axis], op.type.shape[self.axis]
-        self.group = 1 << min(_GROUP, out.target.max_group).bit_length() - 1
+        self.group = power_of_two_within(min(_GROUP, out.target.max_group))
         each = sum(item.dtype.itemsize for item in items)
         room = min(_LOCAL_BYTES, out.target.local_bytes // 2 * (1 + out.target.ptx)) // each
-        room = 1 << room.bit_length() - 1
+        room = power_of_two_within(room)
         self.all_fit = out.sizes.at_most(self.length, room)
         self.slots = min(room // 2, _BUSY_BINS)
         self.copies = 1
@@ -75,7 +75,7 @@ class _Bins:
         size, first = self.slots * self.copies, number * self.group * _AHEAD + self.member
         self.totals = [out.local(item.dtype, size) for item in self.items]
         self.owners = None if self.all_fit else out.local(I32, size)
-        self._shared(size, self._clear)
+        out.in_turns(size, self.member, self.group, self._clear)
         out.barrier()
         if self.owners is not None:
             out.branch([Condition(first, "<", self.count)], lambda: self._claim(first))
@@ -83,11 +83,8 @@ class _Bins:
         turns = extents.ceil_div(self.count - (first - self.member), self.stride)
         out.for_each(turns, lambda k: self._turn(first + k * self.stride))
         out.barrier()
-        self._shared(self.length if self.all_fit else self.slots, self._flush)
-
-    def _shared(self, count: Index, body: Callable[[Index], None]) -> None:
-        turns = extents.ceil_div(count - self.member, self.group)
-        self.out.for_each(turns, lambda k: body(k * self.group + self.member))
+        used = self.length if self.all_fit else self.slots
+        out.in_turns(used, self.member, self.group, self._flush)
 
     def _at(self, index: Index) -> Shape:
         return (*self.line[: self.axis], index, *self.line[self.axis :])

@@ -9,7 +9,7 @@ import numpy as np
 
 from castwise.dialects import array, kernel
 from castwise.ir.dtypes import I32, I64
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.sizes import Condition
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting.builder import Value, fn
@@ -31,7 +31,7 @@ class _Team:
         self.out, self.x = out, out.results[0]
         width, self.rows = self.x.shape
         assert isinstance(width, int)
-        self.width, self.size = width, 1 << min(_GROUP, out.target.max_group).bit_length() - 1
+        self.width, self.size = width, power_of_two_within(min(_GROUP, out.target.max_group))
 
     def run(self, method: type[_Pivots | _Reflections], member: Index) -> None:
         self.member = member

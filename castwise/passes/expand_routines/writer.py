@@ -134,6 +134,12 @@ class Writer(LoopBuilder):
         with self.assuming():
             self.branch_on(inside, lambda: body(self.named(index, length)))
 
+    def in_turns(
+        self, count: Index, member: Index, group: int, body: Callable[[Index], object]
+    ) -> None:
+        """Runs `body` on this member's share of the numbers below `count`."""
+        self.for_each(extents.ceil_div(count - member, group), lambda k: body(k * group + member))
+
     def launch(self, extents_: Sequence[Index], body: Callable[..., object], **fields: Any) -> None:
         """With a `group`, the points are work-items, and `strategy` should name the plan."""
         if self.sizes.is_empty(tuple(extents_)):

@@ -11,7 +11,7 @@ from castwise.dialects.target import WARP, Target
 from castwise.errors import ArgumentError
 from castwise.ir import extents
 from castwise.ir.dtypes import DType
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Index, Shape, power_of_two_within
 from castwise.ir.index_maps import replaced
 from castwise.ir.sizes import Sizes
 
@@ -64,10 +64,6 @@ def factors(n: int, limit: int) -> tuple[int, ...]:
         if d <= limit or d in primes
     )
     return min(ways, key=lambda way: (len(way), way))
-
-
-def _power_within(n: int) -> int:
-    return 1 << max(n, 1).bit_length() - 1
 
 
 @dataclass(frozen=True)
@@ -129,7 +125,7 @@ class Planner:
         if across:
             wide = min(self._lines_of(_SEGMENT_BYTES), 2 * _USUAL_ELEMENTS // size)
             lines = max(lines, wide, self._lines_of(_SECTOR_BYTES))
-        lines = _power_within(min(lines, self._group_elements // size))
+        lines = power_of_two_within(min(lines, self._group_elements // size))
         # A work-item holds about as many numbers in each stage as in the first.
         group = max(math.ceil(lines * size / (radices[0] // r * r)) for r in radices)
         return Pass(radices, lines, min(group + -group % WARP, self._largest_group))

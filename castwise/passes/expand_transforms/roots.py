@@ -10,6 +10,7 @@ from castwise.ir.dtypes import F32, I32, I64, DType
 from castwise.ir.extents import Index, Shape
 from castwise.rewriting.builder import Builder, Value, fn
 from castwise.rewriting.formulas.complex_arithmetic import Complex, where
+from castwise.rewriting.formulas.special import polynomial
 
 _ROW, _COLUMN = extents.axis_symbols(2)
 
@@ -19,10 +20,7 @@ def _series(square: Value, first: int, offset: float = 0) -> Value:
     powers = range(first, 11 if square.dtype == F32 else 19, 2)
     terms = [(-1) ** (k // 2) * (math.pi / 2) ** k / math.factorial(k) for k in powers]
     terms[0] += offset
-    total = square.like(terms.pop())
-    for term in reversed(terms):
-        total = total * square + term
-    return total
+    return polynomial(square, terms)
 
 
 def root(power: Value, n: Index, dtype: DType) -> Complex:

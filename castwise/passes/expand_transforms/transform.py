@@ -18,7 +18,7 @@ from castwise.passes.expand_transforms.plans import Planner
 from castwise.passes.expand_transforms.roots import Roots
 from castwise.rewriting.builder import Builder, Value, fn
 from castwise.rewriting.formulas.complex_arithmetic import Complex, where
-from castwise.rewriting.formulas.fourier import conjugated, tangled, untangled
+from castwise.rewriting.formulas.fourier import conjugated, is_mirrored, tangled, untangled
 
 _SUMMED_RADIX = 8
 
@@ -81,7 +81,7 @@ class Transform:
 
     def _real_at_the_ends(self, z: Complex, n: Index) -> Complex:
         """A half spectrum's first number is real, and so is the last if `n` is even."""
-        return Complex(z.re, fn.where(self._is_mirrored(z.re.shape, n), z.im, 0))
+        return Complex(z.re, fn.where(is_mirrored(z.re, self.axis, n), z.im, 0))
 
     def _has_passes(self, n: Index) -> bool:
         return n != 1 and plans.is_smooth(n) and not self.emulated
@@ -116,7 +116,7 @@ class Transform:
         if n % 2 == 1 and self._is_one_pass(shape):
             return self._passes(self.out.interleave([z.re, z.im]), shape, shape, True, scale)
         if not isinstance(half, int) or n % 2:
-            doubled = z + where(self._is_mirrored(z.re.shape, n), z, z.like(0))
+            doubled = z + where(is_mirrored(z.re, self.axis, n), z, z.like(0))
             return self._complex(
                 self._padded(self._real_at_the_ends(doubled, n), n), True, scale
             ).re
@@ -136,10 +136,6 @@ class Transform:
             replaced(shape, axis, half, 2),
         )
         return self.out.reshape(pairs, shape)
-
-    def _is_mirrored(self, shape: Shape, n: Index) -> Value:
-        twice = self.out.index(2 * extents.symbol(f"d{self.axis}"), I64, shape)
-        return (twice != 0) & (twice != self.out.index(n, I64, shape))
 
     def _complex(self, z: Complex, inverse: bool, scale: float) -> Complex:
         shape = z.re.shape

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from castwise.dialects import kernel
 from castwise.dialects.target import WARP
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.index_maps import unflatten
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
 from castwise.passes.schedule.bodies import Body, bodies_of
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.passes.schedule.sweeper import Cut, Sweeper, power_of_two_within, scheduled, width_of
+from castwise.passes.schedule.sweeper import Cut, Sweeper, scheduled, width_of
 from castwise.passes.schedule.traffic import Sharing, shared_work
 from castwise.rewriting import analysis
 

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule import split
 from castwise.passes.schedule.bodies import FAR, bodies_of
@@ -20,7 +20,7 @@ from castwise.passes.schedule.costs import units_of
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.shares import Sharer
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.passes.schedule.sweeper import power_of_two_within, width_of
+from castwise.passes.schedule.sweeper import width_of
 from castwise.passes.schedule.traffic import Sharing, joining_work, shared_work
 from castwise.rewriting import analysis
 from castwise.rewriting.joins import WORD_BYTES, independent_parts

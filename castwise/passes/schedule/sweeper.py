@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from castwise.dialects import array, kernel
 from castwise.dialects.target import Target
 from castwise.ir import dtypes, extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.op import Op, indices_of, yielded
 from castwise.passes.schedule.growth import Room
 from castwise.rewriting import analysis
@@ -63,11 +63,6 @@ def scheduled(launch: kernel.LaunchOp, strategy: str, group: int) -> dict[str, A
         "group": group,
         "strategy": f"{strategy} {launch.strategy.data}".strip(),
     }
-
-
-def power_of_two_within(limit: int) -> int:
-    """The largest one that does not exceed `limit`, and at least 1."""
-    return 1 << max(limit, 1).bit_length() - 1
 
 
 def _step(index: Index) -> Index:

@@ -25,7 +25,7 @@ from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import elementwise, integer, sizes
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
-from castwise.ir.dtypes import I32, I64
+from castwise.ir.dtypes import I32
 from castwise.ir.extents import Index
 from castwise.rewriting import networks
 
@@ -94,7 +94,7 @@ def _by_splitting(near: Neighbours, axis: int, rank: int) -> Tracer:
     lines = views.moveaxis(near.padded, axis, -1)
     flat, size = views.ravel(lines), near.window.lengths[axis]
     (count,) = flat.dims
-    dtype = I32 if sizes().holds(count, "<", 2**31) else I64
+    dtype = gathers.index_dtype(count)
     levels = next(bits for bits in range(4, 64, 2) if sizes().holds(count, "<", 1 << bits))
     order, places = sorting.order_of(flat, 0), converted(gathers.positions(flat.dims), dtype)
     ranks = primitives.scatter(REPLACE, places, places, order, 0)

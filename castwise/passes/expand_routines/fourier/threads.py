@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from castwise.dialects import array
 from castwise.ir import extents
-from castwise.ir.extents import Index, Shape
+from castwise.ir.extents import Index, Shape, power_of_two_within
 from castwise.ir.index_maps import flatten, unflatten
 from castwise.passes.expand_routines.fourier.lines import Lines, Side
 from castwise.passes.expand_routines.writer import Writer
@@ -66,7 +66,7 @@ class Threads:
         if not sizes.exceeds(self.lines.count * each, self.width * _CACHED_BYTES):
             return 1
         tiles = min(_MOST_TILES, min(self.out.target.local_bytes, _HELD_BYTES) // each)
-        tiles = 1 << max(tiles, 1).bit_length() - 1
+        tiles = power_of_two_within(tiles)
         while tiles > 1 and not sizes.exceeds(run, 2 * tiles * self.width):
             tiles //= 2
         return tiles

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from castwise.ir import extents
 from castwise.ir.dtypes import I32, DType
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.passes.expand_routines.sorts.rows import on_threads
 from castwise.passes.expand_routines.writer import Writer
 from castwise.rewriting import networks
@@ -24,10 +24,6 @@ _GROUP = 256
 FIELDS = {"strategy": "bitonic", "why": "it sorts"}
 
 
-def _floor_power(number: int) -> int:
-    return 1 << number.bit_length() - 1
-
-
 def held_by_work_item(words: Sequence[DType]) -> int:
     return 16 if len(words) == 1 else 8
 
@@ -35,10 +31,12 @@ def held_by_work_item(words: Sequence[DType]) -> int:
 def capacity(out: Writer, words: Sequence[DType]) -> int:
     """The longest row. There is a spare slot after each 8 or 16."""
     size = sum(dtype.itemsize for dtype in words)
-    room = _floor_power(out.target.local_bytes * 8 // 9 // size)
+    room = power_of_two_within(out.target.local_bytes * 8 // 9 // size)
     if on_threads(out):
         return min(room, _THREAD_BYTES // size)
-    return min(room, _floor_power(min(_GROUP, out.target.max_group)) * held_by_work_item(words))
+    return min(
+        room, power_of_two_within(min(_GROUP, out.target.max_group)) * held_by_work_item(words)
+    )
 
 
 @dataclass(frozen=True)

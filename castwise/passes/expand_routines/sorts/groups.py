@@ -75,8 +75,8 @@ class _InGroups:
             store(rows.padded(out, extents.minimum(first + row, rows.number - 1), k), place(row, k))
             return state
 
-        def deliver(turn: Index) -> None:
-            row, k = self._split(turn * self.group + member, wanted.number)
+        def deliver(number: Index) -> None:
+            row, k = self._split(number, wanted.number)
 
             def write() -> None:
                 rank = wanted.place(out, rows, first + row, k)
@@ -88,4 +88,4 @@ class _InGroups:
         out.count(self.held, [], fill, unroll=self.held)
         out.barrier()
         phases.sort(self.height.bit_length() - 1)
-        out.for_each(extents.ceil_div(self.together * wanted.number - member, self.group), deliver)
+        out.in_turns(self.together * wanted.number, member, self.group, deliver)

@@ -89,18 +89,16 @@ class _Selection:
             add = functools.partial(self.counts.store, total, number, row, place, atomic="add")
             out.branch_on(total != 0, add)
 
-        def shared(count: int, body: Callable[[Index], None]) -> None:
-            turns = extents.ceil_div(count - member, self.group)
-            out.for_each(turns, lambda k: body(k * self.group + member))
-
-        shared(self.bins + 16, lambda place: own.store(out.constant(0, I32), place))
+        out.in_turns(
+            self.bins + 16, member, self.group, lambda k: own.store(out.constant(0, I32), k)
+        )
         first = part * self.part
         length = extents.minimum(self.part, self.problem.length - first)
         if self.alone:
             self._count_alone(own, length, lambda k, *spare: bin_of(first + k, *spare))
         else:
             self._count_together(own, length, member, lambda k: bin_of(first + k))
-        shared(self.bins, deliver)
+        out.in_turns(self.bins, member, self.group, deliver)
 
     def _count_alone(self, own: Held, length: Index, bin_of: Callable[..., Value]) -> None:
         out, lanes = self.out, Vectors(self.out, self.dtype)

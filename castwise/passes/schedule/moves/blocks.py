@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from castwise.dialects import kernel
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule.moves import estimates
 from castwise.passes.schedule.moves.crossings import Crossing, Side, crossing_of
 from castwise.passes.schedule.moves.layout import itemsize
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.strategy import Candidate
-from castwise.passes.schedule.sweeper import Sweeper, power_of_two_within, scheduled
+from castwise.passes.schedule.sweeper import Sweeper, scheduled
 from castwise.passes.schedule.tiles import Tiling
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import State

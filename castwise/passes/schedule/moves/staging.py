@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from castwise.dialects import kernel
 from castwise.dialects.target import WARP
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.index_maps import flatten, unflatten
 from castwise.ir.op import Op
 from castwise.ir.schedules import Schedule
@@ -21,7 +21,7 @@ from castwise.passes.schedule.moves.crossings import Crossing, Side, crossing_of
 from castwise.passes.schedule.moves.layout import Move, itemsize
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.strategy import Candidate
-from castwise.passes.schedule.sweeper import Sweeper, power_of_two_within, scheduled
+from castwise.passes.schedule.sweeper import Sweeper, scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.builder import Value
 from castwise.rewriting.loops import State

@@ -7,7 +7,7 @@ from functools import partial
 
 from castwise.dialects import kernel
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Condition
 from castwise.passes.schedule.moves import estimates
@@ -16,7 +16,7 @@ from castwise.passes.schedule.moves.rows import Rows, RowWriter, skipping
 from castwise.passes.schedule.moves.seams import Box, Piece
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.strategy import Candidate
-from castwise.passes.schedule.sweeper import power_of_two_within, scheduled
+from castwise.passes.schedule.sweeper import scheduled
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import State
 

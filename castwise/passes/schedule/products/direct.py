@@ -15,7 +15,7 @@ from xdsl.traits import MemoryEffectKind
 from castwise.dialects import kernel
 from castwise.dialects.target import Target
 from castwise.ir import extents
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.ir.sizes import Sizes
 from castwise.ir.traits import affected
@@ -31,7 +31,6 @@ from castwise.passes.schedule.products.runs import Runs
 from castwise.passes.schedule.products.statements import Statements
 from castwise.passes.schedule.products.terms import Position
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting import analysis
 from castwise.rewriting.loops import LoopBuilder, State
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from castwise.dialects import kernel
 from castwise.ir import extents
 from castwise.ir.attributes import Bounds
+from castwise.ir.extents import power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.ir.types import bytes_of
 from castwise.passes.schedule.bodies import instructions_of
@@ -22,7 +23,6 @@ from castwise.passes.schedule.products.product import Product, Side, product_of
 from castwise.passes.schedule.products.registers import IN_FLIGHT, TINY_SUM, filled
 from castwise.passes.schedule.products.runs import Runs, point_of
 from castwise.passes.schedule.strategy import Candidate, Strategy
-from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting import analysis
 
 _CACHE_BYTES = 2**19

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from castwise.ir.extents import power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule.bodies import instructions_in
 from castwise.passes.schedule.costs import Work, units_of
 from castwise.passes.schedule.scans.problem import Problem
 from castwise.passes.schedule.scans.scan import BLOCK
 from castwise.passes.schedule.strategy import Candidate
-from castwise.passes.schedule.sweeper import power_of_two_within
 
 _THREAD_WORK, _MOST_PARTS = 2**17, 64
 _SHEET_BYTES, _MOST_COLUMNS, _SWEEP = 4096, 2048, 8

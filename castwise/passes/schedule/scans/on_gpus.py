@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 
 from castwise.ir import extents
+from castwise.ir.extents import power_of_two_within
 from castwise.ir.schedules import Schedule
 from castwise.passes.schedule.costs import Work
 from castwise.passes.schedule.scans import staged
@@ -14,7 +15,6 @@ from castwise.passes.schedule.scans.problem import Problem
 from castwise.passes.schedule.scans.scan import BLOCK
 from castwise.passes.schedule.scans.team import local_slots, sets_of
 from castwise.passes.schedule.strategy import Candidate
-from castwise.passes.schedule.sweeper import power_of_two_within
 
 _RUN = 16
 _GROUP = 128

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 
 from castwise.ir import extents
+from castwise.ir.extents import power_of_two_within
 from castwise.ir.sizes import LARGE
 from castwise.passes.schedule.nest import Nest
 from castwise.passes.schedule.scans.scan import IN_ORDER, Axes, Scan
-from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting import analysis
 from castwise.rewriting.joins import WORD_BYTES, word_count
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from castwise.ir.dtypes import DType
-from castwise.ir.extents import Index
+from castwise.ir.extents import Index, power_of_two_within
 from castwise.passes.schedule.products.gpu.builder import Array
 from castwise.passes.schedule.products.gpu.problem import VECTOR_BYTES, Problem, moves_with
 from castwise.passes.schedule.products.gpu.tile import Held, Layout, Slices, Team, Tile
 from castwise.passes.schedule.products.terms import Position, Terms
-from castwise.passes.schedule.sweeper import power_of_two_within
 from castwise.rewriting.builder import Value
 from castwise.rewriting.joins import WORD_BYTES
 from castwise.rewriting.loops import State
