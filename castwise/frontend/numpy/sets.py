@@ -10,7 +10,7 @@ import numpy as np
 from castwise.frontend.numpy import gathers, joining, on_data, reductions, views
 from castwise.frontend.numpy.compacting import kept
 from castwise.frontend.numpy.parameters import axis_of, constant, converted
-from castwise.frontend.numpy.sorting import in_order, order_of
+from castwise.frontend.numpy.sorting import in_order, order_of, order_of_stacked
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.compaction import known_below, position_dtype, true_positions
 from castwise.frontend.tracing.indices import MOST_FROM_DATA, counted
@@ -135,9 +135,7 @@ def _of_elements(keys: Tracer, wanted: Sequence[str], equal_nan: bool) -> Groups
 def _of_slabs(x: Tracer, wanted: Sequence[str]) -> Groups:
     """Along the first axis. No slab that holds a NaN equals another."""
     rows = primitives.reshape(x.copy(), (x.dims[0], extents.product(x.dims[1:])))
-    order = (
-        asarray(np.lexsort(rows.T[::-1])) if rows.dims[1] != 0 else gathers.positions(x.dims[:1])
-    )
+    order = order_of_stacked(rows.T[::-1], 0)
     ordered = gathers.lookup(rows, order)
     found = _runs(ordered, (ordered[1:] != ordered[:-1]).any(axis=1), order, wanted)
     values = found["values"]

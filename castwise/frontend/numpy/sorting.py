@@ -12,7 +12,7 @@ from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.gathers import positions
 from castwise.frontend.numpy.parameters import axis_of, converted, shape_text, stable
-from castwise.frontend.tracing import primitives, scalars
+from castwise.frontend.tracing import primitives, regions, scalars
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
@@ -26,6 +26,8 @@ LIBRARY = Library()
 implements = LIBRARY.implements
 
 _LONG, _SHORT_END = 2**15, 512
+_MANY_KEYS = 5
+_NO_KEYS = "np.lexsort needs at least one key"
 
 
 def _keys(x: Tracer) -> list[Tracer]:
@@ -66,6 +68,22 @@ def order_of(x: Tracer, axis: int) -> Tracer:
     if x.dims[axis] in (0, 1):
         return positions(x.dims, axis)
     return _order_by(_keys(x), axis)
+
+
+def order_of_stacked(keys: Tracer, axis: int) -> Tracer:
+    """`lexsort` of the keys along the first axis, which `axis` does not count. Many take a loop."""
+    count, unchanged = keys.dims[0], positions(keys.dims[1:], axis)
+    if count == 0:
+        return unchanged
+    if not sizes().moves(count) and sizes().holds(count, "<", _MANY_KEYS):
+        given = [part for key in views.unstack(keys) for part in _keys(key)]
+        return _order_by(given, axis)
+
+    def refined(k: Index, order: Tracer) -> list[Tracer]:
+        key = primitives.gather(views.picked(keys, 0, k), order, axis)
+        return [primitives.gather(order, order_of(key, axis), axis)]
+
+    return regions.repeat(count, [unchanged], refined)[0]
 
 
 def in_order(x: Tracer, axis: int) -> Tracer:
@@ -166,10 +184,14 @@ def sort_complex(a: Any) -> Tracer:
 def lexsort(keys: Any, axis: Any = -1) -> Tracer:
     if not isinstance(keys, list | tuple) and not asarray(keys).ndim:
         raise DTypeError("np.lexsort needs a sequence of keys")
+    if not isinstance(keys, list | tuple) and (x := asarray(keys)).ndim > 1 and x.dims[0] != 0:
+        if sizes().moves(x.dims[0]):
+            primitives.check(primitives.index(x.dims[0]) == 0, TypeError, _NO_KEYS)
+        return order_of_stacked(x, axis_of(axis, x.ndim - 1))
     listed = keys if isinstance(keys, list | tuple) else views.unstack(keys)
     given = [asarray(key) for key in listed]
     if not given:
-        raise DTypeError("np.lexsort needs at least one key")
+        raise DTypeError(_NO_KEYS)
     first = given[0]
     if not all(
         key.ndim == first.ndim and all(map(sizes().unify, key.dims, first.dims)) for key in given

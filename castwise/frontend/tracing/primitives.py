@@ -482,7 +482,7 @@ def vjp(
     return [Tracer(trace.add(None, [node], w.type, result=k)) for k, w in enumerate(watched)]
 
 
-def check(failed: Any, error: type[IndexError] | type[ValueError], message: str) -> None:
+def check(failed: Any, error: type[Exception], message: str) -> None:
     """Makes the call raise `error`, with the user's line, if any element of `failed` is true."""
     flags, trace = asarray(failed, BOOL), current()
     if 0 not in flags.dims:

@@ -64,6 +64,17 @@ def test_many_integers_of_any_range(dtype, on_device, device):
     assert not on_device or compiled.cache_info().traces == 1
 
 
+def test_wide_rows_are_not_sorted_by_a_kernel_for_each_column(device):
+    def distinct(x):
+        return np.unique(x, **ALL, axis=0), np.unique(x[:, x[0] > 9], axis=0)
+
+    x = RANDOM.integers(0, 2, (12, 700), np.int16)[RANDOM.integers(0, 12, 30)]
+    x[::2, :600] = 1
+    compiled = cw.jit(distinct, device=device)
+    assert len(compiled.lower(x).kernels) < 50
+    assert_same(compiled(x), distinct(x))
+
+
 def test_the_gradient_of_unique_goes_to_the_first_of_equal_elements():
     slope = run(cw.grad(lambda x: (np.unique(x, True)[0] ** 2).sum()), np.float32([3, 1, 3]))
     assert slope.tolist() == [6, 2, 0]

@@ -23,7 +23,7 @@ np.argsort(edges), np.argsort(holes, 0, stable=True), np.argsort(z), np.argsort(
 a.sort(); b[1:, ::2].sort(axis=0, kind="stable"); a, b
 np.sort_complex(v), np.sort_complex(i), np.sort_complex(z), np.sort_complex(n)
 np.lexsort((a, m)), np.lexsort([i, m, j[:, :1] > a], axis=0), np.lexsort(m)
-np.lexsort((z[0], m[0]))
+np.lexsort((z[0], m[0])), np.lexsort(np.tile(holes.round(), (3, 1))), np.lexsort(j[j[:, 0] < 99])
 np.partition(v, 3)[3], np.partition(a, [0, -2], axis=0)[[0, -2]], np.partition(t, two, None)[2]
 np.argpartition(v, 3)[3], a.argpartition(k[:2], 0)[0], np.partition(empty, 7)
 v.partition(2); w = v[2].copy(); v.sort(); w
@@ -40,6 +40,7 @@ a.sort(axis=None)
 np.broadcast_to(v, (2, 7)).sort()
 np.lexsort((a, v))
 np.lexsort(one)
+np.lexsort(j[j[:, 0] > 99])
 np.partition(v, 7)
 np.partition(v, [1, -8])
 np.partition(w, k)

@@ -164,8 +164,7 @@ def uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None
     else:
         start, end = reals(low, high)
         length = end - start
-        error: Any = OverflowError
-        primitives.check(~np.isfinite(length), error, "high - low exceeds valid bounds")
+        primitives.check(~np.isfinite(length), OverflowError, "high - low exceeds valid bounds")
         if not stream.is_legacy:
             _refuse_negative(length, "high - low < 0")
     draws = standard.random(stream, shape_of(size, length), start.dtype, start.dtype != F64)

@@ -149,7 +149,7 @@ def _filter(
     rank = rank_among(count)
     rank = rank + count * (rank < 0)
     if is_traced:
-        primitives.check((rank < 0) | (rank >= count), RuntimeError, _OUTSIDE)  # type: ignore[arg-type]
+        primitives.check((rank < 0) | (rank >= count), RuntimeError, _OUTSIDE)
     elif not 0 <= rank < count:
         raise invalid(_OUTSIDE)
     elif rank in (0, count - 1):
