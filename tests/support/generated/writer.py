@@ -82,6 +82,12 @@ class Holes(dict):
             raise TypeError
         return self.tame()
 
+    def filled(self):
+        """NumPy's `irfft` of no numbers gives whatever was in memory."""
+        if not self.subject.size:
+            raise ValueError
+        return self.plain()
+
     def tame(self):
         """NumPy divides a complex sum by a complex count, which spreads NaN to the other part."""
         if dtypes.is_complex(self.kind) and not np.isfinite(np.sum(abs(self.subject))):
@@ -167,6 +173,9 @@ class Holes(dict):
 
     def padding(self):
         return repr(self.pick("constant", "constant", "edge", "wrap", "reflect"))
+
+    def boundary(self):
+        return repr(self.pick("reflect", "constant", "nearest", "mirror", "wrap"))
 
 
 class Writer:
