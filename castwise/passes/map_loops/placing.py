@@ -157,5 +157,7 @@ class Placer(HostCopier):
                 self.status.unread = True  # by an earlier step
         elif isinstance(op, kernel.CheckOp) and self.status.is_unread:  # an earlier error wins
             self.only_if(op.when.data, self.status.report)
+        elif isinstance(op, kernel.BindOp):  # a kernel that failed has not written the number
+            self.status.report()
         self.rewrite_all([op])
         self._in_loop = outer
