@@ -220,6 +220,27 @@ def test_memory_follows_the_count(device):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6)
 
 
+def test_no_count_is_read_from_a_kernel_that_has_failed(device):
+    """It has not written the count, which could so be anything up to 2**30."""
+    compiled = cw.jit(lambda keys: np.bincount(keys), device=device)
+    program = compiled.lower(np.int64([3, 1]), target="cpu").manifest.program
+    kinds = [statement["do"] for statement in program]
+    assert kinds[kinds.index("bind") - 1] == "check"
+    with pytest.raises(ValueError, match="no negative elements"):
+        compiled(np.int64([3, -1]))
+
+
+def test_an_fft_takes_a_bincount_to_end_at_its_minlength(device):
+    def smoothed(cells):
+        density = np.bincount(cells, minlength=16).astype(np.float32)
+        return np.fft.irfft(np.fft.rfft(density) / 2, len(density))
+
+    compiled, cells = cw.jit(smoothed, device=device), np.int32([3, 15, 3, 0])
+    np.testing.assert_allclose(compiled(cells), smoothed(cells), atol=1e-6)
+    with pytest.raises(ValueError, match="bound it by a slice"):
+        compiled(cells + 1)
+
+
 def test_a_manifest_whose_buffers_follow_the_data_has_its_own_format():
     lowered = cw.jit(lambda x: x[x > 0]).lower(X, target="minimal")
     manifest = json.loads(lowered.manifest.to_json())

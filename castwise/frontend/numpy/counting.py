@@ -13,7 +13,13 @@ from castwise.frontend.numpy.parameters import constant, converted, stable
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.compaction import limit_of, reaches_its_limit
 from castwise.frontend.tracing.context import current
-from castwise.frontend.tracing.indices import MOST_FROM_DATA, counted, is_from_data, sized_by
+from castwise.frontend.tracing.indices import (
+    MOST_FROM_DATA,
+    counted,
+    is_from_data,
+    sized_by,
+    usually,
+)
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, sizes
 from castwise.frontend.tracing.tracer import Tracer
@@ -52,7 +58,7 @@ def _length(keys: Tracer, least: Index) -> Index:
         return least
     length = np.maximum(np.minimum(top, MOST_FROM_DATA) + 1, primitives.index(least))
     if isinstance(limit, int) and limit > MOST_FROM_DATA:
-        return sized_by(length)
+        return usually(sized_by(length), least) if least != 0 else sized_by(length)
     return counted(length, sizes().larger(limit, least))
 
 

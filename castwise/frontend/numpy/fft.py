@@ -14,7 +14,7 @@ from castwise.errors import ArgumentError, DTypeError, IndexingError
 from castwise.frontend.numpy import views
 from castwise.frontend.numpy.parameters import axis_of, choice, converted, stable
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import context, primitives
+from castwise.frontend.tracing import context, indices, primitives
 from castwise.frontend.tracing.digits import with_all_digits
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.node import Grade
@@ -68,7 +68,7 @@ def length_of(kind: Kind, x: Tracer, n: Any, axis: int) -> Index:
         length = int(n)
     else:
         length = primitives.as_shape([n])[0]
-    message = "an FFT needs at least 1 data point"
+    message, length = "an FFT needs at least 1 data point", indices.as_usual(length)
     if sizes().moves(length):
         primitives.require_elements([length], message)
         return length

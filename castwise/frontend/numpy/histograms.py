@@ -22,6 +22,7 @@ from castwise.frontend.numpy.parameters import (
 )
 from castwise.frontend.numpy.searching import distance, searchsorted
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.layouts import Layout
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
@@ -218,7 +219,10 @@ def histogramdd(
     if density:
         widths = [views.placed(e[1:] - e[:-1], [k], len(axes)) for k, e in enumerate(edges)]
         counts = functools.reduce(operator.truediv, widths, counts) / reductions.sum_(counts)
-    return counts.copy(), edges
+    counts = counts.copy()
+    if not density:  # NumPy's are the middle of an array that also counts the outliers
+        counts.cell.strides = Layout.dense(tuple(n + 2 for n in sizes().typical(shape)), 1).strides
+    return counts, edges
 
 
 @implements(np.histogram2d)

@@ -48,7 +48,9 @@ def _log_of_sum(
 ) -> tuple[Any, Any]:
     """The terms that are 1 are summed apart, so that the others keep their digits beside them."""
     ones = converted(x == 0, x.dtype)
-    terms = (each * weights[0] if weights else each for each in (ones, np.exp(x) - ones))
+    terms: list[Any] = [ones, np.exp(x) - ones]
+    for b in weights:  # an infinite one must not meet the 0 of the other sum
+        terms = [np.where(x == 0, b, 0), terms[1] * np.where(np.isinf(b) & (x == 0), 0, b)]
     whole, rest = (np.sum(each, axis=axes, keepdims=True) for each in terms)
     total, excess = whole + rest, rest + (whole - 1)
     size = np.log(abs(total) if signed else total)

@@ -1,4 +1,4 @@
-"""The normal distribution, `scipy.stats.norm`."""
+"""The normal distribution, `scipy.stats.norm`. Its results are in C order, as SciPy's are."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ def _of_a_value(name: str, standard: Callable[[Tracer], Any]) -> None:
         dtype, (z, centre, width) = _operands(x, loc, scale)
         if _is(loc, 0) and _is(scale, 1):
             plain: Tracer = standard(converted(z, dtype))
-            return plain
+            return plain.copy()
         result = standard(converted((z - centre) / width, dtype))
         if name.endswith("pdf"):
             result = result / width if name == "pdf" else result - np.log(width)
-        return _unless_invalid(result, width, scale)
+        return _unless_invalid(result, width, scale).copy()
 
 
 def _of_a_probability(name: str, standard: Callable[[Tracer], Any]) -> None:
@@ -64,8 +64,8 @@ def _of_a_probability(name: str, standard: Callable[[Tracer], Any]) -> None:
         dtype, (p, centre, width) = _operands(q, loc, scale)
         z: Tracer = standard(converted(p, dtype))
         if _is(loc, 0) and _is(scale, 1):
-            return z
-        return _unless_invalid(z * width + centre, width, scale)
+            return z.copy()
+        return _unless_invalid(z * width + centre, width, scale).copy()
 
 
 _of_a_value("pdf", lambda z: np.exp(z * z * -0.5) / _ROOT_OF_TAU)

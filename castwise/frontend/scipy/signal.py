@@ -13,6 +13,7 @@ from castwise.frontend.numpy import convolution, fft, padding, products, stencil
 from castwise.frontend.numpy.parameters import axes_of, choice, common_dtype, converted, stable
 from castwise.frontend.numpy.pointwise import conjugated
 from castwise.frontend.tracing import primitives
+from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.digits import with_all_digits
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.primitives import asarray, elementwise, sizes
@@ -32,6 +33,7 @@ _BOUNDARIES = {
 }
 _TRANSFORM_WORK = 16
 """Transforms of `n` elements take as long as `n * log2(n)` times so many terms of direct sums."""
+_LONG_VECTOR = 2**13
 
 _Runs = Sequence[tuple[Index, Index]]
 """For each axis, the start and the length of a part of the full convolution."""
@@ -150,19 +152,30 @@ def _transforms_pay(x: Tracer, v: Tracer, runs: _Runs) -> bool:
     return terms > _TRANSFORM_WORK * elements * math.log2(2 * elements)
 
 
+def _are_long(x: Tracer, v: Tracer, mode: str) -> bool:
+    """Whether SciPy's `auto` is sure to transform these vectors, and so to spoil small results."""
+    if sizes().moves(*x.dims, *v.dims) or current().straight:
+        return False
+    short, long = sorted(sizes().value(each.dims[0]) for each in (x, v))
+    are_long = min(short, long - short + 1 if mode == "valid" else long) >= _LONG_VECTOR
+    current().has_shortcuts |= are_long
+    return are_long
+
+
 @implements("scipy.signal.convolve")
 def convolve(in1: Any, in2: Any, mode: Any = "full", method: Any = "auto") -> Tracer:
     x, v = _operands(in1, in2)
     if not x.ndim:
         return elementwise("multiply", x, v)
-    x, v = (v, x) if _swaps(x, v, mode, range(x.ndim)) else (x, v)
+    axes = range(x.ndim) if x.ndim > 1 else ()  # two vectors may come in either order
+    x, v = (v, x) if _swaps(x, v, mode, axes) else (x, v)
     dtype, method = (
         common_dtype("convolve", [x, v]),
         choice(method, "method", ("auto", "direct", "fft")),
     )
     primitives.require_elements(x.dims + v.dims, "a convolution needs arrays that are not empty")
     runs = [_run(n, taps, mode) for n, taps in zip(x.dims, v.dims)]
-    pays = x.ndim > 1 and _transforms_pay(x, v, runs)
+    pays = _transforms_pay(x, v, runs) if x.ndim > 1 else _are_long(x, v, mode)
     if dtypes.is_inexact(dtype) and (method == "fft" or (method == "auto" and pays)):
         return converted(fftconvolve(x, v, mode), dtype)
     if x.ndim > 1:

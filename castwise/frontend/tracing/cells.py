@@ -48,7 +48,7 @@ class Cell:
     order: Order = ()
     """The axes from slowest to fastest, if NumPy would not hold them in C order."""
     strides: tuple[int, ...] = ()
-    """In elements, of an argument that is contiguous in no order."""
+    """In elements, of an array that is contiguous in no order."""
     first_write: int | None = None
     last_read: int = -1
     """Both are counts of the trace's ops. An argument that is read after another was written to

@@ -41,6 +41,7 @@ _SPELT: dict[Any, Callable[..., Index]] = {
 _MAX_DEPTH = 8
 """A longer chain of the host's arithmetic is an unrolled loop's, and is not followed."""
 _MAX_GIVEN = 16
+_USUAL = "usual"
 _LEAST_ROOM = 1024
 MOST_FROM_DATA = 2**30 - 1
 """Up to this, a kernel's indices have 32 bits."""
@@ -151,6 +152,23 @@ def sized_by(count: Tracer | DeviceNumber) -> Index:
         message = f"a length that comes from data can be at most {MOST_FROM_DATA:,}"
         current().check((Tracer(number.node) > MOST_FROM_DATA).node, (), ValueError, message)
     return bound(number, min(most, MOST_FROM_DATA) + 1, sizing=True)
+
+
+def usually(extent: Index, value: Index) -> Index:
+    """Notes what an extent from data will be in most calls, for `as_usual`."""
+    current().symbols.memo[_USUAL, str(extent)] = value
+    return extent
+
+
+def as_usual(extent: Index) -> Index:
+    """For what needs a bound on `extent`. A call in which it has another value is traced again."""
+    trace = current()
+    for name in sorted(extents.names(extent)) if trace.may_hope() else ():
+        if (value := trace.symbols.memo.get((_USUAL, name))) is not None:
+            differs = Condition(extents.symbol(name), "!=", value)
+            trace.hope(None, [differs], "a length from data has its usual value")
+            extent = trace.symbols.resolve(extents.substitute(extent, {name: value}))
+    return extent
 
 
 def extent_from_data(value: Any) -> Index:

@@ -83,7 +83,8 @@ class Planner:
         if length > _LONGEST or not self.sizes.at_most(least, length):
             raise ArgumentError(
                 f"an FFT of a length that is not fixed, or has a prime factor over {_PRIMES[-1]}, "
-                f"needs that length known to be at most {_LONGEST // 2}"
+                f"needs that length known to be at most {_LONGEST // 2}; if it comes from data, "
+                "bound it by a slice such as x[:n], or give the FFT its n"
             )
         return length
 

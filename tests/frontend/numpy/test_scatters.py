@@ -41,6 +41,8 @@ np.histogram(a, 5, (-rate, rate)), np.histogram(i, 4, (w.min(), 50)), np.histogr
 np.histogram_bin_edges(a, 6), np.histogram(a, len(v), (-2, 2))
 np.histogram_bin_edges(i, [1, 2]), np.histogram(a, rising, density=True)
 np.histogram2d(v, u, 3), np.histogram2d(v, edges, [2, rising], [(-1, 1), None], weights=u)
+h = np.histogram2d(v, u, 3)[0]; h.ravel()[0] = -1; h[1].ravel()[1] = -2; h
+h = np.histogram2d(v, u, 3, density=True)[0]; h.ravel()[0] = -1; h
 np.histogram2d(d[0], i[0], rising, density=True), np.histogramdd(c, (2, 3, 1)), np.histogramdd(v, 4)
 np.histogramdd([v, u, v], 2, [None, (0, 1), None], True), np.histogramdd(empty, 2)
 np.histogram(a[m], 4), np.histogram(a[a > 9]), np.histogram(a, m.sum())

@@ -206,6 +206,7 @@ HOLES = np.array([[-INF, -INF], [INF, 1], [NAN, 1], [0, -40], [1000, 1000], [-IN
         ([A > 0], {"axis": 0}),
         ([HOLES], {"axis": 1}),
         ([HOLES, np.array([0.0, 2])], {"axis": 1, "return_sign": True}),
+        ([np.array([[0.0, 0], [0, -1]]), np.array([np.inf, 1])], {"axis": 1}),
         ([np.array(2.0)], {"keepdims": True}),
         ([np.ones((0, 3))], {"axis": 0, "return_sign": True}),
     ],
@@ -232,6 +233,16 @@ def test_the_gradient_of_logsumexp_is_softmax_also_at_a_tie():
 
 
 METHODS = ["pdf", "logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf"]
+
+
+def test_the_results_of_norm_are_in_c_order():
+    def fn(x):
+        results = [method(x.T, *more) for method in (norm.cdf, norm.ppf) for more in ((), (1, 2))]
+        for each in results:
+            each.ravel()[1] = -1
+        return results
+
+    assert_like_numpy(fn, np.full((2, 3), 0.5))
 
 
 @pytest.mark.parametrize("name", only(["logpdf", "ppf"], METHODS))

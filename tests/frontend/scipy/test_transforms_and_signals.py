@@ -95,6 +95,18 @@ def test_large_kernels_in_two_dimensions(dtype):
     assert_same(run(scipy.signal.convolve, x, v), scipy.signal.convolve(x, v))
 
 
+def test_long_vectors_are_never_summed_directly_where_scipy_transforms_them():
+    """The tails of a Gaussian would take quadratic time."""
+    bell = np.exp(-(np.linspace(-20, 20, 2**13) ** 2))
+    for mode in ("full", "same"):
+        assert scipy.signal.choose_conv_method(bell, bell, mode) == "fft"
+    assert scipy.signal.choose_conv_method(np.tile(bell, 2), bell, "valid") == "fft"
+    smoothed = cw.jit(lambda x: scipy.signal.convolve(x, x))
+    assert "array.loop" not in smoothed.lower(bell, target="cpu").ir("array")
+    found = run(lambda x: scipy.signal.convolve(x, x, "same"), bell)
+    np.testing.assert_allclose(found, scipy.signal.convolve(bell, bell, "same"), atol=1e-12)
+
+
 def losses(x, v):
     blurred = scipy.signal.fftconvolve(x, v, "same") * scipy.signal.convolve2d(x, v, "same", "symm")
     return np.sum(scipy.fft.dctn(blurred, norm="ortho") ** 3)
@@ -115,6 +127,7 @@ def test_single_precision_has_no_double():
 
 
 @pytest.mark.parametrize("level", [-9, 3])
-def test_the_same_length_as_one_from_data(level):
+@pytest.mark.parametrize("mode", ["same", "valid"])
+def test_a_length_from_data(level, mode):
     x = np.float32([1, -2, 4, 3, -1, 5])
-    assert_like_numpy(lambda x: scipy.signal.convolve(x[x > level], x[:3], "same"), x)
+    assert_like_numpy(lambda x: scipy.signal.convolve(x[x > level], x[:3], mode), x)

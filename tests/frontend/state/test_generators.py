@@ -164,6 +164,15 @@ def test_parameters_that_the_device_computes(kind):
     assert_draws_like_numpy(picks, X.astype(np.float32), rng=kind(3), promotion="stable")
 
 
+def test_demoted_probabilities_need_sum_to_1_only_as_float32_can(device):
+    def pick(rng, weights):
+        return rng.choice(10, 5, p=weights / weights.sum())
+
+    compiled = cw.jit(pick, device=device, fp64="demote")
+    for weights in np.random.default_rng(1).random((8, 10)):
+        assert compiled(seeded(), weights).tolist() == pick(seeded(), weights).tolist()
+
+
 def steered(rng, x):
     found = rng.choice(x[x > 1], 3), rng.choice(np.flatnonzero(x > 1)), rng.choice(x, ())
     while x.sum() < 30:

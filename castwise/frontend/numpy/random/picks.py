@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from castwise.errors import ArgumentError, DTypeError, TraceError
+from castwise.frontend.numpy.linalg import elements
 from castwise.frontend.numpy.parameters import axis_of
 from castwise.frontend.numpy.random import methods, standard
 from castwise.frontend.numpy.random.standard import Stream
@@ -52,7 +53,8 @@ def _weighted(stream: Stream, length: Any, p: Any, size: Any) -> Tracer:
         weights = Tracer(current().graph.regraded(weights.node, Precision(Grade.WIDE, exact=True)))
     totals, held = np.cumsum(weights), given.dtype if dtypes.is_float(given.dtype) else F64
     primitives.check(~(weights >= 0), ValueError, "probabilities are negative, or contain NaN")
-    wrong = abs(totals[-1] - 1) > float(dtypes.finfo(held).eps) ** 0.5
+    eps = elements.epsilon(given) if given.dtype == F64 else float(dtypes.finfo(held).eps)
+    wrong = abs(totals[-1] - 1) > eps**0.5
     primitives.check(wrong, ValueError, "probabilities do not sum to 1")
     draws = standard.random(stream, methods.shape_of(size), weights.dtype, weights.dtype != F64)
     found = asarray(np.searchsorted(totals / totals[-1], draws, side="right"))
