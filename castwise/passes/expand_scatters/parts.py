@@ -48,7 +48,8 @@ def _compensated(total: Value, lost: Value, item: Value, _: Value) -> list[Value
     after = total + item
     taken = after - total
     lost = (total - (after - taken)) + (item - taken)
-    return [after, fn.where(fn.isfinite(lost) & (lost != 0), lost, -lost.like(0))]
+    # Either zero becomes -0.0, which changes no sum. A test for it would often be mispredicted.
+    return [after, -(0 - fn.where(fn.isfinite(lost), lost, 0))]
 
 
 def _in_order(scatter: Scatter) -> Value:
