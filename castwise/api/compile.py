@@ -48,6 +48,7 @@ class Compiled:
         self._executables: dict[Device, Executable] = {}
         self._results = function.result_ports(func)
         self._parameters = function.parameters(func)
+        self._stated = function.sizes_of(func).values
 
     def cache_info(self) -> Counters:
         return Counters(**vars(self._counters))
@@ -72,7 +73,7 @@ class Compiled:
             for position, (parameter, value) in enumerate(zip(self._parameters, args))
         }
         shapes = [parameter.host.shape for parameter in self._parameters]
-        sizes = bind_sizes(shapes, [np.shape(value) for value in given.values()])
+        sizes = bind_sizes(shapes, [np.shape(value) for value in given.values()], self._stated)
         resident = [value for value in given.values() if isinstance(value, Array)]
         chosen = resident[0].device if resident and self._device is None else self._device
         values: list[Any] = [None] * (max(given, default=0) + 1)

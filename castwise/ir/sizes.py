@@ -196,13 +196,16 @@ def describe(values: Mapping[str, int]) -> str:
     return ", with " + ", ".join(f"{k} = {v}" for k, v in values.items()) if values else ""
 
 
-def bind_sizes(declared: Sequence[Shape], actual: Sequence[tuple[int, ...]]) -> dict[str, int]:
-    """The value of each named size, read from the shapes of a call's arguments."""
+def bind_sizes(
+    declared: Sequence[Shape], actual: Sequence[tuple[int, ...]], stated: Mapping[str, int]
+) -> dict[str, int]:
+    """The value of each named size: from the shapes of a call's arguments, or else as `stated`."""
     values: dict[str, int] = {}
     for shape, given in zip(declared, actual, strict=True):
         for extent, value in zip(shape, given):
             if extents.is_name(extent):
                 values.setdefault(str(extent), value)
+    values = {**stated, **values}
     for position, (shape, given) in enumerate(zip(declared, actual)):
         if tuple(extents.substitute(extent, values) for extent in shape) != given:
             raise ArgumentError(

@@ -135,8 +135,10 @@ class _Evaluator:
 
         declared = function.argument_types(func)
         shapes = [np.shape(value) for value in program.arguments]
-        sizes = bind_sizes([tensor.shape for tensor in declared], shapes)
-        self.plain = TensorEvaluator(function.sizes_of(func).values | sizes)
+        sizes = bind_sizes(
+            [tensor.shape for tensor in declared], shapes, function.sizes_of(func).values
+        )
+        self.plain = TensorEvaluator(sizes)
         self.paths = Paths(self.plain, self._block)
         self._steps = functools.cache(_last_uses)
 

@@ -120,7 +120,7 @@ class IrFile:
         if any(arguments):
             sizes = function.sizes_of(self.func)
             given = [np.shape(value) for value in self._in_order(arguments)]
-            sizes.values.update(bind_sizes(list(self.shapes.values()), given))
+            sizes.values = bind_sizes(list(self.shapes.values()), given, sizes.values)
             for condition in list(sizes.assumed):
                 sizes.require(condition, "this IR is for other sizes", None)
             function.set_sizes(self.func, sizes)

@@ -49,6 +49,7 @@ def test_a_view_that_would_show_swapped_bytes_is_refused():
     assert bits(native).tolist() == [4, 3, 2, 1]
     for call in (
         lambda: bits(swapped),
+        lambda: cw.jit(lambda x: x.view(np.int16))(swapped),
         lambda: cw.jit(lambda x: x.view(swapped.dtype))(native),
         lambda: cw.jit(lambda k: swapped[k].view(np.uint16))(np.arange(2)),
     ):
@@ -168,3 +169,13 @@ def test_what_cannot_be_compiled_is_refused_by_name(value, name):
     with pytest.raises(TypeError, match=f"argument 0: .*{name}") as caught:
         affine(value)
     assert isinstance(caught.value, cw.Error)
+
+
+def test_a_shape_may_follow_an_extent_that_a_broadcast_argument_no_longer_has():
+    compiled = cw.jit(lambda x, y: np.fmin(x.reshape(31, -1), y))
+    x, y = np.broadcast_to(np.arange(31.0), (31, 31)), np.full((31, 31), 9.0)
+    cw.testing.assert_close(compiled(x, y), compiled, x, y)
+    lowered = compiled.lower(x, y)
+    np.testing.assert_array_equal(
+        cw.compile(lowered.ir("array"))(*lowered.arguments), np.fmin(x, y)
+    )

@@ -31,9 +31,9 @@ def evaluate(module: ModuleOp, arguments: Sequence[Any]) -> list[NDArray[Any]]:
     ports, types = function.argument_ports(func), function.argument_types(func)
     given = [arguments[port.source_at(k)] for k, port in enumerate(ports)]
     hosts = [port.host or tensor for port, tensor in zip(ports, types)]
-    bound = bind_sizes([host.shape for host in hosts], [np.shape(value) for value in given])
+    shapes, stated = [np.shape(value) for value in given], function.sizes_of(func).values
     kind = TensorEvaluator if level == "array" else KernelEvaluator
-    evaluator = kind(function.sizes_of(func).values | bound)
+    evaluator = kind(bind_sizes([host.shape for host in hosts], shapes, stated))
 
     stored = []
     for k, (value, port, host, tensor) in enumerate(zip(given, ports, hosts, types)):

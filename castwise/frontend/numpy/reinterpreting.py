@@ -38,7 +38,9 @@ def view(source: Tracer, dtype: Any = np.ndarray, type: Any = np.ndarray) -> Tra
     target = source.dtype if dtype is np.ndarray else dtypes.supported(dtype)
     to_swapped = isinstance(dtype, str | np.dtype) and str(dtype).startswith(_OTHER_ORDER)
     from_swapped = _is_swapped(source)
-    if (from_swapped and target != source.dtype) or (to_swapped and not from_swapped):
+    if dtype is not np.ndarray and (
+        from_swapped != to_swapped or (from_swapped and target != source.dtype)
+    ):
         raise TraceError(
             "a view of or as a dtype in the other byte order cannot be compiled; "
             "take the view outside the function"
