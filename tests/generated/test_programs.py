@@ -16,19 +16,19 @@ from marks import only
 
 PACKED = 3
 """Programs in one compiled function."""
-BATCH = 5
+BATCH, QUICK_BATCH = 5, 4
 """Functions in one test."""
 PROGRAMS = int(os.environ.get("CASTWISE_PROGRAMS", "600"))
 SEED = int(os.environ.get("CASTWISE_SEED", "1"))
 
 
-def run_batch(device, salt, record_property):
+def run_batch(device, salt, record_property, count=BATCH):
     limit = 1500 if "oclgrind" in device.platform.lower() else 400_000
     passed, failures = [], []
 
     @seed(salt)
     @settings(
-        max_examples=BATCH,
+        max_examples=count,
         deadline=None,
         database=None,
         phases=[Phase.generate],
@@ -55,7 +55,7 @@ def run_batch(device, salt, record_property):
 
 @pytest.mark.parametrize("batch", only([0], range(2)))
 def test_generated_programs(device, batch, record_property):
-    run_batch(device, f"quick/{batch}", record_property)
+    run_batch(device, f"quick/{batch}", record_property, QUICK_BATCH)
 
 
 @pytest.mark.long

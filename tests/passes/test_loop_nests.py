@@ -18,6 +18,7 @@ SLOW_FOR_A_CPU = ("transpose", "row_by_row", "forces", "sum", "repeat", "sum_wei
 SLOW_FOR_A_GPU = ("sum_two_axes", "assign", "stencil", "sum_offset", "held_rows", "nearest")
 PAIRS = [(name, target) for name in NESTS for target in ("nvidia", "cpu")]
 SLOW = {*zip(SLOW_FOR_A_CPU, repeat("cpu")), *zip(SLOW_FOR_A_GPU, repeat("nvidia"))}
+SLOW |= {("assign", "cpu")}
 
 
 @pytest.mark.parametrize(("name", "target"), only(set(PAIRS) - SLOW, PAIRS))

@@ -96,7 +96,7 @@ def first_of_each_form():
     return is_new
 
 
-@pytest.mark.parametrize("name", only(["to planes", "all turned", "channels", "pooled"], CASES))
+@pytest.mark.parametrize("name", only(["to planes", "all turned", "channels"], CASES))
 def test_every_schedule_of_the_device(name, device):
     check_schedules(*CASES[name], device=device)
 

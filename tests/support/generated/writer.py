@@ -82,6 +82,12 @@ class Holes(dict):
             raise TypeError
         return self.tame()
 
+    def real(self):
+        """NumPy's `real` of complex32 is still complex."""
+        if self.subject.dtype == C32:
+            raise TypeError
+        return f"{self['a']}.real"
+
     def filled(self):
         """NumPy's `irfft` of no numbers gives whatever was in memory."""
         if not self.subject.size:
