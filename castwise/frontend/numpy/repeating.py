@@ -114,7 +114,7 @@ def resize(a: Any, new_shape: Any) -> Tracer:
     x, shape = views.ravel(a), primitives.checked_shape(new_shape)
     count = extents.product(shape)
     if x.dims[0] == 0:
-        return primitives.full(shape, 0, x.dtype)
+        return primitives.reshape(primitives.full((count,), 0, x.dtype), shape)
     if sizes().moves(x.dims[0], count):
         length, found = primitives.index(x.dims[0]), gathers.cycled(x, count)
         return primitives.reshape(np.where(length > 0, found, constant(0, x.dtype)), shape)

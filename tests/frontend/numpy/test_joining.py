@@ -21,6 +21,7 @@ np.roll(a, two, 1), np.roll(a, k[0], 1), np.roll(a, (1, 2), 0)
 np.fft.fftshift(a), np.fft.ifftshift(a, 1)
 np.tile(v, 2), np.tile(v, (2, 3)), np.tile(t, (2, 1))
 np.tile(a, 0), np.tile(one, two), np.resize(v, (3, 4))
+r = np.resize(empty, ()); r[...] = 2; r, np.resize(empty, (2, 3))
 a.repeat(2), a.repeat(3, 0), np.repeat(a, [1, 0, 2, 1], 0), np.repeat(a, [2], 1), np.repeat(one, 3)
 np.delete(a, 1, 0), np.delete(v, -1), np.delete(a, [0, 3], 1), np.delete(v, slice(None, None, 2))
 x = np.tile(v, 1); x[0] = 9; y = np.roll(v, 0); y[1] = 9; p = np.pad(v, 0); p[2] = 9; x, y, p

@@ -88,9 +88,9 @@ class Holes(dict):
             raise TypeError
         return f"{self['a']}.real"
 
-    def filled(self):
-        """NumPy's `irfft` of no numbers gives whatever was in memory."""
-        if not self.subject.size:
+    def spectral(self):
+        """NumPy's `irfft` of nothing gives what was in memory, and it scales float16 in float16."""
+        if not self.subject.size or self.kind == dtypes.F16:
             raise ValueError
         return self.plain()
 
