@@ -42,6 +42,8 @@ _PLAIN_SETTERS: tuple[Any, ...] = (
     SimpleNamespace.__setattr__,
 )
 _OF_LISTS_ALONE = frozenset(vars(list)) - frozenset(vars(np.ndarray)) | {"sort"}
+_LAZY_MODULES = ("castwise", "scipy")
+"""Their `__getattr__` only imports a part and binds its name, so that need not be followed."""
 
 
 def type_of(value: Any) -> type:
@@ -247,6 +249,8 @@ class Attributes:
         constant = libraries.nature_of_module(module.__name__) in (Nature.GENERIC, Nature.PURE)
         if (constant and frames.is_library(module)) or name.startswith("__"):
             return outside.entry(vars(module)).real if name == "__dict__" else getattr(module, name)
+        if module.__name__ in _LAZY_MODULES:
+            getattr(module, name, None)
         found = outside.read(ENTRY, outside.entry(vars(module), None), name, name)
         if found is MISSING and "__getattr__" in vars(module):
             return outside.hold(self._callee(vars(module)["__getattr__"])(name), name)

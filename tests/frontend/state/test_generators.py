@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import subprocess
+import sys
 import time
 import types
 
@@ -317,3 +319,23 @@ def test_explain_says_where_each_draw_is_made():
     assert "gamma is drawn on the host in each call" in report
     assert state_of(rng) == state_of(seeded())
     assert "NumPy draws this while tracing" in str(cw.explain(timed, rng, X, target="cpu"))
+
+
+FIRST_USE = """
+import numpy as np, scipy, castwise as cw
+
+@cw.jit
+def step(rng, x):
+    slope = cw.grad(lambda x: (x * x).sum())(x) + scipy.special.erf(x)
+    return rng.integers(1 + (slope > 0) * 1000)
+
+ours, theirs, x = np.random.default_rng(1), np.random.default_rng(1), np.float32([1, -1, 2])
+for _ in range(2):
+    assert (step(ours, x) == theirs.integers([1001, 1, 1001])).all()
+assert step.cache_info().traces == 1
+"""
+
+
+def test_a_part_that_loads_on_its_first_use_does_not_hide_the_generator(device, tmp_path):
+    (script := tmp_path / "first_use.py").write_text(FIRST_USE)
+    subprocess.run([sys.executable, script], check=True, timeout=300)
