@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from castwise.dialects.target import TARGETS, Target
+from castwise.ir.extents import power_of_two_within
 from castwise.runtime.binding import cl
 
 FAULTS = {
@@ -87,7 +88,7 @@ def target_of(device: Any) -> Target:
         faulty_widening=driver == "llvmpipe",
         faulty_networks=driver == "intel-cpu",
         local_bytes=device.local_mem_size // (2 if driver == "llvmpipe" else 1),  # it counts twice
-        memory_bytes=1 << max(device.global_mem_size.bit_length() - 1, 0),
+        memory_bytes=power_of_two_within(device.global_mem_size),
         units=0 if cpu else device.max_compute_units,
         capability=_capability(device) if "cl_nv_device_attribute_query" in extensions else 0,
         **(_vector_registers(device) if cpu else {}),

@@ -14,11 +14,19 @@ from castwise.dialects.verify import verify
 from castwise.passes import pipeline
 from castwise.passes.schedule import cpu
 
-SLOW_FOR_A_CPU = ("transpose", "row_by_row", "forces", "sum", "repeat", "sum_weighted", "product")
+SLOW_FOR_A_CPU = (
+    "transpose",
+    "row_by_row",
+    "forces",
+    "sum",
+    "repeat",
+    "sum_weighted",
+    "product",
+    "assign",
+)
 SLOW_FOR_A_GPU = ("sum_two_axes", "assign", "stencil", "sum_offset", "held_rows", "nearest")
 PAIRS = [(name, target) for name in NESTS for target in ("nvidia", "cpu")]
 SLOW = {*zip(SLOW_FOR_A_CPU, repeat("cpu")), *zip(SLOW_FOR_A_GPU, repeat("nvidia"))}
-SLOW |= {("assign", "cpu")}
 
 
 @pytest.mark.parametrize(("name", "target"), only(set(PAIRS) - SLOW, PAIRS))

@@ -58,7 +58,8 @@ def _length(keys: Tracer, least: Index) -> Index:
         return least
     length = np.maximum(np.minimum(top, MOST_FROM_DATA) + 1, primitives.index(least))
     if isinstance(limit, int) and limit > MOST_FROM_DATA:
-        return usually(sized_by(length), least) if least != 0 else sized_by(length)
+        extent = sized_by(length)
+        return usually(extent, least) if least != 0 else extent
     return counted(length, sizes().larger(limit, least))
 
 

@@ -68,7 +68,8 @@ def length_of(kind: Kind, x: Tracer, n: Any, axis: int) -> Index:
         length = int(n)
     else:
         length = primitives.as_shape([n])[0]
-    message, length = "an FFT needs at least 1 data point", indices.as_usual(length)
+    length = indices.as_usual(length)
+    message = "an FFT needs at least 1 data point"
     if sizes().moves(length):
         primitives.require_elements([length], message)
         return length

@@ -53,8 +53,9 @@ def precedes(x: Tracer, y: Tracer) -> Any:
 
 
 def _order_by(keys: Sequence[Tracer], axis: int) -> Tracer:
+    """The least important key comes first."""
     order = None
-    for key in keys:
+    for key in (part for each in keys for part in _keys(each)):
         key = key if order is None else primitives.gather(key, order, axis)
         tensor = Tensor(I64, key.dims)
         step = Tracer(current().add(array.SortOp, [key.node], tensor, axis=axis, positions=True))
@@ -67,7 +68,7 @@ def order_of(x: Tracer, axis: int) -> Tracer:
     """The stable `argsort`, along an axis that is not negative."""
     if x.dims[axis] in (0, 1):
         return positions(x.dims, axis)
-    return _order_by(_keys(x), axis)
+    return _order_by([x], axis)
 
 
 def order_of_stacked(keys: Tracer, axis: int) -> Tracer:
@@ -76,8 +77,7 @@ def order_of_stacked(keys: Tracer, axis: int) -> Tracer:
     if count == 0:
         return unchanged
     if not sizes().moves(count) and sizes().holds(count, "<", _MANY_KEYS):
-        given = [part for key in views.unstack(keys) for part in _keys(key)]
-        return _order_by(given, axis)
+        return _order_by(views.unstack(keys), axis)
 
     def refined(k: Index, order: Tracer) -> list[Tracer]:
         key = primitives.gather(views.picked(keys, 0, k), order, axis)
@@ -182,14 +182,16 @@ def sort_complex(a: Any) -> Tracer:
 
 @implements(np.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Tracer:
-    if not isinstance(keys, list | tuple) and not asarray(keys).ndim:
-        raise DTypeError("np.lexsort needs a sequence of keys")
-    if not isinstance(keys, list | tuple) and (x := asarray(keys)).ndim > 1 and x.dims[0] != 0:
-        if sizes().moves(x.dims[0]):
-            primitives.check(primitives.index(x.dims[0]) == 0, TypeError, _NO_KEYS)
-        return order_of_stacked(x, axis_of(axis, x.ndim - 1))
-    listed = keys if isinstance(keys, list | tuple) else views.unstack(keys)
-    given = [asarray(key) for key in listed]
+    if not isinstance(keys, list | tuple):
+        x = asarray(keys)
+        if not x.ndim:
+            raise DTypeError("np.lexsort needs a sequence of keys")
+        if x.ndim > 1 and x.dims[0] != 0:
+            if sizes().moves(x.dims[0]):
+                primitives.check(primitives.index(x.dims[0]) == 0, TypeError, _NO_KEYS)
+            return order_of_stacked(x, axis_of(axis, x.ndim - 1))
+        keys = views.unstack(x)
+    given = [asarray(key) for key in keys]
     if not given:
         raise DTypeError(_NO_KEYS)
     first = given[0]
@@ -201,7 +203,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Tracer:
     axis = axis_of(axis, max(first.ndim, 1))
     if not first.ndim:
         return primitives.full((), 0, I64)
-    return _order_by([part for key in given for part in _keys(key)], axis)
+    return _order_by(given, axis)
 
 
 def _check_partition(x: Tracer, kth: Any, axis: int, kind: Any, order: Any) -> None:

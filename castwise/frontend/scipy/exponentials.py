@@ -49,7 +49,8 @@ def _log_of_sum(
     """The terms that are 1 are summed apart, so that the others keep their digits beside them."""
     ones = converted(x == 0, x.dtype)
     terms: list[Any] = [ones, np.exp(x) - ones]
-    for b in weights:  # an infinite one must not meet the 0 of the other sum
+    if weights:  # an infinite one must not meet the 0 of the other sum
+        (b,) = weights
         terms = [np.where(x == 0, b, 0), terms[1] * np.where(np.isinf(b) & (x == 0), 0, b)]
     whole, rest = (np.sum(each, axis=axes, keepdims=True) for each in terms)
     total, excess = whole + rest, rest + (whole - 1)

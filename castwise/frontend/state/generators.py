@@ -54,7 +54,7 @@ def is_function(value: Any) -> bool:
     return is_own and type(value) is type(sys.modules["numpy.random"].default_rng)
 
 
-def _are_distinct(*sources: Any) -> bool:
+def are_distinct(*sources: Any) -> bool:
     return len(set(map(id, sources))) == len(sources)
 
 
@@ -128,7 +128,7 @@ class Generators:
             len(shared := [s for key, (_, s) in self._streams.items() if key not in self.private])
             > 1
         ):
-            trace.tape.require(_are_distinct, *shared)
+            trace.tape.require(are_distinct, *shared)
         for key, (stream, _) in self._streams.items():
             stream.catch_up()
             state = stream.final_state()

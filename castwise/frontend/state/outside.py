@@ -70,10 +70,6 @@ def _referent(proxy: Any) -> Any:
     return proxy.__repr__.__self__
 
 
-def _are_distinct(*objects: Any) -> bool:
-    return len(set(map(id, objects))) == len(objects)
-
-
 def _varies(value: Any) -> bool:
     """Whether it can be a number that is passed at run time."""
     if isinstance(value, np.generic):
@@ -456,4 +452,4 @@ class Outside:
         if not (self.writes or self.changed_containers()):
             slots = [slot for slot in slots if type(values[slot]) not in classes.CONTAINERS]
         if len(slots) > 1:
-            self.trace.tape.require(_are_distinct, *slots)
+            self.trace.tape.require(generators.are_distinct, *slots)

@@ -10,7 +10,7 @@ from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.target import Target
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, I8, I32, I64, U32, U64, DType, Number
-from castwise.ir.extents import Shape
+from castwise.ir.extents import Shape, power_of_two_within
 from castwise.ir.types import Tensor
 from castwise.rewriting.builder import Builder, Value
 from castwise.rewriting.spelling import spelling_of
@@ -119,7 +119,7 @@ class Arithmetic:
         for source, group in itertools.groupby((lanes[k] for k in pick), key=lambda pair: pair[0]):
             run = [lane for _, lane in group]
             while run:
-                count = 1 << len(run).bit_length() - 1 if parts[source].shape else 1
+                count = power_of_two_within(len(run)) if parts[source].shape else 1
                 pieces.append(self._swizzle(parts[source], tuple(run[:count])))
                 run = run[count:]
         if pieces[1:]:

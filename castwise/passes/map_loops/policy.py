@@ -51,7 +51,7 @@ class Policy:
         binds = (op for op in func.walk() if isinstance(op, kernel.BindOp))
         self._from_data = {name for op in binds for name, _ in op.defines}
         most = 1 if self.target.cpu else min(_LONE_TEAM, self.target.max_group)
-        self.full_team = 1 << most.bit_length() - 1
+        self.full_team = extents.power_of_two_within(most)
 
     def _likely(self, extent: Index) -> Index:
         segment = len(extents.names(extent) & self._from_data) > 1

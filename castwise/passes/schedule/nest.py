@@ -106,4 +106,4 @@ class Nest:
             return factor * _FEW_POINTS
         steps = sum(self.count(analysis.length(loop.over.data)) for loop in self.loops) or 1
         fewest = 1 if self.target.cpu else max(1, _LAUNCH_WORK // (factor * steps))
-        return factor * self.about(rest, 1 << fewest.bit_length() - 1, _MANY_POINTS)
+        return factor * self.about(rest, extents.power_of_two_within(fewest), _MANY_POINTS)
