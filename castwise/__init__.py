@@ -38,7 +38,8 @@ register_intel_runtime()  # drivers are listed once, perhaps by the user's own p
 _HOMES = {
     **dict.fromkeys(("Array", "asarray"), "api.array"),
     **dict.fromkeys(("grad", "value_and_grad", "vjp"), "api.grad"),
-    **{name: f"api.{name}" for name in ("compile", "explain", "jit")},
+    **{name: f"api.{name}" for name in ("compile", "explain", "jit", "profile")},
+    "disable_jit": "api.debugging",
     "devices": "runtime.selection",
 }
 
@@ -46,8 +47,8 @@ if not TYPE_CHECKING:  # a type checker would let any misspelt name pass
 
     def __getattr__(name: str) -> Any:
         """Imports each part when it is first used, so that `import castwise` is quick."""
-        if name == "testing":
-            return importlib.import_module("castwise.testing")
+        if name in ("array_api", "testing"):
+            return importlib.import_module(f"castwise.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'castwise' has no attribute {name!r}")
         with rare_collections():

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from castwise.api import eager
 from castwise.api.array import lost_writes
+from castwise.api.array.standard import StandardMethods
 from castwise.backends.storage import Storage
 from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
 from castwise.frontend.python import trees
@@ -44,7 +45,7 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
     return lambda self, other: ufunc(self, other, **({} if self._scalar else {"out": (self,)}))
 
 
-class Array(NDArrayOperatorsMixin, DeviceArray):
+class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
     """An array on a device, made by `cw.asarray` or a compiled function.
 
     Operators, indexing and NumPy's functions run on the device. `np.asarray(a)` copies to the host.
