@@ -24,6 +24,7 @@ from castwise.passes.bind_scalars import BindScalars
 from castwise.passes.branch_unlikely import BranchUnlikely
 from castwise.passes.bufferize import Bufferize
 from castwise.passes.cheapen_math import CheapenMath
+from castwise.passes.convert_to_array import ConvertToArray
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.expand_reductions import ExpandReductions
@@ -86,10 +87,13 @@ Observer: TypeAlias = Callable[[ModulePass], None]
 def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None = None) -> None:
     """Runs each pass in place, and before it those that its automatic needs call for.
 
+    Functions in MLIR's own dialects are converted before the first pass that needs `array` IR.
     With `CASTWISE_VERIFY=1`, the module is verified after each pass that has worked on it.
     """
     with rare_collections():
         for each in passes if after else _nested(passes):
+            if isinstance(each, FunctionPass | OpenclPipeline) and ConvertToArray.has_work(module):
+                run(module, [ConvertToArray()], after)
             if isinstance(each, OpenclPipeline):
                 each.prepare(module)
                 run(module, (step() for step in PASSES), after)
@@ -166,7 +170,7 @@ def lower(module: ModuleOp, to: str = "ocl") -> None:
 
 @dataclass(frozen=True)
 class OpenclPipeline(ModulePass):
-    """Runs every pass in order, from any level down to `ocl`."""
+    """Runs every pass in order, from any level, or from MLIR's own dialects, down to `ocl`."""
 
     name = "opencl-pipeline"
 
@@ -182,7 +186,7 @@ class OpenclPipeline(ModulePass):
         run(op, [self])
 
 
-_OTHERS: tuple[type[ModulePass], ...] = (SinkConstants, OpenclPipeline)
+_OTHERS: tuple[type[ModulePass], ...] = (ConvertToArray, SinkConstants, OpenclPipeline)
 BY_NAME = {each.name: each for each in PASSES + _OTHERS}
 
 

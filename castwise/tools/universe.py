@@ -16,7 +16,7 @@ _PASSES = """
     hoist-gathers expand-transforms legalize-sparse expand-scatters legalize-sorts expand-reductions
     legalize-complex cheapen-math legalize-f64 legalize-half disambiguate-calls bufferize fuse
     expand-routines map-loops schedule vectorize lower-to-opencl share-kernels branch-unlikely
-    sink-constants opencl-pipeline
+    convert-to-array sink-constants opencl-pipeline
 """
 
 
