@@ -10,8 +10,11 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
+from castwise import tracebacks
+from castwise.api import debugging
 from castwise.api.array import Array
 from castwise.api.calls import CallCache
+from castwise.api.debugging import DISABLED
 from castwise.api.lowered import Lowered
 from castwise.dialects.function import Options
 from castwise.dialects.target import Target, named_target
@@ -38,10 +41,18 @@ class Jitted(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function, self.device, self.options = function, device, options
         self._cache = CallCache(function, options, device, Array)
+        self._disabled = debugging.is_disabled_by_environment()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._cache.call(args, kwargs)  # type: ignore[no-any-return]
+        try:
+            if DISABLED.get(self._disabled) and debugging.can_run_plainly(self.function):
+                return debugging.run_plainly(self.function, args, kwargs, Array)  # type: ignore[no-any-return]
+            return self._cache.call(args, kwargs)  # type: ignore[no-any-return]
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
 
+    @tracebacks.entry
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         """The program for these arguments, for a named target or else for the function's device."""
         named = target if target is None or isinstance(target, Target) else named_target(target)
@@ -50,6 +61,7 @@ class Jitted(Generic[P, R]):
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self._cache.counters.traces, self._cache.counters.builds)
 
+    @tracebacks.entry
     def with_options(self, **changes: Any) -> Jitted[P, R]:
         """The same function, with other values for some of `jit`'s options."""
         return jit(self.function, **(self._keywords() | changes))
@@ -109,8 +121,15 @@ class _Method(Jitted[..., Any]):
         own["function"] = own["__wrapped__"] = MethodType(unbound.function, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._cache.call((self._instance, *args), kwargs)
+        try:
+            if DISABLED.get(self._disabled) and debugging.can_run_plainly(self.function):
+                return debugging.run_plainly(self.function, args, kwargs, Array)
+            return self._cache.call((self._instance, *args), kwargs)
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
 
+    @tracebacks.entry
     def lower(self, /, *args: Any, target: str | Target | None = None, **kwargs: Any) -> Lowered:
         return self._unbound.lower(self._instance, *args, target=target, **kwargs)
 
@@ -140,6 +159,7 @@ def jit(
     fast_math: bool = False,
     tune: bool = False,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+@tracebacks.entry
 def jit(
     fn: Any = None,
     *,
@@ -161,8 +181,8 @@ def jit(
     """
     options = Options(promotion, fp64, bool(fast_math), tune=bool(tune))
     if fn is None:
-        return lambda function: jit(
-            function, device=device, promotion=promotion, fp64=fp64, fast_math=fast_math, tune=tune
+        return functools.partial(
+            jit, device=device, promotion=promotion, fp64=fp64, fast_math=fast_math, tune=tune
         )
     if not callable(fn):
         raise DTypeError(f"jit takes a function, not {type(fn).__name__}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from castwise import tracebacks
 from castwise.backends.opencl import Manifest
 from castwise.backends.opencl.flattening import in_oldest_format
 from castwise.backends.opencl.manifest import Launch
@@ -70,6 +71,7 @@ class Lowered:
         else:
             tuning.lower(module, self._destination(), Counters(), level)
 
+    @tracebacks.entry
     def ir(self, level: str = "array") -> str:
         """The text of the IR at the level `"array"`, `"kernel"` or `"ocl"`."""
         return text.render(self.module(level), locations=True)
@@ -79,16 +81,23 @@ class Lowered:
         return Manifest.of(self.module("ocl"))
 
     @functools.cached_property
-    def manifest(self) -> Manifest:
-        """The buffers and launches, for a host that runs `source` itself."""
+    def _manifest(self) -> Manifest:
         return in_oldest_format(self._as_lowered)
 
     @property
+    @tracebacks.entry
+    def manifest(self) -> Manifest:
+        """The buffers and launches, for a host that runs `source` itself."""
+        return self._manifest
+
+    @property
+    @tracebacks.entry
     def source(self) -> str:
         """The OpenCL C."""
         return self._as_lowered.source
 
     @property
+    @tracebacks.entry
     def kernels(self) -> list[Launch]:
         """One entry for each launch. One in a loop counts once."""
         return self._as_lowered.launches

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from castwise import tracebacks
 from castwise.api import patches, writes
 from castwise.errors import Error
 from castwise.frontend.overlap import identical
@@ -87,6 +88,8 @@ def _with_users_errors(
             raise
         own = errors[error.raises]()
         own.add_note(f"raised at {error.place}")
+        if error.place:
+            tracebacks.blame(own, error.place)
         raise own from None
 
 

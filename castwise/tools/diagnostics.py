@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 
 from castwise.errors import Error, printable
+from castwise.tracebacks import keeps_tracebacks as keeps_tracebacks
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
@@ -49,7 +50,3 @@ def exit_status(program: str, command: Callable[[], int]) -> int:
             raise
         print(diagnostic(error, program), file=sys.stderr)
         return 1
-
-
-def keeps_tracebacks() -> bool:
-    return bool(os.environ.get("CASTWISE_TRACEBACK"))

@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from castwise import tracebacks
 from castwise.api.explain.control import control_entries
 from castwise.api.explain.launches import kernel_entries
 from castwise.api.explain.lines import line_entries
@@ -84,6 +85,7 @@ def explain_module(
     return Report(summary, sections)
 
 
+@tracebacks.entry
 def explain(
     fn: Callable[..., Any], /, *args: Any, target: str | Target | None = None, **options: Any
 ) -> Report:

@@ -4,37 +4,13 @@ from __future__ import annotations
 
 import dis
 import functools
-import os
 import sys
-import sysconfig
 from collections.abc import Hashable, Iterator
 from types import CodeType, FrameType, ModuleType, TracebackType
 
-from castwise import errors
 from castwise.errors import Place
-
-_OWN = os.path.join(os.path.dirname(errors.__file__), "")
-_WORKLOADS = os.path.join(_OWN, "tools", "")
-_STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
-_INSTALLED = ("site-packages", "dist-packages")
-_LIBRARIES = frozenset(
-    """numpy scipy ml_dtypes xdsl pyopencl pandas xarray dask distributed matplotlib torch jax
-    _pytest pytest hypothesis IPython numba cupy sympy mpmath h5py PIL tqdm rich""".split()  # noqa: SIM905
-)
-"""Other installed packages count as the user's: the compiled function may well be in one."""
-
-
-@functools.lru_cache(maxsize=4096)
-def is_users_file(file: str) -> bool:
-    if file.startswith(_OWN):
-        return file.startswith(_WORKLOADS)
-    parts = file.split(os.sep)
-    if parts[0] in _LIBRARIES and file.endswith((".pyx", ".pxd", ".pxi")):  # Cython keeps no folder
-        return False
-    for folder, package in zip(parts, parts[1:]):  # noqa: RUF007
-        if folder in _INSTALLED:
-            return package not in _LIBRARIES
-    return not file.startswith((_STANDARD, "<frozen "))
+from castwise.tracebacks import LIBRARIES
+from castwise.tracebacks import is_users_file as is_users_file
 
 
 def is_users(frame: FrameType) -> bool:
@@ -52,7 +28,7 @@ def is_library(thing: type | ModuleType) -> bool:
     name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     if file is None:
-        return str(name).partition(".")[0] in _LIBRARIES | sys.stdlib_module_names
+        return str(name).partition(".")[0] in LIBRARIES | sys.stdlib_module_names
     return not is_users_file(file)
 
 
