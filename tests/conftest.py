@@ -1,9 +1,11 @@
+import gc
 import os
 import re
 import tempfile
 
 import pytest
 from run_lines import MlirFile
+from verifying import remember_passed_forms
 
 _ABSENT = re.compile("missing|not installed|not found|could not import", re.IGNORECASE)
 _OCLGRIND_REPORT = re.compile(r"^\tKernel: |^OCLGRIND FATAL", re.MULTILINE)
@@ -18,6 +20,9 @@ def pytest_configure(config):
     config.add_cleanup(cache.cleanup)
     os.environ["CASTWISE_CACHE_DIR"] = cache.name
     os.environ.setdefault("CASTWISE_VERIFY", "1")  # the IR is verified after each pass of `jit`
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    remember_passed_forms(patch)
 
 
 def pytest_collect_file(parent, file_path):
@@ -34,6 +39,12 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--long"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+def pytest_collection_finish():
+    # The modules and the tests live to the end, and each full collection would walk them again.
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.hookimpl(wrapper=True)

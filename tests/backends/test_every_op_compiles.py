@@ -10,12 +10,12 @@ from op_checks import every_op
 
 from castwise.backends.opencl import print_source
 from castwise.dialects.target import TARGETS
-from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, I8, U64
+from castwise.ir.dtypes import BOOL, F16, F64, I8, U64
 from castwise.passes import pipeline
 
 pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 
-QUICK = (BOOL, I8, U64, F16, BF16, F32, F64, C64)
+QUICK = (BOOL, I8, U64, BF16, F64)
 CASES = [
     *(pytest.param("minimal", t, marks=() if t in QUICK else pytest.mark.long) for t in NAMES),
     ("mali", F16),

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from marks import only
 
 import castwise as cw
 from castwise.backends.opencl.splitting import join_sources, split_source
@@ -19,7 +20,7 @@ def lowered(function, target):
     return cw.jit(function).lower(x, y, target=target)
 
 
-@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["nvidia", "cpu"]))
 def test_source_splits_into_its_kernels_and_joins_again(target):
     whole = lowered(after, target)
     kernels = split_source(whole.source)

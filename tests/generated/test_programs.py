@@ -16,7 +16,7 @@ from marks import only
 
 PACKED = 3
 """Programs in one compiled function."""
-BATCH, QUICK_BATCH = 5, 4
+BATCH = 5
 """Functions in one test."""
 PROGRAMS = int(os.environ.get("CASTWISE_PROGRAMS", "600"))
 SEED = int(os.environ.get("CASTWISE_SEED", "1"))
@@ -53,9 +53,9 @@ def run_batch(device, salt, record_property, count=BATCH):
     assert any(passed), "every program was refused"
 
 
-@pytest.mark.parametrize("batch", only([0], range(2)))
-def test_generated_programs(device, batch, record_property):
-    run_batch(device, f"quick/{batch}", record_property, QUICK_BATCH)
+@pytest.mark.parametrize(("batch", "count"), only([(0, 3)], [(0, 3), (0, 4), (1, 4)]))
+def test_generated_programs(device, batch, count, record_property):
+    run_batch(device, f"quick/{batch}", record_property, count)
 
 
 @pytest.mark.long

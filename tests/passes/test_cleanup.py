@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from loop_nests import data
-from marks import alternating
+from marks import only
 from written_ir import function_of
 
 import castwise as cw
@@ -73,7 +73,13 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize(("name", "target"), alternating(PROGRAMS, ["minimal", "cpu"]))
+@pytest.mark.parametrize(
+    ("name", "target"),
+    only(
+        [("complex", "minimal"), ("gradient", "minimal"), ("halves", "cpu")],
+        [(name, target) for name in PROGRAMS for target in ("minimal", "cpu")],
+    ),
+)
 def test_they_may_follow_every_pass(name, target):
     function, arguments = PROGRAMS[name]
     lowered = cw.jit(function, fp64="emulate").lower(*arguments, target=target)

@@ -41,7 +41,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", only(["fluxes"], CASES))
 def test_the_source_for_a_cpu_is_short(name):
     """With every row unrolled and every loop in vectors, they take 250 and 540 KB."""
     function, arguments = CASES[name]
@@ -61,7 +61,7 @@ def test_a_long_kernel_gets_fewer_copies_on_a_gpu():
     assert copies(2) > copies(300) == 1
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", only(["margins"], CASES))
 def test_the_shorter_code_computes_the_same(name, device):
     function, arguments = CASES[name]
     ours, numpys = copy.deepcopy(arguments), copy.deepcopy(arguments)
@@ -76,7 +76,9 @@ def test_a_short_kernel_keeps_its_full_vectors():
 
 
 @pytest.mark.oclgrind
-@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize(
+    "dtype", only([np.int8, np.float32], [np.int8, np.float16, np.float32, np.int64])
+)
 def test_a_wide_load_that_crosses_the_ends_of_its_buffer(dtype, device):
     def joined(a, b):
         return np.concatenate([a, b[::-1], a]) + 1

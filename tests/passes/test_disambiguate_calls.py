@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from all_dtypes import NAMES
 from edges import edge_values, grid, ops_on, program
+from marks import only
 from op_checks import after, check_ops, describe, every_op
 
 from castwise.dialects.elementwise import OPS
@@ -74,7 +75,9 @@ def test_every_pair_of_bytes(dtype):
     check_ops(expanded, list(ops_on(dtype, 2)), grid(values, values))
 
 
-@pytest.mark.parametrize("dtype", [dtypes.I8, dtypes.U16, I64, F32], ids=str)
+@pytest.mark.parametrize(
+    "dtype", only([dtypes.I8, F32], [dtypes.I8, dtypes.U16, I64, F32]), ids=str
+)
 def test_a_constant_operand_changes_no_answer(dtype):
     """Formulas take short cuts for constants: shifts, masks, unrolled powers, fewer NaN tests."""
     (x,) = grid(edge_values(dtype))

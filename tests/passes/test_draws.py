@@ -46,7 +46,7 @@ def last_bits(dtype, device):
 @pytest.mark.parametrize(
     ("kind", "dtype", "plan"),
     only(
-        [("normal", "f8", "own"), ("exponential", "f4", "gpu")],
+        [("normal", "f8", "own")],
         [(*each, plan) for each in ZIGGURATS for plan in PLANS],
     ),
 )

@@ -35,7 +35,7 @@ def count(launch, name):
     return sum(op.name == name for op in launch.walk())
 
 
-@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["nvidia", "cpu"]))
 @pytest.mark.parametrize(("name", "shape"), alternating(cases.WORKLOADS, cases.SHAPES))
 def test_workloads_take_few_kernels_and_little_memory(name, shape, target):
     problem = cases.workload(name, shape, 2**26 if target == "nvidia" else 2**24)
@@ -149,7 +149,7 @@ def test_sizes_fall_into_few_classes(fn, most, target):
     assert len({cw.jit(fn).lower(blank(n), target=target).source for n in sizes}) <= most
 
 
-@pytest.mark.parametrize("target", ["nvidia", "cpu"])
+@pytest.mark.parametrize("target", only(["nvidia"], ["nvidia", "cpu"]))
 def test_a_few_long_rows_are_shared_out_like_many(target):
     sums = cw.jit(lambda x: x.sum(axis=1))
     assert len({sums.lower(blank(n, 20_000), target=target).source for n in (3, 8, 40)}) == 1

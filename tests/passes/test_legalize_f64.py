@@ -73,10 +73,11 @@ def test_a_large_angle_is_reduced_to_its_last_bit():
         assert np.all(abs(result - exact) < 2**-45 + x * 2**-69)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [n for k in (1, 2, 3) for n in ops_on(F64, k) if n not in (*NOT_EMULATED, "complex")],
-)
+EMULATED = [n for k in (1, 2, 3) for n in ops_on(F64, k) if n not in (*NOT_EMULATED, "complex")]
+LONG_FORMULAS = {"i1", "i1e", "i0e", "gamma", "ndtri", "erfinv", "log_ndtr", "erfcx", "ndtr"}
+
+
+@pytest.mark.parametrize("name", only(set(EMULATED) - LONG_FORMULAS, EMULATED))
 def test_edge_values(name):
     arguments = grid(*[EDGES] * OPS[name].arity)
     a, b = arguments[0], arguments[-1]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from loop_nests import data
+from marks import only
 
 import castwise as cw
 from castwise.dialects import function, ocl, text
@@ -42,7 +43,9 @@ def lowered_for(target, fn, *arguments, to="ocl"):
     return module
 
 
-@pytest.mark.parametrize(("name", "budget"), [("nvidia", 256), ("apple-m", 32768)])
+@pytest.mark.parametrize(
+    ("name", "budget"), only([("apple-m", 32768)], [("nvidia", 256), ("apple-m", 32768)])
+)
 @pytest.mark.parametrize(
     ("fn", "shape"), [(seventeen_sums, (2**16,)), (every_kind_of_state, (4, 16000))]
 )
@@ -74,7 +77,7 @@ def test_a_group_that_was_scheduled_for_more_memory_is_refused():
     ("fn", "shape", "budget"),
     [
         pytest.param(seventeen_sums, (3000,), 2048, marks=pytest.mark.long),
-        (every_kind_of_state, (3, 700), 1024),
+        pytest.param(every_kind_of_state, (3, 700), 1024, marks=pytest.mark.long),
         (every_kind_of_state, (2500,), 128),
     ],
 )

@@ -27,9 +27,13 @@ SLOW_FOR_A_CPU = (
 SLOW_FOR_A_GPU = ("sum_two_axes", "assign", "stencil", "sum_offset", "held_rows", "nearest")
 PAIRS = [(name, target) for name in NESTS for target in ("nvidia", "cpu")]
 SLOW = {*zip(SLOW_FOR_A_CPU, repeat("cpu")), *zip(SLOW_FOR_A_GPU, repeat("nvidia"))}
+QUICK = {(name, ("nvidia", "cpu")[k % 2]) for k, name in enumerate(NESTS)} - SLOW
+QUICK |= {(name, "nvidia") for name in SLOW_FOR_A_CPU} - SLOW
+QUICK |= {(name, "cpu") for name in SLOW_FOR_A_GPU} - SLOW
+"""Each program for one target."""
 
 
-@pytest.mark.parametrize(("name", "target"), only(set(PAIRS) - SLOW, PAIRS))
+@pytest.mark.parametrize(("name", "target"), only(QUICK, PAIRS))
 def test_each_pass_keeps_the_values(name, target, monkeypatch):
     monkeypatch.setattr(cpu, "_TILES", [64])  # the evaluator is slow in loops, but not across tiles
     function, make = NESTS[name]
@@ -61,7 +65,7 @@ def check_on(device, names):
             raise
 
 
-@pytest.mark.parametrize("part", range(4))
+@pytest.mark.parametrize("part", only([0, 2], range(4)))
 def test_on_the_device(device, part):
     check_on(device, list(NESTS)[part::4])
 

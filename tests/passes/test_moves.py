@@ -96,12 +96,12 @@ def first_of_each_form():
     return is_new
 
 
-@pytest.mark.parametrize("name", only(["to planes", "all turned", "channels"], CASES))
+@pytest.mark.parametrize("name", only(["to planes"], CASES))
 def test_every_schedule_of_the_device(name, device):
     check_schedules(*CASES[name], device=device)
 
 
-@pytest.mark.parametrize("name", only(["to pixels", "strided bytes", "halves"], CASES))
+@pytest.mark.parametrize("name", only(["to pixels", "halves"], CASES))
 def test_every_schedule_of_nvidia(name):
     check_schedules(*CASES[name], target="nvidia")
 

@@ -73,7 +73,7 @@ def check(name, device, step):
         np.testing.assert_array_equal(cw.jit(fn, device=device)(*arguments), fn(*arguments))
 
 
-@pytest.mark.parametrize("name", only(["strided", "long", "convolution", "filter"], CASES))
+@pytest.mark.parametrize("name", only(["long", "convolution"], CASES))
 def test_the_first_schedule_gives_numpys_results(name, device):
     check(name, device, step=1000)
 

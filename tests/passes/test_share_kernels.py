@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from marks import only
 from tracing import assert_like_numpy, run_on_device
 
 import castwise as cw
@@ -20,14 +21,14 @@ def numbers(*shape):
     return np.random.default_rng(0).integers(0, 99, shape, dtype=np.int32)
 
 
-@pytest.mark.parametrize("target", ["cpu", "nvidia"])
+@pytest.mark.parametrize("target", only(["cpu"], ["cpu", "nvidia"]))
 def test_more_steps_make_no_more_kernels(target):
     short, long = (cw.jit(recurrence).lower(numbers(4001, n), target=target) for n in (24, 48))
     assert len(long.kernels) >= len(short.kernels) + 10
     assert long.source.count("__kernel") <= short.source.count("__kernel") + 1
 
 
-@pytest.mark.parametrize("rows", [5, 4001])
+@pytest.mark.parametrize("rows", only([4001], [5, 4001]))
 def test_shared_kernels_give_what_numpy_does(device, rows):
     assert_like_numpy(recurrence, numbers(rows, 20), call=run_on_device)
 

@@ -13,6 +13,7 @@ SHARING = ("rod", "eliminate", "invert_triangle", "smooth_in_order", "segment_no
 """On a GPU, their work-items share data within one kernel."""
 ONE_OF_EACH_FIELD = ("pivoted_lu", "jacobi_swapped", "viterbi", "dilate", "plucked_string")
 OTHERS = [name for name in SETS["wider"] if name not in ONE_OF_EACH_FIELD]
+SLOW = ("triple_product", "heat_by_elements", "convolve_by_elements")
 
 
 def assert_matches_numpy(name, call, bits=64):
@@ -32,7 +33,7 @@ def as_a_gpu(device):
     return device.with_target(cpu=False, vector_bytes=16, ptx=False, max_group=64)
 
 
-@pytest.mark.parametrize("name", only([*SETS["core"], *ONE_OF_EACH_FIELD, "deposit"], PROGRAMS))
+@pytest.mark.parametrize("name", only([*SETS["core"], *ONE_OF_EACH_FIELD[:2], "deposit"], PROGRAMS))
 def test_on_the_device(name, device):
     assert_runs_on(device, name)
 
@@ -43,7 +44,7 @@ def test_with_a_gpus_schedules(name, device):
     assert_runs_on(as_a_gpu(device), name)
 
 
-@pytest.mark.parametrize("name", only(OTHERS[::2], OTHERS))
+@pytest.mark.parametrize("name", only([name for name in OTHERS[::2] if name not in SLOW], OTHERS))
 def test_in_the_reference_evaluator(name):
     assert_matches_numpy(name, run)
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from all_dtypes import BF16, C32, NAMES
+from all_dtypes import BF16, NAMES
 from edges import edge_values, grid, program
 from marks import only
 from op_checks import check_ops, every_op, on
 
 import castwise as cw
 from castwise.ir import dtypes
-from castwise.ir.dtypes import BOOL, C128, F16, F32, F64, I8, I16, I64, U8, U32
+from castwise.ir.dtypes import BOOL, C64, F16, F32, F64, I8, I64, U64
 
 
 def need(dtype, device):
@@ -31,14 +31,14 @@ def cases(quick):
     ]
 
 
-@pytest.mark.parametrize("dtype", cases(set(NAMES) - {C32, C128, I16, U8, U32}))
+@pytest.mark.parametrize("dtype", cases({BOOL, I8, U64, F16, F32, C64}))
 def test_every_op(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)
     check_in_kernels(device, names, arguments)
 
 
-@pytest.mark.parametrize("dtype", cases({BOOL, I8, I64, F16, F64}))
+@pytest.mark.parametrize("dtype", cases({BOOL, I64, F64}))
 def test_every_op_in_the_scalar_code_of_a_tail(dtype, device):
     need(dtype, device)
     arguments, names = every_op(dtype)

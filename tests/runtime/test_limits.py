@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pytest
+from marks import only
 
 import castwise as cw
 from castwise.errors import DeviceError
@@ -78,7 +79,7 @@ def test_groups_shrink_until_the_local_memory_suffices(gpu, launched, monkeypatc
     assert most_used() < unlimited
 
 
-@pytest.mark.parametrize("level", ["kernel", "ocl"])
+@pytest.mark.parametrize("level", only(["ocl"], ["kernel", "ocl"]))
 @pytest.mark.parametrize(
     ("limits", "cause"),
     [

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from all_dtypes import BF16
 from edges import edge_values, program
+from marks import only
 from op_checks import describe, on, ulp_of
 
 import castwise as cw
@@ -53,7 +54,7 @@ def test_numpys_validation_tables(dtype, device):
     assert not wrong, "\n".join(wrong)
 
 
-@pytest.mark.parametrize("dtype", [F16, BF16, F32], ids=str)
+@pytest.mark.parametrize("dtype", only([F16, F32], [F16, BF16, F32]), ids=str)
 def test_cheapened_forms(dtype, device):
     """Rare operands are mixed among usual ones, so that both sides of each branch are taken."""
     rng = np.random.default_rng(0)

@@ -82,7 +82,9 @@ def loops(dtype):
             yield row, loop
 
 
-@pytest.mark.parametrize("dtype", [BOOL, I8, U8, I64, F16, BF16, F32, F64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", only([BOOL, I8, F16, F32], [BOOL, I8, U8, I64, F16, BF16, F32, F64]), ids=str
+)
 def test_real_ops_hold_what_numpy_computes(dtype):
     rng, rounding = np.random.default_rng(0), Rounding.of(dtype, numpy=True)
     for row, loop in loops(dtype):

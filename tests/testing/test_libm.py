@@ -49,7 +49,9 @@ def numbers(rng, dtype):
     return dtypes.cast(values * rng.choice([-1, 1], len(values)), dtype)
 
 
-@pytest.mark.parametrize("dtype", [F16, BF16, F32, F64, C32, C64, C128], ids=str)
+@pytest.mark.parametrize(
+    "dtype", only([F16, F32, F64, C64], [F16, BF16, F32, F64, C32, C64, C128]), ids=str
+)
 def test_every_function_accepts_the_librarys_result(dtype):
     rng, is_complex = np.random.default_rng(0), dtypes.is_complex(dtype)
     for name in (*ULPS, "multiply", "square", "absolute", "sign"):

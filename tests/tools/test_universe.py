@@ -19,7 +19,7 @@ from castwise.tools.universe import UNIVERSE
 SEPARATOR = "// -----\n"
 SAVED_IR = every("ir/*.mlir")
 FRESH = ("held_odd_rows", "assign", "gather", "sum", "scan", "complex", "repeat")
-QUICK = ("held_odd_rows", "gather", "scan")
+QUICK = ("gather", "scan")
 LEVELS = ("array", "kernel", "ocl")
 
 
@@ -47,7 +47,7 @@ def cleaned():
     return each_through("cse,dce", saved(SAVED_IR))
 
 
-@pytest.mark.parametrize("name", SAVED_IR)
+@pytest.mark.parametrize("name", only(SAVED_IR[::4], SAVED_IR))
 def test_saved_ir_computes_the_same_after_cse_and_dce(name, cleaned):
     assert [level_of(each) for each in functions(text.parse(cleaned[name]))] == [name.split(".")[1]]
     assert_computes(cw.compile(cleaned[name]), function_of(name))
@@ -78,7 +78,9 @@ def test_the_ir_of_jit_computes_the_same_after_xdsls_passes(name, level, fresh):
     ("passes", "target"),
     [
         ("opencl-pipeline{target=nvidia}", "opencl"),
-        (",".join(each.name for each in pipeline.PASSES), "opencl"),
+        pytest.param(
+            ",".join(each.name for each in pipeline.PASSES), "opencl", marks=pytest.mark.long
+        ),
         ("promote-types,differentiate,fuse{target=cpu},cse,sink-constants,schedule", "mlir"),
     ],
     ids=["pipeline", "each-pass", "needs"],

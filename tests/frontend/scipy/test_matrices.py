@@ -119,7 +119,7 @@ KINDS = ["columns", "no diagonal", "poisson", "random"]
 
 @pytest.mark.parametrize(
     ("kind", "halvings"),
-    only([("columns", 8), ("poisson", 11)], [("poisson", 11), *((kind, 8) for kind in KINDS)]),
+    only([("poisson", 11)], [("poisson", 11), *((kind, 8) for kind in KINDS)]),
 )
 def test_a_long_system_is_solved_in_parallel(kind, halvings, monkeypatch):
     verdicts, either = [], tridiagonal.regions.either

@@ -10,7 +10,7 @@ def restored_environment(monkeypatch):
     monkeypatch.setenv("CASTWISE_TEST_LEVEL", "1")
 
 
-@pytest.mark.parametrize("seed", only(range(5), range(10)))
+@pytest.mark.parametrize("seed", only(range(2), range(10)))
 def test_a_sequence_of_calls(seed):
     assert outcome(seed) == "same"
 

@@ -91,7 +91,7 @@ def test_the_cutoff_follows_a_demoted_float64(device):
 @pytest.mark.parametrize(
     "source",
     only(
-        ["la.cholesky(p)", "sl.cho_solve((p, True), a[:, :2])"],
+        ["la.cholesky(p)"],
         [
             "la.cholesky(p)",
             "sl.solve_triangular(p, a[:, :70])",

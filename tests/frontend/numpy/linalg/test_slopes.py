@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from finite_differences import numeric_gradient
-from marks import alternating
+from marks import alternating, only
 from matrix_cases import function, random, regular
 from tracing import run
 
@@ -25,6 +25,7 @@ SOURCES = [
     "sl.lu_factor(a[1:])[0] + sl.lu_factor(a[:, 1:])[0].T",
     "sl.solve_banded((1, 1), a[:3], a[-1]) + sl.solve_banded((2, 0), a[:3], a[0])",
 ]
+LARGER = [(source, form) for source in SOURCES for form in ("5d", "5D")]
 
 
 def loss_of(source):
@@ -32,7 +33,7 @@ def loss_of(source):
     return lambda a: np.sum(np.sin(np.real(case(a) * (1 + 0.5j)) + 1))
 
 
-@pytest.mark.parametrize(("source", "form"), alternating(SOURCES, ["5d", "3D", "5D", "3d"]))
+@pytest.mark.parametrize(("source", "form"), alternating(SOURCES, ["3d", "3D"]) + only([], LARGER))
 def test_gradient(source, form):
     a, loss = regular(int(form[0]), int(form[0]), dtype=form[1]), loss_of(source)
     found = run(lambda a: cw.grad(loss)(a), a)
