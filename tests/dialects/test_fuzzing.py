@@ -55,7 +55,7 @@ def compile_or_refuse(source, target):
         return None
 
 
-@pytest.mark.parametrize("count", [25, pytest.param(10_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [50, pytest.param(10_000, marks=pytest.mark.long)])
 @pytest.mark.parametrize("level", ["array", "control", "kernel", "ocl"])
 def test_mutants_compile_or_get_a_diagnostic(level, count):
     sources, compiled = originals(level), 0
