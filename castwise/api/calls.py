@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -15,16 +16,26 @@ from castwise.dialects.function import Options
 from castwise.dialects.target import Target
 from castwise.errors import DeviceMemoryError, Error, Place, TraceError
 from castwise.frontend.arguments import DescribedCall, OfType, describe_call, plain_key
+from castwise.frontend.hooks import libraries
 from castwise.frontend.program import TracedProgram
 from castwise.frontend.python import intent, trees
+from castwise.frontend.state import changes
 from castwise.frontend.state.records import Experience
-from castwise.frontend.trace import Traced, definition_place, inline, keep_source, trace_call
+from castwise.frontend.trace import (
+    Traced,
+    definition_place,
+    inline,
+    keep_source,
+    name_of,
+    trace_call,
+)
 from castwise.frontend.tracing.context import THREAD
 from castwise.partition.streaming import streaming_executable
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import DeviceArray
 from castwise.runtime.executable import Executable
+from castwise.runtime.host_plan import Runnable
 from castwise.runtime.selection import select_device
 
 T = TypeVar("T")
@@ -33,6 +44,7 @@ _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
 _MAX_OLD_BYTES = 1 << 26
+_LOSSES = 4096
 _GROWTH = 8
 """Of the room for a list that a loop has filled."""
 
@@ -59,10 +71,17 @@ def _remember(cache: dict[Any, T], key: Hashable, value: T, limit: int) -> T:
     return value
 
 
+def _counters_for(function: Callable[..., Any], place: Place, name: str | None) -> Counters:
+    if name or (libraries.is_own(function) and not hasattr(function, "__wrapped__")):
+        return Counters(subject=name or "an operation on a cw.Array", level=logging.DEBUG)
+    return Counters(subject=f"{name_of(function)} ({place})")
+
+
 class CallCache:
     """Runs a function's calls, tracing and compiling it for each kind of call that is new.
 
     `array_class` is `cw.Array`. It is passed in, since that class computes by means of this one.
+    `name` is what the log calls a function that is not the user's, at the level DEBUG.
     """
 
     def __init__(
@@ -71,12 +90,14 @@ class CallCache:
         options: Options,
         device: Any,
         array_class: ArrayClass,
+        *,
+        name: str | None = None,
     ) -> None:
         self._array_class = array_class
         self._function, self._options, self._device = function, options, device
         self._place = definition_place(function)
         keep_source(function)
-        self.counters = Counters()
+        self.counters = _counters_for(function, self._place, name)
         self._prepared: dict[Hashable, tuple[Prepared, ...]] = {}
         """By the call's signature, newest first. It is read without the lock."""
         self._for_instances: dict[Hashable, Prepared] = {}
@@ -84,6 +105,8 @@ class CallCache:
         self._executables: dict[Hashable, Executable] = {}
         self._latest: list[tuple[Hashable, TracedProgram]] = []
         """What was traced last, since a call often follows `lower`."""
+        self._losses: dict[int, str] = {}
+        """By the hash of a signature, why its trace was not kept."""
         self._experience = Experience()
         self._lock = threading.RLock()
 
@@ -133,12 +156,17 @@ class CallCache:
             self._prepared.pop(key, None)
             self._for_instances.clear()
             self._latest = []
+            self._note_loss(key, f"the data goes beyond what it had allowed for at {loop}")
+
+    def _note_loss(self, key: Hashable, cause: str) -> None:
+        _remember(self._losses, hash(key), cause, _LOSSES)
 
     def _run_unrolled(self, call: DescribedCall, failure: Error) -> Any:
         """A loop has met what only Python can do, such as an int of over 64 bits."""
+        cause = f"its loops must be unrolled, after this error: {failure}"
         try:
             with self._lock:
-                prepared, values = self._prepare(call.key, call, (), unroll=True)
+                prepared, values = self._prepare(call.key, call, (), cause)
         except TraceError:
             raise failure from None
         return prepared.run(values)
@@ -153,7 +181,8 @@ class CallCache:
     ) -> Lowered:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
-            traced = self._trace(call, {}, unroll) if unroll else self._traced(call)
+            cause = "Dask needs its loops unrolled"
+            traced = self._trace(call, {}, cause, unroll) if unroll else self._traced(call)
         return Lowered(
             *traced, target or functools.partial(_device_for, traced, call, self._device)
         )
@@ -165,12 +194,33 @@ class CallCache:
             if (values := program.tape.replay(call.given)) is not None:
                 return Traced(program.at(values), values)
             self._experience.changes |= program.tape.outdated
-        traced = self._trace(call, {})
+        traced = self._trace(call, {}, self._cause(call) if self.counters.is_logged else "")
         self._latest = [] if traced.program.volatile else [(call.key, traced.program)]
+        if traced.program.volatile:
+            self._note_loss(call.key, changes.unchecked(traced.program.tape))
         return traced
 
-    def _trace(self, call: DescribedCall, same: dict[int, int], unroll: bool = False) -> Traced:
+    def _cause(self, call: DescribedCall) -> str:
+        """Why no earlier trace serves `call`."""
+        if not self.counters.traces:
+            return "this is its first call"
+        if lost := self._losses.get(hash(call.key)):
+            return lost
+        programs = [program for key, program in self._latest if key == call.key]
+        programs += [each.program for each in self._prepared.get(call.key, ())]
+        if programs:
+            found = changes.in_tape(self._function, call, programs[0].tape)
+            return found or "it had got one array twice, and must see whether it does now"
+        if known := [*self._prepared, *(key for key, _ in self._latest)]:
+            return changes.in_signature(self._function, call, known)
+        return "no earlier trace could be kept"
+
+    def _trace(
+        self, call: DescribedCall, same: dict[int, int], cause: str, unroll: bool = False
+    ) -> Traced:
+        self.counters.log(f"is traced{' again' * bool(self.counters.traces)}: {cause}")
         self.counters.traces += 1
+        self._losses.pop(hash(call.key), None)
         return trace_call(
             self._function,
             call,
@@ -200,14 +250,16 @@ class CallCache:
         return self._run_new(call, [*tried, *untried]) if untried else own.run(values)
 
     def _prepare(
-        self, key: Hashable, call: DescribedCall, tried: Sequence[Prepared], unroll: bool = False
+        self, key: Hashable, call: DescribedCall, tried: Sequence[Prepared], unrolling: str = ""
     ) -> tuple[Prepared, list[Any]]:
+        """`unrolling` is the reason to unroll its loops, if there is one."""
+        unroll = bool(unrolling)
         self._experience.changes |= any(each.program.tape.outdated for each in tried)
-        traced = self._trace(call, {}, unroll) if unroll else self._traced(call)
+        traced = self._trace(call, {}, unrolling, unroll) if unroll else self._traced(call)
         same: dict[int, int] = {}
         while found := writes.aliases(*traced):
             same |= found
-            traced = self._trace(call, same, unroll)
+            traced = self._trace(call, same, "it writes to an array that it gets twice", unroll)
         device = _device_for(traced, call, self._device)
         prepared = Prepared(traced, call.leaves, same, device, self._plan, self._array_class)
         if traced.program.volatile:
@@ -215,6 +267,11 @@ class CallCache:
             return prepared, traced.values
         obsolete = [each for each in tried if each.program.tape.is_obsolete()]
         kept = [each for each in self._prepared.get(key, ()) if each not in obsolete]
+        if key not in self._prepared and len(self._prepared) == _SIGNATURES:
+            cause = (
+                f"its trace was evicted, since only the latest {_SIGNATURES} signatures are kept"
+            )
+            self._note_loss(next(iter(self._prepared)), cause)
         _remember(self._prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
         for name, each in list(self._for_instances.items()):
             if each in obsolete or each.program.tape.is_orphaned():
@@ -231,8 +288,9 @@ class CallCache:
                 held |= {k: n for k, n in entry.captured.items() if k not in newest.captured}
             if sum(held.values()) > _MAX_OLD_BYTES:
                 del self._prepared[key]
+                self._note_loss(key, "its trace was evicted, to free its large constant arrays")
 
-    def _plan(self, program: TracedProgram, device: Device) -> Any:
+    def _plan(self, program: TracedProgram, device: Device) -> Runnable:
         listing = program.listing
         if not listing.nodes and not listing.results:
             return lambda arguments, on_device: []
@@ -240,6 +298,17 @@ class CallCache:
         with self._lock:
             executable = self._executables.get(key)
             if executable is None:
+                self.counters.log(f"needs kernels: {self._novelty(device)}")
                 executable = streaming_executable(device, key[1], listing.module, self.counters)
             _remember(self._executables, key, executable, _EXECUTABLES)
         return executable.plan(listing.symbols.sizes())
+
+    def _novelty(self, device: Device) -> str:
+        """Why a trace has no executable yet."""
+        if all(known is not device for known, _ in self._executables):
+            return f"it has not run on {device.name} before"
+        if len(self._executables) == _EXECUTABLES:
+            return (
+                f"this trace is none of the latest {_EXECUTABLES} programs, which are all it keeps"
+            )
+        return "this trace differs from the earlier ones in its ops, dtypes or constants"

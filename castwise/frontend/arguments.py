@@ -222,6 +222,11 @@ def _positional(count: int) -> Structure:
     return trees.flatten(((None,) * count, {}))[1]
 
 
+def parts_of_key(key: Any) -> tuple[Structure, tuple[Any, ...]]:
+    """The structure and the kinds that a `DescribedCall.key` stands for."""
+    return key[:2] if key and key[-1] is None else (_positional(len(key)), key)
+
+
 def _entry(container: Any, key: Any) -> Any:
     return container.get(key) if isinstance(container, dict) else None
 

@@ -179,6 +179,10 @@ def keep_source(function: Callable[..., Any]) -> None:
         sources.keep_text(own)
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(_unwrapped(function), "__name__", "function")
+
+
 def definition_place(function: Callable[..., Any]) -> Place:
     """Where the user defined the function, or else the user's line that is running."""
     code = getattr(_unwrapped(function), "__code__", None)
@@ -279,8 +283,7 @@ def _record(
         trace.root = trace.follower = None
         trace.has_pending_writes = bool
 
-    name = getattr(_unwrapped(function), "__name__", "function")
-    make = functools.partial(_program, trace, name, options, len(call.leaves))
+    make = functools.partial(_program, trace, name_of(function), options, len(call.leaves))
     program = make(ending.results, list(trace.checks), *returns, effects, writes)
     course = follower.course
     program = dataclasses.replace(

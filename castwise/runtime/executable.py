@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import threading
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from castwise.dialects.function import level_of
 from castwise.errors import ArgumentError, DeviceError, PrecisionWarning
 from castwise.ir.op import place_of
 from castwise.ir.sizes import describe
-from castwise.runtime import cache, tuning
+from castwise.runtime import cache, size_classes, tuning
 from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
@@ -89,13 +90,14 @@ class Executable:
         attempts = Counters()
         while True:
             if manifest.source not in self._kernels:
-                self._kernels[manifest.source] = self.device.build(manifest, attempts)
+                self._kernels[manifest.source] = self._built(manifest, attempts)
             kernels = self._kernels[manifest.source]
             if (excess := excess_of(self.device, manifest, kernels)) is None:
                 self._counters.builds += attempts.builds > 0
                 return manifest, kernels
             if not excess.max_group:
                 raise DeviceError(excess.cause)
+            self._counters.log(f"needs smaller groups: {excess.cause}")
             manifest = self._manifest(sizes, excess.max_group)
             if any(launch.group > excess.max_group for launch in manifest.launches):
                 raise DeviceError(
@@ -103,10 +105,22 @@ class Executable:
                     "level, or schedule it for this device"
                 )
 
+    def _built(self, manifest: Manifest, attempts: Counters) -> dict[str, BuiltKernel]:
+        before, start = attempts.builds, time.perf_counter()
+        kernels = self.device.build(manifest, attempts)
+        if attempts.builds > before:
+            self._counters.log(f"was built by the driver in {time.perf_counter() - start:.2f} s")
+        else:
+            self._counters.log("needs no build: its kernels were in memory or in the disk cache")
+        return kernels
+
     def _manifest(self, sizes: Mapping[str, int], max_group: int | None = None) -> Manifest:
         variants = self._variants[max_group]
         manifest = next((known for known in variants if known.serves(sizes)), None)
         if manifest is None:
+            if variants and self._counters.is_logged:
+                cause = size_classes.difference(variants[-1], sizes)
+                self._counters.log(f"needs kernels for a new size class: {cause}")
             manifest = self._stored(sizes, max_group) or self._lowered(sizes, max_group)
             variants.append(manifest)
         return manifest

@@ -106,8 +106,8 @@ class Functions:
         names = [each for each in held if type(each) is str]
         with exposure.exposed(outside, instances):
             if (key := (function, *map(id, roots), *names)) not in self._captures:
-                self._captures[key] = Captures([function, *roots, *names])
-                trace.tape.require(Captures.unchanged, self._captures[key], outside=True)
+                found = self._captures[key] = Captures([function, *roots, *names])
+                trace.tape.require(Captures.unchanged, found, outside=True, change=found.change)
             captures = self._captures[key]
             self._refuse_stale_arrays(function, captures)
             for array in (*held, *captures.array_holders()):

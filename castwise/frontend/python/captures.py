@@ -24,7 +24,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from castwise.frontend.python import bytecode, frames
-from castwise.frontend.python.equality import Content, content_of, same_value
+from castwise.frontend.python.equality import Content, content_of, same_value, shown
 from castwise.frontend.python.stand_ins import is_stand_in, original_of
 from castwise.runtime.device_array import DeviceArray
 
@@ -102,6 +102,13 @@ class Captures:
             if holder._version() is not version:
                 return False
         return all(content.matches(np.asarray(holder)) for holder, content in self._contents)
+
+    def change(self) -> str:
+        """What has happened, unless it is `unchanged`."""
+        for variables, name, value in self._variables:
+            if not _same(value, now := variables.get(name, _MISSING)):
+                return f"has changed: {name!r} was {shown(value)}, and is {shown(now)}"
+        return "has changed: an array or a container that code without source can reach"
 
     def array_holders(self) -> list[Any]:
         return [holder for holder, _ in (*self._contents, *self._versions)]

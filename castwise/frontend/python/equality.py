@@ -1,8 +1,11 @@
-"""Whether a value that a trace has assumed is still the same."""
+"""Whether a value that a trace has assumed is still the same, and if not, how it differs."""
 
 from __future__ import annotations
 
+import enum
+import reprlib
 import weakref
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,21 @@ def same_value(left: Any, right: Any) -> bool:
     return repr(left) == repr(right) if kind in (float, complex, slice) else bool(left == right)
 
 
+def shown(value: Any) -> str:
+    """For a message. It runs no code of the user's, and reads nothing from a device."""
+    if isinstance(value, np.generic | np.dtype):
+        return str(value)
+    if type(value) in (bool, int, float, complex, str, bytes, range, slice, type(None)):
+        return reprlib.repr(value)
+    if type(value) is tuple:
+        return f"({', '.join([*map(shown, value[:6]), *['...'] * (len(value) > 6)])})"
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if isinstance(value, type | FunctionType | np.ufunc):
+        return value.__name__
+    return f"an object of type {type(value).__name__}"
+
+
 class Content:
     """A copy of an array's bytes. It does not keep the array alive."""
 
@@ -35,6 +53,13 @@ class Content:
             return False
         flat = np.ascontiguousarray(values).reshape(-1)
         return self.data.__eq__(flat.view(np.uint8) if flat.itemsize else b"") is True
+
+    def change(self, values: Any) -> str:
+        """How `values` differ, if they do not match."""
+        for aspect, old in zip(("shape", "dtype", "strides"), self.form):
+            if (new := getattr(values, aspect)) != old:
+                return f"changed its {aspect} from {old} to {new}"
+        return "changed its elements, and is a constant; as an argument it would need no new trace"
 
     def values(self) -> Any:
         return np.frombuffer(self.data, self.form[1]).reshape(self.form[0])

@@ -7,6 +7,7 @@ written into a constant, a tracer takes its place, and that of its views, from t
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from castwise.frontend import overlap
 from castwise.frontend.arguments import ArrayKind, kind_of_array
 from castwise.frontend.python.equality import Content
 from castwise.frontend.state import views
+from castwise.frontend.state.changes import kind_change
 from castwise.frontend.state.records import Experience
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.context import Trace
@@ -31,6 +33,10 @@ from castwise.ir.types import Tensor
 from castwise.runtime.device_array import DeviceArray
 
 _ON_DEVICE = "((d := {0}._data).dtype, d.shape, d.device, {0}._scalar) == {1}"
+
+
+def _state_change(kind: Any, array: Any) -> str:
+    return kind_change(kind, kind_of_array(array))
 
 
 class Root(NamedTuple):
@@ -144,12 +150,13 @@ class Arrays:
                     return view
                 self._aliased = True
         kind = kind_of_array(array)
+        change = functools.partial(_state_change, kind)
         if dims:
-            trace.tape.check("{}.dtype == {}", slot, array.dtype)
+            trace.tape.check("{}.dtype == {}", slot, array.dtype, change=change)
         elif isinstance(array, DeviceArray):
-            trace.tape.check(_ON_DEVICE, slot, kind)
+            trace.tape.check(_ON_DEVICE, slot, kind, change=change)
         else:
-            trace.tape.check("{}({}) == {}", kind_of_array, slot, kind)
+            trace.tape.check("{}({}) == {}", kind_of_array, slot, kind, change=change)
         with trace.outermost():
             name_in_ir = f"captured{len(trace.inputs)}"
             tracer = array_input(trace, slot, ArrayKind(*kind), name_in_ir, known=True, dims=dims)
@@ -258,6 +265,7 @@ class Arrays:
         if self._aliased or not overlap.apart(
             len(written), *(self._trace.values[s] for s in slots)
         ):
-            self._trace.volatile = True
+            cause = "writes to an array that shares memory with another that it uses"
+            tape.unchecked = tape.unchecked or (self._trace.place, cause)
         else:
             tape.require(overlap.apart, len(written), *slots)

@@ -61,6 +61,10 @@ def _holds(container: Any, expected: list[Any]) -> bool:
     )
 
 
+def _items_change(container: Any) -> str:
+    return f"has other items, {len(container)} in all"
+
+
 def _proxied(view: Any) -> Any:
     (mapping,) = gc.get_referents(view)
     return mapping
@@ -132,6 +136,7 @@ class Outside:
         """What the code gets for the value in `slot`. The tape checks what that assumes."""
         value, tape = self.trace.values[slot], self.trace.tape
         kind = type(value)
+        tape.paths.setdefault(slot, path)
         is_state = is_state or path in self.experience.state
         if value is MISSING or value is None or is_stand_in(value):
             return value
@@ -231,7 +236,7 @@ class Outside:
             for item, label in zip(items, labels)
         ]
         expected = [MISSING if own else item for item, own in zip(items, alone)]
-        self.trace.tape.require(_holds, slot, expected, outside=True)
+        self.trace.tape.require(_holds, slot, expected, outside=True, change=_items_change)
         listed = self.step(containers.content, slot) if any(alone) else slot
         for k, label in enumerate(labels):
             if alone[k]:

@@ -107,8 +107,6 @@ class Trace:
         """For each `try` of the user's that is running: whether it might catch such an error."""
         self.forced = False
         """The traced code has seen the value of a number that changes between calls."""
-        self.volatile = False
-        """It depends on what cannot be checked, such as a random draw, so it serves one call."""
         self.is_lazy = False
         """Its arrays are only outlined, as Dask's are, so no count can be read from them."""
         self.straight = False
@@ -128,6 +126,17 @@ class Trace:
         self.loose_numbers = self.identities = 0
         self.evaluated: dict[Node, Any] = {}
         self.ops = 0
+
+    @property
+    def volatile(self) -> bool:
+        """It depends on what cannot be checked, such as a random draw, so it serves one call."""
+        return self.tape.unchecked is not None
+
+    @volatile.setter
+    def volatile(self, value: bool) -> None:
+        """The line that first sets it is kept, for the log."""
+        if value and self.tape.unchecked is None:
+            self.tape.unchecked = self.here(), "uses something that castwise cannot follow"
 
     @property
     def loose(self) -> bool:
@@ -247,6 +256,7 @@ class Trace:
     def guard(self, slot: Slot) -> Any:
         """The value in `slot`, on which the trace is now specialised."""
         value = self.values[slot]
+        self.tape.needed_at.setdefault(slot, self.here())
         if isinstance(value, DeviceArray):
             self.tape.require(_has_version, slot, value._version())
             return value._data.download()

@@ -7,7 +7,8 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from castwise.frontend.python.equality import Content, content_of, same_value
+from castwise.errors import Place
+from castwise.frontend.python.equality import Content, content_of, same_value, shown
 from castwise.runtime.code import Code
 
 
@@ -27,6 +28,24 @@ class _Guard(NamedTuple):
     """An expression, with a field for each operand."""
     operands: tuple[Any, ...]
     outside: bool
+    change: Callable[..., str] | None
+    """Says what has happened if it fails, given the values of the operands that are slots."""
+
+
+class Failure(NamedTuple):
+    """Why a replay fails."""
+
+    slots: Sequence[Slot]
+    change: str
+    """What has happened to their values, such as `changed from 1 to 2`."""
+
+
+def _value_change(old: Any, new: Any) -> str:
+    return f"changed from {shown(old)} to {shown(new)}"
+
+
+def _object_change(_: Any, *others: Any) -> str:
+    return "are no longer one object" if others else "is another object"
 
 
 def _raises(kind: type[Exception], function: Callable[..., Any], *operands: Any) -> bool:
@@ -35,6 +54,12 @@ def _raises(kind: type[Exception], function: Callable[..., Any], *operands: Any)
     except Exception as error:
         return type(error) is kind
     return False
+
+
+def _passes(guard: _Guard, operands: Sequence[Any]) -> bool:
+    code = Code("")
+    code.add(f"return {guard.test.format(*map(code.name, operands))}")
+    return bool(code.function()())
 
 
 def _identity(operand: Any) -> Any:
@@ -55,6 +80,12 @@ class Tape:
         self._steps: dict[int, _Step] = {}
         self.outdated = False
         """A replay has failed because something besides the arguments had changed."""
+        self.paths: dict[Slot, tuple[Hashable, ...]] = {}
+        """The names and keys by which the code came to a value from outside."""
+        self.needed_at: dict[Slot, Place] = {}
+        """Where the code looked at a value that could otherwise have been left to run time."""
+        self.unchecked: tuple[Place, str] | None = None
+        """The first line that depends on what no guard can check, and what it does."""
 
     def record(self, values: list[Any], function: Callable[..., Any], *operands: Any) -> Slot:
         """The same step gets the same slot. One that raises must raise in later calls too."""
@@ -86,28 +117,41 @@ class Tape:
         """The function that gives `slot` its value, and the operands. A leaf has none."""
         return self._steps[slot][:2] if slot in self._steps else (None, ())
 
-    def check(self, test: str, *operands: Any, outside: bool = False) -> None:
+    def check(
+        self,
+        test: str,
+        *operands: Any,
+        outside: bool = False,
+        change: Callable[..., str] | None = None,
+    ) -> None:
         """`test` is a Python expression, with a field for each operand."""
         if (key := (test, *map(_identity, operands))) not in self._known:
             self._known[key] = Slot()
-            self._lines.append(_Guard(test, operands, outside))
+            self._lines.append(_Guard(test, operands, outside, change))
 
-    def require(self, test: Callable[..., Any], *operands: Any, outside: bool = False) -> None:
+    def require(
+        self,
+        test: Callable[..., Any],
+        *operands: Any,
+        outside: bool = False,
+        change: Callable[..., str] | None = None,
+    ) -> None:
         fields = ", ".join(["{}"] * len(operands))
-        self.check(f"{{}}({fields})", test, *operands, outside=outside)
+        self.check(f"{{}}({fields})", test, *operands, outside=outside, change=change)
 
     def expect(self, slot: Slot, value: Any, *, outside: bool = False) -> None:
-        self.check("({0} is {1} or {2}({0}, {1}))", slot, value, same_value, outside=outside)
+        test, change = "({0} is {1} or {2}({0}, {1}))", functools.partial(_value_change, value)
+        self.check(test, slot, value, same_value, outside=outside, change=change)
 
     def expect_object(self, slot: Slot, value: Any) -> None:
         """`value` may be a slot too. It is not kept alive, if that can be avoided."""
         weak = type(value).__weakrefoffset__ and type(value) is not Slot
         test, known = ("{} is {}()", weakref.ref(value)) if weak else ("{} is {}", value)
-        self.check(test, slot, known)
+        self.check(test, slot, known, change=_object_change)
 
     def expect_content(self, slot: Slot, array: Any) -> Content:
         self._contents.append(content := content_of(array))
-        self.require(Content.matches, content, slot, outside=True)
+        self.require(Content.matches, content, slot, outside=True, change=content.change)
         return content
 
     def is_obsolete(self) -> bool:
@@ -152,6 +196,26 @@ class Tape:
         code.add(f"except Exception: {fail}")  # tracing again raises it at the user's line
         self._known.clear()
         return code
+
+    def failure(self, leaves: Sequence[Any]) -> Failure | None:
+        """A slow replay, which tells where it fails."""
+        values = list(leaves)
+        for line in self._lines:
+            slots = [each for each in line.operands if type(each) is Slot]
+            given = [values[each] if type(each) is Slot else each for each in line.operands]
+            try:
+                if isinstance(line, _Step):
+                    values.append(line.function(*given) if line.function else given[0])
+                    if (kind := type(values[-1])) is not line.gives:
+                        change = f"changed its type from {line.gives.__name__} to {kind.__name__}"
+                        return Failure([Slot(len(values) - 1)], change)
+                elif not _passes(line, given):
+                    found = [values[slot] for slot in slots]
+                    plain = "have changed, or now share memory" if slots[1:] else "has changed"
+                    return Failure(slots, line.change(*found) if line.change else plain)
+            except Exception as error:
+                return Failure(slots, f"now causes a {type(error).__name__}")
+        return None
 
     @functools.cached_property
     def replay(self) -> Callable[[Sequence[Any]], list[Any] | None]:
