@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, Self
 
@@ -15,8 +17,12 @@ from numpy.typing import DTypeLike, NDArray
 from castwise.api import eager
 from castwise.api.array import lost_writes
 from castwise.api.array.standard import StandardMethods
+from castwise.api.eager import batches, forms
+from castwise.api.eager.batches import LazyArray, record
+from castwise.api.eager.forecasts import Kind
+from castwise.api.eager.forms import NUMBERS
 from castwise.backends.storage import Storage
-from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, IndexingError
+from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, Error, IndexingError
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
@@ -27,7 +33,6 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
 
-_NUMBERS = (int, float, complex)
 _PROPERTIES = ("T", "mT", "real", "imag")
 _METHODS = frozenset(
     """
@@ -37,7 +42,44 @@ _METHODS = frozenset(
     """.split()  # noqa: SIM905
 )
 _NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
+_RUN_TIME: dict[Any, dict[str, Any]] = {
+    **{each: {"numbers": NUMBERS} for each in (np.where, np.clip, "clip", np.full_like)},
+    **{
+        each: {"numbers": NUMBERS, "extents": True}
+        for each in (np.reshape, "reshape", np.broadcast_to)
+    },
+}
+"""The functions, and by name the methods, whose ints are values or extents, and never axes."""
+_MARGIN = 4
+_NO_BYTES = np.dtype([])
+_frame = sys._getframe
 _EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
+
+
+@functools.cache
+def _form_of(ufunc: np.ufunc) -> forms.Form:
+    return forms.of_operands(ufunc, ufunc.nin)
+
+
+def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Array, Any], Any]:
+    """Spares the commonest operators NumPy's dispatch, which takes as long as recording them."""
+    form, name = _form_of(ufunc), {"divide": "truediv", "subtract": "sub", "multiply": "mul"}
+    usual = getattr(
+        NDArrayOperatorsMixin, f"__{'r' * reflected}{name.get(ufunc.__name__, 'add')}__"
+    )
+
+    def method(self: Array, other: Any) -> Any:
+        try:
+            result = record(Array, form, (other, self) if reflected else (self, other), _frame(1))
+        except Error as error:
+            raise eager.for_the_user(error) from error.__cause__
+        return usual(self, other) if result is None else result
+
+    return method
+
+
+def _reflected(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
+    return _operator(ufunc, reflected=True)
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
@@ -45,21 +87,22 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
     return lambda self, other: ufunc(self, other, **({} if self._scalar else {"out": (self,)}))
 
 
-class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
+class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
     """An array on a device, made by `cw.asarray` or a compiled function.
 
-    Operators, indexing and NumPy's functions run on the device. `np.asarray(a)` copies to the host.
+    Operators, indexing and NumPy's functions run on the device, fused when a value is needed.
+    `np.asarray(a)` copies to the host.
     """
 
     __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._data.shape
+        return self._facts().shape
 
     @property
     def dtype(self) -> DType:
-        return self._data.dtype
+        return self._facts().dtype
 
     @property
     def ndim(self) -> int:
@@ -76,24 +119,33 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
     @property
     def nbytes(self) -> int:
         """The bytes that it takes on the device."""
-        return self._data.nbytes
+        return self._facts().nbytes
 
     @property
     def device(self) -> Device:
-        return self._data.device
+        return self._facts().device
+
+    def _facts(self) -> Kind | DeviceData:
+        """Has its shape, dtype and device, and computes nothing."""
+        return self._data if self._batch is None else self._kind
 
     def block_until_ready(self) -> Self:
-        """Waits until the device has computed this array."""
+        """Waits until the device has computed this array, and all that this thread asked before."""
+        batches.run_own()
         self._data.device.finish()
         return self
 
     def copy(self) -> Array:
+        if self._batch is not None:
+            return _eagerly(_call_method, (self, "copy"), {})  # type: ignore[no-any-return]
         return Array(self._data.part(0, self.shape), self._scalar)
 
     def to_pyopencl(self) -> Any:
         """A `pyopencl.array.Array` on the same buffer. Each sees what is written to the other."""
-        self._data = self._data.stored_as(Storage(self.dtype), "the array")
-        return to_pyopencl(self._data)
+        with WRITING:
+            batches.run_readers_of(self._data)
+            self._data = self._data.stored_as(Storage(self.dtype), "the array")
+            return to_pyopencl(self._data)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -101,13 +153,23 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
         return np.asarray(self._data.download(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs:
+            try:
+                if (result := record(Array, _form_of(ufunc), inputs, _frame(1))) is not None:
+                    return result
+            except Error as error:
+                raise eager.for_the_user(error) from error.__cause__
         for value in (*inputs, *kwargs.get("out", ())):
             if hasattr(value, "__array_ufunc__") and not isinstance(value, Array | np.ndarray):
                 return NotImplemented
         if method != "__call__":
             return _eagerly(getattr(ufunc, method), inputs, kwargs)
         inputs = tuple([host_array(x) if isinstance(x, list | tuple) else x for x in inputs])
-        return _eagerly(ufunc, inputs, kwargs, _NUMBERS)
+        if list(kwargs) == ["out"] and len(out := kwargs["out"]) == 1:
+            with WRITING:
+                if _takes_a_new_value(out[0]) and eager.update(Array, ufunc, inputs, out[0]):
+                    return out[0]
+        return _eagerly(ufunc, inputs, kwargs, NUMBERS)
 
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
@@ -120,11 +182,13 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
         if function in _EXPORTS:
             args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
             return function(*args, **kwargs)
-        result = _eagerly(function, args, kwargs)
+        result = _eagerly(function, args, kwargs, **_RUN_TIME.get(function, {}))
         lost_writes.note_views(function, args, kwargs, result)
         return result
 
     def __getattr__(self, name: str) -> Any:
+        if name == "_data":
+            return self._computed()
         if name in _PROPERTIES:
             result = _eagerly(getattr, (self, name), {})
             lost_writes.note_views(name, (self,), {}, result)
@@ -139,17 +203,23 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
         return [*super().__dir__(), *_PROPERTIES, *_METHODS]
 
     def __getitem__(self, key: Any) -> Array:
-        seen, selected = self._data, self._select(key)
-        is_element = not selected.shape and not any(part is ... for part in _parts(key))
-        if is_element or not _is_basic(key):
-            return Array(selected)
-        return _View(self, key, selected, seen)
+        if _is_basic(key):
+            with _as_index_errors():
+                shape = np.empty(self.shape, _NO_BYTES)[key].shape
+            if shape or any(part is ... for part in _parts(key)):
+                return _View(self, key, shape)
+        selected = self._select(key)
+        selected._scalar = not selected.shape
+        return selected
 
-    def _select(self, key: Any) -> DeviceData:
+    def _select(self, key: Any) -> Array:
+        """A copy, for which a new position builds nothing."""
         if (place := _place_of(self, key)) and place.is_contiguous:
-            return self._data.part(place.start, place.shape)
-        selected: Array = _eagerly(operator.getitem, (self, key), {})
-        return selected._data
+            return Array(self._data.part(place.start, place.shape), scalar=False)
+        moves = _is_basic(key) and not _is_margin(key)
+        selected: Array = _eagerly(operator.getitem, (self, _parts(key)), {}, extents=moves)
+        selected._scalar = False
+        return selected
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple):
@@ -166,7 +236,7 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
             if not checked:
                 self._check_reach(key if _is_basic(key) else ...)
             part = Array(data.blank(place.shape) if place else self._data, scalar=False)
-            _eagerly(operator.setitem, (part, ... if place else _parts(key), value), {}, _NUMBERS)
+            _eagerly(operator.setitem, (part, ... if place else _parts(key), value), {}, NUMBERS)
             if place:
                 owner._put(place, part._data)
             else:
@@ -180,6 +250,12 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
         elif place := _place_of(self, key):  # it is a view that runs backwards
             self._replace(self._data.with_part(place, self._uploaded(values)))
 
+    def _put(self, place: Rectangle, values: DeviceData) -> None:
+        with WRITING:
+            batches.run_readers_of(self._data)
+            super()._put(place, values)
+            self._writes += 1
+
     def _write(self, values: DeviceData) -> None:
         self._check_reach(...)
         self._replace(values)
@@ -189,7 +265,14 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
         lost_writes.check(owner, (*keys, key))
 
     def _replace(self, values: DeviceData) -> None:
-        DeviceArray._write(self, values)
+        with WRITING:
+            DeviceArray._write(self, values)
+            self._writes += 1
+
+    __add__, __radd__ = _operator(np.add), _reflected(np.add)
+    __sub__, __rsub__ = _operator(np.subtract), _reflected(np.subtract)
+    __mul__, __rmul__ = _operator(np.multiply), _reflected(np.multiply)
+    __truediv__, __rtruediv__ = _operator(np.divide), _reflected(np.divide)
 
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
@@ -275,15 +358,24 @@ class Array(StandardMethods, NDArrayOperatorsMixin, DeviceArray):
 
 
 def _eagerly(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *numbers: Any
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    numbers: tuple[type, ...] = forms.FLOATS,
+    extents: bool = False,
 ) -> Any:
     return lost_writes.with_operands(
-        args, _Stale.mark, eager.call, Array, function, args, kwargs, *numbers
+        args, _Stale.mark, eager.call, Array, function, args, kwargs, numbers, extents
     )
 
 
+def _takes_a_new_value(array: Any) -> bool:
+    """Whether a write to all of `array` concerns no other array, and so can wait."""
+    return type(array) is Array and not array._scalar and not lost_writes.is_shared(array)
+
+
 def _method(array: Array, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    result = _eagerly(_call_method, (array, name, *args), kwargs)
+    result = _eagerly(_call_method, (array, name, *args), kwargs, **_RUN_TIME.get(name, {}))
     lost_writes.note_views(name, (array, *args), kwargs, result)
     return result
 
@@ -297,31 +389,54 @@ class _Stale(Array):
     def mark(array: Array) -> None:
         array.__class__ = _Stale
 
-    @property
-    def _data(self) -> DeviceData:  # type: ignore[override]
+    def _as_operand(self) -> tuple[Array, tuple[Any, ...]]:
         self.__class__ = Array  # type: ignore[assignment]
         lost_writes.warn_of_stale_copy()
-        return self._data
+        return self, ()
+
+    @property
+    def _data(self) -> DeviceData:  # type: ignore[override]
+        return self._as_operand()[0]._data
 
 
 class _View(Array):
-    """`base[key]`. It holds a contiguous copy, and keeps that in step with its base."""
+    """`base[key]`. Once its data is needed it holds a copy, and keeps that in step with its base."""
 
     __slots__ = ("_base", "_copy", "_key", "_seen")
 
-    def __init__(self, base: Array, key: Any, copy: DeviceData, seen: DeviceData) -> None:
-        """`seen` is what the base held before `copy` was taken."""
-        self._base, self._key, self._copy, self._seen = base, key, copy, seen
-        self._scalar, self._footprint = False, None
+    def __init__(self, base: Array, key: Any, shape: tuple[int, ...]) -> None:
+        facts = base._facts()
+        self._base, self._key, self._kind = base, key, Kind(facts.dtype, shape, facts.device, False)
+        self._scalar, self._footprint, self._batch = False, None, None
+        self._copy: Array
+        self._seen = -1
+        """How many writes its owner had had when the copy was taken."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.size and self.size * self._base.nbytes // self._base.size
+
+    def _facts(self) -> Kind:
+        return self._kind
+
+    def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
+        if not _is_margin(self._key):
+            return self._present_copy(), ()
+        array, indices = self._base._as_operand()
+        return array, (*indices, forms.fixed(self._key))
+
+    def _present_copy(self) -> Array:
+        owner: Any = self._origin()[0]._as_operand()[0]
+        writes = owner._writes
+        if writes != self._seen or (owner._batch is None and owner._data.shared):
+            self._copy, self._seen = self._base._select(self._key), writes
+        return self._copy
 
     @property
     def _data(self) -> DeviceData:  # type: ignore[override]
-        current = self._base._data
-        if current is not self._seen or current.shared:
-            self._copy, self._seen = self._base._select(self._key), current
-        return self._copy
+        return self._present_copy()._data
 
-    def _origin(self) -> tuple[DeviceArray, tuple[Any, ...]]:
+    def _origin(self) -> tuple[Array, tuple[Any, ...]]:
         owner, keys = self._base._origin()
         return owner, (*keys, self._key)
 
@@ -356,10 +471,31 @@ def _is_basic(key: Any) -> bool:
     return all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in _parts(key))
 
 
-def _place_of(array: DeviceArray, *keys: Any) -> Rectangle | None:
+def _is_margin(key: Any) -> bool:
+    """Whether a basic index leaves out at most a few elements at each end, as a stencil's does.
+
+    There are so few such that each can be compiled in.
+    """
+    for part in _parts(key):
+        if type(part) is slice:
+            start, stop = part.start or 0, -1 if part.stop is None else part.stop
+            if not (type(start) is type(stop) is int and _MARGIN >= start >= 0 > stop >= -_MARGIN):
+                return False
+        elif _is_integer(part):
+            return False
+    return True
+
+
+def _place_of(array: Array, *keys: Any) -> Rectangle | None:
     """Where the elements are that the keys lead to, if they are basic and run forwards."""
+    with _as_index_errors():
+        return Rectangle.of(array.shape, keys) if all(map(_is_basic, keys)) else None
+
+
+@contextlib.contextmanager
+def _as_index_errors() -> Iterator[None]:
     try:
-        return Rectangle.of(array._data.shape, keys) if all(map(_is_basic, keys)) else None
+        yield
     except (IndexError, TypeError) as error:
         raise IndexingError(str(error)) from None
     except ValueError as error:
@@ -371,5 +507,5 @@ def asarray(x: Any, device: Any = None) -> Array:
     if is_pyopencl(x):
         return Array(from_pyopencl(x, device), scalar=False)
     if isinstance(x, Array) and (device is None or x.device is select_device(device)):
-        return Array(x._data, scalar=False) if x._scalar else x
+        return Array(x._data.part(0, ()), scalar=False) if x._scalar else x
     return Array(DeviceData.upload(select_device(device), host_array(x)), scalar=False)

@@ -34,12 +34,13 @@ class _Thread(threading.local):
 _THREAD = _Thread()
 
 
-def _footprint_of(array: DeviceArray) -> Footprint:
+def _footprint_of(array: Any) -> Footprint:
     owner, keys = array._origin()
     if owner._footprint is None:
-        owner._footprint = Footprint.contiguous(owner._data.shape, owner._data.dtype)
+        owner._footprint = Footprint.contiguous(owner.shape, owner.dtype)
         owner._footprint.holders[id(owner)] = owner
-    return owner._footprint.part(keys)
+    footprint: Footprint = owner._footprint
+    return footprint.part(keys)
 
 
 def note_views(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
@@ -65,13 +66,18 @@ def note_views(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], re
             footprint.holders[id(array)] = array
 
 
+def is_shared(array: DeviceArray) -> bool:
+    """Whether NumPy would keep another living array in the same memory."""
+    return array._footprint is not None and len(array._footprint.holders) > 1
+
+
 def check(array: DeviceArray, keys: tuple[Any, ...]) -> None:
     """Before a write to the part of `array` that these basic indices lead to.
 
     A copy that is an operand of the write, as in `a += a.T`, is mostly dropped at once. It is left
     to `with_operands`.
     """
-    if array._footprint is None or len(array._footprint.holders) < 2:
+    if array._footprint is None or not is_shared(array):
         return
     written = array._footprint.part(keys)
     given = (leaf for leaf in trees.flatten(_THREAD.operands)[0] if isinstance(leaf, DeviceArray))

@@ -1,0 +1,107 @@
+"""Splits a NumPy call into its form, which is compiled in, and its operands, which are passed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from castwise.errors import TraceError
+
+FLOATS = (float, complex)
+NUMBERS = (int, *FLOATS)
+_SIMPLE = frozenset((int, bool, str, type(None), type(...), type))
+"""Two values of one of these types mean the same if they are equal."""
+_OPERAND = None
+NONE = (type(None), None)
+"""The part of a form that stands for None."""
+
+
+class Form(NamedTuple):
+    """A call without its operands. Calling it with them makes that call."""
+
+    function: Callable[..., Any]
+    positional: tuple[Any, ...]
+    named: tuple[tuple[str, Any], ...] = ()
+    views: tuple[tuple[Any, ...], ...] = ()
+    """If there are any, for each operand the `fixed` indices that it goes through first."""
+
+    def __call__(self, *operands: Any) -> Any:
+        given = map(_viewed, operands, self.views) if self.views else iter(operands)
+        args = [_filled(part, given) for part in self.positional]
+        return self.function(*args, **{name: _filled(part, given) for name, part in self.named})
+
+
+def of_operands(function: Callable[..., Any], count: int) -> Form:
+    """For a call whose arguments are all operands."""
+    return Form(function, (_OPERAND,) * count)
+
+
+def split(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    numbers: tuple[type, ...],
+    extents: bool = False,
+) -> tuple[Form, list[Any]]:
+    """The operands are the arrays, and the positional Python numbers of the types `numbers`.
+
+    With `extents`, so are the ints in positional tuples and slices.
+    """
+    operands: list[Any] = []
+    inner = (int,) if extents else ()
+    positional = tuple([_part(value, numbers, inner, operands) for value in args])
+    named = tuple([(name, _part(value, (), (), operands)) for name, value in kwargs.items()])
+    return Form(function, positional, named), operands
+
+
+def fixed(index: Any) -> Any:
+    """A basic index, as a part of a form."""
+    return _part(index, (), (), [])
+
+
+def _viewed(operand: Any, indices: tuple[Any, ...]) -> Any:
+    for index in indices:
+        operand = operand[_filled(index, iter(()))]
+    return operand
+
+
+def _part(
+    value: Any, numbers: tuple[type, ...], inner: tuple[type, ...], operands: list[Any]
+) -> Any:
+    """A hashable outline of `value`: `_OPERAND`, or its type and its content."""
+    kind = type(value)
+    if kind in _SIMPLE and kind not in numbers:
+        return kind, value
+    if kind in numbers or (hasattr(value, "__array__") and not isinstance(value, type)):
+        operands.append(value)
+        return _OPERAND
+    if kind is slice:
+        ends = [_part(end, inner, (), operands) for end in (value.start, value.stop)]
+        return slice, (*ends, _part(value.step, (), (), operands))
+    if isinstance(value, tuple | list):
+        group = list if isinstance(value, list) else tuple
+        return group, tuple([_part(item, inner, inner, operands) for item in value])
+    try:
+        hash(value)
+    except TypeError:
+        raise TraceError(f"a {kind.__name__} cannot be combined with a cw.Array") from None
+    return repr(value), value  # the text keeps apart equal values, such as 0.0 and -0.0
+
+
+def _filled(part: Any, operands: Iterator[Any]) -> Any:
+    if part is _OPERAND:
+        return next(operands)
+    kind, content = part
+    if kind not in (slice, tuple, list):
+        return content
+    items = [_filled(item, operands) for item in content]
+    return slice(*items) if kind is slice else kind(items)
+
+
+def updated(ufunc: np.ufunc, target: Any, *inputs: Any) -> Any:
+    """What `ufunc(*inputs, out=target)` would leave in `target`."""
+    result = target.copy()
+    ufunc(*inputs, out=(result,))
+    return result

@@ -1,0 +1,153 @@
+"""The sequences of calls that have been recorded, as a tree, and where each is cut.
+
+A call that has followed the same calls before is found by one look-up. Only a new one is traced,
+and has its stack read to see whether a loop has come round. Each round of a loop is a sequence of
+its own, so one program serves any number of rounds.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Hashable, Sequence
+from types import CodeType, FrameType
+from typing import Any
+
+import castwise.errors
+from castwise.api.eager import fused
+from castwise.api.eager.forecasts import CANNOT_WAIT, Forecast, room_on
+from castwise.api.eager.fused import Call
+from castwise.runtime.data import DeviceData
+from castwise.runtime.device import Device
+
+MOST_CALLS = 64
+_MOST_NODES = 512
+_MOST_ROUTES = 1 << 14
+_MOST_VARIANTS = 16
+_FRAMES = 8
+_WRAPPERS = os.path.join(os.path.dirname(castwise.errors.__file__), "a")
+"""The start of the paths in `api` and `array_api`, whose frames say nothing of the user's place."""
+
+
+class Route:
+    """The calls that lead from the root to here. Without a `call` it is the root, or a dead end."""
+
+    __slots__ = (
+        "bytes call depth device forecast holds_for next nodes programs previous site"
+    ).split()
+
+    def __init__(self, forecast: Forecast = CANNOT_WAIT) -> None:
+        self.forecast, self.holds_for = forecast, forecast.holds_for
+        self.call: Call | None = None
+        self.previous: Route | None = None
+        self.device: Device | None = None
+        self.site: Hashable = None
+        self.depth = self.nodes = self.bytes = 0
+        """How many calls it has, how many ops they trace to, and the bytes of their arguments."""
+        self.next: dict[Hashable, list[Route]] = {}
+        """By the next call's form, site and operands. Its numbers decide among several."""
+        self.programs: dict[tuple[int, ...], Callable[[Sequence[Any]], Sequence[DeviceData]]] = {}
+        """By the results that are wanted."""
+
+    def stops(self) -> list[Route]:
+        """Each of its calls' routes, from the first."""
+        found, route = [], self
+        while route.previous is not None:
+            found.append(route)
+            route = route.previous
+        return found[::-1]
+
+    def program(self, wanted: tuple[int, ...]) -> Callable[[Sequence[Any]], Sequence[DeviceData]]:
+        assert self.device is not None
+        calls = [route.call for route in self.stops() if route.call is not None]
+        if len(self.programs) >= _MOST_VARIANTS:
+            self.programs.clear()
+        self.programs[wanted] = fused.program_for(calls, wanted, self.device)
+        return self.programs[wanted]
+
+
+def caller_of(frame: FrameType) -> FrameType:
+    """The innermost frame, from `frame` on, that is no wrapper of castwise's."""
+    while frame.f_code.co_filename.startswith(_WRAPPERS) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+class Routes:
+    """All the routes. They are forgotten together when there are too many."""
+
+    def __init__(self) -> None:
+        self.root = Route()
+        self._count = 0
+        self._borders: set[Hashable] = set()
+        """The sites at which a sequence was full. Later ones end there too, so that a long loop
+        is cut at the same places in every round."""
+        self._positions: dict[tuple[int, int], tuple[CodeType, Hashable]] = {}
+
+    def extend(
+        self,
+        last: Route,
+        key: Hashable,
+        forecast: Forecast,
+        call: Call,
+        size: int,
+        frame: FrameType,
+    ) -> Route:
+        """The route after `call`, which takes `size` bytes of new arguments and is made in `frame`.
+
+        If that call must run at once, or begin a new sequence, the route is a dead end.
+        """
+        route = Route(forecast)
+        if forecast.results:
+            route.device, route.site = forecast.results[0].device, self._site(frame)
+            route.depth, route.nodes = last.depth + 1, last.nodes + forecast.nodes
+            route.bytes = last.bytes + size
+            if last.previous is None and size > room_on(route.device):
+                route = Route()
+            elif last.previous is None or self._may_follow(last, route):
+                route.call, route.previous = call, last
+        return self._linked(last, key, route)
+
+    def dead_end(self, last: Route, key: Hashable) -> Route:
+        """For a call that must run at once."""
+        return self._linked(last, key, Route())
+
+    def _linked(self, last: Route, key: Hashable, route: Route) -> Route:
+        self._count += 1
+        if self._count > _MOST_ROUTES:
+            self.__init__()  # type: ignore[misc]
+        last.next[key] = [route, *last.next.get(key, ())][:_MOST_VARIANTS]
+        return route
+
+    def _may_follow(self, last: Route, route: Route) -> bool:
+        assert route.device is not None
+        if route.device is not last.device or route.site in self._borders:
+            return False
+        if any(each.site == route.site for each in last.stops()):
+            return False
+        if (
+            route.depth > MOST_CALLS
+            or route.nodes > _MOST_NODES
+            or route.bytes > room_on(route.device)
+        ):
+            self._borders.add(route.site)
+            return False
+        return True
+
+    def _site(self, innermost: FrameType) -> Hashable:
+        """The expressions that the nearest frames are evaluating."""
+        site, outer, frame = [], 0, innermost
+        while True:
+            site.append(self._position(frame))
+            outer += not frame.f_code.co_filename.startswith(_WRAPPERS)
+            if outer == _FRAMES or frame.f_back is None:
+                return tuple(site)
+            frame = frame.f_back
+
+    def _position(self, frame: FrameType) -> Hashable:
+        """In the source, since the interpreter moves a call's offset when it specialises that."""
+        key = id(frame.f_code), frame.f_lasti
+        if key not in self._positions:
+            columns = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+            self._positions[key] = frame.f_code, (key[0], columns)  # the code keeps its id
+        return self._positions[key][1]
