@@ -62,10 +62,17 @@ class DeviceData:
             converted = self._converted = self.upload(self.device, self.download(), storage, name)
         return converted
 
-    def part(self, start: int, shape: tuple[int, ...]) -> DeviceData:
-        """A copy of the elements from the flat position `start` on."""
-        part, offset = self.blank(shape), start * self.storage.itemsize
-        self.device.transfers.copy(part.buffer, self.buffer, part.nbytes, src_offset=offset)
+    def copy(self) -> DeviceData:
+        return self.part(Rectangle.whole(self.shape))
+
+    def part(self, place: Rectangle) -> DeviceData:
+        """A copy of these elements."""
+        part, itemsize = self.blank(place.shape), self.storage.itemsize
+        transfers, buffers = self.device.transfers, (part.buffer, self.buffer)
+        if place.is_contiguous:
+            transfers.copy(*buffers, part.nbytes, src_offset=place.start * itemsize)
+        else:
+            transfers.copy_rectangles(*buffers, place.copies(itemsize, "dst", "src"))
         return part
 
     def blank(self, shape: tuple[int, ...]) -> DeviceData:
@@ -84,7 +91,7 @@ class DeviceData:
         if place.is_contiguous:
             transfers.copy(*buffers, source.nbytes, dst_offset=place.start * itemsize)
         else:
-            transfers.copy_rectangles(*buffers, place.copies(itemsize))
+            transfers.copy_rectangles(*buffers, place.copies(itemsize, "src", "dst"))
         if self.shared:
             return self
         result = DeviceData(self.device, self.buffer, self.shape, self.storage)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from typing import Any
 
@@ -61,7 +60,7 @@ class DeviceArray:
     def _write(self, values: DeviceData) -> None:
         with WRITING:
             if self._data.shared:
-                self._put(Rectangle(0, values.shape, ((math.prod(values.shape), 1),)), values)
+                self._put(Rectangle.whole(values.shape), values)
             else:
                 self._data = values
 

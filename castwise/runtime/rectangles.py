@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -9,9 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 _ROW_COST = 16
 """A driver takes as long to start on a row as a kernel takes for so many elements."""
+
+
+@functools.lru_cache(maxsize=256)
+def _model(shape: tuple[int, ...]) -> tuple[NDArray[np.uint8], int]:
+    """An array of bytes in C order that has no memory, and its address."""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    model = as_strided(np.empty(1, np.uint8), shape, strides)
+    return model, model.ctypes.data
 
 
 class Rectangle(NamedTuple):
@@ -24,13 +34,12 @@ class Rectangle(NamedTuple):
     def of(shape: tuple[int, ...], keys: Iterable[Any] = ()) -> Rectangle | None:
         """What the keys select, one after the other; None if that runs backwards.
 
-        NumPy works it out, on an array without memory that is never read.
+        NumPy works it out, on an array that is never read.
         """
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        part = whole = as_strided(np.empty(1, np.uint8), shape, strides)
+        part, address = _model(shape)
         for key in keys:
             items = key if isinstance(key, tuple) else (key,)
-            part = part[items if any(item is ... for item in items) else (*items, ...)]
+            part = part[items if ... in items else (*items, ...)]
         if not part.size:
             return Rectangle(0, part.shape, ((0, 1),))
         axes = [(1, 1)]
@@ -41,7 +50,11 @@ class Rectangle(NamedTuple):
                 axes.insert(0, (count, stride))
         if any(stride < 0 for _, stride in axes):
             return None
-        return Rectangle(part.ctypes.data - whole.ctypes.data, part.shape, tuple(axes))
+        return Rectangle(part.ctypes.data - address, part.shape, tuple(axes))
+
+    @staticmethod
+    def whole(shape: tuple[int, ...]) -> Rectangle:
+        return Rectangle(0, shape, ((math.prod(shape), 1),))
 
     @property
     def is_contiguous(self) -> bool:
@@ -52,8 +65,11 @@ class Rectangle(NamedTuple):
         """In elements of a pass over a whole array."""
         return math.prod(self.shape) + _ROW_COST * math.prod(n for n, _ in self.axes[:-1])
 
-    def copies(self, itemsize: int) -> Iterator[dict[str, Any]]:
-        """The arguments of each `enqueue_copy` that fills it from a buffer without gaps."""
+    def copies(self, itemsize: int, dense: str, spread: str) -> Iterator[dict[str, Any]]:
+        """The arguments of each `enqueue_copy` between it and a buffer without gaps.
+
+        `dense` is that buffer's side, "src" or "dst", and `spread` is its own.
+        """
         *outer, (length, _) = self.axes
         width, (rows, pitch) = length * itemsize, outer.pop()
         planes, depth = outer.pop() if outer and outer[-1][1] % pitch == 0 else (1, 0)
@@ -64,9 +80,9 @@ class Rectangle(NamedTuple):
             )
             y, x = divmod(rest, pitch)
             yield {
-                "src_origin": (0, 0, number * planes),
-                "dst_origin": (x * itemsize, y, z),
+                f"{dense}_origin": (0, 0, number * planes),
+                f"{spread}_origin": (x * itemsize, y, z),
                 "region": (width, rows, planes),
-                "src_pitches": (width, width * rows),
-                "dst_pitches": (pitch * itemsize, depth * itemsize),
+                f"{dense}_pitches": (width, width * rows),
+                f"{spread}_pitches": (pitch * itemsize, depth * itemsize),
             }

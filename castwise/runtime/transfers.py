@@ -67,7 +67,7 @@ class Transfers:
     def copy(self, destination: Any, source: Any, size: int, **offsets: int) -> None:
         """Between two buffers. Only this copy is merely enqueued."""
         if size and destination is not source:
-            cl.enqueue_copy(self._commands, destination, source, byte_count=size, **offsets)
+            cl._cl._enqueue_copy_buffer(self._commands, source, destination, size, **offsets)
             self._commands.flush()
 
     def copy_rectangles(self, destination: Any, source: Any, parts: Iterable[Any]) -> None:

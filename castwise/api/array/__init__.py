@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
+from castwise import tracebacks
 from castwise.api import eager
-from castwise.api.array import lost_writes
+from castwise.api.array import keys, lost_writes
+from castwise.api.array.operators import operators
 from castwise.api.array.standard import StandardMethods
 from castwise.api.eager import batches, forms
 from castwise.api.eager.batches import LazyArray, record
 from castwise.api.eager.forecasts import Kind
 from castwise.api.eager.forms import NUMBERS
+from castwise.api.eager.routes import caller_of
 from castwise.backends.storage import Storage
-from castwise.errors import ArgumentError, AttributeMissingError, DTypeError, Error, IndexingError
+from castwise.errors import ArgumentError, AttributeMissingError, DTypeError
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
@@ -41,50 +43,15 @@ _METHODS = frozenset(
     swapaxes take trace transpose var view
     """.split()  # noqa: SIM905
 )
-_NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
-_RUN_TIME: dict[Any, dict[str, Any]] = {
-    **{each: {"numbers": NUMBERS} for each in (np.where, np.clip, "clip", np.full_like)},
-    **{
-        each: {"numbers": NUMBERS, "extents": True}
-        for each in (np.reshape, "reshape", np.broadcast_to)
-    },
+_NEED_NO_DATA = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+_EXPORTS = {np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str}
+_RUN_TIME: dict[Any, tuple[tuple[type, ...], bool]] = {
+    **dict.fromkeys((np.where, np.clip, "clip", np.full_like), (NUMBERS, False)),
+    **dict.fromkeys((np.reshape, "reshape", np.broadcast_to), (NUMBERS, True)),
 }
-"""The functions, and by name the methods, whose ints are values or extents, and never axes."""
-_MARGIN = 4
-_NO_BYTES = np.dtype([])
-_frame = sys._getframe
-_EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
-
-
-@functools.cache
-def _form_of(ufunc: np.ufunc) -> forms.Form:
-    return forms.of_operands(ufunc, ufunc.nin)
-
-
-def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Callable[[Array, Any], Any]:
-    """Spares the commonest operators NumPy's dispatch, which takes as long as recording them."""
-    form, name = _form_of(ufunc), {"divide": "truediv", "subtract": "sub", "multiply": "mul"}
-    usual = getattr(
-        NDArrayOperatorsMixin, f"__{'r' * reflected}{name.get(ufunc.__name__, 'add')}__"
-    )
-
-    def method(self: Array, other: Any) -> Any:
-        try:
-            result = record(Array, form, (other, self) if reflected else (self, other), _frame(1))
-        except Error as error:
-            raise eager.for_the_user(error) from error.__cause__
-        return usual(self, other) if result is None else result
-
-    return method
-
-
-def _reflected(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
-    return _operator(ufunc, reflected=True)
-
-
-def _in_place(ufunc: np.ufunc) -> Callable[[Array, Any], Any]:
-    # A NumPy scalar is immutable, so `total += x` makes a new one.
-    return lambda self, other: ufunc(self, other, **({} if self._scalar else {"out": (self,)}))
+"""The functions, and by name the methods, whose ints are values or else extents, and never axes."""
+_MOST_COPIED = 1 << 16
+"""The cost up to which a driver's copy of a rectangle beats a kernel."""
 
 
 class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
@@ -127,19 +94,23 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
 
     def _facts(self) -> Kind | DeviceData:
         """Has its shape, dtype and device, and computes nothing."""
-        return self._data if self._batch is None else self._kind
+        return self._stored or self._kind
 
+    @tracebacks.entry
     def block_until_ready(self) -> Self:
         """Waits until the device has computed this array, and all that this thread asked before."""
+        device = self._data.device
         batches.run_own()
-        self._data.device.finish()
+        device.finish()
         return self
 
+    @tracebacks.entry
     def copy(self) -> Array:
         if self._batch is not None:
-            return _eagerly(_call_method, (self, "copy"), {})  # type: ignore[no-any-return]
-        return Array(self._data.part(0, self.shape), self._scalar)
+            return _eagerly(_copy, (self,), {})  # type: ignore[no-any-return]
+        return Array(self._data.copy(), self._scalar)
 
+    @tracebacks.entry
     def to_pyopencl(self) -> Any:
         """A `pyopencl.array.Array` on the same buffer. Each sees what is written to the other."""
         with WRITING:
@@ -147,66 +118,52 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             self._data = self._data.stored_as(Storage(self.dtype), "the array")
             return to_pyopencl(self._data)
 
+    @tracebacks.entry
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("a cw.Array cannot come to the host without a copy")
         return np.asarray(self._data.download(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and not kwargs:
-            try:
-                if (result := record(Array, _form_of(ufunc), inputs, _frame(1))) is not None:
+        try:
+            if method == "__call__" and not kwargs:
+                frame = caller_of(sys._getframe(1))
+                if (result := record(Array, forms.of_ufunc(ufunc), inputs, frame)) is not None:
                     return result
-            except Error as error:
-                raise eager.for_the_user(error) from error.__cause__
-        for value in (*inputs, *kwargs.get("out", ())):
-            if hasattr(value, "__array_ufunc__") and not isinstance(value, Array | np.ndarray):
-                return NotImplemented
-        if method != "__call__":
-            return _eagerly(getattr(ufunc, method), inputs, kwargs)
-        inputs = tuple([host_array(x) if isinstance(x, list | tuple) else x for x in inputs])
-        if list(kwargs) == ["out"] and len(out := kwargs["out"]) == 1:
-            with WRITING:
-                if _takes_a_new_value(out[0]) and eager.update(Array, ufunc, inputs, out[0]):
-                    return out[0]
-        return _eagerly(ufunc, inputs, kwargs, NUMBERS)
+            return _call_ufunc(ufunc, method, inputs, kwargs)
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
 
+    @tracebacks.entry
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
     ) -> Any:
-        if not all(issubclass(kind, Array | np.ndarray) for kind in types):
-            return NotImplemented
+        for kind in types:
+            if not issubclass(kind, (Array, np.ndarray)):
+                return NotImplemented
         if function in _NEED_NO_DATA:
             args, kwargs = trees.map_leaves(_outline, (args, kwargs))
             return function(*args, **kwargs)
         if function in _EXPORTS:
             args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
             return function(*args, **kwargs)
-        result = _eagerly(function, args, kwargs, **_RUN_TIME.get(function, {}))
+        result = _eagerly(function, args, kwargs, *_RUN_TIME.get(function, ()))
         lost_writes.note_views(function, args, kwargs, result)
         return result
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "_data":
-            return self._computed()
-        if name in _PROPERTIES:
-            result = _eagerly(getattr, (self, name), {})
-            lost_writes.note_views(name, (self,), {}, result)
-            return result
-        if name in _METHODS:
-            return functools.partial(_method, self, name)
-        raise AttributeMissingError(
-            f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
-        )
+    if TYPE_CHECKING:  # `_complete` adds these. A real `__getattr__` would slow every attribute.
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_PROPERTIES, *_METHODS]
+        return [name for name in super().__dir__() if name not in _MISSING]
 
+    @tracebacks.entry
     def __getitem__(self, key: Any) -> Array:
-        if _is_basic(key):
-            with _as_index_errors():
-                shape = np.empty(self.shape, _NO_BYTES)[key].shape
-            if shape or any(part is ... for part in _parts(key)):
+        if keys.is_basic(key):
+            shape = keys.shape_after(self.shape, key := keys.fixed_ends(key))
+            if shape or any(part is ... for part in keys.parts(key)):
                 return _View(self, key, shape)
         selected = self._select(key)
         selected._scalar = not selected.shape
@@ -214,13 +171,15 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
 
     def _select(self, key: Any) -> Array:
         """A copy, for which a new position builds nothing."""
-        if (place := _place_of(self, key)) and place.is_contiguous:
-            return Array(self._data.part(place.start, place.shape), scalar=False)
-        moves = _is_basic(key) and not _is_margin(key)
-        selected: Array = _eagerly(operator.getitem, (self, _parts(key)), {}, extents=moves)
+        place = keys.place_of(self.shape, key)
+        if place and (place.is_contiguous or (len(place.axes) == 2 and place.cost <= _MOST_COPIED)):
+            return Array(self._data.part(place), scalar=False)
+        moves = keys.is_basic(key) and not keys.is_margin(key)
+        selected: Array = _eagerly(operator.getitem, (self, keys.parts(key)), {}, (), moves)
         selected._scalar = False
         return selected
 
+    @tracebacks.entry
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, list | tuple):
             value = host_array(value)
@@ -229,25 +188,27 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
     def _store(self, key: Any, value: Any, *, checked: bool = False) -> None:
         """A small part is computed apart and copied in, so a loop over positions builds once."""
         with WRITING:
-            owner, keys = self._origin()
-            data, place = owner._data, _place_of(owner, *keys, key)
+            owner, path = self._origin()
+            data, place = owner._data, keys.place_of(owner.shape, *path, key)
             if place and not (place.is_contiguous or 2 * place.cost <= math.prod(data.shape)):
                 place = None
             if not checked:
-                self._check_reach(key if _is_basic(key) else ...)
+                self._check_reach(key if keys.is_basic(key) else ...)
             part = Array(data.blank(place.shape) if place else self._data, scalar=False)
-            _eagerly(operator.setitem, (part, ... if place else _parts(key), value), {}, NUMBERS)
+            _eagerly(
+                operator.setitem, (part, ... if place else keys.parts(key), value), {}, NUMBERS
+            )
             if place:
                 owner._put(place, part._data)
             else:
                 self._replace(part._data)
 
     def _assign_part(self, key: tuple[slice, ...], values: DeviceData | NDArray[Any]) -> None:
-        owner, keys = self._origin()
+        owner, path = self._origin()
         self._check_reach(key)
-        if _place_of(owner, *keys, key):
+        if keys.place_of(owner.shape, *path, key):
             super()._assign_part(key, values)
-        elif place := _place_of(self, key):  # it is a view that runs backwards
+        elif place := keys.place_of(self.shape, key):  # it is a view that runs backwards
             self._replace(self._data.with_part(place, self._uploaded(values)))
 
     def _put(self, place: Rectangle, values: DeviceData) -> None:
@@ -261,51 +222,47 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
         self._replace(values)
 
     def _check_reach(self, key: Any) -> None:
-        owner, keys = self._origin()
-        lost_writes.check(owner, (*keys, key))
+        owner, path = self._origin()
+        lost_writes.check(owner, (*path, key))
 
     def _replace(self, values: DeviceData) -> None:
         with WRITING:
             DeviceArray._write(self, values)
             self._writes += 1
 
-    __add__, __radd__ = _operator(np.add), _reflected(np.add)
-    __sub__, __rsub__ = _operator(np.subtract), _reflected(np.subtract)
-    __mul__, __rmul__ = _operator(np.multiply), _reflected(np.multiply)
-    __truediv__, __rtruediv__ = _operator(np.divide), _reflected(np.divide)
-
-    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
-    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
-    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
-    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
-    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
-    __ixor__, __ipow__ = _in_place(np.bitwise_xor), _in_place(np.power)
-
+    @tracebacks.entry
     def __hash__(self) -> int:
         if not self._scalar:
             raise DTypeError("a cw.Array can be written to, and so is unhashable")
         return hash(self.item())
 
+    @tracebacks.entry
     def __len__(self) -> int:
         if not self.shape:
             raise DTypeError("a 0-d array has no length")
         return self.shape[0]
 
+    @tracebacks.entry
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
+    @tracebacks.entry
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
+    @tracebacks.entry
     def fill(self, value: Any) -> None:
         self[...] = value
 
+    @tracebacks.entry
     def sort(self, axis: Any = -1, *arguments: Any, **options: Any) -> None:
         self[...] = np.sort(self, operator.index(axis), *arguments, **options)
 
+    @tracebacks.entry
     def partition(self, kth: Any, axis: Any = -1, *arguments: Any, **options: Any) -> None:
         self[...] = np.partition(self, kth, operator.index(axis), *arguments, **options)
 
+    @tracebacks.entry
     def item(self) -> Any:
         if self.size != 1:
             raise ArgumentError(
@@ -313,27 +270,35 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             )
         return self._data.download().item()
 
+    @tracebacks.entry
     def tolist(self) -> Any:
         return self._data.download().tolist()
 
+    @tracebacks.entry
     def __bool__(self) -> bool:
         return bool(self.item())
 
+    @tracebacks.entry
     def __int__(self) -> int:
         return int(self.item())
 
+    @tracebacks.entry
     def __index__(self) -> int:
         return operator.index(self._data.download() if not self.shape else eager.outline(self))
 
+    @tracebacks.entry
     def __float__(self) -> float:
         return float(self.item())
 
+    @tracebacks.entry
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    @tracebacks.entry
     def __round__(self, digits: int | None = None) -> Any:
         return round(self.item()) if digits is None else self.round(digits)
 
+    @tracebacks.entry
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
@@ -374,10 +339,63 @@ def _takes_a_new_value(array: Any) -> bool:
     return type(array) is Array and not array._scalar and not lost_writes.is_shared(array)
 
 
-def _method(array: Array, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    result = _eagerly(_call_method, (array, name, *args), kwargs, **_RUN_TIME.get(name, {}))
-    lost_writes.note_views(name, (array, *args), kwargs, result)
-    return result
+def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+    for value in (*inputs, *kwargs.get("out", ())):
+        if hasattr(value, "__array_ufunc__") and not isinstance(value, (Array, np.ndarray)):
+            return NotImplemented
+    if method != "__call__":
+        return _eagerly(getattr(ufunc, method), inputs, kwargs)
+    inputs = tuple([host_array(x) if isinstance(x, (list, tuple)) else x for x in inputs])
+    if len(kwargs) == 1 == len(out := kwargs.get("out", ())):
+        with WRITING:
+            if _takes_a_new_value(out[0]) and eager.update(Array, ufunc, inputs, out[0]):
+                return out[0]
+    return _eagerly(ufunc, inputs, kwargs, NUMBERS)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """NumPy's method or property of this name."""
+    function = operator.attrgetter(name) if name in _PROPERTIES else _method_caller(name)
+    run_time = _RUN_TIME.get(name, ())
+
+    @functools.wraps(getattr(np.ndarray, name), ("__name__", "__doc__"), ())
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = _eagerly(function, args, kwargs, *run_time)
+            lost_writes.note_views(name, args, kwargs, result)
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
+        return result
+
+    return method
+
+
+def _method_caller(name: str) -> Callable[..., Any]:
+    return lambda array, /, *args, **kwargs: getattr(array, name)(*args, **kwargs)
+
+
+def _missing(name: str) -> property:
+    @tracebacks.entry
+    def refuse(self: Array) -> NoReturn:
+        raise AttributeMissingError(
+            f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
+        )
+
+    return property(refuse)
+
+
+def _complete() -> frozenset[str]:
+    """Gives `Array` NumPy's methods and operators. It returns the names of those that it lacks."""
+    added: dict[str, Any] = {name: _method(name) for name in _METHODS} | operators(Array)
+    added |= {name: property(_method(name)) for name in _PROPERTIES}
+    lacks = {name for name in dir(np.ndarray) if name[0] != "_"} - {*dir(Array), *added}
+    for name, member in (added | {name: _missing(name) for name in lacks}).items():
+        setattr(Array, name, member)
+    return frozenset(lacks)
+
+
+_MISSING = _complete()
 
 
 class _Stale(Array):
@@ -407,7 +425,7 @@ class _View(Array):
     def __init__(self, base: Array, key: Any, shape: tuple[int, ...]) -> None:
         facts = base._facts()
         self._base, self._key, self._kind = base, key, Kind(facts.dtype, shape, facts.device, False)
-        self._scalar, self._footprint, self._batch = False, None, None
+        self._scalar, self._footprint, self._batch, self._stored = False, None, None, None
         self._copy: Array
         self._seen = -1
         """How many writes its owner had had when the copy was taken."""
@@ -420,7 +438,7 @@ class _View(Array):
         return self._kind
 
     def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
-        if not _is_margin(self._key):
+        if not keys.is_margin(self._key):
             return self._present_copy(), ()
         array, indices = self._base._as_operand()
         return array, (*indices, forms.fixed(self._key))
@@ -428,7 +446,7 @@ class _View(Array):
     def _present_copy(self) -> Array:
         owner: Any = self._origin()[0]._as_operand()[0]
         writes = owner._writes
-        if writes != self._seen or (owner._batch is None and owner._data.shared):
+        if writes != self._seen or (owner._stored is not None and owner._stored.shared):
             self._copy, self._seen = self._base._select(self._key), writes
         return self._copy
 
@@ -437,8 +455,8 @@ class _View(Array):
         return self._present_copy()._data
 
     def _origin(self) -> tuple[Array, tuple[Any, ...]]:
-        owner, keys = self._base._origin()
-        return owner, (*keys, self._key)
+        owner, path = self._base._origin()
+        return owner, (*path, self._key)
 
     def _replace(self, values: DeviceData) -> None:
         self._base._store(self._key, Array(values), checked=True)
@@ -451,61 +469,19 @@ def _on_host(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, Array) else value
 
 
+def _copy(array: Any) -> Any:
+    return array.copy()
+
+
 def _outline(value: Any) -> Any:
     return eager.outline(value) if isinstance(value, Array) else value
 
 
-def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(array, name)(*args, **kwargs)
-
-
-def _is_integer(index: object) -> bool:
-    return isinstance(index, int | np.integer) and not isinstance(index, bool)
-
-
-def _parts(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def _is_basic(key: Any) -> bool:
-    return all(_is_integer(k) or k is None or k is ... or type(k) is slice for k in _parts(key))
-
-
-def _is_margin(key: Any) -> bool:
-    """Whether a basic index leaves out at most a few elements at each end, as a stencil's does.
-
-    There are so few such that each can be compiled in.
-    """
-    for part in _parts(key):
-        if type(part) is slice:
-            start, stop = part.start or 0, -1 if part.stop is None else part.stop
-            if not (type(start) is type(stop) is int and _MARGIN >= start >= 0 > stop >= -_MARGIN):
-                return False
-        elif _is_integer(part):
-            return False
-    return True
-
-
-def _place_of(array: Array, *keys: Any) -> Rectangle | None:
-    """Where the elements are that the keys lead to, if they are basic and run forwards."""
-    with _as_index_errors():
-        return Rectangle.of(array.shape, keys) if all(map(_is_basic, keys)) else None
-
-
-@contextlib.contextmanager
-def _as_index_errors() -> Iterator[None]:
-    try:
-        yield
-    except (IndexError, TypeError) as error:
-        raise IndexingError(str(error)) from None
-    except ValueError as error:
-        raise ArgumentError(str(error)) from None
-
-
+@tracebacks.entry
 def asarray(x: Any, device: Any = None) -> Array:
     """`x` on a device. A host array is copied, and a pyopencl array shares its buffer."""
     if is_pyopencl(x):
         return Array(from_pyopencl(x, device), scalar=False)
     if isinstance(x, Array) and (device is None or x.device is select_device(device)):
-        return Array(x._data.part(0, ()), scalar=False) if x._scalar else x
+        return Array(x._data.copy(), scalar=False) if x._scalar else x
     return Array(DeviceData.upload(select_device(device), host_array(x)), scalar=False)

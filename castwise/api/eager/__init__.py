@@ -12,10 +12,11 @@ import numpy as np
 from castwise.api.calls import CallCache
 from castwise.api.eager import batches, forms, fused
 from castwise.api.eager.batches import LazyArray
+from castwise.api.eager.forecasts import for_the_user
 from castwise.api.eager.forms import FLOATS, NUMBERS, Form
+from castwise.api.eager.routes import caller_of
 from castwise.dialects.function import Options
-from castwise.errors import Error, UnknownFunctionError
-from castwise.frontend.python.frames import user_place
+from castwise.errors import Error
 from castwise.ir import dtypes
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import DeviceArray
@@ -74,14 +75,16 @@ def _recorded(
     device: Device | None,
     into: LazyArray | None = None,
 ) -> Any:
-    pairs = [each._as_operand() if isinstance(each, LazyArray) else (each, ()) for each in operands]
-    settled, views = zip(*pairs) if pairs else ((), ())
-    if any(views):
-        form = form._replace(views=views)
-    try:
-        return batches.record(array_class, form, settled, sys._getframe(), device, into)
-    except Error as error:
-        raise for_the_user(error) from error.__cause__
+    settled, views = list(operands), list[tuple[Any, ...]]()
+    for k, operand in enumerate(operands):
+        if type(operand) is not array_class and isinstance(operand, LazyArray):
+            settled[k], indices = operand._as_operand()
+            if indices:
+                views = views or [()] * len(operands)
+                views[k] = indices
+    if views:
+        form = form._replace(views=tuple(views))
+    return batches.record(array_class, form, settled, caller_of(sys._getframe(2)), device, into)
 
 
 def _at_once(
@@ -92,15 +95,6 @@ def _at_once(
         return _cache_for(array_class, form, _fp64_mode(operands)).call(given, {})
     except Error as error:
         raise for_the_user(error) from error.__cause__
-
-
-def for_the_user(error: Error) -> Error:
-    """It may have been traced for another line, and the user has written no compiled function."""
-    error.place = error.place and user_place(error.place, None)
-    if not isinstance(error, UnknownFunctionError):
-        return error
-    remedy = "pass it np.asarray(a), a copy on the host"
-    return UnknownFunctionError.of(error.function, remedy, error.place)
 
 
 @functools.lru_cache(maxsize=512)

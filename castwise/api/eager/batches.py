@@ -6,9 +6,9 @@ under the lock `WRITING`, so that no write comes between a call's operands and i
 
 from __future__ import annotations
 
-import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from threading import get_ident
 from types import FrameType
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from castwise.api.eager.forecasts import Kind, forecast
 from castwise.api.eager.forms import NUMBERS, Form
 from castwise.api.eager.fused import Call
-from castwise.api.eager.routes import Route, Routes, caller_of
+from castwise.api.eager.routes import Route, Routes
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import context
 from castwise.ir import dtypes
@@ -30,64 +30,75 @@ _NUMBER_TYPES = frozenset((*NUMBERS, *(dtype.type for dtype in dtypes.NUMPY_DTYP
 _MOST_UPLOADED = 1 << 20
 """The bytes of a NumPy operand that are worth copying, since its owner may change it."""
 _TRACING = context.THREAD
+_new = object.__new__
 
 
 class LazyArray(DeviceArray):
-    """While it has a `_batch` it is waiting: it has a `_kind` and a `_number`, and no `_data`."""
+    """Either its data is `_stored`, or it is result `_number` of a `_batch`, of a known `_kind`."""
 
-    __slots__ = ("_batch", "_kind", "_number", "_writes")
+    __slots__ = ("_batch", "_kind", "_number", "_stored", "_writes")
 
     def __init__(self, data: DeviceData, scalar: bool = True) -> None:
-        self._data, self._scalar, self._footprint = data, scalar and not data.shape, None
+        self._stored: DeviceData | None = data
+        self._scalar, self._footprint = scalar and not data.shape, None
         self._batch: Batch | None = None
         self._writes = 0
         """How often it was written to, by which its views know that they are out of date."""
         self._kind: Kind
         self._number: int
 
-    def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
-        """An array that can be recorded, and the `forms.fixed` indices that lead from it to this."""
-        return self, ()
+    @property
+    def _data(self) -> DeviceData:
+        """Computes it, if it is waiting."""
+        while (data := self._stored) is None:
+            with WRITING:
+                if self._batch is not None:
+                    self._batch.run()
+        return data
 
-    def _computed(self) -> DeviceData:
-        with WRITING:
-            if self._batch is not None:
-                self._batch.run()
-            return self._data
+    @_data.setter
+    def _data(self, data: DeviceData) -> None:
+        self._stored, self._batch = data, None
+
+    def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
+        """An array that can be recorded, and the `forms.fixed` indices from that to this one."""
+        return self, ()
 
 
 class Batch:
-    __slots__ = ("__weakref__", "arguments", "is_open", "numbers", "results", "route")
+    __slots__ = ("__weakref__", "arguments", "key", "numbers", "results", "route")
 
-    def __init__(self) -> None:
+    def __init__(self, thread: int) -> None:
+        self.key: Hashable = thread
         self.route = _ROUTES.root
         self.arguments: list[Any] = []
         """Numbers, and arrays over the data that the operands had when they were passed."""
-        self.numbers: dict[Any, int] = {}
+        self.numbers: dict[int, int] = {}
         """By the id of a buffer, the source that stands for it."""
         self.results: list[weakref.ref[LazyArray]] = []
-        self.is_open = True
+        _WAITING[thread] = weakref.ref(self)
 
     def run(self) -> None:
         """Computes the results that are still in use. If that fails, it can be tried again."""
-        self.is_open = False
-        arrays, numbers = [], []
+        arrays, numbers, route = [], [], self.route
         for number, reference in enumerate(self.results):
             array = reference()
             if array is not None and array._batch is self and array._number == number:
                 arrays.append(array)
                 numbers.append(number)
-        if arrays:
-            wanted, route = tuple(numbers), self.route
-            program = route.programs.get(wanted) or route.program(wanted)
-            trace, _TRACING.trace = _TRACING.trace, None
-            try:
+        trace, _TRACING.trace = _TRACING.trace, None
+        try:
+            if arrays:
+                program = route.programs.get(wanted := tuple(numbers)) or route.program(wanted)
                 for array, data in zip(arrays, program(self.arguments)):
-                    DeviceArray._data.__set__(array, data)  # type: ignore[attr-defined]
-                    array._batch = None
-            finally:
-                _TRACING.trace = trace
-        self.arguments, self.numbers = [], {}
+                    array._stored, array._batch = data, None
+        except BaseException:
+            aside = object()  # so that the thread's later calls do not depend on these
+            _WAITING[aside], self.key = _WAITING.pop(self.key), aside
+            raise
+        finally:
+            _TRACING.trace = trace
+        del _WAITING[self.key]
 
     def forget_from(self, count: int) -> None:
         """Takes back the arguments of a call that was not recorded."""
@@ -95,15 +106,9 @@ class Batch:
         self.numbers = {key: source for key, source in self.numbers.items() if ~source < count}
 
 
-class _Thread(threading.local):
-    batch: Any = staticmethod(lambda: None)
-    """A weak reference to the one that this thread records into."""
-
-
-_THREAD = _Thread()
 _ROUTES = Routes()
-_BATCHES: set[weakref.ref[Batch]] = set()
-_forget = _BATCHES.discard
+_WAITING: dict[Hashable, weakref.ref[Batch]] = {}
+"""By the thread that records into each."""
 
 
 def record(
@@ -117,49 +122,46 @@ def record(
     """The call's results, as waiting arrays; or None if it must run at once.
 
     `frame` makes the call. `device` is for a call without arrays, and `into` takes its one result.
+    This is the cost of every operation on an array, and so is written for speed.
     """
     if _TRACING.trace is not None or cl.forked:
         return None
     with WRITING:
-        batch = _THREAD.batch()
-        if batch is None or not batch.is_open:
-            batch = Batch()
-            _THREAD.batch = reference = weakref.ref(batch, _forget)
-            _BATCHES.add(reference)
-        arguments, numbers = batch.arguments, batch.numbers
-        count, caller, route = len(arguments), caller_of(frame), None
-        key = [form, device, id(caller.f_code), caller.f_lasti]
-        sources, on_host = [], False
+        reference = _WAITING.get(thread := get_ident())
+        batch = (reference and reference()) or Batch(thread)
+        arguments, route, on_host = batch.arguments, None, False
+        count = len(arguments)
+        key = [form, device, id(frame.f_code), frame.f_lasti]
         try:
             for operand in operands:
                 kind = type(operand)
-                if kind is array_class:
-                    if operand._batch is batch:
-                        source = operand._number
-                    elif (source := numbers.get(id((data := operand._data).buffer))) is None:
-                        source = numbers[id(data.buffer)] = ~len(arguments)
-                        arguments.append(DeviceArray(data, operand._scalar))
-                        key += data.storage, data.shape, data.device, data.shared
-                    key += source, operand._scalar
-                else:
+                if kind is not array_class:
                     if kind is np.ndarray:
                         key += operand.dtype, operand.shape
                         on_host = True
                     elif kind not in _NUMBER_TYPES:
                         return None
-                    source = ~len(arguments)
                     arguments.append(operand)
                     key.append(kind)
-                sources.append(source)
+                elif operand._batch is batch:
+                    key += operand._number, operand._scalar
+                else:
+                    data = operand._stored or operand._data
+                    source = batch.numbers.get(buffer := id(data.buffer))
+                    if source is None:
+                        source = batch.numbers[buffer] = ~len(arguments)
+                        arguments.append(DeviceArray(data, operand._scalar))
+                        key += data.storage, data.shape, data.device, data.shared
+                    key += source, operand._scalar
             for found in batch.route.next.get(known := tuple(key), ()):
                 if found.holds_for is None or found.holds_for(operands):
                     break
             else:
-                found = _explore(batch, count, known, form, operands, sources, device, frame)
+                found = _explore(batch, count, known, form, operands, device)
             if found.call is not None:
                 if on_host:
                     _upload(arguments, count, found.device)
-                route = found
+                route = batch.route = found
         finally:
             if route is None:
                 batch.forget_from(count)
@@ -169,26 +171,21 @@ def record(
             batch.run()
             return record(array_class, form, operands, frame, device, into)
 
-        made = []
-        for result in route.forecast.results:
+        made, results, expected = [], batch.results, route.forecast
+        for result in expected.results:
             if into is None:
                 array = _new(array_class)
                 array._scalar, array._footprint, array._writes = result.scalar, None, 0
             else:
                 array = into
                 array._writes += 1
-            array._kind, array._number = result, len(batch.results)
-            batch.results.append(weakref.ref(array))
-            was_waiting, array._batch = into is None or array._batch, batch
-            if not was_waiting:
-                del array._data
+            array._kind, array._number = result, len(results)
+            array._batch, array._stored = batch, None
+            results.append(weakref.ref(array))
+            if expected.structure is None:
+                return array
             made.append(array)
-        batch.route = route
-        structure = route.forecast.structure
-        return made[0] if structure is None else trees.unflatten(structure, made)
-
-
-_new = object.__new__
+        return trees.unflatten(expected.structure, made)
 
 
 def _explore(
@@ -197,9 +194,7 @@ def _explore(
     key: tuple[Any, ...],
     form: Form,
     operands: Sequence[Any],
-    sources: Sequence[int],
     device: Device | None,
-    frame: FrameType,
 ) -> Route:
     """For a call that has not yet followed those of `batch`. Its new arguments start at `count`."""
     arrays = [each for each in operands if isinstance(each, LazyArray)]
@@ -216,11 +211,25 @@ def _explore(
     (device,) = devices
     kinds = [_kind_of(each, device) for each in operands]
     found = forecast(form, kinds, device)
-    scalars = tuple([type(each) is Kind and each.scalar for each in kinds])
+    sources = list(_sources(batch, count, operands))
+    scalars = tuple([each.scalar if type(each) is Kind else None for each in kinds])
     call = Call(form, tuple(sources), scalars, found.working_float, len(found.results))
     new = {source: each for source, each in zip(sources, kinds) if ~source >= count}
     size = sum(each.nbytes for each in new.values() if type(each) is Kind)
-    return _ROUTES.extend(batch.route, key, found, call, size, frame)
+    return _ROUTES.extend(batch.route, key, found, call, size)
+
+
+def _sources(batch: Batch, count: int, operands: Sequence[Any]) -> Iterator[int]:
+    """As in a `Call`. The operands have been entered, and the new ones start at `count`."""
+    for operand in operands:
+        if not isinstance(operand, LazyArray):
+            source = ~count
+        elif operand._batch is batch:
+            source = operand._number
+        else:
+            source = batch.numbers[id(operand._data.buffer)]
+        count += source == ~count
+        yield source
 
 
 def _kind_of(operand: Any, device: Device) -> Any:
@@ -238,13 +247,16 @@ def _upload(arguments: list[Any], start: int, device: Any) -> None:
 
 def run_readers_of(data: DeviceData) -> None:
     """Before the buffer of `data` is changed. The caller holds `WRITING`."""
-    for reference in list(_BATCHES):
-        if (batch := reference()) is not None and id(data.buffer) in batch.numbers:
+    for key, reference in list(_WAITING.items()):
+        if (batch := reference()) is None:
+            del _WAITING[key]
+        elif id(data.buffer) in batch.numbers:
             batch.run()
 
 
 def run_own() -> None:
     """Runs what this thread has recorded."""
-    with WRITING:
-        if (batch := _THREAD.batch()) is not None and batch.is_open:
-            batch.run()
+    if get_ident() in _WAITING:
+        with WRITING:
+            if (reference := _WAITING.get(get_ident())) and (batch := reference()):
+                batch.run()

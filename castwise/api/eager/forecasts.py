@@ -14,8 +14,10 @@ from castwise.api.eager.forms import Form
 from castwise.backends.storage import Storage
 from castwise.dialects.array import CastOp
 from castwise.dialects.function import Options
+from castwise.errors import Error, UnknownFunctionError
 from castwise.frontend.arguments import describe_call
 from castwise.frontend.program import Result, TracedProgram
+from castwise.frontend.python.frames import user_place
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.trace import trace_call
 from castwise.ir import dtypes, extents
@@ -91,12 +93,23 @@ def forecast(form: Form, operands: Sequence[Any], device: Device) -> Forecast:
         program = trace_call(form, describe_call(given, {}), Options()).program
     except _NeedsData:
         found = CANNOT_WAIT
+    except Error as error:
+        raise for_the_user(error) from error.__cause__
     else:
         found = _of_program(program, given, device)
     if found.holds_for is not None and not found.holds_for(operands):
         return CANNOT_WAIT
     known[:] = [found, *known][:_MOST_VARIANTS]
     return found
+
+
+def for_the_user(error: Error) -> Error:
+    """It may have been traced for another line, and the user has written no compiled function."""
+    error.place = error.place and user_place(error.place, None)
+    if not isinstance(error, UnknownFunctionError):
+        return error
+    remedy = "pass it np.asarray(a), a copy on the host"
+    return UnknownFunctionError.of(error.function, remedy, error.place)
 
 
 def _hollow(kind: Kind) -> DeviceArray:
@@ -146,9 +159,9 @@ def _test_of_numbers(
 ) -> Callable[[Sequence[Any]], bool] | None:
     """An int passes if every integer type in the program holds it."""
     ints = [k for k, each in enumerate(given) if type(each) is int]
-    if all(isinstance(each, DeviceArray) for each in given):
+    replay = program.tape.replay if program.tape.reads(range(len(given))) else None
+    if not ints and replay is None:
         return None
-    replay = program.tape.replay
     kinds = {node.type.dtype for node in program.listing.nodes}
     limits = [np.iinfo(dtype) for dtype in kinds if dtypes.is_integer(dtype)]
     least = max([-_EXACT_INT, *(each.min for each in limits)])
@@ -158,6 +171,6 @@ def _test_of_numbers(
         for position in ints:
             if not least <= operands[position] <= most:
                 return False
-        return replay(operands) is not None
+        return replay is None or replay(operands) is not None
 
     return holds_for

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ NUMBERS = (int, *FLOATS)
 _SIMPLE = frozenset((int, bool, str, type(None), type(...), type))
 """Two values of one of these types mean the same if they are equal."""
 _OPERAND = None
+_new = tuple.__new__  # a named tuple's own constructor takes twice as long
 NONE = (type(None), None)
 """The part of a form that stands for None."""
 
@@ -33,9 +35,10 @@ class Form(NamedTuple):
         return self.function(*args, **{name: _filled(part, given) for name, part in self.named})
 
 
-def of_operands(function: Callable[..., Any], count: int) -> Form:
-    """For a call whose arguments are all operands."""
-    return Form(function, (_OPERAND,) * count)
+@functools.lru_cache(maxsize=1024)
+def of_ufunc(ufunc: np.ufunc) -> Form:
+    """For a call with its inputs alone."""
+    return Form(ufunc, (_OPERAND,) * ufunc.nin)
 
 
 def split(
@@ -52,8 +55,10 @@ def split(
     operands: list[Any] = []
     inner = (int,) if extents else ()
     positional = tuple([_part(value, numbers, inner, operands) for value in args])
-    named = tuple([(name, _part(value, (), (), operands)) for name, value in kwargs.items()])
-    return Form(function, positional, named), operands
+    named = (
+        [(name, _part(value, (), (), operands)) for name, value in kwargs.items()] if kwargs else ()
+    )
+    return _new(Form, (function, positional, tuple(named), ())), operands
 
 
 def fixed(index: Any) -> Any:
@@ -80,7 +85,7 @@ def _part(
     if kind is slice:
         ends = [_part(end, inner, (), operands) for end in (value.start, value.stop)]
         return slice, (*ends, _part(value.step, (), (), operands))
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         group = list if isinstance(value, list) else tuple
         return group, tuple([_part(item, inner, inner, operands) for item in value])
     try:

@@ -29,8 +29,8 @@ class Call(NamedTuple):
     form: Form
     sources: tuple[int, ...]
     """For each operand, the number of a result, or `~k` for the sequence's argument `k`."""
-    scalars: tuple[bool, ...]
-    """For each operand, whether it stands for a NumPy scalar."""
+    scalars: tuple[bool | None, ...]
+    """For each array, whether it stands for a NumPy scalar; and None for each number."""
     working_float: str
     results: int
 
@@ -39,6 +39,7 @@ def program_for(
     calls: Sequence[Call], wanted: Sequence[int], device: Device
 ) -> Callable[[Sequence[Any]], Sequence[DeviceData]]:
     """From the sequence's arguments to its results with the numbers `wanted`."""
+    count = -min([0, *(source for call in calls for source in call.sources)])
     needed = _needed(calls, wanted)
     used = list(dict.fromkeys(~s for call, _ in needed for s in call.sources if s < 0))
     numbers = {~old: ~new for new, old in enumerate(used)}
@@ -47,8 +48,10 @@ def program_for(
         call._replace(sources=tuple(map(numbers.__getitem__, call.sources))) for call, _ in needed
     ]
     run = _compiled(tuple(kept), tuple([numbers[each] for each in wanted])).call
-    anchor = anchor_on(device)
-    return lambda arguments: run((anchor, *[arguments[k] for k in used]), {})  # type: ignore[no-any-return]
+    anchor = () if set(kept[0].scalars) - {None} else (anchor_on(device),)
+    if used == list(range(count)) and not anchor:
+        return lambda arguments: run(tuple(arguments), {})  # type: ignore[no-any-return]
+    return lambda arguments: run((*[arguments[k] for k in used], *anchor), {})  # type: ignore[no-any-return]
 
 
 def _needed(calls: Sequence[Call], wanted: Collection[int]) -> list[tuple[Call, range]]:
@@ -70,7 +73,7 @@ def anchor_on(device: Device) -> DeviceArray:
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(calls: tuple[Call, ...], wanted: tuple[int, ...]) -> CallCache:
-    def fused(anchor: Tracer, *arguments: Any) -> tuple[Tracer, ...]:
+    def fused(*arguments: Any) -> tuple[Tracer, ...]:
         trace, results = context.current(), list[Node]()
         with warnings.catch_warnings(action="ignore"):  # each call has warned when it was made
             for call in calls:
@@ -84,8 +87,8 @@ def _compiled(calls: tuple[Call, ...], wanted: tuple[int, ...]) -> CallCache:
     return CallCache(fused, Options(), None, lambda data, scalar: data)
 
 
-def _as_passed(operand: Any, scalar: bool) -> Any:
-    if type(operand) is Tracer:
+def _as_passed(operand: Any, scalar: bool | None) -> Any:
+    if scalar is not None:
         operand = Tracer(operand.node)
         operand.scalar = scalar
     return operand

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FrameType
 from typing import Any
@@ -32,9 +33,7 @@ _WRAPPERS = os.path.join(os.path.dirname(castwise.errors.__file__), "a")
 class Route:
     """The calls that lead from the root to here. Without a `call` it is the root, or a dead end."""
 
-    __slots__ = (
-        "bytes call depth device forecast holds_for next nodes programs previous site"
-    ).split()
+    __slots__ = ["bytes", "call", "depth", "device", "forecast", "holds_for", "next", "nodes", "previous", "programs", "site"]
 
     def __init__(self, forecast: Forecast = CANNOT_WAIT) -> None:
         self.forecast, self.holds_for = forecast, forecast.holds_for
@@ -85,21 +84,15 @@ class Routes:
         self._positions: dict[tuple[int, int], tuple[CodeType, Hashable]] = {}
 
     def extend(
-        self,
-        last: Route,
-        key: Hashable,
-        forecast: Forecast,
-        call: Call,
-        size: int,
-        frame: FrameType,
+        self, last: Route, key: Hashable, forecast: Forecast, call: Call, size: int
     ) -> Route:
-        """The route after `call`, which takes `size` bytes of new arguments and is made in `frame`.
+        """The route after `call`, which takes `size` bytes of new arguments.
 
         If that call must run at once, or begin a new sequence, the route is a dead end.
         """
         route = Route(forecast)
         if forecast.results:
-            route.device, route.site = forecast.results[0].device, self._site(frame)
+            route.device, route.site = forecast.results[0].device, self._site()
             route.depth, route.nodes = last.depth + 1, last.nodes + forecast.nodes
             route.bytes = last.bytes + size
             if last.previous is None and size > room_on(route.device):
@@ -134,9 +127,9 @@ class Routes:
             return False
         return True
 
-    def _site(self, innermost: FrameType) -> Hashable:
+    def _site(self) -> Hashable:
         """The expressions that the nearest frames are evaluating."""
-        site, outer, frame = [], 0, innermost
+        site, outer, frame = [], 0, sys._getframe()
         while True:
             site.append(self._position(frame))
             outer += not frame.f_code.co_filename.startswith(_WRAPPERS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from castwise.errors import Place
@@ -160,6 +160,11 @@ class Tape:
 
     def is_orphaned(self) -> bool:
         return any(each.array() is None for each in self._contents)
+
+    def reads(self, slots: Container[int]) -> bool:
+        """Whether a step or a guard takes one of these."""
+        operands = (operand for line in self._lines for operand in line.operands)
+        return any(type(operand) is Slot and operand in slots for operand in operands)
 
     def mark_argument(self, slot: Slot) -> None:
         """`slot` is an array or a number that the caller passes."""
