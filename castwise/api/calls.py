@@ -149,6 +149,11 @@ class CallCache:
         self._make_room(key, *max(full))
         return self.call(args, kwargs)
 
+    def shortcut(self, args: tuple[Any, ...]) -> Callable[[Sequence[Any]], Any]:
+        """For flat arguments of the kinds that a call has just had. It gives a result or `MISS`."""
+        known = self._prepared.get(plain_key(args), ())
+        return known[0].attempt if known else lambda arguments: MISS
+
     def _make_room(self, key: Hashable, loop: Place, rows: int) -> None:
         """A call that fails has written nothing, so it can be made again."""
         with self._lock:

@@ -6,6 +6,7 @@ A reshape or a transpose on a device is a copy. Its footprint tells which writes
 from __future__ import annotations
 
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -60,7 +61,7 @@ class Footprint:
             made = VIEWS[operation](self._model, *args, **kwargs)
         except (TypeError, ValueError):  # NumPy has no such view of these strides
             return []
-        several = made if isinstance(made, list | tuple) else [made]
+        several = made if isinstance(made, (list, tuple)) else [made]
         return [Footprint(each, self.holders) for each in several if isinstance(each, np.ndarray)]
 
 
@@ -103,7 +104,7 @@ VIEWS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys(("astype", np.astype), _converted),
     **dict.fromkeys(("imag", np.imag), lambda m: m.imag if m.dtype.kind == "c" else None),
     **dict.fromkeys(("conj", "conjugate"), lambda m: m if m.dtype.kind in "biuf" else None),
-    "T": np.transpose,
+    "T": operator.attrgetter("T"),
     "mT": np.matrix_transpose,
     "real": np.real,
     "reshape": _reshaped,

@@ -15,8 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from castwise import tracebacks
 from castwise.api import eager
-from castwise.api.array import keys, lost_writes
-from castwise.api.array.operators import operators
+from castwise.api.array import keys, lost_writes, operators
 from castwise.api.array.standard import StandardMethods
 from castwise.api.eager import batches, forms
 from castwise.api.eager.batches import LazyArray, record
@@ -31,6 +30,7 @@ from castwise.ir.dtypes import DType
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import WRITING, DeviceArray
+from castwise.runtime.footprints import VIEWS
 from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
@@ -149,7 +149,8 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
             return function(*args, **kwargs)
         result = _eagerly(function, args, kwargs, *_RUN_TIME.get(function, ()))
-        lost_writes.note_views(function, args, kwargs, result)
+        if function in VIEWS:
+            lost_writes.note_views(function, args, kwargs, result)
         return result
 
     if TYPE_CHECKING:  # `_complete` adds these. A real `__getattr__` would slow every attribute.
@@ -329,14 +330,11 @@ def _eagerly(
     numbers: tuple[type, ...] = forms.FLOATS,
     extents: bool = False,
 ) -> Any:
-    return lost_writes.with_operands(
-        args, _Stale.mark, eager.call, Array, function, args, kwargs, numbers, extents
-    )
+    return eager.call(Array, function, args, kwargs, numbers, extents, _minding_copies)
 
 
-def _takes_a_new_value(array: Any) -> bool:
-    """Whether a write to all of `array` concerns no other array, and so can wait."""
-    return type(array) is Array and not array._scalar and not lost_writes.is_shared(array)
+def _minding_copies(args: Any, run: Callable[[], Any]) -> Any:
+    return lost_writes.with_operands(args, _Stale.mark, run)
 
 
 def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
@@ -346,10 +344,9 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
     if method != "__call__":
         return _eagerly(getattr(ufunc, method), inputs, kwargs)
     inputs = tuple([host_array(x) if isinstance(x, (list, tuple)) else x for x in inputs])
-    if len(kwargs) == 1 == len(out := kwargs.get("out", ())):
-        with WRITING:
-            if _takes_a_new_value(out[0]) and eager.update(Array, ufunc, inputs, out[0]):
-                return out[0]
+    out = kwargs.get("out", ())
+    if len(kwargs) == 1 == len(out) and operators.update(Array, ufunc, out[0], inputs):
+        return out[0]
     return _eagerly(ufunc, inputs, kwargs, NUMBERS)
 
 
@@ -362,7 +359,8 @@ def _method(name: str) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         try:
             result = _eagerly(function, args, kwargs, *run_time)
-            lost_writes.note_views(name, args, kwargs, result)
+            if name in VIEWS:
+                lost_writes.note_views(name, args, kwargs, result)
         except Exception as error:
             tracebacks.hide(error)
             raise
@@ -387,7 +385,7 @@ def _missing(name: str) -> property:
 
 def _complete() -> frozenset[str]:
     """Gives `Array` NumPy's methods and operators. It returns the names of those that it lacks."""
-    added: dict[str, Any] = {name: _method(name) for name in _METHODS} | operators(Array)
+    added: dict[str, Any] = {name: _method(name) for name in _METHODS} | operators.methods(Array)
     added |= {name: property(_method(name)) for name in _PROPERTIES}
     lacks = {name for name in dir(np.ndarray) if name[0] != "_"} - {*dir(Array), *added}
     for name, member in (added | {name: _missing(name) for name in lacks}).items():
@@ -418,7 +416,7 @@ class _Stale(Array):
 
 
 class _View(Array):
-    """`base[key]`. Once its data is needed it holds a copy, and keeps that in step with its base."""
+    """`base[key]`. Once its data is needed it holds a copy, which it keeps in step with `base`."""
 
     __slots__ = ("_base", "_copy", "_key", "_seen")
 

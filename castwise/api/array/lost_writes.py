@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
 from castwise.frontend.python import frames, trees
 from castwise.runtime.device_array import DeviceArray
-from castwise.runtime.footprints import VIEWS, Footprint
+from castwise.runtime.footprints import Footprint
 
 _COPIES = "a cw.Array's reshapes and transposes are copies, where NumPy's share their memory"
 _MISSED = (
@@ -40,30 +40,35 @@ def _footprint_of(array: Any) -> Footprint:
         owner._footprint = Footprint.contiguous(owner.shape, owner.dtype)
         owner._footprint.holders[id(owner)] = owner
     footprint: Footprint = owner._footprint
-    return footprint.part(keys)
+    return footprint.part(keys) if keys else footprint
 
 
 def note_views(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-    """`result` is that of a function, or of a method by this name, on `args` and `kwargs`."""
-    if operation not in VIEWS:
-        return
+    """`result` is that of one of `VIEWS`, on `args` and `kwargs`."""
     options = dict(kwargs)
     if not args:
         args = (options.pop(next(k for k, v in options.items() if isinstance(v, DeviceArray))),)
     source, *others = args
     if not isinstance(source, DeviceArray) or source._scalar:
         return
-    if any(isinstance(leaf, DeviceArray) for leaf in trees.flatten((others, options))[0]):
+    if _holds_an_array([*others, *options.values()]):
         for each, made in zip(args, result if isinstance(result, tuple) else ()):
             note_views(operation, (each,), {}, made)  # as for `np.atleast_2d(a, b)`
         return
-    results = result if isinstance(result, list | tuple) else [result]
+    footprints = _footprint_of(source).views(operation, *others, **options)
     for array, footprint in zip(
-        results, _footprint_of(source).views(operation, *others, **options)
+        result if isinstance(result, (list, tuple)) else [result], footprints
     ):
         if array._origin()[0] is not source._origin()[0]:
             array._footprint, array._scalar = footprint, False
             footprint.holders[id(array)] = array
+
+
+def _holds_an_array(values: Sequence[Any]) -> bool:
+    for each in values:
+        if _holds_an_array(each) if type(each) in (list, tuple) else isinstance(each, DeviceArray):
+            return True
+    return False
 
 
 def is_shared(array: DeviceArray) -> bool:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from castwise import tracebacks
+from castwise.api import eager
+from castwise.api.array import lost_writes
 from castwise.api.eager import forms
 from castwise.api.eager.batches import LazyArray, record
 
@@ -26,7 +28,15 @@ _COMPARISONS: dict[str, np.ufunc] = {
 _UNARY = ("neg", "pos", "abs", "invert")
 
 
-def operators(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
+def update(array_class: type[LazyArray], ufunc: np.ufunc, target: Any, inputs: Any) -> bool:
+    """Records `ufunc(*inputs, out=target)`, if that concerns no other array. Says if it did."""
+    if type(target) is not array_class or target._scalar or lost_writes.is_shared(target):
+        return False
+    form = forms.of_update(ufunc)
+    return eager.recorded(array_class, form, (target, *inputs), None, target) is not None
+
+
+def methods(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
     """By name. What cannot be recorded so goes through NumPy, and then `__array_ufunc__`."""
 
     def binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
@@ -44,10 +54,16 @@ def operators(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
         return method
 
     def in_place(ufunc: np.ufunc) -> Callable[..., Any]:
-        @tracebacks.entry
         def method(self: LazyArray, other: Any) -> Any:
-            # A NumPy scalar is immutable, so `total += x` makes a new one.
-            return ufunc(self, other) if self._scalar else ufunc(self, other, out=(self,))
+            try:
+                if self._scalar:  # NumPy's is immutable, so `total += x` makes a new one
+                    return ufunc(self, other)
+                if update(array_class, ufunc, self, (self, other)):
+                    return self
+                return ufunc(self, other, out=(self,))
+            except Exception as error:
+                tracebacks.hide(error)
+                raise
 
         return method
 

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from castwise.api.calls import CallCache
-from castwise.api.eager import batches, forms, fused
+from castwise.api.eager import batches, forms
 from castwise.api.eager.batches import LazyArray
 from castwise.api.eager.forecasts import for_the_user
 from castwise.api.eager.forms import FLOATS, NUMBERS, Form
+from castwise.api.eager.fused import anchor_on
 from castwise.api.eager.routes import caller_of
 from castwise.dialects.function import Options
 from castwise.errors import Error
+from castwise.frontend.hooks.follower import active
 from castwise.ir import dtypes
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import DeviceArray
@@ -29,15 +31,21 @@ def call(
     kwargs: dict[str, Any],
     numbers: tuple[type, ...] = FLOATS,
     extents: bool = False,
+    at_once: Callable[..., Any] | None = None,
 ) -> Any:
     """Positional Python numbers of the types `numbers` are run-time values, and build nothing.
 
-    With `extents`, so are the ints in positional tuples and slices.
+    With `extents`, so are the ints in positional tuples and slices. If the call cannot wait,
+    `at_once` gets its arguments and a function that runs it.
     """
     form, operands = forms.split(function, args, kwargs, numbers, extents)
-    if (out := kwargs.get("out")) is None:
-        return _apply(array_class, form, operands)
-    _at_once(array_class, form, operands)
+    out = kwargs.get("out")
+    if out is None and (result := recorded(array_class, form, operands)) is not None:
+        return result
+    run = functools.partial(_run, array_class, form, operands)
+    result = at_once(args, run) if at_once else run()
+    if out is None:
+        return result
     return out[0] if isinstance(out, tuple) and len(out) == 1 else out
 
 
@@ -48,51 +56,38 @@ def make(
     kwargs: dict[str, Any],
     device: Device,
 ) -> Any:
-    """Like `call`, for a maker such as `np.zeros`. All its positional numbers are run-time values."""
-    form, operands = forms.split(function, args, kwargs, NUMBERS, extents=True)
-    return _apply(array_class, form, operands, device)
+    """Like `call`, for a maker such as `np.zeros`. Its positional numbers are run-time values."""
+    form, operands = forms.split(_traced(function), args, kwargs, NUMBERS, extents=True)
+    result = recorded(array_class, form, operands, device)
+    return _run(array_class, form, [*operands, anchor_on(device)]) if result is None else result
 
 
-def update(
-    array_class: type[LazyArray], ufunc: np.ufunc, inputs: Sequence[Any], target: LazyArray
-) -> bool:
-    """Records `ufunc(*inputs, out=target)`, and says whether that could be done."""
-    form, operands = forms.split(forms.updated, (ufunc, target, *inputs), {}, NUMBERS)
-    return _recorded(array_class, form, operands, None, target) is not None
+@functools.lru_cache(maxsize=128)
+def _traced(maker: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy does not dispatch a call without arrays, so the trace's hooks must find its form."""
+    return lambda *args, **kwargs: active().callee(maker)(*args, **kwargs)
 
 
-def _apply(
-    array_class: type[LazyArray], form: Form, operands: Sequence[Any], device: Device | None = None
-) -> Any:
-    result = _recorded(array_class, form, operands, device)
-    return _at_once(array_class, form, operands, device) if result is None else result
-
-
-def _recorded(
+def recorded(
     array_class: type[LazyArray],
     form: Form,
     operands: Sequence[Any],
-    device: Device | None,
+    device: Device | None = None,
     into: LazyArray | None = None,
 ) -> Any:
-    settled, views = list(operands), list[tuple[Any, ...]]()
-    for k, operand in enumerate(operands):
+    """Like `batches.record`, and its operands may be views."""
+    for operand in operands:
         if type(operand) is not array_class and isinstance(operand, LazyArray):
-            settled[k], indices = operand._as_operand()
-            if indices:
-                views = views or [()] * len(operands)
-                views[k] = indices
-    if views:
-        form = form._replace(views=tuple(views))
-    return batches.record(array_class, form, settled, caller_of(sys._getframe(2)), device, into)
+            pairs = [o._as_operand() if isinstance(o, LazyArray) else (o, ()) for o in operands]
+            operands, views = zip(*pairs)
+            form = form._replace(views=views) if any(views) else form
+            break
+    return batches.record(array_class, form, operands, caller_of(sys._getframe(2)), device, into)
 
 
-def _at_once(
-    array_class: type[LazyArray], form: Form, operands: Sequence[Any], device: Device | None = None
-) -> Any:
-    given = (*operands, fused.anchor_on(device)) if device else tuple(operands)
+def _run(array_class: type[LazyArray], form: Form, operands: Sequence[Any]) -> Any:
     try:
-        return _cache_for(array_class, form, _fp64_mode(operands)).call(given, {})
+        return _cache_for(array_class, form, _fp64_mode(operands)).call(tuple(operands), {})
     except Error as error:
         raise for_the_user(error) from error.__cause__
 

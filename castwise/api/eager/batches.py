@@ -6,6 +6,7 @@ under the lock `WRITING`, so that no write comes between a call's operands and i
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from threading import get_ident
@@ -21,7 +22,7 @@ from castwise.api.eager.routes import Route, Routes
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import context
 from castwise.ir import dtypes
-from castwise.runtime.binding import cl
+from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import WRITING, DeviceArray
@@ -90,7 +91,7 @@ class Batch:
         try:
             if arrays:
                 program = route.programs.get(wanted := tuple(numbers)) or route.program(wanted)
-                for array, data in zip(arrays, program(self.arguments)):
+                for array, data in zip(arrays, program.run(self.arguments)):
                     array._stored, array._batch = data, None
         except BaseException:
             aside = object()  # so that the thread's later calls do not depend on these
@@ -109,6 +110,8 @@ class Batch:
 _ROUTES = Routes()
 _WAITING: dict[Hashable, weakref.ref[Batch]] = {}
 """By the thread that records into each."""
+if hasattr(os, "register_at_fork"):  # so that the child's first call is explored, and refused
+    os.register_at_fork(after_in_child=_ROUTES.forget)
 
 
 def record(
@@ -124,7 +127,7 @@ def record(
     `frame` makes the call. `device` is for a call without arrays, and `into` takes its one result.
     This is the cost of every operation on an array, and so is written for speed.
     """
-    if _TRACING.trace is not None or cl.forked:
+    if _TRACING.trace is not None:
         return None
     with WRITING:
         reference = _WAITING.get(thread := get_ident())
@@ -150,7 +153,8 @@ def record(
                     source = batch.numbers.get(buffer := id(data.buffer))
                     if source is None:
                         source = batch.numbers[buffer] = ~len(arguments)
-                        arguments.append(DeviceArray(data, operand._scalar))
+                        arguments.append(held := _new(DeviceArray))
+                        held._data, held._scalar, held._footprint = data, operand._scalar, None
                         key += data.storage, data.shape, data.device, data.shared
                     key += source, operand._scalar
             for found in batch.route.next.get(known := tuple(key), ()):
@@ -197,6 +201,7 @@ def _explore(
     device: Device | None,
 ) -> Route:
     """For a call that has not yet followed those of `batch`. Its new arguments start at `count`."""
+    refuse_after_fork()
     arrays = [each for each in operands if isinstance(each, LazyArray)]
     stored = [each._data for each in arrays if each._batch is None]
     devices = {each._kind.device if each._batch else each._data.device for each in arrays}

@@ -105,8 +105,13 @@ def _filled(part: Any, operands: Iterator[Any]) -> Any:
     return slice(*items) if kind is slice else kind(items)
 
 
-def updated(ufunc: np.ufunc, target: Any, *inputs: Any) -> Any:
-    """What `ufunc(*inputs, out=target)` would leave in `target`."""
-    result = target.copy()
-    ufunc(*inputs, out=(result,))
-    return result
+@functools.lru_cache(maxsize=1024)
+def of_update(ufunc: np.ufunc) -> Form:
+    """From a target and the inputs, to what `ufunc(*inputs, out=target)` would leave there."""
+
+    def updated(target: Any, *inputs: Any) -> Any:
+        result = target.copy()
+        ufunc(*inputs, out=(result,))
+        return result
+
+    return Form(updated, (_OPERAND,) * (1 + ufunc.nin))

@@ -11,6 +11,7 @@ import numpy as np
 
 from castwise.api.calls import CallCache
 from castwise.api.eager.forms import Form
+from castwise.api.prepared import MISS
 from castwise.dialects.function import Options
 from castwise.dialects.promotion import Mode
 from castwise.frontend.python import trees
@@ -35,23 +36,28 @@ class Call(NamedTuple):
     results: int
 
 
-def program_for(
-    calls: Sequence[Call], wanted: Sequence[int], device: Device
-) -> Callable[[Sequence[Any]], Sequence[DeviceData]]:
-    """From the sequence's arguments to its results with the numbers `wanted`."""
-    count = -min([0, *(source for call in calls for source in call.sources)])
-    needed = _needed(calls, wanted)
-    used = list(dict.fromkeys(~s for call, _ in needed for s in call.sources if s < 0))
-    numbers = {~old: ~new for new, old in enumerate(used)}
-    numbers |= {old: new for new, old in enumerate(n for _, made in needed for n in made)}
-    kept = [
-        call._replace(sources=tuple(map(numbers.__getitem__, call.sources))) for call, _ in needed
-    ]
-    run = _compiled(tuple(kept), tuple([numbers[each] for each in wanted])).call
-    anchor = () if set(kept[0].scalars) - {None} else (anchor_on(device),)
-    if used == list(range(count)) and not anchor:
-        return lambda arguments: run(tuple(arguments), {})  # type: ignore[no-any-return]
-    return lambda arguments: run((*[arguments[k] for k in used], *anchor), {})  # type: ignore[no-any-return]
+class Fused:
+    """From a sequence's arguments, whose kinds never change, to its results numbered `wanted`."""
+
+    def __init__(self, calls: Sequence[Call], wanted: Sequence[int], device: Device) -> None:
+        needed = _needed(calls, wanted)
+        used = sorted({~source for call, _ in needed for source in call.sources if source < 0})
+        numbers = {~old: ~new for new, old in enumerate(used)}
+        numbers |= {old: new for new, old in enumerate(n for _, made in needed for n in made)}
+        kept = [c._replace(sources=tuple([numbers[s] for s in c.sources])) for c, _ in needed]
+        self._cache = _compiled(tuple(kept), tuple([numbers[each] for each in wanted]))
+        self._anchor = [] if set(kept[0].scalars) - {None} else [anchor_on(device)]
+        self._used = None if len(kept) == len(calls) and not self._anchor else used
+        self._attempt: Callable[[Sequence[Any]], Any] = lambda arguments: MISS
+
+    def run(self, arguments: Sequence[Any]) -> Sequence[DeviceData]:
+        if self._used is not None:
+            arguments = [arguments[k] for k in self._used] + self._anchor
+        results: Sequence[DeviceData] = self._attempt(arguments)
+        if results is MISS:
+            results = self._cache.call(tuple(arguments), {})
+            self._attempt = self._cache.shortcut(tuple(arguments))
+        return results
 
 
 def _needed(calls: Sequence[Call], wanted: Collection[int]) -> list[tuple[Call, range]]:

@@ -10,15 +10,12 @@ from __future__ import annotations
 import itertools
 import os
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable
 from types import CodeType, FrameType
-from typing import Any
 
 import castwise.errors
-from castwise.api.eager import fused
 from castwise.api.eager.forecasts import CANNOT_WAIT, Forecast, room_on
-from castwise.api.eager.fused import Call
-from castwise.runtime.data import DeviceData
+from castwise.api.eager.fused import Call, Fused
 from castwise.runtime.device import Device
 
 MOST_CALLS = 64
@@ -33,8 +30,6 @@ _WRAPPERS = os.path.join(os.path.dirname(castwise.errors.__file__), "a")
 class Route:
     """The calls that lead from the root to here. Without a `call` it is the root, or a dead end."""
 
-    __slots__ = ["bytes", "call", "depth", "device", "forecast", "holds_for", "next", "nodes", "previous", "programs", "site"]
-
     def __init__(self, forecast: Forecast = CANNOT_WAIT) -> None:
         self.forecast, self.holds_for = forecast, forecast.holds_for
         self.call: Call | None = None
@@ -45,7 +40,7 @@ class Route:
         """How many calls it has, how many ops they trace to, and the bytes of their arguments."""
         self.next: dict[Hashable, list[Route]] = {}
         """By the next call's form, site and operands. Its numbers decide among several."""
-        self.programs: dict[tuple[int, ...], Callable[[Sequence[Any]], Sequence[DeviceData]]] = {}
+        self.programs: dict[tuple[int, ...], Fused] = {}
         """By the results that are wanted."""
 
     def stops(self) -> list[Route]:
@@ -56,12 +51,12 @@ class Route:
             route = route.previous
         return found[::-1]
 
-    def program(self, wanted: tuple[int, ...]) -> Callable[[Sequence[Any]], Sequence[DeviceData]]:
+    def program(self, wanted: tuple[int, ...]) -> Fused:
         assert self.device is not None
         calls = [route.call for route in self.stops() if route.call is not None]
         if len(self.programs) >= _MOST_VARIANTS:
             self.programs.clear()
-        self.programs[wanted] = fused.program_for(calls, wanted, self.device)
+        self.programs[wanted] = Fused(calls, wanted, self.device)
         return self.programs[wanted]
 
 
@@ -76,6 +71,9 @@ class Routes:
     """All the routes. They are forgotten together when there are too many."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self.root = Route()
         self._count = 0
         self._borders: set[Hashable] = set()
@@ -108,7 +106,7 @@ class Routes:
     def _linked(self, last: Route, key: Hashable, route: Route) -> Route:
         self._count += 1
         if self._count > _MOST_ROUTES:
-            self.__init__()  # type: ignore[misc]
+            self.forget()
         last.next[key] = [route, *last.next.get(key, ())][:_MOST_VARIANTS]
         return route
 

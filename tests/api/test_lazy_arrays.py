@@ -1,0 +1,296 @@
+"""Operations on `cw.Array` wait and fuse, and nothing else tells that they do."""
+
+import gc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from generated import eager as scripts
+from marks import only
+
+import castwise as cw
+from castwise.api import array, eager
+from castwise.api.array import operators
+from castwise.api.eager import batches, forecasts, routes
+from castwise.errors import DeviceMemoryError
+from castwise.runtime import host_plan
+from castwise.runtime.executable import Executable
+
+X = np.arange(48, dtype=np.float32).reshape(6, 8)
+
+
+def same(array, expected):
+    np.testing.assert_array_equal(np.asarray(array), expected, strict=True)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """Gets an entry for each kernel that is launched."""
+    found, enqueue = [], host_plan.enqueue
+
+    def counting(device, steps, slots):
+        found.extend(steps)
+        return enqueue(device, steps, slots)
+
+    monkeypatch.setattr(host_plan, "enqueue", counting)
+    return found
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """Gets an entry for each program that is lowered, or read from the disk."""
+    found, stored = [], Executable._stored
+    monkeypatch.setattr(Executable, "_stored", lambda *args: found.append(1) or stored(*args))
+    return found
+
+
+def softmax(x):
+    e = np.exp(x - np.max(x, axis=-1, keepdims=True))
+    return e / np.sum(e, axis=-1, keepdims=True)
+
+
+def momentum(x):
+    m, weight = x * 0.1, x.copy()
+    m *= 0.9
+    m += 0.1 * x
+    weight -= 1e-3 * m / (np.sqrt(x) + 1e-8)
+    return weight
+
+
+def laplacian(u):
+    return u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:] - 4 * u[1:-1, 1:-1]
+
+
+def distances(x):
+    return ((x[:, None] - x[None]) ** 2).sum(axis=-1)
+
+
+def square(x):
+    return x * x
+
+
+@pytest.mark.parametrize(
+    "function", [softmax, momentum, laplacian, distances, lambda x: square(x) + square(x + 1)]
+)
+def test_a_chain_of_operations_is_one_kernel(device, launches, function):
+    result = function(cw.asarray(X))
+    assert type(result) is cw.Array
+    assert (result.shape, result.dtype, result.device) == (function(X).shape, X.dtype, device)
+    assert not launches
+    np.testing.assert_allclose(np.asarray(result), function(X), rtol=1e-5)
+    assert len(launches) == 1
+
+
+def test_results_that_are_dropped_are_never_computed_and_the_others_only_once(device, launches):
+    a = cw.asarray(X)
+    shared = a + 1
+    doubled, twin, _ = shared * 2, shared * 2, np.sort(a)
+    del shared, _
+    same(doubled, 2 * X + 2)
+    doubled[0] = cw.asarray(X)[0]
+    count = len(launches)
+    same(twin, 2 * X + 2)
+    assert len(launches) == count <= 2
+
+
+@pytest.mark.parametrize(
+    ("operation", "error"),
+    [
+        (lambda a: a + a[:, :3], ValueError),
+        (lambda a: a & a, TypeError),
+        (lambda a: a.sum(axis=2), IndexError),
+        (lambda a: a.astype(np.uint8) + 300, OverflowError),
+        (lambda a: a.astype(np.int32) ** -1, ValueError),
+        (lambda a: a.reshape(5, -1), ValueError),
+        (lambda a: a[cw.asarray([9])], IndexError),
+        (lambda a: a.astype(np.int32).__iadd__(0.5), TypeError),
+    ],
+)
+def test_errors_come_at_once_at_the_users_line(device, operation, error):
+    waiting = cw.asarray(X) + 1
+    with pytest.raises(error) as caught:
+        operation(waiting)
+    assert isinstance(caught.value, cw.Error)
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
+    same(waiting, X + 1)
+
+
+def test_an_int_is_checked_each_time_that_its_line_runs(device):
+    small = cw.asarray(np.uint8([1, 2]))
+    for number in (1, 2, 256, 3):
+        try:
+            result = small + number
+        except OverflowError:
+            assert number == 256
+        else:
+            same(result, np.uint8([1, 2]) + number)
+
+
+def by_pyopencl(a):
+    a.to_pyopencl().set(0 * X)
+
+
+def by_a_compiled_function(a):
+    cw.jit(lambda x: x.__setitem__((0, 1), -1))(a)
+
+
+def by_another_thread(a):
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(a.__setitem__, 0, -1).result()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a: a.__setitem__(0, -1),
+        lambda a: a[1:].__setitem__(0, -1),
+        lambda a: a.__imul__(0),
+        by_pyopencl,
+        by_a_compiled_function,
+        by_another_thread,
+    ],
+)
+def test_a_later_write_alters_no_earlier_result(device, write):
+    a, host = cw.asarray(X), X.copy()
+    earlier = a + host
+    write(a)
+    host[:] = 0
+    assert not np.array_equal(np.asarray(a), X)
+    same(earlier, 2 * X)
+
+
+def test_an_array_made_from_a_scalar_has_memory_of_its_own(device):
+    scalar = cw.asarray(X)[0, 1]
+    cw.asarray(scalar)[...] = 5
+    assert scalar.item() == 1
+
+
+def test_each_operation_keeps_its_own_precision(device):
+    """Under `jit` the working float would be float32 throughout, and the thirds carried wide."""
+    counts, narrow = np.int32([1, 2**24 + 1]), np.float32([1, 1])
+    a, b = cw.asarray(counts), cw.asarray(narrow)
+    with warnings.catch_warnings(action="ignore", category=cw.PrecisionWarning):
+        assert (b + 1).dtype == np.float32 and (a / 3).dtype == np.float64
+    thirds = cw.asarray(np.int16([1, 2])) / 3
+    same((thirds * a).astype(np.int32), (np.float32([1, 2]) / 3 * np.float32(counts)).astype("i4"))
+
+
+def test_demotion_warns_at_the_operation(device):
+    a = cw.asarray(X.astype(np.float64), device.with_target(double=False))
+    with pytest.warns(cw.PrecisionWarning):
+        result = np.cbrt(a) * 3
+    np.testing.assert_allclose(np.asarray(result), np.cbrt(X) * 3, rtol=1e-6)
+
+
+def test_a_compiled_function_may_capture_a_waiting_array(device):
+    waiting = cw.asarray(X) * 2
+    same(cw.jit(lambda x: x + waiting)(X), 3 * X)
+
+
+def short_rounds(x, k):
+    return x * 0.5 + k
+
+
+def moving_parts(x, k):
+    return np.where(x > x[k % 6] + x[:, k % 8, None], x - 1, k % 50)
+
+
+@pytest.mark.parametrize("step", [short_rounds, moving_parts])
+def test_a_loop_builds_nothing_after_its_first_rounds(device, programs, step):
+    def run(x, rounds):
+        for k in range(rounds):
+            x = step(x, k)
+        return np.asarray(x)
+
+    run(cw.asarray(X), 3)
+    programs.clear()
+    for rounds in (4, 17, 150):
+        same(run(cw.asarray(X), rounds), run(X, rounds))
+    assert not programs
+
+
+def test_a_round_that_is_too_long_is_cut_at_the_same_places(device, programs, monkeypatch):
+    monkeypatch.setattr(routes, "MOST_CALLS", 3)
+    x, counts = cw.asarray(X), []
+    for _ in range(30):
+        x = abs(-(x + 3) * 2) / 2 + 1 - 1 - 2
+        counts.append(len(programs))
+        assert x._batch.route.depth <= 3
+    assert counts[2] == counts[-1]
+    same(x, X + 30)
+
+
+def test_waiting_operations_keep_little_memory_alive(device):
+    block = np.ones(1 << 18, np.float32)
+    total = cw.asarray(block)
+    gc.collect()
+    device.pool.reset_peak()
+    for _ in range(40):
+        total = total + cw.asarray(block)
+    same(total, 41 * block)
+    assert device.pool.peak_bytes <= 5 * block.nbytes
+
+
+def test_operands_go_with_the_last_result_that_waits_for_them(device):
+    result = cw.asarray(X) + 1
+    batch = batches._WAITING[batches.get_ident()]
+    assert batch() is result._batch
+    del result
+    assert batch() is None
+
+
+def test_operands_that_take_much_of_the_device_are_not_kept(device, launches, monkeypatch):
+    monkeypatch.setattr(routes, "room_on", lambda device: 2 * X.nbytes)
+    first = cw.asarray(X) - cw.asarray(X)
+    assert not launches
+    second = first - cw.asarray(X)
+    assert len(launches) == 1
+    same(second, -X)
+    monkeypatch.setattr(forecasts, "room_on", lambda device: X.nbytes)
+    assert np.subtract.outer(second, second)._batch is None
+
+
+def test_operations_that_found_no_memory_can_be_tried_again(device, monkeypatch):
+    a = cw.asarray(X)
+    result = a * 3
+
+    def exhausted(size):
+        raise DeviceMemoryError("no room")
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(device.pool, "buffer", exhausted)
+        np.asarray(result)
+    same(a + 1, X + 1)
+    a[0] = 0
+    same(result, 3 * X)
+
+
+def test_threads_may_use_each_others_waiting_arrays(device):
+    total, start = cw.asarray(0 * X), cw.asarray(X) + 1
+
+    def work(_):
+        for _ in range(20):
+            total.__iadd__(start * 2)
+
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(work, range(3)))
+    same(total, 120 * (X + 1))
+
+
+def test_a_maker_waits_too_and_a_new_shape_builds_nothing(device, programs):
+    for rows in (5, 7, 9):
+        programs.clear()
+        made = eager.make(cw.Array, np.full, ((rows, 3), 2.5), {"dtype": np.float32}, device)
+        same(made * 2, np.full((rows, 3), 5, np.float32))
+    assert not programs
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", only([0], range(60)))
+def test_a_script_gives_the_bits_that_it_would_one_operation_at_a_time(device, monkeypatch, seed):
+    lines = scripts.script(seed)
+    fused = scripts.outcome(seed, lines)
+    for module in (batches, operators, array):
+        monkeypatch.setattr(module, "record", lambda *args: None)
+    assert fused == scripts.outcome(seed, lines), "\n".join(lines)
