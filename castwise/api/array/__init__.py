@@ -92,6 +92,9 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
     def device(self) -> Device:
         return self._facts().device
 
+    def _origin(self) -> tuple[Array, tuple[Any, ...]]:
+        return self, ()
+
     def _facts(self) -> Kind | DeviceData:
         """Has its shape, dtype and device, and computes nothing."""
         return self._stored or self._kind
@@ -410,7 +413,7 @@ class _Stale(Array):
         lost_writes.warn_of_stale_copy()
         return self, ()
 
-    @property
+    @property  # type: ignore[misc]
     def _data(self) -> DeviceData:  # type: ignore[override]
         return self._as_operand()[0]._data
 
@@ -442,13 +445,13 @@ class _View(Array):
         return array, (*indices, forms.fixed(self._key))
 
     def _present_copy(self) -> Array:
-        owner: Any = self._origin()[0]._as_operand()[0]
+        owner = self._origin()[0]._as_operand()[0]
         writes = owner._writes
         if writes != self._seen or (owner._stored is not None and owner._stored.shared):
             self._copy, self._seen = self._base._select(self._key), writes
         return self._copy
 
-    @property
+    @property  # type: ignore[misc]
     def _data(self) -> DeviceData:  # type: ignore[override]
         return self._present_copy()._data
 

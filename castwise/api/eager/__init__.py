@@ -93,11 +93,11 @@ def _run(array_class: type[LazyArray], form: Form, operands: Sequence[Any]) -> A
 
 
 @functools.lru_cache(maxsize=512)
-def _cache_for(array_class: type[LazyArray], form: Form, fp64: str) -> CallCache:
+def _cache_for(array_class: Any, form: Form, fp64: str) -> CallCache:
     gives_nothing = dict(form.named).get("out", forms.NONE) != forms.NONE
 
     def eager(*operands: Any) -> Any:
-        result = form(*operands)
+        result = form.make(*operands)
         return None if gives_nothing else result
 
     return CallCache(eager, Options(fp64=fp64), None, array_class)

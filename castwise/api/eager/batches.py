@@ -134,7 +134,7 @@ def record(
         batch = (reference and reference()) or Batch(thread)
         arguments, route, on_host = batch.arguments, None, False
         count = len(arguments)
-        key = [form, device, id(frame.f_code), frame.f_lasti]
+        key: list[Any] = [form, device, id(frame.f_code), frame.f_lasti]
         try:
             for operand in operands:
                 kind = type(operand)

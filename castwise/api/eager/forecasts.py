@@ -84,13 +84,14 @@ def _variants(form: Form, kinds: tuple[Hashable, ...]) -> list[Forecast]:
 
 def forecast(form: Form, operands: Sequence[Any], device: Device) -> Forecast:
     """`operands` are numbers, and a `Kind` for each array. It raises what tracing the call does."""
-    known = _variants(form, (device, *[o if type(o) is Kind else type(o) for o in operands]))
+    kinds: list[Any] = [each if type(each) is Kind else type(each) for each in operands]
+    known = _variants(form, (device, *kinds))
     for each in known:
         if each.holds_for is None or each.holds_for(operands):
             return each
     given = [_hollow(each) if type(each) is Kind else each for each in operands]
     try:
-        program = trace_call(form, describe_call(given, {}), Options()).program
+        program = trace_call(form.make, describe_call(given, {}), Options()).program
     except _NeedsData:
         found = CANNOT_WAIT
     except Error as error:

@@ -21,7 +21,7 @@ NONE = (type(None), None)
 
 
 class Form(NamedTuple):
-    """A call without its operands. Calling it with them makes that call."""
+    """A call without its operands."""
 
     function: Callable[..., Any]
     positional: tuple[Any, ...]
@@ -29,7 +29,8 @@ class Form(NamedTuple):
     views: tuple[tuple[Any, ...], ...] = ()
     """If there are any, for each operand the `fixed` indices that it goes through first."""
 
-    def __call__(self, *operands: Any) -> Any:
+    def make(self, *operands: Any) -> Any:
+        """Makes the call."""
         given = map(_viewed, operands, self.views) if self.views else iter(operands)
         args = [_filled(part, given) for part in self.positional]
         return self.function(*args, **{name: _filled(part, given) for name, part in self.named})

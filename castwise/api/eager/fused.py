@@ -85,7 +85,7 @@ def _compiled(calls: tuple[Call, ...], wanted: tuple[int, ...]) -> CallCache:
             for call in calls:
                 given = [arguments[~s] if s < 0 else Tracer(results[s]) for s in call.sources]
                 trace.mode = Mode("stable", dtypes.named(call.working_float))
-                returned = call.form(*map(_as_passed, given, call.scalars))
+                returned = call.form.make(*map(_as_passed, given, call.scalars))
                 results += map(_as_stored, trees.flatten(returned)[0])
         trace.mode = trace.declared_mode
         return tuple(Tracer(results[each]) for each in wanted)

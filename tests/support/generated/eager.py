@@ -12,16 +12,18 @@ EXPRESSIONS = """
     {a} + {b}; {a} - {b}; {a} * {b}; {a} / {b}; {a} * {n}; {n} - {a}; {a} + {x}; {x} / {a}; {a} ** 2
     {a} < {b}; {a} == {n}; -{a}; abs({a}); {a} // {n}; {a} & {b}; {a} * host; {a} * np.float32({x})
     np.sqrt({a}); np.maximum({a}, {b}); np.where({a} > 1, {b}, {n}); np.clip({a}, 0, {n})
-    {a}.astype('{t}'); {a}.copy(); {a}.real; {a}[::-1]; {a}[:]; {a}[{i}] + {b}; {a}[:, {i}, None] * {b}
-    {a} - {b}.max(axis=0); {a} * {b}.min(); {a} + {b}[{i}, {i}]; np.roll({a}, 1, 0); np.sort({a})
-    np.concatenate([{a}[1:], {b}[:1]]); np.pad({a}[1:-1, 2:] + {b}[2:, :-2], 1); np.zeros_like({a})
-    np.full_like({a}, {n}) / {b}; np.divmod({a}, {b})[1]; {a}.T.copy().T.copy(); {a}[order]
-    {a}.reshape(8, 6).copy().reshape(-1, 8).copy(); ({a} > 2).sum(axis=0) * {b}; np.split({a}, 2)[1].max() + {b}
+    {a}.astype('{t}'); {a}.copy(); {a}.real; {a}[::-1]; {a}[:]; {a}[{i}] + {b}
+    {a}[:, {i}, None] * {b}; {a} - {b}.max(axis=0); {a} * {b}.min(); {a} + {b}[{i}, {i}]
+    np.roll({a}, 1, 0); np.sort({a}); np.concatenate([{a}[1:], {b}[:1]])
+    np.pad({a}[1:-1, 2:] + {b}[2:, :-2], 1); np.zeros_like({a}); np.full_like({a}, {n}) / {b}
+    np.divmod({a}, {b})[1]; {a}.T.copy().T.copy(); {a}[order]
+    {a}.reshape(8, 6).copy().reshape(-1, 8).copy(); ({a} > 2).sum(axis=0) * {b}
+    np.split({a}, 2)[1].max() + {b}
 """
 STATEMENTS = """
-    {a} += {b}; {a} *= {n}; {a} -= {b}[{i}]; np.add({a}, {b}, out={c}); {a}[{i}] = {n}; {a}[1:] = {b}[:-1]
-    {a}[:, {i}] += {b}[:, 0]; {a}[{a} > 2] = {n}; {a}[...] = {b}; host[{i}] += 1; seen.append(np.asarray({a}).copy())
-    bump({a}); seen.append(complex({a}[{i}, {i}]))
+    {a} += {b}; {a} *= {n}; {a} -= {b}[{i}]; np.add({a}, {b}, out={c}); {a}[{i}] = {n}
+    {a}[1:] = {b}[:-1]; {a}[:, {i}] += {b}[:, 0]; {a}[{a} > 2] = {n}; {a}[...] = {b}; host[{i}] += 1
+    seen.append(np.asarray({a}).copy()); bump({a}); seen.append(complex({a}[{i}, {i}]))
 """
 
 
@@ -30,7 +32,7 @@ def _choices(text):
 
 
 def script(seed, length=14):
-    """Lines over the variables `a` to `d`. Some of them are errors for the dtypes that they meet."""
+    """Lines over the variables `a` to `d`. Some are errors for the dtypes that they meet."""
     rng, lines = random.Random(seed), []
     for _ in range(length):
         template = "{d} = " + rng.choice(_choices(EXPRESSIONS))
