@@ -6,10 +6,12 @@ import functools
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 
+from castwise import tracebacks
 from castwise.api.array import Array, asarray
-from castwise.dialects import function, text
+from castwise.dialects import function, text, upstream
 from castwise.dialects.function import Options, Parameter, level_of
 from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError, DTypeError, IRError
@@ -17,6 +19,8 @@ from castwise.frontend.tracing.operands import host_array
 from castwise.ir import dtypes
 from castwise.ir.sizes import bind_sizes
 from castwise.partition.streaming import streaming_executable
+from castwise.passes import pipeline
+from castwise.passes.convert_to_array import ConvertToArray
 from castwise.runtime.counters import Counters
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import WRITING
@@ -28,14 +32,42 @@ _KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 """The kinds of dtype that each Python number can stand for."""
 
 
+def callable_function(module: ModuleOp, entry: str | None = None) -> FuncOp:
+    """Leaves only the function to be called in `module`, in castwise's dialects, and gives it."""
+    name = _entry(module, entry).sym_name.data
+    for each in function.functions(module):
+        if upstream.is_upstream(each):
+            each.sym_visibility = None if each.sym_name.data == name else StringAttr("private")
+    pipeline.run(module, [ConvertToArray()])
+    for each in function.functions(module):
+        if each.sym_name.data != name:
+            module.body.block.erase_op(each)
+    return function.first_function(module)
+
+
+def _entry(module: ModuleOp, name: str | None) -> FuncOp:
+    defined = {each.sym_name.data: each for each in function.functions(module) if each.body.blocks}
+    if name is not None:
+        if name not in defined:
+            raise ArgumentError(f"the module has no function {name!r}; it has {list(defined)}")
+        return defined[name]
+    public = upstream.entry_points(module)
+    main = [each for each in public if each.sym_name.data == "main"]
+    for found in (public, main, upstream.uncalled(public)):
+        if len(found) == 1:
+            return found[0]
+    names = ", ".join(each.sym_name.data for each in public)
+    advice = f"; name one of {names} as the entry" if public else ""
+    raise IRError(f"a module must hold one function to be called, not {len(public)}{advice}")
+
+
 class Compiled:
     """Takes the function's arguments by position. Gives its one result, or a tuple, or None."""
 
-    def __init__(self, module: ModuleOp, device: Any, options: dict[str, Any]) -> None:
-        functions = list(function.functions(module))
-        if len(functions) != 1:
-            raise IRError(f"a module must hold one function to be called, not {len(functions)}")
-        (func,) = functions
+    def __init__(
+        self, module: ModuleOp, entry: str | None, device: Any, options: dict[str, Any]
+    ) -> None:
+        func = callable_function(module, entry)
         own = function.options_of(func)
         changed = [name for name, value in options.items() if value != getattr(own, name)]
         if changed and level_of(func) != "array":
@@ -57,6 +89,7 @@ class Compiled:
         device = self._device if isinstance(self._device, str | Device) else None
         return functools.partial(compile, device=device), (self._text,)
 
+    @tracebacks.entry
     def __call__(self, *args: Any) -> Any:
         if any(port.writes is not None for port in self._results):
             with WRITING:
@@ -124,22 +157,28 @@ def _write(argument: Any, result: Any) -> None:
         raise ArgumentError("the function writes to an argument that is not a writeable array")
 
 
+@tracebacks.entry
 def compile(
     module: str | ModuleOp,
     *,
+    entry: str | None = None,
     device: Any = None,
     promotion: str | None = None,
     fp64: str | None = None,
     fast_math: bool | None = None,
     tune: bool | None = None,
 ) -> Compiled:
-    """IR text or an xDSL module, as a function. An option that is left out is the IR's own."""
+    """IR text or an xDSL module, as a function. An option that is left out is the IR's own.
+
+    Of several functions it takes the one that `entry` names. By default that is the only public
+    one, or else `main`, or else the only one that no other calls.
+    """
     chosen: dict[str, Any] = dict(promotion=promotion, fp64=fp64, fast_math=fast_math, tune=tune)
     options = {name: value for name, value in chosen.items() if value is not None}
     Options(**options)
     if isinstance(module, str):
-        return Compiled(text.parse(module), device, options)
+        return Compiled(text.parse(module), entry, device, options)
     if not isinstance(module, ModuleOp):
         raise DTypeError(f"expected IR text or an xDSL ModuleOp, not {type(module).__name__}")
     verify(module)
-    return Compiled(module.clone(), device, options)
+    return Compiled(module.clone(), entry, device, options)

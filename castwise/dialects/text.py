@@ -5,21 +5,24 @@ from __future__ import annotations
 import codecs
 import dataclasses
 import functools
+import importlib
 import io
 import re
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import Builtin, LocationAttr, ModuleOp
+from xdsl.dialects.builtin import Builtin, FileLineColLoc, LocationAttr, ModuleOp
 from xdsl.dialects.func import Func
-from xdsl.ir import Operation
-from xdsl.parser import Parser, ParserState
-from xdsl.printer import Printer
+from xdsl.ir import Dialect, Operation
+from xdsl.parser import ParserState
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer
 
+from castwise.dialects import upstream
 from castwise.dialects.array import Array
+from castwise.dialects.function import functions
 from castwise.dialects.kernel import Kernel
+from castwise.dialects.mlir_parser import MlirParser, MlirPrinter
 from castwise.dialects.ocl import Ocl
 from castwise.dialects.verify import verify
 from castwise.errors import Error, IRError, Place
@@ -30,11 +33,19 @@ _ANY_NAME = "surrogateescape"
 """A file's name need not be UTF-8."""
 
 
+def _upstream_dialect(name: str) -> Dialect:
+    """Importing these takes longer than a small compilation, so it waits for their first op."""
+    dialect: Dialect = importlib.import_module("castwise.dialects.upstream_syntax").dialect(name)
+    return dialect
+
+
 @functools.cache
 def context() -> Context:
     result = Context()
     for dialect in (Builtin, Func, *DIALECTS):
         result.load_dialect(dialect)
+    for name in upstream.DIALECTS:
+        result.register_dialect(name, functools.partial(_upstream_dialect, name))
     return result
 
 
@@ -59,16 +70,16 @@ class _Lexer(MLIRLexer):
     _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
 
 
-class _Printer(Printer):
+class _Printer(MlirPrinter):
     def print_string_literal(self, string: str) -> None:
         self.print_bytes_literal(string.encode(errors=_ANY_NAME))
 
 
-class _LocatingParser(Parser):
+class _LocatingParser(MlirParser):
     """Gives each op its own place in the text, and sets aside the `loc(...)` written after it."""
 
     def __init__(self, cursor: _Cursor) -> None:
-        super().__init__(context(), "")
+        super().__init__(context().clone())  # a copy, since parsing may load a dialect into it
         self._parser_state = ParserState(_Lexer(Input(cursor.text, cursor.file)))
         self.cursor = cursor
         self.written: list[tuple[Operation, LocationAttr]] = []
@@ -89,6 +100,14 @@ class _LocatingParser(Parser):
     def parse_optional_location(self) -> LocationAttr | None:
         self._last_location = super().parse_optional_location()
         return self._last_location
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        stack, own = self._parser_state.dialect_stack, [each.name for each in DIALECTS]
+        if found := self.ctx.get_optional_op(name, dialect_stack=stack):
+            return found
+        if "." not in name or name.partition(".")[0] in own:
+            return super()._get_op_by_name(name)
+        raise IRError(upstream.refusal(name))
 
     def parse_operation(self) -> Operation:
         place = self.cursor.place(self.pos)
@@ -133,8 +152,11 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise IRError(f"malformed IR: {cause}", cursor.place(cursor.offset)) from error
     # Only now, because a mistake in the text is no fault of the Python line that it came from.
+    # An op of MLIR's own keeps its line in the text, unless its location names another.
+    foreign = {op for f in functions(module) if upstream.is_upstream(f) for op in f.walk()}
     for op, location in parser.written:
-        op.location = location
+        if isinstance(location, FileLineColLoc) or op not in foreign:
+            op.location = location
     return module
 
 

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
-from castwise.dialects import array, function, kernel, ocl, overloads
+from castwise.dialects import array, function, kernel, ocl, overloads, upstream
 from castwise.dialects.array import ElementwiseOp
 from castwise.dialects.function import level_of
 from castwise.errors import Error, IRError
@@ -74,6 +74,10 @@ def _verify_function(func: FuncOp) -> None:
         func.get_irdl_definition().verify(func)
     except Exception as error:  # xDSL's constraints raise several unrelated classes
         raise IRError(f"malformed function: {error}".splitlines()[0], place_of(func)) from None
+    if upstream.is_upstream(func):
+        _verify_attributes(func, [name for name in func.attributes if name.startswith("array.")])
+        upstream.verify_function(func)
+        return
     _expect(len(func.body.blocks) == 1, "a function needs a body of one block", func)
     block, signature = func.body.block, func.function_type
     end = block.last_op
@@ -85,9 +89,7 @@ def _verify_function(func: FuncOp) -> None:
     returned = tuple(end.operand_types) == signature.outputs.data
     _expect(returned, "the returned types differ from the function's signature", end)
     _expect(not any(t.weak for t in function.result_types(func)), "a result cannot be weak", end)
-    for name, value in func.attributes.items():
-        known = type(value) is function.FUNCTION_ATTRIBUTES.get(name)
-        _expect(known, f"unknown function attribute {name} = {value}", func)
+    _verify_attributes(func, list(func.attributes))
     _expect(level_of(func) in _HOST_OPS, f"a level is one of {', '.join(_HOST_OPS)}", func)
     _verify_ports(func)
 
@@ -113,6 +115,12 @@ def _verify_function(func: FuncOp) -> None:
     binds = (op for op in block.ops if isinstance(op, array.BindOp | kernel.BindOp))
     sizes |= {name for op in binds for name, _ in op.defines}
     _expect_bound(end, [n for tensor in function.result_types(func) for n in tensor.shape], sizes)
+
+
+def _verify_attributes(func: FuncOp, names: list[str]) -> None:
+    for name in names:
+        known = type(value := func.attributes[name]) is function.FUNCTION_ATTRIBUTES.get(name)
+        _expect(known, f"unknown function attribute {name} = {value}", func)
 
 
 def _verify_ports(func: FuncOp) -> None:

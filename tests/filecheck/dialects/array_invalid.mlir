@@ -214,7 +214,7 @@ func.func @wrong_result(%x: !array.nd<f32[n]>) -> !array.nd<f16[n]> {
 // -----
 
 // expected-error @below {{expected a type !array.nd}}
-func.func @builtin_type(%x: tensor<4xf32>) {
+func.func @builtin_type(%x: tensor<4xf32>, %y: !array.nd<f32>) {
   func.return
 }
 
