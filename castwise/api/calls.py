@@ -56,7 +56,7 @@ def _device_for(traced: Traced, call: DescribedCall, choice: Any) -> Device:
     return select_device(next(resident, None) if choice is None else choice, to_build=True)
 
 
-def _has_dask_arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def has_dask_arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return "dask" in sys.modules and any(
         hasattr(type(leaf), "__dask_graph__") and leaf.__dask_graph__() is not None
         for leaf in trees.flatten((args, kwargs))[0]
@@ -120,7 +120,7 @@ class CallCache:
         given: Sequence[Any] = args
         described = None
         if kwargs or (key := plain_key(args)) is None:
-            if _has_dask_arrays(args, kwargs):
+            if has_dask_arrays(args, kwargs):
                 from castwise.api.dask import call_lazily  # an optional dependency
 
                 lower = functools.partial(self.lower, unroll=True)  # Dask's graph has no loops

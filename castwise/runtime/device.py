@@ -17,6 +17,7 @@ from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.counters import Counters
 from castwise.runtime.kernel_cache import BuiltKernel, KernelCache, set_pointer
 from castwise.runtime.pool import Pool, amount
+from castwise.runtime.recording import RecordedTransfers, Recorder
 from castwise.runtime.stage import Stage
 from castwise.runtime.transfers import Bytes, Transfers, as_bytes
 from castwise.runtime.waiting import waiter
@@ -59,6 +60,8 @@ class Device:
         self.set_buffer: Callable[[Any, int, Any], object] = cl.Kernel.set_arg
         """Sets a kernel's argument to one of the pool's buffers, or to what `lend` gave."""
         self.stage = Stage()
+        self.recorder: Recorder | None = None
+        """Only a device that `recording` has made has one."""
         self.confirm: Callable[[], object] = lambda: None
         """Set by whoever puts the trial off: it runs the trial, and explains a failure."""
 
@@ -111,6 +114,23 @@ class Device:
         """Waits for everything that has been enqueued."""
         refuse_after_fork()
         self._finish()
+
+    def recording(self) -> tuple[Device, Recorder]:
+        """A twin for profiling, with the same context and kernels but its own queue and pool.
+
+        A queue that keeps its events' times is slower, so this one's stays as it is.
+        """
+        self.confirm()
+        self.try_out()
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        twin = Device(cl.CommandQueue(self.context, self.queue.device, timed))
+        twin.target, twin.kernel_cache = self.target, self.kernel_cache
+        twin.pool.largest, twin.pool.capacity = self.pool.largest, self.pool.capacity
+        twin.in_place, twin.takes_pointers = self.in_place, self.takes_pointers
+        twin.set_buffer, twin._tried = self.set_buffer, True
+        recorder = twin.recorder = Recorder(twin.queue)
+        twin.transfers = RecordedTransfers(twin.queue, recorder, staged=self.transfers.staged)
+        return twin, recorder
 
     def with_target(self, **changes: Any) -> Device:
         """For tests: the same queue and memory, compiled for as if the device were another."""

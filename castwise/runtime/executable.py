@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import threading
 import time
@@ -18,6 +19,7 @@ from castwise.dialects.function import level_of
 from castwise.errors import ArgumentError, DeviceError, PrecisionWarning
 from castwise.ir.op import place_of
 from castwise.ir.sizes import describe
+from castwise.passes import pipeline
 from castwise.runtime import cache, size_classes, tuning
 from castwise.runtime.binding import refuse_after_fork
 from castwise.runtime.counters import Counters
@@ -25,6 +27,7 @@ from castwise.runtime.device import Device
 from castwise.runtime.host_plan import Plan, Runnable, works_in_place
 from castwise.runtime.kernel_cache import BuiltKernel
 from castwise.runtime.limits import excess_of
+from castwise.runtime.recording import BUILDING, LOWERING, Lowering, Recorder
 
 _PLANS = 64
 
@@ -107,7 +110,9 @@ class Executable:
 
     def _built(self, manifest: Manifest, attempts: Counters) -> dict[str, BuiltKernel]:
         before, start = attempts.builds, time.perf_counter()
-        kernels = self.device.build(manifest, attempts)
+        recorder = self.device.recorder
+        with recorder.timing(BUILDING) if recorder else contextlib.nullcontext():
+            kernels = self.device.build(manifest, attempts)
         if attempts.builds > before:
             self._counters.log(f"was built by the driver in {time.perf_counter() - start:.2f} s")
         else:
@@ -121,7 +126,10 @@ class Executable:
             if variants and self._counters.is_logged:
                 cause = size_classes.difference(variants[-1], sizes)
                 self._counters.log(f"needs kernels for a new size class: {cause}")
-            manifest = self._stored(sizes, max_group) or self._lowered(sizes, max_group)
+            if self.device.recorder is not None:
+                manifest = self._recorded(sizes, max_group, self.device.recorder)
+            else:
+                manifest = self._stored(sizes, max_group) or self._lowered(sizes, max_group)
             variants.append(manifest)
         return manifest
 
@@ -136,7 +144,7 @@ class Executable:
         manifests = map(Manifest.from_json, cache.read_all(cache.digest(self._key, max_group)))
         return next((manifest for manifest in manifests if manifest.serves(sizes)), None)
 
-    def _module(self, sizes: Mapping[str, int]) -> ModuleOp:
+    def _module(self, sizes: Mapping[str, int], max_group: int | None = None) -> ModuleOp:
         module = self._build()
         func = function.first_function(module)
         known = function.sizes_of(func)
@@ -150,14 +158,27 @@ class Executable:
         function.set_sizes(func, known)
         if level_of(func) == "array":
             function.set_target(func, self.device.target)
-        return module
-
-    def _lowered(self, sizes: Mapping[str, int], max_group: int | None) -> Manifest:
-        module = self._module(sizes)
         if max_group is not None:
-            func = function.first_function(module)
             target = dataclasses.replace(function.target_of(func), max_group=max_group)
             function.set_target(func, target)
+        return module
+
+    def _recorded(
+        self, sizes: Mapping[str, int], max_group: int | None, recorder: Recorder
+    ) -> Manifest:
+        """A profile needs the lines and the accesses of the `kernel` level, which no cache has."""
+        with recorder.timing(LOWERING):
+            module = self._module(sizes, max_group)
+            tuning.lower(module, self.device, self._counters, "kernel")
+        scheduled = module.clone()
+        with recorder.timing(LOWERING):
+            pipeline.run(module, (each() for each in pipeline.STAGES["ocl"]))
+            manifest = Manifest.of(module)
+        recorder.lowerings.append(Lowering(scheduled, manifest))
+        return manifest
+
+    def _lowered(self, sizes: Mapping[str, int], max_group: int | None) -> Manifest:
+        module = self._module(sizes, max_group)
         tuning.lower(module, self.device, self._counters)
         manifest = Manifest.of(module)
         name = f"{cache.digest(self._key, max_group)}-{cache.digest(manifest.assumes)}"

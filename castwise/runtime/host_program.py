@@ -17,11 +17,13 @@ from typing import Any
 import numpy as np
 
 from castwise.backends.opencl.manifest import (
+    Launch,
     Manifest,
     PortEntry,
     SizeFormula,
     Statement,
     compute,
+    names_in,
     statements_in,
 )
 from castwise.errors import ArgumentError, Error, IRError, failed_check
@@ -301,6 +303,7 @@ class _Writer:
             self._set_arguments(number, changing=True)
             call, queue = code.name(cl.enqueue_nd_range_kernel), code.name(self.device.queue)
             code.add(f"event = {call}({queue}, k{number}, {items}, ({launch.group:d},))")
+            self._record(launch)
             code.add(*(f"x{slot} = None" for slot in statement["writes"] if slot in self.tested))
 
         if self.formulas.moves(launch.items):
@@ -309,6 +312,13 @@ class _Writer:
         else:
             items = compute(launch.items, self.sizes)
             enqueue(code.name((items + -items % launch.group,)))
+
+    def _record(self, launch: Launch) -> None:
+        if (recorder := self.device.recorder) is not None:
+            name, sizes = self.code.name, [each.get("size", 0) for each in launch.parameters]
+            moving = filter(self.formulas.moves, sorted(names_in(["+", launch.items, *sizes])))
+            values = "".join(f"({name(each)}, {self.formulas.spell(each)}), " for each in moving)
+            self.code.add(f"{name(recorder.launched)}({name(launch)}, event, ({values}))")
 
     def loop(self, statement: Statement) -> None:
         code, head = self.code, "while True"

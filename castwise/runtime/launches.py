@@ -26,6 +26,7 @@ class ReadyLaunch(NamedTuple):
     """The slots that are first used here, with their bytes."""
     drops: list[int]
     """The temporaries that are last used here."""
+    launch: Launch
 
     def on_buffers(self, kept: Mapping[int, Any]) -> ReadyLaunch:
         """For calls that always have these buffers in these slots, every temporary among them."""
@@ -36,7 +37,9 @@ class ReadyLaunch(NamedTuple):
 
 def _ready(launch: Launch, kernel: BuiltKernel, sizes: Mapping[str, int]) -> ReadyLaunch:
     groups = -(-compute(launch.items, sizes) // launch.group)
-    step = ReadyLaunch(kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [])
+    step = ReadyLaunch(
+        kernel, (groups * launch.group,), (launch.group,), [], [], [], [], [], launch
+    )
     for position, parameter in enumerate(launch.parameters):
         if "buffer" in parameter:
             step.buffers.append((position, parameter["buffer"]))
@@ -77,8 +80,8 @@ def ready_launches(
 
 def enqueue(device: Device, steps: Sequence[ReadyLaunch], slots: list[Any]) -> Any:
     """Gives the last launch's event, or None if there is no launch."""
-    event, set_buffer = None, device.set_buffer
-    for kernel, items, group, buffers, scalars, fixed, needs, drops in steps:
+    event, set_buffer, recorder = None, device.set_buffer, device.recorder
+    for kernel, items, group, buffers, scalars, fixed, needs, drops, launch in steps:
         for slot, size in needs:
             slots[slot] = device.pool.buffer(size)
         handle = kernel.handle
@@ -93,6 +96,8 @@ def enqueue(device: Device, steps: Sequence[ReadyLaunch], slots: list[Any]) -> A
             for position, slot, part in scalars:
                 handle._set_arg_buf(position, slots[slot][part])
             event = cl.enqueue_nd_range_kernel(device.queue, handle, items, group)
+        if recorder is not None:
+            recorder.launched(launch, event)
         for slot in drops:
             slots[slot] = None
     return event

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +22,25 @@ _UNNAMED = re.compile(r"arr_\d+")
 _MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 
 
+Maker: TypeAlias = Callable[[list[int], Any], NDArray[Any]]
+"""From a shape and a dtype. `np.zeros` suits tracing: pages that are not read take no memory."""
+
+
+def sample(shape: list[int], dtype: Any) -> NDArray[Any]:
+    """Data to run on: random floats from 0 to 1, or else 0 and 1, which are valid indices."""
+    values = np.random.default_rng(0).random(shape, np.float32)
+    return np.asarray(values if dtypes.is_inexact(dtype) else values < 0.5).astype(dtype)
+
+
 class Arguments(NamedTuple):
     positional: list[Any]
     named: dict[str, Any]
 
 
 def read_arguments(
-    words: Sequence[str], names: Sequence[str], warn: Callable[[str], None], *, types: bool
+    words: Sequence[str], names: Sequence[str], warn: Callable[[str], None], *, types: Maker | None
 ) -> Arguments:
-    """Each word is a value or `name=value`. With `types`, `f32[8,3]` stands for such an array.
+    """Each word is a value or `name=value`. `types` makes the array for `f32[8,3]`.
 
     The arrays of an .npz file go by name if all their names are in `names`, and otherwise in order.
     """
@@ -75,19 +85,18 @@ class _Archive(dict[str, NDArray[Any]]):
     """The arrays of an .npz file."""
 
 
-def _read_value(word: str, types: bool) -> Any:
+def _read_value(word: str, types: Maker | None) -> Any:
     if word.lower().endswith((".npy", ".npz")) or os.path.exists(word):
         return _load(word)
     if (written := _TYPE.fullmatch(word)) and (name := dtypes.short_name(written[1])):
         if not types:
             raise ArgumentError(f"{word} is only a type; to run, give an .npy file")
-        # The pages of np.zeros take no memory until they are read, and tracing reads none.
-        return np.zeros([int(n) for n in re.findall(r"\d+", written[2])], dtypes.named(name))
+        return types([int(n) for n in re.findall(r"\d+", written[2])], dtypes.named(name))
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(word)
     with contextlib.suppress(ValueError):
         return float(word)  # inf and nan
-    also = ", a type such as f32[8,3]" * types
+    also = ", a type such as f32[8,3]" * bool(types)
     raise ArgumentError(f"{word!r} is not an .npy or .npz file{also} or a Python literal")
 
 

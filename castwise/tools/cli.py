@@ -1,35 +1,42 @@
-"""`castwise`: lists devices, and runs, compiles, explains and times programs."""
+"""`castwise`: lists and checks devices, and runs, compiles, explains and times programs."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from castwise.api.explain.tables import aligned
 from castwise.api.jit import JIT_OPTIONS
 from castwise.dialects.function import FP64_MODES, PROMOTIONS
 from castwise.dialects.target import TARGETS
 from castwise.errors import ArgumentError
 from castwise.runtime.pool import amount
 from castwise.runtime.selection import devices, select_device
-from castwise.tools import arrays, diagnostics, files, named_program
+from castwise.tools import arrays, check, diagnostics, files, named_program
 from castwise.tools.bench import command as bench
-from castwise.tools.tables import aligned
 from castwise.version import __version__
 
 PROGRAM = "castwise"
+_DEVICE_HELP = "part of a platform's or a device's name"
 _SHIELD = " "
 """argparse takes no word that begins with a space for an option."""
 
 
 def _devices(options: argparse.Namespace) -> int:
     """List the working OpenCL devices, best first; * marks the one that is used."""
-    found, chosen = devices(), None
+    if options.check:
+        return check.run(options.device)
+    chosen = None
     try:
-        chosen = select_device()
+        chosen = select_device(options.device)  # first, since a name can reveal a hidden device
     finally:  # the list is also the answer to a CASTWISE_DEVICE that matches nothing
+        found = devices()
         rows = [["", "platform", "device", "kind", "float64", "float16", "memory"]]
         for device in found:
             double = "native" if device.target.double else "demoted"
@@ -44,7 +51,7 @@ def _devices(options: argparse.Namespace) -> int:
 
 
 def _load(
-    options: argparse.Namespace, *, types: bool
+    options: argparse.Namespace, *, types: arrays.Maker | None
 ) -> tuple[named_program.Script | named_program.IrFile, arrays.Arguments]:
     given = {name: value for name in JIT_OPTIONS if (value := getattr(options, name, None))}
     program = named_program.load(options.file, given)
@@ -58,7 +65,7 @@ def _warn(message: str) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     """Run a function or an IR file on .npy and .npz files."""
-    program, arguments = _load(options, types=False)
+    program, arguments = _load(options, types=None)
     arrays.save_result(program.run(arguments), options.output)
     return 0
 
@@ -69,7 +76,7 @@ def _compile(options: argparse.Namespace) -> int:
     manifest_path = options.manifest or beside
     if manifest_path and Path(manifest_path) == Path(options.output):
         raise ArgumentError("the source and the manifest need two files; try -o kernels.cl")
-    program, arguments = _load(options, types=True)
+    program, arguments = _load(options, types=np.zeros)
     manifest = program.manifest(arguments, options.target)
     if manifest.demoted_at:
         _warn(f"{manifest.demoted_at}: float64 is computed as float32 on this target; see --fp64")
@@ -83,8 +90,18 @@ def _compile(options: argparse.Namespace) -> int:
 
 def _explain(options: argparse.Namespace) -> int:
     """Report a function's dtypes, casts and kernels, line by line."""
-    program, arguments = _load(options, types=True)
+    program, arguments = _load(options, types=np.zeros)
     print(program.explain(arguments, options.target))
+    return 0
+
+
+def _profile(options: argparse.Namespace) -> int:
+    """Time a function's or an IR file's kernels, by source line."""
+    program, arguments = _load(options, types=arrays.sample)
+    profile = program.profile(arguments)
+    print(profile)
+    if options.trace:
+        files.write_text(options.trace, json.dumps(profile.chrome_trace()) + "\n")
     return 0
 
 
@@ -93,6 +110,7 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
     "run": _run,
     "compile": _compile,
     "explain": _explain,
+    "profile": _profile,
     "bench": bench.run,
 }
 
@@ -104,6 +122,9 @@ def _add_program_arguments(name: str, parser: argparse.ArgumentParser) -> None:
     add("arguments", nargs="*", metavar="ARG", help=f"{kinds} or a Python literal; or NAME=ARG")
     if name == "run":
         add("-o", "--output", metavar="OUT", help=".npy, or .npz for several; default: print")
+    if name == "profile":
+        add("--trace", metavar="OUT.json", help="also write a Chrome trace")
+    if name in ("run", "profile"):
         add("--tune", action="store_true", help="time candidate schedules, and keep the best")
     else:
         add("-t", "--target", choices=TARGETS, help="a kind of device, which need not be here")
@@ -111,7 +132,7 @@ def _add_program_arguments(name: str, parser: argparse.ArgumentParser) -> None:
         add("-o", "--output", default="-", metavar="OUT.cl", help="default: standard output")
         add("--manifest", metavar="OUT.json", help="default: beside the source file")
     else:
-        add("--device", help="part of a platform's or a device's name")
+        add("--device", help=_DEVICE_HELP)
     add("--promotion", choices=PROMOTIONS, help="how dtypes combine")
     add("--fp64", choices=FP64_MODES, help="how float64 is computed")
     add("--fast-math", action="store_true", help="permit contraction and faster functions")
@@ -125,7 +146,11 @@ def _dispatch(words: list[str]) -> int:
         command = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         if name == "bench":
             bench.add_arguments(command)
-        elif name != "devices":
+        elif name == "devices":
+            purpose = "test the device's results and speed, and print a report"
+            command.add_argument("--check", action="store_true", help=purpose)
+            command.add_argument("--device", help=_DEVICE_HELP)
+        else:
             _add_program_arguments(name, command)
     if not words or words[0] not in _COMMANDS:
         parser.parse_args(words)  # prints the help, the version or an error, and exits

@@ -16,6 +16,8 @@ import numpy as np
 import castwise as cw
 from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
+from castwise.api.profile import profile
+from castwise.api.profile.report import Profile
 from castwise.backends.opencl import Manifest
 from castwise.backends.opencl.flattening import in_oldest_format
 from castwise.dialects import function, text
@@ -70,6 +72,10 @@ class Script:
         with self._blaming():
             return self._compiled()(*arguments.positional, **arguments.named)
 
+    def profile(self, arguments: Arguments) -> Profile:
+        with self._blaming():
+            return profile(self._compiled(), *arguments.positional, **arguments.named)
+
     def manifest(self, arguments: Arguments, target: str | None) -> Manifest:
         with self._blaming():
             lower = self._compiled().lower
@@ -106,6 +112,9 @@ class IrFile:
 
     def run(self, arguments: Arguments) -> Any:
         return cw.compile(self.module, **self.options)(*self._in_order(arguments))
+
+    def profile(self, arguments: Arguments) -> Profile:
+        return profile(cw.compile(self.module, **self.options), *self._in_order(arguments))
 
     def _prepare(self, arguments: Arguments, target: Target | None) -> None:
         """Records the command line's options, sizes and target on the function."""

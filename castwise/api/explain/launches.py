@@ -8,7 +8,7 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.api.explain.control import repetitions
 from castwise.api.explain.report import Entry, Note, label_of
-from castwise.api.explain.traffic import greatest, whole_buffers
+from castwise.api.explain.traffic import Traffic, greatest, of_whole_buffers
 from castwise.dialects import function, ocl
 from castwise.errors import Place
 from castwise.ir.interfaces import host_ops
@@ -47,8 +47,8 @@ def _apart(launch: ocl.LaunchOp, later: Sequence[ocl.LaunchOp]) -> Iterator[Note
         yield Note("apart", f"not fused with {later[0].kernel.data}: {why}")
 
 
-def kernel_entries(func: FuncOp, traffic: Sequence[str]) -> list[Entry]:
-    """`traffic` has a text for each launch, or is empty."""
+def kernel_entries(func: FuncOp, traffic: Sequence[Traffic]) -> list[Entry]:
+    """`traffic` has an item for each launch, or is empty."""
     sizes = function.sizes_of(func)
     launches = [op for op in host_ops(func.body.block) if isinstance(op, ocl.LaunchOp)]
     entries = []
@@ -60,7 +60,7 @@ def kernel_entries(func: FuncOp, traffic: Sequence[str]) -> list[Entry]:
             Note("lines", _lines(places - {place_of(func)} or places)),
             Note("launch", f"{_items(launch, sizes)} in groups of {kernel.group.data}"),
             *repetitions(launch, sizes),
-            Note("memory", traffic[number] if traffic else whole_buffers(launch, sizes)),
+            Note("memory", str(traffic[number] if traffic else of_whole_buffers(launch, sizes))),
             *_apart(launch, list(_run_after(launch))),
         ]
         entries.append(Entry(launch.kernel.data, launch.strategy.data, notes))

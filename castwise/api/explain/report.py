@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import linecache
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,15 +27,25 @@ class Entry(NamedTuple):
 
 
 def label_of(place: Place | None) -> str:
-    return f"{os.path.basename(place.file)}:{place.line}" if place else "?"
+    return f"{_file_label(place.file)}:{place.line}" if place else "?"
+
+
+def _file_label(file: str) -> str:
+    """A notebook's cell goes by its number, as in a traceback. Its file's name is a hash."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name_cell = shell and getattr(shell.compile, "format_code_name", None)  # since IPython 8
+    cell = name_cell and name_cell(file)
+    return f"{cell[0]} {cell[1]}" if cell else os.path.basename(file)
 
 
 def source_at(place: Place | None) -> str:
     return linecache.getline(place.file, place.line).strip() if place else ""
 
 
-def _tag(name: str, text: str) -> str:
-    return f'<{name} style="text-align: left">{html.escape(printable(text))}</{name}>'
+def tag(name: str, text: str, align: str = "left") -> str:
+    """Without these classes, a notebook sets the text between two dollar signs as a formula."""
+    attributes = f'style="text-align: {align}" class="tex2jax_ignore mathjax_ignore"'
+    return f"<{name} {attributes}>{html.escape(printable(text))}</{name}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,14 +65,12 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        parts = [_tag("p", line) for line in self.summary]
+        parts = [tag("p", line) for line in self.summary]
         for title, entries in self.sections.items():
-            parts += [_tag("h4", title), "<table>"]
+            parts += [tag("h4", title), "<table>"]
             for entry in entries:
-                heading = f'<td style="text-align: left">{_tag("code", entry.heading)}</td>'
-                parts.append(f"<tr>{_tag('th', entry.label)}{heading}</tr>")
-                parts += [
-                    f"<tr>{_tag('td', n.topic)}{_tag('td', n.text)}</tr>" for n in entry.notes
-                ]
+                heading = f'<td style="text-align: left">{tag("code", entry.heading)}</td>'
+                parts.append(f"<tr>{tag('th', entry.label)}{heading}</tr>")
+                parts += [f"<tr>{tag('td', n.topic)}{tag('td', n.text)}</tr>" for n in entry.notes]
             parts.append("</table>")
         return "\n".join(parts)

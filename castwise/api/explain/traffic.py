@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -21,6 +21,25 @@ _Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
 _COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.LanesOp)
 
 
+class Amount(NamedTuple):
+    size: Index
+    """In bytes. It is a formula if the IR, written by hand, gives no sizes."""
+    in_part: bool = False
+    """It counts a part of some buffer, and is only a bound for that."""
+
+    def __str__(self) -> str:
+        spelt = amount(self.size) if isinstance(self.size, int) else f"{self.size} bytes"
+        return "at most " * self.in_part + spelt
+
+
+class Traffic(NamedTuple):
+    read: Amount
+    written: Amount
+
+    def __str__(self) -> str:
+        return f"reads {self.read}, writes {self.written}"
+
+
 def enclosing(op: Operation) -> Iterator[Operation]:
     """From the inside out."""
     while (parent := op.parent_op()) is not None:
@@ -35,11 +54,21 @@ def greatest(index: Index, sizes: Sizes, inner: ranges.Ranges | None = None) -> 
     return None if isinstance(bound, int) and bound >= ranges.UNBOUNDED // 2**20 else bound
 
 
+def loops_around(op: Operation) -> dict[str, Index]:
+    """The variables of its launch and of the loops in that, with their extents."""
+    loops = [each for each in enclosing(op) if isinstance(each, _COUNTING)]
+    return {name: extent for loop in reversed(loops) for name, extent in loop.over.data}
+
+
+def trips(loops: dict[str, Index], sizes: Sizes) -> dict[str, int | None]:
+    """The most values that each variable takes, where that is known."""
+    most = {name: greatest(extent, sizes, loops) for name, extent in loops.items()}
+    return {name: count if isinstance(count, int) else None for name, count in most.items()}
+
+
 def _elements(access: _Access, sizes: Sizes) -> int | None:
     """How many different ones it can reach, if the loops around it tell."""
-    loops = [op for op in enclosing(access) if isinstance(op, _COUNTING)]
-    inner = {name: extent for op in reversed(loops) for name, extent in op.over.data}
-    used = extents.names(access.at.data)
+    inner, used = loops_around(access), extents.names(access.at.data)
     loads = isinstance(access, kernel.LoadOp)
     if (loads and access.operands[1:]) or not used <= {*inner, *sizes.moving, *sizes.values}:
         return None
@@ -55,12 +84,7 @@ def _length(buffer: SSAValue, sizes: Sizes) -> Index:
     return extents.substitute(extents.product(map(sizes.most, type_of(buffer).shape)), sizes.values)
 
 
-def _spelt(size: Index) -> str:
-    """It is a formula if the IR, written by hand, gives no sizes."""
-    return amount(size) if isinstance(size, int) else f"{size} bytes"
-
-
-def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: FuncOp) -> str:
+def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: FuncOp) -> Amount:
     """A buffer counts whole, unless less than half of it can be reached."""
     ports = function.argument_ports(func)
     by_value = {value for value, port in zip(func.args, ports) if port.scalar}
@@ -78,25 +102,25 @@ def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: Fun
         if isinstance(count, int) and None not in counts.values() and 2 * part < count:
             count, in_part = part, True
         total += count * type_of(buffer).dtype.itemsize
-    return "at most " * in_part + _spelt(total)
+    return Amount(total, in_part)
 
 
-def traffic_of(func: FuncOp) -> list[str]:
+def of_launch(launch: kernel.LaunchOp, sizes: Sizes, func: FuncOp) -> Traffic:
+    return Traffic(*(_bytes(launch, kind, sizes, func) for kind in (kernel.LoadOp, kernel.StoreOp)))
+
+
+def traffic_of(func: FuncOp) -> list[Traffic]:
     """For each launch of a function at the `kernel` level."""
     sizes = function.sizes_of(func)
-    return [
-        f"reads {_bytes(op, kernel.LoadOp, sizes, func)}, "
-        f"writes {_bytes(op, kernel.StoreOp, sizes, func)}"
-        for op in host_ops(func.body.block)
-        if isinstance(op, kernel.LaunchOp)
-    ]
+    launches = (op for op in host_ops(func.body.block) if isinstance(op, kernel.LaunchOp))
+    return [of_launch(launch, sizes, func) for launch in launches]
 
 
-def whole_buffers(launch: ocl.LaunchOp, sizes: Sizes) -> str:
+def of_whole_buffers(launch: ocl.LaunchOp, sizes: Sizes) -> Traffic:
     """For IR that comes at the `ocl` level, where the accesses are no longer plain."""
     callee = launch.callee()
     totals: list[Index] = [0, 0]
     for k, (buffer, parameter) in enumerate(zip(launch.operands, callee.parameters)):
         if ocl.is_pointer(parameter):
             totals[k in callee.writes.data] += _length(buffer, sizes) * parameter.dtype.itemsize
-    return f"reads {_spelt(totals[0])}, writes {_spelt(totals[1])}"
+    return Traffic(*map(Amount, totals))

@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from castwise.api.explain.tables import aligned
 from castwise.tools.bench.cases import SHAPES
-from castwise.tools.tables import aligned
 
 BEST = "faster peer"
 _COMPILERS = ("jax", "torch")

@@ -8,20 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from castwise.backends.opencl.splitting import KernelSource
-from castwise.runtime.binding import cl
-from castwise.runtime.counters import Counters
+from castwise.runtime.bandwidth import copies
 from castwise.runtime.device import Device
 
 _BATCH_SECONDS, _BUDGET_SECONDS = 0.01, 0.3
 _MAX_CALLS, _MAX_BATCHES = 500, 11
-_COPY = """
-__kernel void copy(__global const T *restrict from, __global T *restrict to) {
-    to[get_global_id(0)] = from[get_global_id(0)];
-}
-"""
 
 
 @dataclass
@@ -53,22 +44,6 @@ def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], object], mad
 
 def copy_bandwidth(device: Device, elements: int) -> float:
     """Bytes read and written a second by the fastest plain copy of so many float32."""
-    queue = device.queue
-    size = elements // 1024 * 4096
-    source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
-    cl.enqueue_copy(queue, source, np.ones(size, np.uint8))
-
-    def with_kernel(lanes: int) -> Callable[[], Any]:
-        built = device.kernel_cache.get(
-            [KernelSource("copy", _COPY)], f"-DT=float{lanes}", Counters()
-        )
-        kernel = built["copy"].handle
-        kernel.set_arg(0, source)
-        kernel.set_arg(1, target)
-        return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)
-
-    copies = (with_kernel(4), with_kernel(16), lambda: cl.enqueue_copy(queue, target, source))
-    for copy in copies:
-        copy().wait()
-    times = (seconds_per_call(copy, lambda _: queue.finish(), Tally()) for copy in copies)
+    size, finish = elements // 1024 * 4096, device.queue.finish
+    times = (seconds_per_call(copy, lambda _: finish(), Tally()) for copy in copies(device, size))
     return 2 * size / min(times)

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from castwise.tools.tables import aligned
+from castwise.api.explain.tables import aligned
 
 Report = dict[str, Any]
 _MEANS: dict[str, Callable[[list[float]], float]] = {
