@@ -102,7 +102,7 @@ class CallCache:
         """By the call's signature, newest first. It is read without the lock."""
         self._for_instances: dict[Hashable, Prepared] = {}
         """By the signature and the ids of the objects in it, for many objects of one class."""
-        self._executables: dict[Hashable, Executable] = {}
+        self._executables: dict[tuple[Device, str], Executable] = {}
         self._latest: list[tuple[Hashable, TracedProgram]] = []
         """What was traced last, since a call often follows `lower`."""
         self._losses: dict[int, str] = {}

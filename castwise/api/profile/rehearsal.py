@@ -109,7 +109,7 @@ class _RehearsingCache(CallCache):
         super().__init__(jitted.function, jitted.options, jitted.device, Array, name="cw.profile")
         self.rehearsal = Rehearsal(counters=self.counters)
 
-    def _trace(self, *args: Any) -> Traced:  # type: ignore[override]
+    def _trace(self, *args: Any) -> Traced:
         start = time.perf_counter()
         traced = super()._trace(*args)
         self.rehearsal.before.append(Span(TRACING, start, time.perf_counter() - start))

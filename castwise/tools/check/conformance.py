@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import castwise as cw
+from castwise.api.profile import profile
 from castwise.errors import Error
 from castwise.frontend.python import trees
 from castwise.ir import dtypes
@@ -100,7 +101,7 @@ def _second_queue(device: Device) -> None:
 
 
 def _timers(device: Device) -> None:
-    found = cw.profile(lambda x: x * 3 + 1, cw.asarray(_ramp(2**22), device))
+    found = profile(lambda x: x * 3 + 1, cw.asarray(_ramp(2**22), device))
     if not 0 < found.kernel_seconds <= found.seconds:
         raise Error(f"a kernel is said to take {found.kernel_seconds} s of {found.seconds} s")
 
