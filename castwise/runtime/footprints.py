@@ -5,6 +5,7 @@ A reshape or a transpose on a device is a copy. Its footprint tells which writes
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import weakref
@@ -21,25 +22,44 @@ _OVERLAP_WORK = 100_000
 """Deciding overlap exactly can take exponential time. Past this effort it is assumed."""
 
 
+class Holders:
+    """The living arrays that NumPy would keep in the same memory."""
+
+    __slots__ = ("_references", "_room")
+
+    def __init__(self, first: Any) -> None:
+        self._references, self._room = [weakref.ref(first)], 8
+
+    def add(self, array: Any) -> None:
+        self._references.append(weakref.ref(array))
+        if len(self._references) > self._room:
+            self._room = 8 + 2 * len(self.living())
+
+    def living(self) -> list[Any]:
+        arrays = [array for each in self._references if (array := each()) is not None]
+        self._references = list(map(weakref.ref, arrays))
+        return arrays
+
+
+@functools.lru_cache(maxsize=256)
+def _contiguous_model(shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
+    strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+    return as_strided(np.empty(1, dtype), shape, strides)
+
+
 class Footprint:
     """`_model` has the strides, but no memory behind them, so nothing may ever read it."""
 
     __slots__ = ("_model", "holders", "is_original")
 
-    def __init__(self, model: NDArray[Any], holders: weakref.WeakValueDictionary[int, Any]) -> None:
-        self._model = model
-        self.holders = holders
-        """The living arrays that NumPy would keep in the same memory, by their ids."""
-        self.is_original = False
+    def __init__(self, model: NDArray[Any], holders: Holders, is_original: bool = False) -> None:
+        self._model, self.holders = model, holders
+        self.is_original = is_original
         """Whether the others were made from this array."""
 
     @staticmethod
-    def contiguous(shape: tuple[int, ...], dtype: DType) -> Footprint:
-        strides = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
-        model = as_strided(np.empty(1, dtype), shape, strides)
-        footprint = Footprint(model, weakref.WeakValueDictionary())
-        footprint.is_original = True
-        return footprint
+    def of_original(array: Any) -> Footprint:
+        return Footprint(_contiguous_model(array.shape, array.dtype), Holders(array), True)
 
     def part(self, keys: Iterable[Any]) -> Footprint:
         """After these basic indices."""
@@ -61,8 +81,11 @@ class Footprint:
             made = VIEWS[operation](self._model, *args, **kwargs)
         except (TypeError, ValueError):  # NumPy has no such view of these strides
             return []
-        several = made if isinstance(made, (list, tuple)) else [made]
-        return [Footprint(each, self.holders) for each in several if isinstance(each, np.ndarray)]
+        if isinstance(made, np.ndarray):
+            return [Footprint(made, self.holders)]
+        return (
+            [Footprint(each, self.holders) for each in made] if type(made) in (list, tuple) else []
+        )
 
 
 def _reshaped(model: NDArray[Any], *shape: Any, order: Any = "C", copy: Any = None) -> Any:

@@ -73,6 +73,15 @@ def test_an_operand_that_missed_the_write_warns_when_it_is_used(device):
     assert type(turned) is cw.Array
 
 
+def test_a_librarys_write_warns_only_if_the_array_that_missed_it_is_read(device):
+    a = cw.asarray(X)
+    flip = compile("turned = a.T; turned *= -1", "site-packages/library.py", "exec")
+    with warnings.catch_warnings(action="error"):
+        exec(flip, {"a": a})
+    with pytest.warns(UserWarning, match="has missed a write"):
+        np.testing.assert_array_equal(np.asarray(a), X)
+
+
 def test_scalars_are_values(device):
     a = cw.asarray(X)
     for scalar in (a[0, 1], a.sum(), a[0, 1].copy(), pickle.loads(pickle.dumps(a[0, 1]))):

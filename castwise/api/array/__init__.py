@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from castwise import tracebacks
 from castwise.api import eager
-from castwise.api.array import keys, lost_writes, operators
+from castwise.api.array import keys, lost_writes, methods, operators
 from castwise.api.array.standard import StandardMethods
 from castwise.api.eager import batches, forms
 from castwise.api.eager.batches import LazyArray, record
@@ -35,21 +35,6 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
 
-_PROPERTIES = ("T", "mT", "real", "imag")
-_METHODS = frozenset(
-    """
-    all any argmax argmin argpartition argsort astype clip compress conj conjugate cumprod cumsum
-    diagonal dot flatten max mean min nonzero prod put ravel repeat reshape round squeeze std sum
-    swapaxes take trace transpose var view
-    """.split()  # noqa: SIM905
-)
-_NEED_NO_DATA = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
-_EXPORTS = {np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str}
-_RUN_TIME: dict[Any, tuple[tuple[type, ...], bool]] = {
-    **dict.fromkeys((np.where, np.clip, "clip", np.full_like), (NUMBERS, False)),
-    **dict.fromkeys((np.reshape, "reshape", np.broadcast_to), (NUMBERS, True)),
-}
-"""The functions, and by name the methods, whose ints are values or else extents, and never axes."""
 _MOST_COPIED = 1 << 16
 """The cost up to which a driver's copy of a rectangle beats a kernel."""
 
@@ -110,7 +95,7 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
     @tracebacks.entry
     def copy(self) -> Array:
         if self._batch is not None:
-            return _eagerly(_copy, (self,), {})  # type: ignore[no-any-return]
+            return _eagerly(methods.caller("copy"), (self,), {})  # type: ignore[no-any-return]
         return Array(self._data.copy(), self._scalar)
 
     @tracebacks.entry
@@ -138,25 +123,25 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             tracebacks.hide(error)
             raise
 
-    @tracebacks.entry
     def __array_function__(
         self, function: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
     ) -> Any:
         for kind in types:
             if not issubclass(kind, (Array, np.ndarray)):
                 return NotImplemented
-        if function in _NEED_NO_DATA:
-            args, kwargs = trees.map_leaves(_outline, (args, kwargs))
-            return function(*args, **kwargs)
-        if function in _EXPORTS:
-            args, kwargs = trees.map_leaves(_on_host, (args, kwargs))
-            return function(*args, **kwargs)
-        result = _eagerly(function, args, kwargs, *_RUN_TIME.get(function, ()))
-        if function in VIEWS:
-            lost_writes.note_views(function, args, kwargs, result)
+        try:
+            if function in _ON_HOST:
+                args, kwargs = trees.map_leaves(_ON_HOST[function], (args, kwargs))
+                return function(*args, **kwargs)
+            result = _eagerly(function, args, kwargs, *methods.RUN_TIME.get(function, ()))
+            if function in VIEWS:
+                lost_writes.note_views(function, args, kwargs, result)
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
         return result
 
-    if TYPE_CHECKING:  # `_complete` adds these. A real `__getattr__` would slow every attribute.
+    if TYPE_CHECKING:  # `_add` gives it more. A real `__getattr__` would slow every attribute.
 
         def __getattr__(self, name: str) -> Any: ...
 
@@ -169,16 +154,18 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             shape = keys.shape_after(self.shape, key := keys.fixed_ends(key))
             if shape or any(part is ... for part in keys.parts(key)):
                 return _View(self, key, shape)
-        selected = self._select(key)
+            selected = self._select(key)
+        else:  # the indices are checked, or the mask counted, at once
+            selected = eager.call(Array, operator.getitem, (self, key), {}, (), can_wait=False)
         selected._scalar = not selected.shape
         return selected
 
     def _select(self, key: Any) -> Array:
-        """A copy, for which a new position builds nothing."""
+        """A copy of what a basic index selects. A new position builds nothing."""
         place = keys.place_of(self.shape, key)
         if place and (place.is_contiguous or (len(place.axes) == 2 and place.cost <= _MOST_COPIED)):
             return Array(self._data.part(place), scalar=False)
-        moves = keys.is_basic(key) and not keys.is_margin(key)
+        moves = not keys.is_margin(key)
         selected: Array = _eagerly(operator.getitem, (self, keys.parts(key)), {}, (), moves)
         selected._scalar = False
         return selected
@@ -353,50 +340,14 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
     return _eagerly(ufunc, inputs, kwargs, NUMBERS)
 
 
-def _method(name: str) -> Callable[..., Any]:
-    """NumPy's method or property of this name."""
-    function = operator.attrgetter(name) if name in _PROPERTIES else _method_caller(name)
-    run_time = _RUN_TIME.get(name, ())
-
-    @functools.wraps(getattr(np.ndarray, name), ("__name__", "__doc__"), ())
-    def method(*args: Any, **kwargs: Any) -> Any:
-        try:
-            result = _eagerly(function, args, kwargs, *run_time)
-            if name in VIEWS:
-                lost_writes.note_views(name, args, kwargs, result)
-        except Exception as error:
-            tracebacks.hide(error)
-            raise
-        return result
-
-    return method
-
-
-def _method_caller(name: str) -> Callable[..., Any]:
-    return lambda array, /, *args, **kwargs: getattr(array, name)(*args, **kwargs)
-
-
-def _missing(name: str) -> property:
-    @tracebacks.entry
-    def refuse(self: Array) -> NoReturn:
-        raise AttributeMissingError(
-            f"a cw.Array has no attribute {name!r}; np.asarray(a) gives a NumPy array"
-        )
-
-    return property(refuse)
-
-
-def _complete() -> frozenset[str]:
-    """Gives `Array` NumPy's methods and operators. It returns the names of those that it lacks."""
-    added: dict[str, Any] = {name: _method(name) for name in _METHODS} | operators.methods(Array)
-    added |= {name: property(_method(name)) for name in _PROPERTIES}
-    lacks = {name for name in dir(np.ndarray) if name[0] != "_"} - {*dir(Array), *added}
-    for name, member in (added | {name: _missing(name) for name in lacks}).items():
+def _add(members: dict[str, Any]) -> frozenset[str]:
+    for name, member in members.items():
         setattr(Array, name, member)
-    return frozenset(lacks)
+    return frozenset(members)
 
 
-_MISSING = _complete()
+_add(operators.methods(Array) | methods.traced(_eagerly))
+_MISSING = _add(methods.refusals(Array))
 
 
 class _Stale(Array):
@@ -470,12 +421,17 @@ def _on_host(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, Array) else value
 
 
-def _copy(array: Any) -> Any:
-    return array.copy()
-
-
 def _outline(value: Any) -> Any:
     return eager.outline(value) if isinstance(value, Array) else value
+
+
+_NEED_NO_DATA = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
+_EXPORTS = (np.save, np.savez, np.savez_compressed, np.savetxt, np.array2string, np.array_str)
+_ON_HOST: dict[Any, Callable[[Any], Any]] = {
+    **dict.fromkeys(_NEED_NO_DATA, _outline),
+    **dict.fromkeys(_EXPORTS, _on_host),
+}
+"""The functions that NumPy runs itself, each with what it gets in place of an array."""
 
 
 @tracebacks.entry

@@ -6,9 +6,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from castwise.api.eager.routes import caller_of
 from castwise.frontend.python import frames, trees
 from castwise.runtime.device_array import DeviceArray
 from castwise.runtime.footprints import Footprint
@@ -34,34 +36,26 @@ class _Thread(threading.local):
 _THREAD = _Thread()
 
 
-def _footprint_of(array: Any) -> Footprint:
-    owner, keys = array._origin()
-    if owner._footprint is None:
-        owner._footprint = Footprint.contiguous(owner.shape, owner.dtype)
-        owner._footprint.holders[id(owner)] = owner
-    footprint: Footprint = owner._footprint
-    return footprint.part(keys) if keys else footprint
-
-
 def note_views(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
     """`result` is that of one of `VIEWS`, on `args` and `kwargs`."""
-    options = dict(kwargs)
     if not args:
-        args = (options.pop(next(k for k, v in options.items() if isinstance(v, DeviceArray))),)
-    source, *others = args
+        kwargs = dict(kwargs)
+        args = (kwargs.pop(next(k for k, v in kwargs.items() if isinstance(v, DeviceArray))),)
+    source, others = args[0], args[1:]
     if not isinstance(source, DeviceArray) or source._scalar:
         return
-    if _holds_an_array([*others, *options.values()]):
+    if (others or kwargs) and _holds_an_array([*others, *kwargs.values()]):
         for each, made in zip(args, result if isinstance(result, tuple) else ()):
             note_views(operation, (each,), {}, made)  # as for `np.atleast_2d(a, b)`
         return
-    footprints = _footprint_of(source).views(operation, *others, **options)
-    for array, footprint in zip(
-        result if isinstance(result, (list, tuple)) else [result], footprints
-    ):
-        if array._origin()[0] is not source._origin()[0]:
+    owner, keys = source._origin()
+    whole = owner._footprint = owner._footprint or Footprint.of_original(owner)
+    footprints = (whole.part(keys) if keys else whole).views(operation, *others, **kwargs)
+    results = result if isinstance(result, (list, tuple)) else (result,)
+    for array, footprint in zip(results, footprints):
+        if array is not owner and array._base is None:
             array._footprint, array._scalar = footprint, False
-            footprint.holders[id(array)] = array
+            footprint.holders.add(array)
 
 
 def _holds_an_array(values: Sequence[Any]) -> bool:
@@ -73,28 +67,34 @@ def _holds_an_array(values: Sequence[Any]) -> bool:
 
 def is_shared(array: DeviceArray) -> bool:
     """Whether NumPy would keep another living array in the same memory."""
-    return array._footprint is not None and len(array._footprint.holders) > 1
+    return array._footprint is not None and len(array._footprint.holders.living()) > 1
 
 
 def check(array: DeviceArray, keys: tuple[Any, ...]) -> None:
     """Before a write to the part of `array` that these basic indices lead to.
 
-    A copy that is an operand of the write, as in `a += a.T`, is mostly dropped at once. It is left
-    to `with_operands`.
+    A copy that is an operand of the write, as in `a += a.T`, is mostly dropped at once. And a
+    library that is written for any kind of array relies on no view. Both are left to
+    `with_operands`, and so warn only if the other array is read.
     """
     if array._footprint is None or not is_shared(array):
         return
     written = array._footprint.part(keys)
     given = (leaf for leaf in trees.flatten(_THREAD.operands)[0] if isinstance(leaf, DeviceArray))
     operands = {id(leaf._origin()[0]) for leaf in given}
-    for reference in written.holders.valuerefs():
-        other = reference()
-        if other is None or other is array or not written.overlaps(other._footprint):
+    for other in written.holders.living():
+        if other is array or not written.overlaps(other._footprint):
             continue
-        if id(other) not in operands or other._footprint.is_original:
+        is_dropped = id(other) in operands and not other._footprint.is_original
+        if not (is_dropped or (_THREAD.operands is not None and _is_a_library_writing())):
             _warn(_MISSED)
             return
         _THREAD.missed = [*(_THREAD.missed or ()), other]
+
+
+def _is_a_library_writing() -> bool:
+    frame = caller_of(sys._getframe())
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
 
 
 def with_operands(

@@ -31,19 +31,20 @@ def call(
     kwargs: dict[str, Any],
     numbers: tuple[type, ...] = FLOATS,
     extents: bool = False,
-    at_once: Callable[..., Any] | None = None,
+    minding: Callable[..., Any] | None = None,
+    can_wait: bool = True,
 ) -> Any:
     """Positional Python numbers of the types `numbers` are run-time values, and build nothing.
 
-    With `extents`, so are the ints in positional tuples and slices. If the call cannot wait,
-    `at_once` gets its arguments and a function that runs it.
+    With `extents`, so are the ints in positional tuples and slices. If the call runs at once, it
+    may write: `minding` then gets its arguments, and a function that makes the call.
     """
     form, operands = forms.split(function, args, kwargs, numbers, extents)
     out = kwargs.get("out")
-    if out is None and (result := recorded(array_class, form, operands)) is not None:
+    if can_wait and out is None and (result := recorded(array_class, form, operands)) is not None:
         return result
     run = functools.partial(_run, array_class, form, operands)
-    result = at_once(args, run) if at_once else run()
+    result = minding(args, run) if minding else run()
     if out is None:
         return result
     return out[0] if isinstance(out, tuple) and len(out) == 1 else out
@@ -86,14 +87,15 @@ def recorded(
 
 
 def _run(array_class: type[LazyArray], form: Form, operands: Sequence[Any]) -> Any:
+    kind: Any = array_class  # mypy takes the hash of its instances for its own
     try:
-        return _cache_for(array_class, form, _fp64_mode(operands)).call(tuple(operands), {})
+        return _cache_for(form, _fp64_mode(operands), kind).call(tuple(operands), {})
     except Error as error:
         raise for_the_user(error) from error.__cause__
 
 
 @functools.lru_cache(maxsize=512)
-def _cache_for(array_class: Any, form: Form, fp64: str) -> CallCache:
+def _cache_for(form: Form, fp64: str, array_class: Any) -> CallCache:
     gives_nothing = dict(form.named).get("out", forms.NONE) != forms.NONE
 
     def eager(*operands: Any) -> Any:
@@ -105,8 +107,11 @@ def _cache_for(array_class: Any, form: Form, fp64: str) -> CallCache:
 
 def _fp64_mode(operands: Sequence[Any]) -> str:
     """Arithmetic on emulated or demoted float64 stays in that form."""
-    stored = (value._data for value in operands if isinstance(value, DeviceArray))
-    floats = {data.storage.floats for data in stored if dtypes.is_double(data.dtype)}
+    floats = {
+        data.storage.floats
+        for value in operands
+        if isinstance(value, DeviceArray) and dtypes.is_double((data := value._data).dtype)
+    }
     return "emulate" if 2 in floats else "demote" if floats == {1} else "auto"
 
 

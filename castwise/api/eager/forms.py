@@ -55,11 +55,13 @@ def split(
     """
     operands: list[Any] = []
     inner = (int,) if extents else ()
-    positional = tuple([_part(value, numbers, inner, operands) for value in args])
-    named = (
-        [(name, _part(value, (), (), operands)) for name, value in kwargs.items()] if kwargs else ()
-    )
-    return _new(Form, (function, positional, tuple(named), ())), operands
+    positional, named = [], []
+    for value in args:
+        positional.append(_part(value, numbers, inner, operands))
+    for name, value in kwargs.items():
+        kind = type(value)
+        named.append((name, (kind, value) if kind in _SIMPLE else _part(value, (), (), operands)))
+    return _new(Form, (function, tuple(positional), tuple(named), ())), operands
 
 
 def fixed(index: Any) -> Any:
@@ -78,7 +80,7 @@ def _part(
 ) -> Any:
     """A hashable outline of `value`: `_OPERAND`, or its type and its content."""
     kind = type(value)
-    if kind in _SIMPLE and kind not in numbers:
+    if kind in _SIMPLE and (kind not in numbers or (inner and value == -1)):  # as in `reshape`
         return kind, value
     if kind in numbers or (hasattr(value, "__array__") and not isinstance(value, type)):
         operands.append(value)

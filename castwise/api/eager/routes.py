@@ -23,8 +23,11 @@ _MOST_NODES = 512
 _MOST_ROUTES = 1 << 14
 _MOST_VARIANTS = 16
 _FRAMES = 8
-_WRAPPERS = os.path.join(os.path.dirname(castwise.errors.__file__), "a")
-"""The start of the paths in `api` and `array_api`, whose frames say nothing of the user's place."""
+_WRAPPERS = tuple(
+    os.path.join(os.path.dirname(castwise.errors.__file__), folder, "")
+    for folder in ("api", "array_api", "runtime")
+)
+"""Their frames say nothing of where a call is made."""
 
 
 class Route:
