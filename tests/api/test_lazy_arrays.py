@@ -186,6 +186,10 @@ def test_demotion_warns_at_the_operation(device):
 def test_a_compiled_function_may_capture_a_waiting_array(device):
     waiting = cw.asarray(X) * 2
     same(cw.jit(lambda x: x + waiting)(X), 3 * X)
+    view = (waiting + 1)[::-1]
+    same(cw.jit(lambda x: x + view)(X), X + 2 * X[::-1] + 1)
+    without_source = eval("lambda x: x + waiting[::-1].T.T + waiting[[0]]", {"waiting": waiting})
+    same(cw.jit(without_source)(X), X + 2 * X[::-1] + 2 * X[0])
 
 
 def short_rounds(x, k):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -23,8 +22,9 @@ from castwise.api.eager.forecasts import Kind
 from castwise.api.eager.forms import NUMBERS
 from castwise.api.eager.routes import caller_of
 from castwise.backends.storage import Storage
-from castwise.errors import ArgumentError, AttributeMissingError, DTypeError
+from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.python import trees
+from castwise.frontend.tracing import context
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
 from castwise.runtime.data import DeviceData
@@ -154,10 +154,11 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             shape = keys.shape_after(self.shape, key := keys.fixed_ends(key))
             if shape or any(part is ... for part in keys.parts(key)):
                 return _View(self, key, shape)
-            selected = self._select(key)
-        else:  # the indices are checked, or the mask counted, at once
-            selected = eager.call(Array, operator.getitem, (self, key), {}, (), can_wait=False)
-        selected._scalar = not selected.shape
+            element = self._select(key)
+            element._scalar = True
+            return element
+        # The indices are checked, or the mask is counted, at once.
+        selected: Array = eager.call(Array, operator.getitem, (self, key), {}, (), can_wait=False)
         return selected
 
     def _select(self, key: Any) -> Array:
@@ -399,7 +400,8 @@ class _View(Array):
         owner = self._origin()[0]._as_operand()[0]
         writes = owner._writes
         if writes != self._seen or (owner._stored is not None and owner._stored.shared):
-            self._copy, self._seen = self._base._select(self._key), writes
+            with context.recording(None):  # a function that is being traced may have captured it
+                self._copy, self._seen = self._base._select(self._key), writes
         return self._copy
 
     @property  # type: ignore[misc]

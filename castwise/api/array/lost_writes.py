@@ -53,7 +53,7 @@ def note_views(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any], re
     footprints = (whole.part(keys) if keys else whole).views(operation, *others, **kwargs)
     results = result if isinstance(result, (list, tuple)) else (result,)
     for array, footprint in zip(results, footprints):
-        if array is not owner and array._base is None:
+        if isinstance(array, DeviceArray) and array is not owner and array._base is None:
             array._footprint, array._scalar = footprint, False
             footprint.holders.add(array)
 

@@ -20,7 +20,7 @@ from castwise.runtime.device import Device
 
 MOST_CALLS = 64
 _MOST_NODES = 512
-_MOST_ROUTES = 1 << 14
+_MOST_ROUTES = 1 << 12
 _MOST_VARIANTS = 16
 _FRAMES = 8
 _WRAPPERS = tuple(
