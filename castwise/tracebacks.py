@@ -19,10 +19,13 @@ R = TypeVar("R")
 
 _OWN = os.path.join(os.path.dirname(__file__), "")
 _WORKLOADS = os.path.join(_OWN, "tools", "")
-_COMPILER = tuple(
-    os.path.join(_OWN, *folder.split("/"), "") for folder in ("passes", "backends/opencl")
-)
+_COMPILER = tuple(os.path.join(_OWN, *part.split("/")) for part in ("passes/", "backends/opencl/"))
 """These run none of the user's code, so whatever they raise on purpose is an `Error`."""
+_AGENTS = tuple(
+    os.path.join(_OWN, "frontend", *part.split("/"))
+    for part in ("hooks/", "python/", "state/", "tracing/tape.py", "trace.py")
+)
+"""These do Python's own operations for the user's code, whose errors are so the user's."""
 _STANDARD = os.path.join(sysconfig.get_path("stdlib"), "")
 _INSTALLED = ("site-packages", "dist-packages")
 LIBRARIES = frozenset(
@@ -77,8 +80,7 @@ def hide(error: BaseException) -> None:
     if _is_fault(error):
         _note(error, _FAULT)
         return
-    innermost = _entries(error)[-1:]
-    if not isinstance(error, Error | Warning) and any(_is_own(e.tb_frame) for e in innermost):
+    if _may_be_fault(error):
         _note(error, _HINT)
     for each in _chain(error, set()):
         _strip(each)
@@ -134,6 +136,14 @@ def _is_fault(error: BaseException) -> bool:
     if isinstance(error, AssertionError) and _is_own(frames[-1]):
         return True
     return any(frame.f_code.co_filename.startswith(_COMPILER) for frame in frames)
+
+
+def _may_be_fault(error: BaseException) -> bool:
+    frames = (each.tb_frame for each in reversed(_entries(error)))
+    last = next((frame for frame in frames if _is_own(frame) or _is_users(frame)), None)
+    if isinstance(error, Error | Warning) or last is None:
+        return False
+    return _is_own(last) and not last.f_code.co_filename.startswith(_AGENTS)
 
 
 def _note(error: BaseException, text: str) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 import castwise as cw
 from castwise import tracebacks
+from castwise.frontend.tracing.graph import Graph
 from castwise.passes.fuse import Fuse
 
 X = np.ones(4, np.float32)
@@ -169,5 +170,15 @@ def test_a_fault_in_a_pass_keeps_its_frames(monkeypatch):
     ]
 
 
-def test_another_error_from_hidden_frames_says_how_to_see_them():
-    assert "CASTWISE_TRACEBACK=1" in raised(lambda: cw.jit(outer)(), TypeError).__notes__[0]
+def test_only_what_may_be_our_fault_says_how_to_see_the_frames(monkeypatch):
+    table = {}
+    for call in (lambda: cw.jit(lambda n: 1 / n)(0), lambda: cw.jit(lambda: table["key"])()):
+        assert not hasattr(raised(call), "__notes__")
+    monkeypatch.setattr(Graph, "add", None)
+    assert "CASTWISE_TRACEBACK=1" in raised(lambda: cw.jit(np.sin)(X), TypeError).__notes__[0]
+
+
+def test_arrays_on_a_device_and_ir(device):
+    a = cw.asarray(X)
+    for call in (lambda: outer(a), lambda: a[9], lambda: np.sum(a, 3), lambda: cw.compile("?")):
+        assert files_of(raised(call, cw.Error)) == {__file__}

@@ -44,7 +44,8 @@ _SIGNATURES = 256
 _TRACES_FOR_SIGNATURE = 16
 _EXECUTABLES = 64
 _MAX_OLD_BYTES = 1 << 26
-_LOSSES = 4096
+_LOSSES = 512
+_EVICTED = f"its trace was evicted, since only the latest {_SIGNATURES} signatures are kept"
 _GROWTH = 8
 """Of the room for a list that a loop has filled."""
 
@@ -123,7 +124,7 @@ class CallCache:
             if has_dask_arrays(args, kwargs):
                 from castwise.api.dask import call_lazily  # an optional dependency
 
-                lower = functools.partial(self.lower, unroll=True)  # Dask's graph has no loops
+                lower = functools.partial(self.lower, straight=True)
                 return call_lazily(lower, self._device, args, kwargs)
             described = describe_call(args, kwargs, self._logs)
             key, given = described.key, described.given
@@ -182,12 +183,16 @@ class CallCache:
         kwargs: dict[str, Any],
         target: Target | None = None,
         *,
+        straight: bool = False,
         unroll: bool = False,
     ) -> Lowered:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
-            cause = "Dask needs its loops unrolled"
-            traced = self._trace(call, {}, cause, unroll) if unroll else self._traced(call)
+            if straight or unroll:
+                cause = "a call with Dask arrays is traced each time"
+                traced = self._trace(call, {}, cause, unroll, straight)
+            else:
+                traced = self._traced(call)
         return Lowered(
             *traced, target or functools.partial(_device_for, traced, call, self._device)
         )
@@ -221,7 +226,12 @@ class CallCache:
         return "no earlier trace could be kept"
 
     def _trace(
-        self, call: DescribedCall, same: dict[int, int], cause: str, unroll: bool = False
+        self,
+        call: DescribedCall,
+        same: dict[int, int],
+        cause: str,
+        unroll: bool = False,
+        straight: bool = False,
     ) -> Traced:
         self.counters.log(f"is traced{' again' * bool(self.counters.traces)}: {cause}")
         self.counters.traces += 1
@@ -234,6 +244,7 @@ class CallCache:
             same=same,
             place=self._place,
             unroll=unroll,
+            straight=straight,
         )
 
     def _run_new(self, call: DescribedCall, tried: Sequence[Prepared]) -> Any:
@@ -273,10 +284,7 @@ class CallCache:
         obsolete = [each for each in tried if each.program.tape.is_obsolete()]
         kept = [each for each in self._prepared.get(key, ()) if each not in obsolete]
         if key not in self._prepared and len(self._prepared) == _SIGNATURES:
-            cause = (
-                f"its trace was evicted, since only the latest {_SIGNATURES} signatures are kept"
-            )
-            self._note_loss(next(iter(self._prepared)), cause)
+            self._note_loss(next(iter(self._prepared)), _EVICTED)
         _remember(self._prepared, key, (prepared, *kept)[:_TRACES_FOR_SIGNATURE], _SIGNATURES)
         for name, each in list(self._for_instances.items()):
             if each in obsolete or each.program.tape.is_orphaned():

@@ -146,6 +146,8 @@ class TracedProgram:
     """The sizes that are ints of the host's, and may be others in a later call."""
     draws: Sequence[tuple[Place, str]] = ()
     """Where each random draw is made."""
+    undo_draws: Callable[[], None] = lambda: None
+    """Rewinds the generators from which NumPy itself drew while the function was traced."""
     has_shortcuts: bool = False
     """It takes a faster way that cannot be cut into pieces, and an unrolled trace would not."""
 

@@ -81,15 +81,18 @@ def trace_call(
     same: Mapping[int, int] | None = None,
     place: Place | None = None,
     unroll: bool = False,
+    straight: bool = False,
 ) -> Traced:
     """`same` maps a leaf to an earlier one that is the same array.
 
-    With `unroll`, only the loops and branches that the data steers become ops.
+    With `unroll`, only the loops and branches that the data steers become ops. With that or
+    `straight`, it may be cut into pieces: NumPy makes its draws, and the library takes no shortcut.
     """
     experience, place = experience or Experience(), place or definition_place(function)
     known, signature = experience.obstacles, hash(call.key)
-    following = Following("its loops are unrolled" if unroll else known.get(signature, ""))
-    given = function, call, options, experience, same, place, unroll, following
+    straight |= unroll
+    following = Following("its loops are unrolled" if straight else known.get(signature, ""))
+    given = function, call, options, experience, same, place, unroll, straight, following
     refusal = None
     try:
         return _trace_until_settled(*given)
@@ -119,6 +122,7 @@ def _trace_until_settled(
     same: Mapping[int, int] | None,
     place: Place,
     unroll: bool,
+    straight: bool,
     following: Following,
 ) -> Traced:
     unrolls_short = True
@@ -128,7 +132,7 @@ def _trace_until_settled(
         follower = _start(function, call, options, place, experience, constants, lists)
         follower.outside.trace.thorough, follower.course.unrolls_up_to = thorough, unrolls_up_to
         follower.course.unrolls_short = unrolls_short
-        follower.outside.trace.straight = unroll
+        follower.outside.trace.straight = straight
         follower.outside.generators.following = following
         try:
             traced = _record(follower, function, call, options, same or {})
@@ -291,6 +295,7 @@ def _record(
         unrolled=list(course.unrolled.values()),
         errors=course.errors,
         draws=list(outside.generators.notes),
+        undo_draws=outside.generators.following.restore,
         has_shortcuts=trace.has_shortcuts,
         outgrown=trace.outgrown,
         offsets=guard_named(trace),

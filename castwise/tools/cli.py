@@ -117,7 +117,8 @@ _COMMANDS: dict[str, Callable[[argparse.Namespace], int]] = {
 
 def _add_program_arguments(name: str, parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="script.py:function, or a file of IR")
+    program = "script.py:function, or a file of IR, with :function if it has several"
+    add("file", metavar="FILE", help=program)
     kinds = "an .npy or .npz file" + ", a type such as 'f32[1024,3]'" * (name != "run")
     add("arguments", nargs="*", metavar="ARG", help=f"{kinds} or a Python literal; or NAME=ARG")
     if name == "run":

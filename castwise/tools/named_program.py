@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import castwise as cw
+from castwise.api.compile import callable_function
 from castwise.api.explain import explain_module
 from castwise.api.jit import Jitted
 from castwise.api.profile import profile
@@ -90,13 +91,10 @@ class Script:
 
 
 class IrFile:
-    def __init__(self, path: str, options: dict[str, Any]) -> None:
+    def __init__(self, path: str, entry: str | None, options: dict[str, Any]) -> None:
         self.options = options
         self.module = text.parse(files.read_text(path), files.display_name(path))
-        functions = list(function.functions(self.module))
-        if len(functions) != 1:
-            raise ArgumentError(f"{path} must hold one function, not {len(functions)}")
-        (self.func,) = functions
+        self.func = callable_function(self.module, entry)
         self.shapes: dict[str, Any] = {}
         """The declared shape of each argument that the caller passes, by its name."""
         for source, name, host, _ in function.parameters(self.func):
@@ -152,4 +150,6 @@ def load(spec: str, options: dict[str, Any]) -> Script | IrFile:
         return Script(path, name, options)
     if spec.endswith(".py"):
         raise ArgumentError(f"name the function too, as {spec}:function")
-    return IrFile(spec, options)
+    if not Path(spec).exists() and Path(path).is_file():
+        return IrFile(path, name, options)
+    return IrFile(spec, None, options)

@@ -130,11 +130,14 @@ def test_arguments_state_and_generators_stay_as_they_are():
     assert Model.step.cache_info() == (0, 0)
 
 
-def test_what_is_not_followed_is_pointed_out():
+def test_what_is_not_followed_is_pointed_out_and_numpys_draws_are_undone():
+    generator = np.random.default_rng(1)
+
     def jittered(x):
-        return gelu(x, random.random())
+        return gelu(x, random.random() + generator.random())
 
     assert "every call is traced" in str(cw.profile(jittered, X))
+    assert generator.random() == np.random.default_rng(1).random()
 
 
 def test_derivatives_and_ir_are_profiled_even_with_jit_disabled():

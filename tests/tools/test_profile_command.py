@@ -48,3 +48,14 @@ def test_an_error_is_one_line(folder):
     (folder / "model.py").write_text("def wrong(x):\n    return x + x[:2]\n")
     status, _, err = command("castwise", "profile", "model.py:wrong", "x.npy")
     assert status == 1 and "model.py:2:1: error: " in err and err.count("\n") == 1
+
+
+def test_one_of_several_functions_of_upstream_mlir(folder):
+    function = """
+    func.func @{}(%x: tensor<65536xf32>) -> tensor<65536xf32> {{
+      %0 = math.{} %x : tensor<65536xf32>
+      func.return %0 : tensor<65536xf32>
+    }}"""
+    (folder / "two.mlir").write_text(function.format("a", "exp") + function.format("b", "tanh"))
+    status, out, _ = command("castwise", "profile", "two.mlir:b", "x.npy")
+    assert status == 0 and "b_k0" in out and "%0 = math.tanh" in out

@@ -113,6 +113,7 @@ class _RehearsingCache(CallCache):
         start = time.perf_counter()
         traced = super()._trace(*args)
         self.rehearsal.before.append(Span(TRACING, start, time.perf_counter() - start))
+        traced.program.undo_draws()
         return traced
 
     def _plan(self, program: TracedProgram, device: Device) -> Runnable:

@@ -256,7 +256,8 @@ class Trace:
     def guard(self, slot: Slot) -> Any:
         """The value in `slot`, on which the trace is now specialised."""
         value = self.values[slot]
-        self.tape.needed_at.setdefault(slot, self.here())
+        if self.root is not None:  # else the function has returned, and no line of it runs
+            self.tape.needed_at.setdefault(slot, self.here())
         if isinstance(value, DeviceArray):
             self.tape.require(_has_version, slot, value._version())
             return value._data.download()
