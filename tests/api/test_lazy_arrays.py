@@ -176,6 +176,14 @@ def test_each_operation_keeps_its_own_precision(device):
     same((thirds * a).astype(np.int32), (np.float32([1, 2]) / 3 * np.float32(counts)).astype("i4"))
 
 
+def test_a_square_has_numpys_bits(device):
+    x = np.random.default_rng(0).standard_normal(1000, np.float32)
+    a = cw.asarray(x)
+    same(a**2, x * x)
+    a **= 2
+    same(a, x * x)
+
+
 def test_demotion_warns_at_the_operation(device):
     a = cw.asarray(X.astype(np.float64), device.with_target(double=False))
     with pytest.warns(cw.PrecisionWarning):

@@ -35,6 +35,8 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
 
+_SHORT_POWERS = (2, 3, 4, 0.5, -1)
+"""These exponents are compiled in, and so become products or a root."""
 _MOST_COPIED = 1 << 16
 """The cost up to which a driver's copy of a rectangle beats a kernel."""
 
@@ -114,7 +116,7 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         try:
-            if method == "__call__" and not kwargs:
+            if method == "__call__" and not kwargs and ufunc is not np.power:
                 frame = caller_of(sys._getframe(1))
                 if (result := record(Array, forms.of_ufunc(ufunc), inputs, frame)) is not None:
                     return result
@@ -335,6 +337,8 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
     if method != "__call__":
         return _eagerly(getattr(ufunc, method), inputs, kwargs)
     inputs = tuple([host_array(x) if isinstance(x, (list, tuple)) else x for x in inputs])
+    if ufunc is np.power and type(inputs[1]) in (int, float) and inputs[1] in _SHORT_POWERS:
+        return _eagerly(ufunc, inputs, kwargs, ())
     out = kwargs.get("out", ())
     if len(kwargs) == 1 == len(out) and operators.update(Array, ufunc, out[0], inputs):
         return out[0]

@@ -17,7 +17,7 @@ from castwise.api.eager.batches import LazyArray, record
 
 _ARITHMETIC: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
-    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "matmul": np.matmul},
     **{"lshift": np.left_shift, "rshift": np.right_shift},
     **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
 }
@@ -58,7 +58,7 @@ def methods(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
             try:
                 if self._scalar:  # NumPy's is immutable, so `total += x` makes a new one
                     return ufunc(self, other)
-                if update(array_class, ufunc, self, (self, other)):
+                if ufunc is not np.power and update(array_class, ufunc, self, (self, other)):
                     return self
                 return ufunc(self, other, out=(self,))
             except Exception as error:
@@ -73,6 +73,7 @@ def methods(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
     for name, ufunc in _ARITHMETIC.items():
         found[f"__r{name}__"] = binary(f"__r{name}__", ufunc, reflected=True)
         found[f"__i{name}__"] = in_place(ufunc)
-    for name in (*_UNARY, "divmod", "rdivmod"):
+    found["__ipow__"] = in_place(np.power)
+    for name in (*_UNARY, "pow", "rpow", "divmod", "rdivmod"):
         found[f"__{name}__"] = tracebacks.entry(getattr(NDArrayOperatorsMixin, f"__{name}__"))
     return found
