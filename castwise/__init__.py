@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from castwise import testing
     from castwise.api.array import Array, asarray
     from castwise.api.compile import compile
+    from castwise.api.debugging import disable_jit
     from castwise.api.explain import explain
     from castwise.api.grad import grad, value_and_grad, vjp
     from castwise.api.jit import jit
+    from castwise.api.transforms import custom_vjp, hessian, jacobian, jvp, stop_gradient, vmap
     from castwise.runtime.selection import devices
 
 __all__ = [
@@ -24,13 +26,20 @@ __all__ = [
     "__version__",
     "asarray",
     "compile",
+    "custom_vjp",
     "devices",
+    "disable_jit",
     "explain",
     "grad",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
+    "stop_gradient",
     "testing",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 register_intel_runtime()  # drivers are listed once, perhaps by the user's own pyopencl code
@@ -38,6 +47,8 @@ register_intel_runtime()  # drivers are listed once, perhaps by the user's own p
 _HOMES = {
     **dict.fromkeys(("Array", "asarray"), "api.array"),
     **dict.fromkeys(("grad", "value_and_grad", "vjp"), "api.grad"),
+    **dict.fromkeys(("vmap", "jvp", "jacobian", "hessian"), "api.transforms"),
+    **dict.fromkeys(("stop_gradient", "custom_vjp"), "api.transforms"),
     **{name: f"api.{name}" for name in ("compile", "explain", "jit", "profile")},
     "disable_jit": "api.debugging",
     "devices": "runtime.selection",

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from castwise import tracebacks
 from castwise.api.array import Array
 from castwise.api.jit import Jitted
 from castwise.dialects.function import Options
-from castwise.errors import ArgumentError, DTypeError
+from castwise.errors import DTypeError
 from castwise.frontend import gradients
 from castwise.frontend.arguments import Static
 from castwise.frontend.python import trees
@@ -20,81 +21,98 @@ from castwise.frontend.tracing.scalars import is_number
 from castwise.ir import dtypes
 
 
-class _Derived(Jitted[..., Any]):
+def expect_function(fn: Any) -> Any:
+    if not callable(fn):
+        raise DTypeError(
+            f"only a function can be differentiated or mapped, not {type(fn).__name__}"
+        )
+    return fn
+
+
+class Derived(Jitted[..., Any]):
     """`transform(fn, *settings, ...)`, compiled with the options of `fn` if that is jitted.
 
     Called within a trace, it is simply a part of that trace, under the rules that hold there.
     """
 
     def __init__(self, transform: Callable[..., Any], fn: Any, *settings: Any) -> None:
-        if not callable(fn):
-            raise DTypeError(f"only a function can be differentiated, not {type(fn).__name__}")
-        function = functools.partial(transform, fn, *settings)
+        function = functools.partial(transform, expect_function(fn), *settings)
         functools.update_wrapper(function, fn, updated=())
         inherited = (fn.device, fn.options) if isinstance(fn, Jitted) else (None, Options())
         super().__init__(function, *inherited)
 
+    @tracebacks.entry
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return (super().__call__ if THREAD.trace is None else self.function)(*args, **kwargs)
 
 
-def _positions(argnums: Any) -> int | tuple[int, ...]:
+def positions(argnums: Any, option: str = "argnums") -> int | tuple[int, ...]:
     several = isinstance(argnums, tuple | list | range)
     numbers = tuple(argnums) if several else (argnums,)
     if not numbers or not all(isinstance(number, int | np.integer) for number in numbers):
-        raise DTypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
+        raise DTypeError(f"{option} must be an int or a tuple of ints, not {argnums!r}")
     return tuple(map(int, numbers)) if several else int(argnums)
 
 
-def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Jitted[..., Any]:
+@tracebacks.entry
+def grad(
+    fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Jitted[..., Any]:
     """The gradient of a function that returns a real scalar, as a compiled function.
 
     argnums: the position of the argument to differentiate by, or a tuple of such for a tuple of
     gradients. A gradient has its argument's nesting, shapes and dtypes. For a complex `x + iy` it
     is `df/dx + i df/dy`.
+    has_aux: `fn` returns `(scalar, aux)`, and the new function `(gradient, aux)`.
     """
-    return _Derived(gradients.grad, fn, _positions(argnums))
+    return Derived(gradients.grad_and_aux if has_aux else gradients.grad, fn, positions(argnums))
 
 
-def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Jitted[..., Any]:
-    """Like `grad`, but the function that it makes returns the value of `fn` and the gradient."""
-    return _Derived(gradients.value_and_grad, fn, _positions(argnums))
+@tracebacks.entry
+def value_and_grad(
+    fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Jitted[..., Any]:
+    """Like `grad`, but the function that it makes returns what `fn` does, and the gradient."""
+    transform = gradients.value_aux_and_grad if has_aux else gradients.value_and_grad
+    return Derived(transform, fn, positions(argnums))
 
 
 @functools.lru_cache(maxsize=32)
-def _forward(fn: Static) -> _Derived:
-    return _Derived(gradients.forward, fn.value)
+def derived_once(transform: Callable[..., Any], fn: Static, has_aux: bool) -> Derived:
+    """For the transforms that are called with the function each time."""
+    return Derived(transform, fn.value, has_aux)
 
 
-def _seed(output: Any, cotangent: Any) -> Any:
-    """A cotangent in its output's shape and dtype, so that `np.ones` brings in no double."""
-    if not (is_number(output) or hasattr(output, "dtype")):
+def seed_for(value: Any, seed: Any, role: str = "cotangent") -> Any:
+    """A seed in the shape and dtype of its value, so that `np.ones` brings in no double."""
+    if not (is_number(value) or hasattr(value, "dtype")):
         return None
-    dtype, shape = np.result_type(getattr(output, "dtype", output)), np.shape(output)
-    if cotangent is None or is_number(cotangent):
-        return np.broadcast_to(np.asarray(cotangent or 0).astype(dtype), shape)
-    if dtypes.is_inexact(dtype) and np.shape(cotangent) != shape:
-        raise ArgumentError(
-            f"a cotangent has the shape {np.shape(cotangent)}, but its result has {shape}"
-        )
-    if isinstance(cotangent, Array) or hasattr(type(cotangent), "__dask_graph__"):
-        return cotangent if cotangent.dtype == dtype else cotangent.astype(dtype)
-    return np.asarray(cotangent, dtype)
+    dtype, shape = np.result_type(getattr(value, "dtype", value)), np.shape(value)
+    if seed is None or is_number(seed):
+        return np.broadcast_to(np.asarray(seed or 0).astype(dtype), shape)
+    if dtypes.is_inexact(dtype) and np.shape(seed) != shape:
+        raise gradients.wrong_shape(role, np.shape(seed), shape)
+    if isinstance(seed, Array) or hasattr(type(seed), "__dask_graph__"):
+        return seed if seed.dtype == dtype else seed.astype(dtype)
+    return np.asarray(seed, dtype)
 
 
-def vjp(fn: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+@tracebacks.entry
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fn(*primals)`, and a function from a cotangent of that result to a tuple of gradients.
 
     The cotangent has the result's nesting and shapes. A bool or integer primal gets None.
+    has_aux: `fn` returns a pair, whose second item is not differentiated, and comes third here.
     """
     if THREAD.trace is not None:
-        return gradients.vjp(fn, *primals)
-    result, backward = _forward(Static(fn))(*primals)
-    outputs, nesting = trees.flatten(result)
+        return gradients.vjp(fn, has_aux, *primals)
+    (result, *aux), backward = derived_once(gradients.forward, Static(fn), has_aux)(*primals)
+    outputs, nesting = trees.flatten(gradients.with_fields(result))
 
+    @tracebacks.entry
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        seeds = map(_seed, outputs, gradients.leaves_like(nesting, cotangent))
+        seeds = map(seed_for, outputs, gradients.leaves_like(nesting, cotangent))
         found: tuple[Any, ...] = backward(list(seeds))
         return found
 
-    return result, pullback
+    return result, pullback, *aux

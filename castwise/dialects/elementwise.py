@@ -1,6 +1,6 @@
 """The elementwise ops: one row each, with its type rule and its reference function.
 
-A row's derivative is in `passes/differentiate/derivatives.py`. Its spelling is in
+A row's derivative is in `rewriting/derivatives/elementwise.py`. Its spelling is in
 `rewriting/spelling.py`, or it has a formula in `rewriting/formulas`.
 """
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from castwise.dialects.function import Port
@@ -13,52 +14,61 @@ from castwise.frontend.hooks.follower import active
 from castwise.frontend.numpy import labelled
 from castwise.frontend.python import classes, trees
 from castwise.frontend.python.trees import Structure
-from castwise.frontend.tracing import context, primitives
+from castwise.frontend.tracing import context, derivatives, primitives
+from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.scalars import is_number
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.types import Tensor
 
 
-def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     hooks = active()
     return hooks.value(hooks.callee(function)(*args, **kwargs))
 
 
-def _is_numeric(leaf: Any) -> bool:
+def is_numeric(leaf: Any) -> bool:
     return is_number(leaf) or hasattr(type(leaf), "__array__")
 
 
-def _is_differentiable(leaf: Any) -> bool:
-    return _is_numeric(leaf) and dtypes.is_inexact(primitives.type_of(leaf).dtype)
+def is_differentiable(leaf: Any) -> bool:
+    return is_numeric(leaf) and dtypes.is_inexact(primitives.type_of(leaf).dtype)
 
 
-def leaves_like(structure: Structure, tree: Any) -> list[Any]:
-    """The cotangents in `tree`, in the order of the results that `structure` holds."""
+def leaves_like(structure: Structure, tree: Any, role: str = "cotangent") -> list[Any]:
+    """The seeds in `tree`, in the order of the values that `structure` holds. None fills a part."""
     if structure is None:
         return [tree]
-    kind, keys, children = structure
-    if issubclass(kind, dict) and isinstance(tree, dict) and tree.keys() == set(keys):
+    (kind, keys, children), tree = structure, with_fields(tree, deep=False)
+    if tree is None:
+        items = [None] * len(children)
+    elif issubclass(kind, dict) and isinstance(tree, dict) and tree.keys() == set(keys):
         items = [tree[key] for key in keys]
     elif not keys and isinstance(tree, tuple | list) and len(tree) == len(children):
         items = list(tree)
     else:
+        source = "the function returned" if role == "cotangent" else "the arguments hold"
         raise ArgumentError(
-            f"the function returned a {kind.__name__} of {len(children)} items, "
-            "so its cotangent must be one with the same items"
+            f"{source} a {kind.__name__} of {len(children)} items, "
+            f"so its {role} must be one with the same items"
         )
-    return [leaf for child, item in zip(children, items) for leaf in leaves_like(child, item)]
+    pairs = zip(children, items)
+    return [leaf for child, item in pairs for leaf in leaves_like(child, item, role)]
 
 
-def _checked_seed(output: Tracer, cotangent: Any) -> Any:
-    if cotangent is None:
+def wrong_shape(role: str, given: object, wanted: object) -> ArgumentError:
+    owner = "result" if role == "cotangent" else "argument"
+    return ArgumentError(f"a {role} has the shape {given}, but its {owner} has {wanted}")
+
+
+def checked_seed(value: Tracer, seed: Any, role: str = "cotangent") -> Any:
+    """A cotangent, a tangent or a gradient for `value`. A number or None fills its shape."""
+    if seed is None:
         return 0
-    shape, shown = primitives.type_of(cotangent).shape, primitives.sizes().shown
-    if not is_number(cotangent) and not primitives.same_shape(shape, output.dims):
-        raise ArgumentError(
-            f"a cotangent has the shape {shown(shape)}, but its result has {shown(output.dims)}"
-        )
-    return cotangent
+    shape, shown = primitives.type_of(seed).shape, primitives.sizes().shown
+    if not is_number(seed) and not primitives.same_shape(shape, value.dims):
+        raise wrong_shape(role, shown(shape), shown(value.dims))
+    return seed
 
 
 @classes.by_class
@@ -74,74 +84,126 @@ def _fields_of(kind: type) -> type:
     return type(kind.__name__, (tuple,), {"_make": staticmethod(make)})
 
 
-def _unpacked(leaf: Any) -> Any:
-    if isinstance(leaf, type) or not dataclasses.is_dataclass(leaf):
-        return leaf
+def with_fields(tree: Any, *, deep: bool = True) -> Any:
+    """`tree`, in which each dataclass counts as a container. Without `deep`, only the outermost."""
+    if deep and trees.flatten(tree)[1] is not None:
+        return trees.map_leaves(with_fields, tree)
+    if isinstance(tree, type) or not dataclasses.is_dataclass(tree):
+        return tree
     hooks = active()
-    values = (hooks.value(hooks.attributes(leaf)[f.name]) for f in dataclasses.fields(leaf))
-    return _fields_of(type(leaf))(map(_with_fields, values))
+    values = (hooks.value(hooks.attributes(tree)[f.name]) for f in dataclasses.fields(tree))
+    return _fields_of(type(tree))(map(with_fields, values) if deep else values)
 
 
-def _with_fields(tree: Any) -> Any:
-    return trees.map_leaves(_unpacked, tree)
+def pair_from(returned: Any, source: str, second: str) -> tuple[Any, Any]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise DTypeError(f"{source} must return a pair: its result, and {second}")
+    return returned[0], returned[1]
 
 
-def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]]:
+def _split(returned: Any, has_aux: bool) -> tuple[Any, tuple[Any, ...]]:
+    if not has_aux:
+        return returned, ()
+    result, aux = pair_from(returned, "with has_aux, the function", "what is not differentiated")
+    return result, (aux,)
+
+
+class Linearized:
+    """One run of a function on variables of its own, through which derivatives can be taken.
+
+    `variables` and `outputs` are the floats among the leaves of its arguments and of its result.
+    """
+
+    def __init__(self, function: Callable[..., Any], primals: Any, has_aux: bool = False) -> None:
+        leaves, self._structure = trees.flatten(with_fields(primals))
+        self.variables = {
+            k: derivatives.watch(x) for k, x in enumerate(leaves) if is_differentiable(x)
+        }
+        # Copies, on both sides: a later write must not change what is differentiated.
+        given = [self.variables.get(k, leaf) for k, leaf in enumerate(leaves)]
+        given = [leaf.copy("K") if isinstance(leaf, Tracer) else leaf for leaf in given]
+        given = list(map(labelled.labelled_like, leaves, given))
+        trace = context.current()
+        trace.open_gradients += 1
+        try:
+            returned = call(function, *trees.unflatten(self._structure, given))
+        finally:
+            trace.open_gradients -= 1
+        self.result, self.aux = _split(returned, has_aux)
+        """`aux` is empty, or holds the one value."""
+        results, self._nesting = trees.flatten(with_fields(self.result))
+        self.outputs = {
+            k: primitives.asarray(y).copy() for k, y in enumerate(results) if is_differentiable(y)
+        }
+
+    def like_primals(self, values: Sequence[Any]) -> Any:
+        """One value for each variable, nested as the arguments are. Any other leaf gets None."""
+        return _nested(self._structure, dict(zip(self.variables, values)))
+
+    def like_result(self, values: Sequence[Any]) -> Any:
+        return _nested(self._nesting, dict(zip(self.outputs, values)))
+
+    def pull(self, cotangents: Sequence[Any]) -> list[Tracer]:
+        variables = list(self.variables.values())
+        return derivatives.vjp(list(self.outputs.values()), cotangents, variables)
+
+    def push(self, tangents: Sequence[Any]) -> list[Tracer]:
+        variables = list(self.variables.values())
+        return derivatives.jvp(list(self.outputs.values()), variables, tangents)
+
+    def pullback(self, cotangent: Any) -> Any:
+        """From a cotangent of the result to a gradient for each argument."""
+        given = leaves_like(self._nesting, cotangent)
+        seeds = [checked_seed(output, given[k]) for k, output in self.outputs.items()]
+        return self.like_primals(self.pull(seeds))
+
+
+def _nested(structure: Structure, by_position: Mapping[int, Any]) -> Any:
+    return trees.unflatten(structure, map(by_position.get, itertools.count()))
+
+
+def vjp(function: Callable[..., Any], has_aux: bool, *primals: Any) -> tuple[Any, ...]:
     """The result, and the function from its cotangent to a gradient for each of `primals`."""
-    leaves, structure = trees.flatten(_with_fields(primals))
-    variables = {k: primitives.watch(x) for k, x in enumerate(leaves) if _is_differentiable(x)}
-    # Copies, on both sides: a later write must not change what is differentiated.
-    given = [variables.get(k, leaf) for k, leaf in enumerate(leaves)]
-    given = [leaf.copy("K") if isinstance(leaf, Tracer) else leaf for leaf in given]
-    given = list(map(labelled.labelled_like, leaves, given))
-    trace = context.current()
-    trace.open_gradients += 1
-    try:
-        result = _call(function, *trees.unflatten(structure, given))
-    finally:
-        trace.open_gradients -= 1
-    returned, nesting = trees.flatten(result)
-    outputs = {
-        k: primitives.asarray(leaf).copy()
-        for k, leaf in enumerate(returned)
-        if _is_differentiable(leaf)
-    }
+    run = Linearized(function, primals, has_aux)
 
     def pullback(cotangent: Any) -> Any:
-        cotangents = leaves_like(nesting, cotangent)
-        seeds = [_checked_seed(output, cotangents[k]) for k, output in outputs.items()]
-        found = primitives.vjp(list(outputs.values()), seeds, list(variables.values()))
-        for gradient, variable in zip(found, variables.values()):
-            gradient.scalar = variable.scalar
-        return trees.unflatten(structure, map(dict(zip(variables, found)).get, range(len(leaves))))
+        return run.pullback(cotangent)
 
-    return result, pullback
+    return run.result, pullback, *run.aux
 
 
-def forward(function: Callable[..., Any], *primals: Any) -> Any:
-    """The result. The trace also keeps the gradients, for cotangents that will be given later."""
-    trace, (result, pullback) = context.current(), vjp(function, *primals)
-    returned, nesting = trees.flatten(result)
-    slots, seeds = {}, list[Any]([None] * len(returned))
-    for k, leaf in enumerate(returned):
-        if _is_differentiable(leaf):
-            output = primitives.asarray(leaf)
-            if trace.symbols.moves(*output.dims):
-                raise TraceError(
-                    "outside cw.jit, cw.vjp needs results whose shapes do not depend on the data; "
-                    "call it, and its pullback, inside a compiled function"
-                )
-            outline = Outline(output.dtype, trace.symbols.concrete(output.dims))
-            slot = slots[k] = trace.tape.hold(trace.values, outline)
-            trace.tape.mark_argument(slot)
-            tensor = Tensor(output.dtype, output.dims)
-            seeds[k] = Tracer(trace.input(slot, tensor, Port("cotangent"), slot, known=False))
-    trace.pullback = pullback(trees.unflatten(nesting, seeds)), slots
-    return result
+def forward(function: Callable[..., Any], has_aux: bool, *primals: Any) -> tuple[Any, ...]:
+    """The result and any aux. The trace keeps the gradients, for cotangents that will come later."""
+    trace, run = context.current(), Linearized(function, primals, has_aux)
+    slots, seeds = {}, []
+    for k, output in run.outputs.items():
+        if trace.symbols.moves(*output.dims):
+            raise TraceError(
+                "outside cw.jit, cw.vjp needs results whose shapes do not depend on the data; "
+                "call it, and its pullback, inside a compiled function"
+            )
+        outline = Outline(output.dtype, trace.symbols.concrete(output.dims))
+        slot = slots[k] = trace.tape.hold(trace.values, outline)
+        trace.tape.mark_argument(slot)
+        tensor = Tensor(output.dtype, output.dims)
+        seeds.append(Tracer(trace.input(slot, tensor, Port("cotangent"), slot, known=False)))
+    trace.pullback = run.like_primals(run.pull(seeds)), slots
+    return run.result, *run.aux
+
+
+def stop_gradient(tree: Any) -> Any:
+    def stopped(leaf: Any) -> Any:
+        if isinstance(leaf, Tracer) and is_differentiable(leaf):
+            return labelled.labelled_like(leaf, derivatives.stopped(leaf))
+        if type(leaf) is DeviceNumber and is_differentiable(leaf):
+            return DeviceNumber.of_node(derivatives.stopped(Tracer(leaf.node)).node, leaf.kind)
+        return leaf
+
+    return trees.map_leaves(stopped, with_fields(tree))
 
 
 def _scalar(value: Any) -> Tracer:
-    if not _is_numeric(value):
+    if not is_numeric(value):
         found, remedy = f"a {type(value).__name__}", "return one number, or use cw.vjp"
     elif (result := primitives.asarray(value)).ndim:
         found = f"an array of shape {primitives.sizes().shown(result.dims)}"
@@ -155,37 +217,74 @@ def _scalar(value: Any) -> Tracer:
     raise DTypeError(f"grad needs a function that returns a real scalar, not {found}; {remedy}")
 
 
-def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int], /, *args: Any, **kwargs: Any
-) -> tuple[Tracer, Any]:
-    numbers = [argnums] if isinstance(argnums, int) else argnums
-    for number in numbers:
-        if not -len(args) <= number < len(args):
+class Arguments:
+    """A call's arguments, of which `argnums` chooses those to differentiate by."""
+
+    def __init__(self, argnums: int | Sequence[int], args: Sequence[Any], kwargs: Any) -> None:
+        self._argnums, self._args, self._kwargs = argnums, args, kwargs
+        numbers = [argnums] if isinstance(argnums, int) else argnums
+        for number in numbers:
+            self._expect_floats(number)
+        self._numbers = [number % len(args) for number in numbers]
+        self._positions = list(dict.fromkeys(self._numbers))
+        self.chosen = tuple(args[k] for k in self._positions)
+
+    def _expect_floats(self, number: int) -> None:
+        if not -len(self._args) <= number < len(self._args):
             raise ArgumentError(
-                f"argnums names argument {number}, but the call has {len(args)} positional ones"
+                f"argnums names argument {number}, "
+                f"but the call has {len(self._args)} positional ones"
             )
-        leaves = trees.flatten(_with_fields(args[number]))[0]
-        if len(leaves) == 1 and hasattr(leaves[0], "__dict__") and not _is_numeric(leaves[0]):
+        leaves = trees.flatten(with_fields(self._args[number]))[0]
+        if len(leaves) == 1 and hasattr(leaves[0], "__dict__") and not is_numeric(leaves[0]):
             raise DTypeError(
                 f"argument {number} is a {type(leaves[0]).__name__}, whose attributes are "
                 "constants; pass its arrays in a tuple, a list, a dict or a dataclass"
             )
-        if not any(map(_is_differentiable, leaves)):
+        if not any(map(is_differentiable, leaves)):
             raise DTypeError(
                 f"argument {number} holds no float, and bool and integer values carry no gradient; "
                 "convert it with astype or float(), or name another in argnums"
             )
-    chosen = list(dict.fromkeys(number % len(args) for number in numbers))
 
-    def of_chosen(*variables: Any) -> Tracer:
-        merged = dict(enumerate(args)) | dict(zip(chosen, variables))
-        return _scalar(_call(function, *merged.values(), **kwargs))
+    def call(self, function: Callable[..., Any], /, *chosen: Any) -> Any:
+        merged = dict(enumerate(self._args)) | dict(zip(self._positions, chosen))
+        return call(function, *merged.values(), **self._kwargs)
 
-    value, pullback = vjp(of_chosen, *(args[k] for k in chosen))
-    found = dict(zip(chosen, pullback(1)))
-    gradients = tuple(found[number % len(args)] for number in numbers)
-    return value, gradients[0] if isinstance(argnums, int) else gradients
+    def picked(self, each: Sequence[Any]) -> Any:
+        """From one for each of `chosen`: one for an int `argnums`, or else a tuple."""
+        found = tuple(each[self._positions.index(number)] for number in self._numbers)
+        return found[0] if isinstance(self._argnums, int) else found
+
+
+def _value_and_grad(
+    function: Callable[..., Any], arguments: Arguments, has_aux: bool
+) -> tuple[Any, ...]:
+    def scalar(*chosen: Any) -> Any:
+        result, aux = _split(arguments.call(function, *chosen), has_aux)
+        return _scalar(result), aux
+
+    run = Linearized(scalar, arguments.chosen, has_aux=True)
+    return run.result, arguments.picked(run.pullback(1)), *run.aux[0]
+
+
+# Stored pickles hold the names of the next two functions, and their settings.
+
+
+def value_and_grad(function: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _value_and_grad(function, Arguments(argnums, args, kwargs), has_aux=False)
 
 
 def grad(function: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
     return value_and_grad(function, argnums, *args, **kwargs)[1]
+
+
+def value_aux_and_grad(
+    function: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    value, gradient, aux = _value_and_grad(function, Arguments(argnums, args, kwargs), has_aux=True)
+    return (value, aux), gradient
+
+
+def grad_and_aux(function: Callable[..., Any], argnums: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _value_and_grad(function, Arguments(argnums, args, kwargs), has_aux=True)[1:]

@@ -20,6 +20,7 @@ from castwise.dialects.function import functions, level_of, set_target
 from castwise.dialects.target import named_target
 from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError
+from castwise.passes.batch import Batch
 from castwise.passes.bind_scalars import BindScalars
 from castwise.passes.branch_unlikely import BranchUnlikely
 from castwise.passes.bufferize import Bufferize
@@ -42,6 +43,7 @@ from castwise.passes.lift_reductions import LiftReductions
 from castwise.passes.lower_to_opencl import LowerToOpencl
 from castwise.passes.map_loops import MapLoops
 from castwise.passes.promote_types import PromoteTypes
+from castwise.passes.push_forward import PushForward
 from castwise.passes.schedule import ApplySchedule
 from castwise.passes.share_kernels import ShareKernels
 from castwise.passes.sink_constants import SinkConstants
@@ -52,7 +54,7 @@ from castwise.rewriting.function_pass import FunctionPass, LaunchPass
 from castwise.rewriting.needs import UnmetNeed
 
 STAGES: dict[str, tuple[type[ModulePass], ...]] = {
-    "array": (PromoteTypes, LiftReductions, UnrollLoops, Differentiate),
+    "array": (PromoteTypes, Batch, LiftReductions, UnrollLoops, PushForward, Differentiate),
     "kernel": (
         BindScalars,
         TakeShortcuts,
@@ -99,7 +101,7 @@ def run(module: ModuleOp, passes: Iterable[ModulePass], after: Observer | None =
                 run(module, (step() for step in PASSES), after)
                 continue
             if isinstance(each, FunctionPass):
-                worked = any([_run_on(function, each) for function in functions(module)])
+                worked = any([_run_to_the_end(function, each) for function in functions(module)])
             else:
                 each.apply(text.context(), module)
                 worked = True
@@ -144,6 +146,17 @@ def _nested(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
             yield _Nest(steps=cast(tuple[LaunchPass, ...], steps))
         else:
             yield from steps
+
+
+def _run_to_the_end(function: FuncOp, wanted: FunctionPass) -> bool:
+    """Each round writes out at least the innermost of some nested transforms."""
+    worked = _run_on(function, wanted)
+    if wanted.alternates_with:
+        others = (cast(FunctionPass, BY_NAME[name]()) for name in wanted.alternates_with)
+        passes = [*others, wanted]
+        while any([_run_on(function, each) for each in passes]):
+            worked = True
+    return worked
 
 
 def _run_on(function: FuncOp, wanted: FunctionPass) -> bool:

@@ -28,6 +28,8 @@ class FunctionPass(ModulePass):
     """What must hold of a function in which it has work to do."""
     needs_explicit_types: ClassVar[bool] = True
     """At `array` level, `promote-types` must have run, whether or not there is work."""
+    alternates_with: ClassVar[tuple[str, ...]] = ()
+    """The passes whose ops nest with its own. The pipeline runs them in turn while work is left."""
 
     def prepare(self, function: FuncOp) -> None:
         """Stores the pass's options on the function, where later passes find them too."""

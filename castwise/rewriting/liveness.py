@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from castwise.dialects.array import BindOp, BranchOp, LoopOp
+from castwise.dialects.array import BindOp, BranchOp, CustomVjpOp, LoopOp, VmapOp
 from castwise.ir import extents
 from castwise.ir.interfaces import host_ops
 from castwise.ir.op import Op, indices_of, yielded
@@ -34,7 +34,7 @@ def origins(value: SSAValue) -> Sequence[SSAValue]:
     op = value.op if isinstance(value, OpResult) else value.block.parent_op()
     if isinstance(op, LoopOp):
         return op.operands[value.index], yielded(op.block())[value.index]
-    if isinstance(op, BranchOp):
+    if isinstance(op, BranchOp | VmapOp):
         return [yielded(region.block)[value.index] for region in op.regions]
     return value.op.operands if isinstance(value, OpResult) else ()
 
@@ -47,7 +47,7 @@ def names_in(op: Op) -> frozenset[str]:
 def _needed(block: Block, ops: list[Op]) -> set[Operation | SSAValue]:
     binds = {op.defines[0][0]: op for op in ops if isinstance(op, BindOp)}
     pending: list[Operation | SSAValue] = [*yielded(block)]
-    optional = LoopOp | BranchOp | BindOp
+    optional = LoopOp | BranchOp | BindOp | VmapOp | CustomVjpOp
     pending += [op for op in ops if not (is_pure(type(op)) or isinstance(op, optional))]
     found: set[Operation | SSAValue] = set()
     inside = set(ops)
@@ -67,6 +67,8 @@ def _needed(block: Block, ops: list[Op]) -> set[Operation | SSAValue]:
                 pending += each.results[: each.guarded.data]
             else:
                 pending += each.operands
+            if isinstance(each, VmapOp | CustomVjpOp):
+                pending += yielded(each.block())
             pending += [parent] if (parent := each.parent_op()) else ()
             pending += [binds[name] for name in names_in(each) & binds.keys()]
     return found

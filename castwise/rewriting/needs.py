@@ -69,6 +69,8 @@ def _unscheduled(function: FuncOp) -> Operation | None:
 
 EXPLICIT_TYPES = Need("promote-types", _implicit)
 WRITTEN_GRADIENTS = _none_left_for("differentiate")
+WRITTEN_TANGENTS = _none_left_for("push-forward")
+BATCHED = _none_left_for("batch")
 BOUND_SCALARS = Need("bind-scalars", _takes_numbers, automatic=True)
 FOLDS = _none_left_for("expand-reductions", automatic=True)
 BUTTERFLIES = _none_left_for("expand-transforms", automatic=True)

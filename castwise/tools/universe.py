@@ -12,11 +12,11 @@ from typing import Any
 from xdsl.universe import Universe
 
 _PASSES = """
-    promote-types lift-reductions unroll-loops differentiate bind-scalars take-shortcuts
-    hoist-gathers expand-transforms legalize-sparse expand-scatters legalize-sorts expand-reductions
-    legalize-complex cheapen-math legalize-f64 legalize-half disambiguate-calls bufferize fuse
-    expand-routines map-loops schedule vectorize lower-to-opencl share-kernels branch-unlikely
-    convert-to-array sink-constants opencl-pipeline
+    promote-types batch lift-reductions unroll-loops push-forward differentiate bind-scalars
+    take-shortcuts hoist-gathers expand-transforms legalize-sparse expand-scatters legalize-sorts
+    expand-reductions legalize-complex cheapen-math legalize-f64 legalize-half disambiguate-calls
+    bufferize fuse expand-routines map-loops schedule vectorize lower-to-opencl share-kernels
+    branch-unlikely convert-to-array sink-constants opencl-pipeline
 """
 
 

@@ -14,7 +14,7 @@ from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, C128, F64, I32
 from castwise.ir.types import Tensor
 from castwise.passes import pipeline
-from castwise.passes.differentiate.derivatives import DERIVATIVES
+from castwise.rewriting.derivatives.elementwise import DERIVATIVES
 
 
 def program(arguments, lines, results):

@@ -16,10 +16,10 @@ from castwise.errors import DTypeError, IRError
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F32, F64, I32, I64
 from castwise.ir.types import Tensor
-from castwise.passes.differentiate.derivatives import DERIVATIVES
 from castwise.passes.disambiguate_calls import DisambiguateCalls
 from castwise.passes.legalize_complex import COMPLEX_FORMULAS
 from castwise.rewriting.builder import fn
+from castwise.rewriting.derivatives.elementwise import DERIVATIVES
 from castwise.rewriting.formulas import FORMULAS, formula_of
 from castwise.rewriting.formulas.workarounds import WORKAROUNDS
 from castwise.rewriting.spelling import SPELLINGS, spelling_of

@@ -16,7 +16,7 @@ from castwise.errors import DTypeError
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.ir.dtypes import C64, C128, F32, F64
 from castwise.ir.types import Tensor
-from castwise.passes.differentiate.derivatives import DERIVATIVES
+from castwise.rewriting.derivatives.elementwise import DERIVATIVES
 
 ULPS = 32
 MARGIN = 2**10

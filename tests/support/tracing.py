@@ -7,7 +7,7 @@ import numpy as np
 import castwise as cw
 from castwise.api.lowered import Lowered
 from castwise.backends.reference import evaluate
-from castwise.dialects import array, function, text
+from castwise.dialects import array, function
 from castwise.dialects.function import Options
 from castwise.dialects.verify import verify
 from castwise.errors import Error, failed_check
@@ -15,6 +15,7 @@ from castwise.frontend.arguments import describe_call
 from castwise.frontend.python import trees
 from castwise.frontend.state.records import Experience
 from castwise.frontend.trace import trace_call
+from castwise.passes import pipeline
 from castwise.passes.differentiate import Differentiate
 from castwise.passes.promote_types import PromoteTypes
 
@@ -55,8 +56,7 @@ def run(fn, *args, **options):
 def run_program(program, values):
     module = program.module(values)
     verify(module)
-    PromoteTypes().apply(text.context(), module)
-    Differentiate().apply(text.context(), module)
+    pipeline.run(module, [PromoteTypes(), Differentiate()])
     verify(module)
     try:
         results = evaluate(module, program.arguments(values))

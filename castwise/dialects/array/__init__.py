@@ -4,6 +4,7 @@ from xdsl.ir import Dialect, Operation
 
 from castwise.dialects.array import (
     base,
+    batching,
     compaction,
     contraction,
     control,
@@ -20,12 +21,13 @@ from castwise.dialects.array import (
     transforms,
 )
 from castwise.dialects.array.base import ArrayOp, ConstantOp, IndexOp, constant_of, literal
+from castwise.dialects.array.batching import VmapOp
 from castwise.dialects.array.compaction import NonzeroOp
 from castwise.dialects.array.contraction import ContractOp
 from castwise.dialects.array.control import BindOp, BranchOp, CheckOp, ControlOp, LoopOp
 from castwise.dialects.array.draws import DrawOp
 from castwise.dialects.array.extending import ExtendOp
-from castwise.dialects.array.gradients import AttachOp, VjpOp, WatchOp
+from castwise.dialects.array.gradients import AttachOp, CustomVjpOp, JvpOp, VjpOp, WatchOp
 from castwise.dialects.array.moves import (
     AliasOp,
     BroadcastOp,
@@ -78,7 +80,7 @@ from castwise.ir.schedules import ScheduleAttr
 
 _OPERATIONS: list[type[Operation]] = [
     *ops_defined_in(base, pointwise, moves, extending, reductions, contraction, gradients, control),
-    *ops_defined_in(compaction, scatters, shortcuts, sorting, transforms, sparse, draws),
+    *ops_defined_in(compaction, scatters, shortcuts, sorting, transforms, sparse, draws, batching),
     YieldOp,
     *OP_CLASSES.values(),
 ]

@@ -1,22 +1,27 @@
-"""The ops that ask for a gradient, which `differentiate` then writes out."""
+"""The ops that ask for a derivative, which `differentiate` and `push-forward` then write out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
     var_result_def,
 )
+from xdsl.traits import RecursiveMemoryEffect
 
 from castwise.dialects.array.base import ArrayOp
+from castwise.dialects.array.control import ControlOp
 from castwise.ir import dtypes
 from castwise.ir.attributes import IntegerAttr, TensorType
 from castwise.ir.interfaces import Evaluable, Evaluator
@@ -26,7 +31,7 @@ from castwise.ir.types import type_of
 
 @irdl_op_definition
 class WatchOp(ArrayOp, Evaluable):
-    """Its operand, as a variable of its own that `array.vjp` can differentiate with respect to."""
+    """Its operand, as a variable of its own by which `array.vjp` or `array.jvp` can differentiate."""
 
     name = "array.watch"
     source = operand_def(TensorType)
@@ -79,3 +84,68 @@ class VjpOp(ArrayOp):
             "takes outputs, cotangents of their types, and variables of its results' types",
         )
         self.expect(all(dtypes.is_inexact(t.dtype) for t in inputs), "needs floats or complexes")
+
+
+@irdl_op_definition
+class JvpOp(ArrayOp):
+    """Takes outputs, variables, and a tangent for each variable; gives each output's tangent."""
+
+    name = "array.jvp"
+    values = var_operand_def(TensorType)
+    tangents = var_result_def(TensorType)
+    traits = traits_def(RemovedBy("push-forward"))
+
+    @property
+    def outputs(self) -> Sequence[SSAValue]:
+        return self.values[: len(self.tangents)]
+
+    @property
+    def variables(self) -> Sequence[SSAValue]:
+        return self.values[len(self.tangents) : (len(self.values) + len(self.tangents)) // 2]
+
+    @property
+    def seeds(self) -> Sequence[SSAValue]:
+        return self.values[len(self.tangents) + len(self.variables) :]
+
+    def check(self) -> None:
+        self.expect(
+            self.inputs == self.types + [*map(type_of, self.variables)] * 2,
+            "takes outputs of its results' types, variables, and tangents of their types",
+        )
+        inexact = all(dtypes.is_inexact(t.dtype) for t in self.inputs)
+        self.expect(inexact, "needs floats or complexes")
+
+
+@irdl_op_definition
+class CustomVjpOp(ControlOp):
+    """Takes a function's outputs and its arguments, and gives the outputs with a rule of their own.
+
+    The region runs only in a gradient. It takes a cotangent for each output, and yields one for each
+    argument. `tag` is that of the arguments' watches. The first derivative to use the rule becomes
+    its `owner`, and those around that one go through the outputs' own ops.
+    """
+
+    name = "array.custom_vjp"
+    values = var_operand_def(TensorType)
+    tag = prop_def(IntegerAttr)
+    owner = opt_prop_def(IntegerAttr, IntegerAttr(0))
+    ruled = var_result_def(TensorType)
+    backward = region_def("single_block")
+    traits = traits_def(RecursiveMemoryEffect(), RemovedBy("differentiate"))
+
+    @property
+    def outputs(self) -> Sequence[SSAValue]:
+        return self.values[: len(self.ruled)]
+
+    @property
+    def arguments(self) -> Sequence[SSAValue]:
+        return self.values[len(self.ruled) :]
+
+    def check(self) -> None:
+        count, inputs = len(self.ruled), self.inputs
+        self.expect(inputs[:count] == self.types, "gives the types of its first operands")
+        self.expect(all(dtypes.is_inexact(t.dtype) for t in inputs), "needs floats or complexes")
+        self.expect_region(0, self.types, inputs[count:])
+
+    def evaluate(self, on: Evaluator, *operands: Any) -> Sequence[Any]:
+        return operands[: len(self.ruled)]

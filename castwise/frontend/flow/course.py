@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from types import CellType
 from typing import Any, Protocol
 
@@ -87,7 +87,9 @@ class Course:
 
     def heap(self, frame: Frame) -> Heap:
         variables = frame.variables()
-        roots = [variables[name] for name in variables if not name.startswith(".driver")]
+        return self.heap_of(variables[name] for name in variables if not name.startswith(".driver"))
+
+    def heap_of(self, roots: Iterable[Any]) -> Heap:
         return Heap(self.outside, roots, self._is_outside)
 
     def joiner(self, heap: Heap, frame: Frame, counter: Expr | None = None) -> Joiner:

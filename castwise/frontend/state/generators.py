@@ -18,6 +18,7 @@ from castwise.errors import Place
 from castwise.frontend.python import classes
 from castwise.frontend.state import scripts
 from castwise.frontend.state.streams import FollowedStream
+from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.tape import Slot
@@ -113,6 +114,9 @@ class Generators:
         if stream.source != source:
             trace.tape.expect_object(source, stream.source)
         return stream
+
+    def keeps_state_in(self, cell: Cell) -> bool:
+        return any(stream.keeps_state_in(cell) for stream, _ in self._streams.values())
 
     def remember(self, generator: Any) -> None:
         """NumPy itself is about to draw from it."""

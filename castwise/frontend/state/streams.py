@@ -23,6 +23,7 @@ from castwise.frontend.python.stand_ins import is_stand_in
 from castwise.frontend.state import scripts
 from castwise.frontend.state.scripts import Call, Form, Operand, Repeated
 from castwise.frontend.tracing import operands, primitives
+from castwise.frontend.tracing.cells import Cell
 from castwise.frontend.tracing.context import Trace
 from castwise.frontend.tracing.node import Node, Region
 from castwise.frontend.tracing.scalars import HostScalar
@@ -110,6 +111,9 @@ class FollowedStream(Stream):
     def state(self) -> Tracer:
         assert self._cell is not None
         return self._cell.copy()
+
+    def keeps_state_in(self, cell: Cell) -> bool:
+        return self._cell is not None and self._cell.cell is cell
 
     def advance(self, state: Tracer, method: str, shape: Shape, **options: Any) -> None:
         trace = self._trace
@@ -215,9 +219,9 @@ class FollowedStream(Stream):
     def _count(self, op: Node, method: str, *, is_last: bool) -> int:
         """The last loop may end early. The host draws for all steps; the cell has the state."""
         fields, symbols = dict(op.fields), self._trace.symbols
-        if op.op is not array.LoopOp or symbols.moves(fields["over"][0][1]):
+        if op.op not in (array.LoopOp, array.VmapOp) or symbols.moves(fields["over"][0][1]):
             raise _uncounted(method)
-        if fields["guarded"]:
+        if fields.get("guarded"):
             if not (is_last and self.on_device):
                 raise _uncounted(method)
             self._overshoots = True

@@ -50,6 +50,8 @@ class Scope:
     """A loop's takes an item for a list, if that list is older than the loop."""
     steps: float = 1
     """About how many the longest nest of loops in it takes."""
+    transform: str = ""
+    """If it is no step or side but a function under a transform, the name of that."""
 
 
 class Input(NamedTuple):
@@ -187,9 +189,13 @@ class Trace:
     def need_certainty(self, what: str) -> None:
         """`what` is about to happen, and cannot be undone or left to the device."""
         if self.regions:
-            raise TraceError(
-                f"{what}, which cannot be done in a loop or a branch that runs on the device"
-            )
+            where = self.regions[-1].transform or "a loop or a branch that runs on the device"
+            raise TraceError(f"{what}, which cannot be done in {where}")
+
+    def need_a_run(self, what: str) -> None:
+        """Like `need_certainty`, for what may happen once on behalf of all the items of a batch."""
+        if not all(scope.transform for scope in self.regions):
+            self.need_certainty(what)
 
     def bind(self, node: Node, limit: Index, *, sizing: bool = False) -> Index:
         """A moving name for the scalar integer `node`, clamped to below `limit`."""

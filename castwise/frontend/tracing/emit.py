@@ -59,10 +59,10 @@ class Listing:
     def fields_of(self, node: Node) -> dict[str, Any]:
         fields = {name: _plain(value) for name, value in node.fields}
         if node.bodies:
-            del fields["tag"]
+            del fields["number"]
         if "over" in fields:
             fields["over"] = tuple((name, self.symbols.resolve(n)) for name, n in fields["over"])
-        if node.op is None or node.op is array.VjpOp:  # theirs count results, and are no op's own
+        if node.op is None or "likes" in fields:  # these are about results, and are no op's own
             return fields
         return node.op.map_indices(fields, self.symbols.resolve) if fields else fields
 
@@ -139,11 +139,11 @@ class _Emitter:
                 self.values[node.number] = operands[0]  # it changes only the node's precision
                 return
             types = [] if node.op in (array.CheckOp, array.BindOp) else [tensor]
-            if node.op is array.VjpOp:
-                types = list(map(type_of, operands[-fields.pop("results") :]))
+            if likes := fields.pop("likes", ()):
+                types = [type_of(operands[position]) for position in likes]
             op = node.op.make(operands, types, fields, (), self._locate(node.place))
             block.add_op(op)
-            if node.op is array.VjpOp:
+            if likes:
                 self._results[node.number] = dict(enumerate(op.results))
             elif types:
                 self.values[node.number] = op.results[0]
@@ -159,6 +159,10 @@ class _Emitter:
             kept = [k for k, n in enumerate(node.bodies[0].arguments) if n in self.values]
             operands = [self.values[node.operands[k]] for k in kept]
             types = [_at_end(type_of(each), dict(fields["over"])) for each in blocks[0].args]
+        elif node.op is array.CustomVjpOp:
+            kept = list(range(len(node.bodies[0].yields)))
+            operands = [self.values[number] for number in node.operands]
+            types = [type_of(each) for each in blocks[0].args]
         else:
             wanted = self._wanted.get(node.number, {})
             kept, operands = sorted(wanted), [self.values[number] for number in node.operands]
@@ -168,7 +172,8 @@ class _Emitter:
             block.add_op(YieldOp.make(given, (), {}, (), location))
         op = node.op.make(operands, types, fields, blocks, location)
         self._block(node.region).add_op(op)
-        self._results[node.number] = dict(zip(kept, op.results))
+        positions = range(len(types)) if node.op is array.CustomVjpOp else kept
+        self._results[node.number] = dict(zip(positions, op.results))
 
 
 def _at_end(tensor: Tensor, counts: dict[str, Index]) -> Tensor:

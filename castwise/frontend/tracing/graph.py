@@ -20,6 +20,7 @@ from castwise.frontend.tracing.node import Node as Node
 from castwise.frontend.tracing.node import Precision, Region, Unrounded
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL, DType
+from castwise.ir.extents import Shape
 from castwise.ir.interfaces import Control
 from castwise.ir.op import Op
 from castwise.ir.types import Tensor
@@ -55,6 +56,23 @@ class Graph:
         """`name` moves, and can be used until the present region ends."""
         self._moving[name] = self.region, (bind.number,) if bind else ()
 
+    def lift_out(self, region: Region) -> None:
+        """Moves what needs nothing from `region` to the present one."""
+        staying = (array.WatchOp, array.VjpOp, array.JvpOp, None)
+        for node in self.nodes:
+            if node.region is not region or node.bodies or node.op in staying:
+                continue
+            defined = {name for name, (_, binds) in self._moving.items() if binds == (node.number,)}
+            homes = [self.nodes[number].region for number in node.operands]
+            homes += [self._moving[name][0] for name in names_in(node) & self._moving.keys()]
+            if region not in homes:
+                node.region = self.region
+                self._moving.update((name, (self.region, (node.number,))) for name in defined)
+
+    def can_name(self, shape: Shape) -> bool:
+        """Whether all the moving names in `shape` can be used here."""
+        return all(self._moving[n][0].open for n in extents.names(*shape) & self._moving.keys())
+
     def counters(self) -> list[str]:
         """Those of the loops around the present region, from the outermost."""
         names = (
@@ -79,7 +97,7 @@ class Graph:
         **fields: Any,
     ) -> Node:
         """A loop or a branch. Its values are made by `result`."""
-        given = (*fields.items(), ("tag", len(self.nodes)))
+        given = (*fields.items(), ("number", len(self.nodes)))
         node = self._new(op, operands, Tensor(BOOL), given, place)
         node.bodies = tuple(bodies)
         for side, body in enumerate(bodies):
@@ -148,10 +166,12 @@ class Graph:
         needs, owner = [*node.operands, *node.binds], node.region.owner
         if node.op is array.LoopOp:
             needs = [*node.binds, *node.bodies[0].arguments[: dict(node.fields)["guarded"]]]
+        elif node.op is array.CustomVjpOp:
+            needs += [*node.bodies[0].arguments, *node.bodies[0].yields]
         elif node.op is None and node.fields:
             ((role, position),) = node.fields
             control = self.nodes[needs[0] if role == "result" else owner or 0]
-            for body in control.bodies:
+            for body in control.bodies if control.op is not array.CustomVjpOp else ():
                 needs += [body.yields[position], *body.arguments[position : position + 1]]
             if control.op is array.LoopOp:
                 needs.append(control.operands[position])
@@ -201,6 +221,10 @@ class Graph:
             for operand, dtype in zip(operands, wanted)
         ]
         return self._new(op, wide, tensor, fields, place)
+
+    def twin_of(self, node: Node) -> Node | None:
+        """The value in float64, if it is carried so."""
+        return self._twin(node) if _has_more_digits(node) else None
 
     def in_double(self, node: Node, dtype: DType, place: Place) -> Node:
         if _has_more_digits(node):

@@ -458,30 +458,6 @@ def scan(kind: str, value: Any, axis: int) -> Tracer:
     )
 
 
-def watch(value: Any) -> Tracer:
-    """A variable for `vjp`. Keep a `copy()` of it, in case the traced code writes to this one."""
-    source, trace = asarray(value), current()
-    node = trace.add(array.WatchOp, [source.node], type_of(source), tag=len(trace.graph.nodes))
-    node.known = False  # computing it while tracing would lose its gradient
-    variable = _computed(node, source)
-    variable.scalar = source.scalar
-    return variable
-
-
-def vjp(
-    outputs: Sequence[Any], cotangents: Sequence[Any], variables: Sequence[Any]
-) -> list[Tracer]:
-    """Each variable's gradient. A cotangent is cast and broadcast to the type of its output."""
-    trace = current()
-    results, watched = ([asarray(each).node for each in group] for group in (outputs, variables))
-    seeds = [full(r.type.shape, c, r.type.dtype).node for r, c in zip(results, cotangents)]
-    if not watched:
-        return []
-    operands = [*results, *seeds, *watched]
-    node = trace.add(array.VjpOp, operands, watched[0].type, results=len(watched))
-    return [Tracer(trace.add(None, [node], w.type, result=k)) for k, w in enumerate(watched)]
-
-
 def check(failed: Any, error: type[Exception], message: str) -> None:
     """Makes the call raise `error`, with the user's line, if any element of `failed` is true."""
     flags, trace = asarray(failed, BOOL), current()

@@ -1,4 +1,4 @@
-"""Loops and branches for the library's own functions, whose source is not rewritten.
+"""Loops, branches and batches for the library's own functions, whose source is not rewritten.
 
 A step or a side may read any array, and may write to those that it is given or makes.
 """
@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from castwise.dialects import array
+from castwise.errors import TraceError
 from castwise.frontend.tracing import operands, precision, primitives
 from castwise.frontend.tracing.context import current
+from castwise.frontend.tracing.indices import as_usual
 from castwise.frontend.tracing.node import Node, Region
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir.dtypes import BOOL
-from castwise.ir.extents import Index
+from castwise.ir.extents import Expr, Index, axis_symbols
 from castwise.ir.types import Tensor
 
 
@@ -28,6 +30,13 @@ def _results(control: Node, types: Sequence[Tensor]) -> list[Tracer]:
     graph = current().graph
     found = (precision.of_data(tensor.dtype) for tensor in types)
     return [Tracer(graph.result(control, k, *pair)) for k, pair in enumerate(zip(types, found))]
+
+
+def counter_for(count: Index) -> Expr:
+    """A new name that runs to below `count`, for the present region."""
+    counter = current().symbols.enter("t", count)
+    current().graph.define(counter.text)
+    return counter
 
 
 def repeat(
@@ -47,8 +56,7 @@ def repeat(
     starts = [operands.convert(each.node, each.dtype) for each in given]
     region = Region(open=False)
     with trace.graph.within(region), trace.symbols.scope():
-        counter = trace.symbols.enter("t", count)
-        trace.graph.define(counter.text)
+        counter = counter_for(count)
         carried = [trace.graph.argument(t, precision.of_data(t.dtype), place) for t in types]
         region.yields = _yields(step(counter, *map(Tracer, carried)), types)
     over = ((counter.text, count),)
@@ -70,3 +78,50 @@ def either(
     return _results(
         trace.graph.control(array.BranchOp, [test], sides, trace.here(), when=()), types
     )
+
+
+def _in_usual_shape(x: Tracer) -> Tracer:
+    """The length of `np.bincount(keys, minlength=n)` comes from data, but is `n` for most."""
+    shape = tuple(map(as_usual, x.dims))
+    return x if shape == x.dims else primitives.view(x, axis_symbols(x.ndim), shape)
+
+
+def rows_of(values: Sequence[Any]) -> list[tuple[Node, Node | None]]:
+    """What one item gives, each with its float64 twin if it has one. Its region must be open."""
+    nodes = [_in_usual_shape(primitives.asarray(value)).node for value in values]
+    return [(node, current().graph.twin_of(node)) for node in nodes]
+
+
+def stacked(
+    region: Region, counter: Expr, rows: Sequence[tuple[Node, Node | None]]
+) -> list[Tracer]:
+    """Makes `region` that of an `array.vmap`, which yields `rows`."""
+    trace, graph = current(), current().graph
+    nodes = list(dict.fromkeys(node for row in rows for node in row if node))
+    shapes = [trace.dims(node) for node in nodes]
+    if not all(map(graph.can_name, shapes)):
+        graph.lift_out(region)  # the data that decide an extent may be the same for all items
+    count, region.yields = trace.symbols.moving[counter.text], [node.number for node in nodes]
+    vmap = graph.control(array.VmapOp, [], [region], trace.here(), over=((counter.text, count),))
+    if not all(map(graph.can_name, shapes)):
+        raise TraceError(
+            "under cw.vmap, the shape of this result depends on the data of each item, so the "
+            "results cannot be stacked; keep the shape, as np.where(mask, x, 0) does for x[mask]"
+        )
+    stacks = {
+        node: graph.result(vmap, k, Tensor(node.type.dtype, (count, *shape)), node.precision)
+        for k, (node, shape) in enumerate(zip(nodes, shapes))
+    }
+    for node, twin in rows:
+        if twin is not None:
+            stacks[node].twin, stacks[twin].is_twin = stacks[twin], True
+    return [Tracer(stacks[node]) for node, _ in rows]
+
+
+def for_each(count: Index, item: Callable[[Index], Sequence[Any]]) -> list[Tracer]:
+    """The stacks of what `item(k)` gives for each `k` below `count`, as an `array.vmap`."""
+    trace, region = current(), Region(open=False)
+    with trace.graph.within(region), trace.symbols.scope():
+        counter = counter_for(count)
+        rows = rows_of(item(counter))
+    return stacked(region, counter, rows)

@@ -16,7 +16,7 @@ from castwise.passes.bufferize.sizing import choose_sizing
 from castwise.passes.bufferize.updates import narrow_updates
 from castwise.rewriting.function_pass import FunctionPass
 from castwise.rewriting.liveness import remove_idle_control
-from castwise.rewriting.needs import BUFFERIZED, PUTS, WRITTEN_GRADIENTS
+from castwise.rewriting.needs import BATCHED, BUFFERIZED, PUTS, WRITTEN_GRADIENTS
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Bufferize(FunctionPass):
     """
 
     name = "bufferize"
-    needs = (WRITTEN_GRADIENTS, PUTS)
+    needs = (WRITTEN_GRADIENTS, BATCHED, PUTS)
 
     def has_work(self, func: FuncOp) -> bool:
         return BUFFERIZED.offender(func) is not None

@@ -15,9 +15,10 @@ from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import replaced
 from castwise.ir.op import Op
-from castwise.passes.differentiate import indexed, slopes, sorts, sparse, transforms
-from castwise.passes.differentiate.slopes import nonzero
+from castwise.passes.differentiate import indexed, sorts, sparse, transforms
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.derivatives import slopes
+from castwise.rewriting.derivatives.slopes import nonzero
 
 
 def spread(value: Value, axes: Sequence[int], shape: Shape) -> Value:

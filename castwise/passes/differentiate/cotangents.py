@@ -12,7 +12,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from castwise.ir import dtypes
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.derivatives.elementwise import keeping_zeros
+
+
+def conjugated(value: Value) -> Value:
+    """Goes between the user's cotangent and the sweep's, in either direction."""
+    return fn.conjugate(value) if dtypes.is_complex(value.dtype) else value
 
 
 class Reach:
@@ -78,13 +85,8 @@ class Cotangent:
         return Cotangent(value, self.reach, False, self.zero_is_unused)
 
     def times_slope(self, value: Value) -> Cotangent:
-        """Like `carrying`, for a slope that may be infinite or NaN.
-
-        Only a NaN is replaced: a product that is 0 still has a derivative of its own.
-        """
-        if self.zero_is_unused and value.ssa is not self.value.ssa:
-            value = fn.where((self.value == 0) & fn.isnan(value), 0, value)
-        return self.carrying(value)
+        """Like `carrying`, for a slope that may be infinite or NaN."""
+        return self.carrying(keeping_zeros(self.value, value) if self.zero_is_unused else value)
 
     def __add__(self, other: Cotangent) -> Cotangent:
         unused = self.zero_is_unused or other.zero_is_unused

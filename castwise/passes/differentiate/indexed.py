@@ -12,9 +12,9 @@ from castwise.ir.dtypes import I32, I64
 from castwise.ir.extents import Index, Shape, axis_symbols
 from castwise.ir.index_maps import flatten
 from castwise.ir.types import type_of
-from castwise.passes.differentiate import slopes
-from castwise.passes.differentiate.steps import StepBuilder
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.derivatives import slopes
+from castwise.rewriting.steps import StepBuilder
 
 _EXACT_POSITIONS = 2**24
 """float32 holds each position up to this."""

@@ -13,11 +13,11 @@ from castwise.ir.extents import Index, Shape
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.residuals import Residuals, block_of, guards_memory
-from castwise.passes.differentiate.steps import at_least_zero, corner, padded, typical, with_corner
 from castwise.rewriting.builder import Value, fn
 from castwise.rewriting.graphs import closure
 from castwise.rewriting.liveness import origins
 from castwise.rewriting.renaming import Copier
+from castwise.rewriting.steps import at_least_zero, corner, padded, typical, with_corner
 
 SHARE = 16
 """A loop stores all its steps if they take no more than the device's memory divided by this."""

@@ -12,33 +12,23 @@ from castwise.ir import dtypes, extents, index_maps
 from castwise.ir.interfaces import Alias
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
-from castwise.passes.differentiate import indexed, slopes
+from castwise.passes.differentiate import indexed
 from castwise.passes.differentiate.adjoints import ADJOINTS, spread, summed_over_copies
 from castwise.passes.differentiate.cotangents import Cotangent, Reach
-from castwise.passes.differentiate.derivatives import DERIVATIVES
 from castwise.passes.differentiate.ledger import Ledger
-from castwise.passes.differentiate.steps import StepBuilder, typical
 from castwise.rewriting.builder import Value
+from castwise.rewriting.derivatives import slopes
+from castwise.rewriting.derivatives.elementwise import (
+    DERIVATIVES,
+    has_finite_slopes,
+    is_sinc,
+    widened,
+)
+from castwise.rewriting.steps import StepBuilder, typical
 
 _TINY = 16
 """So few elements are cheaper to add whole than to keep in memory for an update."""
 _PLAIN_VIEWS = (array.ViewOp, array.ReshapeOp, array.BroadcastOp)
-_BOUNDED_SLOPES = (
-    *("add", "subtract", "negative", "positive", "real", "imag", "complex", "conjugate"),
-    *("where", "maximum", "minimum", "fmax", "fmin", "clip"),
-)
-
-
-def widened(value: Value) -> Value:
-    """The sweep works in float32 at least: a mean's 1/n would underflow in float16."""
-    return value.astype(dtypes.wide(value.dtype))
-
-
-def _has_finite_slopes(op: ElementwiseOp) -> bool:
-    factors = {"multiply": op.operands, "divide": op.operands[1:]}.get(op.row.name, ())
-    constants = (array.constant_of(factor) for factor in factors)
-    scales = any(number is not None and 0 < abs(number) < float("inf") for number in constants)
-    return scales or op.row.name in _BOUNDED_SLOPES
 
 
 def _is_product_of_broadcasts(value: SSAValue) -> bool:
@@ -66,7 +56,7 @@ class Pulls:
             return
         if sparingly and isinstance(op, array.GatherOp) and self._pull_picks(op, g, ledger):
             return
-        if self._is_sinc(op):
+        if is_sinc(op, self._variables):
             slope = slopes.sinc(widened(Value(self._builder, op.operands[1])))
             parts: Sequence[Cotangent | None] = [None, g.times_slope(g.value * slope)]
         else:
@@ -74,13 +64,6 @@ class Pulls:
         for operand, part in zip(op.operands, parts, strict=True):
             if part is not None and operand in self._active:
                 ledger.add(operand, part)
-
-    def _is_sinc(self, op: Op) -> bool:
-        """Whether it is `sin(x) / x`, which has a slope of its own. So `np.sinc` is traced."""
-        if not isinstance(op, OP_CLASSES["divide"]) or op.operands[0] in self._variables:
-            return False
-        sine = op.operands[0].owner
-        return isinstance(sine, OP_CLASSES["sin"]) and sine.operands[0] is op.operands[1]
 
     def _is_small(self, op: array.ViewOp) -> bool:
         part, whole = map(self._builder.elements, (op.type.shape, op.source_shape))
@@ -144,7 +127,7 @@ class Pulls:
         handed = [g] * len(parts)
         if isinstance(op, OP_CLASSES["where"]):
             handed[1:] = [g.restricted(values[1], side) for side in (True, False)]
-        carry = Cotangent.carrying if _has_finite_slopes(op) else Cotangent.times_slope
+        carry = Cotangent.carrying if has_finite_slopes(op) else Cotangent.times_slope
         return [None if part is None else carry(each, part) for each, part in zip(handed, parts)]
 
     def _structural_parts(

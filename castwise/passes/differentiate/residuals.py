@@ -17,11 +17,11 @@ from castwise.ir.extents import Index, Shape
 from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import Op, ops_of
 from castwise.ir.types import Tensor, type_of
-from castwise.passes.differentiate.steps import TYPICAL, StepBuilder, corner, names_defined, typical
 from castwise.rewriting.builder import Value
 from castwise.rewriting.graphs import closure, lightest_cut
 from castwise.rewriting.liveness import names_in, remove_idle_control
 from castwise.rewriting.renaming import Copier
+from castwise.rewriting.steps import TYPICAL, StepBuilder, corner, names_defined, typical
 
 _WINDOWS = 8
 """A view whose place moves is taken to show at most this fraction of its source."""

@@ -2,70 +2,26 @@
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xdsl.ir import Block, OpResult, SSAValue
 
 from castwise.dialects import array
-from castwise.ir import dtypes, extents
+from castwise.ir import extents
 from castwise.ir.extents import Shape
-from castwise.ir.interfaces import Control, host_ops
 from castwise.ir.op import Op, ops_of, yielded
 from castwise.ir.types import type_of
 from castwise.passes.differentiate.cotangents import Cotangent
+from castwise.passes.differentiate.custom import pull_custom
 from castwise.passes.differentiate.ledger import Ledger
 from castwise.passes.differentiate.loops import BackwardLoop
 from castwise.passes.differentiate.pulls import Pulls
 from castwise.passes.differentiate.residuals import Residuals
-from castwise.passes.differentiate.steps import StepBuilder, corner, names_defined, padded
-from castwise.rewriting.builder import Scope, Value
+from castwise.rewriting.builder import Value
+from castwise.rewriting.derivatives.paths import Path, defined_by
 from castwise.rewriting.graphs import closure
 from castwise.rewriting.liveness import origins
-
-
-def _with_inner_ops(op: Op) -> Iterator[Op]:
-    yield op
-    for region in op.regions if isinstance(op, Control) else ():
-        yield from host_ops(region.block)
-
-
-def _defined_by(op: Op) -> Iterator[SSAValue]:
-    for each in _with_inner_ops(op):
-        yield from each.results
-        yield from each.block().args if isinstance(each, array.LoopOp) else ()
-
-
-def _ops_since(variables: set[SSAValue], scope: Scope | None) -> list[Op]:
-    """Back to the first of `variables`, so many gradient steps take time in proportion."""
-    unseen, recent = set(variables), []
-    while scope is not None and unseen:
-        for op in reversed(scope.block.ops):
-            if not unseen:
-                break
-            assert isinstance(op, Op)
-            unseen.difference_update(op.results)
-            recent.append(op)
-        scope = scope.parent
-    return recent[::-1]
-
-
-def _between(
-    variables: set[SSAValue], outputs: Sequence[SSAValue], ops: Sequence[Op]
-) -> set[SSAValue]:
-    """The values that move with `variables`, and with which `outputs` move."""
-    defined = {value for op in ops for value in _defined_by(op)}
-    users = collections.defaultdict[SSAValue, list[SSAValue]](list)
-
-    def sources(value: SSAValue) -> Sequence[SSAValue]:
-        found = origins(value) if value in defined else ()
-        found = found[isinstance(value.owner, array.AttachOp) :]
-        found = [each for each in found if dtypes.is_inexact(type_of(each).dtype)]
-        for each in found:
-            users[each].append(value)
-        return found
-
-    return closure(variables & closure(outputs, sources), users.__getitem__)
+from castwise.rewriting.steps import StepBuilder, corner, names_defined, padded
 
 
 def _builds_on_itself(loop: array.LoopOp, slot: int) -> bool:
@@ -83,19 +39,15 @@ def _builds_on_itself(loop: array.LoopOp, slot: int) -> bool:
 
 
 class Sweep:
-    def __init__(
-        self, builder: StepBuilder, outputs: Sequence[Value], variables: Sequence[Value]
-    ) -> None:
-        watched = {variable.ssa for variable in variables}
-        self.builder, self._ops = builder, _ops_since(watched, builder.scope)
-        self._active = _between(watched, [output.ssa for output in outputs], self._ops)
-        self._pulls = Pulls(builder, watched, self._active)
+    def __init__(self, builder: StepBuilder, path: Path) -> None:
+        self.builder, self._path, self._active = builder, path, path.active()
+        self._pulls = Pulls(builder, path.variables, self._active)
         self._around: list[Block] = []
         self._in_loop = False
 
     def run(self, ledger: Ledger) -> None:
         """From the outputs' cotangents in `ledger` to those of the variables."""
-        self._pull_all(self._ops, ledger)
+        self._pull_all(self._path.ops, ledger)
 
     def _pull_all(self, ops: Sequence[Op], ledger: Ledger) -> None:
         builder, location = self.builder, self.builder.location
@@ -107,13 +59,15 @@ class Sweep:
                 self._pull_loop(op, ledger)
             elif isinstance(op, array.BranchOp):
                 self._pull_branch(op, ledger)
+            elif isinstance(op, array.CustomVjpOp):
+                pull_custom(builder, op, self._path, self._active, ledger)
             else:
                 self._pulls.pull(op, ledger, sparingly=self._in_loop)
         builder.location = location
 
     def _captured(self, op: Op) -> list[SSAValue]:
         """The values from before `op` that its regions hand a cotangent to."""
-        inside = dict.fromkeys(filter(self._active.__contains__, _defined_by(op)))
+        inside = dict.fromkeys(filter(self._active.__contains__, defined_by(op)))
         initial = int(isinstance(op, array.LoopOp))
         own = {*op.results, *op.block().args}
         used = (v for value in inside for v in origins(value)[initial * (value in own) :])

@@ -28,6 +28,8 @@ class Fuse(TargetedPass):
     name = "fuse"
     needs = (
         needs.WRITTEN_GRADIENTS,
+        needs.WRITTEN_TANGENTS,
+        needs.BATCHED,
         needs.BOUND_SCALARS,
         needs.FOLDS,
         needs.PUTS,

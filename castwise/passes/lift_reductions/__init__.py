@@ -57,7 +57,8 @@ class _Lifter(Rewriter):
         super().__init__(function)
         self.sizes, self.fresh = sizes_of(function), FreshNames(function)
         self.fast_math = options_of(function).fast_math
-        self.differentiated = any(isinstance(op, array.VjpOp) for op in all_ops(function))
+        derivatives = array.VjpOp | array.JvpOp
+        self.differentiated = any(isinstance(op, derivatives) for op in all_ops(function))
 
     def rewrite(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         results = super().rewrite(op, operands)  # inner loops first

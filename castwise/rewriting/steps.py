@@ -170,13 +170,13 @@ class StepBuilder(Rewriter):
         owner = value.owner
         return self.before(owner.first_op if isinstance(owner, Block) else owner.next_op)
 
-    def add_result(self, op: Op, given: Sequence[Value]) -> Value:
+    def add_result(self, op: Op, given: Sequence[Value], tensor: Tensor | None = None) -> Value:
         """Makes each region of `op` yield one more value. The results that it has stay valid."""
         for region, value in zip(op.regions, given, strict=True):
             end = region.block.last_op
             assert end is not None
             end.operands = (*end.operands, value.ssa)
-        result = OpResult(given[0].ssa.type, op, len(op.results))
+        result = OpResult(TensorType.of(tensor or given[0].type), op, len(op.results))
         op.results = SSAValues((*op.results, result))
         return Value(self, result)
 

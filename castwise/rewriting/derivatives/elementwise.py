@@ -6,18 +6,25 @@ float or a complex needs no row. A formula that needs care for its accuracy is i
 
 For a complex `x + iy` the cotangent here is `dL/dx - i dL/dy`. With that choice a holomorphic
 function has the same rule as its real namesake. `differentiate` conjugates on the way in and out.
+
+A rule multiplies by the slope, so `push-forward` gives it a tangent in place of `g`.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TypeAlias
 
+from xdsl.ir import SSAValue
+
+from castwise.dialects import array
+from castwise.dialects.array import OP_CLASSES, ElementwiseOp
 from castwise.ir import dtypes
-from castwise.passes.differentiate import slopes, special_slopes
-from castwise.passes.differentiate.slopes import nonzero, plus_one, times_i
+from castwise.ir.op import Op
 from castwise.rewriting.builder import Value, fn
+from castwise.rewriting.derivatives import slopes, special_slopes
+from castwise.rewriting.derivatives.slopes import nonzero, plus_one, times_i
 from castwise.rewriting.formulas.special import digamma_between_poles, exp_of_square
 
 Rule: TypeAlias = Callable[..., Value | None]
@@ -187,3 +194,37 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
         lambda g, r, x, y: g * (x / fn.where((x == 0) & (y == 0), 1, y)),
     ),
 }
+_BOUNDED_SLOPES = (
+    *("add", "subtract", "negative", "positive", "real", "imag", "complex", "conjugate"),
+    *("where", "maximum", "minimum", "fmax", "fmin", "clip"),
+)
+
+
+def widened(value: Value) -> Value:
+    """A derivative is computed in float32 at least: a mean's 1/n would underflow in float16."""
+    return value.astype(dtypes.wide(value.dtype))
+
+
+def has_finite_slopes(op: ElementwiseOp) -> bool:
+    factors = {"multiply": op.operands, "divide": op.operands[1:]}.get(op.row.name, ())
+    constants = (array.constant_of(factor) for factor in factors)
+    scales = any(number is not None and 0 < abs(number) < float("inf") for number in constants)
+    return scales or op.row.name in _BOUNDED_SLOPES
+
+
+def keeping_zeros(factor: Value, product: Value) -> Value:
+    """`product`, with 0 where a `factor` of 0 has met an infinite or NaN slope.
+
+    Only a NaN is replaced: a product that is 0 still has a derivative of its own.
+    """
+    if product.ssa is factor.ssa:
+        return product
+    return fn.where((factor == 0) & fn.isnan(product), 0, product)
+
+
+def is_sinc(op: Op, variables: Container[SSAValue]) -> bool:
+    """Whether it is `sin(x) / x`, which has a slope of its own. So `np.sinc` is traced."""
+    if not isinstance(op, OP_CLASSES["divide"]) or op.operands[0] in variables:
+        return False
+    sine = op.operands[0].owner
+    return isinstance(sine, OP_CLASSES["sin"]) and sine.operands[0] is op.operands[1]

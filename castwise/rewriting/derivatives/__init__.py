@@ -1,0 +1,1 @@
+"""What forward and reverse mode share: the slopes, and which values a derivative passes through."""
