@@ -97,7 +97,7 @@ def hessian(
 @tracebacks.entry
 def stop_gradient(x: T) -> T:
     """`x`, as a constant for every derivative. It may be nested."""
-    return x if THREAD.trace is None else gradients.stop_gradient(x)  # type: ignore[no-any-return]
+    return x if THREAD.trace is None else gradients.stop_gradient(x)
 
 
 class custom_vjp(Generic[P, R]):

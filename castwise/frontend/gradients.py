@@ -173,7 +173,7 @@ def vjp(function: Callable[..., Any], has_aux: bool, *primals: Any) -> tuple[Any
 
 
 def forward(function: Callable[..., Any], has_aux: bool, *primals: Any) -> tuple[Any, ...]:
-    """The result and any aux. The trace keeps the gradients, for cotangents that will come later."""
+    """The result and any aux. The trace keeps the gradients, for cotangents that come later."""
     trace, run = context.current(), Linearized(function, primals, has_aux)
     slots, seeds = {}, []
     for k, output in run.outputs.items():

@@ -29,6 +29,7 @@ from castwise.ir.op import Op, YieldOp, ops_defined_in, yielded
 from castwise.ir.traits import RemovedBy, remover_of
 from castwise.partition import pieces
 from castwise.passes import pipeline
+from castwise.passes.batch.rules import BATCHINGS
 from castwise.passes.differentiate.adjoints import ADJOINTS
 from castwise.passes.fuse.blocks import KINDS
 from castwise.testing import evaluate as intervals
@@ -47,6 +48,9 @@ MADE_BY_LATER_PASSES = (
     array.PutOp,
 )
 """`differentiate` and the error bounds never meet them in a traced program."""
+DERIVATIVES = (array.VjpOp, array.JvpOp)
+ITEM_BY_ITEM = (array.DrawOp, array.NonzeroOp)
+"""`batch` runs them in a loop."""
 
 
 def every_op():
@@ -78,14 +82,16 @@ def facts_of_a_tensor_op(op):
     remover, late = remover_of(op), issubclass(op, MADE_BY_LATER_PASSES)
     kinds = [kind for kind in {*KINDS, Control, Routine} if issubclass(op, kind)]
     in_time = remover in ORDER[: ORDER.index("legalize-complex")]
-    yield "a reference meaning", issubclass(op, Evaluable) or op is array.VjpOp
+    yield "a reference meaning", issubclass(op, Evaluable) or op in DERIVATIVES
     yield "one fusion kind, or a pass that removes it", in_time if remover else len(kinds) == 1
     gone = remover in BEFORE_CUTTING or issubclass(op, Control)  # loops are unrolled for cutting
     yield "a tiling", implements(op, Tileable, "tile") or gone
     # tests/passes/test_differentiate.py checks the table of the elementwise ops, loop by loop.
-    constant = op in (array.ConstantOp, array.IndexOp, array.NonzeroOp, array.VjpOp)
-    swept = op in (array.LoopOp, array.BranchOp, array.BindOp, array.CheckOp)  # by `sweep.py`
+    constant = op in (array.ConstantOp, array.IndexOp, array.NonzeroOp, *DERIVATIVES)
+    swept = issubclass(op, Control)  # by `sweep.py`, or after `batch`
     yield "an adjoint", op in ADJOINTS or late or constant or swept or issubclass(op, ElementwiseOp)
+    batched = op in BATCHINGS or op in ITEM_BY_ITEM or op in (array.ConstantOp, *DERIVATIVES)
+    yield "a batched form", batched or late or swept
     yield "an error bound", intervals.rule_for(op) or late or remover in FIRST_STAGE
 
 
@@ -153,6 +159,7 @@ UNPLACED = [
     "one fusion kind, or a pass that removes it",
     "a tiling",
     "an adjoint",
+    "a batched form",
     "an error bound",
 ]
 
@@ -162,7 +169,7 @@ UNPLACED = [
     [
         (MysteryOp, ["a reference meaning", *UNPLACED]),
         (MisspeltOp, UNPLACED),
-        (HalfDoneOp, ["a tiling", "an adjoint", "the method source_of", "the method tile"]),
+        (HalfDoneOp, [*UNPLACED[1:4], "the method source_of", "the method tile"]),
         (
             UndefinedOp,
             ["a memory-effects trait", "named operands", "a reference meaning in a kernel"],

@@ -31,7 +31,7 @@ from castwise.ir.types import type_of
 
 @irdl_op_definition
 class WatchOp(ArrayOp, Evaluable):
-    """Its operand, as a variable of its own by which `array.vjp` or `array.jvp` can differentiate."""
+    """Its operand, as a variable of its own for `array.vjp` or `array.jvp`."""
 
     name = "array.watch"
     source = operand_def(TensorType)
@@ -120,9 +120,9 @@ class JvpOp(ArrayOp):
 class CustomVjpOp(ControlOp):
     """Takes a function's outputs and its arguments, and gives the outputs with a rule of their own.
 
-    The region runs only in a gradient. It takes a cotangent for each output, and yields one for each
-    argument. `tag` is that of the arguments' watches. The first derivative to use the rule becomes
-    its `owner`, and those around that one go through the outputs' own ops.
+    The region runs only in a gradient. It takes a cotangent for each output, and yields one for
+    each argument. `tag` is that of the arguments' watches. The first derivative to use the rule
+    becomes its `owner`, and those around that one go through the outputs' own ops.
     """
 
     name = "array.custom_vjp"

@@ -15,7 +15,7 @@ from castwise.ir.op import Op
 
 
 def watch(value: Any, tag: int | None = None) -> Tracer:
-    """A variable for `vjp` or `jvp`. Keep a `copy()`, in case the traced code writes to this one."""
+    """A variable for `vjp` or `jvp`. Keep a `copy()`, in case the traced code writes to it."""
     source, trace = asarray(value), current()
     tag = len(trace.graph.nodes) if tag is None else tag
     node = trace.add(array.WatchOp, [source.node], type_of(source), tag=tag)

@@ -60,7 +60,7 @@ def _by_columns(run: Linearized) -> list[list[Tracer]]:
 
 
 def _suits_forward_mode(run: Linearized, first_node: int) -> bool:
-    """Each takes one pass: forward for each element of the variables, back for each of the result."""
+    """Forward mode takes a pass for each variable's element, and reverse for each result's."""
     trace, variables = current(), list(run.variables.values())
     if any(dtypes.is_complex(x.dtype) for x in variables):
         return False

@@ -39,7 +39,7 @@ class Batch(FunctionPass):
 
     What is the same for all items is computed once. Where items take different steps or sides, all
     run together under a mask. Ops whose shapes differ by item run in a loop over the batch. An
-    `array.vmap` stays if it holds an `array.vjp` or an `array.jvp`; `differentiate` comes back to it.
+    `array.vmap` stays if it holds a derivative; `differentiate` comes back to it.
     """
 
     name = "batch"

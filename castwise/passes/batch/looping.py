@@ -39,7 +39,7 @@ def _one_item(items: Items, ops: Sequence[Op], item: Index) -> Copier:
         if name in names:
             over = ((copier.fresh("b"), copier.index(limits[name])),)
             number = corner(items.numbers[name], (), item)
-            out.emit(array.BindOp, [number], [], **bind.settings | {"over": over})
+            out.emit(array.BindOp, [number], [], over=over, sizing=bind.is_sizing)
             copier.names[name] = extents.symbol(over[0][0])
     copier.copy_all([*items.passed, *ops])
     return copier

@@ -70,7 +70,7 @@ class Variation:
             self._varying = closure(roots, effects.__getitem__)
             runs = (run for block in blocks for run in self._runs(block))
             self.looped = {op: run for run in runs for op in run}
-            roots += filter(self.touches, self.looped)
+            roots += [op for op in self.looped if self.touches(op)]
 
     def __contains__(self, thing: Hashable) -> bool:
         return thing in self._varying
@@ -85,7 +85,7 @@ class Variation:
         return isinstance(value, SSAValue) and self.moves(*type_of(value).shape)
 
     def _runs(self, block: Block) -> Iterator[list[Op]]:
-        """Each reaches from an array whose shape varies to its last use, or is an op with no rule."""
+        """Each is an op with no rule, or goes from an array of varying shape to its last use."""
         run: list[Op] = []
         awaited: set[SSAValue | str] = set()
         for op in reversed(list(ops_of(block))):

@@ -53,7 +53,7 @@ def _has_linear_rule(op: array.CustomVjpOp) -> bool:
     for value in defined_by(op):
         for origin in origins(value):
             users[origin].append(value)
-    moving = closure(op.block().args, users.__getitem__)
+    moving = closure(list[SSAValue](op.block().args), users.__getitem__)
     uses = ((each, [v in moving for v in each.operands]) for each in host_ops(op.block()))
     return all(_is_linear_in(*use) for use in uses if any(use[1]))
 

@@ -1,4 +1,4 @@
-"""The forward sweep for one `array.jvp`. It adds to the ops, loops and branches where they stand."""
+"""The forward sweep for one `array.jvp`. It adds to ops, loops and branches where they stand."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds the ops that lead from a derivative's variables to its outputs, and the values that move."""
+"""Finds the ops between a derivative's variables and its outputs, and the values that move."""
 
 from __future__ import annotations
 

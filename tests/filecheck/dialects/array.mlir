@@ -117,6 +117,24 @@ func.func @gradient(%x: !array.nd<f32[n]> {array.port = #array.port<name = "grö
 // CHECK-NEXT: %moving = array.attach %held, %variable : f32[n]
 // CHECK: %slope = array.vjp %y, %x, %variable : f32[n]
 
+func.func @nested(%x: !array.nd<f32[n, m]>) -> !array.nd<f32[n, m]> {
+  %stack = array.vmap [t0 < n] : f32[n, m] {
+    %row = array.view %x at [t0, d0] : f32[m]
+    %variable = array.watch %row tag 1 : f32[m]
+    %y = array.sin %variable : f32[m]
+    %ruled = array.custom_vjp %y, %variable tag 1 : f32[m] (%g: f32[m]) {
+      array.yield %g
+    }
+    %tangent = array.jvp %ruled, %variable, %row : f32[m]
+    array.yield %tangent
+  }
+  func.return %stack : !array.nd<f32[n, m]>
+}
+// CHECK-LABEL: @nested
+// CHECK-NEXT: %stack = array.vmap [t0 < n] : f32[n, m] {
+// CHECK: %ruled = array.custom_vjp %y, %variable tag 1 : f32[m] (%g: f32[m]) {
+// CHECK: %tangent = array.jvp %ruled, %variable, %row : f32[m]
+
 func.func @control(%x: !array.nd<f32[n]>, %k: !array.nd<i64>, %p: !array.nd<bool>)
     -> !array.nd<f32[n]> {
   array.check %p raises "ValueError: too short" when [n < 2]
