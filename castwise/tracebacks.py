@@ -82,8 +82,13 @@ def hide(error: BaseException) -> None:
         return
     if _may_be_fault(error):
         _note(error, _HINT)
-    for each in _chain(error, set()):
+    chain = list(_chain(error, set()))
+    for each in chain:
         _strip(each)
+    for each in reversed(chain):
+        # An error that only castwise has seen, and has handled, is no concern of the user's.
+        if (handled := each.__context__) is not None and handled.__traceback__ is None:
+            BaseException.__setattr__(each, "__context__", handled.__context__)
     if isinstance(error, Error) and error.place:
         blame(error, error.place)
 

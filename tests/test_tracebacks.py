@@ -116,6 +116,17 @@ def test_an_error_that_was_being_handled_keeps_its_libraries_frames():
     assert "linalg" in traceback.extract_tb(earlier.__traceback__)[-1].filename
 
 
+def test_an_error_that_only_castwise_handled_is_not_shown(monkeypatch):
+    def retried(_):
+        try:
+            raise KeyError("internal")
+        except KeyError:
+            raise cw.Error("refused")  # noqa: B904
+
+    monkeypatch.setattr(retried, "__code__", retried.__code__.replace(co_filename=cw.__file__))
+    assert raised(lambda: tracebacks.entry(retried)(X)).__context__ is None
+
+
 def test_an_error_of_a_class_that_forbids_assignment_passes():
     @dataclasses.dataclass(frozen=True)
     class Frozen(Exception):

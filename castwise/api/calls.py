@@ -189,7 +189,7 @@ class CallCache:
         call = describe_call(args, kwargs, self._logs)
         with self._lock:
             if straight or unroll:
-                cause = "a call with Dask arrays is traced each time"
+                cause = "it has Dask arrays" if straight else "its loops are to be unrolled"
                 traced = self._trace(call, {}, cause, unroll, straight)
             else:
                 traced = self._traced(call)
