@@ -41,7 +41,8 @@ def copies(device: Device, size: int) -> list[Callable[[], Any]]:
         kernel.set_arg(1, target)
         return lambda: cl.enqueue_nd_range_kernel(queue, kernel, (size // 4 // lanes,), None)
 
-    ways = [with_kernel(4), with_kernel(16), partial(cl.enqueue_copy, queue, target, source)]
+    ways = [with_kernel(4), with_kernel(16)]
+    ways.append(partial(cl.enqueue_copy, queue, target, source))
     for copy in ways:
         copy().wait()
     return ways

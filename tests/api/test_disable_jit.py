@@ -119,3 +119,15 @@ def test_derivatives_still_work(device):
         found = cw.grad(loss)(X), cw.jit(cw.grad(loss))(X), cw.jit(lambda x: cw.grad(loss)(x))(X)
         assert loss.lower(X, target="nvidia").kernels
     assert [each.tolist() for each in found] == [[0, 2, 4, 6]] * 3
+
+
+def test_a_function_with_rules_for_its_derivative_runs_plainly():
+    @cw.custom_vjp
+    def double(x):
+        return 2 * x
+
+    double.defvjp(lambda x: (2 * x, None), lambda _, cotangent: (2 * cotangent,))
+    function = cw.jit(lambda x: double(cw.stop_gradient(x)))
+    with cw.disable_jit():
+        assert function(X).tolist() == [0, 2, 4, 6]
+    assert function.cache_info().traces == 0
