@@ -14,15 +14,12 @@ from castwise.errors import TraceError
 from castwise.frontend.numbers.operators import in_double, keeps_double
 from castwise.frontend.numpy import ufuncs
 from castwise.frontend.numpy.parameters import constant
-from castwise.frontend.scipy import names
+from castwise.frontend.scipy import incomplete, names, stirling
 from castwise.frontend.tracing import primitives
 from castwise.frontend.tracing.dispatch import unsupported
 from castwise.frontend.tracing.primitives import elementwise
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
-
-_STIRLING_FROM = 10
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
 def _where(test: Any, chosen: Any, otherwise: Any) -> Tracer:
@@ -61,15 +58,6 @@ def kl_div(x: Tracer, y: Tracer) -> Tracer:
     return _where((x > 0) & (y > 0), entropy - x + y, _where(entropy == 0, y, entropy))
 
 
-def _stirling_rest(x: Tracer) -> Tracer:
-    """`gammaln(x) - (x - 0.5) * log(x) + x - log(2 * pi) / 2`."""
-    inverse, total = 1 / x, constant(0, x.dtype)
-    for coefficient in reversed(_STIRLING):
-        total = total * inverse * inverse + constant(coefficient, x.dtype)
-    result: Tracer = total * inverse
-    return result
-
-
 def _is_pole(x: Tracer) -> Any:
     return (x <= 0) & (x == np.floor(x))
 
@@ -91,11 +79,11 @@ def _log_beta(a: Tracer, b: Tracer) -> tuple[Tracer, Tracer]:
     small, large = _where(small < large, small, large), _where(small < large, large, small)
     total, of_small = small + large, elementwise("gammaln", small)
     plain = of_small + (elementwise("gammaln", large) - elementwise("gammaln", total))
-    shared = _stirling_rest(large) - _stirling_rest(total) - (large - 0.5) * np.log1p(small / large)
+    shared = stirling.rest(large) - stirling.rest(total) - (large - 0.5) * np.log1p(small / large)
     lone = of_small + small - small * np.log(total)
-    both = 0.9189385332046728 - 0.5 * np.log(small) - small * np.log1p(large / small)
-    far = shared + _where(small < _STIRLING_FROM, lone, both + _stirling_rest(small))
-    size = _where((large >= _STIRLING_FROM) & (total >= _STIRLING_FROM), far, plain)
+    both = stirling.HALF_LOG_OF_A_TURN - 0.5 * np.log(small) - small * np.log1p(large / small)
+    far = shared + _where(small < stirling.HOLDS_FROM, lone, both + stirling.rest(small))
+    size = _where((large >= stirling.HOLDS_FROM) & (total >= stirling.HOLDS_FROM), far, plain)
     size = _where((large == math.inf) & np.isfinite(small), small * -math.inf, size)
     poles = _is_pole(small) | _is_pole(large)
     negative = _has_negative_gamma(small) ^ _has_negative_gamma(large) ^ _has_negative_gamma(total)
@@ -115,6 +103,9 @@ FORMULAS: dict[str, Callable[..., Tracer]] = {
     each.__name__: each
     for each in (erfcinv, log_expit, xlog1py, entr, rel_entr, kl_div, beta, betaln)
 }
+_WITHOUT_OP = FORMULAS | incomplete.FORMULAS
+COMPILED = frozenset((*_WITHOUT_OP, *OPS, "digamma"))
+"""A ufunc of `scipy.special` is compiled if it has one of these names."""
 
 
 def _by_formula(
@@ -130,7 +121,7 @@ def _by_formula(
         raise TraceError(f"scipy.special.{name} cannot be compiled with {', '.join(options)}=")
     if mode.name == "numpy" or dtype is not None:
         loop = ufuncs.requested_loop(ufunc, types, dtype, None, casting)
-    result = FORMULAS[name](*(primitives.cast(x, d, "scipy") for x, d in zip(inputs, loop)))
+    result = _WITHOUT_OP[name](*(primitives.cast(x, d, "scipy") for x, d in zip(inputs, loop)))
     if plain:
         return result
     return ufuncs.apply_ufunc(np.positive, result, out=out, where=where, casting=casting)
@@ -145,7 +136,7 @@ def apply_ufunc(ufunc: np.ufunc, *inputs: Any, **options: Any) -> Any:
     takes_complex = is_scipys and any("D" in loop for loop in ufunc.types)
     if takes_complex and any(dtypes.is_complex(primitives.type_of(x).dtype) for x in inputs):
         return unsupported(f"scipy.special.{name} of complex numbers", ufunc, inputs, options)
-    if is_scipys and name in FORMULAS:
+    if is_scipys and name in _WITHOUT_OP:
         return _by_formula(ufunc, *inputs, **options)
     if is_scipys and row is None:
         return unsupported(f"scipy.special.{name}", ufunc, inputs, options)
