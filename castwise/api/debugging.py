@@ -20,6 +20,7 @@ from castwise.ir import dtypes
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device_array import DeviceArray
 from castwise.runtime.interchange import from_pyopencl, is_pyopencl
+from castwise.runtime.view_paths import followed
 
 DISABLED: contextvars.ContextVar[bool] = contextvars.ContextVar("castwise.disable_jit")
 """It is unset outside `disable_jit`, where the environment decides."""
@@ -104,9 +105,7 @@ class _HostVisit:
         if id(owner) not in self._owners:
             values = owner._data.download().copy()
             self._owners[id(owner)] = owner, values, Content(values)
-        view = self._owners[id(owner)][1]
-        for key in keys:
-            view = view[key]
+        view = followed(self._owners[id(owner)][1], keys)
         return view[()] if array._scalar else view
 
     def to_device(self, value: Any) -> Any:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from typing import Any
 
 import numpy as np
 
 from castwise.runtime.device_array import DeviceArray
+from castwise.runtime.view_paths import followed
 
 _OVERLAP_WORK = 100_000
 """Deciding overlap exactly can take exponential time. Past this effort it is assumed."""
@@ -33,8 +32,7 @@ def _views_overlap(left: DeviceArray, right: DeviceArray) -> bool:
     shape = owner._data.shape
     strides = [int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
     model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, strides)
-    views = (functools.reduce(operator.getitem, keys, model) for keys in (left_keys, right_keys))
-    return overlaps(*views)
+    return overlaps(followed(model, left_keys), followed(model, right_keys))
 
 
 def identical(left: Any, right: Any) -> bool:

@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.typing import NDArray
 
 from castwise.ir.dtypes import DType
+from castwise.runtime.view_paths import followed
 
 _OVERLAP_WORK = 100_000
 """Deciding overlap exactly can take exponential time. Past this effort it is assumed."""
@@ -62,12 +63,8 @@ class Footprint:
         return Footprint(_contiguous_model(array.shape, array.dtype), Holders(array), True)
 
     def part(self, keys: Iterable[Any]) -> Footprint:
-        """After these basic indices."""
-        model = self._model
-        for key in keys:
-            items = key if isinstance(key, tuple) else (key,)
-            model = model[items if any(item is ... for item in items) else (*items, ...)]
-        return Footprint(model, self.holders)
+        """Of the view that these steps lead to."""
+        return Footprint(followed(self._model, keys), self.holders)
 
     def overlaps(self, other: Footprint) -> bool:
         try:

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from castwise.runtime.view_paths import followed
+
 _ROW_COST = 16
 """A driver takes as long to start on a row as a kernel takes for so many elements."""
 
@@ -32,14 +34,12 @@ class Rectangle(NamedTuple):
 
     @staticmethod
     def of(shape: tuple[int, ...], keys: Iterable[Any] = ()) -> Rectangle | None:
-        """What the keys select, one after the other; None if that runs backwards.
+        """What the keys select, one after the other; None if that runs backwards or across.
 
         NumPy works it out, on an array that is never read.
         """
-        part, address = _model(shape)
-        for key in keys:
-            items = key if isinstance(key, tuple) else (key,)
-            part = part[items if ... in items else (*items, ...)]
+        whole, address = _model(shape)
+        part = followed(whole, keys)
         if not part.size:
             return Rectangle(0, part.shape, ((0, 1),))
         axes = [(1, 1)]
@@ -48,7 +48,7 @@ class Rectangle(NamedTuple):
                 axes[0] = axes[0][0] * count, axes[0][1]
             elif count > 1:
                 axes.insert(0, (count, stride))
-        if any(stride < 0 for _, stride in axes):
+        if any(outer[1] < inner[1] for outer, inner in itertools.pairwise(axes)):
             return None
         return Rectangle(part.ctypes.data - address, part.shape, tuple(axes))
 

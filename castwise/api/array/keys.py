@@ -8,6 +8,7 @@ import numpy as np
 
 from castwise.errors import ArgumentError, Error, IndexingError
 from castwise.runtime.rectangles import Rectangle
+from castwise.runtime.view_paths import Reshaped, Transposed
 
 _MARGIN = 4
 _NO_BYTES = np.dtype([])
@@ -63,7 +64,8 @@ def shape_after(shape: tuple[int, ...], key: Any) -> tuple[int, ...]:
 def place_of(shape: tuple[int, ...], *keys: Any) -> Rectangle | None:
     """Where the elements are that the keys lead to, if they are basic and run forwards."""
     try:
-        return Rectangle.of(shape, keys) if all(map(is_basic, keys)) else None
+        are_views = all(type(key) in (Reshaped, Transposed) or is_basic(key) for key in keys)
+        return Rectangle.of(shape, keys) if are_views else None
     except (IndexError, TypeError, ValueError) as error:
         raise _refusal(error) from None
 
