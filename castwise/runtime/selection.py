@@ -14,6 +14,7 @@ from castwise.errors import ArgumentError, DeviceError
 from castwise.runtime import drivers
 from castwise.runtime.binding import cl, refuse_after_fork
 from castwise.runtime.device import Device
+from castwise.tracebacks import entry
 
 _lock = threading.RLock()
 _by_queue: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()
@@ -69,6 +70,7 @@ def _working(handles: Iterable[Any]) -> Iterator[Device]:
     return (device for device in map(_opened, handles) if isinstance(device, Device))
 
 
+@entry
 def devices() -> list[Device]:
     """The devices that build and run a kernel, best first."""
     refuse_after_fork()

@@ -75,7 +75,7 @@ def test_an_operand_that_missed_the_write_warns_when_it_is_used(device):
 
 def test_a_librarys_write_warns_only_if_the_array_that_missed_it_is_read(device):
     a = cw.asarray(X)
-    flip = compile("turned = a.T; turned *= -1", "site-packages/library.py", "exec")
+    flip = compile("flat = a.ravel(); flat *= -1", "site-packages/library.py", "exec")
     with warnings.catch_warnings(action="error"):
         exec(flip, {"a": a})
     with pytest.warns(UserWarning, match="has missed a write"):

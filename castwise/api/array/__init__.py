@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from castwise import tracebacks
 from castwise.api import eager
-from castwise.api.array import keys, lost_writes, methods, operators
+from castwise.api.array import keys, lost_writes, methods, operators, scipy_fft
 from castwise.api.array.standard import StandardMethods
 from castwise.api.eager import batches, forms
 from castwise.api.eager.batches import LazyArray, record
@@ -353,6 +353,7 @@ def _add(members: dict[str, Any]) -> frozenset[str]:
 
 _add(operators.methods(Array) | methods.traced(_eagerly))
 _MISSING = _add(methods.refusals(Array))
+scipy_fft.register(Array)
 
 
 class _Stale(Array):
@@ -400,12 +401,16 @@ class _View(Array):
         array, indices = self._base._as_operand()
         return array, (*indices, forms.fixed(self._key))
 
+    def _selected(self) -> Array:
+        selected: Array = self._base._select(self._key)
+        return selected
+
     def _present_copy(self) -> Array:
         owner = self._origin()[0]._as_operand()[0]
         writes = owner._writes
         if writes != self._seen or (owner._stored is not None and owner._stored.shared):
             with context.recording(None):  # a function that is being traced may have captured it
-                self._copy, self._seen = self._base._select(self._key), writes
+                self._copy, self._seen = self._selected(), writes
         return self._copy
 
     @property  # type: ignore[misc]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 import warnings
@@ -86,15 +87,19 @@ def check(array: DeviceArray, keys: tuple[Any, ...]) -> None:
         if other is array or not written.overlaps(other._footprint):
             continue
         is_dropped = id(other) in operands and not other._footprint.is_original
-        if not (is_dropped or (_THREAD.operands is not None and _is_a_library_writing())):
+        if not (is_dropped or (_THREAD.operands is not None and is_a_library_calling())):
             _warn(_MISSED)
             return
         _THREAD.missed = [*(_THREAD.missed or ()), other]
 
 
-def _is_a_library_writing() -> bool:
-    frame = caller_of(sys._getframe())
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
+def is_a_library_calling() -> bool:
+    return _is_installed(caller_of(sys._getframe(1)).f_code.co_filename)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_installed(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def with_operands(

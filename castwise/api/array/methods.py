@@ -49,7 +49,30 @@ def traced(call: Callable[..., Any]) -> dict[str, Any]:
         return member
 
     found: dict[str, Any] = {name: method(name, caller(name)) for name in _METHODS}
-    return found | {name: property(method(name, operator.attrgetter(name))) for name in _PROPERTIES}
+    getters = {name: method(name, operator.attrgetter(name)) for name in _PROPERTIES}
+    getters |= {name: _view_for_libraries(getters[name], view) for name, view in _VIEWS.items()}
+    return found | {name: property(getter) for name, getter in getters.items()}
+
+
+_VIEWS: dict[str, Callable[[Any, Any], Any]] = {
+    "T": lambda xp, array: xp.permute_dims(array, tuple(reversed(range(array.ndim)))),
+    "mT": lambda xp, array: xp.matrix_transpose(array),
+}
+
+
+def _view_for_libraries(
+    copy: Callable[[Any], Any], view: Callable[[Any, Any], Any]
+) -> Callable[[Any], Any]:
+    """SciPy writes through `x.T`, and its user could do nothing about a warning."""
+
+    @functools.wraps(copy)
+    @tracebacks.entry
+    def transposed(array: Any) -> Any:
+        if lost_writes.is_a_library_calling():
+            return view(array.__array_namespace__(), array)
+        return copy(array)
+
+    return transposed
 
 
 @functools.cache

@@ -24,8 +24,8 @@ _MOST_ROUTES = 1 << 12
 _MOST_VARIANTS = 16
 _FRAMES = 8
 _WRAPPERS = tuple(
-    os.path.join(os.path.dirname(castwise.errors.__file__), folder, "")
-    for folder in ("api", "array_api", "runtime")
+    os.path.join(os.path.dirname(castwise.errors.__file__), part)
+    for part in (f"api{os.sep}", f"array_api{os.sep}", f"runtime{os.sep}", "tracebacks.py")
 )
 """Their frames say nothing of where a call is made."""
 

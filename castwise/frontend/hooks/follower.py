@@ -207,7 +207,7 @@ class Follower(PlainHooks):
             return followed
         elif kind is libraries.CACHED:
             if found is None:
-                outside.trace.need_certainty("this fills the cache of a function")
+                outside.trace.need_a_run("this fills the cache of a function")
             return functools.partial(self._forms.cached, function) if found else function
         elif classes.is_own(kind):
             return function.__call__  # type: ignore[no-any-return]
@@ -228,8 +228,10 @@ class Follower(PlainHooks):
         if not callable(function):
             return function  # type: ignore[no-any-return]
         if libraries.nature_of(function) is Nature.OUTPUT:
-            outside.trace.need_certainty(f"this calls {getattr(function, '__name__', function)}()")
+            outside.trace.need_a_run(f"this calls {getattr(function, '__name__', function)}()")
             return function  # type: ignore[no-any-return]
+        if libraries.is_of_namespace(function):
+            return functools.partial(self._library.call_own, function)
         if missing.may_be_missing(function):
             return functools.partial(missing.call_or_name, self._library.call, function)
         return (

@@ -94,7 +94,7 @@ class Functions:
     def _without_source(self, function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
         """It runs as it is. Its bytecode tells what it might read, and all that must stay."""
         outside, trace = self._outside, self._outside.trace
-        trace.need_certainty(f"this calls {function.__name__} without its source")
+        trace.need_a_run(f"this calls {function.__name__} without its source")
         held = [each for each in containers.within((args, kwargs)) if not is_stand_in(each)]
         roots = [each for each in held if not (classes.is_plain(each) or type(each) is tuple)]
         roots = [each for each in roots if type(each) not in classes.CONTAINERS]

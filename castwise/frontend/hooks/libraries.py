@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from castwise.frontend.tracing.standard import NAMESPACE
+
 
 class Nature(enum.Enum):
     GENERIC = enum.auto()
@@ -28,7 +30,7 @@ CACHED = type(functools.cache(len))
 _BY_MODULE = {
     Nature.GENERIC: """
         abc builtins collections _collections contextlib copy dataclasses enum functools _functools
-        itertools ml_dtypes numbers numpy operator _operator types typing
+        itertools ml_dtypes numbers numpy operator _operator types typing castwise.array_api
     """,
     Nature.PURE: """
         bisect _bisect cmath colorsys fractions heapq _heapq json math re _sre statistics string
@@ -79,6 +81,11 @@ def _module_of(function: Any) -> str:
 
 def is_own(function: Any) -> bool:
     return _module_of(function).startswith("castwise.")
+
+
+def is_of_namespace(function: Any) -> bool:
+    """Whether it belongs to `castwise.array_api`."""
+    return _module_of(function).startswith(NAMESPACE)
 
 
 def nature_of_module(name: str) -> Nature:

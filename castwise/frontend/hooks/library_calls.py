@@ -199,10 +199,14 @@ class LibraryCalls:
 
     def call_traced(self, form: Any, /, *args: Any, **kwargs: Any) -> Any:
         """`form` stands for a function of NumPy's that would not dispatch."""
+        return self.call_own(functools.partial(self._refusals.attempt, form), *args, **kwargs)
+
+    def call_own(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """For a function of castwise's that takes stand-ins, and reads only its arguments."""
         args, kwargs = self.ready(args, kwargs)
         for each in containers.within((args, kwargs)):
             self.unseen(each)
-        return self._refusals.attempt(form, *args, **kwargs)
+        return function(*args, **kwargs)
 
     def _stored_later(self, mapping: Any, key: Any, value: Any) -> bool:
         """Makes an item of a mapping a variable, where storing it is known to do nothing else."""

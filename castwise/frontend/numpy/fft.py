@@ -21,6 +21,7 @@ from castwise.frontend.tracing.node import Grade
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.operands import narrowed
 from castwise.frontend.tracing.primitives import asarray, sizes
+from castwise.frontend.tracing.standard import check_numpys_device
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import C64, F64, DType
@@ -192,8 +193,7 @@ for _name, _kind in KINDS.items():
 
 
 def _frequencies(function: Callable[..., Any], n: Any, d: Any, device: Any) -> Tracer:
-    if device is not None and not (isinstance(device, str) and device == "cpu"):
-        raise ArgumentError(f'device= must be "cpu" or None, as in NumPy, not {device!r}')
+    check_numpys_device(device)
     if not isinstance(n, int) and not dtypes.is_integer(primitives.type_of(n).dtype):
         raise ArgumentError("n must be an integer")
     if not is_stand_in(n) and isinstance(d, int | float) and not is_stand_in(d):

@@ -26,6 +26,7 @@ from castwise.frontend.tracing.operands import implied, is_traced, narrowed, nod
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.primitives import checked_shape
 from castwise.frontend.tracing.scalars import is_number, sample_of
+from castwise.frontend.tracing.standard import check_numpys_device
 from castwise.frontend.tracing.tracer import AS_NUMBER, Tracer
 from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import DType
@@ -50,8 +51,7 @@ def _new(result: Tracer, order: Any = "C") -> Tracer:
 
 
 def _check_placement(device: Any = None, like: Any = None) -> None:
-    if device is not None and not (isinstance(device, str) and device == "cpu"):
-        raise ArgumentError(f'device= must be "cpu" or None, as in NumPy, not {device!r}')
+    check_numpys_device(device)
     if like is not None and not hasattr(like, "__array_function__"):
         raise DTypeError(f"like= must be an array, not a {type(like).__name__}")
 

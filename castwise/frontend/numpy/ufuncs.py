@@ -12,7 +12,7 @@ from castwise.dialects.elementwise import COMPARISONS, OPS
 from castwise.dialects.promotion import PYTHON_TYPES
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numbers.operators import in_double, keeps_double
-from castwise.frontend.numpy.parameters import choice, constant
+from castwise.frontend.numpy.parameters import constant
 from castwise.frontend.tracing import layouts, primitives
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.dispatch import unsupported
@@ -21,6 +21,7 @@ from castwise.frontend.tracing.numbers import DeviceNumber, within
 from castwise.frontend.tracing.operands import constant_in, literal, node_of
 from castwise.frontend.tracing.precision import is_narrowed
 from castwise.frontend.tracing.scalars import compute, is_number
+from castwise.frontend.tracing.standard import check_numpys_device
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes
 from castwise.ir.dtypes import BOOL, DType
@@ -243,6 +244,5 @@ def astype(
 
 @implements(np.astype)
 def _astype(value: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tracer:
-    if device is not None:
-        choice(device, "device", ("cpu",))
+    check_numpys_device(device)
     return astype(value, dtype, copy=copy)

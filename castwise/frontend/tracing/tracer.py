@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 
 from castwise.errors import AttributeMissingError, DTypeError, PlainArrayError, TraceError
 from castwise.frontend.python.stand_ins import StandIn
-from castwise.frontend.tracing import aliasing, context, layouts
+from castwise.frontend.tracing import aliasing, context, layouts, standard
 from castwise.frontend.tracing.aliasing import Cell, Path, ViewStep
 from castwise.frontend.tracing.constants import captured
 from castwise.frontend.tracing.dispatch import call_function, call_ufunc
@@ -212,12 +214,24 @@ class Tracer(NDArrayOperatorsMixin, StandIn):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return call_function(function, arguments, options)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return standard.namespace(api_version)
+
+    device = standard.TRACED_DEVICE
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Tracer:
+        """A compiled function runs on one device, so nothing moves."""
+        standard.check_no_stream(stream)
+        return self
+
     def __getitem__(self, key: Any) -> Any:
         if context.THREAD.trace is None:
             return self.forced()[key]
         return self._library()[np.ndarray.__getitem__](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.scalar and sys._getframe(1).f_globals.get("__name__", "").startswith("scipy."):
+            self.scalar = False  # it follows the array API, in which this is a writable array
         self._library()[np.ndarray.__setitem__](self, key, value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
