@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import OpResult, SSAValue
 
 from castwise.dialects import array, function, text
 from castwise.errors import DeviceMemoryError
 from castwise.ir import extents
 from castwise.ir.op import Op, place_of, yielded
-from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.partition import pieces, stages, unrolling
-from castwise.partition.pieces import LENGTH, START, Box, Part, Piece
+from castwise.partition.foresight import Foresight
+from castwise.partition.isolation import Isolated
+from castwise.partition.pieces import LENGTH, START, Box, Piece
+from castwise.partition.windows import Cut, Read, Uncuttable, Windows
 from castwise.runtime.counters import Counters
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
@@ -100,6 +105,8 @@ class _Slabs:
         """The values that cannot be had without reading or making a large array."""
         self._after_large: set[SSAValue] = set()
         """Those, and all that comes of their reductions."""
+        self._windows: dict[Op, Windows] = {}
+        self._latest: tuple[Piece, Planner] | None = None
 
     def given(self, value: SSAValue, data: Any) -> None:
         self._known[value] = data
@@ -112,24 +119,91 @@ class _Slabs:
             self._after_large.update(op.results)
         if op.results[0] in self._known:
             return
-        if isinstance(op, array.LoopOp):
-            for value in self._large.intersection(pieces.used_by(op)) - self._known.keys():
-                self._known[value] = self.compute([value])[0]
-            piece = pieces.uncut(self._func, op, self._known)
-            results = self._run(self._compile(piece.module), piece, self._sizes)
-            self._known.update(zip(op.results, results))
+        if isinstance(op, array.IndexOp) and (number := stages.counter_of(op)) is not None:
+            self._known[op.result] = number
         elif not self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
             self._large.update(op.results)
             self._after_large.update(op.results)
 
-    def runs_whole(self, op: Op) -> bool:
-        values = (value for each in op.walk() for value in (*each.operands, *each.results))
-        controls = (each for each in op.walk() if isinstance(each, array.ControlOp))
-        sizes = Sizes({}, moving=[name for each in controls for name in each.defines])
-        for tensor in map(type_of, values):
-            count = extents.evaluate(sizes.most(extents.product(tensor.shape)), self._sizes)
-            if count * tensor.dtype.itemsize > self._budget:
-                return False
+    def keeps(self, op: array.LoopOp | array.BranchOp) -> bool:
+        """It tries to cut the large inputs along their best axis, and then along each other."""
+        inputs = [value for value in pieces.used_by(op) if self._is_large(value)]
+        room = max([self._budget, *map(self.bytes_of, self._func.args)])
+        if any(self.bytes_of(each) > 2 * room and self._is_store(each, op) for each in op.results):
+            return False
+        own = Isolated(self._func, [op], op.results)
+        for choice in range(max((len(type_of(value).shape) for value in inputs), default=1)):
+            with contextlib.suppress(Uncuttable):
+                cut_of = functools.partial(self._cut_of, choice)
+                windows = Windows(own, cut_of, lambda: self._steps_of(op))
+                if self._fits(windows, self._device.pool.largest if inputs else self._budget):
+                    self._windows[op] = windows
+                    return True
+        return False
+
+    def _is_store(self, result: OpResult, op: Op) -> bool:
+        """A gradient's loop keeps each step's values in such an array. Unrolled, it needs none."""
+        return isinstance(op, array.LoopOp) and isinstance(
+            op.initial[result.index].owner, array.ConstantOp
+        )
+
+    def _cut_of(self, choice: int, value: SSAValue, axis: int) -> Cut:
+        length, axes = self.shape_of(value)[axis], self._axes(value)
+        if not self._is_large(value) or axis != axes[min(choice, len(axes) - 1)]:
+            return Cut((length,), firm=False)
+        rows = max(1, self._budget * length // self.bytes_of(value))
+        return Cut(tuple(min(rows, length - at) for at in range(0, length, rows)), firm=True)
+
+    def _steps_of(self, op: Op) -> int | None:
+        small = {v: self._known[v] for v in self._func.args if not self._is_large(v)}
+        foresight = Foresight(self._func, small, [op])
+        return foresight.run().steps[op] if foresight.is_possible else None
+
+    def _fits(self, windows: Windows, limit: int) -> bool:
+        func = function.first_function(windows.module())
+        values = (value for each in func.walk() for value in (*each.operands, *each.results))
+        tensors, most = set(map(type_of, values)), dict[str, int]()
+        for job in itertools.chain.from_iterable(windows.rounds()):
+            most |= {name: max(size, most.get(name, 0)) for name, size in job.sizes.items()}
+        sizes = function.sizes_of(func)
+        counts = ((sizes.most(extents.product(t.shape)), t.dtype.itemsize) for t in tensors)
+        return all(extents.evaluate(n, self._sizes | most) * size <= limit for n, size in counts)
+
+    def loop(self, op: array.LoopOp | array.BranchOp) -> None:
+        if not self._after_large.isdisjoint(pieces.used_by(op)):
+            self._after_large.update(op.results)
+        if op.results[0] in self._known:
+            return
+        windows = self._windows[op]
+        planner, inputs = self._compile(windows.module()), list(map(self._whole, windows.inputs))
+        results = inputs[: len(op.results)]
+        for number, jobs in enumerate(windows.rounds()):
+            # One job alone can change an array in place. Several all read what the last round left.
+            if len(jobs) > 1 or not number:
+                results = self._fresh(op, inputs if windows.in_rounds else None)
+            for job in jobs:
+                given = list(map(_window, inputs, job.reads))
+                found = planner(self._sizes | job.sizes)(given, False)
+                for result, part, writes in zip(results, found, job.writes):
+                    if writes is not None:
+                        target = tuple(slice(*each.span) for each in writes)
+                        result[target] = np.asarray(part)[tuple(each.source for each in writes)]
+            inputs[: len(results)] = results
+        for value, result in zip(op.results, results):
+            self.given(value, result)
+
+    def _fresh(self, op: Op, starts: Sequence[Any] | None) -> list[Any]:
+        if starts is not None:
+            return [np.array(start) for start in starts[: len(op.results)]]
+        return [np.empty(self.shape_of(each), type_of(each).dtype) for each in op.results]
+
+    def _whole(self, value: SSAValue) -> Any:
+        return self._known[value] if value in self._known else self.compute([value])[0]
+
+    def carries(self, values: Sequence[SSAValue]) -> None:
+        """No step's arrays are kept, since the host may have no room for them."""
+
+    def can_read(self, value: SSAValue) -> bool:
         return True
 
     def read(self, value: SSAValue, op: Op) -> Any:
@@ -148,12 +222,18 @@ class _Slabs:
         )
 
     def is_split(self, op: array.FoldOp) -> bool:
-        """Its results are small, and need all of the axis along which a large operand is cut."""
-        if op.results[0] in self._known:
-            return False
-        if self._large.isdisjoint(op.operands) or any(map(self._is_large, op.results)):
+        """It needs all of the axis along which a large operand is cut.
+
+        A reduction must give little. A scan is cut between its lines instead, if one of them fits.
+        """
+        if op.results[0] in self._known or self._large.isdisjoint(op.operands):
             return False
         lengths, best = self.shape_of(op.operands[0]), self._axes(op.operands[0])[:1]
+        if op.running.data:
+            size = max(tensor.dtype.itemsize for tensor in op.types)
+            return lengths[op.axes.data[0]] * size > self._budget
+        if any(map(self._is_large, op.results)):
+            return False
         return any(axis in op.axes.data and lengths[axis] > 1 for axis in best)
 
     def has_split_items(self, op: array.ScatterOp) -> bool:
@@ -164,14 +244,25 @@ class _Slabs:
 
     def scatter(self, op: array.ScatterOp) -> None:
         box = pieces.slab(type_of(op.values).shape, op.axis.data)
-        piece = pieces.cut_scatter(self._func, op, box, self._known)
-        count = self.shape_of(op.values)[op.axis.data]
-        if not (length := self._length(piece.inputs, count)):
-            raise self._refusal(op.result, self._bytes(piece.inputs, self._cut(0, count)))
+        cut = functools.partial(pieces.cut_scatter, self._func, op, box, self._known)
         self.given(op.result, *self.compute([op.base]))
-        for _, (so_far,) in self._slabs(piece, count, length):
-            self._known[op.result] = so_far
+        for piece, sizes in self._slabs(cut, op.values, op.axis.data, op.result):
+            (self._known[op.result],) = self._run(piece, sizes)
         self._after_large.add(op.result)
+
+    def scan(self, op: array.FoldOp) -> None:
+        (axis,), box = op.axes.data, pieces.slab(op.type.shape, op.axes.data[0])
+        cut = functools.partial(pieces.cut_scan, self._func, op, box, self._known)
+        results, shape = self._fresh(op, None), self.shape_of(op.results[0])
+        kept = shape[:axis] + shape[axis + 1 :]
+        states = [np.full(kept, self._whole(start)) for start in op.identities]
+        for piece, sizes in self._slabs(cut, op.results[0], axis, op.results[0]):
+            parts = self._run(piece, sizes, states)
+            states = [np.take(part, -1, axis) for part in parts]
+            for result, part in zip(results, parts):
+                result[_slices(box, sizes)] = part
+        for value, result in zip(op.results, results):
+            self.given(value, result)
 
     def layout(self, value: SSAValue) -> extents.Shape:
         return type_of(value).shape
@@ -180,41 +271,39 @@ class _Slabs:
         """All at once if that fits, and else slab by slab."""
         shape, lengths = type_of(values[0]).shape, self.shape_of(values[0])
         wanted = [(value, pieces.whole(shape)) for value in values]
-        piece = pieces.cut(self._func, wanted, self._known)
-        needed = self._bytes([*piece.inputs, *wanted], self._sizes)
+        piece = pieces.cut(self._func, wanted, self._known, self._sizes)
+        needed = self._bytes(piece, self._sizes)
         if needed <= (self._budget if shape else self._device.pool.largest):
-            return self._run(self._compile(piece.module), piece, self._sizes)
+            return self._run(piece, self._sizes)
         for axis in self._axes(values[0]):
             wanted = [(value, pieces.slab(shape, axis)) for value in values]
-            piece = pieces.cut(self._func, wanted, self._known)
-            if length := self._length([*piece.inputs, *wanted], lengths[axis]):
+            cut = functools.partial(pieces.cut, self._func, wanted, self._known)
+            with contextlib.suppress(DeviceMemoryError):
+                slabs = self._slabs(cut, values[0], axis, values[0])
                 break
         else:
             raise self._refusal(values[0], needed)
         results = [np.empty(lengths, type_of(value).dtype) for value in values]
-        for sizes, parts in self._slabs(piece, lengths[axis], length):
-            for result, part in zip(results, parts):
+        for piece, sizes in slabs:
+            for result, part in zip(results, self._run(piece, sizes)):
                 result[_slices(wanted[0][1], sizes)] = part
         return results
 
     def reduce(self, op: array.FoldOp) -> None:
         axis = self._axes(op.operands[0])[0]
-        extent = self.shape_of(op.operands[0])[axis]
-        piece = pieces.cut_fold(self._func, op, pieces.slab(op.inputs[0].shape, axis), self._known)
-        if not (length := self._length(piece.inputs, extent)):
-            raise self._refusal(op.results[0], self._bytes(piece.inputs, self._cut(0, extent)))
+        box = pieces.slab(op.inputs[0].shape, axis)
+        cut = functools.partial(pieces.cut_fold, self._func, op, box, self._known)
         join = pieces.join_fold(self._func, op, op.type.shape)
-        starts = [self._known[value] for value, _ in join.inputs[len(op.results) :]]
-        planner = self._compile(join.module)
 
         def joined(partials: list[list[Any]]) -> list[Any]:
             stacks = [np.stack(column) for column in zip(*partials)]
-            return planner(self._cut(0, len(partials)))(stacks + starts, False)
+            return self._run(join, self._cut(0, len(partials)), stacks)
 
         # The partial results are joined whenever their stack fills the largest buffer.
         height = self._device.pool.largest // max(1, *map(self.bytes_of, op.results))
         partials: list[list[Any]] = []
-        for _, parts in self._slabs(piece, extent, length):
+        for piece, sizes in self._slabs(cut, op.operands[0], axis, op.results[0]):
+            parts = self._run(piece, sizes)
             partials = [*partials, parts] if len(partials) < height else [joined(partials), parts]
         self._known.update(zip(op.results, joined(partials)))
         self._after_large.update(op.results)
@@ -237,35 +326,44 @@ class _Slabs:
     def _cut(self, start: int, length: int) -> dict[str, int]:
         return {**self._sizes, START: start, LENGTH: length}
 
-    def _bytes(self, parts: Sequence[Part], sizes: Mapping[str, int]) -> int:
-        """Of the largest part."""
-        counts = (
-            math.prod(extents.evaluate(length, sizes) for _, length in box)
-            * type_of(value).dtype.itemsize
-            for value, box in parts
-        )
-        return max(counts, default=0)
-
-    def _length(self, parts: Sequence[Part], extent: int) -> int:
-        """A power of two, so that all pieces but the last are in one size class; or else 0."""
-        least = self._bytes(parts, self._cut(0, 1))
-        length = 1 << max(extent - 1, 0).bit_length()
-        while self._bytes(parts, self._cut(0, min(length, extent))) > max(self._budget, least):
-            length //= 2
-        return length if least <= self._device.pool.largest else 0
+    def _bytes(self, piece: Piece, sizes: Mapping[str, int]) -> int:
+        """Of the largest input or result."""
+        func = function.first_function(piece.module)
+        tensors = [*function.argument_types(func), *function.result_types(func)]
+        counts = ((extents.product(each.shape), each.dtype.itemsize) for each in tensors)
+        return max((extents.evaluate(count, sizes) * size for count, size in counts), default=0)
 
     def _slabs(
-        self, piece: Piece, extent: int, length: int
-    ) -> Iterator[tuple[dict[str, int], list[Any]]]:
-        planner = self._compile(piece.module)
-        for start in range(0, extent, length):
-            sizes = self._cut(start, min(length, extent - start))
-            yield sizes, self._run(planner, piece, sizes)
+        self, cut: Callable[[Mapping[str, int]], Piece], value: SSAValue, axis: int, goal: SSAValue
+    ) -> list[tuple[Piece, dict[str, int]]]:
+        """Cuts an axis of `value` into powers of two, so that most slabs are in one size class."""
+        variants, extent = pieces.Variants(cut), self.shape_of(value)[axis]
 
-    def _run(self, planner: Planner, piece: Piece, sizes: Mapping[str, int]) -> list[Any]:
-        known = self._known
-        given = [known[v][_slices(box, sizes)] if box else known[v] for v, box in piece.inputs]
-        return planner(sizes)(given, False)
+        def needed(start: int, length: int) -> int:
+            sizes = self._cut(start, min(length, extent - start))
+            return self._bytes(variants.at(sizes), sizes)
+
+        slabs, start, length = [], 0, 1 << max(extent - 1, 0).bit_length()
+        while start < extent:
+            if needed(start, length) > self._budget:
+                if (least := needed(start, 1)) > self._device.pool.largest:
+                    raise self._refusal(goal, least)
+                while needed(start, length) > max(
+                    self._budget, min(2 * least, self._device.pool.largest)
+                ):
+                    length //= 2
+            sizes = self._cut(start, min(length, extent - start))
+            slabs.append((variants.at(sizes), sizes))
+            start += length
+        return slabs
+
+    def _run(self, piece: Piece, sizes: Mapping[str, int], first: Sequence[Any] = ()) -> list[Any]:
+        """`first` stands for its first inputs."""
+        known, rest = self._known, piece.inputs[len(first) :]
+        given = [known[v][_slices(box, sizes)] if box else known[v] for v, box in rest]
+        if self._latest is None or self._latest[0] is not piece:
+            self._latest = piece, self._compile(piece.module)
+        return self._latest[1](sizes)([*first, *given], False)
 
     def _refusal(self, value: SSAValue, needed: int) -> DeviceMemoryError:
         owner = value.owner
@@ -278,5 +376,12 @@ class _Slabs:
 
 
 def _slices(box: Box, sizes: Mapping[str, int]) -> tuple[slice, ...]:
-    bounds = ((extents.evaluate(s, sizes), extents.evaluate(n, sizes)) for s, n in box)
-    return tuple(slice(start, start + length) for start, length in bounds)
+    return tuple(itertools.starmap(slice, pieces.bounds_of(box, sizes)))
+
+
+def _window(data: Any, reads: Sequence[Read]) -> Any:
+    for axis, (spans, _) in enumerate(reads):
+        parts = [data[(slice(None),) * axis + (slice(*span),)] for span in spans or [(0, 0)]]
+        data = np.concatenate(parts, axis) if parts[1:] else parts[0]
+    padding = [read.padding for read in reads]
+    return np.pad(data, padding) if any(map(any, padding)) else data

@@ -1,9 +1,10 @@
-"""Copies a function without its loops and branches, for one call, since only that can be cut."""
+"""Copies a function for one call, without the loops and branches that cannot run in pieces."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from castwise.ir.extents import Index
 from castwise.ir.interfaces import Generator, Pointwise
 from castwise.ir.op import Op
 from castwise.ir.types import type_of
+from castwise.partition.isolation import hoist_invariants
 from castwise.rewriting.analysis import op_count
 from castwise.rewriting.builder import Builder, Scope, Value
 from castwise.rewriting.renaming import Copier, FreshNames
@@ -29,8 +31,13 @@ _MAX_OPS = 100_000
 class Host(Protocol):
     """Who runs the pieces. It is given ops and values of the copy."""
 
-    def runs_whole(self, op: Op) -> bool:
-        """Whether a loop need not be cut, and so can stay."""
+    def keeps(self, op: array.LoopOp | array.BranchOp) -> bool:
+        """Whether the op can stay, since it runs on windows of its arrays or need not be cut."""
+
+    def can_read(self, value: SSAValue) -> bool: ...
+
+    def carries(self, values: Sequence[SSAValue]) -> None:
+        """Is told what a step of an unrolled loop has left for the next."""
 
     def read(self, value: SSAValue, op: Op) -> Any:
         """A scalar that comes from arrays, and that `op` decides by."""
@@ -96,11 +103,10 @@ class _Unroller(Copier):
         elif isinstance(op, array.CheckOp):
             self._check(op, operands)
         elif isinstance(op, array.BranchOp):
-            passes = self._holds(op) and all(self._read(flag, op) for flag in operands)
-            results = self.inline(op.block(0 if passes else 1))
+            results = self._branch(op, operands)
         else:
             assert isinstance(op, array.LoopOp)
-            results = self._whole(op) or self._loop(op, operands)
+            results = self._kept(op) or self._loop(op, operands)
         self.values.update(zip(op.results, results))
         return results
 
@@ -140,11 +146,24 @@ class _Unroller(Copier):
     def _read(self, value: Value, op: Op) -> Any:
         if value.ssa in self.numbers:
             return self.numbers[value.ssa]
+        with self._ended():
+            return self.host.read(value.ssa, op)
+
+    @contextlib.contextmanager
+    def _ended(self) -> Iterator[None]:
+        """Makes the copy a whole function, while the host looks at it."""
         block, end = self.builder.scope.block, ReturnOp()
-        block.add_op(end)  # so that the copy is a whole function meanwhile
-        number = self.host.read(value.ssa, op)
+        block.add_op(end)
+        yield
         block.erase_op(end)
-        return number
+
+    def _branch(self, op: array.BranchOp, flags: list[Value]) -> list[Value]:
+        if not self._holds(op):
+            return self.inline(op.block(1))
+        is_open = any(f.ssa not in self.numbers and not self.host.can_read(f.ssa) for f in flags)
+        if is_open and (results := self._kept(op)):
+            return results
+        return self.inline(op.block(0 if all(self._read(flag, op) for flag in flags) else 1))
 
     def _check(self, op: array.CheckOp, flags: list[Value]) -> None:
         if not self._holds(op):
@@ -154,16 +173,18 @@ class _Unroller(Copier):
         elif all(self.numbers[flag.ssa] for flag in flags):
             raise failed_check(op.raises.data)
 
-    def _whole(self, op: array.LoopOp) -> list[Value]:
-        """The results of a copy of the loop, if that can stay."""
+    def _kept(self, op: array.LoopOp | array.BranchOp) -> list[Value]:
+        """The results of a copy of the op, if that can stay."""
         block = self.builder.scope.block
         results = Copier(self.builder, self.fresh, self.names, self.values).copy(op)
         made = block.last_op
-        assert isinstance(made, Op)
-        if results and self.host.runs_whole(made):
-            return results
-        block.erase_op(made)
-        return []
+        assert isinstance(made, array.LoopOp | array.BranchOp)
+        hoist_invariants(made)
+        with self._ended():
+            stays = bool(results) and self.host.keeps(made)
+        if not stays:
+            block.erase_op(made)
+        return results if stays else []
 
     def _loop(self, op: array.LoopOp, state: list[Value]) -> list[Value]:
         over, guarded, length = op.defines, op.guarded.data, op_count(op)
@@ -176,4 +197,5 @@ class _Unroller(Copier):
                 raise self.host.refusal(op, f"this loop unrolls to more than {_MAX_OPS:,} ops")
             self.names.update((name, step) for name, _ in over)
             state = self.inline(op.block(), state)
+            self.host.carries([value.ssa for value in state])
         return state

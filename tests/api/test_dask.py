@@ -4,29 +4,18 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask_blocks import evaluated_blocks
 from numpy.lib.stride_tricks import sliding_window_view
 
 import castwise as cw
 from castwise.api.dask import worker
-from castwise.backends.reference.tensors import TensorEvaluator
-from castwise.dialects import function, text
 
 X = np.random.default_rng(0).normal(3, 1, (50, 14)).astype(np.float32)
 
 
-def _evaluated(self, sizes, *blocks):
-    (func,) = function.functions(text.parse(self.ir))
-    evaluator = TensorEvaluator(sizes)
-    for block, tensor in zip(blocks, function.argument_types(func), strict=True):
-        assert np.shape(block) == evaluator.shape(tensor.shape)
-    return evaluator.block(func.body.block, list(map(np.asarray, blocks)))
-
-
 @pytest.fixture
-def without_a_driver(monkeypatch):
-    """The reference backend runs the blocks, so that many programs can be split cheaply."""
-    monkeypatch.setattr(worker.BlockProgram, "__call__", _evaluated)
-    with dask.config.set(scheduler="synchronous"):
+def without_a_driver():
+    with evaluated_blocks():
         yield
 
 
@@ -88,8 +77,10 @@ def test_blocks_give_what_the_whole_gives(without_a_driver, name, chunks):
         ("columns", (2,)),
         ("window", (5, 2)),
         ("unit axes", (1, 5, 2, 1)),
-        ("cumsum", (1, 2)),
-        ("assignment", (1, 2)),
+        ("cumsum", (5, 2)),
+        ("assignment", (5, 2)),
+        ("concatenate", (10, 2)),
+        ("reshape", (5, 1)),
     ],
 )
 def test_only_the_axes_that_cannot_be_split_are_merged(name, blocks):

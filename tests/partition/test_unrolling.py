@@ -50,6 +50,16 @@ def by_data(x, steps):
     return x[:, : int(x[0, 0] % 5) + 1].max()
 
 
+def centred_if_large(x, steps):
+    if x.max() > steps:
+        x = x - x.mean()
+    return x
+
+
+def sliced_by_data(x, steps):
+    return x[:, : int(x[0, 0] % 5) + 1].max()
+
+
 def until_small(x, steps):
     while x.max() > steps:
         x = x / 2
@@ -58,7 +68,7 @@ def until_small(x, steps):
 
 def endless(x, steps):
     for _ in range(steps * 100_000):
-        x = x + 1
+        x = x + x.max()
     return x
 
 
@@ -96,15 +106,16 @@ def test_dask_gives_the_whole_answer(device):
 def test_an_index_out_of_range_raises(small):
     for x in (GRID, da.from_array(GRID)):
         with pytest.raises(IndexError):
-            cw.jit(sweep, device=small)(x, 14)
+            np.asarray(cw.jit(sweep, device=small)(x, 14))
 
 
 @pytest.mark.parametrize(
     ("function", "x", "cause"),
     [
         (until_small, GRID, "ends by a test of large arrays"),
-        (until_small, da.from_array(GRID), "depends on the values of arrays"),
-        (by_data, da.from_array(GRID), "depends on the values of arrays"),
+        (until_small, da.from_array(GRID, 99), r"values of arrays.*x.rechunk\({0: -1}\)"),
+        (centred_if_large, da.from_array(GRID, 99), "depends on the values of arrays"),
+        (sliced_by_data, da.from_array(GRID), "depends on the values of arrays"),
         (endless, GRID, "unrolls to more than"),
     ],
 )

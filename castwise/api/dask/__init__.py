@@ -11,11 +11,14 @@ from dask.base import is_dask_collection
 
 from castwise.api.dask.stager import BlockStager
 from castwise.api.lowered import Lowered
-from castwise.errors import ArgumentError, DTypeError
+from castwise.dialects.array import CheckOp
+from castwise.errors import ArgumentError, DTypeError, Error
 from castwise.frontend.arguments import Outline
 from castwise.frontend.python import trees
+from castwise.frontend.tracing.callers import Callers, noting_callers
 from castwise.ir.op import place_of
 from castwise.partition import stages
+from castwise.partition.foresight import Foresight
 from castwise.runtime.selection import select_device
 
 
@@ -34,7 +37,7 @@ def _outline(lazy: Any) -> Outline:
 
 
 def call_lazily(
-    lower: Callable[[tuple[Any, ...], dict[str, Any]], Lowered],
+    lower: Callable[..., Lowered],
     device: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -50,14 +53,36 @@ def call_lazily(
         return outline
 
     args, kwargs = trees.map_leaves(stand_in, (args, kwargs))
-    lowered = lower(args, kwargs)
-    result = _staged(lowered, lazy, device)
+    with noting_callers() as callers:
+        lowered = lower(args, kwargs)
+        if _needs_python(lowered):
+            lowered = lower(args, kwargs, unroll=True)
+    result = _staged(lowered, lazy, device, callers)
     if lowered.program.pullback is None:
         return result
-    return result, lambda seeds: _staged(lowered.pulled_back([*map(stand_in, seeds)]), lazy, device)
+
+    def pullback(seeds: Any) -> Any:
+        return _staged(lowered.pulled_back([*map(stand_in, seeds)]), lazy, device, callers)
+
+    return result, pullback
 
 
-def _staged(lowered: Lowered, lazy: dict[int, da.Array], device: Any) -> Any:
+def _needs_python(lowered: Lowered) -> bool:
+    """Whether a loop will meet what only Python can do, such as an int of over 64 bits."""
+    if not (retried := lowered.program.retried):
+        return False
+    func = stages.prepare(lowered.module())
+    given = {v: each for v, each in zip(func.args, lowered.arguments) if type(each) is not Outline}
+    checks = (op for op in func.walk() if isinstance(op, CheckOp) and op.raises.data in retried)
+    known = [op for op in checks if Foresight(func, given, [op]).is_possible]
+    try:
+        Foresight(func, given, known).run()
+    except Error:
+        return True
+    return False
+
+
+def _staged(lowered: Lowered, lazy: dict[int, da.Array], device: Any, callers: Callers) -> Any:
     func = stages.prepare(lowered.module())
     if lowered.program.writes:
         raise ArgumentError(
@@ -68,4 +93,4 @@ def _staged(lowered: Lowered, lazy: dict[int, da.Array], device: Any) -> Any:
     arguments = [lazy.get(id(value), value) for value in lowered.arguments]
     if not (device is None or isinstance(device, str)):
         device = select_device(device)  # a command queue does not pickle
-    return lowered.nest(BlockStager(func, arguments, device).results(), store=True)
+    return lowered.nest(BlockStager(func, arguments, device, callers).results(), store=True)

@@ -1,9 +1,10 @@
-"""Dask tasks that run a piece of a program on each block of a grid."""
+"""Dask tasks that read parts of arrays, and the arrays that their results make."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -12,37 +13,55 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 
-from castwise.api.dask.worker import assemble, checked
-from castwise.ir import extents
+from castwise.api.dask.worker import assemble, checked, pasted
 from castwise.ir.dtypes import DType
-from castwise.partition.pieces import Box
+from castwise.partition.windows import Chunks as Chunks
+from castwise.partition.windows import Read, Span
 
-Chunks: TypeAlias = tuple[int, ...]
 Grid: TypeAlias = tuple[Chunks, ...]
 Block: TypeAlias = tuple[int, ...]
 
-
-def block_box(rank: int) -> Box:
-    """Any block of a grid. `blocks_of` gives these names their values."""
-    return tuple((extents.symbol(f"start{k}"), extents.symbol(f"length{k}")) for k in range(rank))
+_LIGHT = 2**18
+"""A block of no more bytes travels whole to the tasks that need an edge of it."""
 
 
 def blocks_of(grid: Grid) -> Iterator[tuple[Block, dict[str, int]]]:
+    """Each block, with its values for the names of `tiles.any_box`."""
     starts = [[0, *itertools.accumulate(chunks)] for chunks in grid]
     for block in np.ndindex(*map(len, grid)):
         sizes = {f"start{k}": starts[k][at] for k, at in enumerate(block)}
         yield block, sizes | {f"length{k}": grid[k][at] for k, at in enumerate(block)}
 
 
-def _overlaps(edges: Sequence[int], start: int, stop: int) -> list[tuple[int, slice]]:
-    """The chunks that a range touches, and the part of each."""
-    first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)
-    return [
-        (k, slice(max(start, edges[k]) - edges[k], min(stop, edges[k + 1]) - edges[k]))
-        for k in range(first, last)
-    ]
+class Blocks:
+    """An array in a graph that is being built: a Dask array, or tasks that replace its blocks."""
+
+    def __init__(self, grid: Grid, dtype: DType, data: da.Array | None = None) -> None:
+        self.grid, self.dtype, self.data = grid, dtype, data
+        self.name = data.name if data is not None else ""
+        self.tasks: dict[Block, TaskRef] = {}
+        self._edges = [[0, *itertools.accumulate(map(int, chunks))] for chunks in grid]
+
+    def overlaps(self, axis: int, start: int, stop: int) -> list[tuple[int, Span]]:
+        """The chunks that a range touches, and the part of each."""
+        edges = self._edges[axis]
+        first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)
+        return [
+            (k, (max(start, edges[k]) - edges[k], min(stop, edges[k + 1]) - edges[k]))
+            for k in range(first, last)
+        ]
+
+    def start_of(self, axis: int, chunk: int) -> int:
+        return self._edges[axis][chunk]
+
+    def shape_of(self, block: Block) -> tuple[int, ...]:
+        return tuple(edges[k + 1] - edges[k] for edges, k in zip(self._edges, block))
+
+
+def _slices(spans: Sequence[Span]) -> tuple[slice, ...]:
+    return tuple(itertools.starmap(slice, spans))
 
 
 class Layer:
@@ -51,47 +70,96 @@ class Layer:
     def __init__(self, label: str, *identity: Any) -> None:
         self.name = f"{label}-{tokenize(*identity)}"
         self._tasks: dict[Any, Task] = {}
-        self._read: dict[str, tuple[da.Array, list[list[int]]]] = {}
+        self._read: dict[str, Blocks] = {}
+        self._parts: dict[tuple[Any, tuple[Span, ...]], Any] = {}
 
     def add(self, function: Any, *arguments: Any) -> TaskRef:
         key = (self.name, len(self._tasks))
         self._tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def read(self, data: Any, box: Box, sizes: Mapping[str, int]) -> Any:
-        """A task's argument for a box of `data`, which is a Dask array or a number."""
-        if not isinstance(data, da.Array):
+    def blocks(self, data: da.Array) -> Blocks:
+        """A new `Blocks`, to be written to."""
+        made = Blocks(data.chunks, data.dtype, data)
+        self._read.setdefault(data.name, Blocks(data.chunks, data.dtype, data))
+        return made
+
+    def read(self, data: Any, reads: Sequence[Read]) -> Any:
+        """A task's argument for a window of `data`, which may also be a number."""
+        if isinstance(data, da.Array):
+            data = self._read.get(data.name) or self.blocks(data)
+        if not isinstance(data, Blocks):
             return data
-        ranges = [[extents.evaluate(each, sizes) for each in pair] for pair in box]
-        if any(length <= 0 for _, length in ranges):
-            return np.empty([max(length, 0) for _, length in ranges], data.dtype)
-        if data.name not in self._read:
-            self._read[data.name] = data, [[0, *itertools.accumulate(c)] for c in data.chunks]
-        edges = self._read[data.name][1]
-        touched = [_overlaps(e, start, start + length) for e, (start, length) in zip(edges, ranges)]
-        parts = []
+        touched = [
+            [each for span in spans if span[0] < span[1] for each in data.overlaps(axis, *span)]
+            for axis, (spans, _) in enumerate(reads)
+        ]
+        if not all(touched):
+            shape = tuple(sum(b - a for a, b in spans) + sum(zeros) for spans, zeros in reads)
+            return Task(None, np.zeros, shape, data.dtype)
+        parts = [
+            self._part(data, tuple(k for k, _ in each), tuple(span for _, span in each))
+            for each in itertools.product(*touched)
+        ]
+        window = Task(None, assemble, tuple(map(len, touched)), *parts) if parts[1:] else parts[0]
+        padding = tuple(read.padding for read in reads)
+        return Task(None, np.pad, window, padding) if any(map(any, padding)) else window
+
+    def _part(self, data: Blocks, block: Block, spans: tuple[Span, ...]) -> Any:
+        source = data.tasks.get(block) or TaskRef((data.name, *block))
+        if (source.key, spans) not in self._parts:
+            shape = data.shape_of(block)
+            is_whole = spans == tuple((0, length) for length in shape)
+            task: tuple[Any, ...] = (operator.getitem, source, _slices(spans) or ...)
+            if block not in data.tasks:
+                task = (checked, source, str(source.key), shape, data.dtype, _slices(spans))
+            # Cut by a task of its own, a halo travels between workers without its block.
+            is_apart = not is_whole and math.prod(shape) * data.dtype.itemsize > _LIGHT
+            self._parts[source.key, spans] = self.add(*task) if is_apart else Task(None, *task)
+        return self._parts[source.key, spans]
+
+    def write(self, data: Blocks, spans: Sequence[Span], *task: Any) -> None:
+        """Puts what `task` gives in a box of `data`."""
+        values = self.add(*task)
+        touched = [data.overlaps(axis, *span) for axis, span in enumerate(spans)]
         for each in itertools.product(*touched):
-            key, slices = (data.name, *(k for k, _ in each)), tuple(s for _, s in each)
-            shape = tuple(int(chunks[k]) for (k, _), chunks in zip(each, data.chunks))
-            # Cut by a task of its own, so that a halo travels between workers without its block.
-            parts.append(self.add(checked, TaskRef(key), str(key), shape, data.dtype, slices))
-        return self.add(assemble, tuple(map(len, touched)), *parts) if parts[1:] else parts[0]
+            block, within = tuple(k for k, _ in each), tuple(span for _, span in each)
+            moves = (data.start_of(axis, k) - spans[axis][0] for axis, k in enumerate(block))
+            taken = _slices([(a + move, b + move) for (a, b), move in zip(within, moves)])
+            part = values
+            if any(len(chunks) > 1 for chunks in touched):
+                part = self.add(operator.getitem, values, taken)
+            if within != (whole := tuple((0, length) for length in data.shape_of(block))):
+                part = self.add(pasted, self._part(data, block, whole), _slices(within), part)
+            data.tasks[block] = part
 
     def arrays(
         self, results: Mapping[Block, TaskRef], grid: Grid, dtypes: Sequence[DType]
     ) -> list[da.Array]:
         """A Dask array for each item of the lists that the blocks' tasks give."""
-        read = [data for data, _ in self._read.values()]
+        made = [Blocks(grid, dtype) for dtype in dtypes]
+        for number, data in enumerate(made):
+            data.tasks = {b: self.add(operator.getitem, t, number) for b, t in results.items()}
+        return self.finished(made)
+
+    def finished(self, arrays: Sequence[Blocks]) -> list[da.Array]:
+        """A block that nothing was written to is empty, or else stays what it was."""
+        made = []
+        for data in arrays:
+            for block in np.ndindex(*map(len, data.grid)):
+                if block not in data.tasks:
+                    starts = [data.start_of(axis, k) for axis, k in enumerate(block)]
+                    spans = [(a, a + n) for a, n in zip(starts, data.shape_of(block))]
+                    window = self.read(data, [Read([span]) for span in spans])
+                    data.tasks[block] = self.add(np.asarray, window)
+        read = [each.data for each in self._read.values()]
         graph = HighLevelGraph.from_collections(self.name, self._tasks, read)
-        arrays = []
-        for number, dtype in enumerate(dtypes):
+        for number, data in enumerate(arrays):
             name = f"result{number}-{self.name}"
-            picks = {
-                (name, *block): Task((name, *block), operator.getitem, result, number)
-                for block, result in results.items()
-            }
+            picks = {(name, *at): Alias((name, *at), task.key) for at, task in data.tasks.items()}
             own = HighLevelGraph(
                 {**graph.layers, name: picks}, {**graph.dependencies, name: {self.name}}
             )
-            arrays.append(da.Array(own, name, grid, meta=np.empty((0,) * len(grid), dtype)))
-        return arrays
+            meta = np.empty((0,) * len(data.grid), data.dtype)
+            made.append(da.Array(own, name, data.grid, meta=meta))
+        return made

@@ -21,7 +21,7 @@ from castwise.runtime.executable import Executable
 from castwise.runtime.selection import select_device
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=512)
 def _executable(ir: str, device: Device) -> Executable:
     return streaming_executable(device, ir, functools.partial(text.parse, ir), Counters())
 
@@ -66,3 +66,15 @@ def assemble(counts: tuple[int, ...], *parts: NDArray[Any]) -> NDArray[Any]:
                 np.concatenate(joined[k : k + count], axis) for k in range(0, len(joined), count)
             ]
     return joined[0]
+
+
+def picked(results: list[Any], number: int, part: tuple[slice, ...]) -> Any:
+    """A part of one result of a window. It is a copy, so that the window's memory can go."""
+    whole = results[number]
+    return whole if not part or whole[part].shape == whole.shape else whole[part].copy()
+
+
+def pasted(block: NDArray[Any], where: tuple[slice, ...], values: NDArray[Any]) -> NDArray[Any]:
+    changed = block.copy()
+    changed[where] = values
+    return changed

@@ -11,7 +11,7 @@ import numpy as np
 from castwise.errors import TraceError, UnknownFunctionError
 from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import context
+from castwise.frontend.tracing import callers, context
 from castwise.frontend.tracing.moving import Undecided, undecided
 
 
@@ -46,7 +46,7 @@ def call_implementation(
     name: str, target: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
     try:
-        return target(*arguments, **options)
+        return callers.call(name, target, arguments, options)
     except Undecided as error:
         error.message = undecided(name).message
         raise
