@@ -5,13 +5,15 @@ Nothing here imports those dialects. The parser loads each when it first meets i
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation
+from xdsl.irdl import traits_def
 from xdsl.utils.type import get_element_type_or_self
 
 from castwise.dialects.function import functions
@@ -21,8 +23,6 @@ from castwise.ir.op import Op, place_of
 
 DIALECTS = ("arith", "math", "tensor", "scf", "linalg", "affine", "cf")
 """Those that the parser knows, beside `builtin` and `func`."""
-_TOO_STRICT = ("linalg.fill", "linalg.index", "linalg.reduce", "tensor.reshape")
-"""xDSL refuses valid forms of these. Their rules in `convert-to-array` check them."""
 
 
 def refusal(name: str) -> str:
@@ -96,14 +96,24 @@ def _verify(op: Operation, visible: set[SSAValue]) -> None:
             visible.update(inner.results)
         visible.difference_update(defined)
     try:
-        if op.name in _TOO_STRICT:
-            assert isinstance(op, IRDLOperation)
-            op.get_irdl_definition().verify(op)
+        if op.dialect_name() == "linalg" or op.name in ("tensor.pad", "tensor.reshape"):
+            _verify_form(op)
         else:
             _on_scalars(op).verify(verify_nested_ops=False)
     except Exception as error:  # xDSL's checks raise assorted classes
         cause = " ".join(str(error).split()) or "xDSL cannot verify it"
         raise IRError(f"'{op.name}' is malformed: {cause}", place_of(op)) from None
+
+
+def _verify_form(op: Any) -> None:
+    """For ops whose valid shapes, types or places xDSL refuses. The conversion checks those."""
+    dataclasses.replace(op.get_irdl_definition(), traits=traits_def()).verify(op)
+    if any(not block.ops for region in op.regions for block in region.blocks):
+        raise ValueError("its region is empty")
+    if hasattr(op, "get_indexing_maps"):
+        maps, loops = [each.data for each in op.get_indexing_maps()], len(op.get_iterator_types())
+        if [(each.num_dims, each.num_symbols) for each in maps] != [(loops, 0)] * len(op.operands):
+            raise ValueError(f"each operand needs a map of {loops} loops, without symbols")
 
 
 def _on_scalars(op: Operation) -> Operation:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from castwise.ir import extents, index_maps
-from castwise.ir.dtypes import BOOL, I64, U64
+from castwise.ir.dtypes import I64, U64
 from castwise.ir.extents import Index, Shape
 from castwise.ir.sizes import Condition
 from castwise.passes.convert_to_array.emitter import Emitter, Failure, Points
@@ -45,29 +45,30 @@ def _may_be_inside(emitter: Emitter, at: Shape, whole: Shape, part: Shape) -> bo
 
 def _offsets(emitter: Emitter, position: Position, whole: Shape, part: Shape) -> Value:
     """Checks each position, and gives its place in the flattened tensor."""
-    offsets, outside = emitter.constant(0, I64, part), emitter.constant(False, BOOL, part)
+    offsets = emitter.constant(0, I64, part)
     for each, extent in zip(position, whole, strict=True):
-        if isinstance(each, Value):
-            index = emitter.broadcast(each, part)
-        else:
-            index = emitter.index(each, I64, part)
-        length = emitter.index(extent, I64, part)
-        outside |= index.astype(U64) >= length.astype(U64)
-        offsets = index if offsets.constant == 0 else offsets * length + index
-    with emitter.at(emitter.points or Points(part)):
-        emitter.check_points(OUT_OF_RANGE, outside)
-    return _flat(offsets)
+        index = each if isinstance(each, Value) else emitter.integer(each, part)
+        at = _affine(emitter, [index], part)
+        if at is None or _excesses(emitter, at, (extent,), part):
+            outside = index.astype(U64) >= emitter.index(extent, I64, index.shape).astype(U64)
+            with emitter.at(emitter.points or Points(part)):
+                emitter.check_points(OUT_OF_RANGE, outside)
+        index = emitter.broadcast(index, part)
+        before = offsets.constant != 0
+        offsets = offsets * emitter.index(extent, I64, part) + index if before else index
+    return offsets
 
 
-def _flat(value: Value) -> Value:
-    return value.builder.reshape(value, (extents.product(value.shape),))
+def _flat(value: Value, rank: int = 1) -> Value:
+    return value.builder.reshape(value, (*[1] * (rank - 1), extents.product(value.shape)))
 
 
 def _gathered(emitter: Emitter, tensor: Value, position: Position, part: Shape) -> Value:
-    offsets = _offsets(emitter, position, tensor.shape, part)
-    if 0 in tensor.shape or tensor.constant is not None:
-        return emitter.constant(tensor.constant if 0 not in tensor.shape else 0, tensor.dtype, part)
-    return emitter.reshape(emitter.gather(_flat(tensor), offsets, 0), part)
+    offsets = emitter.reshape(_offsets(emitter, position, tensor.shape, part), part or (1,))
+    if 0 in tensor.shape:
+        return emitter.constant(0, tensor.dtype, part)
+    rank = len(offsets.shape)
+    return emitter.reshape(emitter.gather(_flat(tensor, rank), offsets, rank - 1), part)
 
 
 def read(emitter: Emitter, tensor: Value, position: Position, part: Shape) -> Value:
@@ -97,7 +98,7 @@ def write(emitter: Emitter, base: Value, position: Position, part: Value) -> Val
         offsets = _offsets(emitter, position, base.shape, part.shape)
         if 0 in base.shape or 0 in part.shape:
             return base
-        flat = emitter.scatter("replace", _flat(base), _flat(part), offsets, 0)
+        flat = emitter.scatter("replace", _flat(base), _flat(part), _flat(offsets), 0)
         return emitter.reshape(flat, base.shape)
     if not _may_be_inside(emitter, at, base.shape, part.shape):
         return base

@@ -28,12 +28,10 @@ from castwise.passes.convert_to_array.formulas import CASTS, FORMULAS, PREDICATE
 from castwise.passes.convert_to_array.types import array_of, dtype_of, is_tensor
 from castwise.rewriting.builder import Value
 
-_ON_ANY_INDICES: dict[str, Callable[[Index, Index], Index]] = {
+_POLYNOMIAL: dict[str, Callable[[Index, Index], Index]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
-    "arith.minsi": extents.minimum,
-    "arith.maxsi": extents.maximum,
 }
 _AS_SIGNED = {
     f"arith.{name}ui": f"arith.{name}si" for name in ("min", "max", "div", "ceildiv", "rem")
@@ -48,10 +46,14 @@ _AFFINE = {
 
 
 def _on_indices(emitter: Emitter, name: str, a: Index, b: Index) -> Index | None:
+    if name in _POLYNOMIAL:
+        return _POLYNOMIAL[name](a, b)
+    if not (emitter.is_modest(a) and emitter.is_modest(b)):
+        return None
     if name in _AS_SIGNED and emitter.is_nonnegative(a) and emitter.is_nonnegative(b):
         name = _AS_SIGNED[name]
-    if name in _ON_ANY_INDICES:
-        return _ON_ANY_INDICES[name](a, b)
+    if name in ("arith.minsi", "arith.maxsi"):
+        return (extents.minimum if name == "arith.minsi" else extents.maximum)(a, b)
     if not isinstance(b, int) or b < 1:
         return None
     # An index expression divides only what is not negative.

@@ -20,7 +20,9 @@ from castwise.ir.sizes import Condition
 from castwise.ir.types import Tensor
 from castwise.rewriting.builder import Builder, Scope, Value
 
-_LARGEST_FACTOR, _LONGEST_INDEX = 2**31, 300
+MOST_FROM_DATA = 2**30 - 1
+"""Of an extent that nothing else bounds. Up to this, a kernel's indices have 32 bits."""
+_LARGEST_FACTOR, _LONGEST_INDEX = 2**30, 300
 """Beyond these an integer counts as data, whose arithmetic wraps round as MLIR's does."""
 
 
@@ -128,14 +130,33 @@ class Emitter(Builder):
         self.limits[name := f"{letter}{len(self.limits)}"] = limit
         return name
 
+    def _least(self, index: Index, cap: int) -> Index | None:
+        """Over all steps and all sizes, where no name reaches `cap`."""
+        names = extents.names(index, *self.limits.values()) - self.limits.keys()
+        capped = {k: min(n, cap) if isinstance(n, int) else n for k, n in self.limits.items()}
+        return ranges.least(index, dict.fromkeys(sorted(names), cap) | capped)
+
     def is_nonnegative(self, index: Index) -> bool:
-        least = ranges.least(index, self.limits)
-        return any(n is not None and extents.is_nonnegative(n) for n in (index, least))
+        if isinstance(index, int) or extents.is_nonnegative(index):
+            return extents.is_nonnegative(index)
+        least = self._least(index, ranges.UNBOUNDED)
+        return isinstance(least, int) and least >= 0
+
+    def is_modest(self, index: Index) -> bool:
+        """Whether a kernel may compute it in 32 bits, as it does while its names are small."""
+        if any(name[0] == "d" for name in extents.names(index)):
+            return False
+        if not ranges.moves(index, self.limits):
+            return True  # the host computes it
+        ends = (self._least(each, MOST_FROM_DATA + 1) for each in (index, -index))
+        return all(isinstance(end, int) and end > -(2**31) for end in ends)
 
     def decide(self, condition: Condition) -> bool | None:
         left, relation, right = condition
         if relation in ("<", ">=") and self.is_nonnegative(left - right):
             return relation == ">="
+        if relation in ("<", ">=") and self.is_nonnegative(right - left - 1):
+            return relation == "<"
         return condition.decide()
 
     def check(self, failure: Failure, *when: Condition, flag: Value | None = None) -> bool:
@@ -185,7 +206,7 @@ class Emitter(Builder):
             self.noting(value, index)
         return index
 
-    def extent(self, size: Value | Index, most: Index = ranges.UNBOUNDED - 1) -> Index:
+    def extent(self, size: Value | Index, most: Index = MOST_FROM_DATA) -> Index:
         failure = Failure("ValueError", "a size is negative or too large")
         if isinstance(size, Value):
             size = self.named(size, most + 1, failure, sizing=True)

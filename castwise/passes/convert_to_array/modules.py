@@ -45,6 +45,8 @@ def _expect_convertible(op: Operation) -> None:
     if op.name in ENDINGS:
         if parent.name not in ENDINGS[op.name]:
             raise IRError(f"'{op.name}' cannot end a region of '{parent.name}'")
+        if op.next_op is not None:
+            raise IRError(f"'{op.name}' must be the last op of its region")
     elif op.name not in RULES:
         raise IRError(upstream.refusal(op.name))
     elif op.next_op is None:

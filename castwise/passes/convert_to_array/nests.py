@@ -18,6 +18,7 @@ from castwise.passes.convert_to_array.control import loops
 from castwise.passes.convert_to_array.converter import Converter
 from castwise.passes.convert_to_array.emitter import Emitter, Points, joined, plainest
 from castwise.passes.convert_to_array.reductions import reduced
+from castwise.passes.convert_to_array.selections import Selection, selected
 from castwise.rewriting.builder import Value
 
 Map = Sequence[AffineExpr]
@@ -28,7 +29,7 @@ class Outcome(NamedTuple):
 
     value: Value
     term: Value | None = None
-    """What its combiner joins to the total, if it has one."""
+    """What its combiner joins to the total, or what its selection may put in its place."""
 
 
 class Body(NamedTuple):
@@ -37,6 +38,7 @@ class Body(NamedTuple):
     combiners: Sequence[str]
     """For each output, the name of the op that joins it with a term in any order, or ""."""
     needs_single_points: bool = False
+    selection: Selection | None = None
 
 
 class Nest(NamedTuple):
@@ -117,16 +119,40 @@ def _run(
         converter.counters = outer
     if [each.value.dtype for each in outcomes] != [each.dtype for each in outputs]:
         raise IRError("its region must yield an element of each output")
-    results = []
-    for k, (output, (value, term)) in enumerate(zip(outputs, outcomes)):
-        start, position = elements[len(nest.inputs) + k], positions[len(nest.inputs) + k]
-        if axes[k]:
-            assert term is not None
-            value = reduced(emitter, nest.body.combiners[k], start, term, shape, axes[k])
-        else:
-            value = emitter.broadcast(value, shape)
-        results.append(access.write(emitter, output, position, value))
-    return results
+    values = _totals(emitter, nest.body, elements[len(nest.inputs) :], outcomes, shape, axes)
+    written = zip(outputs, positions[len(nest.inputs) :], values)
+    return [access.write(emitter, *each) for each in written]
+
+
+def _totals(
+    emitter: Emitter,
+    body: Body,
+    starts: Sequence[Value],
+    outcomes: Sequence[Outcome],
+    shape: Shape,
+    axes: Sequence[Sequence[int]],
+) -> list[Value]:
+    terms = [value if term is None else term for value, term in outcomes]
+    if body.selection is not None and axes[0]:
+        return selected(emitter, body.selection, starts, terms, shape, axes[0])
+    return [
+        reduced(emitter, body.combiners[k], starts[k], terms[k], shape, axes[k])
+        if axes[k]
+        else emitter.broadcast(outcome.value, shape)
+        for k, outcome in enumerate(outcomes)
+    ]
+
+
+def _axes_to_reduce(nest: Nest, shape: Shape) -> list[list[int]] | None:
+    """For each output, unless the order of the points matters to one."""
+    found = []
+    for mapping, combiner in zip(nest.maps[len(nest.inputs) :], nest.body.combiners):
+        axes = _reduced_axes(mapping, shape)
+        if axes is None or (axes and not combiner and nest.body.selection is None):
+            return None
+        found.append(axes)
+    uneven = nest.body.selection is not None and any(axes != found[0] for axes in found)
+    return None if uneven else found
 
 
 def convert_nest(converter: Converter, nest: Nest) -> list[Value]:
@@ -138,11 +164,9 @@ def convert_nest(converter: Converter, nest: Nest) -> list[Value]:
     if 0 in shape:
         return nest.outputs
 
-    wanted = [_reduced_axes(mapping, shape) for mapping in nest.maps[count:]]
-    axes = [a for a, name in zip(wanted, nest.body.combiners) if a is not None and (name or not a)]
     if nest.body.needs_single_points:
         whole = []
-    elif len(axes) == len(wanted):
+    elif (axes := _axes_to_reduce(nest, shape)) is not None:
         counters = [emitter.counter(shape, axis) for axis in range(nest.depth)]
         return _run(converter, nest, nest.outputs, counters, shape, axes)
     else:

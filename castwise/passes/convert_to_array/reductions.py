@@ -48,7 +48,7 @@ def _axes_of(emitter: Emitter, value: Value, axes: Sequence[int]) -> Value:
     return emitter.view(value, at, tuple(value.shape[axis] for axis in axes))
 
 
-def _with_axes(emitter: Emitter, value: Value, axes: Sequence[int], rank: int) -> Value:
+def with_axes(emitter: Emitter, value: Value, axes: Sequence[int], rank: int) -> Value:
     """Undoes `_axes_of`."""
     here, lengths = extents.axis_symbols(rank), dict(zip(axes, value.shape))
     shape = tuple(lengths.get(axis, 1) for axis in range(rank))
@@ -102,7 +102,7 @@ def reduced(
         total = total if dtypes.is_float(dtype) else truncated(total, dtype)
     first = emitter.broadcast(start, tuple(1 if k in axes else n for k, n in enumerate(shape)))
     first = _axes_of(emitter, first, kept).astype(total.dtype)
-    return _with_axes(emitter, FORMULAS[name](first, total).astype(dtype), kept, rank)
+    return with_axes(emitter, FORMULAS[name](first, total).astype(dtype), kept, rank)
 
 
 def _with_zeros_ordered(

@@ -23,6 +23,7 @@ from castwise.passes.convert_to_array.emitter import Emitter
 from castwise.passes.convert_to_array.formulas import CASTS
 from castwise.passes.convert_to_array.nests import Body, Map, Nest, Outcome, convert_nest
 from castwise.passes.convert_to_array.reductions import combiner_of
+from castwise.passes.convert_to_array.selections import selection_of
 from castwise.passes.convert_to_array.types import dimensions_of, dtype_of
 from castwise.rewriting.builder import Value
 
@@ -44,6 +45,7 @@ def _written(converter: Converter, block: Block, outputs: int) -> Body:
     if len(yielded) != outputs or len(totals) != outputs:
         raise IRError("its region must take and yield an element of each output")
     joins = [combiner_of(block, total, value) for total, value in zip(totals, yielded)]
+    selection = selection_of(block, totals)
 
     def term(join: Operation, total: SSAValue) -> Value:
         others = [converter.values[each] for each in join.operands if each is not total]
@@ -51,11 +53,13 @@ def _written(converter: Converter, block: Block, outputs: int) -> Body:
 
     def run(elements: list[Value]) -> list[Outcome]:
         values = converter.block(block, elements)
+        if selection is not None:
+            return [*map(Outcome, values, converter.each(selection.terms))]
         terms = [None if join is None else term(join, x) for join, x in zip(joins, totals)]
         return [*map(Outcome, values, terms)]
 
     names = ["" if op is None else op.name.replace("math.fma", "arith.addf") for op in joins]
-    return Body(run, names, needs_single_points(converter, block))
+    return Body(run, names, needs_single_points(converter, block), selection)
 
 
 def _op_for(function: str, dtype: DType) -> str:

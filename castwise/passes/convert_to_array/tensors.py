@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase
 from xdsl.ir import SSAValue
 
 from castwise.errors import IRError
-from castwise.ir import extents, index_maps, ranges
+from castwise.ir import extents, index_maps
 from castwise.ir.dtypes import BOOL, I64
 from castwise.ir.extents import Index, Shape
 from castwise.passes.convert_to_array import access
@@ -19,7 +19,14 @@ from castwise.passes.convert_to_array.access import OUT_OF_RANGE, Position
 from castwise.passes.convert_to_array.arithmetic import cast, compute
 from castwise.passes.convert_to_array.control import needs_single_points
 from castwise.passes.convert_to_array.converter import Converter, Rule
-from castwise.passes.convert_to_array.emitter import Emitter, Failure, Points, joined, plainest
+from castwise.passes.convert_to_array.emitter import (
+    MOST_FROM_DATA,
+    Emitter,
+    Failure,
+    Points,
+    joined,
+    plainest,
+)
 from castwise.passes.convert_to_array.types import dimensions_of, dtype_of
 from castwise.rewriting.builder import Value
 
@@ -135,8 +142,7 @@ def _slice(
     strides = _listed(converter, op.static_strides, op.strides, rank)
     kept = _kept_axes(op.static_sizes.get_values(), part)
     shape = tuple(
-        emitter.extent(sizes[k], whole[k] if strides[k].constant else ranges.UNBOUNDED - 1)
-        for k in kept
+        emitter.extent(sizes[k], whole[k] if strides[k].constant else MOST_FROM_DATA) for k in kept
     )
     position: list[Index | Value] = []
     for axis, (offset, stride) in enumerate(zip(offsets, strides)):

@@ -1,4 +1,4 @@
-// Each piece has a twin in NumPy, under its first function's name, in test_programs.py.
+// Each piece has a twin in NumPy, under its first function's name, in mlir_programs.py.
 #id = affine_map<(i, j) -> (i, j)>
 #row = affine_map<(i, j) -> (i)>
 func.func @softmax(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
@@ -399,3 +399,31 @@ module attributes {torch.debug_module_name = "Constants"} {
 }
 #later = loc("model.py":1:1)
 {-# dialect_resources: { builtin: { weights: "0x040000000000803F00000040" } } #-}
+// -----
+func.func @scrambled(%x: tensor<?xi32>, %table: tensor<7xi32>) -> tensor<?xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c7 = arith.constant 7 : index
+  %factor = arith.constant 100000000 : index
+  %n = tensor.dim %x, %c0 : tensor<?xi32>
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%v = %x) -> (tensor<?xi32>) {
+    %past_32_bits = arith.muli %i, %factor : index
+    %at = arith.remsi %past_32_bits, %c7 : index
+    %item = tensor.extract %table[%at] : tensor<7xi32>
+    %written = tensor.insert %item into %v[%i] : tensor<?xi32>
+    scf.yield %written : tensor<?xi32>
+  }
+  return %r : tensor<?xi32>
+}
+// -----
+func.func @asserting(%x: tensor<?xi32>) -> tensor<?xi32> {
+  %zero = arith.constant 0 : i32
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<?xi32>) {
+  ^bb0(%o: i32):
+    %fine = arith.cmpi ne, %o, %zero : i32
+    cf.assert %fine, "an element is \"zero\"\n"
+    %q = arith.divsi %o, %o : i32
+    linalg.yield %q : i32
+  } -> tensor<?xi32>
+  return %r : tensor<?xi32>
+}
