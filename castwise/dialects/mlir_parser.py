@@ -16,6 +16,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from castwise.errors import IRError
 from castwise.ir.op import place_of
 
+_NUMBERS = (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.FLOAT_LIT, MLIRTokenKind.MINUS)
 _ALIGNMENT_BYTES = 4
 """A resource's blob begins with its alignment."""
 
@@ -42,6 +43,23 @@ class MlirParser(Parser):
         if element.span.text.lstrip("- ").startswith("0x"):
             return _Hexadecimal(element.is_negative, element.value, element.span)
         return element
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        """xDSL would convert the one number of a splat again for each element."""
+        start = self.pos
+        self.parse_punctuation("<", " in dense attribute")
+        if self._current_token.kind not in _NUMBERS:
+            self._resume_from(start)
+            return super().parse_dense_int_or_fp_elements_attr(type)
+        element = self._parse_tensor_literal_element()
+        self.parse_punctuation(">", " in dense attribute")
+        if type is None:
+            self.parse_punctuation(":", " in dense attribute")
+            type = self._parse_dense_literal_type()
+        number = element.to_type(self, type.element_type)
+        one = DenseIntOrFPElementsAttr.from_list(TensorType(type.element_type, [1]), [number])
+        data = one.data.data * type.element_count()
+        return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
 
     def resolve_operand(
         self, operand: UnresolvedOperand, type: AttributeInvT

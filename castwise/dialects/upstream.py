@@ -57,7 +57,7 @@ def _is_private(function: FuncOp) -> bool:
 
 def uncalled(among: list[FuncOp]) -> list[FuncOp]:
     calls = (op for each in among for op in each.walk() if isinstance(op, CallOp))
-    called = {op.callee.string_value() for op in calls}
+    called = {op.callee.root_reference.data for op in calls}
     return [each for each in among if each.sym_name.data not in called]
 
 

@@ -15,6 +15,7 @@ from typing import IO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.targets.mlir import MLIRTarget
 from xdsl.transforms.canonicalize import CanonicalizePass
@@ -29,6 +30,7 @@ from castwise.backends.opencl import print_source
 from castwise.dialects import text
 from castwise.dialects.function import functions, level_of, target_of
 from castwise.dialects.target import TARGETS, named_target
+from castwise.dialects.upstream import is_upstream
 from castwise.dialects.verify import verify
 from castwise.errors import ArgumentError, Error, IRError, Place
 from castwise.ir.op import place_of
@@ -57,6 +59,10 @@ class IrTarget(MLIRTarget):
         output.write(ir)
 
 
+def _level(function: FuncOp) -> str:
+    return "upstream" if is_upstream(function) else level_of(function)
+
+
 @dataclass(frozen=True)
 class OpenclTarget(Target):
     name = "opencl"
@@ -64,7 +70,8 @@ class OpenclTarget(Target):
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         verify(module)  # `xdsl-opt` has checked each op, but not the whole
         for function in functions(module):
-            if (level := level_of(function)) != "ocl" and function.function_type.outputs:
+            level = _level(function)
+            if level == "upstream" or (level != "ocl" and function.function_type.outputs):
                 message = f"-t opencl prints ocl IR, not {level} IR; add -p {OpenclPipeline.name}"
                 raise IRError(message, place_of(function))
         output.write(print_source(module))
@@ -76,7 +83,7 @@ class SchedulesTarget(Target):
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         for function in functions(module):
-            if (level := level_of(function)) != "kernel":
+            if (level := _level(function)) != "kernel":
                 message = f"-t schedules reads kernel IR, not {level} IR; end the passes with fuse"
                 raise IRError(message, place_of(function))
             for number, listed in enumerate(candidates_of(function).values()):
@@ -236,7 +243,9 @@ class OptMain(xDSLOptMain):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    description = "Reads castwise IR, runs passes on it, and prints IR or OpenCL C."
+    description = (
+        "Reads castwise IR or upstream MLIR, runs passes on it, and prints IR or OpenCL C."
+    )
     return diagnostics.exit_status(PROGRAM, lambda: OptMain(description, arguments).process())
 
 

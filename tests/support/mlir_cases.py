@@ -75,7 +75,8 @@ def generic(result, maps, ins, outs, body):
         for letter, typed in (("a", ins), ("o", outs))
         for k, (_, declared) in enumerate(typed)
     ]
-    return f"""  {result} = linalg.generic {{indexing_maps = [{written}], iterator_types = [{kinds}]}}
+    return f"""  {result} = linalg.generic
+      {{indexing_maps = [{written}], iterator_types = [{kinds}]}}
       {group("ins", ins)} {group("outs", outs)} {{
   ^bb0({", ".join(arguments)}):
 {body}

@@ -57,7 +57,9 @@ class Nest(Writer):
         rng, inner = self.rng, lambda: self.scalar(values, depth - 1)
         match rng.choices(range(8), [3, 8, 2, 1, 2, 1, 1, 0.3])[0] if depth else 0:
             case 1:
-                return self.op(f"arith.{rng.choice([*COMBINERS, 'muli'])} {inner()}, {inner()} : i32")
+                return self.op(
+                    f"arith.{rng.choice([*COMBINERS, 'muli'])} {inner()}, {inner()} : i32"
+                )
             case 2 if self.loops:
                 return self.op(f"arith.index_cast {self.counter()} : index to i32")
             case 3:
@@ -103,10 +105,16 @@ class Nest(Writer):
 
     def write(self):
         rng = self.rng
-        self.loops = {f"d{k}": rng.choice([0, *[1, 2, 3, 4, 5] * 3]) for k in range(rng.randint(0, 4))}
+        self.loops = {
+            f"d{k}": rng.choice([0, *[1, 2, 3, 4, 5] * 3]) for k in range(rng.randint(0, 4))
+        }
         count, plain = rng.choice([1, 1, 1, 2, 3]), rng.choice([1, 0.7])
-        ins = [[self.axis(plain) for _ in range(rng.randint(0, 3))] for _ in range(rng.randint(1, 3))]
-        outs = [rng.sample([*self.loops.items()], rng.randint(0, len(self.loops))) for _ in range(count)]
+        ins = [
+            [self.axis(plain) for _ in range(rng.randint(0, 3))] for _ in range(rng.randint(1, 3))
+        ]
+        outs = [
+            rng.sample([*self.loops.items()], rng.randint(0, len(self.loops))) for _ in range(count)
+        ]
         outs = [[x if rng.random() < 0.85 else self.axis(0.3) for x in each] for each in outs]
         for loop in self.loops.items():
             if not any(loop in each for each in ins + outs):
@@ -155,7 +163,9 @@ class Flow(Writer):
                 return self.length(rng.choice(vectors))
             case 3:
                 name = rng.choice(["divsi", "remsi", "floordivsi", "ceildivsi", "divui", "remui"])
-                return self.op(f"arith.{name} {inner()}, {self.constant(rng.randint(1, 3))} : index")
+                return self.op(
+                    f"arith.{name} {inner()}, {self.constant(rng.randint(1, 3))} : index"
+                )
         name = rng.choice(["addi", "subi", "subi", "muli", "minsi", "maxsi", "minui"])
         return self.op(f"arith.{name} {inner()}, {inner()} : index")
 
@@ -185,7 +195,9 @@ class Flow(Writer):
                 part = self.op(f"tensor.splat {number}[{size}] : {VECTOR}")
                 old = self.op(f"tensor.extract_slice {v}{lists} : {VECTOR} to {VECTOR}")
                 part = self.op(f"arith.addi {part}, {old} : {VECTOR}")
-                return self.op(f"tensor.insert_slice {part} into {v}{lists} : {VECTOR} into {VECTOR}")
+                return self.op(
+                    f"tensor.insert_slice {part} into {v}{lists} : {VECTOR} into {VECTOR}"
+                )
             case 1:
                 other, at = self.vector(vectors, indices, 0), index()
                 zero = self.op("arith.constant dense<0> : tensor<i32>")
@@ -195,7 +207,10 @@ class Flow(Writer):
                 )
                 total = self.op(f"tensor.extract {total}[] : tensor<i32>")
                 inside = self.op(f"arith.cmpi ult, {at}, {self.length(v)} : index")
-                sides = [lambda: v, lambda: self.op(f"tensor.insert {total} into {v}[{at}] : {VECTOR}")]
+                sides = [
+                    lambda: v,
+                    lambda: self.op(f"tensor.insert {total} into {v}[{at}] : {VECTOR}"),
+                ]
                 return self.either(inside, VECTOR, lambda: sides.pop()())
             case 2:
                 return self.op(f"arith.addi {v}, {v} : {VECTOR}")
@@ -217,20 +232,30 @@ class Flow(Writer):
                 return inner()
             case 1:
                 v = inner()
-                return self.op(f"tensor.extract_slice {v}{self.part(v, index)[0]} : {VECTOR} to {VECTOR}")
+                return self.op(
+                    f"tensor.extract_slice {v}{self.part(v, index)[0]} : {VECTOR} to {VECTOR}"
+                )
             case 2:
-                return self.op(f"tensor.concat dim(0) {inner()}, {inner()} : ({VECTOR}, {VECTOR}) -> {VECTOR}")
+                return self.op(
+                    f"tensor.concat dim(0) {inner()}, {inner()} : ({VECTOR}, {VECTOR}) -> {VECTOR}"
+                )
             case 3:
                 return self.either(self.test(index(), index(), "index"), VECTOR, inner)
             case 4:
                 v, low, i = inner(), self.within(index(), self.constant(3)), self.name()
-                body = self.block(lambda: f"tensor.yield {self.op(f'arith.index_cast {i} : index to i32')} : i32")
+                body = self.block(
+                    lambda: f"tensor.yield {self.op(f'arith.index_cast {i} : index to i32')} : i32"
+                )
                 region = f"{{\n^bb0({i}: index):\n{body}\n}}"
                 return self.op(f"tensor.pad {v} low[{low}] high[1] {region} : {VECTOR} to {VECTOR}")
         return self.changed(inner(), vectors, indices, depth)
 
     def write(self):
-        self.lines.append(f"%r = tensor.cast {self.vector(['%x', '%y'], ['%n'], 2)} : {VECTOR} to {VECTOR}")
-        source = function_of(f"%x: {VECTOR}, %y: {VECTOR}, %n: index", "\n".join(self.lines), r=VECTOR)
+        self.lines.append(
+            f"%r = tensor.cast {self.vector(['%x', '%y'], ['%n'], 2)} : {VECTOR} to {VECTOR}"
+        )
+        source = function_of(
+            f"%x: {VECTOR}, %y: {VECTOR}, %n: index", "\n".join(self.lines), r=VECTOR
+        )
         lengths = [[self.rng.randrange(9) for _ in range(2)] for _ in range(3)]
         return source, [[*map(self.array, each), self.rng.randint(-2, 6)] for each in lengths]

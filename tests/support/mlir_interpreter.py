@@ -231,7 +231,9 @@ class Interpreter:
                 if len(sizes) == len(declared.get_shape()):
                     return [x[0][at]]
                 varying = (n for n, s in zip(sizes, op.static_sizes.get_values()) if s != 1)
-                return [x[0][at].reshape([n if n == 1 else next(varying) for n in declared.get_shape()])]
+                return [
+                    x[0][at].reshape([n if n == 1 else next(varying) for n in declared.get_shape()])
+                ]
             case "insert_slice":
                 (at, sizes), result = self.slice(op, x[1]), x[1].copy()
                 expect([n for n in sizes if n != 1] == [n for n in x[0].shape if n != 1])

@@ -195,8 +195,6 @@ def constants(x):
     return *tables, np.array([True, False]), np.float32([1, 2]), np.True_, np.int8([]), x
 
 
-
-
 @twin([ints(60), ints(7)])
 def scrambled(x, table):
     return table[np.arange(len(x)) * 10**8 % 7]

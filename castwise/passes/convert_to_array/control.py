@@ -42,7 +42,7 @@ def needs_single_points(converter: Converter, block: Block) -> bool:
 
 
 def _callee(converter: Converter, op: func.CallOp) -> Block:
-    return converter.functions[op.callee.string_value()].body.block
+    return converter.functions[op.callee.root_reference.data].body.block
 
 
 def _expect_alike(values: Sequence[Value], others: Sequence[Value]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
@@ -85,7 +85,7 @@ class _Survey:
         return self._lengths[func]
 
     def _called(self, op: CallOp, callers: tuple[FuncOp, ...]) -> int:
-        name = op.callee.string_value()
+        name = op.callee.root_reference.data
         if (callee := self._functions.get(name)) is None or not callee.body.blocks:
             raise IRError(f"cannot convert 'func.call' of @{name}, which has no body to inline")
         if callee in callers:
@@ -131,10 +131,11 @@ def _converted(func: FuncOp, functions: Mapping[str, FuncOp]) -> FuncOp:
     made = func.clone()
     made.attributes = {k: v for k, v in func.attributes.items() if k.startswith("array.")}
     replace_body(made, converter.emitter.scope.block, results)
-    for table in converter.emitter.tables:
+    block, outputs = made.body.block, made.function_type.outputs
+    for table in block.args[len(func.args) :]:
         if table.first_use is None:
-            made.body.block.erase_arg(table)
-    made.update_function_type()
+            block.erase_arg(table)
+    made.function_type = FunctionType.from_lists(block.arg_types, outputs.data)
     tables = [converter.emitter.tables[each] for each in made.args[len(func.args) :]]
     ports = [Port(f"dense{k}", data=each.tobytes().hex()) for k, each in enumerate(tables)]
     function.set_ports(made, [*[Port()] * len(func.args), *ports], [])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType
 from xdsl.ir import SSAValue
 
 from castwise.errors import IRError
@@ -42,11 +42,11 @@ def _mixed(
 
 
 def _listed(
-    converter: Converter, static: DenseArrayBase, dynamic: Sequence[SSAValue], rank: int
+    converter: Converter, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue], rank: int
 ) -> list[Value]:
     if len(static) != rank:
         raise IRError(f"needs one entry in each list for each of {rank} axes")
-    return _mixed(converter, map(int, static.get_values()), dynamic)
+    return _mixed(converter, static.get_values(), dynamic)
 
 
 def _declared_shape(converter: Converter, result: SSAValue, sizes: Sequence[SSAValue]) -> Shape:

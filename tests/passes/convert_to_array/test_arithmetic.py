@@ -279,3 +279,15 @@ def test_index_arithmetic_on_sizes_keeps_its_signs(build):
             wanted = signed(op(length - 5, 3), 64)
             assert got[5 + 4 * k] == wanted, name
             assert name.endswith("ui") or len(got[8 + 4 * k]) == max(wanted - length + 5, 0), name
+
+
+def test_what_mlir_leaves_undefined_has_one_value(build):
+    t, floats = tensor("i32", 2), tensor("f32", 2)
+    dividing = [name for name in integer_ops(32) if "div" in name or "rem" in name]
+    lines = [(f"{name} %a, %zero : {t}", t) for name in dividing]
+    lines += [(f"arith.{name} %a, %wide : {t}", t) for name in ("shli", "shrui", "shrsi")]
+    lines += [(f"arith.fptosi %x : {floats} to {t}", t)]
+    source = program(f"%a: {t}, %zero: {t}, %wide: {t}, %x: {floats}", lines)
+    got = build(source)(*np.int32([[5, -5], [0, 0], [32, 99]]), np.float32([np.nan, 1e20]))
+    wanted = [[0, 0]] * (len(dividing) + 2) + [[0, -1], [0, 2**31 - 1]]
+    assert_same(got, tuple(np.int32(wanted)))

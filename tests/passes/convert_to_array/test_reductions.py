@@ -8,6 +8,7 @@ from all_dtypes import BY_NAME
 from marks import only
 from mlir_cases import assert_same, converted, function_of, generic, on_device, tensor
 from mlir_interpreter import Interpreter
+from mlir_programs import floats
 
 from castwise.dialects import text
 
@@ -40,7 +41,9 @@ def along_rows(element, body, inputs=1, total=None):
 )
 def test_only_a_known_combiner_is_reordered(body, wanted, build):
     source = along_rows("f32", f"{body}\nlinalg.yield %s : f32", inputs=2)
-    assert op_names(source) & {"array.contract", "array.reduce", "array.loop"} == {f"array.{wanted}"}
+    assert op_names(source) & {"array.contract", "array.reduce", "array.loop"} == {
+        f"array.{wanted}"
+    }
     arguments = *RANDOM.integers(1, 4, (2, 3, 6)).astype("f4"), np.float32([1, -20, 3])
     assert_same(build(source)(*arguments), Interpreter(text.parse(source))("f", *arguments))
 
@@ -144,3 +147,28 @@ def test_a_long_argmax(length, device):
     got = on_device(choosing(*SELECTIONS[0][:4]))(x, np.float32([0]), np.int64([-1]))
     j, _, k = np.unravel_index(x.argmax(), x.shape)
     assert_same(got, (np.array([j]), np.float32([999]), np.array([k])))
+
+
+CONVOLUTIONS = ["nchw_fchw", "nhwc_hwcf", "nhwc_fhwc", "ngchw_fgchw", "ngchw_gfchw", "nhwgc_gfhwc"]
+
+
+@pytest.mark.parametrize("layout", CONVOLUTIONS)
+def test_each_layout_of_a_convolution(layout, build):
+    image, kernel = layout.split("_")
+    result, shared = image.replace("c", "f"), {"n": 2, "g": 2, "c": 3, "f": 4}
+    shapes = [
+        [(shared | {"h": h, "w": w})[axis] for axis in axes]
+        for axes, h, w in ((image, 7, 6), (kernel, 3, 2), (result, 3, 4))
+    ]
+    x, k, start = (floats(*shape, dtype=t) for shape, t in zip(shapes, ("i1", "i1", "i4")))
+    a, b, c = (tensor(t, *shape) for shape, t in zip(shapes, ("i8", "i8", "i32")))
+    op = f"""%r = linalg.conv_2d_{layout}
+        {{strides = dense<[2, 1]> : tensor<2xi64>, dilations = dense<[1, 2]> : tensor<2xi64>}}
+        ins(%x, %k : {a}, {b}) outs(%c : {c}) -> {c}"""
+    got = build(function_of(f"%x: {a}, %k: {b}, %c: {c}", op, r=c))(x, k, start)
+
+    h, w = image.index("h"), image.index("w")
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype("i4"), (3, 3), (h, w))
+    windows = windows.take([0, 2, 4], h)[..., ::2]
+    taps = kernel.replace("h", "i").replace("w", "j")
+    assert_same(got, start + np.einsum(f"{image}ij,{taps}->{result}", windows, k))
