@@ -83,15 +83,15 @@ def derived_once(transform: Callable[..., Any], fn: Static, has_aux: bool) -> De
     return Derived(transform, fn.value, has_aux)
 
 
-def seed_for(value: Any, seed: Any, role: str = "cotangent") -> Any:
-    """A seed in the shape and dtype of its value, so that `np.ones` brings in no double."""
+def _seed(value: Any, seed: Any) -> Any:
+    """A cotangent in its output's shape and dtype, so that `np.ones` brings in no double."""
     if not (is_number(value) or hasattr(value, "dtype")):
         return None
     dtype, shape = np.result_type(getattr(value, "dtype", value)), np.shape(value)
     if seed is None or is_number(seed):
         return np.broadcast_to(np.asarray(seed or 0).astype(dtype), shape)
     if dtypes.is_inexact(dtype) and np.shape(seed) != shape:
-        raise gradients.wrong_shape(role, np.shape(seed), shape)
+        raise gradients.wrong_shape("cotangent", np.shape(seed), shape)
     if isinstance(seed, Array) or hasattr(type(seed), "__dask_graph__"):
         return seed if seed.dtype == dtype else seed.astype(dtype)
     return np.asarray(seed, dtype)
@@ -111,7 +111,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
 
     @tracebacks.entry
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        seeds = map(seed_for, outputs, gradients.leaves_like(nesting, cotangent))
+        seeds = map(_seed, outputs, gradients.leaves_like(nesting, cotangent))
         found: tuple[Any, ...] = backward(list(seeds))
         return found
 

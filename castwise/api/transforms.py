@@ -12,7 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from castwise import tracebacks
-from castwise.api.grad import Derived, derived_once, expect_function, positions, seed_for
+from castwise.api.grad import Derived, derived_once, expect_function, positions
 from castwise.api.jit import Jitted
 from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend import gradients
@@ -20,6 +20,7 @@ from castwise.frontend.arguments import Static
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.context import THREAD
 from castwise.frontend.transforms import batching, custom, forward, jacobians
+from castwise.ir import dtypes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,6 +53,17 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Jitted[
     return _Batched(batching.vmap, fn, *axes)
 
 
+def _fitted(primal: Any, tangent: Any) -> Any:
+    """An array in the dtype of its primal, so that `np.ones` brings in no double."""
+    dtype = getattr(primal, "dtype", None)
+    if dtype is None or getattr(tangent, "dtype", dtype) == dtype:
+        return tangent
+    if not dtypes.is_inexact(dtype):
+        return None
+    loses_a_part = dtypes.is_complex(tangent.dtype) and not dtypes.is_complex(dtype)
+    return tangent if loses_a_part else tangent.astype(dtype)  # the trace refuses the first
+
+
 @tracebacks.entry
 def jvp(
     fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
@@ -68,8 +80,7 @@ def jvp(
     if THREAD.trace is not None:
         return forward.jvp(fn, has_aux, tuple(primals), tuple(tangents))
     leaves, structure = trees.flatten(gradients.with_fields(tuple(primals)))
-    given = gradients.leaves_like(structure, tangents, "tangent")
-    seeds = trees.unflatten(structure, (seed_for(*pair, "tangent") for pair in zip(leaves, given)))
+    seeds = trees.unflatten(structure, map(_fitted, leaves, gradients.leaves_like(structure, tangents, "tangent")))
     found: tuple[Any, ...] = derived_once(forward.jvp, Static(fn), has_aux)(tuple(primals), seeds)
     return found
 

@@ -97,7 +97,10 @@ class _Mapped:
         shape = replaced(self.whole.dims, self.axis)
         at = list(axis_symbols(len(shape)))
         at.insert(self.axis, counter)
-        item = primitives.view(self.whole, at, shape).copy("K")
+        if self.count == 0:
+            item = primitives.full(shape, 0, self.whole.dtype)
+        else:
+            item = primitives.view(self.whole, at, shape).copy("K")
         item.scalar, item.writable = not shape, self.whole.writable
         return item
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from castwise.errors import DTypeError
 from castwise.frontend.gradients import (
     Linearized,
     checked_seed,
@@ -14,6 +15,7 @@ from castwise.frontend.gradients import (
 )
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import primitives
+from castwise.ir import dtypes
 
 
 def jvp(
@@ -25,6 +27,8 @@ def jvp(
         if is_differentiable(leaf):  # traced first, so that a loop can carry it from its start
             primal = primitives.asarray(leaf)
             seed = checked_seed(primal, tangent, "tangent")
+            if dtypes.is_complex(primitives.type_of(seed).dtype) and dtypes.is_float(primal.dtype):
+                raise DTypeError(f"a tangent is complex, but its argument is {primal.dtype.name}")
             seeds.append(primitives.full(primal.dims, seed, primal.dtype))
     run = Linearized(function, primals, has_aux)
     return run.result, run.like_result(run.push(seeds)), *run.aux

@@ -86,11 +86,10 @@ class Batcher:
 
         def cotangent(position: int, value: SSAValue) -> Value:
             each = items.batched(value)
-            if op.arguments[position] in self._variation:
-                return each
             if items.mask is not None:
                 each = chosen(items.mask.active, each, each.like(0))
-            return self._out.reduce("add", each, [0])
+            is_shared = op.arguments[position] not in self._variation
+            return self._out.reduce("add", each, [0]) if is_shared else each
 
         outputs, body = list(map(items.batched, op.outputs)), self._region(op.block(), cotangent)
         operands, types = [*outputs, *map(items.value, op.arguments)], [v.type for v in outputs]
