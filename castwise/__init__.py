@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from castwise.api.explain import explain
     from castwise.api.grad import grad, value_and_grad, vjp
     from castwise.api.jit import jit
+    from castwise.api.profile import profile
     from castwise.api.transforms import custom_vjp, hessian, jacobian, jvp, stop_gradient, vmap
     from castwise.runtime.selection import devices
 
@@ -35,6 +36,7 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "profile",
     "stop_gradient",
     "testing",
     "value_and_grad",

@@ -80,7 +80,9 @@ def jvp(
     if THREAD.trace is not None:
         return forward.jvp(fn, has_aux, tuple(primals), tuple(tangents))
     leaves, structure = trees.flatten(gradients.with_fields(tuple(primals)))
-    seeds = trees.unflatten(structure, map(_fitted, leaves, gradients.leaves_like(structure, tangents, "tangent")))
+    seeds = trees.unflatten(
+        structure, map(_fitted, leaves, gradients.leaves_like(structure, tangents, "tangent"))
+    )
     found: tuple[Any, ...] = derived_once(forward.jvp, Static(fn), has_aux)(tuple(primals), seeds)
     return found
 
@@ -163,10 +165,17 @@ class custom_vjp(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __repr__(self) -> str:
+        return f"<custom_vjp function {getattr(self, '__qualname__', self._plain)}>"
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
         if name and getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name  # that name no longer finds the plain function
+            if self.__module__ != "__main__" or not inspect.isfunction(self._plain):
+                return name
+            # A worker has no such script, so cloudpickle must send the code. For pickle itself, the
+            # function gets a name that leads to it: its own leads to this wrapper.
+            self._plain.__qualname__ = f"{name}._plain"
         # The rules are set afterwards, since they may refer to this very object.
         return custom_vjp, (self._plain, self._fixed), self.function.args[-1]
 

@@ -86,11 +86,12 @@ def _fields_of(kind: type) -> type:
 
 def with_fields(tree: Any, *, deep: bool = True) -> Any:
     """`tree`, in which each dataclass counts as a container. Without `deep`, only the outermost."""
+    hooks = active()
+    tree = hooks.value(tree)  # a plain array that has got traced values is a tracer from then on
     if deep and trees.flatten(tree)[1] is not None:
         return trees.map_leaves(with_fields, tree)
     if isinstance(tree, type) or not dataclasses.is_dataclass(tree):
         return tree
-    hooks = active()
     values = (hooks.value(hooks.attributes(tree)[f.name]) for f in dataclasses.fields(tree))
     return _fields_of(type(tree))(map(with_fields, values) if deep else values)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
+from castwise import tracebacks
 from castwise.api.jit import JIT_OPTIONS, Jitted, jit
 from castwise.api.lowered import Lowered
 from castwise.dialects import function
@@ -142,6 +143,7 @@ def _float64(func: FuncOp, fn: Any, device: Any) -> str:
     return "native"
 
 
+@tracebacks.entry
 def error_bound(
     fn: Callable[..., Any], /, *args: Any, accumulate: str = "wide", **options: Any
 ) -> ErrorBound:
@@ -166,6 +168,7 @@ def error_bound(
     return ErrorBound(*(trees.unflatten(found.structure, (p[k] for p in pairs)) for k in (0, 1)))
 
 
+@tracebacks.entry
 def assert_close(
     result: Any, fn: Callable[..., Any], /, *args: Any, accumulate: str = "wide", **options: Any
 ) -> None:

@@ -65,7 +65,10 @@ def test_jvp_of_complex_numbers(fn):
 def test_a_tangent_of_zero_stays_zero_at_an_infinite_slope():
     x = np.array([0.0, 4.0])
     assert run(cw.jacobian(np.sqrt), x).tolist() == [[np.inf, 0], [0, 0.25]]
-    assert run(cw.hessian(lambda x: np.sum(np.sqrt(x[x > 0]))), x).tolist() == [[0, 0], [0, -1 / 32]]
+    assert run(cw.hessian(lambda x: np.sum(np.sqrt(x[x > 0]))), x).tolist() == [
+        [0, 0],
+        [0, -1 / 32],
+    ]
 
 
 def test_float16_tangents_are_rounded_once():
@@ -81,7 +84,11 @@ def test_forward_mode_stores_no_step():
             x = np.sin(x)
         return x
 
-    ir = cw.jit(lambda x, n: cw.jvp(walk, (x, n), (x, None))).lower(X, 1000, target="nvidia").ir("array")
+    ir = (
+        cw.jit(lambda x, n: cw.jvp(walk, (x, n), (x, None)))
+        .lower(X, 1000, target="nvidia")
+        .ir("array")
+    )
     assert (ir.count("array.loop"), ir.count("array.update")) == (1, 0)
 
 
@@ -179,7 +186,9 @@ def test_has_aux():
         return value, [(pullback(1.0)[0], of_vjp), (slope, of_both), *pairs]
 
     value, pairs = run(program, X)
-    assert_trees_close([value, *(slope for slope, _ in pairs)], [X @ X, *[2 * X] * 4, 2 * np.eye(3)])
+    assert_trees_close(
+        [value, *(slope for slope, _ in pairs)], [X @ X, *[2 * X] * 4, 2 * np.eye(3)]
+    )
     assert_trees_close([aux for _, aux in pairs], [with_aux(X)[1]] * 5)
 
 
@@ -213,7 +222,9 @@ def test_stop_gradient():
 
 def test_stop_gradient_keeps_the_digits_of_a_carried_value():
     stamps = np.arange(1_700_000_000, 1_700_000_002)
-    assert run(lambda t: cw.stop_gradient(t / 4) - 425_000_000, stamps).tolist() == [0, 0.25]
+    assert run(
+        lambda t, _: cw.stop_gradient(t / 4) - 425_000_000, stamps, np.float32(1)
+    ).tolist() == [0, 0.25]
 
 
 def test_derived_functions_pickle():

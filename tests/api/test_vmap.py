@@ -41,7 +41,9 @@ def test_axes_may_be_the_top_of_a_tree():
     out_axes = {"more": (None, 0, 0), "y": 1}
     model = {"w": W, "rest": (X[:, 0], X[:, 1])}
     batched = cw.vmap(fn, in_axes, out_axes)
-    found = run(lambda *args: batched(*args[:3], shift=args[3]), model, Pair(X.T, 2.0), "plain", X[:, 2])
+    found = run(
+        lambda *args: batched(*args[:3], shift=args[3]), model, Pair(X.T, 2.0), "plain", X[:, 2]
+    )
     y = X @ W + (X[:, 0] + X[:, 1] * 2 + X[:, 2])[:, None]
     assert_trees_close(found, {"y": y.T, "more": (W * 2, None, [y[:, 0], np.full(4, 3)])})
 
@@ -94,11 +96,14 @@ def test_a_method_and_a_function_without_source():
 
     assert_trees_close(run(lambda x: Model().many(x), X), X * 3)
     assert_trees_close(run(cw.vmap(without_source(lambda x: np.sin(x) @ W)), X), np.sin(X) @ W)
+    log = []
+    with pytest.raises(TraceError, match="changes what it shares"):
+        run(cw.vmap(without_source(lambda x: log.append(1))), X)
 
 
 def test_values_that_are_carried_in_float64_stay_so():
     stamps = np.arange(1_700_000_000, 1_700_000_004)
-    found = run(lambda t: cw.vmap(lambda each: each / 4)(t) - 425_000_000, stamps)
+    found = run(lambda t, _: cw.vmap(lambda each: each / 4)(t) - 425_000_000, stamps, np.float32(1))
     assert_trees_close(found, np.float32([0, 0.25, 0.5, 0.75]), 0)
 
 
@@ -226,7 +231,7 @@ def test_draws_are_those_of_the_plain_calls_or_refused():
     assert_trees_close(found, stacked_calls(noisy, [X, np.random.RandomState(1)], (0, None)))
     with pytest.raises(TraceError, match="random"):
         run(cw.vmap(noisy, (0, None)), X, np.random.default_rng(1))
-    with pytest.raises(TraceError, match="random"):
+    with pytest.raises(TraceError, match="random|changes what it shares"):
         run(cw.vmap(without_source(lambda x: x + np.random.normal())), X)  # noqa: NPY002
 
 
@@ -240,7 +245,9 @@ def test_products_stay_products_and_the_batch_is_no_loop():
     lowered = traced(cw.vmap(network, (None, 0)), W @ W.T, X)
     ir = cw.jit(cw.vmap(network, (None, 0))).lower(W @ W.T, X, target="nvidia").ir("array")
     assert (ir.count("array.contract"), ir.count("array.loop")) == (1, 1)
-    assert lowered.program.listing.digest() == digest(cw.vmap(network, (None, 0)), W @ W.T, W.T.copy())
+    assert lowered.program.listing.digest() == digest(
+        cw.vmap(network, (None, 0)), W @ W.T, W.T.copy()
+    )
 
 
 def test_a_new_batch_size_builds_nothing(device):

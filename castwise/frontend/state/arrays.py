@@ -224,6 +224,10 @@ class Arrays:
     def expect_write(self, array: NDArray[Any]) -> None:
         """NumPy may be about to write to `array`."""
         self._trace.need_certainty("this may write to a NumPy array that castwise does not follow")
+        self.expose(array)
+
+    def expose(self, array: NDArray[Any]) -> None:
+        """Like `expect_write`, where the caller will see for itself whether that happened."""
         hit = (c for c in self.constants if np.may_share_memory(c.real, array))
         self._exposed.update(each.slot for each in hit)
 

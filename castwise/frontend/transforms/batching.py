@@ -164,6 +164,13 @@ def _refuse_aliases(written: _Mapped, mapped: Sequence[_Mapped], since: int) -> 
         )
 
 
+def _settle(arrays: Sequence[Tracer]) -> None:
+    """After a loop that swaps two arrays, the device tells which content each has."""
+    contents = {x.cell: x.cell.final_content() for x in arrays if x.cell.stale}
+    for cell, node in contents.items():
+        cell.change(cell.state._replace(node=node, stale=False))
+
+
 def _is_traced(leaf: _Leaf) -> bool:
     return (
         leaf.axis is not None or isinstance(leaf.value, Tracer) or type(leaf.value) is DeviceNumber
@@ -211,6 +218,7 @@ def vmap(
         parts, nesting = _with_axes(returned, out_axes, "the result", "out_axes")
         results, of_parts = _shared_results(parts)
         outputs = {k: _as_array(r, "out_axes") for k, r in enumerate(results) if _is_traced(r)}
+        _settle([*outputs.values(), *items.values()])
         for k, output in outputs.items():
             if results[k].axis is None:
                 _expect_shared(results[k], output, counter)

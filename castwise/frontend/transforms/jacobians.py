@@ -64,9 +64,12 @@ def _suits_forward_mode(run: Linearized, first_node: int) -> bool:
     trace, variables = current(), list(run.variables.values())
     if any(dtypes.is_complex(x.dtype) for x in variables):
         return False
+    outputs = list(run.outputs.values())
+    if min(y.itemsize for y in outputs) < max(x.itemsize for x in variables):
+        return False  # a tangent is rounded as its result is
     if any(node.op is array.CustomVjpOp for node in trace.graph.nodes[first_node:]):
         return False
-    taken, given = _starts(variables)[-1], _starts(list(run.outputs.values()))[-1]
+    taken, given = _starts(variables)[-1], _starts(outputs)[-1]
     return trace.symbols.moves(given) or (
         not trace.symbols.moves(taken) and trace.symbols.holds(given, ">=", taken)
     )

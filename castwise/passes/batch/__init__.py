@@ -8,8 +8,8 @@ from xdsl.dialects.func import FuncOp
 
 from castwise.dialects import array
 from castwise.dialects.function import set_sizes
-from castwise.ir.interfaces import host_ops
-from castwise.ir.op import yielded
+from castwise.ir.interfaces import Alias, Control, host_ops
+from castwise.ir.op import Op, yielded
 from castwise.passes.batch.batcher import Batcher
 from castwise.passes.batch.items import Items
 from castwise.passes.batch.rules import has_rule
@@ -22,10 +22,23 @@ from castwise.rewriting.liveness import remove_idle_control
 from castwise.rewriting.steps import StepBuilder
 
 
+def _is_on_scalars(loop: array.LoopOp) -> bool:
+    inner = [op for op in host_ops(loop.block()) if not isinstance(op, Alias)]
+    return not any(tensor.shape for op in (loop, *inner) for tensor in op.types)
+
+
 def _stacks(builder: StepBuilder, op: array.VmapOp, has_gradients: bool) -> list[Value]:
     if op.defines[0][1] == 0:
         return [builder.constant(0, tensor.dtype, tensor.shape) for tensor in op.types]
-    items = Items(builder, op, Variation(op, has_rule), has_gradients)
+
+    def runs_alone(inner: Op, variation: Variation) -> bool:
+        # Each item of a loop on scalars gets a work-item, which waits for no other and for no host.
+        # But a gradient would go back over those items one by one.
+        if isinstance(inner, array.LoopOp):
+            return _is_on_scalars(inner) and not has_gradients
+        return not isinstance(inner, Control) and not has_rule(inner, variation)
+
+    items = Items(builder, op, Variation(op, runs_alone), has_gradients)
     Batcher(items).block(op.block())
     return [items.batched(value) for value in yielded(op.block())]
 

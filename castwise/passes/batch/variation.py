@@ -50,11 +50,12 @@ def _causes(op: Op) -> Iterator[tuple[Hashable, Iterable[Hashable]]]:
 class Variation:
     """`thing in variation` says whether a value or a name differs by item.
 
-    For a loop or a branch it says whether the items take different steps or sides.
+    For a loop or a branch it says whether the items take different steps or sides. `runs_alone`
+    says whether an op that varies is to run item by item.
     """
 
-    def __init__(self, vmap: array.VmapOp, has_rule: Callable[[Op, Variation], bool]) -> None:
-        self._has_rule, ops = has_rule, list(host_ops(vmap.block()))
+    def __init__(self, vmap: array.VmapOp, runs_alone: Callable[[Op, Variation], bool]) -> None:
+        self._runs_alone, ops = runs_alone, list(host_ops(vmap.block()))
         effects = collections.defaultdict[Hashable, list[Hashable]](list)
         for op in ops:
             for effect, causes in _causes(op):
@@ -85,11 +86,11 @@ class Variation:
         return isinstance(value, SSAValue) and self.moves(*type_of(value).shape)
 
     def _runs(self, block: Block) -> Iterator[list[Op]]:
-        """Each is an op with no rule, or goes from an array of varying shape to its last use."""
+        """Each is an op that runs alone, or goes from a ragged array to its last use."""
         run: list[Op] = []
         awaited: set[SSAValue | str] = set()
         for op in reversed(list(ops_of(block))):
-            own = op in self and not (isinstance(op, Control) or self._has_rule(op, self))
+            own = op in self and self._runs_alone(op, self)
             ragged = [v for v in used_by(op) if self._is_ragged(v) and _is_made_in(block, v)]
             if own or awaited or ragged or any(map(self._is_ragged, op.results)):
                 run.append(op)

@@ -105,7 +105,7 @@ class LoopCase:
         made["steps"] = int(rng.choice([0, 1, 2, 2, 3, 3, 4, 5, 5, 20, 21]))
         return [made[each.arg] for each in ast.parse(self.source).body[0].args.args]
 
-    def fit(self):
+    def fit(self, given=None):
         """The class of the error that NumPy raises, or None. `UnfitError` if it is no use."""
         if self.flavour == "gradient" and not self.loss()[1]:
             raise UnfitError
@@ -122,7 +122,7 @@ class LoopCase:
         try:
             with warnings.catch_warnings(action="error"):
                 warnings.filterwarnings("ignore", "overflow encountered in scalar")  # ints wrap
-                scope["program"](*self.arguments())
+                scope["program"](*(given or self.arguments()))
         except RAISED as error:
             if self.flavour == "gradient":
                 raise UnfitError from None
@@ -131,9 +131,9 @@ class LoopCase:
             raise UnfitError from None
         return None
 
-    def is_fit(self):
+    def is_fit(self, given=None):
         try:
-            self.fit()
+            self.fit(given)
         except UnfitError:
             return False
         return True
