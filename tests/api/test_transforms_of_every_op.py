@@ -11,6 +11,7 @@ from transformed import (
     difference,
     directions,
     leaves,
+    on_device,
     on_reference,
     stacked_calls,
 )
@@ -107,11 +108,6 @@ def test_second_derivatives_agree_in_every_order(name):
     rows = on_reference(cw.hessian(loss, (0, 1)), *ONE)
     products = tuple(by_x @ t + np.tensordot(by_a, u) for by_x, by_a in rows)
     assert_trees_close(products, found, 1e-8)
-
-
-def on_device(device):
-    fp64 = "auto" if device.target.double else "emulate"
-    return lambda fn, *args: cw.jit(fn, device=device, promotion="numpy", fp64=fp64)(*args)
 
 
 @pytest.mark.parametrize("name", only(["with_break", "ragged slice"], CASES))

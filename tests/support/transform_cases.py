@@ -60,6 +60,13 @@ def until_small(x, a, k):
     return x * steps
 
 
+def scalar_iteration(x, a, k):
+    root = target = 1 + x[0] ** 2 + np.sum(a**2)
+    while abs(root * root - target) > 1e-12:
+        root = (root + target / root) / 2
+    return root * x
+
+
 def with_break(x, a, k):
     out = np.zeros(30)
     for t in range(30):
@@ -194,7 +201,15 @@ LINEAR_ALGEBRA = {
 CONTROL = {
     each.__name__: each
     for each in (
-        *(recurrence, counted_by_data, until_small, with_break, nested_counts, insertion_sort),
+        *(
+            recurrence,
+            counted_by_data,
+            until_small,
+            scalar_iteration,
+            with_break,
+            nested_counts,
+            insertion_sort,
+        ),
         *(two_sides, both_sides_write, undefined_where_untaken, out_of_range_where_untaken),
         *(loop_on_one_side, growing_slice, ragged_on_one_side),
     )

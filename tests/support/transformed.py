@@ -18,6 +18,11 @@ def on_reference(fn, *args):
     return run(fn, *args, promotion="numpy")
 
 
+def on_device(device):
+    fp64 = "auto" if device.target.double else "emulate"
+    return lambda fn, *args: cw.jit(fn, device=device, promotion="numpy", fp64=fp64)(*args)
+
+
 def assert_trees_close(found, wanted, tolerance=1e-9):
     (found, nesting), (wanted, wanted_nesting) = trees.flatten(found), trees.flatten(wanted)
     assert nesting == wanted_nesting
