@@ -8,7 +8,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 .NOTPARALLEL:
 
 demo: $(VENV)/has-plot driver
-	$(BIN)/python docs/examples/relief_map.py demo.png
+	$(BIN)/python docs/examples/rivers.py demo.png
 
 test: $(VENV)/has-test driver
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(ARGS)

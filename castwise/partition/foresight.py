@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.dialects import array, function
@@ -22,7 +22,7 @@ class Foresight(TensorEvaluator):
     """Evaluates only what `wanted` depends on. `given` has the arguments that are at hand."""
 
     def __init__(
-        self, func: FuncOp, given: Mapping[SSAValue, Any], wanted: Iterable[SSAValue | Op]
+        self, func: FuncOp, given: Mapping[BlockArgument, Any], wanted: Iterable[SSAValue | Op]
     ) -> None:
         super().__init__(function.stated_sizes(func).values)
         self._top, self._given = func.body.block, given

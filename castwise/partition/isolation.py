@@ -47,8 +47,8 @@ def hoist_invariants(op: array.LoopOp | array.BranchOp) -> None:
             moved.update(operand.owner for operand in each.operands)
     assert op.parent is not None
     for each in filter(moved.__contains__, invariant):
-        each.detach()
-        op.parent.insert_op_before(each, op)
+        assert each.parent is not None
+        op.parent.insert_op_before(each.parent.detach_op(each), op)
 
 
 def _ties_down(op: Op) -> bool:

@@ -164,24 +164,32 @@ class Lines:
                 (a, b), (c, d) = reach.get(source, (0, 0)), reach.get(target, (0, 0))
                 reach[target] = max(a + back, c), max(b + ahead, d)
 
-    def _line_from(self, root: Axis) -> Line:
-        found, links = {root: (Fraction(0), Fraction(1))}, {}
-        for axis in (pending := [root]):
-            origin, scale = found[axis]
-            for link in self._neighbours.get(axis, ()):
-                links[link] = None
-                if link.part not in found:
-                    found[link.part] = origin + scale * link.low, scale * link.step
-                    pending.append(link.part)
-                elif link.whole not in found:
-                    found[link.whole] = origin - scale / link.step * link.low, scale / link.step
-                    pending.append(link.whole)
+    def _placed(self, root: Axis) -> dict[Axis, Placing]:
+        """A sum of shifted views lies where it is assigned to, which keeps its reach short."""
+        found: dict[Axis, tuple[Fraction, Fraction]] = {}
+        queues: list[list[tuple[Axis, Fraction, Fraction]]] = [[], [], []]
+        queues[0].append((root, Fraction(0), Fraction(1)))
+        while queue := next(filter(None, queues), None):
+            axis, origin, scale = queue.pop()
+            if axis in found:
+                continue
+            found[axis] = origin, scale
+            for part, whole, step, low, _, reads in self._neighbours.get(axis, ()):
+                is_same = low == 0 and extent_of(part) == extent_of(whole)
+                queues[0 if is_same else 1 + reads].append(
+                    (part, origin + scale * low, scale * step)
+                    if axis == whole
+                    else (whole, origin - scale / step * low, scale / step)
+                )
         unit = math.lcm(*(number.denominator for pair in found.values() for number in pair))
-        line = Line({a: Placing(int(o * unit), int(s * unit)) for a, (o, s) in found.items()})
+        return {axis: Placing(int(o * unit), int(s * unit)) for axis, (o, s) in found.items()}
+
+    def _line_from(self, root: Axis) -> Line:
+        line = Line(found := self._placed(root))
+        links = {link for axis in found for link in self._neighbours.get(axis, ())}
         arrays = found.keys() - ({link.part for link in links} - self._carried)
         line.is_only_indexed = self._computed.isdisjoint(found) and len(arrays) == 1
-        extents_ = {axis: extent_of(axis) for axis in found}
-        lengths = {axis: n for axis, n in extents_.items() if isinstance(n, int)}
+        lengths = {axis: n for axis in found if isinstance(n := extent_of(axis), int)}
         if len({value for value, _ in found}) < len(found) or len(lengths) < len(found):
             line.needs.add(Need.ALL)
             return line

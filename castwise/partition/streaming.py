@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -23,7 +24,8 @@ from castwise.partition import pieces, stages, unrolling
 from castwise.partition.foresight import Foresight
 from castwise.partition.isolation import Isolated
 from castwise.partition.pieces import LENGTH, START, Box, Piece
-from castwise.partition.windows import Cut, Read, Uncuttable, Windows
+from castwise.partition.shares import Read
+from castwise.partition.windows import Cut, Uncuttable, Windows
 from castwise.runtime.counters import Counters
 from castwise.runtime.data import DeviceData
 from castwise.runtime.device import Device
@@ -162,12 +164,12 @@ class _Slabs:
     def _fits(self, windows: Windows, limit: int) -> bool:
         func = function.first_function(windows.module())
         values = (value for each in func.walk() for value in (*each.operands, *each.results))
-        tensors, most = set(map(type_of, values)), dict[str, int]()
+        tensors, most = set(map(type_of, values)), defaultdict[str, int](int, self._sizes)
         for job in itertools.chain.from_iterable(windows.rounds()):
-            most |= {name: max(size, most.get(name, 0)) for name, size in job.sizes.items()}
+            most |= {name: max(size, most[name]) for name, size in job.sizes.items()}
         sizes = function.sizes_of(func)
         counts = ((sizes.most(extents.product(t.shape)), t.dtype.itemsize) for t in tensors)
-        return all(extents.evaluate(n, self._sizes | most) * size <= limit for n, size in counts)
+        return all(extents.evaluate(n, most) * size <= limit for n, size in counts)
 
     def loop(self, op: array.LoopOp | array.BranchOp) -> None:
         if not self._after_large.isdisjoint(pieces.used_by(op)):

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -21,13 +21,21 @@ from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.partition.isolation import FIRST, STEPS, Isolated
 from castwise.partition.lines import Axis, Line, Lines, Need, Reach, axes_of, extent_of
-
-Chunks: TypeAlias = tuple[int, ...]
-Span: TypeAlias = tuple[int, int]
-"""A start and a stop."""
+from castwise.partition.shares import (
+    Blocked,
+    Chunks,
+    Read,
+    Share,
+    Span,
+    Swept,
+    Write,
+    chunks_between,
+    length_of,
+)
 
 _MOST_STEPS = 64
 """Of one round, if each step reaches farther."""
+_MOST_ROUNDS = 100_000
 _TINY = 32
 """A window may hold all of an axis that is no longer."""
 
@@ -46,24 +54,6 @@ class Cut(NamedTuple):
     firm: bool
 
 
-class Read(NamedTuple):
-    """What a window holds of one axis: these spans, between so many zeros."""
-
-    spans: Sequence[Span]
-    padding: tuple[int, int] = (0, 0)
-
-
-class Write(NamedTuple):
-    """A span of one axis of a result, and where it starts in the window."""
-
-    span: Span
-    start: int
-
-    @property
-    def source(self) -> slice:
-        return slice(self.start, self.start + self.span[1] - self.span[0])
-
-
 class Job(NamedTuple):
     sizes: dict[str, int]
     reads: list[list[Read]]
@@ -72,147 +62,10 @@ class Job(NamedTuple):
     """For each result, unless another job of the round gives the same."""
 
 
-def _length(axis: Axis) -> int:
-    extent = extent_of(axis)
-    assert isinstance(extent, int)
-    return extent
-
-
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for start, stop in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(stop, joined[-1][1])
-        else:
-            joined.append((start, stop))
-    return joined
-
-
-def _within(spans: Iterable[Span], low: int, high: int) -> int:
-    return sum(max(0, min(stop, high) - max(start, low)) for start, stop in spans)
-
-
-def _chunks(edges: Iterable[int], length: int) -> Chunks:
-    inner = sorted({edge for edge in edges if 0 < edge < length})
-    return tuple(stop - start for start, stop in itertools.pairwise([0, *inner, length]))
-
-
-class _Blocked:
-    """A line that is cut into blocks. A size says how much a window keeps of each of its gaps."""
-
-    def __init__(self, line: Line, name: str, axis: Axis, chunks: Chunks, is_written: bool) -> None:
-        self.line, self.cell = line, math.lcm(*(place.scale for place in line.places.values()))
-        self._marks = self._widened(line.marks, 0, 0)
-        between = ((a[1], b[0]) for a, b in itertools.pairwise(self._marks))
-        self._gaps = {f"{name}_{k}": gap for k, gap in enumerate(between)}
-        place, self.ends = line.places[axis], (self._marks[0][0], self._marks[-1][1])
-        inner = [place.at(edge) for edge in itertools.accumulate(chunks[:-1])]
-        self.blocks = list(itertools.pairwise([self.ends[0], *inner, self.ends[1]]))
-        self.length = self.ends[1] - self.ends[0]
-        self.typical = place.scale * sum(chunks) // len(chunks)
-        if not is_written:
-            self.blocks = [(self.ends[0], self.ends[0])]
-
-    def _widened(self, spans: Iterable[Span], before: int, after: int) -> list[Span]:
-        cell = self.cell
-        return _joined(
-            ((a - before) // cell * cell, -(-(b + after) // cell) * cell) for a, b in spans
-        )
-
-    def _index(self, axis: Axis, position: int) -> int:
-        origin, scale = self.line.places[axis]
-        return min(max(0, -((origin - position) // scale)), _length(axis))
-
-    def index(self, axis: Axis, index: int) -> Index:
-        """Where an element that lies at a mark is in any window."""
-        place, moved = self.line.places[axis], 0
-        for name, (start, stop) in self._gaps.items():
-            if place.origin <= start and stop <= place.at(index):
-                kept = extents.symbol(name) * (self.cell // place.scale)
-                moved += kept - (stop - start) // place.scale
-        return index + moved
-
-    def chunks(self, axis: Axis) -> Chunks:
-        return _chunks((self._index(axis, start) for start, _ in self.blocks), _length(axis))
-
-    def window(self, block: Span, halo: tuple[int, int]) -> tuple[list[Span], list[Span]]:
-        """All that the window holds, and that part of it whose values matter."""
-        real = self._widened([block, *self._marks] if self.line.marks_are_read else [block], *halo)
-        return _joined([*real, *self._marks]), real
-
-    def are_whole(self, halo: tuple[float, float]) -> Iterator[bool]:
-        """For each window, whether it leaves nothing out."""
-        for block in self.blocks:
-            held, _ = self.window(block, (int(halo[0]), int(halo[1])))
-            yield _within(held, *self.ends) == self.length
-
-    def share(self, block: Span, halo: tuple[int, int], axes: Iterable[Axis]) -> _Share:
-        held, real = self.window(block, halo)
-        sizes = {name: _within(held, *gap) // self.cell for name, gap in self._gaps.items()}
-        reads, writes = {}, {}
-        for axis in axes:
-            own, spans, ((start, stop),) = (
-                [(self._index(axis, a), self._index(axis, b)) for a, b in each]
-                for each in (held, real, [block])
-            )
-            spans, length = [(a, b) for a, b in spans if a < b], _length(axis)
-            before = _within(own, 0, spans[0][0] if spans else length)
-            after = _within(own, 0, length) - before - _within(spans, 0, length)
-            reads[axis] = Read(spans, (before, after))
-            writes[axis] = Write((start, stop), _within(own, 0, start))
-        return _Share(sizes, reads, writes)
-
-
-class _Share(NamedTuple):
-    """What one job has of one line."""
-
-    sizes: dict[str, int]
-    reads: dict[Axis, Read]
-    writes: dict[Axis, Write]
-
-
-class _Swept:
-    """A line that the counter runs along. Two sizes say which part of it a round has."""
-
-    def __init__(self, line: Line, name: str) -> None:
-        self.line, self.start, self.length = line, f"{name}_start", f"{name}_length"
-        self.written = [access for access in line.accesses if access.writes]
-
-    @staticmethod
-    def suits(line: Line) -> bool:
-        strides = {access.stride for access in line.accesses}
-        return len(strides) == 1 and line.is_only_indexed and not line.needs
-
-    def steps_at(self, chunks: Chunks) -> list[int]:
-        """The steps that are the first in a chunk."""
-        stride, low, _, _ = (self.written or self.line.accesses)[0]
-        edges = itertools.accumulate(chunks[:-1])
-        return [-((low - e) // stride) if stride > 0 else (low - e) // -stride + 1 for e in edges]
-
-    def touched(self, steps: Span, written: bool) -> Span:
-        length = _length(next(iter(self.line.places)))
-        places = [
-            stride * step + offset
-            for stride, low, high, _ in (self.written if written else self.line.accesses)
-            for step in (steps[0], steps[1] - 1)
-            for offset in (low, high)
-        ]
-        first, last = (min(max(0, f(places, default=0)), length - 1) for f in (min, max))
-        return first, last + bool(places)
-
-    def share(self, steps: Span) -> _Share:
-        (start, stop), written = self.touched(steps, False), self.touched(steps, True)
-        return _Share(
-            {self.start: start, self.length: stop - start},
-            dict.fromkeys(self.line.places, Read([(start, stop)])),
-            dict.fromkeys(self.line.places, Write(written, written[0] - start)),
-        )
-
-
 class Windows:
     """One program for all blocks, and its jobs.
 
-    `count` is asked for the steps of a loop that has no counter, if it must be cut into rounds.
+    `count` is asked for the steps of a guarded loop, if that must be cut into rounds.
     With a `grid`, the first result gets those chunks, and not the ones that its inputs suggest.
     """
 
@@ -234,8 +87,8 @@ class Windows:
         self._cuts = {axis: cut_of(*source) for axis, source in self._sources.items()}
         self._wanted = {axis: Cut(chunks, firm=True) for axis, chunks in zip(self._made[0], grid)}
         self._cuts |= self._wanted
-        self._blocked: dict[Line, _Blocked] = {}
-        self._swept: dict[Line, _Swept] = {}
+        self._blocked: dict[Line, Blocked] = {}
+        self._swept: dict[Line, Swept] = {}
         self._sweep: list[int] = []
         """The steps at which the counter enters another chunk."""
         self._halos: dict[Line, tuple[int, int]] = {}
@@ -264,9 +117,9 @@ class Windows:
         lines = list(dict.fromkeys(self._lines.of(axis) for axis in self._cuts))
         cuts = {line: self._cuts[self._finest(line)] for line in lines}
         split = [line for line in lines if len(cuts[line].chunks) > 1]
-        if self._own.takes_rounds and any(_Swept.suits(line) for line in split):
-            suited = filter(_Swept.suits, lines)
-            self._swept = {line: _Swept(line, f"swept{k}") for k, line in enumerate(suited)}
+        if self._own.takes_rounds and any(Swept.suits(line) for line in split):
+            suited = filter(Swept.suits, lines)
+            self._swept = {line: Swept(line, f"swept{k}") for k, line in enumerate(suited)}
             leading = [line for line in split if line in self._swept]
             first = max(
                 leading, key=lambda line: (bool(self._swept[line].written), cuts[line].firm)
@@ -280,9 +133,7 @@ class Windows:
                 continue
             if not line.needs and not line.accesses:
                 axis = self._finest(line)
-                self._blocked[line] = _Blocked(
-                    line, f"kept{k}", axis, cuts[line].chunks, is_written
-                )
+                self._blocked[line] = Blocked(line, f"kept{k}", axis, cuts[line].chunks, is_written)
             elif cuts[line].firm and (line.accesses or line.needs - allowed):
                 raise self._refusal(line)
 
@@ -291,11 +142,14 @@ class Windows:
         steps, count = self._choose_halos(), self._own.count
         if steps is None and not self._swept:
             return None
-        if (count := count_steps() if count is None else count) is None:
+        if self._own.loop is not None and self._own.loop.guarded.data:
+            foreseen = count_steps()
+            count = count if foreseen is None else foreseen
+        if count is None or (steps and count > steps * _MOST_ROUNDS):
             raise self._refusal(max(self._halos, key=self._halos.__getitem__))
         rounds = []
         for first, stop in itertools.pairwise(
-            [0, *itertools.accumulate(_chunks(self._sweep, count))]
+            [0, *itertools.accumulate(chunks_between(self._sweep, count))]
         ):
             length = steps or max(1, count)
             rounds += [(at, min(at + length, stop)) for at in range(first, stop, length)]
@@ -344,6 +198,12 @@ class Windows:
         """Its results then start as the carried inputs, and each round changes them."""
         return self._rounds is not None
 
+    @property
+    def is_wasteful(self) -> bool:
+        """Whether one step alone reaches across much of a block."""
+        halos = ((max(self._halos[line]), own.typical) for line, own in self._blocked.items())
+        return any(halo > max(8, typical // 2) for halo, typical in halos)
+
     def grid(self, number: int) -> tuple[Chunks, ...]:
         """The chunks of a result. Along a line that is blocked, each job writes one of them."""
         grid = []
@@ -353,9 +213,9 @@ class Windows:
                 chunks = self._blocked[line].chunks(axis)
             elif line in self._swept and len(chunks) == 1:
                 starts = (self._swept[line].touched(each, True)[0] for each in self._rounds or ())
-                chunks = _chunks(sorted(starts)[1:], _length(axis))
+                chunks = chunks_between(sorted(starts)[1:], length_of(axis))
             elif line not in self._swept:
-                chunks = (_length((self._own.results[number], axis[1])),)
+                chunks = (length_of((self._own.results[number], axis[1])),)
             grid.append(chunks)
         return tuple(grid)
 
@@ -367,7 +227,7 @@ class Windows:
         if line in self._swept:
             return extents.symbol(self._swept[line].length)
         if line in self._blocked:
-            return self._blocked[line].index(axis, _length(axis))
+            return self._blocked[line].index(axis, length_of(axis))
         return extent_of(axis)
 
     def _index(self, axis: Axis, least: int) -> Index:
@@ -386,26 +246,26 @@ class Windows:
         for steps in [None] if self._rounds is None else self._rounds:
             common = []
             if steps is not None:
-                common = [_Share({FIRST: steps[0], STEPS: steps[1] - steps[0]}, {}, {})]
+                common = [Share({FIRST: steps[0], STEPS: steps[1] - steps[0]}, {}, {})]
                 common += [swept.share(steps) for swept in self._swept.values()]
             yield [
                 self._job([*common, *(own for _, own in each)], [own for k, own in each if k])
                 for each in itertools.product(*map(enumerate, blocks))
             ]
 
-    def _job(self, shares: list[_Share], later: list[_Share]) -> Job:
+    def _job(self, shares: list[Share], later: list[Share]) -> Job:
         """`later` are those of `shares` that are not the first block of their line."""
-        sizes, reads, writes = _Share({}, {}, {})
+        sizes, reads, writes = Share({}, {}, {})
         for share in shares:
             sizes |= share.sizes
             reads |= share.reads
             writes |= share.writes
         job = Job(sizes, [], [])
-        for value, axes in zip(self._own.arguments, self._given):
-            whole = [Read([(0, _length(axis))]) for axis in axes_of(value)]
+        for argument, axes in zip(self._own.arguments, self._given):
+            whole = [Read([(0, length_of(axis))]) for axis in axes_of(argument)]
             job.reads.append(list(map(reads.get, axes, whole)))
         for value, axes in zip(self._own.results, self._made):
-            all_of_it = [Write((0, _length(axis)), 0) for axis in axes_of(value)]
+            all_of_it = [Write((0, length_of(axis)), 0) for axis in axes_of(value)]
             own = list(map(writes.get, axes, all_of_it))
             is_repeated = any(share.writes.keys().isdisjoint(axes) for share in later)
             is_empty = any(

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from marks import only
 
 import castwise as cw
 from castwise.runtime.binding import cl
@@ -82,6 +83,27 @@ def endless(x, steps):
 def test_streaming_gives_the_whole_answer(small, function):
     result = cw.jit(function, device=small)(GRID, 9)
     np.testing.assert_array_equal(result, function(GRID, 9), strict=True)
+
+
+def relax(x, steps):
+    x = x.copy()
+    for _ in range(steps * 20):
+        x[1:-1] = np.minimum(x[:-2], x[2:]) + np.roll(x, 2, 0)[1:-1] % 3
+        x[0] = x[1]
+    return x
+
+
+def accumulate(x, steps):
+    x = x.copy()
+    for i in range(1, len(x)):
+        x[i] += x[i - 1] % steps
+    return x
+
+
+@pytest.mark.parametrize("function", only([relax], [relax, accumulate]))
+def test_a_loop_along_the_only_long_axis_is_streamed(small, function):
+    x = GRID.reshape(-1, 2).astype(np.int32)
+    np.testing.assert_array_equal(cw.jit(function, device=small)(x, 9), function(x, 9), strict=True)
 
 
 def test_a_gradient_is_streamed_without_its_store(small):

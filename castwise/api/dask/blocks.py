@@ -17,8 +17,8 @@ from dask.task_spec import Alias, Task, TaskRef
 
 from castwise.api.dask.worker import assemble, checked, pasted
 from castwise.ir.dtypes import DType
-from castwise.partition.windows import Chunks as Chunks
-from castwise.partition.windows import Read, Span
+from castwise.partition.shares import Chunks as Chunks
+from castwise.partition.shares import Read, Span
 
 Grid: TypeAlias = tuple[Chunks, ...]
 Block: TypeAlias = tuple[int, ...]

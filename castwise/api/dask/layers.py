@@ -23,7 +23,8 @@ from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.partition import pieces, tiles
 from castwise.partition.pieces import Box, Piece
-from castwise.partition.windows import Read, Windows
+from castwise.partition.shares import Read
+from castwise.partition.windows import Windows
 from castwise.runtime.device import Device
 
 Cut: TypeAlias = Callable[[Mapping[str, int]], Piece]

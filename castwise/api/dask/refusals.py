@@ -74,8 +74,8 @@ class Refusals:
 
     def length_from_data(self, op: Op) -> ArgumentError:
         return ArgumentError(
-            f"{_LAID_OUT}, but {self._name(op)} gives a length that comes from data; select with "
-            "Dask outside the function, or pass the function to x.map_blocks",
+            f"{_LAID_OUT}, but {self._name(op)} gives a length that comes from data; count or "
+            "select with Dask outside the function, or pass the function to x.map_blocks",
             place_of(op),
         )
 

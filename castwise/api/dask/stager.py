@@ -9,7 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from castwise.api.dask.blocks import Grid
 from castwise.api.dask.layers import LayerMaker, block_box
@@ -46,7 +46,7 @@ class BlockStager:
         self._refusals = Refusals(callers, self._layouts)
         self._known: dict[SSAValue, Any] = {}
         """The values that stages read and do not compute: Dask arrays and numbers."""
-        self._at_hand: dict[SSAValue, Any] = {}
+        self._at_hand: dict[BlockArgument, Any] = {}
         """The arguments that are not lazy."""
         self._layers = LayerMaker(func, sizes, self._known, device)
         self._windows: dict[Op, Windows] = {}
@@ -92,10 +92,19 @@ class BlockStager:
                 raise self._refusals.needs_whole(op, needs.value, needs.axis) from None
             self._obstacles[place_of(op)] = needs.value, needs.axis
             return False
+        if windows.is_wasteful and self._is_nest(op):
+            return False  # its inner loops are better cut into rounds
         self._windows[op] = windows
         for result in op.results:
             self._layouts.given(result, windows.grid(result.index))
         return True
+
+    def _is_nest(self, op: Op) -> bool:
+        """Whether it is a counted loop of the user's, with loops but no other control in it."""
+        kinds = (each for each in op.walk() if isinstance(each, array.ControlOp))
+        controls = [each for each in kinds if not isinstance(each, array.CheckOp)]
+        counted = all(isinstance(c, array.LoopOp) and not c.guarded.data for c in controls)
+        return counted and len(controls) > 1 and not self._refusals.caller_of(op)
 
     def carries(self, values: Sequence[SSAValue]) -> None:
         self._storing.carried.update(values)

@@ -17,6 +17,7 @@ from castwise.api.dask.layout import Layouts
 from castwise.dialects import array
 from castwise.ir import extents
 from castwise.ir.op import Op
+from castwise.ir.types import type_of
 
 _DEEPEST = 2
 
@@ -64,17 +65,20 @@ class Storing:
     def after(self, op: Op, is_stage: bool = False) -> Sequence[SSAValue]:
         depth = self._depth(op) + (is_stage or self._shifts(op))
         stored = [value for value in op.results if value in self._layouts.unsplit]
-        if depth and not is_stage:
-            stored += filter(self._ends_a_step, op.results)
+        if not is_stage:
+            stored += [value for value in op.results if self._ends_a_step(value, depth)]
         self._depths.update((value, 0 if value in stored else depth) for value in op.results)
         if not is_stage and (self._edged.intersection(op.operands) or self._layouts.has_edges(op)):
             self._edged.update(value for value in op.results if value not in stored)
         return stored
 
-    def _ends_a_step(self, value: SSAValue) -> bool:
-        # A record that only grows is written at another place in each step, and is left to the end.
-        is_record = isinstance(value.owner, array.UpdateOp) and value.has_one_use()
-        return value in self.carried and self._is_compact(value) and not is_record
+    def _ends_a_step(self, value: SSAValue, depth: int) -> bool:
+        if value not in self.carried or not self._is_compact(value):
+            return False
+        if isinstance(value.owner, array.UpdateOp):
+            # A record that is written at another place in each step is best left to the end.
+            return depth > 0 and value.has_more_than_one_use()
+        return depth > 0 or self._layouts.is_split(value, range(len(type_of(value).shape)))
 
     def _depth_of(self, value: SSAValue) -> int:
         return self._depths.get(value, 0)

@@ -1,4 +1,4 @@
-"""Writes random programs of slices, assignments, rolls and pads on integer grids, in a time loop."""
+"""Writes random time loops of slices, assignments, rolls and pads on integer grids."""
 
 import linecache
 
