@@ -124,7 +124,7 @@ SCIPY = """
 WITH_HOST_SOLVERS = """
     fitted(linear_model.LogisticRegression(C=0.01, tol=1e-9), X, labels)
     fitted(linear_model.LogisticRegression(C=0.01, tol=1e-9, class_weight="balanced"), X, binary)
-    fitted(linear_model.PoissonRegressor(tol=1e-9), X, w)
+    fitted(linear_model.PoissonRegressor(tol=1e-9), X, xp.exp(X[:, 0] / 5))
 """
 
 THROUGH_THE_HOST = """

@@ -6,6 +6,7 @@ path of steps that lead from that content to the array's own. Writing runs the p
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -74,7 +75,7 @@ class Reshaped(NamedTuple):
         shape = symbols.typical(self.shape)
         found = whole.reshaped(shape)
         # A reshape that needs a copy is made of that copy. But typical extents may not agree.
-        assert found is not None or symbols.moves(*self.shape)
+        assert found or symbols.moves(*self.shape) or math.prod(shape) != math.prod(whole.shape)
         return found or Layout.dense(shape, whole.itemsize)
 
 
