@@ -79,7 +79,8 @@ def isdtype(dtype: Any, kind: Any) -> bool:
         return bool(np.dtype(dtype) == dtype_of(kind))
     if kind not in _KINDS:
         raise ArgumentError(f"kind must be one of {', '.join(map(repr, _KINDS))}, not {kind!r}")
-    return dtypes.kind(np.dtype(dtype)) in _KINDS[kind]
+    given = np.dtype(dtype)
+    return (dtypes.kind(given) if dtypes.is_supported(given) else given.kind) in _KINDS[kind]
 
 
 @entry

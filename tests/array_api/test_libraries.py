@@ -49,8 +49,11 @@ def test_all_cases(group, most_downloaded, dtype, device):
 
 TRACED = """
 import numpy as np
-from scipy import special, stats
+import pytest
+from scipy import stats
 from tracing import run, traced
+
+from castwise.frontend.scipy.portable import HEED_THEIR_AXIS
 
 x = np.random.default_rng(0).normal(size=(2, 30))
 for function in (
@@ -62,6 +65,23 @@ for function in (
     assert not traced(function, x).program.volatile
     for found, expected in zip(run(function, x), function(x), strict=True):
         np.testing.assert_allclose(found, expected, 1e-10)
+
+def parts(result):
+    return list(result) if isinstance(result, tuple) else getattr(result, "pvalue", result)
+
+positive = abs(x).T
+for name in HEED_THEIR_AXIS:
+    function, given = getattr(stats, name), [positive / 4]
+    given += [positive**2] * (name in ("alexandergovern", "bartlett", "ttest_ind", "ttest_rel"))
+    number = [0.1] * (name in ("trim_mean", "ttest_1samp"))
+    found = run(lambda *x: parts(function(*x, *number, axis=0)), *given)
+    np.testing.assert_allclose(found, parts(function(*given, *number, axis=0)), 1e-9, 1e-12)
+with pytest.raises(TypeError, match="kruskal may ignore the axis"):
+    run(lambda x: stats.kruskal(x, x + 1).pvalue, x)
+found = run(lambda x: stats.kruskal(x, x + 1, axis=-1).pvalue, x)
+np.testing.assert_allclose(found, stats.kruskal(x, x + 1, axis=-1).pvalue)
+constant = x[0] ** 2
+np.testing.assert_allclose(run(lambda x: stats.zmap(x, constant), x[1]), stats.zmap(x[1], constant))
 
 assert traced(lambda x: x + stats.norm.rvs(), x).program.volatile
 resampled = lambda x: stats.monte_carlo_test(x[0], lambda size: np.ones(size), np.mean).pvalue

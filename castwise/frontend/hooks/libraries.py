@@ -30,7 +30,8 @@ CACHED = type(functools.cache(len))
 _BY_MODULE = {
     Nature.GENERIC: """
         abc builtins collections _collections contextlib copy dataclasses enum functools _functools
-        itertools ml_dtypes numbers numpy operator _operator types typing castwise.array_api
+        itertools ml_dtypes numbers numpy operator _operator types typing
+        castwise.array_api scipy._lib._array_api_override scipy._lib.array_api_compat
     """,
     Nature.PURE: """
         bisect _bisect cmath colorsys fractions heapq _heapq json math re _sre statistics string

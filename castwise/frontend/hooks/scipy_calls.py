@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,10 @@ from castwise.frontend.hooks.library_calls import LibraryCalls
 from castwise.frontend.hooks.missing import call_or_name
 from castwise.frontend.hooks.plain_arrays import has_no_value
 from castwise.frontend.hooks.refusals import Refusals
-from castwise.frontend.numpy import makers
 from castwise.frontend.numpy.labelled.tracer import without_labels
-from castwise.frontend.python import classes, containers
+from castwise.frontend.python import containers
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.scipy import names, sparse
+from castwise.frontend.scipy import names, portable, sparse
 from castwise.frontend.scipy.catalogue import SCIPY
 from castwise.frontend.state.outside import Outside
 from castwise.frontend.tracing.dispatch import call_implementation
@@ -30,9 +28,6 @@ from castwise.frontend.tracing.tracer import Tracer
 
 _WRITTEN = ("out", "output")
 """The parameters for an array that gets the result."""
-_DRAWING = frozenset(("rng", "random_state", "seed", "rvs"))
-"""A function with one of these parameters draws random numbers."""
-_DATA = (np.ndarray, list, tuple, dict)
 
 
 def _is_traced(held: list[Any]) -> bool:
@@ -45,21 +40,6 @@ def _by_position(function: Any, keywords: tuple[str, ...], *given: Any) -> Any:
     """The last of `given` are passed by these `keywords`."""
     count = len(given) - len(keywords)
     return function(*given[:count], **dict(zip(keywords, given[count:])))
-
-
-def _is_portable(function: Any, held: list[Any]) -> bool:
-    """Whether it follows the array API, and neither it nor an object in `held` may draw."""
-    if not os.environ.get("SCIPY_ARRAY_API") or type(function) is not FunctionType:
-        return False
-    data = (is_stand_in(x) or classes.is_plain(x) or type(x) in _DATA for x in held)
-    return all(data) and _DRAWING.isdisjoint(inspect.signature(function).parameters)
-
-
-def _for_namespace(value: Any) -> Any:
-    """SciPy refuses arrays of two namespaces, and tests the types of numbers."""
-    if type(value) is HostScalar:
-        return value.forced()
-    return makers.asarray(value) if type(value) is np.ndarray else value
 
 
 class ScipyCalls:
@@ -83,16 +63,21 @@ class ScipyCalls:
             return function  # type: ignore[no-any-return]
         if name := next(filter(SCIPY.__contains__, found), None):
             return functools.partial(self._implemented, name, function)
-        return functools.partial(call_or_name, self._by_its_own_code, function)
+        if portable.is_enabled_for(function):
+            return functools.partial(self._portable, function)
+        return functools.partial(call_or_name, self._library.call, function)
 
-    def _by_its_own_code(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _portable(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Under `SCIPY_ARRAY_API=1`, SciPy computes on traced arrays through their namespace."""
         args, kwargs = self._library.ready(args, kwargs)
-        held = list(containers.within((args, kwargs)))
-        if not (_is_portable(function, held) and any(map(has_no_value, held))):
-            return self._library.call(function, *args, **kwargs)
-        given = {name: _for_namespace(each) for name, each in kwargs.items()}
-        return self._library.call_as(Nature.GENERIC, function, *map(_for_namespace, args), **given)
+        held, call = list(containers.within((args, kwargs))), self._library.call
+        if any(map(has_no_value, held)):
+            portable.check_axis(function, held, kwargs)
+            if portable.is_pure(function, held):
+                call = functools.partial(self._library.call_as, Nature.GENERIC)
+                args = tuple(map(portable.passed, args))
+                kwargs = {name: portable.passed(each) for name, each in kwargs.items()}
+        return call_or_name(call, function, *args, **kwargs)
 
     def _dot(self, method: Any, other: Any) -> Any:
         if isinstance(other, Tracer):

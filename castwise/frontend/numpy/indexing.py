@@ -108,7 +108,9 @@ def _masked(source: Tracer, items: list[Any]) -> tuple[Tracer, masks.Selection]:
     items = _expanded(source, items)
     (place,) = (k for k, item in enumerate(items) if _is_mask(item))
     mask, before = items[place], items[:place]
-    whole = _view(source, [*before, *[slice(None)] * mask.ndim, *items[place + 1 :]])
+    # In NumPy and in the array API, a mask's axis of length 0 fits any.
+    covered = [slice(0 if extent == 0 else None) for extent in mask.dims]
+    whole = _view(source, [*before, *covered, *items[place + 1 :]])
     return whole, masks.select(whole, mask, _rank(before))
 
 
