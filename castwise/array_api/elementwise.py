@@ -97,7 +97,6 @@ minimum = _binary(np.minimum)
 multiply = _binary(np.multiply)
 nextafter = _binary(np.nextafter)
 not_equal = _binary(np.not_equal)
-pow = _binary(np.pow, "pow")
 remainder = _binary(np.remainder)
 subtract = _binary(np.subtract)
 
@@ -125,6 +124,25 @@ def floor_divide(x1: Any, x2: Any, /) -> AnyArray:
 
 def _converted(function: Callable[..., Any], dtype: Any, *operands: Any) -> Any:
     return function(*(primitives.asarray(each, dtype) for each in operands))
+
+
+def _single_power(base: Tracer, exponent: Any) -> Any:
+    found = np.power(base, exponent)
+    at_edge = np.equal(exponent, 0.5) & ((base == -np.inf) | (base == 0))
+    return np.where(at_edge, np.abs(base), found)[()]
+
+
+@entry
+def pow(x1: Any, x2: Any, /) -> AnyArray:
+    """For a single exponent of 0.5 NumPy takes a root, which differs at -0.0 and -inf."""
+    base, exponent = pair(x1, x2)
+    if type(exponent) in (bool, int, float, complex):
+        may_be_half = exponent == 0.5
+    else:
+        may_be_half = is_scalar(exponent) or not (exponent.ndim or is_scalar(base))
+    if may_be_half and dtypes.is_float(result_type(base, exponent)):
+        return fused(_single_power, base, exponent)
+    return np.power(base, exponent)
 
 
 def _complex_expm1(z: Tracer) -> Any:

@@ -116,6 +116,8 @@ DIFFERENT_FROM_NUMPY = [
         [complexes((-0.0, 0), (INF, 0), (-INF, INF), (INF, INF), (-INF, NAN), (NAN, 0), (1e-9, 0))],
         complexes((0, 0), (INF, 0), (-1, 0), (INF, NAN), (-1, 0), (NAN, 0), (1e-9, 0)),
     ),
+    ("pow", [np.float32([-INF, -0.0, 4]), 0.5], np.float32([INF, 0, 2])),
+    ("pow", [np.float32([-INF, -0.0]), np.array(0.5, "f4")], np.float32([INF, 0])),
     ("tanh", [complexes((INF, 2), (INF, 1), (-INF, -2))], complexes((1, 0), (1, 0), (-1, -0.0))),
 ]
 
@@ -162,9 +164,23 @@ def test_zeros_infinities_and_nan_in_arrays_without_axes(dtype, device):
             raise
 
 
+@pytest.mark.parametrize("shape", [(0,), (0, 0), (2, 0), (0, 3)])
+def test_a_masks_empty_axis_fits_any(shape):
+    def function(x, mask):
+        x[mask] = 5
+        return x[mask].shape, x.sum()
+
+    given = np.ones((2, 3)), np.zeros(shape, bool)
+    assert run(function, *given) == function(*given)
+
+
 def test_no_degree_of_freedom_gives_nan():
     found = run(lambda x: [xp.var(x, correction=2), xp.std(x, correction=3.5)], np.float32([1, 2]))
     assert np.isnan(found).all() and found[0].dtype == np.float32
+
+
+def test_isdtype_answers_for_any_of_numpys_dtypes():
+    assert not xp.isdtype(np.dtype("U3"), "numeric") and xp.isdtype(np.float16, "real floating")
 
 
 def test_isin_can_be_inverted_and_takes_numbers():
