@@ -112,7 +112,7 @@ class Functions:
             self._refuse_stale_arrays(function, captures)
             for array in (*held, *captures.array_holders()):
                 if type(array) is np.ndarray:
-                    outside.arrays.expect_write(array)
+                    outside.arrays.expose(array)
             if (states := captures.stream_states()) and outside.generators.met:
                 outside.give_up(f"it calls {function.__name__} without its source")
             with (
@@ -120,6 +120,8 @@ class Functions:
                 interception.intercepting(captures, trace.thorough, swaps),
             ):
                 result = function(*args, **kwargs)
+            if trace.regions and not captures.unchanged():
+                trace.need_certainty(f"{function.__name__} changes what it shares with other calls")
             captures.accept_growth()
             trace.volatile |= states != captures.stream_states()
         return result
