@@ -72,7 +72,10 @@ class _Lexer(MLIRLexer):
 
 class _Printer(MlirPrinter):
     def print_string_literal(self, string: str) -> None:
-        self.print_bytes_literal(string.encode(errors=_ANY_NAME))
+        if string.isascii() and string.isalnum():  # xDSL takes a second for each megabyte of data
+            self.print_string(f'"{string}"')
+        else:
+            self.print_bytes_literal(string.encode(errors=_ANY_NAME))
 
 
 class _LocatingParser(MlirParser):

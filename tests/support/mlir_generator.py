@@ -259,3 +259,12 @@ class Flow(Writer):
         )
         lengths = [[self.rng.randrange(9) for _ in range(2)] for _ in range(3)]
         return source, [[*map(self.array, each), self.rng.randint(-2, 6)] for each in lengths]
+
+
+class Reckless(Flow):
+    """Its slices may reach outside their vectors."""
+
+    def within(self, index, most):
+        if self.rng.random() < 0.5:
+            return super().within(index, most)
+        return self.op(f"arith.maxsi {index}, {self.constant(0)} : index")

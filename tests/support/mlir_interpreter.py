@@ -13,9 +13,13 @@ class NoAnswer(Exception):
     """The behaviour is undefined, the run is too long, or the op is not known here."""
 
 
-def expect(condition):
+class OutOfRange(NoAnswer):
+    """An element outside a tensor is read or written."""
+
+
+def expect(condition, error=NoAnswer):
     if not condition:
-        raise NoAnswer
+        raise error
 
 
 def dtype_of(declared):
@@ -54,7 +58,7 @@ _CMPF = {1: operator.eq, 2: operator.gt, 3: operator.ge, 4: operator.lt, 5: oper
 
 
 def _inside(position, shape):
-    expect(all(0 <= i < n for i, n in zip(position, shape, strict=True)))
+    expect(all(0 <= i < n for i, n in zip(position, shape, strict=True)), OutOfRange)
     return tuple(map(int, position))
 
 
@@ -107,6 +111,7 @@ class Interpreter:
         strides = self.mixed(op.static_strides.get_values(), op.strides)
         lines = [o + s * np.arange(n) for o, n, s in zip(offsets, sizes, strides)]
         for line, offset, extent, stride in zip(lines, offsets, whole.shape, strides):
+            expect(0 in sizes or ((line >= 0) & (line < extent)).all(), OutOfRange)
             expect(0 <= offset <= extent >= len(line) and stride)
             expect(((line >= 0) & (line < extent)).all())
         return np.ix_(*lines), sizes

@@ -427,3 +427,17 @@ func.func @asserting(%x: tensor<?xi32>) -> tensor<?xi32> {
   } -> tensor<?xi32>
   return %r : tensor<?xi32>
 }
+// -----
+func.func @shrinking(%x: tensor<?xi32>, %n: index) -> tensor<?xi32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r = scf.for %i = %c0 to %n step %c1 iter_args(%v = %x) -> (tensor<?xi32>) {
+    %length = tensor.dim %v, %c0 : tensor<?xi32>
+    %m = arith.subi %length, %c1 : index
+    %left = tensor.extract_slice %v[0] [%m] [1] : tensor<?xi32> to tensor<?xi32>
+    %right = tensor.extract_slice %v[1] [%m] [1] : tensor<?xi32> to tensor<?xi32>
+    %d = arith.subi %right, %left : tensor<?xi32>
+    scf.yield %d : tensor<?xi32>
+  }
+  return %r : tensor<?xi32>
+}

@@ -203,3 +203,8 @@ def scrambled(x, table):
 @twin([np.int32([3, -2])], [ints(0)])
 def asserting(x):
     return np.ones_like(x)
+
+
+@twin([ints(7), 3], [ints(3), 3])
+def shrinking(x, n):
+    return np.diff(x, n)

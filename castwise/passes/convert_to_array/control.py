@@ -16,6 +16,7 @@ from castwise.ir import extents, ranges
 from castwise.ir.dtypes import I64, U64
 from castwise.ir.extents import Index, Shape
 from castwise.ir.op import YieldOp
+from castwise.ir.types import Tensor
 from castwise.passes.convert_to_array.arithmetic import cast, compute
 from castwise.passes.convert_to_array.converter import Converter, Rule
 from castwise.passes.convert_to_array.emitter import Emitter, Failure, Points
@@ -62,38 +63,35 @@ def _closed(emitter: Emitter, scope: Scope, values: Sequence[Value]) -> Block:
 
 
 def _loop(
-    emitter: Emitter, count: Index, state: list[Value], step: Callable[..., list[Value]]
+    emitter: Emitter,
+    count: Index,
+    state: list[Value],
+    step: Callable[[Index, list[Value]], list[Value]],
+    growth: Sequence[Shape] = (),
 ) -> list[Value]:
-    """A carried extent may change by a constant at each step, which a first conversion finds."""
-    if not emitter.is_nonnegative(count) and any(value.shape for value in state):
-        steps = extents.maximum(count, 0)
-    else:
-        steps = count
+    """`growth` is what a step adds to each carried extent. A conversion without it finds that."""
 
-    def shapes_at(t: Index) -> list[Shape]:
-        return [tuple(n + t * g for n, g in zip(x.shape, each)) for x, each in zip(state, growth)]
+    def types_at(t: Index) -> list[Tensor]:
+        grown = (tuple(n + t * g for n, g in zip(x.shape, each)) for x, each in zip(state, growth))
+        return [Tensor(x.dtype, next(grown, x.shape)) for x in state]
 
-    growth = [[0] * len(value.shape) for value in state]
-    for is_first in (True, False):
-        grows = not is_first
-        name = emitter.moving_name("t", steps if grows else count)
-        counter, scope = extents.symbol(name), Scope(Block(), emitter.scope)
-        with emitter.inside(scope):
-            types = [x.type._replace(shape=shape) for x, shape in zip(state, shapes_at(counter))]
-            after = step(counter, [emitter.argument(tensor) for tensor in types])
-            _expect_alike(after, state)
-            wanted = shapes_at(counter + 1)
-            gaps = [[a - b for a, b in zip(x.shape, shape)] for x, shape in zip(after, wanted)]
-            if grows and any(gap != 0 for each in gaps for gap in each):
-                raise IRError(f"{_CHANGING}, and not by a constant")
-            if any(isinstance(gap, int) and gap for each in gaps for gap in each):
-                growth = [[gap if isinstance(gap, int) else 0 for gap in each] for each in gaps]
-                continue
-            after = _conformed(emitter, after, wanted)
-        break
-    final = [x.type._replace(shape=shape) for x, shape in zip(state, shapes_at(steps))]
-    over = ((name, emitter.limits[name]),)
-    return emitter.emit(array.LoopOp, state, final, [_closed(emitter, scope, after)], over=over)
+    name, scope = emitter.moving_name("t", count), Scope(Block(), emitter.scope)
+    counter = extents.symbol(name)
+    wanted = [tensor.shape for tensor in types_at(counter + 1)]
+    with emitter.inside(scope):
+        after = step(counter, [emitter.argument(tensor) for tensor in types_at(counter)])
+    _expect_alike(after, state)
+    gaps = [[a - b for a, b in zip(x.shape, shape)] for x, shape in zip(after, wanted)]
+    if growth and any(gap != 0 for each in gaps for gap in each):
+        raise IRError(f"{_CHANGING}, and not by a constant")
+    found = [tuple(gap if isinstance(gap, int) else 0 for gap in each) for each in gaps]
+    if any(map(any, found)):
+        steps = count if emitter.is_nonnegative(count) else extents.maximum(count, 0)
+        return _loop(emitter, steps, state, step, found)
+    with emitter.inside(scope):
+        after = _conformed(emitter, after, wanted)
+    body = _closed(emitter, scope, after)
+    return emitter.emit(array.LoopOp, state, types_at(count), [body], over=((name, count),))
 
 
 def loops(emitter: Emitter, counts: Sequence[Index], state: list[Value], step: Step) -> list[Value]:

@@ -42,7 +42,10 @@ def _mixed(
 
 
 def _listed(
-    converter: Converter, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue], rank: int
+    converter: Converter,
+    static: DenseArrayBase[IntegerType],
+    dynamic: Sequence[SSAValue],
+    rank: int,
 ) -> list[Value]:
     if len(static) != rank:
         raise IRError(f"needs one entry in each list for each of {rank} axes")

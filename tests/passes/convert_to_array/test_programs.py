@@ -48,6 +48,7 @@ FAILING = [
     ("reshape_by_data", [ints(12), np.int32([5, 3]), 0], ValueError, "tensor.reshape"),
     ("reshape_by_data", [ints(12), np.int32([4, 3]), 2], IndexError, "tensor.dim"),
     ("bounds", [0, 5, 0], ValueError, "scf.for"),
+    ("shrinking", [ints(2), 5], ValueError, "%left ="),
     ("asserting", [np.int32([1, 0])], AssertionError, "cf.assert"),
     ("joins", [floats(1, 2), 1.0, 2**61], ValueError, "tensor.splat"),
     ("heat", [floats(1), 2], ValueError, "tensor.empty"),
@@ -58,6 +59,7 @@ FAILING = [
 ]
 
 
+@pytest.mark.oclgrind
 @pytest.mark.parametrize(("name", "arguments", "kind", "culprit"), FAILING)
 def test_what_mlir_leaves_undefined_is_an_error_at_its_line(name, arguments, kind, culprit, build):
     with pytest.raises(kind) as caught:

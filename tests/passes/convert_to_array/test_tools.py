@@ -18,6 +18,8 @@ import castwise as cw
 from castwise.api.compile import callable_function
 from castwise.dialects import text
 from castwise.passes.convert_to_array.modules import ENDINGS, RULES
+from castwise.runtime.binding import cl
+from castwise.runtime.selection import select_device
 
 VECTOR = tensor("f32", "?")
 
@@ -85,6 +87,15 @@ def test_it_takes_device_arrays_and_can_be_pickled(device):
     result = compiled(*map(cw.asarray, arguments))
     assert isinstance(result, cw.Array)
     assert_same(result, twin(*arguments))
+
+
+@pytest.mark.parametrize("name", only([], ["softmax", "dense_layer"]))
+def test_arrays_beyond_the_largest_buffer_are_streamed(name, device):
+    small = select_device(cl.CommandQueue(device.context, device.queue.device))
+    small.pool.largest = 8192
+    x, twin = floats(1000, 9), CASES[name][0]
+    given = [x] if name == "softmax" else [x.astype("f2"), floats(3, 9, dtype="f2"), x[:, :3]]
+    assert_same(cw.compile(SOURCES[name], device=small)(*given), twin(*given), 1e-6)
 
 
 def test_castwise_runs_compiles_and_explains_a_file(device, tmp_path):
