@@ -128,6 +128,12 @@ def test_an_outer_derivative_sees_the_forward_rules_own_ops():
     assert run(cw.grad(inner), np.array(0.25)) == 2
 
 
+def test_an_inner_gradient_keeps_the_rule_when_it_is_only_aux():
+    both = cw.value_and_grad(lambda x: doubled(x, 1.0).sum())
+    slope = run(lambda x: cw.jvp(both, (x,), (x,), has_aux=True)[2], X)
+    assert_trees_close(slope, 2 * np.cos(X))
+
+
 def test_a_rule_with_a_loop_and_a_pullback():
     """The fixed point of `x = cos(a x)`, differentiated by its own equation."""
 
@@ -171,6 +177,15 @@ def test_a_complex_rule_has_the_convention_of_vjp():
     found, wanted = (run(cw.grad(lambda z, f=f: (f(z) * z).imag.sum()), z) for f in (square, np.square))
     assert_trees_close(found, wanted)
     assert_trees_close(run(lambda z: cw.jvp(square, (z,), (1j,))[1], z), 2j * z)
+
+
+def test_a_carried_value_keeps_its_digits():
+    def loss(x, stamps):
+        return np.sum((clipped(1.0, stamps / 4) - 425_000_000) * x)
+
+    stamps = np.arange(1_700_000_000, 1_700_000_002)
+    assert run(cw.grad(loss), np.float32([1, 1]), stamps).tolist() == [0, 0.25]
+    assert run(cw.grad(lambda y, _: clipped(0.5, y * 3) ** 2), 0.1, np.float32(1)) == 1.5
 
 
 def test_a_variable_that_the_rule_does_not_cover_is_refused():

@@ -121,8 +121,8 @@ class CustomVjpOp(ControlOp):
     """Takes a function's outputs and its arguments, and gives the outputs with a rule of their own.
 
     The region runs only in a gradient. It takes a cotangent for each output, and yields one for
-    each argument. `tag` is that of the arguments' watches. The first derivative to use the rule
-    becomes its `owner`, and those around that one go through the outputs' own ops.
+    each argument. `tag` is that of the arguments' watches. The innermost derivative to use the
+    rule is its `owner`, and those around that one go through the outputs' own ops.
     """
 
     name = "array.custom_vjp"

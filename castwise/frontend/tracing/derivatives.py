@@ -20,10 +20,10 @@ def watch(value: Any, tag: int | None = None) -> Tracer:
     tag = len(trace.graph.nodes) if tag is None else tag
     node = trace.add(array.WatchOp, [source.node], type_of(source), tag=tag)
     node.known = False  # computing it while tracing would lose its gradient
-    return in_place_of(source, node)
+    return _in_place_of(source, node)
 
 
-def in_place_of(source: Tracer, node: Node) -> Tracer:
+def _in_place_of(source: Tracer, node: Node) -> Tracer:
     result = Tracer(node, order_of([source], source.ndim))
     result.scalar = source.scalar
     return result
@@ -37,7 +37,16 @@ def stopped(value: Any) -> Tracer:
         twin = trace.graph.twin_of(source.node)
         twin = twin and trace.add(array.AttachOp, [twin], twin.type)
         node = trace.graph.regraded(node, source.node.precision, twin)
-    return in_place_of(source, node)
+    return _in_place_of(source, node)
+
+
+def standing_for(source: Tracer, node: Node) -> Tracer:
+    """`node`, which has the value of `source` and another derivative, with the digits of that."""
+    graph = current().graph
+    if precision.is_lossy(source.node):
+        twin = graph.twin_beside(node, stopped(source).node)
+        node = graph.regraded(node, source.node.precision, twin)
+    return _in_place_of(source, node)
 
 
 def _fitted(values: Sequence[Any], models: Sequence[Node]) -> list[Node]:

@@ -269,10 +269,10 @@ class Graph:
         if node.op is array.CastOp:
             return self.in_double(operands[0], tensor.dtype, node.place)
         if node.op is array.WatchOp:
-            return self._watched_twin(node, operands[0])
+            return self.twin_beside(node, operands[0])
         return self._on_twins(node.op, operands, tensor, node.fields, node.place)
 
-    def _watched_twin(self, variable: Node, source: Node) -> Node:
+    def twin_beside(self, variable: Node, source: Node) -> Node:
         """`variable + (source's twin - source)`, so that the gradient reaches the one variable."""
         tensor, place = precision.widened_type(variable.type), variable.place
 

@@ -90,7 +90,7 @@ def _with_rule(
     op = trace.graph.control(array.CustomVjpOp, operands, [region], place, tag=tag)
     for position, (k, tensor) in enumerate(types.items()):
         node = trace.graph.result(op, position, tensor, precision.of_data(tensor.dtype))
-        returned[k] = derivatives.in_place_of(outputs[k], node)
+        returned[k] = derivatives.standing_for(outputs[k], node)
     return trees.unflatten(nesting, returned)
 
 

@@ -46,7 +46,7 @@ class Path:
         self.variables, self._outputs = set(variables), set(outputs)
         watches = (v.owner for v in variables if isinstance(v.owner, array.WatchOp))
         self.owner = 1 + min((watch.tag.data for watch in watches), default=0)
-        """Tells this derivative from those around it and in it."""
+        """It is above that of each derivative around this one."""
         unseen, ops = set(variables), list[Op]()
         for op in earlier:
             if not unseen:
@@ -63,7 +63,7 @@ class Path:
 
     def follows_rule(self, op: array.CustomVjpOp) -> bool:
         """Otherwise an inner derivative has used the rule, and this one sees only the values."""
-        return op.owner.data in (0, self.owner)
+        return op.owner.data <= self.owner
 
     def take_rule(self, op: array.CustomVjpOp, active: set[SSAValue]) -> None:
         """The outputs must not move with a variable by a way for which the rule gives nothing."""
