@@ -115,7 +115,7 @@ def test_vmap_on_the_device(name, device):
     assert_batches(CASES[name], BATCH, call=on_device(device), tolerance=1e-8)
 
 
-@pytest.mark.parametrize("name", only(["until_small"], [*CONTROL, *LINEAR_ALGEBRA, "sorts"]))
+@pytest.mark.parametrize("name", only(["counted_by_data"], [*CONTROL, *LINEAR_ALGEBRA, "sorts"]))
 def test_derivatives_of_a_batch_on_the_device(name, device):
     loss, tangents = loss_of(name), directions(BATCH)
 

@@ -253,11 +253,11 @@ def test_products_stay_products_and_the_batch_is_no_loop():
 def test_a_new_batch_size_builds_nothing(device):
     per_sample = cw.jit(cw.vmap(cw.grad(network), (None, 0)), device=device)
     w, x = np.float32(W @ W.T / 4), np.float32(RNG.normal(size=(50, 3)))
-    first, builds = per_sample(w, x[:40]), per_sample.cache_info().builds
+    first, builds = per_sample(w, x[:44]), per_sample.cache_info().builds
     on_device = per_sample(cw.asarray(w, device), x)
     assert per_sample.cache_info().builds == builds
     assert isinstance(on_device, cw.Array)
-    np.testing.assert_allclose(np.asarray(on_device)[:40], first, 1e-5, 1e-7)
+    np.testing.assert_allclose(np.asarray(on_device)[:44], first, 1e-5, 1e-7)
 
 
 def test_it_pickles_and_runs_with_jit_disabled(device):
