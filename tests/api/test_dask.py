@@ -60,7 +60,11 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("chunks", [(20, -1), ((1, 0, 30, 19), (9, 5))], ids=["rows", "ragged"])
+@pytest.mark.parametrize(
+    "chunks",
+    [pytest.param((20, -1), marks=pytest.mark.long), ((1, 0, 30, 19), (9, 5))],
+    ids=["rows", "ragged"],
+)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_blocks_give_what_the_whole_gives(without_a_driver, name, chunks):
     expected = PROGRAMS[name](X)

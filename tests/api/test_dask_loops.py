@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from dask_blocks import by_blocks, evaluated_blocks, random_chunks
-from generated.stencils import stencil_program
+from generated.sliced_grids import stencil_program
 from marks import only
 
 import castwise as cw

@@ -152,7 +152,9 @@ def test_after_schedule_and_vectorize(name, schedule, target):
 
 
 @EVERY_PROGRAM
-@SCHEDULES
+@pytest.mark.parametrize(
+    "schedule", only(["group 4"], ["", "group 4"]), ids=["unscheduled", "scheduled"]
+)
 def test_on_the_device(name, schedule, device):
     quadruple = cw.compile(kernel_ir(name, schedule), device=device)
     assert quadruple(SMALL).tolist() == [4, 8, 12]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from all_dtypes import BF16
 from edges import edge_values, program
+from marks import only
 from op_checks import after, check_ops, describe, ulp_of
 
 from castwise.dialects import text
@@ -33,7 +34,7 @@ def error_in_ulps(got, exact):
 
 
 @pytest.mark.parametrize("target", [NVIDIA, CPU], ids=["gpu", "cpu"])
-@pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)
+@pytest.mark.parametrize("dtype", only([F16, F32, F64], [F16, BF16, F32, F64]), ids=str)
 def test_functions_stay_within_their_bounds(dtype, target):
     names = ["sin", "cos", "tanh", "exp", "log", "log2", "log10"]
     check_ops(cheapened, names, [samples(dtype)], target)

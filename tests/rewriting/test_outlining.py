@@ -1,9 +1,11 @@
 """A launch is lowered once. What is remembered of it never differs from lowering it afresh."""
 
+import itertools
+
 import numpy as np
 import pytest
 from loop_nests import NESTS
-from marks import alternating
+from marks import alternating, only
 
 import castwise as cw
 from castwise.backends.opencl import print_source
@@ -77,7 +79,8 @@ def test_the_memory_is_bounded(scheduled, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    alternating(["held_odd_rows", "assign", "gather", "sum", "scan"], ["nvidia", "cpu"]),
+    alternating(["gather", "sum", "scan"], ["nvidia", "cpu"])
+    + only([], [*itertools.product(["held_odd_rows", "assign"], ["nvidia", "cpu"])]),
 )
 def test_one_visit_gives_what_the_passes_give_one_by_one(name, target):
     function, make = NESTS[name]

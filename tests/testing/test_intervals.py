@@ -141,7 +141,9 @@ def test_real_ops_on_known_operands_are_bounded_to_a_few_ulps(dtype):
 KINDS = ("add", "multiply", "maximum", "fmin", "hypot", "logaddexp", "bitwise_xor", "gcd")
 
 
-@pytest.mark.parametrize("dtype", [I8, F16, BF16, F32, F64, C32, C64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", only([I8, F16, F32, C64], [I8, F16, BF16, F32, F64, C32, C64]), ids=str
+)
 def test_reductions_and_scans_hold_any_order_in_the_narrow_type(dtype):
     rng = np.random.default_rng(0)
     kinds = [row for row, _ in loops(dtype) if row.name in KINDS]

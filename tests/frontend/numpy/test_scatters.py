@@ -84,7 +84,7 @@ def test_a_rule_for_the_number_of_bins(arguments):
     agrees(f"np.histogram({arguments})", ARRAYS)
 
 
-@pytest.mark.parametrize("name", BY_NAME)
+@pytest.mark.parametrize("name", only(["bool", "i8", "u64", "f16", "f32", "c64"], BY_NAME))
 def test_every_dtype(name):
     x = np.array([3, 1, 0, 2, 2, 5]).astype(BY_NAME[name])
     arrays = {"x": x, "y": x[::-1].copy(), "k": np.array([1, 1, 4, 0, 1, 4], np.uint8)}

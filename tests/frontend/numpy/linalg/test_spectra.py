@@ -41,7 +41,7 @@ def test_no_conversion_is_implicit(shape, dtype):
 @pytest.mark.parametrize(
     ("n", "dtype"),
     only(
-        [(3, "f"), (5, "d")],
+        [(5, "d")],
         [(3, "f"), (5, "d"), (4, "d"), (12, "f"), (41, "d"), (70, "f"), (70, "d")],
     ),
 )
