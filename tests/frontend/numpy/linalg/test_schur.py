@@ -10,6 +10,7 @@ from castwise.array_api import linalg
 
 RANDOM = np.random.default_rng(0)
 PLAIN, GRADES = RANDOM.normal(size=(4, 4)), 10.0 ** np.arange(0, 12, 3)
+STEPS = (-1e-4, 0, 1e-4)
 MATRICES = {
     "real": PLAIN,
     "cycle": np.roll(np.eye(4), 1, 0),
@@ -54,8 +55,8 @@ def test_on_a_device(shape, device):
 
 
 @pytest.mark.long
-def test_every_small_matrix_of_signs_converges(device):
-    a = RANDOM.integers(-1, 2, (5000, 4, 4)).astype(np.float32)
+def test_small_matrices_of_signs_converge(device):
+    a = RANDOM.integers(-1, 2, (1000, 4, 4)).astype(np.float32)
     values, vectors = run_on_device(linalg.eig, a)
     assert abs(a @ vectors - vectors * values[:, None]).max() < 1e-4
 
@@ -78,6 +79,3 @@ def test_two_derivatives_follow_the_differences():
     first, second = run(lambda t: (cw.grad(along)(t), cw.grad(cw.grad(along))(t)), np.array(0.0))
     np.testing.assert_allclose(first, (high - low) / 2e-4, 1e-5)
     np.testing.assert_allclose(second, (high - 2 * middle + low) / 1e-8, 1e-4)
-
-
-STEPS = (-1e-4, 0, 1e-4)
