@@ -27,7 +27,7 @@ from castwise.errors import ArgumentError, DTypeError
 from castwise.frontend.numpy import makers
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.operands import host_array
-from castwise.frontend.tracing.scalars import is_number
+from castwise.frontend.tracing.scalars import HostScalar, is_number, sample_of
 from castwise.ir import dtypes
 from castwise.ir.dtypes import F64, I64, U64, DType
 from castwise.runtime import interchange
@@ -235,6 +235,11 @@ def triu(x: AnyArray, /, *, k: int = 0) -> AnyArray:
     return _triangle(np.triu, x, k)
 
 
+def _plain(number: Any) -> Any:
+    value = number.forced() if type(number) is HostScalar else number
+    return value.item() if hasattr(value, "item") else value
+
+
 def _counting(count: int, start: Any, step: Any, dtype: DType) -> Any:
     """In 64 bits, which wrap round to the right number whenever that fits."""
     return (makers.arange(count, dtype=start.dtype) * step + start).astype(dtype)
@@ -245,9 +250,9 @@ def arange(
     start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: Any = None
 ) -> AnyArray:
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    if is_tracing() and not any(type(each) is int and abs(each) >= 2**62 for each in bounds):
+    if is_tracing() and not any(type(n) is int and abs(n) >= 2**62 for n in map(sample_of, bounds)):
         return makers.arange(start, stop, step, dtype)  # its extents may follow the sizes
-    first, last, stride = (each.item() if hasattr(each, "item") else each for each in bounds)
+    first, last, stride = map(_plain, bounds)
     if stride == 0:
         raise ArgumentError("the step of arange cannot be zero")
     if not all(isinstance(each, int) for each in (first, last, stride)):
