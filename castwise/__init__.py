@@ -9,7 +9,7 @@ from castwise.runtime.loader import register_intel_runtime
 from castwise.version import __version__
 
 if TYPE_CHECKING:
-    from castwise import testing
+    from castwise import array_api, testing
     from castwise.api.array import Array, asarray
     from castwise.api.compile import compile
     from castwise.api.debugging import disable_jit
@@ -25,6 +25,7 @@ __all__ = [
     "Error",
     "PrecisionWarning",
     "__version__",
+    "array_api",
     "asarray",
     "compile",
     "custom_vjp",

@@ -174,7 +174,9 @@ def test_a_complex_rule_has_the_convention_of_vjp():
     square = cw.custom_vjp(np.square)
     square.defvjp(lambda z: (z * z, z), lambda z, g: (g * np.conj(2 * z),))
     z = X + 1j * A[0]
-    found, wanted = (run(cw.grad(lambda z, f=f: (f(z) * z).imag.sum()), z) for f in (square, np.square))
+    found, wanted = (
+        run(cw.grad(lambda z, f=f: (f(z) * z).imag.sum()), z) for f in (square, np.square)
+    )
     assert_trees_close(found, wanted)
     assert_trees_close(run(lambda z: cw.jvp(square, (z,), (1j,))[1], z), 2j * z)
 

@@ -75,7 +75,7 @@ def test_a_batch_whose_size_comes_from_data():
 def test_inside_a_loop_and_a_branch():
     def program(x, mapped):
         for t in range(20):
-            if x.sum() > 0:
+            if x.sum() > 0:  # noqa: SIM108
                 x = mapped(lambda row: np.sin(row) * row[t % 3] - 0.1)(x)  # noqa: B023
             else:
                 x = x + 0.3
@@ -231,8 +231,8 @@ def test_draws_are_those_of_the_plain_calls_or_refused():
     assert_trees_close(found, stacked_calls(noisy, [X, np.random.RandomState(1)], (0, None)))
     with pytest.raises(TraceError, match="random"):
         run(cw.vmap(noisy, (0, None)), X, np.random.default_rng(1))
-    with pytest.raises(TraceError, match="random|changes what it shares"):
-        run(cw.vmap(without_source(lambda x: x + np.random.normal())), X)  # noqa: NPY002
+    with pytest.raises(TraceError, match=r"random|changes what it shares"):
+        run(cw.vmap(without_source(lambda x: x + np.random.normal())), X)
 
 
 def network(w, x):
