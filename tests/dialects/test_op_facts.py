@@ -205,7 +205,7 @@ def with_a_mystery(*more, result="%y"):
 def cut_in_slabs(module):
     func = first_function(module)
     (result,) = yielded(func.body.block)
-    return pieces.cut(func, [(result, pieces.slab((extents.symbol("n"),), 0))], set(func.args))
+    return pieces.cut(func, [(result, pieces.slab((extents.symbol("n"),), 0))], set(func.args), {})
 
 
 def run(name):

@@ -70,7 +70,7 @@ def difference(fn, args, tangents, step=1e-6):
     """The central difference of each leaf of the result."""
 
     def at(distance):
-        moved = (x if t is None else x + distance * t for x, t in zip(args, tangents))
+        moved = (x if t is None else np.asarray(x + distance * t) for x, t in zip(args, tangents))
         with np.errstate(all="ignore"):
             return trees.flatten(fn(*copy.deepcopy(list(moved))))
 

@@ -167,17 +167,20 @@ class Batcher:
         return out.emit(array.LoopOp, first, types, [step], over=over, guarded=guarded)[guarded:]
 
     def _needs_an_item(self, op: array.BranchOp, side: Block) -> bool:
-        """Whether a side could fail, hang or read out of range if it ran for no item at all."""
-        inner = list(host_ops(side))
-        if any(isinstance(each, Control) and each not in self._variation for each in inner):
+        """Whether a side must be skipped if no item takes it.
+
+        What is the same for all items knows no mask. It could fail, hang, or read at an index that
+        only a test of the items' own names keeps in range.
+        """
+        inner, variation = list(host_ops(side)), self._variation
+        if self._items.has_gradients:
             return True
-        names = {name for each in inner for name in names_in(each) if name not in self._variation}
-        tests = (
-            each.when.data for each in (op, *inner) if isinstance(each, array.CheckOp) or each is op
-        )
-        return self._items.has_gradients or (
-            any(tests) and bool(names & self._out.sizes.moving.keys())
-        )
+        if any(isinstance(each, Control) and each not in variation for each in inner):
+            return True
+        tests = [op, *(each for each in inner if isinstance(each, array.CheckOp))]
+        shared = (name for each in inner for name in names_in(each) if name not in variation)
+        moves = not self._out.sizes.moving.keys().isdisjoint(shared)
+        return moves and any(test.when.data for test in tests)
 
     def _side(
         self, op: array.BranchOp, side: Block, active: Value, origins: Sequence[SSAValue | None]

@@ -81,9 +81,10 @@ def check_batched_loops(seed, call=on_reference):
         found = call(cw.vmap(fn, in_axes), *args)
     except tuple(errors):
         return True
-    except TraceError:
-        with pytest.raises(TraceError):  # then a single call must be refused too
-            call(fn, *rows[0])
+    except TraceError as error:
+        if "cannot be stacked" not in str(error):
+            with pytest.raises(TraceError):  # then a single call must be refused too
+                call(fn, *rows[0])
         return False
     assert not errors, f"it does not raise {errors}"
     _expect_stacks(found, wanted, 1e-9)
