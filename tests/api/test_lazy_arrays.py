@@ -11,7 +11,7 @@ from marks import only
 
 import castwise as cw
 from castwise.api import array, eager
-from castwise.api.array import operators
+from castwise.api.array import keys, operators
 from castwise.api.eager import batches, forecasts, routes
 from castwise.errors import DeviceMemoryError
 from castwise.runtime import host_plan
@@ -220,6 +220,69 @@ def test_a_loop_builds_nothing_after_its_first_rounds(device, programs, step):
     for rounds in (4, 17, 150):
         same(run(cw.asarray(X), rounds), run(X, rounds))
     assert not programs
+
+
+def test_a_view_that_shrinks_in_a_loop_piles_nothing_up(device, programs):
+    ours = cw.asarray(np.arange(3000, dtype=np.float32))
+    for k in range(1, 1100):
+        ours = ours[1:]
+        if k == 6:
+            programs.clear()
+        if k < 12:
+            assert (ours * 2)[0].item() == 2 * k
+    same(ours, np.arange(1099, 3000, dtype=np.float32))
+    assert not programs
+
+
+def test_operations_that_branches_combine_in_many_ways_stop_building(device, programs, monkeypatch):
+    def step(x, k):
+        y = x + 1
+        y = y * 2 if k & 1 else y
+        y = -y if k & 2 else y
+        y = y - 3 if k & 4 else y
+        return np.asarray(abs(y) if k & 8 else y)
+
+    monkeypatch.setattr(routes, "_MOST_PROGRAMS", 1)
+    for done, k in enumerate((0, 15, 15, *range(16))):
+        if done == 3:
+            programs.clear()
+        same(step(cw.asarray(X), k), step(X, k))
+    assert not programs
+
+
+def test_a_view_of_a_view_is_numpys(device):
+    def index(rng, shape):
+        def part(extent):
+            ends = rng.choice([None, -9, -2, -1, 0, 1, 2, 9], 2)
+            cut = slice(*ends, rng.choice([None, 2, -1, -2]))
+            return int(rng.integers(-extent, extent)) if extent and rng.random() < 0.2 else cut
+
+        parts = [part(extent) if rng.random() < 0.7 else slice(None) for extent in shape]
+        parts.insert(rng.integers(len(parts) + 1), rng.choice([None, ...]))
+        return tuple(parts)
+
+    rng, whole = np.random.default_rng(0), np.arange(120).reshape(4, 5, 6)
+    for _ in range(2000):
+        first = index(rng, whole.shape)
+        second = index(rng, whole[first].shape)
+        if (both := keys.composed(whole.shape, first, second)) is not None:
+            np.testing.assert_array_equal(whole[both], whole[first][second], strict=True)
+
+
+FACTOR = 1
+
+
+def scaled(values):
+    return FACTOR * values
+
+
+def test_a_callback_runs_at_the_call_and_sees_each_change(device, monkeypatch):
+    a, results = cw.asarray(X), []
+    for factor in (1, 2, 3):
+        monkeypatch.setitem(globals(), "FACTOR", factor)
+        results.append(np.piecewise(a, [a > 0], [scaled]))
+    for factor, result in zip((1, 2, 3), results):
+        same(result, factor * X)
 
 
 def test_a_round_that_is_too_long_is_cut_at_the_same_places(device, programs, monkeypatch):

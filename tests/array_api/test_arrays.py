@@ -5,13 +5,13 @@ import warnings
 
 import ml_dtypes
 import numpy as np
-import pyopencl as cl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import castwise as cw
 from castwise import array_api as xp
+from castwise.runtime.binding import cl
 from castwise.runtime.data import DeviceData
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)

@@ -155,13 +155,16 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
         if keys.is_basic(key):
             shape = keys.shape_after(self.shape, key := keys.fixed_ends(key))
             if shape or any(part is ... for part in keys.parts(key)):
-                return _View(self, key, shape)
+                return self._view(key, shape)
             element = self._select(key)
             element._scalar = True
             return element
         # The indices are checked, or the mask is counted, at once.
         selected: Array = eager.call(Array, operator.getitem, (self, key), {}, (), can_wait=False)
         return selected
+
+    def _view(self, key: Any, shape: tuple[int, ...]) -> Array:
+        return _View(self, key, shape)
 
     def _select(self, key: Any) -> Array:
         """A copy of what a basic index selects. A new position builds nothing."""
@@ -400,6 +403,11 @@ class _View(Array):
             return self._present_copy(), ()
         array, indices = self._base._as_operand()
         return array, (*indices, forms.fixed(self._key))
+
+    def _view(self, key: Any, shape: tuple[int, ...]) -> Array:
+        """Two indices make one, so that a loop of them piles nothing up."""
+        both = keys.is_basic(self._key) and keys.composed(self._base.shape, self._key, key)
+        return _View(self._base, both, shape) if both else _View(self, key, shape)
 
     def _selected(self) -> Array:
         selected: Array = self._base._select(self._key)

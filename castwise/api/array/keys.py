@@ -11,6 +11,7 @@ from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.view_paths import Reshaped, Transposed
 
 _MARGIN = 4
+"""There are so few margins up to this width that each can be compiled in."""
 _NO_BYTES = np.dtype([])
 
 
@@ -30,10 +31,7 @@ def is_basic(key: Any) -> bool:
 
 
 def is_margin(key: Any) -> bool:
-    """Whether a basic index leaves out at most a few elements at each end, as a stencil's does.
-
-    There are so few such that each can be compiled in.
-    """
+    """Whether a basic index leaves out at most a few elements at each end, as a stencil's does."""
     for part in parts(key):
         if type(part) is slice:
             start, stop = part.start or 0, -1 if part.stop is None else part.stop
@@ -52,6 +50,46 @@ def fixed_ends(key: Any) -> Any:
         return key
     ends = (key.start, key.stop, key.step)
     return slice(*[end.__index__() if hasattr(end, "__index__") else end for end in ends])
+
+
+def composed(shape: tuple[int, ...], first: Any, second: Any) -> tuple[Any, ...] | None:
+    """One index for two valid basic ones in turn. None if `second` empties a new axis."""
+    outer = _spelt_out(first, len(shape))
+    inner = _spelt_out(second, sum(not _is_integer(part) for part in outer))
+    extents, joined = iter(shape), list[Any]()
+    for part in outer:
+        if _is_integer(part):
+            joined.append(range(next(extents))[part])
+            continue
+        while (then := inner.pop(0)) is None:
+            joined.append(None)
+        if part is not None:
+            extent = next(extents)
+            joined.append(_as_index(range(extent)[part][then], extent))
+        elif type(then) is slice:
+            if not range(1)[then]:
+                return None
+            joined.append(None)
+    return (*joined, *inner, ...)
+
+
+def _spelt_out(key: Any, axes: int) -> list[Any]:
+    """With a part for each axis, and no ellipsis."""
+    given = list(parts(key))
+    rest = [slice(None)] * (axes - sum(part is not None and part is not ... for part in given))
+    at = given.index(...) if ... in given else len(given)
+    return given[:at] + rest + given[at + 1 :]
+
+
+def _as_index(places: int | range, extent: int) -> int | slice:
+    """A slice's stop counts from the axis's end, as a margin's does."""
+    if isinstance(places, int):
+        return places
+    if not places:
+        return slice(0, 0)
+    stop = places.stop - extent if 0 <= places.stop < extent else None
+    is_from_the_end = places.step < 0 and places.start == extent - 1
+    return slice(None if is_from_the_end else places.start, stop, places.step)
 
 
 def shape_after(shape: tuple[int, ...], key: Any) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ from castwise.api.eager.routes import caller_of
 from castwise.dialects.function import Options
 from castwise.errors import Error
 from castwise.frontend.hooks.follower import active
+from castwise.frontend.tracing.callbacks import Callback
 from castwise.ir import dtypes
 from castwise.runtime.device import Device
 from castwise.runtime.device_array import DeviceArray
@@ -99,7 +100,7 @@ def _cache_for(form: Form, fp64: str, array_class: Any) -> CallCache:
     gives_nothing = dict(form.named).get("out", forms.NONE) != forms.NONE
 
     def eager(*operands: Any) -> Any:
-        result = form.make(*operands)
+        result = form.make(*[Callback(each) if callable(each) else each for each in operands])
         return None if gives_nothing else result
 
     return CallCache(eager, Options(fp64=fp64), None, array_class)

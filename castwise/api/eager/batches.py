@@ -90,7 +90,8 @@ class Batch:
         trace, _TRACING.trace = _TRACING.trace, None
         try:
             if arrays:
-                program = route.programs.get(wanted := tuple(numbers)) or route.program(wanted)
+                program = route.programs.get(wanted := tuple(numbers))
+                program = program or _ROUTES.program(route, wanted)
                 for array, data in zip(arrays, program.run(self.arguments)):
                     array._stored, array._batch = data, None
         except BaseException:

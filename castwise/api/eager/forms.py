@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from castwise import tracebacks
 from castwise.errors import TraceError
+from castwise.frontend.python import frames
 
 FLOATS = (float, complex)
 NUMBERS = (int, *FLOATS)
@@ -95,7 +98,20 @@ def _part(
         hash(value)
     except TypeError:
         raise TraceError(f"a {kind.__name__} cannot be combined with a cw.Array") from None
+    if _may_change(value):
+        operands.append(value)
+        return _OPERAND
     return repr(value), value  # the text keeps apart equal values, such as 0.0 and -0.0
+
+
+def _may_change(value: Any) -> bool:
+    """Whether it is a callback or an object of the user's. Such an operand makes a call run at
+    once, and be followed as `jit`'s arguments are."""
+    if isinstance(value, FunctionType):
+        return tracebacks.is_users_file(value.__code__.co_filename)
+    if isinstance(value, (type, np.ufunc)):
+        return False
+    return callable(value) or not frames.is_library(type(value))
 
 
 def _filled(part: Any, operands: Iterator[Any]) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ class Fused:
         numbers = {~old: ~new for new, old in enumerate(used)}
         numbers |= {old: new for new, old in enumerate(n for _, made in needed for n in made)}
         kept = [c._replace(sources=tuple([numbers[s] for s in c.sources])) for c, _ in needed]
-        self._cache = _compiled(tuple(kept), tuple([numbers[each] for each in wanted]))
+        self.cache = _compiled(tuple(kept), tuple([numbers[each] for each in wanted]))
         self._anchor = [] if set(kept[0].scalars) - {None} else [anchor_on(device)]
         self._used = None if len(kept) == len(calls) and not self._anchor else used
         self._attempt: Callable[[Sequence[Any]], Any] = lambda arguments: MISS
@@ -55,8 +54,8 @@ class Fused:
             arguments = [arguments[k] for k in self._used] + self._anchor
         results: Sequence[DeviceData] = self._attempt(arguments)
         if results is MISS:
-            results = self._cache.call(tuple(arguments), {})
-            self._attempt = self._cache.shortcut(tuple(arguments))
+            results = self.cache.call(tuple(arguments), {})
+            self._attempt = self.cache.shortcut(tuple(arguments))
         return results
 
 
@@ -81,12 +80,11 @@ def anchor_on(device: Device) -> DeviceArray:
 def _compiled(calls: tuple[Call, ...], wanted: tuple[int, ...]) -> CallCache:
     def fused(*arguments: Any) -> tuple[Tracer, ...]:
         trace, results = context.current(), list[Node]()
-        with warnings.catch_warnings(action="ignore"):  # each call has warned when it was made
-            for call in calls:
-                given = [arguments[~s] if s < 0 else Tracer(results[s]) for s in call.sources]
-                trace.mode = Mode("stable", dtypes.named(call.working_float))
-                returned = call.form.make(*map(_as_passed, given, call.scalars))
-                results += map(_as_stored, trees.flatten(returned)[0])
+        for call in calls:
+            given = [arguments[~s] if s < 0 else Tracer(results[s]) for s in call.sources]
+            trace.mode = Mode("stable", dtypes.named(call.working_float))
+            returned = call.form.make(*map(_as_passed, given, call.scalars))
+            results += map(_as_stored, trees.flatten(returned)[0])
         trace.mode = trace.declared_mode
         return tuple(Tracer(results[each]) for each in wanted)
 

@@ -22,6 +22,7 @@ MOST_CALLS = 64
 _MOST_NODES = 512
 _MOST_ROUTES = 1 << 12
 _MOST_VARIANTS = 16
+_MOST_PROGRAMS = 8
 _FRAMES = 8
 _WRAPPERS = tuple(
     os.path.join(os.path.dirname(castwise.errors.__file__), part)
@@ -45,6 +46,8 @@ class Route:
         """By the next call's form, site and operands. Its numbers decide among several."""
         self.programs: dict[tuple[int, ...], Fused] = {}
         """By the results that are wanted."""
+        self.variety: dict[Hashable, list[Hashable]] = {}
+        """Of a first call: each program that has begun with it, with its calls' sites."""
 
     def stops(self) -> list[Route]:
         """Each of its calls' routes, from the first."""
@@ -53,14 +56,6 @@ class Route:
             found.append(route)
             route = route.previous
         return found[::-1]
-
-    def program(self, wanted: tuple[int, ...]) -> Fused:
-        assert self.device is not None
-        calls = [route.call for route in self.stops() if route.call is not None]
-        if len(self.programs) >= _MOST_VARIANTS:
-            self.programs.clear()
-        self.programs[wanted] = Fused(calls, wanted, self.device)
-        return self.programs[wanted]
 
 
 def caller_of(frame: FrameType) -> FrameType:
@@ -80,8 +75,8 @@ class Routes:
         self.root = Route()
         self._count = 0
         self._borders: set[Hashable] = set()
-        """The sites at which a sequence was full. Later ones end there too, so that a long loop
-        is cut at the same places in every round."""
+        """The sites that always begin a sequence. One at which a sequence was full is among them,
+        so that a long loop is cut at the same places in every round."""
         self._positions: dict[tuple[int, int], tuple[CodeType, Hashable]] = {}
 
     def extend(
@@ -101,6 +96,24 @@ class Routes:
             elif last.previous is None or self._may_follow(last, route):
                 route.call, route.previous = call, last
         return self._linked(last, key, route)
+
+    def program(self, route: Route, wanted: tuple[int, ...]) -> Fused:
+        """For the results with these numbers.
+
+        Branches can combine a few calls in very many ways. Those calls then run one by one.
+        """
+        assert route.device is not None
+        stops = route.stops()
+        if len(route.programs) >= _MOST_VARIANTS:
+            route.programs.clear()
+        calls = [each.call for each in stops if each.call is not None]
+        program = route.programs[wanted] = Fused(calls, wanted, route.device)
+        variety = stops[0].variety
+        variety[program.cache] = [each.site for each in stops]
+        if len(variety) > _MOST_PROGRAMS:
+            self._borders.update(*variety.values())
+            self.root = Route()
+        return program
 
     def dead_end(self, last: Route, key: Hashable) -> Route:
         """For a call that must run at once."""
