@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, LocationAttr, ModuleOp, TensorType, i1
-from xdsl.ir import Attribute, AttributeInvT, OpResult, SSAValue
+from xdsl.ir import Attribute, AttributeInvT, Operation, OpResult, SSAValue
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRTokenKind
@@ -71,6 +71,14 @@ class MlirParser(Parser):
                 if isinstance(compared, TensorType) and type == TensorType(i1, compared.shape):
                     result._type = type
         return super().resolve_operand(operand, type)
+
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        """xDSL's casts lack MLIR's properties, so those are kept as attributes."""
+        op = super()._parse_generic_operation(op_type)
+        if op.name in ("arith.extf", "arith.truncf", "arith.trunci"):
+            for name in op.properties.keys() & {"fastmath", "overflowFlags", "roundingmode"}:
+                op.attributes[name] = op.properties.pop(name)
+        return op
 
     def _parse_location(self) -> LocationAttr:
         """MLIR defines the aliases of locations at the end of a file, after their uses."""

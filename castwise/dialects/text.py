@@ -11,12 +11,12 @@ import re
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, FileLineColLoc, LocationAttr, ModuleOp
-from xdsl.dialects.func import Func
-from xdsl.ir import Dialect, Operation
-from xdsl.parser import ParserState
+from xdsl.dialects.func import Func, FuncOp
+from xdsl.ir import AttributeInvT, Dialect, Operation, SSAValue
+from xdsl.parser import ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input
-from xdsl.utils.mlir_lexer import MLIRLexer
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
 from castwise.dialects import upstream
 from castwise.dialects.array import Array
@@ -31,6 +31,11 @@ from castwise.ir.op import location_of
 DIALECTS = (Array, Kernel, Ocl)
 _ANY_NAME = "surrogateescape"
 """A file's name need not be UTF-8."""
+_AFTER_AN_OP = (
+    *(MLIRTokenKind.PERCENT_IDENT, MLIRTokenKind.BARE_IDENT, MLIRTokenKind.STRING_LIT),
+    *(MLIRTokenKind.CARET_IDENT, MLIRTokenKind.R_BRACE),
+)
+"""The tokens that can begin an op or a block, or end a region."""
 
 
 def _upstream_dialect(name: str) -> Dialect:
@@ -83,10 +88,37 @@ class _LocatingParser(MlirParser):
 
     def __init__(self, cursor: _Cursor) -> None:
         super().__init__(context().clone())  # a copy, since parsing may load a dialect into it
-        self._parser_state = ParserState(_Lexer(Input(cursor.text, cursor.file)))
         self.cursor = cursor
         self.written: list[tuple[Operation, LocationAttr]] = []
         self._last_location: LocationAttr | None = None
+        self._open: list[int] = []
+        """The offsets of the ops that are being read, from the outside in."""
+        self._after_op = 0
+        self._first_uses: dict[str, int] = {}
+        """The offset at which each name that is not yet defined was first used."""
+
+    def start(self) -> None:
+        """Reads the first token, which may already fail."""
+        self._parser_state = ParserState(_Lexer(Input(self.cursor.text, self.cursor.file)))
+
+    def op_place(self) -> Place:
+        """Of the innermost op that is being read, or else of the last one."""
+        return self.cursor.place(self._open[-1] if self._open else self.cursor.offset)
+
+    def place_of_error(self, at: int) -> Place:
+        """xDSL blames the token that it has yet to read, even if that begins the next op's line."""
+        text = self.cursor.text
+        begins_line = not text[text.rfind("\n", 0, at) + 1 : at].strip()
+        follows = self._current_token.kind in _AFTER_AN_OP and at == self.pos != self._after_op
+        return self.op_place() if self._open and begins_line and follows else self.cursor.place(at)
+
+    def resolve_operand(
+        self, operand: UnresolvedOperand, type: AttributeInvT
+    ) -> SSAValue[AttributeInvT]:
+        name = operand.operand_name
+        if name not in self.ssa_values and name not in self.forward_ssa_references:
+            self._first_uses[name] = operand.span.start
+        return super().resolve_operand(operand, type)
 
     def parse_optional_str_literal(self) -> str | None:
         # xDSL prints text that is not ASCII with escapes, which it then reads only as bytes.
@@ -114,7 +146,15 @@ class _LocatingParser(MlirParser):
 
     def parse_operation(self) -> Operation:
         place = self.cursor.place(self.pos)
+        self._open.append(self.pos)
         op = super().parse_operation()
+        self._open.pop()
+        self._after_op = self.pos
+        if self.forward_ssa_references and (isinstance(op, FuncOp) or not self._open):
+            name = min(self.forward_ssa_references, key=self._first_uses.__getitem__)
+            raise IRError(
+                f"%{name} is used but not defined", self.cursor.place(self._first_uses[name])
+            )
         if self._last_location is not None:
             self.written.append((op, self._last_location))
         op.location = location_of(place)
@@ -136,8 +176,9 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
     """A verified module. An op without a `loc(...)` is located where it stands in the text."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     cursor = _Cursor(text, file, first_line)
+    parser = _LocatingParser(cursor)
     try:
-        parser = _LocatingParser(cursor)
+        parser.start()
         module = parser.parse_module()
         verify(module)
     except ParseError as error:
@@ -145,15 +186,15 @@ def parse(text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
         cause = error.msg.splitlines()[0]
         if at == len(text):
             cause = f"the text ends too soon: {cause}"
-        raise IRError(cause, cursor.place(at)) from None
+        raise IRError(cause, parser.place_of_error(at)) from None
     except RecursionError:
-        raise IRError("this is nested too deeply", cursor.place(cursor.offset)) from None
+        raise IRError("this is nested too deeply", parser.op_place()) from None
     except Error as error:
-        error.place = error.place or cursor.place(cursor.offset)
+        error.place = error.place or parser.op_place()
         raise
     except Exception as error:  # xDSL's builtin attributes reject bad text with assorted classes
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise IRError(f"malformed IR: {cause}", cursor.place(cursor.offset)) from error
+        raise IRError(f"malformed IR: {cause}", parser.op_place()) from error
     # Only now, because a mistake in the text is no fault of the Python line that it came from.
     # An op of MLIR's own keeps its line in the text, unless its location names another.
     foreign = {op for f in functions(module) if upstream.is_upstream(f) for op in f.walk()}

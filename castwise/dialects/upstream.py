@@ -23,6 +23,8 @@ from castwise.ir.op import Op, place_of
 
 DIALECTS = ("arith", "math", "tensor", "scf", "linalg", "affine", "cf")
 """Those that the parser knows, beside `builtin` and `func`."""
+ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+"""In the order of MLIR's numbers for them. The first is the default."""
 
 
 def refusal(name: str) -> str:
@@ -30,6 +32,12 @@ def refusal(name: str) -> str:
         f"cannot convert '{name}': castwise takes the ops that xDSL has in func, arith, math, "
         "tensor, scf and linalg"
     )
+
+
+def rounding_of(op: Operation) -> str:
+    mode = op.attributes.get("roundingmode", builtin.IntegerAttr(0, builtin.i32))
+    number = mode.value.data if isinstance(mode, builtin.IntegerAttr) else -1
+    return ROUNDING_MODES[number] if 0 <= number < len(ROUNDING_MODES) else str(mode)
 
 
 def is_upstream(function: FuncOp) -> bool:

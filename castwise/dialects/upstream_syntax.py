@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects import arith, get_all_dialects
-from xdsl.dialects.builtin import DenseArrayBase, StringAttr, i1, i64
+from xdsl.dialects import arith, get_all_dialects, scf
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, StringAttr, i1, i32, i64
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
+from xdsl.dialects.utils import parse_assignment
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
+
+from castwise.dialects.upstream import ROUNDING_MODES
 
 
 def _typed_operands(parser: Parser, keyword: str) -> Sequence[SSAValue]:
@@ -21,17 +25,147 @@ def _typed_operands(parser: Parser, keyword: str) -> Sequence[SSAValue]:
     if not parser.parse_optional_keyword(keyword):
         return ()
     with parser.in_parens():
-        names = parser.parse_comma_separated_list(
-            parser.Delimiter.NONE, parser.parse_unresolved_operand
-        )
-        parser.parse_punctuation(":")
-        return parser.resolve_operands(names, _types(parser), parser.pos)
+        return _operands_and_types(parser)
+
+
+def _operands_and_types(parser: Parser) -> Sequence[SSAValue]:
+    names = parser.parse_comma_separated_list(
+        parser.Delimiter.NONE, parser.parse_unresolved_operand
+    )
+    parser.parse_punctuation(":")
+    return parser.resolve_operands(names, _types(parser), parser.pos)
 
 
 def _types(parser: Parser) -> list[Attribute]:
     read, delimiter = parser.parse_type, parser.Delimiter
     enclosed = parser.parse_optional_comma_separated_list(delimiter.PAREN, read)
     return [*(enclosed or parser.parse_comma_separated_list(delimiter.NONE, read))]
+
+
+def _results(parser: Parser) -> list[Attribute]:
+    """Such as `-> f32`, `-> (f32, i1)` or `-> ()`, which may be left out."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    enclosed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if enclosed is None else [*enclosed]
+
+
+def _ended(region: Region, ending: type[scf.YieldOp | scf.ReduceOp]) -> Region:
+    """A terminator without operands may be left out."""
+    if not region.blocks:
+        region.add_block(Block())
+    block = region.blocks[-1]
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator):
+        block.add_op(ending())
+    return region
+
+
+class _If(scf.IfOp):
+    """With one result that has no parentheses."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, results = parser.parse_operand(i1), _results(parser)
+        first, second = _ended(parser.parse_region(), scf.YieldOp), Region()
+        if parser.parse_optional_keyword("else"):
+            second = _ended(parser.parse_region(), scf.YieldOp)
+        return cls(condition, results, first, second, parser.parse_optional_attr_dict())
+
+
+class _For(scf.ForOp):
+    """With one result that has no parentheses."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        counter, first = parse_assignment(parser)
+        names = [first]
+        for keyword in ("to", "step"):
+            parser.parse_keyword(keyword)
+            names.append(parser.parse_unresolved_operand())
+        carried = []
+        if parser.parse_optional_keyword("iter_args"):
+            carried = parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: parse_assignment(parser)
+            )
+        types = _results(parser)
+        initial = parser.resolve_operands([name for _, name in carried], types, parser.pos)
+        counting = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
+        start, stop, step = (parser.resolve_operand(name, counting) for name in names)
+        arguments = [argument.resolve(each) for (argument, _), each in zip(carried, types)]
+        body = _ended(parser.parse_region([counter.resolve(counting), *arguments]), scf.YieldOp)
+        op = cls(start, stop, step, initial, body)
+        op.attributes |= parser.parse_optional_attr_dict()
+        return op
+
+
+class _Parallel(scf.ParallelOp):
+    """`scf.parallel (%i) = (%start) to (%stop) step (%step) init (%zero) -> f32 {...}`"""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        listed, parens = parser.parse_comma_separated_list, parser.Delimiter.PAREN
+        counters = listed(parens, lambda: parser.parse_argument(expect_type=False))
+        bounds = []
+        for word in ("=", "to", "step"):
+            parser.parse_characters(word)
+            names = listed(parens, parser.parse_unresolved_operand)
+            bounds.append(parser.resolve_operands(names, [IndexType()] * len(counters), parser.pos))
+        reduces = parser.parse_optional_keyword("init")
+        names = listed(parens, parser.parse_unresolved_operand) if reduces else []
+        initial = parser.resolve_operands(names, _results(parser), parser.pos)
+        body = parser.parse_region([counter.resolve(IndexType()) for counter in counters])
+        starts, stops, steps = bounds
+        op = cls(starts, stops, steps, _ended(body, scf.ReduceOp), initial)
+        op.attributes |= parser.parse_optional_attr_dict()
+        return op
+
+
+class _ParallelReduce(scf.ReduceOp):
+    """With commas between its regions."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        terms: Sequence[SSAValue] = ()
+        if parser.parse_optional_punctuation("("):
+            terms = _operands_and_types(parser)
+            parser.parse_punctuation(")")
+        regions = []
+        for number in range(len(terms)):
+            if number:
+                parser.parse_optional_punctuation(",")  # xDSL prints none
+            regions.append(parser.parse_region())
+        op = cls(terms, regions)
+        op.attributes |= parser.parse_optional_attr_dict()
+        return op
+
+
+class _Matmul(linalg.MatmulOp):
+    """With maps of its own: `linalg.matmul indexing_maps = [...] ins(...)`.
+
+    MLIR prints the other attributes before the maps, and reads them after.
+    """
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        given = parser.parse_optional_attr_dict()
+        if parser.parse_optional_keyword("indexing_maps"):
+            parser.parse_punctuation("=")
+            given["indexing_maps"] = parser.parse_attribute()
+        op: Self = super().parse(parser)
+        if "indexing_maps" in given:
+            op.properties["indexing_maps"] = given.pop("indexing_maps")
+        op.attributes |= given
+        return op
+
+    def print(self, printer: Printer) -> None:
+        """xDSL would drop the maps."""
+        if (
+            self.indexing_maps
+            != self.get_irdl_definition().properties["indexing_maps"].default_value
+        ):
+            printer.print_string(" indexing_maps = ")
+            printer.print_attribute(self.indexing_maps)
+        super().print(printer)
 
 
 class _Select(arith.SelectOp):
@@ -76,7 +210,7 @@ class _Generic(linalg.GenericOp):
             parser.parse_punctuation("=")
             attributes = parser.parse_optional_attr_dict()
         body = parser.parse_region()
-        results = _types(parser) if parser.parse_optional_punctuation("->") else []
+        results = _results(parser)
         remarks = given.get("doc"), given.get("library_call")
         op = cls(inputs, outputs, body, given["indexing_maps"], iterators, results, *remarks)
         op.attributes |= attributes
@@ -121,22 +255,37 @@ class _Fill(linalg.FillOp):
         return _element_types(operands)
 
 
+_FLAGS: dict[str, tuple[str, Any]] = {
+    "arith.extf": ("fastmath", arith.FastMathFlagsAttr),
+    "arith.truncf": ("fastmath", arith.FastMathFlagsAttr),
+    "arith.trunci": ("overflow", arith.IntegerOverflowAttr),
+}
+
+
 def _parse_cast(cls: type[Operation], parser: Parser) -> Operation:
-    """Of tensors too."""
-    name, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+    """Of tensors too. A rounding mode is kept, and flags that only grant freedom are dropped."""
+    name = parser.parse_unresolved_operand()
+    attributes: dict[str, Attribute] = {}
+    for number, mode in enumerate(ROUNDING_MODES if cls.name == "arith.truncf" else ()):
+        if not attributes and parser.parse_optional_keyword(mode):
+            attributes["roundingmode"] = IntegerAttr(number, i32)
+    if (flags := _FLAGS.get(cls.name)) and parser.parse_optional_keyword(flags[0]):
+        flags[1].parse_parameter(parser)
+    attributes |= parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
     operand = parser.resolve_operand(name, parser.parse_type())
     parser.parse_keyword("to")
     return cls.create(operands=[operand], result_types=[parser.parse_type()], attributes=attributes)
 
 
-_SCALAR_CASTS = (
+_CASTS = (
+    *(arith.ExtFOp, arith.TruncFOp),
     *(arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp),
     *(arith.SIToFPOp, arith.UIToFPOp, arith.FPToSIOp, arith.FPToUIOp),
 )
 _AMENDED: list[type[Operation]] = [
-    *(_Select, _Generic, _Reduce, _Fill),
-    *(type(op.__name__, (op,), {"parse": classmethod(_parse_cast)}) for op in _SCALAR_CASTS),
+    *(_Select, _Generic, _Reduce, _Fill, _Matmul, _If, _For, _Parallel, _ParallelReduce),
+    *(type(op.__name__, (op,), {"parse": classmethod(_parse_cast)}) for op in _CASTS),
 ]
 
 

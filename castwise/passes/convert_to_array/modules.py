@@ -33,7 +33,7 @@ ENDINGS = {
     "tensor.yield": ("tensor.pad",),
 }
 """The ops that end a region, each with the ops whose rules read it."""
-_UNHEEDED = ("cast", "indexing_maps", "roundingmode", "unsignedCmp")
+_UNHEEDED = ("cast", "indexing_maps", "unsignedCmp")
 """Attributes that change the meaning of an op in MLIR, and that xDSL lets by as remarks."""
 _MOST_OPS = 200_000
 """In a function, once its calls are inlined."""
@@ -58,6 +58,8 @@ def _expect_convertible(op: Operation) -> None:
         raise IRError(f"in '{op.name}': {error.message}") from None
     for name in op.attributes.keys() & _UNHEEDED:
         raise IRError(f"cannot convert '{op.name}' with the attribute '{name}'")
+    if (mode := upstream.rounding_of(op)) != upstream.ROUNDING_MODES[0]:
+        raise IRError(f"cannot convert '{op.name}' with the rounding mode {mode}")
 
 
 class _Survey:

@@ -11,7 +11,7 @@ from castwise.ir import dtypes, extents
 from castwise.ir.dtypes import BOOL
 from castwise.ir.extents import Shape
 from castwise.passes.convert_to_array.emitter import Emitter
-from castwise.passes.convert_to_array.formulas import FORMULAS, signed, truncated, unsigned
+from castwise.passes.convert_to_array.formulas import FORMULAS, unsigned
 from castwise.rewriting.builder import Value, fn
 
 KINDS = {
@@ -23,6 +23,12 @@ KINDS = {
     **{"arith.andi": "bitwise_and", "arith.ori": "bitwise_or", "arith.xori": "bitwise_xor"},
 }
 """For each op that may join a total with a term, the kind of `array.reduce` that joins terms."""
+_KINDS_ON_BITS = {
+    **dict.fromkeys(("arith.andi", "arith.muli", "arith.maxsi", "arith.minui"), "bitwise_and"),
+    **dict.fromkeys(("arith.ori", "arith.maxui", "arith.minsi"), "bitwise_or"),
+    **dict.fromkeys(("arith.xori", "arith.addi", "arith.subi"), "bitwise_xor"),
+}
+"""The same for i1. Read as signed, true is -1 and so the lesser."""
 
 
 def combiner_of(block: Block, total: SSAValue, yielded: SSAValue) -> Operation | None:
@@ -83,7 +89,8 @@ def reduced(
 
     `start` and the result have an extent of 1 there. 16-bit floats are joined in float32.
     """
-    kind, dtype, rank = KINDS[name], start.dtype, len(shape)
+    dtype, rank = start.dtype, len(shape)
+    kind = (_KINDS_ON_BITS if dtype == BOOL else KINDS)[name]
     summed = [axis for axis in axes if shape[axis] != 1]
     kept = [axis for axis in range(rank) if axis not in axes and shape[axis] != 1]
     factors = _factors(emitter, term, summed) if kind == "add" and summed else []
@@ -93,13 +100,13 @@ def reduced(
         terms = _axes_of(emitter, emitter.broadcast(term, shape), sorted([*kept, *summed]))
         if dtypes.is_float(dtype):
             terms = terms.astype(dtypes.wide(dtype))
-        elif dtype != BOOL or not kind.startswith("bitwise"):
-            terms = unsigned(terms) if name.endswith("ui") else signed(terms)
+        elif dtype != BOOL:
+            terms = unsigned(terms) if name.endswith("ui") else terms
         along = [k for k, axis in enumerate(sorted([*kept, *summed])) if axis in summed]
         total = emitter.reduce(kind, terms, along)
         if name in ("arith.maximumf", "arith.minimumf"):
             total = _with_zeros_ordered(emitter, kind, total, terms, along)
-        total = total if dtypes.is_float(dtype) else truncated(total, dtype)
+        total = total if dtypes.is_float(dtype) else total.astype(dtype)
     first = emitter.broadcast(start, tuple(1 if k in axes else n for k, n in enumerate(shape)))
     first = _axes_of(emitter, first, kept).astype(total.dtype)
     return with_axes(emitter, FORMULAS[name](first, total).astype(dtype), kept, rank)

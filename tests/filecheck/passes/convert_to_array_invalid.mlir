@@ -127,7 +127,7 @@ func.func @f(%x: f32) {
 // -----
 
 func.func @f(%x: f32) {
-  // expected-error @below {{with the attribute 'roundingmode'}}
+  // expected-error @below {{with the rounding mode downward}}
   %r = arith.truncf %x {roundingmode = 1 : i32} : f32 to f16
   return
 }

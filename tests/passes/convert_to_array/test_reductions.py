@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from all_dtypes import BY_NAME
 from marks import only
-from mlir_cases import assert_same, converted, function_of, generic, on_device, tensor
+from mlir_cases import assert_same, converted, function_of, generic, on_device, on_reference, tensor
 from mlir_interpreter import Interpreter
 from mlir_programs import floats
 
@@ -83,7 +83,30 @@ def test_narrow_sums_accumulate_wide(name, build):
 def test_reductions_of_i1(name, reduce, build):
     x = np.array([*itertools.product([False, True], repeat=4)])
     source = along_rows("i1", f"%s = arith.{name} %o0, %a0 : i1\nlinalg.yield %s : i1")
-    assert_same(build(source)(x[:, 1:], x[:, 0]), reduce.reduce(x, 1))
+    compiled = build(source)
+    assert_same(compiled(x[:, 1:], x[:, 0]), reduce.reduce(x, 1))
+    assert_same(compiled(x[:, :0], x[:, 0]), x[:, 0])
+
+
+ON_INTEGERS = "addi subi muli andi ori xori maxsi minsi maxui minui".split()  # noqa: SIM905
+ON_FLOATS = ["addf", "subf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"]
+
+
+@pytest.mark.parametrize(
+    "element", only(["i8", "f32"], ["i8", "i16", "i32", "i64", "f32", "f16", "bf16", "f64"])
+)
+def test_a_reduction_of_nothing_leaves_the_output_as_it_was(element):
+    dtype = BY_NAME[element]
+    if element[0] == "i":
+        names, start = ON_INTEGERS, [np.iinfo(dtype).min, -1, 0, 1, np.iinfo(dtype).max]
+    else:
+        names, start = ON_FLOATS, [-np.inf, -1, 0, np.inf, np.nan]
+    for name in names:
+        body = f"%s = arith.{name} %o0, %a0 : {element}\nlinalg.yield %s : {element}"
+        got = on_reference(along_rows(element, body))(
+            np.ones((5, 0), dtype), np.array(start, dtype)
+        )
+        assert_same(got, np.array(start, dtype))
 
 
 def choosing(element, test, update, negated):
