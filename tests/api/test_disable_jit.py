@@ -113,6 +113,18 @@ def test_state_on_the_device_stays_there(device):
     assert isinstance(model.u, cw.Array) and (model.u.tolist(), model.time) == ([0, 2, 4, 6], 1)
 
 
+def test_a_result_that_is_stored_in_an_attribute_is_numpys(device):
+    class Model:
+        @cw.jit
+        def step(self, x):
+            self.w = x * 2
+
+    model = Model()
+    with cw.disable_jit():
+        model.step(cw.asarray(X))
+    assert type(model.w) is np.ndarray and model.w.tolist() == [0, 2, 4, 6]
+
+
 def test_derivatives_still_work(device):
     loss = cw.jit(lambda x: (x * x).sum())
     with cw.disable_jit():

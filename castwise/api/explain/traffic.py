@@ -17,7 +17,7 @@ from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.runtime.pool import amount
 
-_Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
+_Access: TypeAlias = kernel.LoadOp | kernel.CopyOp | kernel.StoreOp
 _COUNTING = (kernel.LaunchOp, kernel.LoopOp, kernel.ForOp, kernel.LanesOp)
 
 
@@ -69,10 +69,17 @@ def trips(loops: dict[str, Index], sizes: Sizes) -> dict[str, int | None]:
 def _elements(access: _Access, sizes: Sizes) -> int | None:
     """How many different ones it can reach, if the loops around it tell."""
     inner, used = loops_around(access), extents.names(access.at.data)
-    loads = isinstance(access, kernel.LoadOp)
-    if (loads and access.operands[1:]) or not used <= {*inner, *sizes.moving, *sizes.values}:
-        return None
-    count = kernel.lanes_of(access.type if loads else access.inputs[0])
+    if isinstance(access, kernel.CopyOp):
+        count = access.count.data
+    else:
+        count = kernel.lanes_of(
+            access.inputs[0] if isinstance(access, kernel.StoreOp) else access.type
+        )
+    if _offset(access) is not None or not used <= {*inner, *sizes.moving, *sizes.values}:
+        # Data picks the address, so it may be another each time that the op runs.
+        if any(isinstance(each, kernel.WhileOp) for each in enclosing(access)):
+            return None
+        used = frozenset(inner)
     for name in used & inner.keys():
         if not isinstance(extent := greatest(inner[name], sizes, inner), int):
             return None
@@ -80,20 +87,24 @@ def _elements(access: _Access, sizes: Sizes) -> int | None:
     return count
 
 
+def _offset(access: _Access) -> SSAValue | None:
+    return access.offset if isinstance(access, kernel.LoadOp) else None
+
+
 def _length(buffer: SSAValue, sizes: Sizes) -> Index:
     return extents.substitute(extents.product(map(sizes.most, type_of(buffer).shape)), sizes.values)
 
 
-def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: FuncOp) -> Amount:
+def _bytes(launch: kernel.LaunchOp, stores: bool, sizes: Sizes, func: FuncOp) -> Amount:
     """A buffer counts whole, unless less than half of it can be reached."""
     ports = function.argument_ports(func)
     by_value = {value for value, port in zip(func.args, ports) if port.scalar}
-    reached: dict[SSAValue, dict[Index, int | None]] = defaultdict(dict)
+    reached: dict[SSAValue, dict[tuple[Index, SSAValue | None], int | None]] = defaultdict(dict)
     for op in launch.walk():
-        if isinstance(op, kind) and kernel.is_buffer(op.buffer) and op.buffer not in by_value:
-            reached[op.buffer][op.at.data] = _elements(op, sizes)
-        elif isinstance(op, kernel.CopyOp) and kind is kernel.LoadOp:
-            reached[op.buffer][op.at.data] = None
+        if not isinstance(op, _Access) or isinstance(op, kernel.StoreOp) != stores:
+            continue
+        if kernel.is_buffer(op.buffer) and op.buffer not in by_value:
+            reached[op.buffer][op.at.data, _offset(op)] = _elements(op, sizes)
     total: Index = 0
     in_part = False
     for buffer, counts in reached.items():
@@ -106,7 +117,7 @@ def _bytes(launch: kernel.LaunchOp, kind: type[_Access], sizes: Sizes, func: Fun
 
 
 def of_launch(launch: kernel.LaunchOp, sizes: Sizes, func: FuncOp) -> Traffic:
-    return Traffic(*(_bytes(launch, kind, sizes, func) for kind in (kernel.LoadOp, kernel.StoreOp)))
+    return Traffic(*(_bytes(launch, stores, sizes, func) for stores in (False, True)))
 
 
 def traffic_of(func: FuncOp) -> list[Traffic]:

@@ -9,14 +9,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from castwise.api.explain.traffic import Traffic, loops_around, of_launch, of_whole_buffers, trips
+from castwise.api.explain.traffic import (
+    Traffic,
+    enclosing,
+    loops_around,
+    of_launch,
+    of_whole_buffers,
+    trips,
+)
 from castwise.backends.opencl.manifest import Launch
-from castwise.dialects import function, kernel, ocl
+from castwise.dialects import array, function, kernel, ocl
 from castwise.errors import Place
 from castwise.ir.interfaces import host_ops
 from castwise.ir.op import Op, place_of
 from castwise.ir.sizes import Sizes
-from castwise.passes.schedule.bodies import instructions_of
+from castwise.passes.schedule.bodies import instructions_of, usual_ops
 from castwise.runtime.recording import Lowering, Moving
 
 _SAMPLES = 32
@@ -52,9 +59,9 @@ class Site:
         """Fused lines cannot be timed apart, so each has the share of its instructions."""
         body = self._op.callee() if isinstance(self._op, ocl.LaunchOp) else self._op
         weights: dict[Place | None, float] = collections.defaultdict(float)
-        for op in body.walk():
+        for op in _usually_run(body):
             # Constants are left out: several lines share one, and it names only the first.
-            if isinstance(op, Op) and op.operands and not op.regions:
+            if op.operands and not op.regions:
                 weights[_line(op)] += max(1, instructions_of(op)) * self._repetitions(op)
         head = _line(self._func)  # loads and stores that no line has asked for
         weights = {line: n for line, n in weights.items() if line and line != head} or {head: 1}
@@ -62,7 +69,15 @@ class Site:
 
     def _repetitions(self, op: Operation) -> int:
         counts = trips(loops_around(op), self._sizes).values()
-        return math.prod(max(count or 1, 1) for count in counts)
+        repeats = [each.times.data for each in enclosing(op) if isinstance(each, array.RepeatOp)]
+        return math.prod(max(count or 1, 1) for count in (*counts, *repeats))
+
+
+def _usually_run(op: Operation) -> Iterator[Op]:
+    """The ops within it, without those that serve only rare operands."""
+    for inner in (each for region in op.regions for each in usual_ops(region.block)):
+        yield inner
+        yield from _usually_run(inner)
 
 
 def _line(op: Operation) -> Place | None:

@@ -84,7 +84,7 @@ def _is_hinted(op: Operation) -> bool:
     return mask is not op and isinstance(mask, ElementwiseOp) and mask.row.name == "unlikely"
 
 
-def _usual(block: Block) -> list[Op]:
+def usual_ops(block: Block) -> list[Op]:
     """The ops, without those that only the unlikely side of a `where` needs."""
     ops, rare = list(ops_of(block)), set[Operation]()
     for op in reversed(ops) if any(map(_is_hinted, ops)) else ():
@@ -97,7 +97,7 @@ def _usual(block: Block) -> list[Op]:
 
 
 def instructions_in(block: Block) -> float:
-    return sum(map(instructions_of, _usual(block)))
+    return sum(map(instructions_of, usual_ops(block)))
 
 
 def _shared(loop: kernel.LoopOp) -> float:
@@ -116,7 +116,7 @@ def _shared(loop: kernel.LoopOp) -> float:
 
 def _within(nest: Nest, block: Block, times: float, top: bool) -> Iterator[tuple[Op, float]]:
     """Each op with how often it runs. The `top` leaves out the loops that are bodies themselves."""
-    for op in _usual(block):
+    for op in usual_ops(block):
         if top and op in nest.loops:
             continue
         yield op, times

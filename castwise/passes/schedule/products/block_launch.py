@@ -40,6 +40,7 @@ class BlockLauncher(LoopBuilder):
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
         product, plan = self.product, self.plan
+        self.location = product.loop.location
         batch, length = analysis.length(product.batch), analysis.length(product.summed)
         terms = extents.maximum(analysis.length((*product.rows, *product.columns)) * length, 1)
         together = extents.maximum(1, _ITEM_TERMS // terms) if product.batch else 1

@@ -114,6 +114,7 @@ def run_in_thread(out: LoopBuilder, root: kernel.LoopOp) -> bool:
         return False
     product = forms.product
     if lanes := forms.along():
+        out.location = product.loop.location
         dots = Dots(out, product, _ROWS, lanes)
 
         def one(batch: Position, state: State) -> State:
@@ -128,6 +129,7 @@ def run_in_thread(out: LoopBuilder, root: kernel.LoopOp) -> bool:
         if forms.summed[1:]:
             return False
         plan = plan._replace(depth=_IN_ORDER, chunks=0)
+    out.location = product.loop.location
     blocks = Blocks(out, product, plan, kernel.PrivateOp)
 
     def tiles(batch: Position, state: State) -> State:

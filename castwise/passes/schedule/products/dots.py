@@ -88,6 +88,7 @@ class DotLauncher(LoopBuilder):
         self.product, self.dots = product, Dots(self, product, height, lanes)
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        self.location = self.product.loop.location
         batch, rows = (*self.product.batch, *self.product.rows), self.dots.rows
         terms = rows.width * analysis.length(self.product.summed)
         taken = extents.maximum(1, ITEM_TERMS // terms)

@@ -32,6 +32,7 @@ class ScanScheduler(Sweeper):
         self.axes = Axes.of(nest.launch, scan)
 
     def rewrite_launch(self, op: kernel.LaunchOp) -> None:
+        self.location = self.scan.location
         self._emit(self)
 
     def fields(self, totals: bool = False) -> dict[str, Any]:

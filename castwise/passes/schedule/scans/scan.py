@@ -49,6 +49,8 @@ class Scan:
         ((self.name, self.length),) = loop.over.data
         body = list(ops_of(loop.block()))
         self.joins = [op for op in body if isinstance(op, kernel.ScanOp)]
+        self.location = self.joins[0].location
+        """Of the user's scan. The loop has that of the last line that was fused into it."""
         self.items = [item for op in self.joins for item in op.items]
         self.prefixes: list[SSAValue] = [prefix for op in self.joins for prefix in op.prefixes]
         self.dtypes = [type_of(item).dtype for item in self.items]

@@ -36,6 +36,7 @@ def alone(out: Sweeper, scan: Scan, vectors: bool = False) -> None:
     light = vectors and scan.join_size <= _LIGHT_JOIN and scan.anchor.stride(scan.name) in (1, 2)
     lanes = Sweeper.width(out, scan.loop, scan.name) if light else 1
     levels = 1 if not scan.rounds else 2 + out.sizes.exceeds(scan.length, 2048 * lanes)
+    out.location = scan.location
     Walk(Line(out, scan), levels=levels, lanes=lanes).scan(0, out.renamed(scan.length))
 
 
@@ -55,4 +56,5 @@ def together(out: Sweeper, scan: Scan, size: int, member: Index) -> None:
     squad = _squad(out, scan, size)
     line, team = Line(out, scan), Team(size, member, squad)
     walk = Walk(line, team, slots=2) if squad > 1 else Walk(line, team, run=_RUN)
+    out.location = scan.location
     walk.scan(0, out.renamed(scan.length))

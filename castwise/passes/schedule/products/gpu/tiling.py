@@ -66,7 +66,6 @@ class Tiler(TileBuilder):
             fields |= {"why": _WHY, "strategy": f"{self.strategy} parts"}
         self.launch(shape, self._team, **fields)
         if self.parts:
-            self.location = op.location
             self.launch(
                 self.extents_of(op.over.data), self._join, **traits(op) | {"strategy": "join"}
             )
