@@ -205,7 +205,8 @@ def with_a_mystery(*more, result="%y"):
 def cut_in_slabs(module):
     func = first_function(module)
     (result,) = yielded(func.body.block)
-    return pieces.cut(func, [(result, pieces.slab((extents.symbol("n"),), 0))], set(func.args), {})
+    wanted, sizes = [(result, pieces.slab((extents.symbol("n"),), 0))], {"n": 3}
+    return pieces.cut(func, wanted, set(func.args), sizes | {pieces.START: 0, pieces.LENGTH: 1})
 
 
 def run(name):

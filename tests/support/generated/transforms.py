@@ -178,7 +178,12 @@ def check_derivatives_of_program(seed, call=on_reference):
     blank = [
         np.zeros(x.shape, complex if k == "c" else float) for x, k in zip(case.load()[1](), kinds)
     ]
-    return _check_derivatives(scope["loss"], list(directions(blank, seed=1)), call)
+    own = scope["loss"]
+
+    def loss(given):  # an item of a vector is a scalar, which has no views to write through
+        return own([np.array(x) for x in given])
+
+    return _check_derivatives(loss, list(directions(blank, seed=1)), call)
 
 
 CHECKS = {
