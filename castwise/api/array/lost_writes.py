@@ -16,7 +16,7 @@ from castwise.frontend.python import frames, trees
 from castwise.runtime.device_array import DeviceArray
 from castwise.runtime.footprints import Footprint
 
-_COPIES = "a cw.Array's reshapes and transposes are copies, where NumPy's share their memory"
+_COPIES = "a cw.Array's reshapes, transposes and .real and .imag are copies, unlike NumPy's"
 _MISSED = (
     f"this write does not reach another array that is still in use: {_COPIES}; write to the array "
     "itself, do both under cw.jit, or call .copy() to say that a copy is meant"
