@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,11 +33,14 @@ class Rectangle(NamedTuple):
     """Counts and strides in elements, the slowest first. The last is a row, with a stride of 1."""
 
     @staticmethod
-    def of(shape: tuple[int, ...], keys: Iterable[Any] = ()) -> Rectangle | None:
+    def of(shape: tuple[int, ...], keys: Sequence[Any] = ()) -> Rectangle | None:
         """What the keys select, one after the other; None if that runs backwards or across.
 
         NumPy works it out, on an array that is never read.
         """
+        if len(keys) == 1 and type(row := keys[0]) is int and shape and 0 <= row < shape[0]:
+            size = math.prod(shape[1:])
+            return Rectangle(row * size, shape[1:], ((size, 1),))
         whole, address = _model(shape)
         part = followed(whole, keys)
         if not part.size:

@@ -218,10 +218,15 @@ def test_what_dlpack_cannot_do_is_refused(device):
         lambda: np.from_dlpack(a, copy=False),
         lambda: a.__dlpack__(dl_device=(2, 0)),
         lambda: xp.from_dlpack(X, copy=False),
-        lambda: cw.asarray(X.astype(ml_dtypes.bfloat16)).__dlpack__(),
     ):
         with pytest.raises(BufferError) as raised:
             refused()
         assert isinstance(raised.value, cw.Error)
+    narrow = X.astype(ml_dtypes.bfloat16)
+    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        np.testing.assert_array_equal(np.from_dlpack(cw.asarray(narrow)), narrow, strict=True)
+    else:
+        with pytest.raises(BufferError, match="bfloat16 cannot be exported"):
+            cw.asarray(narrow).__dlpack__()
     with pytest.raises(AttributeError, match="list has no __dlpack__"):
         xp.from_dlpack([1])

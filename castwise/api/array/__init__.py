@@ -86,12 +86,14 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
         """Has its shape, dtype and device, and computes nothing."""
         return self._stored or self._kind
 
-    @tracebacks.entry
     def block_until_ready(self) -> Self:
         """Waits until the device has computed this array, and all that this thread asked before."""
-        device = self._data.device
-        batches.run_own()
-        device.finish()
+        try:
+            batches.run_own()
+            self._data.device.finish()
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
         return self
 
     @tracebacks.entry
@@ -152,6 +154,8 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
 
     @tracebacks.entry
     def __getitem__(self, key: Any) -> Array:
+        if type(key) is int and (shape := self.shape)[1:] and -shape[0] <= key < shape[0]:
+            return self._view(key, shape[1:])  # a row, in a third of the time
         if keys.is_basic(key):
             shape = keys.shape_after(self.shape, key := keys.fixed_ends(key))
             if shape or any(part is ... for part in keys.parts(key)):
@@ -171,7 +175,7 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
         place = keys.place_of(self.shape, key)
         if place and (place.is_contiguous or (len(place.axes) == 2 and place.cost <= _MOST_COPIED)):
             return Array(self._data.part(place), scalar=False)
-        moves = not keys.is_margin(key)
+        moves = keys.margin(key) is None
         selected: Array = _eagerly(operator.getitem, (self, keys.parts(key)), {}, (), moves)
         selected._scalar = False
         return selected
@@ -354,7 +358,7 @@ def _add(members: dict[str, Any]) -> frozenset[str]:
     return frozenset(members)
 
 
-_add(operators.methods(Array) | methods.traced(_eagerly))
+_add(operators.methods(Array) | methods.traced(Array, _eagerly))
 _MISSING = _add(methods.refusals(Array))
 scipy_fft.register(Array)
 
@@ -399,10 +403,10 @@ class _View(Array):
         return self._kind
 
     def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
-        if not keys.is_margin(self._key):
+        if (margin := keys.margin(self._key)) is None:
             return self._present_copy(), ()
         array, indices = self._base._as_operand()
-        return array, (*indices, forms.fixed(self._key))
+        return array, (*indices, margin)
 
     def _view(self, key: Any, shape: tuple[int, ...]) -> Array:
         """Two indices make one, so that a loop of them piles nothing up."""

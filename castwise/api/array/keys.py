@@ -12,6 +12,7 @@ from castwise.runtime.view_paths import Reshaped, Transposed
 
 _MARGIN = 4
 """There are so few margins up to this width that each can be compiled in."""
+_PLAIN_ENDS = {int, type(None)}
 _NO_BYTES = np.dtype([])
 
 
@@ -30,23 +31,26 @@ def is_basic(key: Any) -> bool:
     return True
 
 
-def is_margin(key: Any) -> bool:
-    """Whether a basic index leaves out at most a few elements at each end, as a stencil's does."""
+def margin(key: Any) -> tuple[Any, ...] | None:
+    """A basic index as in `Form.views`, if it leaves out at most a few elements at each end."""
+    found: list[Any] = []
     for part in parts(key):
         if type(part) is slice:
             start, stop = part.start or 0, -1 if part.stop is None else part.stop
-            if not (type(start) is type(stop) is int and _MARGIN >= start >= 0 > stop >= -_MARGIN):
-                return False
+            if not _MARGIN >= start >= 0 > stop >= -_MARGIN:
+                return None
+            part = part.start, part.stop, part.step
         elif part is not None and part is not ...:
-            return False
-    return True
+            return None
+        found.append(part)
+    return tuple(found)
 
 
 def fixed_ends(key: Any) -> Any:
     """With the value that each end of a slice has now, if that is a NumPy integer or an array."""
     if type(key) is tuple:
         return tuple(map(fixed_ends, key))
-    if type(key) is not slice:
+    if type(key) is not slice or {type(key.start), type(key.stop), type(key.step)} <= _PLAIN_ENDS:
         return key
     ends = (key.start, key.stop, key.step)
     return slice(*[end.__index__() if hasattr(end, "__index__") else end for end in ends])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -11,7 +12,9 @@ import numpy as np
 
 from castwise import tracebacks
 from castwise.api.array import lost_writes
-from castwise.api.eager.forms import NUMBERS
+from castwise.api.eager.batches import LazyArray, record
+from castwise.api.eager.forms import NUMBERS, of_operands
+from castwise.api.eager.routes import caller_of
 from castwise.errors import AttributeMissingError
 from castwise.runtime.footprints import VIEWS
 
@@ -29,16 +32,21 @@ RUN_TIME: dict[Any, tuple[tuple[type, ...], bool]] = {
 """The `numbers` and `extents` of the functions, and by name the methods, whose ints are no axes."""
 
 
-def traced(call: Callable[..., Any]) -> dict[str, Any]:
+def traced(array_class: type[LazyArray], call: Callable[..., Any]) -> dict[str, Any]:
     """By name. `call` is like `eager.call`, without its first parameter."""
 
     def method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         run_time, gives_views = RUN_TIME.get(name, ()), name in VIEWS
+        alone = of_operands(function, 1)
 
         @functools.wraps(getattr(np.ndarray, name), ("__name__", "__doc__"), ())
         def member(*args: Any, **kwargs: Any) -> Any:
             try:
-                result = call(function, args, kwargs, *run_time)
+                result = None
+                if len(args) == 1 and not kwargs:
+                    result = record(array_class, alone, args, caller_of(sys._getframe(1)))
+                if result is None:
+                    result = call(function, args, kwargs, *run_time)
                 if gives_views:
                     lost_writes.note_views(name, args, kwargs, result)
             except Exception as error:
@@ -66,11 +74,14 @@ def _view_for_libraries(
     """SciPy writes through `x.T`, and its user could do nothing about a warning."""
 
     @functools.wraps(copy)
-    @tracebacks.entry
     def transposed(array: Any) -> Any:
-        if lost_writes.is_a_library_calling():
-            return view(array.__array_namespace__(), array)
-        return copy(array)
+        try:
+            if lost_writes.is_a_library_calling():
+                return view(array.__array_namespace__(), array)
+            return copy(array)
+        except Exception as error:
+            tracebacks.hide(error)
+            raise
 
     return transposed
 

@@ -39,13 +39,18 @@ def update(array_class: type[LazyArray], ufunc: np.ufunc, target: Any, inputs: A
 def methods(array_class: type[LazyArray]) -> dict[str, Callable[..., Any]]:
     """By name. What cannot be recorded so goes through NumPy, and then `__array_ufunc__`."""
 
+    plain = {array_class, *forms.NUMBERS}
+
     def binary(name: str, ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
         form, usual = forms.of_ufunc(ufunc), getattr(NDArrayOperatorsMixin, name)
 
         def method(self: LazyArray, other: Any) -> Any:
             operands = (other, self) if reflected else (self, other)
             try:
-                result = record(array_class, form, operands, sys._getframe(1))
+                if type(self) is array_class and type(other) in plain:
+                    result = record(array_class, form, operands, sys._getframe(1))
+                else:
+                    result = eager.recorded(array_class, form, operands)
                 return usual(self, other) if result is None else result
             except Exception as error:
                 tracebacks.hide(error)

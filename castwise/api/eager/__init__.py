@@ -82,7 +82,7 @@ def recorded(
         if type(operand) is not array_class and isinstance(operand, LazyArray):
             pairs = [o._as_operand() if isinstance(o, LazyArray) else (o, ()) for o in operands]
             operands, views = zip(*pairs)
-            form = form._replace(views=views) if any(views) else form
+            form = Form(*form[:3], views) if any(views) else form
             break
     return batches.record(array_class, form, operands, caller_of(sys._getframe(2)), device, into)
 

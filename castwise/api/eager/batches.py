@@ -62,7 +62,7 @@ class LazyArray(DeviceArray):
         self._stored, self._batch = data, None
 
     def _as_operand(self) -> tuple[LazyArray, tuple[Any, ...]]:
-        """An array that can be recorded, and the `forms.fixed` indices from that to this one."""
+        """An array that can be recorded, and the entry of `Form.views` that leads here."""
         return self, ()
 
 
@@ -168,7 +168,7 @@ def record(
                     _upload(arguments, count, found.device)
                 route = batch.route = found
         finally:
-            if route is None:
+            if route is None and len(arguments) > count:
                 batch.forget_from(count)
         if route is None:
             if not found.forecast.results:

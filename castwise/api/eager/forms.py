@@ -30,7 +30,10 @@ class Form(NamedTuple):
     positional: tuple[Any, ...]
     named: tuple[tuple[str, Any], ...] = ()
     views: tuple[tuple[Any, ...], ...] = ()
-    """If there are any, for each operand the `fixed` indices that it goes through first."""
+    """If there are any, for each operand the basic indices that it goes through first.
+
+    Each is a tuple, in which a slice is the tuple of its ends and its step.
+    """
 
     def make(self, *operands: Any) -> Any:
         """Makes the call."""
@@ -39,10 +42,14 @@ class Form(NamedTuple):
         return self.function(*args, **{name: _filled(part, given) for name, part in self.named})
 
 
+def of_operands(function: Callable[..., Any], count: int) -> Form:
+    """For a call that has operands alone."""
+    return Form(function, (_OPERAND,) * count)
+
+
 @functools.lru_cache(maxsize=1024)
 def of_ufunc(ufunc: np.ufunc) -> Form:
-    """For a call with its inputs alone."""
-    return Form(ufunc, (_OPERAND,) * ufunc.nin)
+    return of_operands(ufunc, ufunc.nin)
 
 
 def split(
@@ -67,14 +74,9 @@ def split(
     return _new(Form, (function, tuple(positional), tuple(named), ())), operands
 
 
-def fixed(index: Any) -> Any:
-    """A basic index, as a part of a form."""
-    return _part(index, (), (), [])
-
-
 def _viewed(operand: Any, indices: tuple[Any, ...]) -> Any:
     for index in indices:
-        operand = operand[_filled(index, iter(()))]
+        operand = operand[tuple(slice(*part) if type(part) is tuple else part for part in index)]
     return operand
 
 
@@ -133,4 +135,4 @@ def of_update(ufunc: np.ufunc) -> Form:
         ufunc(*inputs, out=(result,))
         return result
 
-    return Form(updated, (_OPERAND,) * (1 + ufunc.nin))
+    return of_operands(updated, 1 + ufunc.nin)
