@@ -111,8 +111,10 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
 
     @tracebacks.entry
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        seeds = map(_seed, outputs, gradients.leaves_like(nesting, cotangent))
-        found: tuple[Any, ...] = backward(list(seeds))
+        seeds = gradients.leaves_like(nesting, cotangent)
+        if THREAD.trace is None:
+            seeds = list(map(_seed, outputs, seeds))
+        found: tuple[Any, ...] = backward(seeds)
         return found
 
     return result, pullback, *aux

@@ -18,7 +18,9 @@ from castwise.frontend.overlap import identical
 from castwise.frontend.program import Pullback, Result, TracedProgram
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.trace import Traced
+from castwise.frontend.tracing.context import THREAD
 from castwise.frontend.tracing.tape import Slot
+from castwise.frontend.transforms.pullbacks import pulled_back
 from castwise.ir import dtypes
 from castwise.runtime.code import Code
 from castwise.runtime.data import DeviceData
@@ -241,6 +243,8 @@ class Prepared:
 
     def _pull_back(self, pullback: Pullback, forward: list[Any], cotangents: Sequence[Any]) -> Any:
         """It computes the forward values again, fused into its own kernels."""
+        if THREAD.trace is not None:
+            return pulled_back(pullback, forward, cotangents)
         traced = Traced(pullback.program, pullback.values(forward, cotangents))
         key = tuple(isinstance(each, DeviceArray) for each in cotangents)
         if key not in self._backward:

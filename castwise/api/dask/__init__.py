@@ -12,10 +12,11 @@ from dask.base import is_dask_collection
 from castwise.api.dask.stager import BlockStager
 from castwise.api.lowered import Lowered
 from castwise.dialects.array import CheckOp
-from castwise.errors import ArgumentError, DTypeError, Error
+from castwise.errors import ArgumentError, DTypeError, Error, TraceError
 from castwise.frontend.arguments import Outline
 from castwise.frontend.python import trees
 from castwise.frontend.tracing.callers import Callers, noting_callers
+from castwise.frontend.tracing.context import THREAD
 from castwise.ir.op import place_of
 from castwise.partition import stages
 from castwise.partition.foresight import Foresight
@@ -62,6 +63,11 @@ def call_lazily(
         return result
 
     def pullback(seeds: Any) -> Any:
+        if THREAD.trace is not None:
+            raise TraceError(
+                "the pullback of a vjp on Dask arrays cannot be compiled by itself; "
+                "call cw.vjp, and its pullback, inside one compiled function"
+            )
         return _staged(lowered.pulled_back([*map(stand_in, seeds)]), lazy, device, callers)
 
     return result, pullback

@@ -58,11 +58,12 @@ def exposed(outside: Outside, objects: list[Any]) -> Iterator[None]:
             containers.fill(found.real, *containers.content(found.shadow))
     filled = [containers.content(each.real) for each in opened]
     trace = outside.trace
-    follower, trace.follower = trace.follower, None
+    follower = trace.paused_follower = trace.follower
+    trace.follower = None
     try:
         yield
     finally:
-        trace.follower = follower
+        trace.follower, trace.paused_follower = follower, None
         for found, old, seen in zip(opened, contents, filled):
             if not containers.same_items(now := containers.content(found.real), seen):
                 containers.fill(found.shadow, *now)

@@ -119,6 +119,8 @@ class Trace:
         """Every array that NumPy computes for code without source is made a tracer."""
         self.follower: Any = None
         """What the hooks in the user's rewritten code turn to."""
+        self.paused_follower: Any = None
+        """The follower, while `follower` is None because code runs that is not followed."""
         self.has_pending_writes: Callable[[], bool] = bool
         """Whether the code has written to something outside, which has not got it yet."""
         self.pullback: tuple[Any, dict[int, Slot]] | None = None

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from castwise.errors import ArgumentError, AxisError, DTypeError, TraceError
 from castwise.frontend.flow.trials import Trial, kin_of
 from castwise.frontend.gradients import call, is_numeric, with_fields
-from castwise.frontend.hooks.follower import active
 from castwise.frontend.numpy import views
 from castwise.frontend.python import trees
+from castwise.frontend.python.captures import Captures
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.context import current
@@ -122,16 +122,24 @@ def _common_count(mapped: Sequence[_Mapped]) -> Index:
 @contextlib.contextmanager
 def _without_effects(roots: Sequence[Any]) -> Iterator[Region]:
     """A region whose code may change nothing older, since it stands for many calls."""
-    trace, draws = current(), active().outside.generators
-    trial, was_volatile = Trial(trace, active().course.heap_of(roots)), trace.volatile
-    trial.scope.transform, trace.volatile = "cw.vmap", False
+    trace = current()
+    follower = trace.follower or trace.paused_follower
+    # Called from code without source, the function runs with no hooks, and its writes are real.
+    unfollowed = Captures(() if trace.follower else roots)
+    draws, streams = follower.outside.generators, unfollowed.stream_states()
+    trial, unchecked = Trial(trace, follower.course.heap_of(roots)), trace.tape.unchecked
+    trial.scope.transform, trace.tape.unchecked = "cw.vmap", None
     try:
         try:
             yield trial.region
         finally:
             trial.end()
-            varies, trace.volatile = trace.volatile, trace.volatile or was_volatile
-        if varies or any(map(draws.keeps_state_in, trial.cells)):
+            varies, trace.tape.unchecked = trace.volatile, unchecked or trace.tape.unchecked
+        if (
+            varies
+            or streams != unfollowed.stream_states()
+            or any(map(draws.keeps_state_in, trial.cells))
+        ):
             raise TraceError(
                 "a function under cw.vmap cannot make this random draw, or call what may vary; "
                 "draw for the whole batch outside, and pass that as an argument"
@@ -143,6 +151,11 @@ def _without_effects(roots: Sequence[Any]) -> Iterator[Region]:
                 f"a function under cw.vmap changes {what or 'an array'}, which all items share; "
                 "return the new value instead",
                 place,
+            )
+        if not unfollowed.unchanged():
+            raise TraceError(
+                "a function under cw.vmap changes what all items share; "
+                "return the new value instead"
             )
     except BaseException:
         trial.discard()

@@ -1,0 +1,55 @@
+"""Transforms where they meet saved passes, code without source, writes, and odd shapes."""
+
+import numpy as np
+import pytest
+from tracing import run, without_source
+from transformed import assert_batches, assert_trees_close, on_reference
+
+import castwise as cw
+from castwise.errors import TraceError
+
+X = np.float32([0.5, 1, 2])
+
+
+def test_a_pullback_is_mapped_with_the_values_that_its_pass_read(device):
+    x, state = X.copy(), {"scale": np.float32([1, 2, 3])}
+    _, pull = cw.vjp(cw.jit(lambda x: np.sin(x) * state["scale"], device=device), x)
+    x[:], state["scale"][:] = 0, 0
+    wanted = np.diag(np.cos(X) * np.float32([1, 2, 3]))
+    assert_trees_close(run(cw.vmap(pull), np.eye(3)), (wanted,), 1e-6)
+    assert_trees_close(cw.jit(pull, device=device)(np.ones(3, np.float32)), (wanted.sum(0),), 1e-6)
+    with pytest.raises(ValueError, match="cotangent has the shape"):
+        run(pull, np.ones(4))
+
+
+def test_a_pullback_through_loops_is_differentiated_again(device):
+    def fn(x, k):
+        while x.sum() < 50:
+            x = x * 2 if x[k] > 0 else x + 1
+        return x
+
+    _, pull = cw.vjp(cw.jit(fn, device=device), X, np.int32(1))
+    assert run(cw.grad(lambda v: pull(v)[0].sum()), X).tolist() == [16, 16, 16]
+
+
+@without_source
+def _nested(w, xs):
+    def loss(w):
+        return cw.vmap(lambda x: x @ w)(xs).sum()
+
+    return cw.grad(loss)(w), cw.jacobian(loss)(w), cw.jvp(loss, (w,), (w,))[1]
+
+
+def test_transforms_within_a_function_without_source():
+    found = run(_nested, np.ones(2), np.ones((3, 2)))
+    assert_trees_close(found, (np.full(2, 3.0), np.full(2, 3.0), 6.0))
+
+
+@pytest.mark.parametrize(
+    "body", ["log.append(1)", "rng.normal()", "np.random.rand()", "total.__iadd__(1)"]
+)
+def test_effects_under_vmap_are_refused_without_source(body):
+    names = {"cw": cw, "np": np, "log": [], "rng": np.random.default_rng(0), "total": np.zeros(1)}
+    fn = eval(f"lambda xs: cw.vmap(lambda x: ({body}, x)[1])(xs)", names)
+    with pytest.raises(TraceError, match=r"under cw\.vmap"):
+        run(fn, X)
