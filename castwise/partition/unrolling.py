@@ -16,6 +16,7 @@ from castwise.backends.reference.tensors import TensorEvaluator
 from castwise.dialects import array, function
 from castwise.dialects.function import Port
 from castwise.errors import Error, failed_check
+from castwise.ir import extents
 from castwise.ir.extents import Index
 from castwise.ir.interfaces import Generator, Pointwise
 from castwise.ir.op import Op
@@ -90,6 +91,7 @@ class _Unroller(Copier):
         """The scalars that come from Python numbers and counters alone, which Python would know."""
         self.checks: dict[SSAValue, Port] = {}
         self._count = 0
+        self._counters: set[str] = set()
 
     def copy(self, op: Op) -> list[Value]:
         self._count += 1
@@ -124,7 +126,12 @@ class _Unroller(Copier):
         return results
 
     def _written(self, op: array.ViewOp) -> Value | None:
-        """What an earlier step put in that very place. A gradient's store then needs no memory."""
+        """What an earlier step put in that very place. A gradient's store then needs no memory.
+
+        A place that no counter moves is read from its array, which the steps pass on anyway.
+        """
+        if self._counters.isdisjoint(extents.names(*op.at.data)):
+            return None
         at, source = self.indices(op.at.data), self.value(op.source).ssa
         while isinstance(update := source.owner, array.UpdateOp):
             if (update.at.data, type_of(update.part)) == (at, self.tensor(op.type)):
@@ -189,6 +196,7 @@ class _Unroller(Copier):
     def _loop(self, op: array.LoopOp, state: list[Value]) -> list[Value]:
         over, guarded, length = op.defines, op.guarded.data, op_count(op)
         count = self._size(over[0][1]) if over else None
+        self._counters.update(name for name, _ in over)
         for step in itertools.count() if count is None else range(count):
             if guarded and not self._read(state[0], op):
                 break

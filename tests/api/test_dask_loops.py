@@ -198,3 +198,57 @@ def test_the_gradient_of_a_time_loop():
         along = (lazy.compute() * GRID[::-1]).sum()
     assert lazy.chunks == CHUNKS
     np.testing.assert_allclose(along, loss(GRID[::-1]), rtol=1e-4)  # the loss is linear
+
+
+def energy(u, steps):
+    u, record = u.copy(), np.zeros(steps)
+    for t in range(steps):
+        u[1:-1] += 0.1 * (u[2:] + u[:-2] - 2 * u[1:-1])
+        record[t] = np.sum(u * u)
+    return u, record
+
+
+def with_a_clock(u, steps):
+    time = 0.0
+    for _ in range(steps):
+        time += 0.1
+        u = (u + time) / u.max()
+    return u
+
+
+def with_a_running_record(u, steps):
+    weights = np.ones(steps + 1)
+    for t in range(steps):
+        weights[t + 1] = 0.9 * weights[t]
+        u = u * weights[t + 1] / u.max()
+    return u, weights
+
+
+def with_a_heated_end(u, steps):
+    u = u.copy()
+    for _ in range(steps):
+        u[:5] += 1 / u.sum()
+    return u
+
+
+def traced_step_by_step(u, steps):
+    for rate in [0.5] * steps:
+        u = u * rate + 1
+        yield u.sum()
+
+
+def with_totals_in_a_list(u, steps):
+    return sum(traced_step_by_step(u, steps))
+
+
+UNROLLED = [energy, with_a_clock, with_a_running_record, with_a_heated_end, with_totals_in_a_list]
+
+
+@pytest.mark.parametrize("program", only([energy, with_a_clock], UNROLLED))
+def test_the_programs_of_an_unrolled_loop_do_not_grow_with_its_steps(program):
+    def work(steps):
+        with evaluated_blocks() as runs:
+            by_blocks(lambda u: program(u, steps), [np.linspace(1, 2, 40)], [20])
+        return sum(ir.count("\n") for ir, _ in runs)
+
+    assert work(20) < 2.3 * work(10)

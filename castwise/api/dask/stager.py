@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from castwise.api.dask.blocks import Grid
+from castwise.api.dask.chains import Chains
 from castwise.api.dask.layers import LayerMaker, block_box
 from castwise.api.dask.layout import Layouts
 from castwise.api.dask.refusals import Refusals
@@ -53,6 +54,7 @@ class BlockStager:
         self._obstacles: dict[Any, tuple[SSAValue, int]] = {}
         """By its place, the axis that kept a loop or a branch from running on windows."""
         self._storing = Storing(func, self._layouts)
+        self._chains = Chains(self._known, self._storing.can_store)
         self._laid_out: Operation | None = None
         for value, data, port in zip(func.args, arguments, function.argument_ports(func)):
             lazy = isinstance(data, da.Array)
@@ -141,6 +143,7 @@ class BlockStager:
         for value in dict.fromkeys(value for value in values if value not in self._known):
             groups.setdefault(self._layouts.own_grid(value), []).append(value)
         for grid, alike in groups.items():
+            self._store(self._chains.breaks(alike))
             self._known.update(zip(alike, self._arrays(alike, grid)))
 
     def is_split(self, op: array.FoldOp) -> bool:
@@ -155,16 +158,19 @@ class BlockStager:
 
     def reduce(self, op: array.FoldOp) -> None:
         self._store(self._storing.before(op, is_stage=True))
+        self._store(self._chains.breaks(op.operands))
         self._staged(op, self._layers.reduced(op, self._layouts.grid(*op.items)))
 
     def scan(self, op: array.FoldOp) -> None:
         self._store(self._storing.before(op, is_stage=True))
+        self._store(self._chains.breaks(op.operands))
         self._staged(op, self._layers.scanned(op, self._layouts.grid(*op.items)))
 
     def has_split_items(self, op: array.ScatterOp) -> bool:
         return self._layouts.has_split_items(op)
 
     def scatter(self, op: array.ScatterOp) -> None:
+        self._store(self._chains.breaks(op.operands))
         axis, grid = op.axis.data, self._layouts.grid(op.values)
         along = self._layouts.grid(op.values, op.indices)[axis]
         start = self._array(op.base, self._layouts.grid(op.base))
@@ -175,6 +181,7 @@ class BlockStager:
     def loop(self, op: array.LoopOp | array.BranchOp) -> None:
         windows = self._windows[op]
         carried = op.operands if windows.in_rounds else ()
+        self._store(self._chains.breaks(carried))
         inputs = [self._array(value, windows.grid(k)) for k, value in enumerate(carried)]
         rest = windows.inputs[len(carried) :]
         self._store(rest)

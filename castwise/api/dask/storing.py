@@ -95,6 +95,10 @@ class Storing:
         moved = [k for k, index in at if extents.names(index) and not extents.is_name(index)]
         return self._layouts.is_split(op.source, moved)
 
+    def can_store(self, value: SSAValue) -> bool:
+        """What a loop carries is held by NumPy too, however large it is."""
+        return value in self.carried or self._is_compact(value)
+
     def _is_compact(self, value: SSAValue) -> bool:
         """Whether it is no view, and no larger than a few arguments."""
         size, *others = (math.prod(self._layouts.shape_of(v)) for v in (value, *self._func.args))
