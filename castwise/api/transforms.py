@@ -109,8 +109,9 @@ def hessian(
 
 @tracebacks.entry
 def stop_gradient(x: T) -> T:
-    """`x`, as a constant for every derivative. It may be nested."""
-    return x if THREAD.trace is None else gradients.stop_gradient(x)
+    """A copy of `x` that is a constant for every derivative. It may be nested."""
+    stopped: T = (gradients.stop_gradient if THREAD.trace else gradients.with_new_arrays)(x)
+    return stopped
 
 
 class custom_vjp(Generic[P, R]):
@@ -143,13 +144,14 @@ class custom_vjp(Generic[P, R]):
     @tracebacks.entry
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if THREAD.trace is None:
-            return self._plain(*args, **kwargs)
+            result: R = gradients.with_new_arrays(self._plain(*args, **kwargs))
+            return result
         given = self._by_position(args, kwargs)
         if not all(0 <= position < len(given) for position in self._fixed):
             raise ArgumentError(
                 f"nondiff_argnums is {self._fixed}, but the call has {len(given)} arguments"
             )
-        result: R = self.function(*given)
+        result = self.function(*given)
         return result
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:

@@ -7,12 +7,15 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from castwise.dialects.function import Port
 from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.arguments import Outline
+from castwise.frontend.flow.trials import cell_of
 from castwise.frontend.hooks.follower import active
 from castwise.frontend.numpy import labelled
-from castwise.frontend.python import classes, trees
+from castwise.frontend.python import classes, containers, trees
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing import context, derivatives, primitives
 from castwise.frontend.tracing.numbers import DeviceNumber
@@ -192,13 +195,27 @@ def forward(function: Callable[..., Any], has_aux: bool, *primals: Any) -> tuple
     return run.result, *run.aux
 
 
+def _new_array(leaf: Any) -> Any:
+    if cell_of(leaf) or isinstance(leaf, np.ndarray):
+        return leaf.copy("K")
+    is_other_array = hasattr(type(leaf), "__array__") and hasattr(type(leaf), "copy")
+    return leaf.copy() if is_other_array and not isinstance(leaf, Tracer | np.generic) else leaf
+
+
+def with_new_arrays(tree: Any) -> Any:
+    """`tree`, with a copy of each array, so that a write to either leaves the other as it is."""
+    leaves, structure = trees.flatten(with_fields(tree))
+    copies = list(map(_new_array, leaves))
+    return tree if containers.same_items(copies, leaves) else trees.unflatten(structure, copies)
+
+
 def stop_gradient(tree: Any) -> Any:
     def stopped(leaf: Any) -> Any:
         if isinstance(leaf, Tracer) and is_differentiable(leaf):
             return labelled.labelled_like(leaf, derivatives.stopped(leaf))
         if type(leaf) is DeviceNumber and is_differentiable(leaf):
             return DeviceNumber.of_node(derivatives.stopped(Tracer(leaf.node)).node, leaf.kind)
-        return leaf
+        return _new_array(leaf)
 
     return trees.map_leaves(stopped, with_fields(tree))
 

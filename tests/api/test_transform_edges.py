@@ -53,3 +53,53 @@ def test_effects_under_vmap_are_refused_without_source(body):
     fn = eval(f"lambda xs: cw.vmap(lambda x: ({body}, x)[1])(xs)", names)
     with pytest.raises(TraceError, match=r"under cw\.vmap"):
         run(fn, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_stop_gradient_copies(dtype):
+    def change(x):
+        x = x.copy()
+        old = cw.stop_gradient({"x": x})
+        x *= 2
+        return np.sum(x - old["x"])
+
+    x = np.array([1, 2], dtype)
+    assert change(x) == run(change, x) == 3
+
+
+@cw.custom_vjp
+def _same(x):
+    return x
+
+
+_same.defvjp(lambda x: (x, None), lambda _, g: (g,))
+
+
+def test_a_custom_vjp_gives_new_arrays():
+    def fn(x):
+        x = x.copy()
+        y = _same(x)
+        y *= 2
+        return np.sum(x * y)
+
+    x = np.array([1.0, 2])
+    assert fn(x) == run(fn, x) == run(cw.value_and_grad(fn), x)[0] == 10
+
+
+def test_a_custom_vjp_cannot_write_to_its_argument_in_a_derivative():
+    doubled = cw.custom_vjp(lambda x: np.multiply(x, 2, out=x))
+    doubled.defvjp(lambda x: (doubled(x), None), lambda _, g: (2 * g,))
+    with pytest.raises(TraceError, match="write to its argument"):
+        run(cw.grad(lambda x: np.sum(doubled(x) * x)), X)
+
+
+def test_an_empty_batch_has_no_item_that_could_fail():
+    def prefix_sum(x, count):
+        total = 0
+        for k in range(count):
+            total = total + x[k]
+        return total
+
+    assert run(cw.vmap(np.linalg.inv), np.zeros((0, 3, 3))).shape == (0, 3, 3)
+    assert run(cw.vmap(lambda k: 1 // int(k)), np.zeros(0, int)).shape == (0,)
+    assert run(cw.vmap(prefix_sum), np.ones((0, 4)), np.zeros(0, int)).dtype == np.float64

@@ -38,6 +38,8 @@ _MAPPINGS = (dict, MappingProxyType, collections.ChainMap, collections.UserDict,
 _CONTAINERS = (*_MAPPINGS, list, set, collections.deque, collections.UserList)
 _BUFFERS = (bytearray, memoryview, array.array)
 _RANDOM = (np.random.Generator, np.random.RandomState, random.Random)
+_RANDOM_SOURCES = (random, np.random, np.random.default_rng)
+"""Looked up once: while code without source runs, a look-up of `np.random` counts as a draw."""
 _NAMESPACES = (SimpleNamespace, argparse.Namespace)
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _REFLECTION = frozenset(("vars", "__dict__", "asdict", "astuple", "globals"))
@@ -270,14 +272,13 @@ def _is_a_stream(value: Any) -> bool:
     """Whether `value` gives something else each time that it is used."""
     if isinstance(value, Iterator):
         return not hasattr(value, "write")  # a file is taken for a log, which is only written
-    sources = (random, np.random, np.random.default_rng)
-    return isinstance(value, _RANDOM) or any(value is source for source in sources)
+    return isinstance(value, _RANDOM) or any(value is source for source in _RANDOM_SOURCES)
 
 
 def _state_of(stream: Any) -> Any:
     if stream is random or type(stream) is random.Random:
         return stream.getstate()
-    if isinstance(stream, np.random.Generator | np.random.RandomState):
+    if isinstance(stream, _RANDOM) and not isinstance(stream, random.Random):
         return pickle.dumps(stream)
     return object()  # its state cannot be read, so it counts as changed
 

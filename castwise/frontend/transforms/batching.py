@@ -98,7 +98,9 @@ class _Mapped:
         at = list(axis_symbols(len(shape)))
         at.insert(self.axis, counter)
         if self.count == 0:
-            item = primitives.full(shape, 0, self.whole.dtype)
+            # No view is valid. Unlike a constant, this is never computed, so it raises no error.
+            unknown = primitives.cast(primitives.index(counter) < 0, self.whole.dtype)
+            item = primitives.full(shape, unknown, self.whole.dtype)
         else:
             item = primitives.view(self.whole, at, shape).copy("K")
         item.scalar, item.writable = not shape, self.whole.writable

@@ -8,6 +8,7 @@ from typing import Any
 
 from castwise.dialects import array
 from castwise.errors import AttributeMissingError, DTypeError, TraceError
+from castwise.frontend.flow.trials import cell_of
 from castwise.frontend.gradients import (
     call,
     checked_seed,
@@ -15,6 +16,7 @@ from castwise.frontend.gradients import (
     leaves_like,
     pair_from,
     with_fields,
+    with_new_arrays,
 )
 from castwise.frontend.python import trees
 from castwise.frontend.tracing import derivatives, precision, primitives
@@ -61,9 +63,16 @@ def _with_rule(
     leaves, structure = trees.flatten(with_fields(tuple(args[k] for k in free)))
     tag = len(trace.graph.nodes)
     inputs = {k: derivatives.watch(leaf, tag) for k, leaf in enumerate(leaves) if _may_move(leaf)}
-    given = trees.unflatten(structure, (_copied(inputs.get(k, v)) for k, v in enumerate(leaves)))
-    merged = dict(enumerate(args)) | dict(zip(free, given))
+    given = [_copied(inputs.get(k, leaf)) for k, leaf in enumerate(leaves)]
+    merged = dict(enumerate(args)) | dict(zip(free, trees.unflatten(structure, given)))
     result, residuals = pair_from(call(forward, *merged.values()), "fwd", "its residuals")
+    for cell in (cell for cell in map(cell_of, given) if cell and cell.first_write is not None):
+        raise TraceError(
+            "in a derivative, a custom_vjp function cannot write to its argument, since the rule "
+            "gives no gradient for that; write to a copy",
+            cell.written_at,
+        )
+    result = with_new_arrays(result)
     returned, nesting = trees.flatten(with_fields(result))
     outputs = {k: primitives.asarray(v) for k, v in enumerate(returned) if is_differentiable(v)}
     types = {k: primitives.type_of(output) for k, output in outputs.items()}
@@ -100,7 +109,7 @@ def custom_call(
     """`rules` are the forward and the backward one, and `fixed` is `nondiff_argnums`."""
     trace = current()
     if not trace.open_gradients:
-        return call(function, *args)
+        return with_new_arrays(call(function, *args))
     if not rules:
         name = getattr(function, "__name__", "f")
         raise AttributeMissingError(f"{name} has no rule yet; call {name}.defvjp(fwd, bwd) first")
