@@ -103,3 +103,37 @@ def test_an_empty_batch_has_no_item_that_could_fail():
     assert run(cw.vmap(np.linalg.inv), np.zeros((0, 3, 3))).shape == (0, 3, 3)
     assert run(cw.vmap(lambda k: 1 // int(k)), np.zeros(0, int)).shape == (0,)
     assert run(cw.vmap(prefix_sum), np.ones((0, 4)), np.zeros(0, int)).dtype == np.float64
+
+
+SIGNAL, IMAGE, STARTS = np.arange(20.0), np.arange(99.0).reshape(9, 11), np.array([1, 2, 4])
+WINDOWS = {
+    "slice": lambda k: SIGNAL[k : k + 3],
+    "centred": lambda k: SIGNAL[k - 1 : 2 + k] * 2,
+    "blocks": lambda k: SIGNAL[4 * k : (k + 1) * 4 : 2],
+    "arange": lambda k: SIGNAL[np.arange(k, k + 3)],
+    "crop": lambda k: IMAGE[k : k + 2, 2 * k : 2 * k + 3],
+    "cut_short_alike": lambda k: SIGNAL[k // 9 + 18 : k // 9 + 21],
+    "mask": lambda k: SIGNAL[k == SIGNAL % 5],
+}
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_shapes_from_data_are_stacked_if_they_agree(name):
+    assert_batches(WINDOWS[name], [STARTS])
+
+
+def test_windows_have_gradients_and_must_agree():
+    def total(signal, starts, width):
+        return cw.vmap(lambda k: signal[k : k + width])(starts).sum()
+
+    slope = on_reference(cw.grad(total), SIGNAL[:8], STARTS, 3)
+    assert slope.tolist() == [0, 1, 2, 2, 2, 1, 1, 0]
+    with pytest.raises(ValueError, match="must have the same shape"):
+        on_reference(total, SIGNAL[:6], STARTS, 3)
+
+
+def test_an_infinite_slope_stays_in_its_own_row_of_a_jacobian():
+    x = np.array([0.0, 1, 4])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        square, wide = (run(cw.jacobian(lambda x, n=n: np.sqrt(x)[:n]), x) for n in (3, 2))
+    assert wide.tolist() == square[:2].tolist() == [[np.inf, 0, 0], [0, 0.5, 0]]

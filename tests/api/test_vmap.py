@@ -147,7 +147,7 @@ def test_a_result_that_follows_only_the_items_test_differs_by_item():
 
 
 def test_shapes_from_data():
-    with pytest.raises(TraceError, match="cannot be stacked"):
+    with pytest.raises(ValueError, match="cannot be stacked"):
         run(cw.vmap(lambda x: x[x > 0]), X)
     assert_batches(lambda x, y: x[y > 0] * 2, [X, W[:, 0]], (0, None))
     keys = RNG.integers(0, 5, (3, 9))

@@ -17,7 +17,7 @@ from castwise.errors import ArgumentError, DTypeError, TraceError
 from castwise.frontend.numpy.parameters import axes_of
 from castwise.frontend.python import trees
 from castwise.frontend.python.stand_ins import is_stand_in
-from castwise.frontend.tracing import dispatch, layouts, primitives
+from castwise.frontend.tracing import dispatch, gaps, layouts, primitives
 from castwise.frontend.tracing.indices import count_of, extent_from_data, is_from_data, python_int
 from castwise.frontend.tracing.library import Library
 from castwise.frontend.tracing.node import Grade
@@ -233,8 +233,12 @@ def arange(
 
 
 def _from_data(start: Any, stop: Any, step: Any) -> Tracer:
+    gap = gaps.constant_gap(start, stop)
     start, stop, stride = python_int(start), python_int(stop), operator.index(step)
-    distance = extent_from_data(stop - start if stride > 0 else start - stop)
+    if gap is None:
+        distance = extent_from_data(stop - start if stride > 0 else start - stop)
+    else:
+        distance = gap if stride > 0 else -gap
     steps: Tracer = primitives.index(stride * _ROW, [count_of(distance, abs(stride))]) + start
     return steps
 

@@ -8,13 +8,13 @@ from castwise.dialects import array
 from castwise.dialects.array import OP_CLASSES
 from castwise.errors import ArgumentError, IndexingError
 from castwise.frontend.numbers.nodes import fail_where, node_as, op
-from castwise.frontend.tracing import indices
+from castwise.frontend.tracing import gaps, indices
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.indices import as_index, fail_if, is_from_data, python_int
 from castwise.frontend.tracing.node import Node
 from castwise.frontend.tracing.numbers import DeviceNumber, bounds_of, index_node
 from castwise.frontend.tracing.operands import constant_in
-from castwise.ir import dtypes, extents
+from castwise.ir import extents
 from castwise.ir.dtypes import I64
 from castwise.ir.extents import Index
 from castwise.ir.sizes import Condition
@@ -167,31 +167,11 @@ def _run_from_data(item: slice, sign: int, stride: Index, extent: Index) -> Run:
         begin = clamped(as_index(item.start, extent), extent, -shift, extent - shift) + shift
     room = extent - begin if sign > 0 else begin
     if item.stop is not None:
-        gap = _constant_gap(item.start, item.stop)
+        gap = gaps.constant_gap(item.start, item.stop)
         usual = abs(gap) if gap is not None and gap * sign >= 0 else None
         room = room if usual is None else extents.minimum(room, usual)
         distance = op("subtract", stop, start) if sign > 0 else op("subtract", start, stop)
         room = indices.bound(DeviceNumber.of_node(distance), room + 1)
+        if usual is not None and gaps.in_a_batch() and trace.symbols.proves(extent, ">=", usual):
+            indices.usually(room, usual)
     return Run(begin - shift, sign * stride, extents.ceil_div(room, stride))
-
-
-def _constant_gap(start: Any, stop: Any) -> int | None:
-    """`stop - start`, if both are the same integer from data plus constants."""
-    if not (is_from_data(start) and is_from_data(stop)):
-        return None
-    (first, a), (second, b) = _with_offset(start.node), _with_offset(stop.node)
-    return b - a if first is second else None
-
-
-def _with_offset(node: Node) -> tuple[Node, int]:
-    nodes, offset = current().graph.nodes, 0
-    while node.type.dtype in (dtypes.I32, I64):
-        operands = [nodes[number] for number in node.operands]
-        if node.op is array.CastOp and operands[0].type.dtype == dtypes.I32:
-            node = operands[0]
-            continue
-        sign = 1 if node.op is OP_CLASSES["add"] else -(node.op is OP_CLASSES["subtract"])
-        if not sign or not isinstance(number := constant_in(operands[1]), int):
-            break
-        node, offset = operands[0], offset + sign * number
-    return node, offset

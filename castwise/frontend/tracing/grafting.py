@@ -66,7 +66,7 @@ class Graft:
         return fields | {"number": number} if old.bodies else fields
 
     def _operands(self, old: Node) -> list[int]:
-        """`promote-types` will see only the rules of the present trace, so other ones need casts."""
+        """`promote-types` sees only the rules of the present trace, so other ones need casts."""
         is_promoted = old.op is not None and issubclass(old.op, array.ElementwiseOp)
         if not is_promoted or self._mode == self._trace.declared_mode:
             return self._numbers(old.operands)

@@ -80,7 +80,7 @@ def either(
     )
 
 
-def _in_usual_shape(x: Tracer) -> Tracer:
+def in_usual_shape(x: Tracer) -> Tracer:
     """The length of `np.bincount(keys, minlength=n)` comes from data, but is `n` for most."""
     shape = tuple(map(as_usual, x.dims))
     return x if shape == x.dims else primitives.view(x, axis_symbols(x.ndim), shape)
@@ -88,7 +88,7 @@ def _in_usual_shape(x: Tracer) -> Tracer:
 
 def rows_of(values: Sequence[Any]) -> list[tuple[Node, Node | None]]:
     """What one item gives, each with its float64 twin if it has one. Its region must be open."""
-    nodes = [_in_usual_shape(primitives.asarray(value)).node for value in values]
+    nodes = [in_usual_shape(primitives.asarray(value)).node for value in values]
     return [(node, current().graph.twin_of(node)) for node in nodes]
 
 
@@ -105,8 +105,8 @@ def stacked(
     vmap = graph.control(array.VmapOp, [], [region], trace.here(), over=((counter.text, count),))
     if not all(map(graph.can_name, shapes)):
         raise TraceError(
-            "under cw.vmap, the shape of this result depends on the data of each item, so the "
-            "results cannot be stacked; keep the shape, as np.where(mask, x, 0) does for x[mask]"
+            "under cw.vmap, this result has a length that comes from data and has no bound, so the "
+            "results cannot be stacked; give it a fixed length, as in k + np.arange(3)"
         )
     stacks = {
         node: graph.result(vmap, k, Tensor(node.type.dtype, (count, *shape)), node.precision)

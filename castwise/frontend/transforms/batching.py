@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +16,10 @@ from castwise.frontend.python.captures import Captures
 from castwise.frontend.python.trees import Structure
 from castwise.frontend.tracing import primitives, regions
 from castwise.frontend.tracing.context import current
-from castwise.frontend.tracing.graph import names_in
 from castwise.frontend.tracing.node import Region
 from castwise.frontend.tracing.numbers import DeviceNumber
 from castwise.frontend.tracing.tracer import Tracer
+from castwise.frontend.transforms.ragged import Padded, differs_by_item
 from castwise.ir.extents import Expr, Index, axis_symbols
 from castwise.ir.index_maps import replaced
 
@@ -200,7 +201,7 @@ def _shared_results(leaves: Sequence[_Leaf]) -> tuple[list[_Leaf], Structure]:
 
 
 def _expect_shared(leaf: _Leaf, result: Tracer, counter: Expr) -> None:
-    if any(counter.text in names_in(node) for node in current().graph.needed_for([result.node])):
+    if differs_by_item(result, counter):
         raise ArgumentError(f"vmap: out_axes is None for {leaf.name}, but it differs by item")
 
 
@@ -240,10 +241,15 @@ def vmap(
         written = [k for k, item in items.items() if item.cell.first_write is not None]
         for k in written:
             _refuse_aliases(mapped[k], list(mapped.values()), since)
-        rows = regions.rows_of([*outputs.values(), *(items[k] for k in written)])
-    stacks = regions.stacked(region, counter, rows)
-    for k, stack in zip(written, stacks[len(outputs) :]):
+        padded = {k: Padded(output, counter) for k, output in outputs.items()}
+        yielded = [part for each in padded.values() for part in each.parts]
+        rows = regions.rows_of([*(items[k] for k in written), *yielded])
+    stacks = iter(regions.stacked(region, counter, rows))
+    for k, stack in zip(written, stacks):
         primitives.assign(mapped[k].whole, views.moveaxis(stack, 0, mapped[k].axis))
-    placed = {k: _placed(results[k], stack) for k, stack in zip(outputs, stacks)}
+    placed = {
+        k: _placed(results[k], each.trimmed(*itertools.islice(stacks, len(each.parts))))
+        for k, each in padded.items()
+    }
     values = (placed.get(k, leaf.value) for k, leaf in enumerate(results))
     return trees.unflatten(nesting, trees.unflatten(of_parts, values))

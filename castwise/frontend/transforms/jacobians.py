@@ -10,7 +10,7 @@ from typing import Any
 from castwise.dialects import array
 from castwise.errors import DTypeError
 from castwise.frontend.gradients import Arguments, Linearized
-from castwise.frontend.tracing import primitives, regions
+from castwise.frontend.tracing import derivatives, primitives, regions
 from castwise.frontend.tracing.context import current
 from castwise.frontend.tracing.tracer import Tracer
 from castwise.ir import dtypes, extents
@@ -59,6 +59,17 @@ def _by_columns(run: Linearized) -> list[list[Tracer]]:
     return [list(map(turned, row, variables)) for row in zip(*columns)]
 
 
+def _by_rows(run: Linearized) -> list[list[Tracer]]:
+    outputs, variables = list(run.outputs.values()), list(run.variables.values())
+
+    def row(unit: Sequence[Any]) -> list[Tracer]:
+        # As a mask, since a cotangent of 0 would make NaN of another element's infinite slope.
+        chosen = [primitives.elementwise("where", mask, y, 0) for mask, y in zip(unit, outputs)]
+        return derivatives.vjp(chosen, [1] * len(chosen), variables)
+
+    return _blocks(row, outputs)
+
+
 def _suits_forward_mode(run: Linearized, first_node: int) -> bool:
     """Forward mode takes a pass for each variable's element, and reverse for each result's."""
     trace, variables = current(), list(run.variables.values())
@@ -88,7 +99,7 @@ def jacobian(
             "jacobian needs real results, and hessian real arguments too; "
             "take .real and .imag apart, or use cw.jvp or cw.vjp"
         )
-    rows = _by_columns(run) if _suits_forward_mode(run, first_node) else _blocks(run.pull, outputs)
+    rows = _by_columns(run) if _suits_forward_mode(run, first_node) else _by_rows(run)
 
     def finished(block: Tracer, x: Tracer) -> Tracer:
         result = primitives.cast(block, x.dtype).copy()
