@@ -202,7 +202,7 @@ class _Slabs:
     def _whole(self, value: SSAValue) -> Any:
         return self._known[value] if value in self._known else self.compute([value])[0]
 
-    def carries(self, values: Sequence[SSAValue]) -> None:
+    def carries(self, values: Sequence[SSAValue], initial: Sequence[SSAValue]) -> None:
         """No step's arrays are kept, since the host may have no room for them."""
 
     def can_read(self, value: SSAValue) -> bool:

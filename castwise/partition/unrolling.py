@@ -37,8 +37,8 @@ class Host(Protocol):
 
     def can_read(self, value: SSAValue) -> bool: ...
 
-    def carries(self, values: Sequence[SSAValue]) -> None:
-        """Is told what a step of an unrolled loop has left for the next."""
+    def carries(self, values: Sequence[SSAValue], initial: Sequence[SSAValue]) -> None:
+        """Is told what a step of an unrolled loop has left for the next, and what it began with."""
 
     def read(self, value: SSAValue, op: Op) -> Any:
         """A scalar that comes from arrays, and that `op` decides by."""
@@ -196,6 +196,7 @@ class _Unroller(Copier):
     def _loop(self, op: array.LoopOp, state: list[Value]) -> list[Value]:
         over, guarded, length = op.defines, op.guarded.data, op_count(op)
         count = self._size(over[0][1]) if over else None
+        initial = [value.ssa for value in state]
         self._counters.update(name for name, _ in over)
         for step in itertools.count() if count is None else range(count):
             if guarded and not self._read(state[0], op):
@@ -205,5 +206,5 @@ class _Unroller(Copier):
                 raise self.host.refusal(op, f"this loop unrolls to more than {_MAX_OPS:,} ops")
             self.names.update((name, step) for name, _ in over)
             state = self.inline(op.block(), state)
-            self.host.carries([value.ssa for value in state])
+            self.host.carries([value.ssa for value in state], initial)
         return state

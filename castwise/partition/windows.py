@@ -219,6 +219,11 @@ class Windows:
             grid.append(chunks)
         return tuple(grid)
 
+    def leader(self, number: int, axis: int) -> Axis | None:
+        """The axis of an input whose chunks an axis of a result follows."""
+        line = self._lines.of(self._made[number][axis])
+        return self._sources.get(self._finest(line)) if self._axes_on(line, self._given) else None
+
     def module(self) -> ModuleOp:
         return self._own.module(self._index, self._extent, self.in_rounds)
 

@@ -123,6 +123,12 @@ def test_what_needs_a_whole_axis_says_what_to_rechunk(program, name):
     assert isinstance(caught.value, cw.Error)
 
 
+def test_a_refusal_names_the_argument_behind_an_intermediate_array():
+    x, y = da.ones((100, 10), chunks=(25, 5)), da.ones(100, chunks=25)
+    with pytest.raises(ValueError, match=r"lstsq needs all of axis 1 of x.* x.rechunk\(\{1: -1"):
+        cw.jit(lambda x, y: np.linalg.lstsq(x, y)[0])(x, y)
+
+
 @pytest.mark.parametrize("function", [np.unique, np.bincount, np.flatnonzero])
 def test_a_length_from_data_is_refused_by_name(function):
     with pytest.raises(cw.Error, match=f"np.{function.__name__} gives a length"):

@@ -252,3 +252,54 @@ def test_the_programs_of_an_unrolled_loop_do_not_grow_with_its_steps(program):
         return sum(ir.count("\n") for ir, _ in runs)
 
     assert work(20) < 2.3 * work(10)
+
+
+def one_step(e, h):
+    e, h = e.copy(), h.copy()
+    h[:-1] += 0.5 * (e[2:] - e[1:-1])
+    e[1:-1] += 0.5 * (h[1:] - h[:-1])
+    return e, h
+
+
+def in_rounds(e, h):
+    e, h = e.copy(), h.copy()
+    for _ in range(20):
+        h += 0.5 * (e[1:] - e[:-1])
+        e[1:-1] += 0.5 * (h[1:] - h[:-1])
+    return e, h
+
+
+def unrolled(e, h):
+    for _ in range(12):
+        h = h + (e[1:] - e[:-1]) / abs(e).max()
+        e = e + np.pad(h, ((1, 0), (0, 0)))
+    return e, h
+
+
+def in_a_branch(e, h):
+    return one_step(e, h) if e.max() > 0 else (e, h)
+
+
+def shifted(e, h):
+    e, h = e.copy(), h.copy()
+    for _ in range(20):
+        h[1:] = 0.5 * np.roll(h, 1, 0)[:-1] - 0.4 * e[:-2]
+        e[:-2] = 0.5 * h[1:]
+    return e, h
+
+
+FIELDS = [one_step, in_rounds, in_a_branch, unrolled, shifted]
+
+
+@pytest.mark.parametrize("program", only(FIELDS[:3], FIELDS))
+@pytest.mark.parametrize(("first", "second"), only([(30, 30)], [(30, 30), (30, 13), (17, 40)]))
+def test_each_field_keeps_its_own_chunks(program, first, second):
+    fields, chunks = [GRID[:61, :20], GRID[30:, :20]], [(first, 10), (second, 7)]
+    with evaluated_blocks():
+        lazy = by_blocks(program, fields, chunks)
+    assert [x.chunks for x in lazy] == [da.from_array(*x).chunks for x in zip(fields, chunks)]
+
+
+def test_a_slice_of_a_longer_field_does_not_move_the_chunks():
+    e, h = da.ones(301, chunks=100), da.ones(300, chunks=100)
+    assert cw.jit(lambda e, h: h + np.diff(e))(e, h).chunks == h.chunks

@@ -33,7 +33,7 @@ class Chains:
             before = (ages[value] for value in op.operands if value in ages)
             age = max((age + (other != first) for age, other in before), default=1)
             ages.update((value, (age, first)) for value in op.results if value not in self._known)
-        found, needed = [], set(values)
+        found, needed = list[SSAValue](), set(values)
         for op in reversed(ops):
             for value in filter(needed.__contains__, op.results):
                 is_old = self._first[op] != stage and ages.get(value, (0, 0))[0] >= _OLDEST

@@ -12,11 +12,11 @@ from castwise.api.dask.blocks import Chunks, Grid
 from castwise.dialects import array
 from castwise.ir import extents
 from castwise.ir.extents import Index, Shape
-from castwise.ir.op import Op
+from castwise.ir.op import Op, yielded
 from castwise.ir.sizes import Sizes
 from castwise.ir.types import type_of
 from castwise.partition import tiles
-from castwise.partition.windows import Cut
+from castwise.partition.windows import Cut, Windows
 
 
 class Origin(NamedTuple):
@@ -34,6 +34,10 @@ class _Wish(NamedTuple):
     origin: Origin | None = None
     density: float = 1
     """Its elements for each of the model's: a half, for every other row."""
+
+    def splits_as_it_is(self, extent: int) -> bool:
+        """Whether the model's own chunks fit the axis, and are several."""
+        return len(self.model) > 1 and sum(self.model) == extent and self.density == 1
 
     def chunks(self, extent: int) -> Chunks:
         total, count = sum(self.model), len(self.model)
@@ -55,7 +59,30 @@ def _agreed(wishes: Sequence[_Wish | None], extent: int) -> _Wish | None:
     stated = [wish for wish in dict.fromkeys(wishes) if wish is not None]
     if len(stated) < 2 or _WHOLE in stated:
         return _WHOLE if _WHOLE in stated else next(iter(stated), None)
-    return max(stated, key=lambda wish: (len(wish.chunks(extent)), sum(wish.model) == extent))
+
+    def rank(wish: _Wish) -> tuple[int, bool]:
+        # A slice of a slightly longer array may have one chunk more, which is no finer a cut.
+        return len(wish.chunks(extent)) + wish.splits_as_it_is(extent), sum(wish.model) == extent
+
+    return max(stated, key=rank)
+
+
+def _kept(old: _Wish | None, new: _Wish | None, extent: int) -> _Wish | None:
+    """For an axis whose `old` values are replaced by `new` ones."""
+    return old if old is not None and old.splits_as_it_is(extent) and new != _WHOLE else new
+
+
+def _assigned_to(op: Op, number: int) -> SSAValue | None:
+    """The array from before a loop or a branch that a result is the new state of."""
+    if isinstance(op, array.LoopOp):
+        return op.initial[number]
+    for region in op.regions:
+        value = yielded(region.block)[number]
+        while isinstance(value.owner, array.UpdateOp) and op.is_ancestor(value.owner):
+            value = value.owner.base
+        if not op.is_ancestor(value.owner):
+            return value
+    return None
 
 
 class Layouts:
@@ -66,6 +93,8 @@ class Layouts:
         self._by_shape: dict[Shape, Grid] = {}
         self._by_extent: dict[Index, Chunks] = {}
         self._by_chunks: dict[Chunks, _Wish] = {}
+        self._replaced: dict[SSAValue, SSAValue] = {}
+        """For what a loop or a branch leaves in an array, what was in it before."""
         self.unsplit: dict[SSAValue, list[int]] = {}
         """Axes that are computed as a whole, from host arrays. Their users may still be chunked."""
 
@@ -85,12 +114,33 @@ class Layouts:
                 self._by_extent.setdefault(extent, wish.model)
                 self._by_chunks.setdefault(wish.model, wish)
 
-    def given(self, value: SSAValue, grid: Grid) -> None:
-        self._wishes[value] = tuple(self._by_chunks.get(own) or _Wish(own) for own in grid)
+    def replaces(self, value: SSAValue, old: SSAValue) -> None:
+        """`value`, which is yet to be laid out, is to keep the chunks of `old`."""
+        if type_of(value).shape == type_of(old).shape:
+            self._replaced[value] = old
+
+    def _keep_chunks(self, op: Op) -> None:
+        for value in filter(self._replaced.__contains__, op.results):
+            # A step may leave an array that was made before the one that it replaces.
+            if old := self._wishes.get(self._replaced[value]):
+                new = self._wishes[value]
+                self._wishes[value] = tuple(map(_kept, old, new, self.shape_of(value)))
+
+    def windowed(self, op: Op, windows: Windows) -> None:
+        """Lays out the results of a loop or a branch that runs on `windows`."""
+        for number, result in enumerate(op.results):
+            grid = windows.grid(number)
+            leaders = (windows.leader(number, axis) for axis in range(len(grid)))
+            origins = (leader and self.origin(*leader) for leader in leaders)
+            self._wishes[result] = tuple(map(_Wish, grid, origins))
+            if (old := _assigned_to(op, number)) is not None:
+                self.replaces(result, old)
+        self._keep_chunks(op)
 
     def origin(self, value: SSAValue, axis: int) -> Origin | None:
         """Where an axis has its chunks from."""
-        return (self._wishes[value][axis] or _WHOLE).origin
+        wish = self._wishes[value][axis] or self._by_chunks.get(self.grid(value)[axis])
+        return wish and wish.origin
 
     def follow(self, op: Op) -> None:
         """A result's axis is chunked like the operands' axes that move with it."""
@@ -104,11 +154,12 @@ class Layouts:
             self._wishes.update(dict.fromkeys(op.results, agreed))
         elif isinstance(op, array.ScatterOp) and self.has_split_items(op):
             grid, axis = self.grid(op.values), op.axis.data
-            self.given(
-                op.result, (*grid[:axis], (self.shape_of(op.base)[axis],), *grid[axis + 1 :])
-            )
+            own = [_Wish(chunks, self.origin(op.values, k)) for k, chunks in enumerate(grid)]
+            own[axis] = _Wish((self.shape_of(op.base)[axis],))
+            self._wishes[op.result] = tuple(own)
         else:
             self._wishes.update(dict.fromkeys(op.results, self._by_tile(op)))
+        self._keep_chunks(op)
 
     def has_split_items(self, op: array.ScatterOp) -> bool:
         axis, items = op.axis.data, (op.values, op.indices)
@@ -120,7 +171,7 @@ class Layouts:
         base, extent = self._wishes[op.base][axis], self.shape_of(op.base)[axis]
         part = None if step.axis is None else self._wishes[op.part][step.axis]
         if part is None or self.shape_of(op.part)[step.axis or 0] == extent:
-            return _agreed([base, part], extent)
+            return _kept(base, _agreed([base, part], extent), extent)
         part = part._replace(density=part.density * abs(step.stride))
         split = [wish for wish in (base, part) if wish is not None and len(wish.model) > 1]
         is_short = 2 * self.shape_of(op.part)[step.axis or 0] * abs(step.stride) < extent

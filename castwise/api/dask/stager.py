@@ -97,8 +97,7 @@ class BlockStager:
         if windows.is_wasteful and self._is_nest(op):
             return False  # its inner loops are better cut into rounds
         self._windows[op] = windows
-        for result in op.results:
-            self._layouts.given(result, windows.grid(result.index))
+        self._layouts.windowed(op, windows)
         return True
 
     def _is_nest(self, op: Op) -> bool:
@@ -108,7 +107,10 @@ class BlockStager:
         counted = all(isinstance(c, array.LoopOp) and not c.guarded.data for c in controls)
         return counted and len(controls) > 1 and not self._refusals.caller_of(op)
 
-    def carries(self, values: Sequence[SSAValue]) -> None:
+    def carries(self, values: Sequence[SSAValue], initial: Sequence[SSAValue]) -> None:
+        for value, old in zip(values, initial):
+            if value not in self._storing.carried and value not in initial:
+                self._layouts.replaces(value, old)
         self._storing.carried.update(values)
 
     def _steps_of(self, op: Op) -> int | None:
@@ -200,8 +202,11 @@ class BlockStager:
 
     def _array(self, value: SSAValue, grid: Grid) -> da.Array:
         data = self._known.get(value)
-        is_ready = isinstance(data, da.Array) and data.chunks == grid
-        return data if is_ready else self._arrays([value], grid)[0]
+        if isinstance(data, da.Array) and data.chunks == grid:
+            return data
+        if isinstance(data, da.Array) and value not in self._func.args:
+            return data.rechunk(grid, method="tasks")
+        return self._arrays([value], grid)[0]
 
     def _windows_for(self, values: Sequence[SSAValue], grid: Grid) -> Windows | None:
         """If blocks at the edges and corners would each need a long program of their own."""
