@@ -13,7 +13,7 @@ import castwise as cw
 from castwise.tools.bench.cases import WORKLOADS, workload
 from castwise.tools.bench.problem import as_list
 
-CALLS = 200
+CALLS = 500
 SMALL = {
     "a + a": lambda a: a + a,
     "a * 2": lambda a: a * 2,
@@ -30,8 +30,10 @@ def medians(functions, arguments):
     for _ in range(CALLS):
         for function, own in zip(functions, times):
             start = time.perf_counter()
-            as_list(function(*arguments))[0].block_until_ready()
+            results = as_list(function(*arguments))  # one that is dropped is never computed
+            results[0].block_until_ready()
             own.append(time.perf_counter() - start)
+            del results
     return [statistics.median(each) * 1e6 for each in times]
 
 

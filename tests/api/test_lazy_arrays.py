@@ -205,7 +205,7 @@ def short_rounds(x, k):
 
 
 def moving_parts(x, k):
-    return np.where(x > x[k % 6] + x[:, k % 8, None], x - 1, k % 50)
+    return np.where(x > x[k % 6] + x[:, k % 8, None], x - 1, k % 50) + (x[0] * 0) ** (k + 0.25)
 
 
 @pytest.mark.parametrize("step", [short_rounds, moving_parts])

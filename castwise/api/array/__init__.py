@@ -23,7 +23,7 @@ from castwise.api.eager.forms import NUMBERS
 from castwise.api.eager.routes import caller_of
 from castwise.backends.storage import Storage
 from castwise.errors import ArgumentError, DTypeError
-from castwise.frontend.python import trees
+from castwise.frontend.python import frames, trees
 from castwise.frontend.tracing import context
 from castwise.frontend.tracing.operands import host_array
 from castwise.ir.dtypes import DType
@@ -35,8 +35,6 @@ from castwise.runtime.interchange import from_pyopencl, is_pyopencl, to_pyopencl
 from castwise.runtime.rectangles import Rectangle
 from castwise.runtime.selection import select_device
 
-_SHORT_POWERS = (2, 3, 4, 0.5, -1)
-"""These exponents are compiled in, and so become products or a root."""
 _MOST_COPIED = 1 << 16
 """The cost up to which a driver's copy of a rectangle beats a kernel."""
 
@@ -337,6 +335,12 @@ def _minding_copies(args: Any, run: Callable[[], Any]) -> Any:
     return lost_writes.with_operands(args, _Stale.mark, run)
 
 
+def _is_fixed_exponent(exponent: Any) -> bool:
+    """One that is compiled in becomes products, a root or a shorter formula."""
+    is_number = type(exponent) in (int, float)
+    return is_number and (exponent in (2, 3, 4, 0.5, -1) or frames.is_written_out(exponent))
+
+
 def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     for value in (*inputs, *kwargs.get("out", ())):
         if hasattr(value, "__array_ufunc__") and not isinstance(value, (Array, np.ndarray)):
@@ -344,7 +348,7 @@ def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
     if method != "__call__":
         return _eagerly(getattr(ufunc, method), inputs, kwargs)
     inputs = tuple([host_array(x) if isinstance(x, (list, tuple)) else x for x in inputs])
-    if ufunc is np.power and type(inputs[1]) in (int, float) and inputs[1] in _SHORT_POWERS:
+    if ufunc is np.power and _is_fixed_exponent(inputs[1]):
         return _eagerly(ufunc, inputs, kwargs, ())
     out = kwargs.get("out", ())
     if len(kwargs) == 1 == len(out) and operators.update(Array, ufunc, out[0], inputs):
