@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
@@ -33,6 +34,9 @@ class Transfers:
     def __init__(self, commands: Any, *, staged: bool) -> None:
         self.staged = staged
         self._commands = commands
+        self._blocking = threading.RLock()
+        """NVIDIA's driver has crashed while several threads copied pageable memory at once. The
+        queue takes them in order anyway."""
         self._aside: Any = None
         self._threads = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1), "castwise-copy")
         self._pinned: queue.SimpleQueue[Bytes] = queue.SimpleQueue()
@@ -45,7 +49,8 @@ class Transfers:
         if self.staged and source.size > _CHUNK:
             self._in_chunks(send, source)
         elif source.size:
-            cl._cl._enqueue_write_buffer(self._commands, buffer, source)
+            with self._blocking:
+                cl._cl._enqueue_write_buffer(self._commands, buffer, source)
 
     def read(self, buffer: Any, destination: Bytes) -> None:
         def fetch(start: int, part: Bytes, stage: Bytes) -> None:
@@ -55,7 +60,8 @@ class Transfers:
         if self.staged and destination.size > _CHUNK:
             self._in_chunks(fetch, destination)
         elif destination.size:
-            cl._cl._enqueue_read_buffer(self._commands, buffer, destination)
+            with self._blocking:
+                cl._cl._enqueue_read_buffer(self._commands, buffer, destination)
 
     def read_after(self, event: Any, buffer: Any, destination: Bytes) -> None:
         """Waits for `event` alone. Nothing that was enqueued after that may write the buffer."""
