@@ -222,6 +222,15 @@ def test_a_loop_builds_nothing_after_its_first_rounds(device, programs, step):
     assert not programs
 
 
+def test_a_loop_that_begins_on_a_waiting_array_is_cut_at_each_rounds_start(device, programs):
+    x = abs(cw.asarray(X) - 7)
+    for _ in range(12):
+        x = -((x + 3) * 2 - 6) / -2
+        assert x._batch.route.depth in (5, 7)
+    same(x, abs(X - 7))
+    assert len(programs) <= 2
+
+
 def test_a_view_that_shrinks_in_a_loop_piles_nothing_up(device, programs):
     ours = cw.asarray(np.arange(3000, dtype=np.float32))
     for k in range(1, 1100):

@@ -29,6 +29,7 @@ _WRAPPERS = tuple(
     for part in (f"api{os.sep}", f"array_api{os.sep}", f"runtime{os.sep}", "tracebacks.py")
 )
 """Their frames say nothing of where a call is made."""
+_RECORDER = os.path.dirname(__file__)
 
 
 class Route:
@@ -142,10 +143,14 @@ class Routes:
         return True
 
     def _site(self) -> Hashable:
-        """The expressions that the nearest frames are evaluating."""
+        """The expressions that the nearest frames are evaluating.
+
+        The recorder's own are left out, since a call is recorded again after a cut.
+        """
         site, outer, frame = [], 0, sys._getframe()
         while True:
-            site.append(self._position(frame))
+            if not frame.f_code.co_filename.startswith(_RECORDER):
+                site.append(self._position(frame))
             outer += not frame.f_code.co_filename.startswith(_WRAPPERS)
             if outer == _FRAMES or frame.f_back is None:
                 return tuple(site)
