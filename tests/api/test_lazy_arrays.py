@@ -231,6 +231,18 @@ def test_a_loop_that_begins_on_a_waiting_array_is_cut_at_each_rounds_start(devic
     assert len(programs) <= 2
 
 
+def test_an_assignment_to_a_large_part_builds_nothing_for_a_new_position(device, programs):
+    ours, theirs = cw.asarray(np.tile(X, (7, 5))), np.tile(X, (7, 5))
+    for k in range(5, 11):
+        if k == 6:
+            programs.clear()
+        for array in (ours, theirs):
+            array[k:, k:] = k
+            array[: 20 + k : 2, ::-1] = -k
+    assert not programs
+    same(ours, theirs)
+
+
 def test_a_view_that_shrinks_in_a_loop_piles_nothing_up(device, programs):
     ours = cw.asarray(np.arange(3000, dtype=np.float32))
     for k in range(1, 1100):

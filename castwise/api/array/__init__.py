@@ -173,7 +173,7 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
         place = keys.place_of(self.shape, key)
         if place and (place.is_contiguous or (len(place.axes) == 2 and place.cost <= _MOST_COPIED)):
             return Array(self._data.part(place), scalar=False)
-        moves = keys.margin(key) is None
+        moves = keys.may_move(key)
         selected: Array = _eagerly(operator.getitem, (self, keys.parts(key)), {}, (), moves)
         selected._scalar = False
         return selected
@@ -194,9 +194,8 @@ class Array(StandardMethods, NDArrayOperatorsMixin, LazyArray):
             if not checked:
                 self._check_reach(key if keys.is_basic(key) else ...)
             part = Array(data.blank(place.shape) if place else self._data, scalar=False)
-            _eagerly(
-                operator.setitem, (part, ... if place else keys.parts(key), value), {}, NUMBERS
-            )
+            index = ... if place else keys.parts(key)
+            _eagerly(operator.setitem, (part, index, value), {}, NUMBERS, keys.may_move(index))
             if place:
                 owner._put(place, part._data)
             else:

@@ -46,6 +46,11 @@ def margin(key: Any) -> tuple[Any, ...] | None:
     return tuple(found)
 
 
+def may_move(key: Any) -> bool:
+    """Whether a loop may give it other positions in each round, which are then passed."""
+    return is_basic(key) and margin(fixed_ends(key)) is None
+
+
 def fixed_ends(key: Any) -> Any:
     """With the value that each end of a slice has now, if that is a NumPy integer or an array."""
     if type(key) is tuple:
