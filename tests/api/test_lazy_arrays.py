@@ -236,9 +236,9 @@ def test_an_assignment_to_a_large_part_builds_nothing_for_a_new_position(device,
     for k in range(5, 11):
         if k == 6:
             programs.clear()
-        for array in (ours, theirs):
-            array[k:, k:] = k
-            array[: 20 + k : 2, ::-1] = -k
+        for grid in (ours, theirs):
+            grid[k:, k:] = k
+            grid[: 20 + k : 2, ::-1] = -k
     assert not programs
     same(ours, theirs)
 
